@@ -1,0 +1,1 @@
+"""The Dagster side of lakegate: assets, checks, partitions, sensors and schedules."""

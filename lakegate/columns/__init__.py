@@ -1,0 +1,1 @@
+"""The vocabulary of columns: their names and their types."""

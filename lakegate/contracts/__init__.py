@@ -1,0 +1,1 @@
+"""Contracts: the one statement of a dataset, as a model and as a YAML file."""

@@ -1,0 +1,25 @@
+"""The errors that users meet. Each message says what is wrong, where, and what to do."""
+
+
+class LakegateError(Exception):
+    """A refusal or failure that is explained in full by its message."""
+
+    exit_code = 1
+
+
+class UsageError(LakegateError):
+    """The call itself is wrong: a missing path, an unknown dataset, a bad option."""
+
+    exit_code = 2
+
+
+class UnreadableFile(LakegateError):
+    """A file cannot be read as a whole: it is damaged, past a limit, or not what its name says."""
+
+    def __init__(self, file: str, problem: str) -> None:
+        super().__init__(file, problem)
+        self.file = file
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.problem}"

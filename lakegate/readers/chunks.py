@@ -1,0 +1,128 @@
+"""What readers are given and what they give back.
+
+A reader module has `read(source: Input) -> Iterator[Chunk]`. It yields at least one chunk, even for a file with no
+rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It may also have:
+
+- `parts(source) -> list[str]`, where a file holds several tables (sheets, database tables); each is then read
+  with `Input.part` set.
+- `split(source, size) -> list[Span]`, where a large file can be read in independent stretches of about `size`
+  bytes; each is then read with `Input.span` set, perhaps in another process. One span is always a right answer.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lakegate.contracts.reader_settings import ReaderSettings
+
+CHUNK_BYTES = 8 * 2**20
+"""Roughly how much of a file one chunk holds."""
+SAMPLE_ROWS = 10_000
+_KIND = b"lakegate.kind"
+
+
+class Kind(Enum):
+    """How far a column's values may be read as something other than their Arrow type."""
+
+    TYPED = b"typed"
+    """The file states the type. Strings stay strings."""
+    CELLS = b"cells"
+    """Untyped text, as in a CSV. Empty cells are null; the type is worked out from the values."""
+    QUOTED = b"quoted"
+    """Strings of a format with no dates of its own (JSON, SQLite): they may be ISO dates, never numbers."""
+    MARKUP = b"markup"
+    """From XML: text is as in CELLS; a lone value may be a list of one, and bare text a struct's `text` field."""
+
+    @classmethod
+    def of(cls, column: pa.Field) -> "Kind":
+        return cls((column.metadata or {}).get(_KIND, b"typed"))
+
+    def field(self, header: str, dtype: pa.DataType) -> pa.Field:
+        return pa.field(header, dtype, metadata={_KIND: self.value})
+
+
+@dataclass(frozen=True)
+class DeclaredColumn:
+    name: str
+    type: str | None
+    """Spelled as in a contract; None where the declaration has no type that we know."""
+    required: bool = False
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class DeclaredTable:
+    """What a person wrote in a CREATE TABLE statement."""
+
+    name: str
+    columns: tuple[DeclaredColumn, ...]
+    key: tuple[str, ...] = ()
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a file that starts and ends between records."""
+
+    start: int
+    end: int
+    first_line: int
+    context: Any = None
+    """What `split` learned that `read` needs, such as the dialect. It must pickle."""
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    """The file as messages name it."""
+    path: Path
+    """A local, uncompressed copy that does not change. Its own name means nothing."""
+    settings: ReaderSettings = field(default_factory=ReaderSettings)
+    part: str = ""
+    span: Span | None = None
+    known_columns: tuple[str, ...] = ()
+    """The folded headers that a contract or `.sql` expects, in order; they settle whether there is a header."""
+    sample: bool = False
+    """Only the first SAMPLE_ROWS rows are wanted, so reading far ahead is wasted."""
+
+
+@dataclass(frozen=True)
+class Reject:
+    line: int
+    reason: str
+    raw: str
+
+
+@dataclass(frozen=True)
+class Notes:
+    """How a file was understood."""
+
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """For the plan and `inspect`, such as {"separator": "semicolon"}."""
+    warnings: tuple[str, ...] = ()
+    declared: DeclaredTable | None = None
+    """From the file's own schema: keys, NOT NULL, comments, and types where they are more than guesses."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    data: pa.Table | list[dict[str, Any]]
+    """Columns under their original headers (which may repeat or be empty), or records still to become columns.
+
+    Records are for formats that must be parsed into Python objects anyway: the records of many small files are then
+    turned into columns at once. Chunks of one file may differ in columns and types.
+    """
+    lines: NDArray[np.int64]
+    """For each row, from 1 and rising: the line it starts on, its row in a sheet, or else its position."""
+    rejects: tuple[Reject, ...] = ()
+    notes: Notes = field(default_factory=Notes)
+    records_kind: Kind = Kind.QUOTED
+    """The kind of the columns that records become."""
+    raw: Callable[[int], str] | None = None
+    """The source text of the row that starts on a line, for rows that a declared type rejects later."""

@@ -1,0 +1,1 @@
+"""Dagster resources that wrap the object store, the Iceberg catalog and DuckDB."""
