@@ -1,0 +1,107 @@
+"""Weighs whether one row names the columns beneath it or is a record like those that follow."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Row = Sequence[str]
+
+_WEIGHED_COLUMNS = 60
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "nan", "none", "-", ".", "?", "\\n"})
+_VALUE = re.compile(
+    r"""(?P<number>[-+−(]?[$€£¥]?\ ?-?[.,]?\d+(?:[.,'\ \u00a0\u202f]\d{3})*(?:[.,]\d*)?(?:e[-+]?\d+)?\ ?[%€)]?)
+      | (?P<moment>(?:\d{1,4}[-/.](?:\d\d?|[a-z]{3})(?:[-/.]\d{1,4})?|\d\d?:\d\d)(?:[T\ :][-+\d:.,\ apmzutc]+)?)
+      | (?P<truth>true|false)
+      | (?P<address>[^\s@]+@[^\s@]+|https?://\S+|[\da-f]{8}-[-\da-f]{27})""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_DIGITS = re.compile(r"\d+")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    names: int
+    """Cells that are unlike the values beneath them, such as a word above numbers."""
+    values: int
+    """Cells that are like the values beneath them."""
+    typed_columns: int
+    """Columns that hold numbers, dates or the like, and so can tell."""
+
+    @property
+    def is_record(self) -> bool:
+        return self.values > 0 and (self.names == 0 or self.values > 3 * self.names)
+
+    @property
+    def is_clearly_header(self) -> bool:
+        return self.names > self.values and 2 * self.names > self.typed_columns
+
+
+def value_kind(cell: str) -> str | None:
+    """`number`, `moment`, `truth` or `address`; None for other text."""
+    match = _VALUE.fullmatch(cell.strip()) if len(cell) < 200 else None
+    return match.lastgroup if match else None
+
+
+def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
+    if not beneath:
+        return Evidence(0, sum(bool(value_kind(cell)) and not _YEAR.fullmatch(cell) for cell in row), 0)
+    names = values = typed_columns = repeats = 0
+    counts_columns = numbers_its_columns(row)
+    for position, padded in enumerate(row[:_WEIGHED_COLUMNS]):
+        cell = padded.strip()
+        column = [other[position].strip() for other in beneath if position < len(other)]
+        column = [below for below in column if below.lower() not in _MISSING]
+        kind = _usual_kind(column)
+        typed_columns += kind is not None
+        if cell.lower() in _MISSING:
+            continue
+        if kind is None:
+            repeats += _recurs(cell, column)
+        elif cell in column:
+            values += not counts_columns
+        elif value_kind(cell) != kind or _is_year_above_amounts(cell, column):
+            names += 1
+        else:
+            values += 1
+    if counts_columns and (names or not row[0].strip()):
+        return Evidence(names + values, 0, typed_columns)
+    # Text that recurs is weak evidence: a column called "total" may well hold the word.
+    return Evidence(names, values + (repeats if values or 2 * repeats > len(row) else 0) * (not names), typed_columns)
+
+
+def numbers_its_columns(row: Row) -> bool:
+    """Whether a row ends in a count such as 1, 2, 3."""
+    numbers = [int(cell) for cell in row if cell.strip().isdecimal() and len(cell) < 6]
+    if len(numbers) < 3 or 2 * len(numbers) <= sum(bool(cell.strip()) for cell in row):
+        return False
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
+def differs_in_style(row: Row, beneath: Sequence[Row]) -> bool:
+    """Whether some cell is written as nothing beneath it is, such as `city` above `Oslo`."""
+    return any(
+        all(_style(other[position]) != _style(cell) for other in beneath if position < len(other))
+        for position, cell in enumerate(row[:_WEIGHED_COLUMNS])
+        if cell.strip()
+    )
+
+
+def _style(cell: str) -> tuple[bool, ...]:
+    return cell.islower(), cell.isupper(), "_" in cell, _DIGITS.search(cell) is None, len(cell) > 30
+
+
+def _usual_kind(column: Sequence[str]) -> str | None:
+    kinds = Counter(map(value_kind, column))
+    return next((kind for kind, count in kinds.items() if kind and 2 * count >= len(column)), None)
+
+
+def _recurs(cell: str, column: Sequence[str]) -> bool:
+    """Whether a text, or a code that differs from it only in its digits, is found beneath it."""
+    pattern = _DIGITS.sub("0", cell)
+    return cell in column or (pattern != cell and any(_DIGITS.sub("0", below) == pattern for below in column))
+
+
+def _is_year_above_amounts(cell: str, column: Sequence[str]) -> bool:
+    return bool(_YEAR.fullmatch(cell)) and not any(len(below) == 4 and below.isdecimal() for below in column)
