@@ -1,0 +1,1 @@
+"""The pieces that `.sql` files are read with. Nothing here runs a statement."""

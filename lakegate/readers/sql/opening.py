@@ -1,0 +1,58 @@
+"""Opens a `.sql` file as UTF-8 bytes, without reading it into memory."""
+
+import codecs
+import mmap
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import CHUNK_BYTES, Input
+from lakegate.readers.encoding import text_encoding
+from lakegate.readers.sql.statements import Script
+
+_STATED_ENCODING = re.compile(
+    rb"^(?:/\*!\d+ )?SET\s+(?:NAMES\s+|client_encoding\s*(?:=|TO)\s*)'?(\w+)", re.IGNORECASE | re.MULTILINE
+)
+_CODECS = {"utf8mb3": "utf-8", "utf8mb4": "utf-8", "unicode": "utf-8", "binary": "utf-8", "utf8": "utf-8"}
+
+
+def script_encoding(source: Input) -> str:
+    """A dump that says it is UTF-8 is believed, since raw blobs in it would mislead a guess."""
+    with source.path.open("rb") as file:
+        stated = _STATED_ENCODING.search(file.read(8192))
+    name = stated[1].decode().lower() if stated and not source.settings.encoding else ""
+    if re.fullmatch(r"(?:win|cp)125\d", name):
+        return "cp" + name[-4:]
+    return _CODECS.get(name) or text_encoding(source)
+
+
+@contextmanager
+def open_script(source: Input, encoding: str) -> Iterator[Script]:
+    status = source.path.stat()
+    with ExitStack() as stack:
+        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig", "ascii"):
+            file: IO[bytes] = stack.enter_context(source.path.open("rb"))
+        else:
+            try:
+                file = _as_utf8(source.path, encoding, status.st_size, status.st_mtime_ns)
+            except UnicodeError as error:
+                problem = f"is not {encoding} text ({error}). Set `encoding` under `reader:`."
+                raise UnreadableFile(source.name, problem) from error
+        # The map is closed with its last reference: a pattern match in a traceback may still hold it.
+        yield Script(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.seek(0, 2) else b"", source.name)
+
+
+@lru_cache(maxsize=1)
+def _as_utf8(path: Path, encoding: str, size: int, modified: int) -> IO[bytes]:
+    """A nameless copy, kept for the script's other tables."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with path.open(encoding=encoding, newline="") as text:
+        while block := text.read(CHUNK_BYTES):
+            copy.write(block.encode())
+    copy.flush()
+    return copy

@@ -1,0 +1,138 @@
+"""Finds where the statements of a script start and end, without looking into them."""
+
+import mmap
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from lakegate.errors import UnreadableFile
+from lakegate.readers.sql.dialects import Dialect, detect
+
+_HEAD_BYTES = 2**18
+_BLOCK_BYTES = 2**23
+_DELIMITER = re.compile(rb"DELIMITER[ \t]+(\S+)", re.IGNORECASE)
+_COPY_FROM_STDIN = re.compile(rb"\\?COPY\s.*?\bFROM\s+stdin\b", re.IGNORECASE | re.DOTALL)
+_END_OF_COPY = re.compile(rb"\n\\\.\r?(?:\n|\Z)")
+_TRIGGER = re.compile(rb"CREATE\s+(?:TEMP\w*\s+)?TRIGGER\b.*?\bBEGIN\b", re.IGNORECASE | re.DOTALL)
+_STRING_MODE = re.compile(
+    rb"SET\s+(?:standard_conforming_strings\W+(?:TO\W+)?(?:(?P<off>off)|on)|[^;]*NO_BACKSLASH_ESCAPES)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    start: int
+    end: int
+    dialect: Dialect
+    is_closed: bool
+    """It ends in a semicolon, not with the file."""
+    copied: tuple[int, int] | None = None
+    """Where the lines of a COPY ... FROM stdin start and end."""
+
+
+class Script:
+    """The bytes of a script in UTF-8, which may hold raw binary strings."""
+
+    def __init__(self, data: bytes | mmap.mmap, name: str) -> None:
+        self.data = data
+        self.name = name
+        self._counted = (0, 1)
+        self._released = 0
+
+    def line_at(self, position: int) -> int:
+        """Quick for rising positions."""
+        start, line = self._counted if self._counted[0] <= position else (0, 1)
+        for block in range(start, position, _BLOCK_BYTES):
+            line += self.data[block : min(block + _BLOCK_BYTES, position)].count(b"\n")
+            self.release(block)
+        self._counted = (position, line)
+        return line
+
+    def error(self, position: int, problem: str) -> UnreadableFile:
+        return UnreadableFile(self.name, f"line {self.line_at(position):,}: {problem}")
+
+    def release(self, position: int) -> None:
+        """Now and then hands back the pages read so far, which would otherwise count as our memory."""
+        if abs(position - self._released) > 4 * _BLOCK_BYTES and hasattr(mmap, "MADV_DONTNEED"):
+            self._released = position
+            if isinstance(self.data, mmap.mmap):
+                self.data.madvise(mmap.MADV_DONTNEED)
+
+    def statements(self) -> Iterator[Statement]:
+        data, size = self.data, len(self.data)
+        position = 3 if data[:3] == b"\xef\xbb\xbf" else 0
+        dialect, delimiter = detect(data[position:_HEAD_BYTES]), b";"
+        gap, body = gap_pattern(dialect), _body_pattern(dialect, delimiter)
+        while (start := end_of(gap, data, position)) < size:
+            self.release(start)
+            initial = data[start : start + 1].upper()
+            if initial == b"D" and (found := _DELIMITER.match(data, start)):
+                position, delimiter = found.end(), found[1]
+                body = _body_pattern(dialect, delimiter)
+                continue
+            if initial in b"\\.":  # A command to psql or sqlite3 ends with its line.
+                end = position = self._line_end(start)
+            else:
+                end = self._body_end(body, start, delimiter)
+                while initial == b"C" and end < size and self._is_open_trigger(start, end):
+                    end = self._body_end(body, end + len(delimiter), delimiter)
+                position = end + len(delimiter)
+            copied = None
+            if initial in b"C\\" and _COPY_FROM_STDIN.match(data, start, end):
+                copied, position = self._copied_lines(start, end)
+            yield Statement(start, end, dialect, end < size, copied)
+            if initial == b"S" and (found := _STRING_MODE.match(data, start, end)):
+                dialect = replace(dialect, backslash_escapes=bool(found["off"]))
+                body = _body_pattern(dialect, delimiter)
+
+    def _line_end(self, position: int) -> int:
+        end = self.data.find(b"\n", position)
+        return len(self.data) if end < 0 else end
+
+    def _body_end(self, body: re.Pattern[bytes], start: int, delimiter: bytes) -> int:
+        end = end_of(body, self.data, start)
+        if end < len(self.data) and self.data[end : end + len(delimiter)] != delimiter:
+            raise self.error(end, "a quote or comment is never closed. If the file is cut off, export it again.")
+        return end
+
+    def _is_open_trigger(self, start: int, end: int) -> bool:
+        """The body of a trigger has semicolons of its own."""
+        return bool(_TRIGGER.match(self.data, start, end)) and not re.search(
+            rb"(?:;|\bBEGIN\b)(?:\s|--[^\n]*+|/\*.*?\*/)*+END(?:\s|--[^\n]*+)*+\Z",
+            self.data[start:end],
+            re.IGNORECASE | re.DOTALL,
+        )
+
+    def _copied_lines(self, start: int, end: int) -> tuple[tuple[int, int], int]:
+        line_end = self._line_end(end)
+        for block in range(line_end, len(self.data), _BLOCK_BYTES):
+            self.release(block)
+            found = _END_OF_COPY.search(self.data, block, block + _BLOCK_BYTES + 8)
+            if found and found.start() < block + _BLOCK_BYTES:
+                return (line_end + 1, found.start() + 1), found.end()
+        raise self.error(start, "the data of this COPY has no closing \\. line: the file is cut off. Export it again.")
+
+
+def end_of(pattern: re.Pattern[bytes], data: bytes | mmap.mmap, position: int) -> int:
+    found = pattern.match(data, position)
+    return found.end() if found else position
+
+
+@cache
+def gap_pattern(dialect: Dialect) -> re.Pattern[bytes]:
+    """White space and comments."""
+    return re.compile(rb"(?:\s++|%b)*+" % dialect.comment, re.DOTALL)
+
+
+@cache
+def _body_pattern(dialect: Dialect, delimiter: bytes) -> re.Pattern[bytes]:
+    """Everything up to the delimiter, or up to a quote or comment that is never closed."""
+    stop = re.escape(delimiter)
+    has_special = dialect.name not in ("mysql", "sqlite")
+    plain = rb"[^'\"`\[/#%b%b-]++" % (rb"$eE" if has_special else b"", re.escape(delimiter[:1]))
+    pieces = [plain, dialect.string, dialect.quoted_name, dialect.comment]
+    if has_special:
+        pieces.append(dialect.special_string)
+    pieces.append(rb"(?!%b|/\*%b)[^'\"`]" % (stop, rb"|(?<![\w$])\$(?:[^\W\d]\w*+)?\$" if has_special else b""))
+    return re.compile(rb"(?:%b)*+" % b"|".join(pieces), re.DOTALL)

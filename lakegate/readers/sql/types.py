@@ -1,0 +1,87 @@
+"""SQL types and the contract types that hold all their values."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from lakegate.columns.names import fold
+from lakegate.columns.types import MAX_PRECISION, parse_type, spell
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+_SQLGLOT_NAMES = {
+    "boolean": "BOOLEAN",
+    "long": "TINYINT SMALLINT MEDIUMINT INT BIGINT UTINYINT USMALLINT UMEDIUMINT UINT SMALLSERIAL SERIAL BIGSERIAL YEAR",
+    "decimal(20,0)": "UBIGINT",
+    "double": "FLOAT DOUBLE UDOUBLE",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP TIMESTAMPNTZ DATETIME DATETIME2 SMALLDATETIME TIMESTAMP_S TIMESTAMP_MS",
+    "timestamptz": "TIMESTAMPTZ TIMESTAMPLTZ",
+    "binary": "BINARY VARBINARY BLOB TINYBLOB MEDIUMBLOB LONGBLOB IMAGE",
+    "string": "CHAR NCHAR VARCHAR NVARCHAR BPCHAR NAME TEXT TINYTEXT MEDIUMTEXT LONGTEXT UUID JSON JSONB XML ENUM SET "
+    "INET INTERVAL TIMETZ",
+}
+_CONTRACT_TYPES = {name: spelling for spelling, names in _SQLGLOT_NAMES.items() for name in names.split()}
+# MySQL's TIME is a duration of up to 838 hours, and its SERIAL is unsigned.
+_MYSQL_TYPES = {"TIME": None, "SERIAL": "decimal(20,0)", "BIT": "decimal(20,0)"}
+_SQL_NAMES = {
+    "int": "INT",
+    "long": "BIGINT",
+    "string": "STRING",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMPTZ",
+}
+
+
+@lru_cache(maxsize=4096)
+def contract_type(sql_type: str, dialect: str) -> str | None:
+    """The contract type that holds every value of a SQL type, or None where no type is sure to.
+
+    `dialect` is sqlglot's name for it (sqlite, mysql, postgres, spark, duckdb), or empty.
+    """
+    from sqlglot import exp
+    from sqlglot.errors import SqlglotError
+
+    words = sql_type.upper().split()
+    if words[:1] == ["TIMESTAMP"] and len(words) == 1 or (dialect == "mysql" and sql_type.upper()[:9] == "TIMESTAMP"):
+        return "timestamp"  # Where sqlglot assumes a zone, the values still name none.
+    for attempt in dict.fromkeys((dialect, "postgres", "spark", "duckdb")):
+        try:
+            spelling = _spelling(exp.DataType.build(sql_type, dialect=attempt or None), dialect)
+            return spell(parse_type(spelling)) if spelling else None
+        except (SqlglotError, ValueError, TypeError, AttributeError, IndexError, RecursionError):
+            continue
+    return None
+
+
+def _spelling(node: "exp.Expr", dialect: str) -> str | None:
+    name, inner = getattr(node.this, "name", ""), node.expressions
+    if name in ("DECIMAL", "UDECIMAL"):
+        precision, scale, *_ = [*(int(parameter.name) for parameter in inner), 0, 0]
+        return f"decimal({precision},{scale})" if 0 < precision <= MAX_PRECISION else None
+    if name == "STRUCT":
+        members = [
+            f"{fold(member.name)}: {_spelling(member.args['kind'], dialect)}"
+            for member in inner
+            if member.args.get("kind")
+        ]
+        return f"struct<{', '.join(members)}>" if len(members) == len(inner) else None
+    if name in ("ARRAY", "LIST", "MAP"):
+        return f"{'map' if name == 'MAP' else 'list'}<{', '.join(str(_spelling(item, dialect)) for item in inner)}>"
+    if dialect == "mysql" and name in _MYSQL_TYPES:
+        return _MYSQL_TYPES[name]
+    return _CONTRACT_TYPES.get(name)
+
+
+def sql_type(dtype: pa.DataType) -> str:
+    """The type in Spark's spelling, but with TIMESTAMPTZ for moments."""
+    if pa.types.is_struct(dtype):
+        return "STRUCT<" + ", ".join(f"`{member.name}`: {sql_type(member.type)}" for member in dtype) + ">"
+    if pa.types.is_map(dtype):
+        return f"MAP<{sql_type(dtype.key_type)}, {sql_type(dtype.item_type)}>"
+    if pa.types.is_list(dtype):
+        return f"ARRAY<{sql_type(dtype.value_type)}>"
+    return _SQL_NAMES.get(spell(dtype), spell(dtype).upper())

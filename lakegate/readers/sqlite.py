@@ -1,0 +1,212 @@
+"""SQLite databases, a table at a time, through ADBC.
+
+ADBC guesses types from its first batch and then coerces or fails. So the storage classes of the whole table are found
+first, the query casts each column to the type that holds them all, and a leading row of examples fixes the guess.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from adbc_driver_sqlite import dbapi
+
+from lakegate.columns.names import quoted
+from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import (
+    CHUNK_BYTES,
+    SAMPLE_ROWS,
+    Chunk,
+    DeclaredColumn,
+    DeclaredTable,
+    Input,
+    Notes,
+    Reject,
+    Span,
+)
+from lakegate.readers.sqlite_types import EXACT_IN_DOUBLE, column_field, mixture_warnings
+from lakegate.readers.utf8 import as_text
+
+_MAGIC = b"SQLite format 3\0"
+_BATCH_ROWS_OPTION = "adbc.sqlite.query.batch_rows"
+_TABLES = """
+    SELECT name, list.ncol > 0 FROM sqlite_master JOIN pragma_table_list AS list USING (name)
+    WHERE sqlite_master.type = 'table' AND list.type IN ('table', 'virtual') AND substr(name, 1, 7) != 'sqlite_'
+    ORDER BY sqlite_master.rowid"""
+_COLUMNS = """SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden != 1"""
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What one pass over a table found."""
+
+    schema: pa.Schema
+    classes: tuple[frozenset[str], ...]
+    rows: int
+    notes: Notes
+    rowid: str = ""
+    """The name by which spans are told apart; empty where the table is read whole."""
+
+
+def parts(source: Input) -> list[str]:
+    with _cursor(source) as cursor:
+        names = [name for name, is_readable in _rows(cursor, _TABLES) if is_readable]
+    if not names:
+        raise UnreadableFile(source.name, "is a SQLite database with no tables. Check that it is the right file.")
+    return names
+
+
+def split(source: Input, size: int) -> list[Span]:
+    """Ranges of rowids, both ends included."""
+    with _cursor(source) as cursor:
+        table = quoted(source.part)
+        survey = _survey(cursor, source.part, table)
+        step = max(1, survey.rows * size // source.path.stat().st_size, min(size, SAMPLE_ROWS))
+        rowid = _rowid_name(cursor, source.part, survey.schema.names)
+        if not rowid or survey.rows <= step:
+            return [Span(0, 0, 1, survey)]
+        starts = [-(2**63)]
+        following = f"SELECT {rowid} FROM {table} WHERE {rowid} >= ? ORDER BY 1 LIMIT 1 OFFSET {step}"
+        while found := _rows(cursor, following, starts[-1]):
+            starts.append(found[0][0])
+    ends = [start - 1 for start in starts[1:]] + [2**63 - 1]
+    survey = replace(survey, rowid=rowid)
+    return [Span(start, ends[number], number * step + 1, survey) for number, start in enumerate(starts)]
+
+
+def read(source: Input) -> Iterator[Chunk]:
+    with _cursor(source) as cursor:
+        span = source.span
+        rows = f"{quoted(source.part)} NOT INDEXED"  # An index would change the order.
+        if source.sample and not span:
+            rows = f"(SELECT * FROM {rows} LIMIT {SAMPLE_ROWS})"
+        survey: _Survey = span.context if span else _survey(cursor, source.part, rows)
+        if span and survey.rowid:
+            rows += f" WHERE {survey.rowid} BETWEEN {span.start} AND {span.end}"
+        selections = [_selections(*column) for column in zip(survey.schema, survey.classes, strict=True)]
+        examples, expressions = zip(*(pair for selection in selections for pair in selection), strict=True)
+        batch_rows = min(max(survey.rows * CHUNK_BYTES // source.path.stat().st_size, 64), 131_072) + 1
+        cursor.adbc_statement.set_options(**{_BATCH_ROWS_OPTION: str(batch_rows)})
+        cursor.execute(f"SELECT {', '.join(examples)} UNION ALL SELECT {', '.join(expressions)} FROM {rows}")
+        position = span.first_line if span else 1
+        for number, batch in enumerate(cursor.fetch_record_batch()):
+            values = batch if number else batch.slice(1)
+            yield _chunk(values, survey, [len(selection) for selection in selections], position)
+            position += values.num_rows
+
+
+def _survey(cursor: Any, table: str, rows: str) -> _Survey:
+    columns = _rows(cursor, _COLUMNS, table)
+    if not columns:
+        raise ValueError(f"no such table: {table}")
+    classes = _storage_classes(cursor, [quoted(name) for name, *_ in columns], rows)
+    schema = pa.schema(
+        column_field(name, declared, found, partial(_has_wide_integers, cursor, quoted(name), rows))
+        for (name, declared, *_), found in zip(columns, classes, strict=True)
+    )
+    warnings = [warning for pair in zip(schema, classes, strict=True) for warning in mixture_warnings(*pair)]
+    warnings += [
+        f"The virtual table {name} needs a SQLite extension and is not loaded."
+        for name, is_readable in _rows(cursor, _TABLES)
+        if not is_readable
+    ]
+    declared_table = DeclaredTable(
+        table,
+        tuple(DeclaredColumn(name, None, bool(not_null)) for name, _, not_null, _ in columns),
+        tuple(name for name, *_, place in sorted(columns, key=lambda column: column[3]) if place),
+    )
+    count = _rows(cursor, f"SELECT count(*) FROM {rows}")[0][0]
+    return _Survey(schema, classes, count, Notes(warnings=tuple(warnings), declared=declared_table))
+
+
+def _storage_classes(cursor: Any, names: list[str], rows: str) -> tuple[frozenset[str], ...]:
+    """Those of the first rows, then those of whatever rows differ: a filter is much quicker than an aggregate."""
+    gathered = ", ".join(f"coalesce(group_concat(DISTINCT typeof({name})), 'null')" for name in names)
+    first = _rows(cursor, f"SELECT {gathered} FROM (SELECT * FROM {rows} LIMIT 1000)")[0]
+    usual = [set(found.split(",")) - {"null"} for found in first]
+    tests = [
+        f"typeof({name}) NOT IN ({', '.join(map(repr, [*found, 'null']))})"
+        for name, found in zip(names, usual, strict=True)
+    ]
+    differs = "CASE " + " ".join(f"WHEN {test} THEN 1" for test in tests) + " END"  # OR would nest too deep.
+    rest = _rows(cursor, f"SELECT {gathered} FROM {rows} WHERE {differs}")[0]
+    return tuple(frozenset(found | set(more.split(",")) - {"null"}) for found, more in zip(usual, rest, strict=True))
+
+
+def _has_wide_integers(cursor: Any, name: str, rows: str) -> bool:
+    is_wide = f"{name} NOT BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE} AND typeof({name}) = 'integer'"
+    return bool(_rows(cursor, f"SELECT 1 FROM {rows} WHERE {is_wide} LIMIT 1"))
+
+
+def _rowid_name(cursor: Any, table: str, columns: list[str]) -> str:
+    has_rowid = _rows(cursor, "SELECT 1 FROM pragma_table_list(?) WHERE type = 'table' AND NOT wr", table)
+    free = sorted({"rowid", "_rowid_", "oid"} - {name.lower() for name in columns})
+    return free[0] if has_rowid and free else ""
+
+
+def _selections(field: pa.Field, classes: frozenset[str]) -> list[tuple[str, str]]:
+    """An example and an expression for each result column that the field is made from."""
+    name = quoted(field.name)
+    if field.type == pa.int64():
+        return [("0", name)]
+    if field.type == pa.float64():
+        return [("0.5", f"CAST({name} AS REAL)")]
+    if field.type == pa.binary():
+        return [("x'00'", f"CAST({name} AS BLOB)")]
+    if classes <= {"text"}:
+        return [("'a'", name)]
+    text = f"CASE typeof({name}) WHEN 'real' THEN NULL WHEN 'blob' THEN quote({name}) ELSE CAST({name} AS TEXT) END"
+    # SQLite rounds a real that it turns into text, so Arrow does that.
+    return [("'a'", text), ("0.5", f"CASE typeof({name}) WHEN 'real' THEN {name} END")]
+
+
+def _chunk(batch: pa.RecordBatch, survey: _Survey, widths: list[int], position: int) -> Chunk:
+    results, columns = iter(batch.columns), []
+    reasons: dict[int, str] = {}
+    for field, width in zip(survey.schema, widths, strict=True):
+        column = next(results)
+        if field.type == pa.string():
+            column, broken = as_text(column.cast(pa.binary()))
+            reasons |= dict.fromkeys(broken, f"{field.name} holds text that is not UTF-8")
+        columns.append(column if width == 1 else pc.coalesce(column, next(results).cast(pa.string())))
+    table, lines = pa.table(columns, schema=survey.schema), np.arange(position, position + batch.num_rows)
+    if not reasons:
+        return Chunk(table, lines, notes=survey.notes)
+    raw = [column.cast(pa.binary()) if column.type == pa.string() else column for column in batch.columns]
+    rejects = tuple(
+        Reject(position + row, reasons[row], repr([column[row].as_py() for column in raw])) for row in sorted(reasons)
+    )
+    kept = ~np.isin(lines, [reject.line for reject in rejects])
+    return Chunk(table.filter(kept), lines[kept], rejects, survey.notes)
+
+
+def _rows(cursor: Any, query: str, *parameters: object) -> list[Any]:
+    cursor.execute(query, parameters or None)
+    return list(cursor.fetchall())
+
+
+@contextmanager
+def _cursor(source: Input) -> Iterator[Any]:
+    with source.path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise UnreadableFile(
+                source.name,
+                "is not a SQLite database: it is empty, encrypted or in another format. "
+                "Fetch it again, rename it, or set `format` under `reader:`.",
+            )
+    uri = f"{source.path.resolve().as_uri()}?mode=ro&immutable=1"
+    try:
+        with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:
+            # Notices more kinds of damaged page.
+            cursor.execute("PRAGMA cell_size_check = ON")
+            yield cursor
+    except (dbapi.Error, pa.ArrowException, OSError, ValueError) as error:
+        place = f"table {source.part}" if source.part else "its list of tables"
+        cause = str(error).splitlines()[0]
+        raise UnreadableFile(
+            source.name, f"{place} cannot be read ({cause}). If the database is damaged or cut off, copy it again."
+        ) from error
