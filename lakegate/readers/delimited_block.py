@@ -1,0 +1,192 @@
+"""Turns one block of delimited text into a chunk: its rows, the line of each, and the records that are rejected."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
+from lakegate.readers.dialect import Dialect, Flaw
+from lakegate.readers.record_bounds import Bounds
+from lakegate.readers.text_blocks import DAMAGE
+
+_END_OF_FILE_MARK = "\x1a"
+
+
+@dataclass(frozen=True)
+class Block:
+    text: bytes
+    bounds: Bounds
+    first_line: int
+
+    def line(self, index: int) -> int:
+        return self.first_line + int(self.bounds.lines[index])
+
+    def raw(self, line: int) -> str:
+        return self.bounds.text(self.text, int(self.bounds.lines.searchsorted(line - self.first_line)))
+
+
+def parse_block(block: Block, dialect: Dialect, headers: tuple[str, ...], failed_encoding: str | None) -> Chunk:
+    """`failed_encoding` is the file's encoding, once some of its bytes have failed to decode."""
+    table, miscounted = _parse(_regular_text(block, dialect), dialect, headers, bool(block.bounds.irregular))
+    indices = np.arange(len(block.bounds.lines) - 1)
+    if miscounted:
+        indices = np.delete(indices, list(miscounted))
+    if len(indices) != table.num_rows:
+        raise pa.ArrowInvalid(f"found {table.num_rows} rows where {len(indices)} were expected")
+    reasons = _reasons(block, dialect, len(headers), miscounted, failed_encoding)
+    keep = _filled_rows(table, block, indices)
+    if reasons.keys() - miscounted.keys():
+        is_sound = ~np.isin(indices, list(reasons))
+        keep = is_sound if keep is None else keep & is_sound
+    if keep is not None:
+        table, indices = table.filter(_arrow_mask(keep)), indices[keep]
+    rejects = tuple(
+        Reject(block.line(index), reason, block.bounds.text(block.text, index).replace(DAMAGE, "\ufffd"))
+        for index, reason in sorted(reasons.items())
+    )
+    warnings = _stray_quotes(block, reasons) + _swallowed_rows(block, dialect, len(headers), reasons)
+    return Chunk(table, block.bounds.lines[indices] + block.first_line, rejects, Notes({}, warnings), raw=block.raw)
+
+
+@lru_cache(maxsize=64)
+def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.ConvertOptions]:
+    names = [str(position) for position in range(len(headers))]
+    conversion = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+    )
+    return pa.schema([Kind.CELLS.field(header, pa.string()) for header in headers]), names, conversion
+
+
+def _parse(
+    text: bytes | memoryview, dialect: Dialect, headers: tuple[str, ...], is_requoted: bool
+) -> tuple[pa.Table, dict[int, int]]:
+    """A row for each record of the right width, blank lines too; and the widths of the others, by their index."""
+    schema, names, conversion = _columns(headers)
+    miscounted: dict[int, int] = {}
+    if not text:
+        return pa.Table.from_batches([], schema), miscounted
+    if text[:3] == codecs.BOM_UTF8:
+        text = codecs.BOM_UTF8 + text  # pyarrow drops one, but here it is part of a cell
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        miscounted[row.number - 1] = row.actual_columns
+        return "skip"
+
+    # In one block, pyarrow never looks for a place to cut, so quoted line breaks cost nothing.
+    reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+    parsing = csv.ParseOptions(
+        delimiter=dialect.separator,
+        quote_char=dialect.quote or ('"' if is_requoted else False),
+        ignore_empty_lines=False,
+        invalid_row_handler=set_aside,
+    )
+    table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
+    return pa.Table.from_arrays(table.columns, schema=schema), miscounted
+
+
+def _regular_text(block: Block, dialect: Dialect) -> bytes | memoryview:
+    """The block's whole records, the irregular ones written again as strict CSV."""
+    end = int(block.bounds.offsets[-1])
+    if not block.bounds.irregular and not dialect.padded:
+        return memoryview(block.text)[:end]
+    quote, separator = dialect.quote or '"', dialect.separator.encode()
+
+    def regular(start: int, stop: int) -> bytes:
+        text = block.text[start:stop]
+        if dialect.padded:
+            text = text.replace(separator + b" ", separator)
+        if block.bounds.irregular and not dialect.quote and b'"' in text:
+            cell = rb"[^%b\r\n]+" % re.escape(separator)
+            text = re.sub(cell, lambda found: b'"%b"' % found[0].replace(b'"', b'""'), text)
+        return text
+
+    parts, done = [], 0
+    for record in block.bounds.irregular.values():
+        cells = (quote + cell.replace(quote, quote * 2) + quote for cell in record.cells)
+        parts += [regular(done, record.start), dialect.separator.join(cells).encode(), b"\r\n"]
+        done = record.end
+    return b"".join([*parts, regular(done, end)])
+
+
+def _reasons(
+    block: Block, dialect: Dialect, width: int, miscounted: dict[int, int], failed_encoding: str | None
+) -> dict[int, str]:
+    bounds, reasons = block.bounds, {}
+    for index, count in miscounted.items():
+        text = bounds.text(block.text, index)
+        if text.strip(f" \t{dialect.separator}{_END_OF_FILE_MARK}"):
+            reasons[index] = f"{count} field{'s' * (count > 1)} where {width} are expected"
+            if "\n" in text or "\r" in text:
+                reasons[index] += f"; a quote joins lines {block.line(index)} to {block.line(index + 1) - 1}"
+    for index, record in bounds.irregular.items():
+        if record.flaw is Flaw.UNCLOSED_QUOTE:
+            reasons[index] = "a quote is opened and never closed"
+    if failed_encoding:
+        marks = [found.start() for found in re.finditer(DAMAGE.encode(), block.text[: bounds.offsets[-1]])]
+        for index in bounds.offsets.searchsorted(marks, side="right").tolist():
+            reasons[index - 1] = (
+                f"bytes that are not {failed_encoding}; set `reader: encoding` if that is the wrong one"
+            )
+    return reasons
+
+
+def _filled_rows(table: pa.Table, block: Block, indices: NDArray[np.int64]) -> NDArray[np.bool_] | None:
+    """Which rows are not blank; None if all."""
+    if table.num_columns > 1 and any(column.null_count == 0 for column in table.itercolumns()):
+        return None
+    filled = np.zeros(table.num_rows, np.bool_)
+    for column in table.itercolumns():
+        filled |= _numpy_mask(column.combine_chunks().is_valid())
+        if filled.all():
+            break
+    if table.num_columns == 1 and table.num_rows:
+        # With more columns a line of spaces is too short to be a row; with one it has to be looked for.
+        first_codes = np.frombuffer(block.text, np.uint8)[block.bounds.offsets[indices]]
+        for row in np.flatnonzero(first_codes <= ord(" ")):
+            filled[row] &= bool(block.bounds.text(block.text, indices[row]).strip(f" \t{_END_OF_FILE_MARK}"))
+    return None if filled.all() else filled
+
+
+def _numpy_mask(mask: pa.Array) -> NDArray[np.bool_]:
+    # pyarrow's own conversions import pandas, where it is installed.
+    bits = np.unpackbits(np.frombuffer(mask.buffers()[1] or b"", np.uint8), bitorder="little")
+    return bits[mask.offset : mask.offset + len(mask)].view(np.bool_)
+
+
+def _arrow_mask(mask: NDArray[np.bool_]) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))])
+
+
+def _stray_quotes(block: Block, rejected: dict[int, str]) -> tuple[str, ...]:
+    for index, record in block.bounds.irregular.items():
+        if record.flaw is Flaw.STRAY_QUOTE and index not in rejected:
+            return (
+                f"Quotes that do not enclose a whole cell were kept as text, as on line {block.line(index)}. "
+                "If the file has other rules, set `reader: quote` or `reader: escape`.",
+            )
+    return ()
+
+
+def _swallowed_rows(block: Block, dialect: Dialect, width: int, rejected: dict[int, str]) -> tuple[str, ...]:
+    """Two stray quotes, such as ditto marks, make valid CSV of the rows between them."""
+    bounds = block.bounds
+    if width == 1 or bounds.lines[-1] == len(bounds.lines) - 1:
+        return ()
+    heights = np.diff(bounds.lines)
+    separators = np.flatnonzero(np.frombuffer(block.text, np.uint8) == ord(dialect.separator))
+    counts = np.diff(separators.searchsorted(bounds.offsets))
+    for index in np.flatnonzero((heights > 1) & (counts >= 2 * (width - 1))).tolist():
+        lines = [line for line in bounds.text(block.text, index).splitlines() if line]
+        whole_rows = sum(line.count(dialect.separator) == width - 1 for line in lines)
+        if whole_rows > max(1, 0.8 * len(lines)) and index not in rejected:
+            return (
+                f"Quotes join lines {block.line(index)} to {block.line(index + 1) - 1} into one record, though each "
+                'looks like a row. If the quotes are only text, set `reader: quote: ""`.',
+            )
+    return ()
