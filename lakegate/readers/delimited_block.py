@@ -13,9 +13,10 @@ from pyarrow import csv
 from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
 from lakegate.readers.dialect import Dialect, Flaw
 from lakegate.readers.record_bounds import Bounds
-from lakegate.readers.text_blocks import DAMAGE
+from lakegate.readers.text_blocks import DAMAGE, line_bounds
 
 _END_OF_FILE_MARK = "\x1a"
+_CACHED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Block:
 
 def parse_block(block: Block, dialect: Dialect, headers: tuple[str, ...], failed_encoding: str | None) -> Chunk:
     """`failed_encoding` is the file's encoding, once some of its bytes have failed to decode."""
-    table, miscounted = _parse(_regular_text(block, dialect), dialect, headers, bool(block.bounds.irregular))
+    table, miscounted = _parse(_regular_text(block, dialect), dialect, headers, block.bounds)
     indices = np.arange(len(block.bounds.lines) - 1)
     if miscounted:
         indices = np.delete(indices, list(miscounted))
@@ -64,7 +65,7 @@ def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.Conver
 
 
 def _parse(
-    text: bytes | memoryview, dialect: Dialect, headers: tuple[str, ...], is_requoted: bool
+    text: bytes | memoryview, dialect: Dialect, headers: tuple[str, ...], bounds: Bounds
 ) -> tuple[pa.Table, dict[int, int]]:
     """A row for each record of the right width, blank lines too; and the widths of the others, by their index."""
     schema, names, conversion = _columns(headers)
@@ -78,16 +79,22 @@ def _parse(
         miscounted[row.number - 1] = row.actual_columns
         return "skip"
 
-    # In one block, pyarrow never looks for a place to cut, so quoted line breaks cost nothing.
-    reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+    reading = csv.ReadOptions(use_threads=False, block_size=_step(len(text), bounds), column_names=names)
     parsing = csv.ParseOptions(
         delimiter=dialect.separator,
-        quote_char=dialect.quote or ('"' if is_requoted else False),
+        quote_char=dialect.quote or ('"' if bounds.irregular else False),
         ignore_empty_lines=False,
         invalid_row_handler=set_aside,
     )
     table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
     return pa.Table.from_arrays(table.columns, schema=schema), miscounted
+
+
+def _step(size: int, bounds: Bounds) -> int:
+    """pyarrow is faster on stretches that fit the processor's cache, but it cuts them at any line end."""
+    if size <= _CACHED_BYTES or bounds.irregular or bounds.has_quoted_line_breaks:
+        return size + 1
+    return max(_CACHED_BYTES, 2 * int(np.diff(bounds.offsets).max()))
 
 
 def _regular_text(block: Block, dialect: Dialect) -> bytes | memoryview:
@@ -176,15 +183,14 @@ def _stray_quotes(block: Block, rejected: dict[int, str]) -> tuple[str, ...]:
 def _swallowed_rows(block: Block, dialect: Dialect, width: int, rejected: dict[int, str]) -> tuple[str, ...]:
     """Two stray quotes, such as ditto marks, make valid CSV of the rows between them."""
     bounds = block.bounds
-    if width == 1 or bounds.lines[-1] == len(bounds.lines) - 1:
+    if width == 1 or not bounds.has_quoted_line_breaks:
         return ()
-    heights = np.diff(bounds.lines)
-    separators = np.flatnonzero(np.frombuffer(block.text, np.uint8) == ord(dialect.separator))
-    counts = np.diff(separators.searchsorted(bounds.offsets))
-    for index in np.flatnonzero((heights > 1) & (counts >= 2 * (width - 1))).tolist():
-        lines = [line for line in bounds.text(block.text, index).splitlines() if line]
-        whole_rows = sum(line.count(dialect.separator) == width - 1 for line in lines)
-        if whole_rows > max(1, 0.8 * len(lines)) and index not in rejected:
+    is_separator = (np.frombuffer(block.text, np.uint8) == ord(dialect.separator)).view(np.uint8)
+    # Counting in one byte is several times faster, and a count that is wrong by 256 costs only a needless warning.
+    counts = np.add.reduceat(is_separator, line_bounds(block.text)[:-1], dtype=np.uint8)
+    whole_rows = np.diff(np.append(0, np.cumsum(counts == (width - 1) % 256))[bounds.lines])
+    for index in np.flatnonzero(whole_rows > np.maximum(1, 0.8 * np.diff(bounds.lines))).tolist():
+        if index not in rejected:
             return (
                 f"Quotes join lines {block.line(index)} to {block.line(index + 1) - 1} into one record, though each "
                 'looks like a row. If the quotes are only text, set `reader: quote: ""`.',

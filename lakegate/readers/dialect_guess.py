@@ -11,6 +11,7 @@ from lakegate.readers.header import is_comment
 from lakegate.readers.header_evidence import value_kind, weigh
 
 _TAB_NAME_BONUS = 0.3
+_ODD_START_PENALTY = 0.1
 _CLOSE_SCORES = 0.05
 _SEPARATOR = re.compile("[\t;|,]")
 _QUOTED = re.compile(rb'"[^"]*"')
@@ -69,8 +70,9 @@ class Reading:
         cells = [cell for record in self.even for cell in record.cells[:20]]
         if not cells:
             return -1
-        unsplit = sum(1 for cell in cells if _SEPARATOR.search(cell) and not value_kind(cell))
-        return (len(self.even) - self.flaws / 2) / len(self.table) - unsplit / len(cells) / 2
+        unsplit = sum(1 for cell in cells if _SEPARATOR.search(cell) and "\n" not in cell and not value_kind(cell))
+        odd_start = _ODD_START_PENALTY * (self.table[0] is not self.even[0])
+        return (len(self.even) - self.flaws / 2) / len(self.table) - unsplit / len(cells) / 2 - odd_start
 
 
 def guess_dialect(source: Input, opening: Opening, separator: str | None) -> Reading:

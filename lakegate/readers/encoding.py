@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,13 @@ _MARKS = {
 }
 _START_BYTES = 4096
 _SCAN_BYTES = 2**20
-_EVIDENCE_BYTES = 2**15
+_EVIDENCE_BYTES = 2**14
 _CONTEXT_BYTES = 100
-_NOT_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,2000}")
+_EVIDENCE_BLOCKS = 16
+# None of these edges can be half of a character in the legacy encodings.
+_CELL_EDGE = re.compile(rb'[\r\n\t,;"<>]')
+_REST_OF_CELL = re.compile(rb'[\x80-\xff][^\r\n\t,;"<>]*')
+_PART_OF_A_WORD = re.compile(rb"[\x80-\xff][\x40-\xff]|[A-Za-z][\x80-\xff]")
 
 
 def text_encoding(source: Input) -> str:
@@ -50,15 +55,17 @@ def evident_encoding(source: Input, start: bytes) -> str | None:
 
 def guessed_encoding(path: Path) -> str:
     """UTF-8 or a legacy codec, judged by the first text that is not ASCII, however late that comes."""
+    blocks = islice(_blocks_beyond_ascii(path), _EVIDENCE_BLOCKS)
+    first = next(blocks, None)
+    if first is None or _is_mostly_utf8(first):
+        return "utf-8"
     evidence = b""
-    for block in _blocks_beyond_ascii(path):
-        if not evidence and _is_mostly_utf8(block):
-            return "utf-8"
-        for passage in _passages(block):
-            evidence += passage + b"\n"
-            if len(evidence) > _EVIDENCE_BYTES:
-                return _detect(evidence, _LEGACY)
-    return _detect(evidence, _LEGACY) if evidence else "utf-8"
+    for words in chain.from_iterable(map(_cells_beyond_ascii, chain([first], blocks))):
+        evidence += words + b" "
+        if len(evidence) > _EVIDENCE_BYTES:
+            break
+    # Lone signs such as the pound's are in no language, and chardet's answer to them is chance.
+    return _detect(evidence, _LEGACY) if _PART_OF_A_WORD.search(evidence) else "cp1252"
 
 
 def is_ascii(data: bytes) -> bool:
@@ -89,16 +96,12 @@ def _is_mostly_utf8(block: bytes) -> bool:
     return not damaged_bytes or len(sound) - len(sound.encode("ascii", "ignore")) >= damaged_bytes
 
 
-def _passages(block: bytes) -> Iterator[bytes]:
-    """The text around each stretch that is not ASCII; the rest tells encodings apart no better than silence."""
+def _cells_beyond_ascii(block: bytes) -> Iterator[bytes]:
+    """Given whole tables, chardet weighs the ASCII too, and misjudges those with few other letters."""
     done = 0
-    for match in _NOT_ASCII.finditer(block):
-        if match.start() >= done:
-            start = max(done, match.start() - _CONTEXT_BYTES)
-            # A very long line is left at a byte that cannot be half of a character.
-            pause = re.compile(rb"[\x00-\x2f]|\Z").search(block, match.end())
-            done = pause.start() if pause else len(block)
-            yield block[max(start, block.rfind(b"\n", start, match.start()) + 1) : done]
+    for match in _REST_OF_CELL.finditer(block):
+        yield _CELL_EDGE.split(block[max(done, match.start() - _CONTEXT_BYTES) : match.start()])[-1] + match[0]
+        done = match.end()
 
 
 def _detect(data: bytes, candidates: tuple[str, ...]) -> str:

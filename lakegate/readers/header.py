@@ -7,7 +7,16 @@ from itertools import islice
 
 from lakegate.columns.names import fold
 from lakegate.contracts.reader_settings import ReaderSettings
-from lakegate.readers.header_evidence import Evidence, Row, differs_in_style, numbers_its_columns, value_kind, weigh
+from lakegate.readers.header_evidence import (
+    Evidence,
+    Row,
+    differs_in_style,
+    has_values,
+    is_all_names,
+    numbers_its_columns,
+    value_kind,
+    weigh,
+)
 
 _MAX_TITLE_ROWS = 50
 _ROWS_WEIGHED = 12
@@ -28,6 +37,8 @@ class Layout:
 def find_header(rows: Sequence[Row], settings: ReaderSettings, known_columns: Sequence[str]) -> Layout:
     """Rows may be ragged or padded, with "" for an empty cell. `skip_rows` counts from `rows[0]`, blank rows too."""
     skipped = min(settings.skip_rows or 0, len(rows))
+    if settings.header is not False and _starts_plainly(rows[skipped:]):
+        return Layout(tuple(rows[skipped]), skipped + 1, has_header=True, header_row=skipped)
     grid = _Grid(rows, skipped, known_columns)
     if not grid.rows:
         return Layout((), len(rows), has_header=False)
@@ -49,6 +60,11 @@ def find_header(rows: Sequence[Row], settings: ReaderSettings, known_columns: Se
             headers, above = grouped, above[:-1]
         above += range(top + 1, last + 1)
         first_data_row = grid.positions[last] + 1
+        if last + 1 < len(grid.rows) and grid.is_second_header(last + 1):
+            warnings.append(
+                f"{_shown(grid.rows[last + 1])} is read as a record, but looks like units or more of the header. "
+                "Remove it, or make it the header with `reader: skip_rows`."
+            )
     if doubtful := [grid.rows[at] for at in above if grid.might_be_record(at)]:
         warnings.append(
             f"Passed over {len(doubtful)} row(s) as titles, first {_shown(doubtful[0])}. "
@@ -63,6 +79,13 @@ def is_comment(row: Row) -> bool:
     return bool(row) and row[0].startswith(("#", "//"))
 
 
+def _starts_plainly(rows: Sequence[Row]) -> bool:
+    """Names right above even rows of values: the usual file, which thousands at a time must not be slow."""
+    if len(rows) < 2 or len(set(map(len, rows))) > 1 or is_comment(rows[0]) or not is_all_names(tuple(rows[0])):
+        return False
+    return has_values(rows[1], at_least=2)
+
+
 class _Grid:
     """The rows that are not blank, with the shape of the table that most of them form."""
 
@@ -73,7 +96,9 @@ class _Grid:
         self.known = {_letters(name) for name in known_columns} - {""}
         table = [row for row in self.rows if not is_comment(row)] or self.rows
         widths = Counter(len(row) for row in table if len(row) > 1)
-        self.width = widths.most_common(1)[0][0] if widths else 1
+        # On a tie, rows that agree at the bottom are the table, and those at the top are its details.
+        bottom = len(table[-1]) if table and widths[len(table[-1])] > 1 else 0
+        self.width = max(widths, key=lambda width: (widths[width], width == bottom), default=1)
         self.usual_fill = max((_fill(row) for row in table[-_ROWS_WEIGHED:]), default=0)
         self._weighed: dict[int, Evidence] = {}
 
@@ -105,8 +130,11 @@ class _Grid:
 
     def top(self) -> int:
         """The header, or else the first record."""
-        if self.is_known_header(0):
-            return 0
+        for at in range(min(_MAX_TITLE_ROWS, len(self.rows)) if self.known else 0):
+            if self.is_known_header(at):
+                return at
+            if len(self.rows[at]) == self.width and self.evidence(at).is_record:
+                break
         start = self.past_comments()
         for at in range(start, min(start + _MAX_TITLE_ROWS, len(self.rows))):
             if self.is_known_header(at) or (at > start and self._heads_the_table(at, start)):
@@ -125,11 +153,16 @@ class _Grid:
             return False
         return all(
             is_comment(above) != is_comment(row)
-            or _fill(above) < _fill(row)
+            or (_fill(above) < _fill(row) and not self._lacks_only_outer_names(index))
             or (len(above) != self.width and self.evidence(at).names == self.evidence(at).typed_columns)
             or self.positions[at] - self.positions[at - 1] > 1 > self.evidence(start).names
-            for above in self.rows[start:at]
+            for index, above in enumerate(self.rows[start:at], start)
         )
+
+    def _lacks_only_outer_names(self, at: int) -> bool:
+        row = self.rows[at]
+        is_solid = all(cell.strip() for cell in row[1:-1]) and _fill(row) > 1
+        return is_solid and len(row) == self.width and self.evidence(at).is_clearly_header
 
     def _is_surely_in_table(self, at: int) -> bool:
         row = self.rows[at]
@@ -184,6 +217,9 @@ class _Grid:
                 break
             last += 1
         return last
+
+    def is_second_header(self, at: int) -> bool:
+        return not has_values(self.rows[at], 1) and self.evidence(at).names > 1 and self.evidence(at).is_clearly_header
 
     def might_be_record(self, at: int) -> bool:
         row = self.rows[at]

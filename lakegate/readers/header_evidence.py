@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 
 Row = Sequence[str]
 
@@ -44,6 +46,16 @@ def value_kind(cell: str) -> str | None:
     return match.lastgroup if match else None
 
 
+@lru_cache(maxsize=64)
+def is_all_names(row: tuple[str, ...]) -> bool:
+    """Whether the cells are all different, and none is missing or a value."""
+    return len(set(row)) == len(row) and not any(cell.strip().lower() in _MISSING or value_kind(cell) for cell in row)
+
+
+def has_values(row: Row, at_least: int) -> bool:
+    return len(list(islice(filter(value_kind, row), at_least))) == at_least
+
+
 def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
     if not beneath:
         return Evidence(0, sum(bool(value_kind(cell)) and not _YEAR.fullmatch(cell) for cell in row), 0)
@@ -73,7 +85,7 @@ def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
 
 def numbers_its_columns(row: Row) -> bool:
     """Whether a row ends in a count such as 1, 2, 3."""
-    numbers = [int(cell) for cell in row if cell.strip().isdecimal() and len(cell) < 6]
+    numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 6]
     if len(numbers) < 3 or 2 * len(numbers) <= sum(bool(cell.strip()) for cell in row):
         return False
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))

@@ -24,6 +24,10 @@ class Bounds:
     irregular: Mapping[int, Record] = field(default_factory=dict)
     """The records that had to be read one by one, by their index."""
 
+    @property
+    def has_quoted_line_breaks(self) -> bool:
+        return bool(self.lines[-1] >= len(self.lines))
+
     def text(self, block: bytes, index: int) -> str:
         return block[self.offsets[index] : self.offsets[index + 1]].decode().rstrip("\r\n")
 
