@@ -1,5 +1,6 @@
 """Reads delimited text: CSV, TSV and their kin."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -19,6 +20,7 @@ from lakegate.readers.text_blocks import TextBlocks, line_bounds, record_too_lon
 _SAMPLE_BYTES = 2**20
 _SPLIT_BYTES = 2**20
 """Small enough to stay in the processor's cache."""
+_TOTALS = re.compile(r'"?(?:grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def read(source: Input) -> Iterator[Chunk]:
                 raise UnreadableFile(source.name, problem) from None
             warnings = () if warned_of_quotes else chunk.notes.warnings
             warned_of_quotes = warned_of_quotes or bool(warnings)
+            if blocks.exhausted:
+                warnings += _totals_row(chunk, block)
             facts = {"encoding": blocks.describe_encoding(), **head.facts}
             yield replace(chunk, notes=Notes(facts, head.warnings + warnings))
 
@@ -78,6 +82,13 @@ def split(source: Input, size: int) -> list[Span]:
     ends = [start for start, _ in cuts[1:]] + [blocks.end]
     spans = [Span(start, end, line, learned) for (start, line), end in zip(cuts, ends, strict=True) if start < end]
     return spans or whole
+
+
+def _totals_row(chunk: Chunk, block: Block) -> tuple[str, ...]:
+    line = int(chunk.lines[-1]) if len(chunk.lines) > 1 else None
+    if line and (label := _TOTALS.match(block.raw(line))) and block.text.count(label[0].encode()) == 1:
+        return (f"Line {line} looks like a row of totals. It is read as a record, so sums will count it too.",)
+    return ()
 
 
 def _whole_file(source: Input, file: BinaryIO) -> TextBlocks:

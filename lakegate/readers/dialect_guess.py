@@ -118,8 +118,9 @@ def _is_padded_throughout(opening: Opening, reading: Reading) -> bool:
     if len(reading.even) < 2:
         return False
     wide = [record for record in reading.table if len(record.cells) > 1]
-    unpadded = re.escape(reading.dialect.separator.encode()) + rb"[^ \r\n]"
-    return not re.search(unpadded, _QUOTED.sub(b"x", opening.text_of(wide)))
+    separator, text = reading.dialect.separator.encode(), _QUOTED.sub(b'"', opening.text_of(wide))
+    # Some writers leave the space out before a quote.
+    return separator + b" " in text.splitlines()[0] and not re.search(re.escape(separator) + rb'[^ "\r\n]', text)
 
 
 def _quotes_are_text(reading: Reading, text: bytes) -> bool:

@@ -219,7 +219,7 @@ class _Grid:
         return last
 
     def is_second_header(self, at: int) -> bool:
-        return not has_values(self.rows[at], 1) and self.evidence(at).names > 1 and self.evidence(at).is_clearly_header
+        return not has_values(self.rows[at], 1) and self.evidence(at).names > 0 and self.evidence(at).typed_columns > 1
 
     def might_be_record(self, at: int) -> bool:
         row = self.rows[at]

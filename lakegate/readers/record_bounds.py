@@ -53,22 +53,38 @@ def find_bounds(block: bytes, dialect: Dialect, is_last_block: bool) -> Bounds:
 
 def _by_quote_parity(block: bytes, line_starts: Offsets, dialect: Dialect, is_last_block: bool) -> Bounds | None:
     """Where every quote opens a cell, closes one or is doubled, a record starts after each even number of them."""
-    codes = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(codes == ord(dialect.quote))
-    if is_last_block and len(quotes) % 2:
+    quotes = _bits(block, dialect.quote)
+    inside = _running_parity(quotes)
+    if is_last_block and inside[-1] >> 63:
         return None
-    before_opening, after_closing = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
-    if not (_are_cell_edges(before_opening, dialect) and _are_cell_edges(after_closing, dialect)):
+    edges = quotes | _bits(block, dialect.separator) | _bits(block, "\n") | _bits(block, "\r")
+    edges[-1] |= np.uint64(1 << len(block) % 64)
+    follows_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
+    precedes_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
+    if (quotes & ~(inside & follows_edge | ~inside & precedes_edge)).any():
         return None
-    lines = np.flatnonzero(np.searchsorted(quotes, line_starts) & 1 == 0)
+    last_bytes = line_starts[1:] - 1
+    ends_inside = inside.view(np.uint8)[last_bytes >> 3] >> (last_bytes & 7).astype(np.uint8) & 1
+    lines = np.flatnonzero(np.append(True, ends_inside == 0))
     return Bounds(line_starts[lines], lines)
 
 
-def _are_cell_edges(codes: NDArray[np.uint8], dialect: Dialect) -> bool:
-    is_edge = codes == ord(dialect.separator)
-    for mark in ("\n", "\r", dialect.quote):
-        is_edge |= codes == ord(mark)
-    return bool(is_edge.all())
+def _bits(block: bytes, mark: str) -> NDArray[np.uint64]:
+    """A bit for each byte, set where it is the mark, and at least one to spare. Its cost is the same for any text."""
+    words = np.zeros(len(block) // 64 + 1, np.uint64)
+    if mark.encode() in block:
+        packed = np.packbits(np.frombuffer(block, np.uint8) == ord(mark), bitorder="little")
+        words.view(np.uint8)[: len(packed)] = packed
+    return words
+
+
+def _running_parity(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Each bit says whether an odd number of bits is set up to it: within each word, and then across them."""
+    parity = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        parity ^= parity << shift
+    parity[1:] ^= -np.bitwise_xor.accumulate(parity[:-1] >> 63)
+    return parity
 
 
 def _one_by_one(block: bytes, line_starts: Offsets, suspects: list[int], dialect: Dialect, is_last: bool) -> Bounds:

@@ -90,6 +90,7 @@ def test_cells_are_untouched_text_and_empty_ones_null(save: Save) -> None:
         ("Sales, 2024\nname;sum\nA;1,5\nB;2,5\n", [["A", "1,5"], ["B", "2,5"]]),
         ("sep=:\na:b\n1:x,y\n", [["1", "x,y"]]),
         ('a, b, c\n1, "x, y", \n2,  z, w\n', [["1", "x, y", None], ["2", " z", "w"]]),
+        ('a, b\n1,"x, y"\n2, z\n', [["1", "x, y"], ["2", "z"]]),
         ("a,b\n1, x\n2, y\n", [["1", " x"], ["2", " y"]]),
         ("name\nLee, Ann\nRoe, Bob\n", [["Lee, Ann"], ["Roe, Bob"]]),
         ("price\n1,5\n2,25\n", [["1,5"], ["2,25"]]),
@@ -155,6 +156,13 @@ def test_an_unclosed_quote_costs_only_its_own_line(save: Save, later: str) -> No
 def test_ditto_marks_that_join_rows_are_reported(save: Save) -> None:
     assert "lines 3 to 4" in warnings(save('id,x,y\n1,a,b\n2,",c\n3,",d\n'))
     assert warnings(save('id,x,y\n1,a,b\n2,"one, two\nthree",d\n')) == ""
+
+
+def test_rows_of_units_and_totals_are_kept_and_reported(save: Save) -> None:
+    source = save("what,n,mass\n,,kg\ntea,1,2\njam,3,4\nTotal,4,6\n")
+    assert read(source).lines == [2, 3, 4, 5]
+    assert "looks like units" in warnings(source)
+    assert "Line 5 looks like a row of totals" in warnings(source)
 
 
 def test_ambiguous_separators_name_the_setting(save: Save) -> None:
