@@ -71,7 +71,7 @@ def _batch_rows(metadata: Any, groups: range) -> int:
     return int(max(1, min(CHUNK_BYTES // max(row_bytes, 1), _MAX_BATCH_CELLS // max(metadata.num_columns, 1))))
 
 
-def _open(source: Input, int96_unit: str = "us") -> Any:
+def _open(source: Input, int96_unit: str = "s") -> Any:
     file = pq.ParquetFile(
         source.path,
         buffer_size=2**18,

@@ -1,7 +1,7 @@
 """INT96 timestamps, which hold more than any Arrow unit: nanoseconds, in any year.
 
-They are read twice. Microseconds have the range. Nanoseconds wrap around outside the years 1677 to 2262, but even then
-their difference from the microseconds is exact.
+They are read twice. Seconds have the range. Nanoseconds wrap around outside the years 1677 to 2262, but even then
+their difference from the seconds is exact.
 """
 
 from collections.abc import Iterator
@@ -13,26 +13,29 @@ from numpy.typing import NDArray
 
 from lakegate.columns.names import NANOS_SUFFIX
 
-_NANOSECOND_REACH = (2**63 - 1000) // 1000
+_DAY_NANOS = 86_400 * 10**9
+_EPOCH_JULIAN_DAY = 2_440_588
+_NEGATIVE_DAY_SECONDS = (2**31 - _EPOCH_JULIAN_DAY) * 86_400
+"""Arrow takes the day for unsigned, so from here on it was negative."""
+
+Ticks = NDArray[np.int64]
 
 
 def merge_readings(coarse: pa.Table, fine: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
-    """One table that loses nothing, from the same rows read in microseconds and in nanoseconds; and warnings."""
-    merged, warnings = coarse, []
-    for index, field in reversed(list(enumerate(coarse.schema))):
-        if field.type == fine.field(index).type:
+    """One table that loses nothing, from the same rows read in seconds and in nanoseconds; and warnings."""
+    merged, warnings = fine, []
+    for index, field in reversed(list(enumerate(fine.schema))):
+        seconds, wrapped = coarse.column(index).chunk(0), fine.column(index).chunk(0)
+        leaves = [_micros_and_nanos(*pair) for pair in _timestamp_leaves(seconds, wrapped)]
+        has_nanos = any(nanos.any() for _, nanos in leaves)
+        if not leaves or (has_nanos and all((np.abs(micros) < 2**63 // 1000).all() for micros, _ in leaves)):
             continue
-        pairs = list(_timestamp_leaves(coarse.column(index).chunk(0), fine.column(index).chunk(0)))
-        micros = np.concatenate([_ticks(leaf) for leaf, _ in pairs])
-        nanos = np.concatenate([_ticks(leaf) for _, leaf in pairs]) - micros * 1000
-        if not nanos.any():
-            continue
-        if (np.abs(micros) <= _NANOSECOND_REACH).all():
-            merged = merged.set_column(index, fine.field(index), fine.column(index))
-        elif pa.types.is_timestamp(field.type):
-            absent = coarse.column(index).is_null().to_numpy()
-            merged = merged.add_column(index + 1, field.name + NANOS_SUFFIX, pa.array(nanos, pa.int32(), mask=absent))
-        else:
+        column = _with_leaves(seconds, wrapped, iter(micros for micros, _ in leaves))
+        merged = merged.set_column(index, field.with_type(column.type), column)
+        if has_nanos and pa.types.is_timestamp(field.type):
+            nanos = pa.array(leaves[0][1], pa.int32(), mask=np.asarray(column.is_null()))
+            merged = merged.add_column(index + 1, field.name + NANOS_SUFFIX, nanos)
+        elif has_nanos:
             warnings.append(
                 f"{field.name}: nested timestamps outside the years 1677 to 2262 leave no room for nanoseconds, "
                 "so digits below a microsecond are left out."
@@ -40,17 +43,47 @@ def merge_readings(coarse: pa.Table, fine: pa.Table) -> tuple[pa.Table, tuple[st
     return merged, tuple(warnings)
 
 
+def _micros_and_nanos(coarse: pa.Array, fine: pa.Array) -> tuple[Ticks, Ticks]:
+    seconds, wrapped = (np.asarray(pc.fill_null(array.cast(pa.int64()), 0), np.int64) for array in (coarse, fine))
+    fraction = wrapped - seconds * 10**9
+    micros, nanos = seconds * 10**6 + fraction // 1000, fraction % 1000
+    is_negative = seconds >= _NEGATIVE_DAY_SECONDS
+    if ((seconds >= 2**63 // 10**6) & ~is_negative).any():
+        raise ValueError("an INT96 timestamp lies past the year 294,000")
+    for row in np.flatnonzero(is_negative):
+        # Spark counts microseconds from Julian day 0 in 64 bits, which wrap; day and time are then both negative.
+        total = int(seconds[row]) * 10**9 + int(fraction[row]) - 2**32 * _DAY_NANOS
+        total -= 2**64 if total % _DAY_NANOS else 0
+        micros[row], nanos[row] = (total // 1000 + 2**63) % 2**64 - 2**63, total % 1000
+    return micros, nanos
+
+
+def _children(array: pa.Array) -> list[pa.Array]:
+    return [array.field(n) for n in range(array.type.num_fields)] if pa.types.is_struct(array.type) else [array.values]
+
+
 def _timestamp_leaves(coarse: pa.Array, fine: pa.Array) -> Iterator[tuple[pa.Array, pa.Array]]:
     if coarse.type == fine.type:
         return
     if pa.types.is_timestamp(coarse.type):
         yield coarse, fine
-    elif pa.types.is_struct(coarse.type):
-        for coarse_child, fine_child in zip(coarse.flatten(), fine.flatten(), strict=True):
-            yield from _timestamp_leaves(coarse_child, fine_child)
-    else:
-        yield from _timestamp_leaves(coarse.values, fine.values)
+        return
+    for pair in zip(_children(coarse), _children(fine), strict=True):
+        yield from _timestamp_leaves(*pair)
 
 
-def _ticks(timestamps: pa.Array) -> NDArray[np.int64]:
-    return np.asarray(pc.fill_null(timestamps.cast(pa.int64()), 0), np.int64)
+def _with_leaves(coarse: pa.Array, fine: pa.Array, micros: Iterator[Ticks]) -> pa.Array:
+    """The same nesting, with these values in place of its timestamps."""
+    if coarse.type == fine.type:
+        return fine
+    absent = fine.is_null()
+    if pa.types.is_timestamp(fine.type):
+        return pa.array(next(micros), pa.timestamp("us", fine.type.tz), mask=np.asarray(absent))
+    children = [_with_leaves(*pair, micros) for pair in zip(_children(coarse), _children(fine), strict=True)]
+    if pa.types.is_struct(fine.type):
+        return pa.StructArray.from_arrays(children, [member.name for member in fine.type], mask=absent)
+    if pa.types.is_map(fine.type):
+        return pa.MapArray.from_arrays(fine.offsets, *_children(children[0]), mask=absent)
+    if pa.types.is_fixed_size_list(fine.type):
+        return pa.FixedSizeListArray.from_arrays(children[0], fine.type.list_size, mask=absent)
+    return type(fine).from_arrays(fine.offsets, children[0], mask=absent)

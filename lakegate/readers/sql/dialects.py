@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from lakegate.readers.sql import escapes
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -15,9 +17,21 @@ class Dialect:
         """The pattern of a string in single quotes."""
         return rb"'(?:[^'\\]++|\\.|'')*+'" if self.backslash_escapes else rb"'[^']*+'(?:'[^']*+')*+"
 
+    def unescape(self, body: bytes, quote: bytes = b"'") -> bytes:
+        """The value of a string or name, given without its quotes."""
+        if not self.backslash_escapes or quote == b"`" or (self.name == "postgres" and quote == b'"'):
+            return body.replace(quote * 2, quote)
+        return escapes.postgres_string(body) if self.name == "postgres" else escapes.mysql_string(body, quote)
+
+    @property
+    def has_special_strings(self) -> bool:
+        return self.name not in ("mysql", "sqlite")
+
     @property
     def special_string(self) -> bytes:
         """The pattern of PostgreSQL's E'..' and $tag$..$tag$."""
+        if not self.has_special_strings:
+            return b"(?!)"
         return rb"""(?<![\w$])(?:[eE]'(?:[^'\\]++|\\.|'')*+'|\$(?P<tag>(?:[^\W\d]\w*+)?)\$.*?\$(?P=tag)\$)"""
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from lakegate.errors import UnreadableFile
+from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.sql.dialects import Dialect, detect
 
 _HEAD_BYTES = 2**18
@@ -52,6 +53,22 @@ class Script:
     def error(self, position: int, problem: str) -> UnreadableFile:
         return UnreadableFile(self.name, f"line {self.line_at(position):,}: {problem}")
 
+    def misread(self, position: int, cause: ValueError) -> UnreadableFile:
+        return self.error(position, f"this statement cannot be read: {cause}. Correct it, or export the file again.")
+
+    def overlong(self, position: int) -> UnreadableFile:
+        limit = MAX_RECORD_BYTES // 2**20
+        return self.error(
+            position, f"this row is longer than {limit} MB, the limit. Export it without its largest values."
+        )
+
+    def contains(self, text: bytes, start: int, end: int) -> bool:
+        for block in range(start, end, _BLOCK_BYTES):
+            self.release(block)
+            if self.data.find(text, block, min(end, block + _BLOCK_BYTES + len(text))) >= 0:
+                return True
+        return False
+
     def release(self, position: int) -> None:
         """Now and then hands back the pages read so far, which would otherwise count as our memory."""
         if abs(position - self._released) > 4 * _BLOCK_BYTES and hasattr(mmap, "MADV_DONTNEED"):
@@ -61,17 +78,21 @@ class Script:
 
     def statements(self) -> Iterator[Statement]:
         data, size = self.data, len(self.data)
+        if data[:5] == b"PGDMP":
+            raise UnreadableFile(
+                self.name, "is in pg_dump's custom format. Turn it into SQL with `pg_restore -f FILE`."
+            )
         position = 3 if data[:3] == b"\xef\xbb\xbf" else 0
         dialect, delimiter = detect(data[position:_HEAD_BYTES]), b";"
-        gap, body = gap_pattern(dialect), _body_pattern(dialect, delimiter)
+        gap, body = gap_pattern(dialect), body_pattern(dialect, delimiter)
         while (start := end_of(gap, data, position)) < size:
             self.release(start)
             initial = data[start : start + 1].upper()
             if initial == b"D" and (found := _DELIMITER.match(data, start)):
                 position, delimiter = found.end(), found[1]
-                body = _body_pattern(dialect, delimiter)
+                body = body_pattern(dialect, delimiter)
                 continue
-            if initial in b"\\.":  # A command to psql or sqlite3 ends with its line.
+            if initial in b"\\." or (initial == b"G" and dialect.name == "tsql"):  # A client's command is one line.
                 end = position = self._line_end(start)
             else:
                 end = self._body_end(body, start, delimiter)
@@ -84,7 +105,7 @@ class Script:
             yield Statement(start, end, dialect, end < size, copied)
             if initial == b"S" and (found := _STRING_MODE.match(data, start, end)):
                 dialect = replace(dialect, backslash_escapes=bool(found["off"]))
-                body = _body_pattern(dialect, delimiter)
+                body = body_pattern(dialect, delimiter)
 
     def _line_end(self, position: int) -> int:
         end = self.data.find(b"\n", position)
@@ -126,10 +147,10 @@ def gap_pattern(dialect: Dialect) -> re.Pattern[bytes]:
 
 
 @cache
-def _body_pattern(dialect: Dialect, delimiter: bytes) -> re.Pattern[bytes]:
+def body_pattern(dialect: Dialect, delimiter: bytes) -> re.Pattern[bytes]:
     """Everything up to the delimiter, or up to a quote or comment that is never closed."""
     stop = re.escape(delimiter)
-    has_special = dialect.name not in ("mysql", "sqlite")
+    has_special = dialect.has_special_strings
     plain = rb"[^'\"`\[/#%b%b-]++" % (rb"$eE" if has_special else b"", re.escape(delimiter[:1]))
     pieces = [plain, dialect.string, dialect.quoted_name, dialect.comment]
     if has_special:

@@ -76,10 +76,7 @@ def _unquoted(kind: str, raw: bytes, dialect: Dialect) -> bytes:
         return raw[tag_length:-tag_length] if raw.startswith(b"$") else escapes.postgres_string(raw[2:-1])
     if kind not in ("string", "name"):
         return raw
-    quote = raw[-1:]
-    if dialect.backslash_escapes and quote != b"`":
-        return escapes.mysql_string(raw[1:-1], quote)
-    return raw[1:-1].replace(quote * 2, quote)
+    return dialect.unescape(raw[1:-1], raw[-1:])
 
 
 def comma_separated(tokens: Iterable[Token]) -> list[list[Token]]:

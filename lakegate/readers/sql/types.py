@@ -1,5 +1,6 @@
 """SQL types and the contract types that hold all their values."""
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,8 @@ _SQLGLOT_NAMES = {
 }
 _CONTRACT_TYPES = {name: spelling for spelling, names in _SQLGLOT_NAMES.items() for name in names.split()}
 # MySQL's TIME is a duration of up to 838 hours, and its SERIAL is unsigned.
-_MYSQL_TYPES = {"TIME": None, "SERIAL": "decimal(20,0)", "BIT": "decimal(20,0)"}
+_MYSQL_TYPES = {"TIME": None, "SERIAL": "decimal(20,0)", "BIT": "long"}
+_MYSQL_SHAPES = re.compile(r"GEOM|(?:MULTI)?(?:POINT|LINESTRING|POLYGON)", re.IGNORECASE)
 _SQL_NAMES = {
     "int": "INT",
     "long": "BIGINT",
@@ -45,9 +47,10 @@ def contract_type(sql_type: str, dialect: str) -> str | None:
     from sqlglot import exp
     from sqlglot.errors import SqlglotError
 
-    words = sql_type.upper().split()
-    if words[:1] == ["TIMESTAMP"] and len(words) == 1 or (dialect == "mysql" and sql_type.upper()[:9] == "TIMESTAMP"):
-        return "timestamp"  # Where sqlglot assumes a zone, the values still name none.
+    if re.fullmatch(r"\s*TIMESTAMP\s*(\(\s*\d\s*\))?\s*", sql_type, re.IGNORECASE):
+        return "timestamp"  # Even where the system assumes a zone, its values name none.
+    if dialect == "mysql" and _MYSQL_SHAPES.match(sql_type):
+        return "binary"
     for attempt in dict.fromkeys((dialect, "postgres", "spark", "duckdb")):
         try:
             spelling = _spelling(exp.DataType.build(sql_type, dialect=attempt or None), dialect)
@@ -71,6 +74,8 @@ def _spelling(node: "exp.Expr", dialect: str) -> str | None:
         return f"struct<{', '.join(members)}>" if len(members) == len(inner) else None
     if name in ("ARRAY", "LIST", "MAP"):
         return f"{'map' if name == 'MAP' else 'list'}<{', '.join(str(_spelling(item, dialect)) for item in inner)}>"
+    if dialect == "mysql" and name == "BIT" and inner and inner[0].name == "64":
+        return _CONTRACT_TYPES["UBIGINT"]
     if dialect == "mysql" and name in _MYSQL_TYPES:
         return _MYSQL_TYPES[name]
     return _CONTRACT_TYPES.get(name)

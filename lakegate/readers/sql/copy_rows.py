@@ -1,0 +1,125 @@
+"""Cuts the lines of PostgreSQL's COPY into values, a block at a time."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.limits import MAX_RECORD_BYTES
+from lakegate.readers.chunks import CHUNK_BYTES
+from lakegate.readers.sql import escapes
+from lakegate.readers.sql.statements import Script
+from lakegate.readers.sql.tokens import Token, after
+from lakegate.readers.sql.values import Block, Values, mask_of, patched
+
+_UNSUPPORTED = ("BINARY", "QUOTE", "ESCAPE", "FORCE", "FORCE_NULL", "FORCE_NOT_NULL", "DEFAULT", "WHERE", "OIDS")
+
+
+@dataclass(frozen=True)
+class CopyFormat:
+    delimiter: bytes
+    null: bytes
+    is_csv: bool
+    has_header: bool
+
+
+def copy_format(options: list[Token]) -> CopyFormat:
+    """From what follows FROM stdin, in the old syntax or the bracketed one."""
+    options = [inner for token in options for inner in token.inner or [token] if inner.word != "AS"]
+    words = [token.text.upper() for token in options]
+    if unsupported := [word for word in words if word in _UNSUPPORTED]:
+        raise ValueError(f"COPY with {unsupported[0]} is not supported")
+
+    def stated(option: str, default: bytes) -> bytes:
+        following = after(options, option)
+        return following[0].value if following else default
+
+    is_csv = "CSV" in words
+    delimiter = stated("DELIMITER", stated("DELIMITERS", b"," if is_csv else b"\t"))
+    if len(delimiter) != 1 or delimiter in b'\\\r\n"' or delimiter.isalnum():
+        raise ValueError("the delimiter of a COPY must be one mark")
+    has_header = "HEADER" in words and stated("HEADER", b"").lower() not in (b"false", b"off", b"0")
+    return CopyFormat(delimiter, stated("NULL", b"" if is_csv else b"\\N"), is_csv, has_header)
+
+
+def copy_blocks(script: Script, start: int, end: int, layout: CopyFormat, width: int) -> Iterator[Block]:
+    if layout.has_header:
+        start = script.data.find(b"\n", start, end) + 1 or end
+    while start < end:
+        stop = _block_end(script, start, end, layout)
+        text = _with_plain_separators(script.data[start : stop - 1], layout)
+        lines = pc.split_pattern(pa.array([text], pa.binary()), b"\n").flatten()
+        if b"\r" in text:
+            lines = pc.if_else(pc.ends_with(lines, "\r"), pc.binary_slice(lines, 0, -1), lines)
+        fields = pc.split_pattern(lines, layout.delimiter)
+        widths = np.asarray(pc.list_value_length(fields))
+        problems = {int(row): f"{widths[row]} values for {width} columns" for row in np.flatnonzero(widths != width)}
+        fields = fields.filter(widths == width) if problems else fields
+        columns = [_values(pc.list_element(fields, index), layout) for index in range(width)]
+        yield Block(columns, len(lines), problems, _Lines(script, start, stop, layout).locate)
+        script.release(start := stop)
+
+
+def _record_pattern(layout: CopyFormat) -> re.Pattern[bytes]:
+    return re.compile(rb'(?:[^"\n]++|"[^"]*+")*+\n' if layout.is_csv else rb"(?:[^\\\n]++|\\.)*+\n", re.DOTALL)
+
+
+def _block_end(script: Script, start: int, end: int, layout: CopyFormat) -> int:
+    stop = script.data.find(b"\n", min(start + CHUNK_BYTES, end) - 1, end) + 1
+    if stop - start > MAX_RECORD_BYTES + CHUNK_BYTES:
+        raise script.overlong(script.data.rfind(b"\n", start, stop - 1) + 1 or start)
+    if layout.is_csv or script.data[stop - 2] == ord("\\"):  # That line break may lie within a value.
+        record, position = _record_pattern(layout), start
+        while position < stop:
+            if not (found := record.match(script.data, position, min(end, position + MAX_RECORD_BYTES))):
+                raise script.misread(position, ValueError("a value of this COPY never ends"))
+            position = found.end()
+        return position
+    return stop
+
+
+def _with_plain_separators(text: bytes, layout: CopyFormat) -> bytes:
+    """The text with every delimiter and line break inside a value as an octal escape."""
+    special = re.compile(rb'[\\\r\n"%b]' % re.escape(layout.delimiter))
+
+    def escaped(value: bytes) -> bytes:
+        return special.sub(lambda found: b"\\%03o" % found[0][0], value)
+
+    if layout.is_csv:
+        quoted = re.compile(rb'"((?:[^"]++|"")*+)"|\\')
+        return quoted.sub(
+            lambda m: b'"%b"' % escaped(m[1].replace(b'""', b'"')) if m[1] is not None else b"\\134", text
+        )
+    if b"\\\n" in text or b"\\" + layout.delimiter in text:
+        return re.sub(rb"\\([\\\n%b])" % re.escape(layout.delimiter), lambda found: escaped(found[1]), text)
+    return text
+
+
+def _values(fields: pa.Array, layout: CopyFormat) -> Values:
+    null = layout.null.replace(b"\\", b"\\134") if layout.is_csv else layout.null
+    data = pc.if_else(pc.equal(fields, pa.scalar(null)), None, fields)
+    if layout.is_csv:
+        data = pc.replace_substring(data, '"', "")
+    data = patched(data, mask_of(pc.match_substring(data, "\\")), escapes.copy_field)
+    unmarked = np.zeros(len(data), np.bool_)
+    return Values(data, unmarked, unmarked)
+
+
+@dataclass
+class _Lines:
+    script: Script
+    start: int
+    end: int
+    layout: CopyFormat
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        return [found.span() for found in _record_pattern(self.layout).finditer(self.script.data, self.start, self.end)]
+
+    def locate(self, record: int) -> tuple[int, bytes]:
+        start, end = self._spans[record]
+        return start, self.script.data[start:end].rstrip(b"\r\n")

@@ -1,0 +1,158 @@
+"""Cuts INSERT statements into values. One pattern takes a row of plain literals; any other row is tokenized."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+
+import pyarrow as pa
+
+from lakegate.limits import MAX_RECORD_BYTES
+from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.literals import literal_pattern, literal_values, plain_literal
+from lakegate.readers.sql.statements import Script, Statement, body_pattern, end_of, gap_pattern
+from lakegate.readers.sql.tables import Column
+from lakegate.readers.sql.tokens import comma_separated, tokenize
+from lakegate.readers.sql.values import Block
+
+_BLOCK_BYTES = 2**21  # Each value is a Python object for a moment, many times its size.
+_CLAUSE = re.compile(rb"(?P<conflict>(?:AS\s+\w+\s+)?ON\s+(?:CONFLICT|DUPLICATE))\b|RETURNING\b", re.IGNORECASE)
+_MORE_ROWS = re.compile(rb"\)\s*,\s*\(|\bINSERT\s", re.IGNORECASE)
+_CONFLICT_WARNING = "ON CONFLICT and ON DUPLICATE KEY clauses are not run; `on_duplicate` decides about repeated keys."
+
+
+def insert_head(script: Script, statement: Statement) -> bytes:
+    """The statement up to and including VALUES; empty where it is no such INSERT."""
+    found = _head_pattern(statement.dialect).match(script.data, statement.start, statement.end)
+    return found[0] if found else b""
+
+
+def first_row_width(script: Script, start: int, end: int, dialect: Dialect) -> int:
+    start = end_of(gap_pattern(dialect), script.data, start)
+    try:
+        row = script.data[start : _row_end(script, start, end, dialect) or start]
+        return len(comma_separated(tokenize(row[1:-1], dialect)))
+    except ValueError:
+        return 1
+
+
+def insert_blocks(
+    script: Script, start: int, end: int, head: bytes, columns: Sequence[Column], dialect: Dialect
+) -> Iterator[Block]:
+    """The rows from just after a `head` to the end of the last statement that begins with it."""
+    data, gap, position = script.data, gap_pattern(dialect), start
+    plain_row = _row_pattern(dialect, len(columns)).match
+    while position < end:
+        rows: list[Sequence[bytes]] = []
+        spans: list[tuple[int, int]] = []
+        problems: dict[int, str] = {}
+        warnings: set[str] = set()
+        stop = min(end, position + _BLOCK_BYTES)
+        while position < stop:
+            if found := plain_row(data, position, end):
+                rows.append(found.groups())
+                spans.append(found.span())
+                position = found.end()
+                continue
+            position = end_of(gap, data, position)
+            if position >= end or data[position] == ord(","):
+                position += 1
+            elif data[position] == ord(";"):
+                position = end_of(gap, data, position + 1) + len(head)
+            elif clause := _CLAUSE.match(data, position, end):
+                warnings.update([_CONFLICT_WARNING] if clause["conflict"] else [])
+                position = _statement_end(script, position, end, dialect)
+            else:
+                row_end = _row_end(script, position, end, dialect) or _unbracketed_end(script, position, end, dialect)
+                try:
+                    rows.append(_evaluated(data[position:row_end], columns, dialect))
+                except ValueError as error:
+                    problems[len(spans)] = str(error)
+                spans.append((position, row_end))
+                position = row_end
+        if spans and spans[-1][1] - spans[-1][0] > MAX_RECORD_BYTES:
+            raise script.overlong(spans[-1][0])
+        literals = zip(*rows, strict=True) if rows else [()] * len(columns)
+        values = [literal_values(pa.array(column, pa.binary()), dialect) for column in literals]
+        yield Block(values, len(spans), problems, _Rows(script, spans).locate, tuple(warnings))
+        script.release(position)
+
+
+class _Rows:
+    def __init__(self, script: Script, spans: list[tuple[int, int]]) -> None:
+        self._script, self._spans = script, spans
+
+    def locate(self, record: int) -> tuple[int, bytes]:
+        start, end = self._spans[record]
+        text = self._script.data[start:end]
+        return end - len(text.lstrip()), text.strip().removesuffix(b",")
+
+
+def _evaluated(row: bytes, columns: Sequence[Column], dialect: Dialect) -> list[bytes]:
+    tokens = tokenize(row, dialect)
+    if [token.kind for token in tokens] != ["group"]:
+        raise ValueError("it is not a row of values in brackets")
+    items = comma_separated(tokens[0].inner)
+    if len(items) != len(columns):
+        raise ValueError(f"{len(items)} values for {len(columns)} columns")
+    return [
+        default_literal(column, dialect)
+        if [token.word for token in item] == ["DEFAULT"]
+        else plain_literal(item, dialect)
+        for item, column in zip(items, columns, strict=True)
+    ]
+
+
+def default_literal(column: Column, dialect: Dialect) -> bytes:
+    """What the column holds where no value is given. Raises ValueError if only the database can know."""
+    if column.is_computed:
+        raise ValueError(f"the database works out {column.name}")
+    return plain_literal(column.default, dialect) if column.default else b"NULL"
+
+
+def _row_end(script: Script, start: int, end: int, dialect: Dialect) -> int | None:
+    if script.data[start : start + 1] != b"(":
+        return None
+    depth = 0
+    for found in _bracket_pattern(dialect).finditer(script.data, start, end):
+        if found.end() - start > MAX_RECORD_BYTES:
+            raise script.overlong(start)
+        depth += (found["mark"] == b"(") - (found["mark"] == b")")
+        if not depth or found["mark"] == b";":
+            return None if depth else found.end()
+    return None
+
+
+def _statement_end(script: Script, start: int, end: int, dialect: Dialect) -> int:
+    stop = min(end, max(start + 1, end_of(body_pattern(dialect, b";"), script.data, start)))
+    if re.compile(rb"\n\s*INSERT\s", re.IGNORECASE).search(script.data, start, stop):
+        raise script.misread(start, ValueError("it runs into an INSERT with no semicolon between them"))
+    return stop
+
+
+def _unbracketed_end(script: Script, start: int, end: int, dialect: Dialect) -> int:
+    """The rest of a broken statement passes as one bad row, unless more rows would go uncounted with it."""
+    stop = _statement_end(script, start, end, dialect)
+    if _MORE_ROWS.search(script.data, start, stop):
+        raise script.misread(start, ValueError("a bracket, quote or semicolon is missing, so its rows run together"))
+    return stop
+
+
+@cache
+def _head_pattern(dialect: Dialect) -> re.Pattern[bytes]:
+    piece = rb"\s++|%b|%b|%b|(?!(?:VALUES|SELECT|SET|DEFAULT)\b)[\w$.\x80-\xff]++"
+    piece %= (dialect.comment, dialect.quoted_name, dialect.string)
+    names = rb"\((?:%b|%b|[^()])*+\)" % (dialect.comment, dialect.quoted_name)
+    head = rb"(?:INSERT|REPLACE)\b(?:%b|%b)+?\bVALUES?\b(?=%b\(\s*+(?:[^)]|\Z))"
+    return re.compile(head % (piece, names, gap_pattern(dialect).pattern), re.IGNORECASE | re.DOTALL)
+
+
+@lru_cache(maxsize=256)
+def _row_pattern(dialect: Dialect, width: int) -> re.Pattern[bytes]:
+    values = rb"\s*+,\s*+".join([literal_pattern(dialect)] * width)
+    return re.compile(rb"\s*+\(\s*+%b\s*+\),?" % values, re.DOTALL)
+
+
+@cache
+def _bracket_pattern(dialect: Dialect) -> re.Pattern[bytes]:
+    skipped = (dialect.special_string, dialect.string, dialect.quoted_name, dialect.comment)
+    return re.compile(b"|".join((*skipped, rb"(?P<mark>[();])")), re.DOTALL)
