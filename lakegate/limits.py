@@ -8,3 +8,9 @@ MAX_EXPANSION = 2_000
 FREE_EXPANSION_BYTES = 256 * 2**20
 MAX_ARCHIVE_MEMBERS = 1_000_000
 MAX_PARTITIONS = 50_000
+MAX_SHEET_CELLS = 50_000_000
+"""Rows times columns of the rectangle around a sheet's values, which is held in memory whole."""
+MAX_WORKBOOK_BYTES = 4 * 2**30
+"""Unpacked."""
+MAX_WORKBOOK_EXPANSION = 100
+"""As `MAX_EXPANSION`, but lower, since a workbook is unpacked into memory."""

@@ -5,6 +5,8 @@ chosen here from the Python types found in it. Arrow only converts flat runs of 
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain, repeat
 from types import NoneType
@@ -14,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from lakegate.columns.types import MAX_PRECISION
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.limits import MAX_COLUMNS, MAX_NESTING
 from lakegate.readers.chunks import Kind
 
@@ -26,11 +28,12 @@ SPARSE_STRUCT_FIELDS = 100
 """So is one with more than this, where the usual object holds under `_SPARSE_SHARE` of them."""
 _SPARSE_SHARE = 0.05
 EXACT_IN_DOUBLE = 2**53
+TOO_DEEP = f"values are nested more than {MAX_NESTING} deep, which is the limit. Flatten them first."
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class PastLimit(LakegateError):
-    """Records are too wide or too deep. A caller that knows the file raises `UnreadableFile` in its place."""
+    """Records are too wide or too deep."""
 
 
 def records_to_table(records: list[dict[str, Any]], kind: Kind) -> pa.Table:
@@ -42,6 +45,29 @@ def records_to_table(records: list[dict[str, Any]], kind: Kind) -> pa.Table:
     columns = [_array(_under(key, records), kind, 1) for key in keys]
     schema = pa.schema(kind.field(key, column.type) for key, column in zip(keys, columns, strict=True))
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+@contextmanager
+def limits_of(file: str) -> Iterator[None]:
+    """Names the file whose records are past a limit."""
+    try:
+        yield
+    except PastLimit as error:
+        raise UnreadableFile(file, str(error)) from None
+    except RecursionError:
+        raise UnreadableFile(file, TOO_DEEP) from None
+
+
+def check_limits(records: list[dict[str, Any]]) -> None:
+    """For records that become columns later, when their file is no longer known."""
+    check_width(len(_keys(records)))
+    level: list[Any] = records
+    for _ in range(MAX_NESTING + 1):
+        inside = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
+        level = [value for value in inside if type(value) in (dict, list)]
+        if not level:
+            return
+    raise PastLimit(TOO_DEEP)
 
 
 def check_width(columns: int) -> None:
@@ -89,7 +115,7 @@ def _array(values: list[Any], kind: Kind, depth: int) -> pa.Array:
     if found not in ({list}, {dict}):
         return _text(values)
     if depth > MAX_NESTING:
-        raise PastLimit(f"values are nested more than {MAX_NESTING} deep, which is the limit. Flatten them first.")
+        raise PastLimit(TOO_DEEP)
     present = [value for value in values if value is not None]
     array = _lists(present, kind, depth + 1) if found == {list} else _objects(present, kind, depth + 1)
     if len(present) == len(values):

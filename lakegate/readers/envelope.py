@@ -1,0 +1,59 @@
+"""Tells an envelope around records, such as a page of results, from one record that happens to hold a list.
+
+Names decide wherever they can, so that the files of one folder are read alike however many entries each has. In
+doubt the document is one record, because that loses nothing.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+from lakegate.columns.names import fold
+
+WHOLE_DOCUMENT = "."
+"""The value of `reader: records` that makes the document one record."""
+MAX_DEPTH = 4
+LONG_BYTES = 2**20
+"""A list that runs on for this long holds the records, whatever is around it."""
+_MANY = 50
+_RECORD_WORDS = re.compile(r"results?|records?|rows?|data|features|values?|hits|docs|entry|entries|items?|elements")
+_ENVELOPE_WORDS = re.compile(
+    r"count|total|page|paging|pagination|next|prev|limit|offset|cursor|more|meta|links?$|status|success|^ok$|error"
+    r"|message|version|generat|export|updated|timestamp|source|schema|header|info|query|request|took|licen[cs]e"
+    r"|copyright|^(title|description|language|kind|type|object|crs|bbox|date|size|start|code)$"
+)
+_IDENTIFIER = re.compile(r"(?!request|trace|correlation)(.*_)?(id|uuid|number|no)")
+
+
+def names_records(name: str) -> bool:
+    return bool(_RECORD_WORDS.fullmatch(name.lower()))
+
+
+def has_identifier(names: Iterable[str]) -> bool:
+    return any(_IDENTIFIER.fullmatch(_words(name)) and "page" not in name.lower() for name in names)
+
+
+def is_envelope(name: str, entries: int, siblings: Collection[str]) -> bool:
+    """Whether a list of so many entries, under this name and beside these others, is what a document is for."""
+    if name.lower() in ("results", "records", "rows", "entry"):
+        return True
+    if has_identifier(siblings):
+        return False
+    if entries >= _MANY or (names_records(name) and not name.lower().startswith("item")):
+        return True
+    return 2 * sum(bool(_ENVELOPE_WORDS.search(_words(other))) for other in siblings) >= len(siblings)
+
+
+def left_out(place: str, siblings: Collection[str]) -> tuple[str, ...]:
+    """The warning that names what is in the envelope besides the records."""
+    if not siblings:
+        return ()
+    shown = ", ".join(islice(siblings, 12)) + (", ..." if len(siblings) > 12 else "")
+    return (
+        f"The records are those in `{place}`; not loaded: {shown}. "
+        f"Set `reader: records` to choose others, or to '{WHOLE_DOCUMENT}' to load each file as one record.",
+    )
+
+
+def _words(name: str) -> str:
+    return fold(re.sub("(?<=[a-z])(?=[A-Z])", "_", name[:100]))

@@ -1,0 +1,108 @@
+"""Parses JSON with Arrow, many times faster than record by record, where that gives the very same values.
+
+Arrow is only ever given the schema of records that were already read exactly, and fails on anything else. So it
+guesses no timestamps, and no run of new keys can make it build a million columns.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from lakegate.readers.chunks import Chunk, Kind
+from lakegate.readers.json_values import exact_number
+from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records_to_table
+
+LESSON_BYTES = 2**17
+"""How much is read record by record before Arrow is tried again."""
+_LONG_NUMBER = r"[:,\[][ \t\r\n]*-?(?:[0-9.]{16,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
+
+
+class ColumnarParser:
+    """Each way to parse gives None where the text must be read record by record."""
+
+    def __init__(self) -> None:
+        self._schema: pa.Schema | None = None
+
+    def learn(self, chunk: Chunk) -> Chunk:
+        """Turns a chunk's records into columns, and expects such records from now on."""
+        table = records_to_table(chunk.data, Kind.QUOTED)
+        schema = table.schema
+        if self._schema is not None:
+            with suppress(pa.ArrowException):
+                schema = pa.unify_schemas([self._schema, schema], promote_options="permissive")
+        leaves = [leaf for column in schema for leaf in _leaf_types(column.type)]
+        is_plain = not any(pa.types.is_decimal(leaf) or pa.types.is_map(leaf) for leaf in leaves)
+        self._schema = schema if is_plain and 0 < len(leaves) <= MAX_STRUCT_FIELDS else None
+        return replace(chunk, data=table)
+
+    def lines(self, text: bytes) -> pa.Table | None:
+        """Objects one after another."""
+        return None if self._schema is None else _parse(text, self._schema)
+
+    def elements(self, text: str) -> pa.Table | None:
+        """Objects with commas between them."""
+        if self._schema is None:
+            return None
+        table = _parse(b'{"":[%b]}' % text.encode(), pa.schema({"": pa.list_(pa.struct(self._schema))}))
+        if table is None or table.num_rows != 1:
+            return None
+        rows = table.column(0).chunk(0).flatten()
+        return None if rows.null_count else pa.Table.from_arrays(rows.flatten(), schema=self._schema)
+
+
+def _parse(text: bytes, schema: pa.Schema) -> pa.Table | None:
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate()
+    except pa.ArrowException:
+        return None
+    doubles = [leaf for column in table.columns for part in column.chunks for leaf in _doubles(part)]
+    if any((pc.max(pc.abs(leaf)).as_py() or 0) >= EXACT_IN_DOUBLE for leaf in doubles):
+        return None
+    if doubles and _has_longer_fraction_than_a_double(text):
+        return None
+    return pa.Table.from_arrays(table.columns, schema=schema)
+
+
+def _leaf_types(dtype: pa.DataType) -> Iterator[pa.DataType]:
+    if pa.types.is_struct(dtype) or pa.types.is_list(dtype):
+        for position in range(dtype.num_fields):
+            yield from _leaf_types(dtype.field(position).type)
+    else:
+        yield dtype
+
+
+def _doubles(array: pa.Array) -> Iterator[pa.Array]:
+    if pa.types.is_struct(array.type):
+        for position in range(array.type.num_fields):
+            yield from _doubles(array.field(position))
+    elif pa.types.is_list(array.type):
+        yield from _doubles(array.values)
+    elif pa.types.is_floating(array.type):
+        yield array
+
+
+def _has_longer_fraction_than_a_double(text: bytes) -> bool:
+    whole = pa.array([text], pa.large_binary())
+    if not pc.match_substring_regex(whole, _LONG_NUMBER)[0].as_py():
+        return False
+    import polars as pl  # slow to import; Arrow cannot list all of a pattern's matches
+
+    found = (
+        pl.Series(whole.cast(pa.large_string())).str.extract_all(_LONG_NUMBER)[0].str.strip_chars_start(":,[ \t\r\n")
+    )
+    fractions = found.filter(found.str.contains("[.eE]"))
+    # A null comparison drops what is no number at all, such as `1.2.3` inside a string.
+    doubtful = fractions.filter(fractions.cast(pl.Float64, strict=False).cast(pl.String) != fractions)
+    try:
+        return not all(isinstance(exact_number(number), float) for number in doubtful)
+    except ValueError:
+        return True

@@ -1,0 +1,91 @@
+"""Turns an XML element into a record: attributes and children become fields, and repeated children lists."""
+
+from functools import lru_cache
+from typing import Any
+from xml.sax.saxutils import escape
+
+from lxml import etree
+
+from lakegate.limits import MAX_NESTING
+from lakegate.readers.records import TEXT_FIELD, TOO_DEEP, PastLimit
+
+Element = Any
+_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_NOT_DATA = {_INSTANCE + name for name in ("nil", "schemaLocation", "noNamespaceSchemaLocation")}
+
+
+@lru_cache(maxsize=4096)
+def local_name(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def attribute_names(element: Element) -> list[str]:
+    return [local_name(name) for name in element.attrib if name not in _NOT_DATA]
+
+
+def to_record(element: Element) -> dict[str, Any]:
+    value = _value(element, 0)
+    if isinstance(value, dict):
+        return value
+    return {} if value is None else {local_name(element.tag): value}
+
+
+def _value(element: Element, depth: int) -> Any:
+    text = element.text
+    if text is not None and text.isspace():
+        text = None
+    fields: dict[str, Any] = {}
+    if len(element):
+        children = None if text else _children(element, depth + 1)
+        if children is None:
+            text = _inner_markup(element)
+        else:
+            fields = children
+    attributes = element.items()
+    if not attributes:
+        return fields or text
+    if text is not None:
+        fields[TEXT_FIELD] = text
+    named: dict[str, Any] = {}
+    for qualified, value in attributes:
+        if qualified not in _NOT_DATA:
+            name = local_name(qualified)
+            while name in fields or name in named:
+                name = "@" + name
+            named[name] = value
+    return named | fields if named or (text is None and fields) else text
+
+
+def _children(element: Element, depth: int) -> dict[str, Any] | None:
+    """None where text runs between the children."""
+    if depth > MAX_NESTING:
+        raise PastLimit(TOO_DEEP)
+    fields: dict[str, Any] = {}
+    parent_tag = element.tag
+    for child in element:
+        tail = child.tail
+        if tail and not tail.isspace():
+            return None
+        name = child.tag
+        if name[0] == "{":
+            name = _name_within(parent_tag, name, child.prefix)
+        value = _value(child, depth)
+        if name not in fields:
+            fields[name] = value
+        elif type(fields[name]) is list:
+            fields[name].append(value)
+        else:
+            fields[name] = [fields[name], value]
+    return fields
+
+
+@lru_cache(maxsize=4096)
+def _name_within(parent_tag: str, tag: str, prefix: str | None) -> str:
+    """A child from another namespace keeps its prefix, so that `dc:title` and `title` stay apart."""
+    namespace, _, name = tag.rpartition("}")
+    return f"{prefix}:{name}" if prefix and not parent_tag.startswith(namespace + "}") else name
+
+
+def _inner_markup(element: Element) -> str:
+    """Prose with elements in it is kept as written: fields would lose the order of its words."""
+    return escape(element.text or "") + "".join(etree.tostring(child, encoding="unicode") for child in element)
