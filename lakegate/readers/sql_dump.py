@@ -64,9 +64,9 @@ def _index_of(name: str, path: Path, encoding: str | None, version: object) -> t
 def _blocks(script: Script, runs: list[Run]) -> Iterator[tuple[tuple[Column, ...], Block]]:
     for run in runs:
         if run.copy:
-            blocks = copy_blocks(script, run.start, run.end, run.copy, len(run.columns))
+            blocks = copy_blocks(script, *run.stretches[0], run.copy, len(run.columns))
         else:
-            blocks = insert_blocks(script, run.start, run.end, run.head, run.columns, run.dialect)
+            blocks = insert_blocks(script, run.stretches, run.head, run.columns, run.dialect)
         yield from ((run.columns, block) for block in blocks)
 
 
@@ -80,7 +80,7 @@ def _declaration(script: Script, table: Table, name: str, runs: list[Run]) -> tu
         if any(column not in layout for layout in layouts) and _default(column, table) is None
     ]
     has_zero_dates = table.dialect.name == "mysql" and any(
-        script.contains(f"'{ZERO_DATE}".encode(), run.start, run.end) for run in runs
+        script.contains(f"'{ZERO_DATE}".encode(), *stretch) for run in runs for stretch in run.stretches
     )
     columns = tuple(
         replace(

@@ -198,6 +198,11 @@ def _cursor(source: Input) -> Iterator[Any]:
                 "is not a SQLite database: it is empty, encrypted or in another format. "
                 "Fetch it again, rename it, or set `format` under `reader:`.",
             )
+        page_size = int.from_bytes(file.read(2))
+    if source.path.stat().st_size % max(
+        2**16 if page_size == 1 else page_size, 1
+    ):  # SQLite would pad a page with zeros.
+        raise UnreadableFile(source.name, "ends in the middle of a page: the database is cut off. Copy it again.")
     uri = f"{source.path.resolve().as_uri()}?mode=ro&immutable=1"
     try:
         with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:

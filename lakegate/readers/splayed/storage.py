@@ -90,7 +90,7 @@ def _unpacked(packed: bytes, algorithm: int, size: int) -> bytes:
 
 
 def _unpacked_ipc(packed: bytes, size: int) -> bytes:
-    """q's own scheme: each flag bit picks a literal byte, or a copy from where a pair of bytes with this XOR last was."""
+    """q's own scheme: a flag bit picks a literal byte, or a copy from the last pair of bytes with a given XOR."""
     plain, last_seen = bytearray(), [0] * 256
     position, hashed, flags = _IPC_HEADER_BYTES, 0, 1
     while (length := len(plain)) < size:

@@ -53,10 +53,10 @@ _MAX_WARNINGS = 5
 
 @dataclass(slots=True)
 class Run:
-    """The data of a COPY, or of neighbouring INSERT statements that begin alike."""
+    """The data of a COPY, or of a table's successive INSERT statements that begin alike."""
 
-    start: int
-    end: int
+    stretches: list[tuple[int, int]]
+    """Where it starts and ends; more than once where other statements lie between."""
     columns: tuple[Column, ...]
     dialect: Dialect
     head: bytes = b""
@@ -90,7 +90,7 @@ class _Indexer:
         for statement in self.script.statements():
             start = statement.start
             if open_run and statement.is_closed and data[start : start + len(open_run.head)] == open_run.head:
-                open_run.end = statement.end
+                open_run.stretches[-1] = (open_run.stretches[-1][0], statement.end)
                 continue
             completeness.note(statement)
             try:
@@ -136,15 +136,17 @@ class _Indexer:
         layout = copy_format(after(tokens, "FROM", "STDIN") or [])
         first_line = self.script.data[start : min(end, start + 2**20)].partition(b"\n")[0]
         table, columns = self._target(tokens, statement.dialect, first_line.count(layout.delimiter) + 1)
-        self.index.runs.setdefault(table, []).append(Run(start, end, columns, statement.dialect, copy=layout))
+        self.index.runs.setdefault(table, []).append(Run([(start, end)], columns, statement.dialect, copy=layout))
 
     def _add_insert(self, statement: Statement, head: bytes) -> Run | None:
         start, dialect = statement.start + len(head), statement.dialect
         width = first_row_width(self.script, start, statement.end, dialect)
         table, columns = self._target(tokenize(head, dialect), dialect, width)
-        run = Run(start, statement.end, columns, dialect, head)
-        self.index.runs.setdefault(table, []).append(run)
-        return None if table.path[-1].startswith("sqlite_") else run
+        runs = self.index.runs.setdefault(table, [])
+        if not runs or (runs[-1].head, runs[-1].columns, runs[-1].dialect) != (head, columns, dialect):
+            runs.append(Run([], columns, dialect, head))
+        runs[-1].stretches.append((start, statement.end))
+        return None if table.path[-1].startswith("sqlite_") else runs[-1]
 
     def _target(self, tokens: list[Token], dialect: Dialect, width: int) -> tuple[Table, tuple[Column, ...]]:
         """The table and columns that a statement fills; what no CREATE TABLE declared is added."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
 import pyarrow as pa
@@ -36,54 +37,79 @@ def first_row_width(script: Script, start: int, end: int, dialect: Dialect) -> i
 
 
 def insert_blocks(
-    script: Script, start: int, end: int, head: bytes, columns: Sequence[Column], dialect: Dialect
+    script: Script, stretches: list[tuple[int, int]], head: bytes, columns: Sequence[Column], dialect: Dialect
 ) -> Iterator[Block]:
-    """The rows from just after a `head` to the end of the last statement that begins with it."""
-    data, gap, position = script.data, gap_pattern(dialect), start
-    plain_row = _row_pattern(dialect, len(columns)).match
-    while position < end:
-        rows: list[Sequence[bytes]] = []
-        spans: list[tuple[int, int]] = []
-        problems: dict[int, str] = {}
-        warnings: set[str] = set()
-        stop = min(end, position + _BLOCK_BYTES)
+    """A stretch runs from just after one `head` to the end of the last statement that begins with it."""
+    rows = _Rows(script, head, columns, dialect)
+    for position, end in stretches:
+        while position < end:
+            position = rows.take(position, end)
+            if rows.size >= _BLOCK_BYTES:
+                yield rows.block()
+                script.release(position)
+                rows = _Rows(script, head, columns, dialect)
+    if rows.size:
+        yield rows.block()
+
+
+@dataclass
+class _Rows:
+    """The rows of one block, as they are gathered."""
+
+    script: Script
+    head: bytes
+    columns: Sequence[Column]
+    dialect: Dialect
+    size: int = 0
+    literals: list[Sequence[bytes]] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    problems: dict[int, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def take(self, start: int, end: int) -> int:
+        """Takes rows until the block is full or the stretch ends, and returns how far it came."""
+        data, position, stop = self.script.data, start, min(end, start + _BLOCK_BYTES - self.size)
+        plain_row, gap = _row_pattern(self.dialect, len(self.columns)).match, gap_pattern(self.dialect)
         while position < stop:
             if found := plain_row(data, position, end):
-                rows.append(found.groups())
-                spans.append(found.span())
+                self.literals.append(found.groups())
+                self.spans.append(found.span())
                 position = found.end()
                 continue
             position = end_of(gap, data, position)
             if position >= end or data[position] == ord(","):
                 position += 1
             elif data[position] == ord(";"):
-                position = end_of(gap, data, position + 1) + len(head)
-            elif clause := _CLAUSE.match(data, position, end):
-                warnings.update([_CONFLICT_WARNING] if clause["conflict"] else [])
-                position = _statement_end(script, position, end, dialect)
+                position = end_of(gap, data, position + 1) + len(self.head)
             else:
-                row_end = _row_end(script, position, end, dialect) or _unbracketed_end(script, position, end, dialect)
-                try:
-                    rows.append(_evaluated(data[position:row_end], columns, dialect))
-                except ValueError as error:
-                    problems[len(spans)] = str(error)
-                spans.append((position, row_end))
-                position = row_end
-        if spans and spans[-1][1] - spans[-1][0] > MAX_RECORD_BYTES:
-            raise script.overlong(spans[-1][0])
-        literals = zip(*rows, strict=True) if rows else [()] * len(columns)
-        values = [literal_values(pa.array(column, pa.binary()), dialect) for column in literals]
-        yield Block(values, len(spans), problems, _Rows(script, spans).locate, tuple(warnings))
-        script.release(position)
+                position = self._take_unusual(position, end)
+        if self.spans and self.spans[-1][1] - self.spans[-1][0] > MAX_RECORD_BYTES:
+            raise self.script.overlong(self.spans[-1][0])
+        self.size += position - start
+        return position
 
+    def _take_unusual(self, start: int, end: int) -> int:
+        script, dialect = self.script, self.dialect
+        if clause := _CLAUSE.match(script.data, start, end):
+            self.warnings = (_CONFLICT_WARNING,) if clause["conflict"] else self.warnings
+            return _statement_end(script, start, end, dialect)
+        row_end = _row_end(script, start, end, dialect) or _unbracketed_end(script, start, end, dialect)
+        try:
+            self.literals.append(_evaluated(script.data[start:row_end], self.columns, dialect))
+        except ValueError as error:
+            self.problems[len(self.spans)] = str(error)
+        self.spans.append((start, row_end))
+        return row_end
 
-class _Rows:
-    def __init__(self, script: Script, spans: list[tuple[int, int]]) -> None:
-        self._script, self._spans = script, spans
+    def block(self) -> Block:
+        columns = zip(*self.literals, strict=True) if self.literals else [()] * len(self.columns)
+        values = [literal_values(pa.array(column, pa.binary()), self.dialect) for column in columns]
+        self.literals = []
+        return Block(values, len(self.spans), self.problems, self._locate, self.warnings)
 
-    def locate(self, record: int) -> tuple[int, bytes]:
-        start, end = self._spans[record]
-        text = self._script.data[start:end]
+    def _locate(self, record: int) -> tuple[int, bytes]:
+        start, end = self.spans[record]
+        text = self.script.data[start:end]
         return end - len(text.lstrip()), text.strip().removesuffix(b",")
 
 

@@ -19,6 +19,7 @@ _STATED_ENCODING = re.compile(
     rb"^(?:/\*!\d+ )?SET\s+(?:NAMES\s+|client_encoding\s*(?:=|TO)\s*)'?(\w+)", re.IGNORECASE | re.MULTILINE
 )
 _CODECS = {"utf8mb3": "utf-8", "utf8mb4": "utf-8", "unicode": "utf-8", "binary": "utf-8", "utf8": "utf-8"}
+_LEGACY_CODECS = {"latin1": "cp1252", "latin2": "iso8859-2", "latin9": "iso8859-15", "koi8r": "koi8-r"}
 
 
 def script_encoding(source: Input) -> str:
@@ -28,7 +29,9 @@ def script_encoding(source: Input) -> str:
     name = stated[1].decode().lower() if stated and not source.settings.encoding else ""
     if re.fullmatch(r"(?:win|cp)125\d", name):
         return "cp" + name[-4:]
-    return _CODECS.get(name) or text_encoding(source)
+    encoding = _CODECS.get(name) or text_encoding(source)
+    # MySQL's latin1 is often a label on UTF-8, so it only settles which legacy encoding is meant.
+    return encoding if encoding.startswith("utf") else _LEGACY_CODECS.get(name, encoding)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 _SQLGLOT_NAMES = {
     "boolean": "BOOLEAN",
-    "long": "TINYINT SMALLINT MEDIUMINT INT BIGINT UTINYINT USMALLINT UMEDIUMINT UINT SMALLSERIAL SERIAL BIGSERIAL YEAR",
+    "long": "TINYINT SMALLINT MEDIUMINT INT BIGINT UTINYINT USMALLINT UMEDIUMINT UINT "
+    "SMALLSERIAL SERIAL BIGSERIAL YEAR",
     "decimal(20,0)": "UBIGINT",
     "double": "FLOAT DOUBLE UDOUBLE",
     "date": "DATE",
@@ -29,13 +30,7 @@ _CONTRACT_TYPES = {name: spelling for spelling, names in _SQLGLOT_NAMES.items() 
 # MySQL's TIME is a duration of up to 838 hours, and its SERIAL is unsigned.
 _MYSQL_TYPES = {"TIME": None, "SERIAL": "decimal(20,0)", "BIT": "long"}
 _MYSQL_SHAPES = re.compile(r"GEOM|(?:MULTI)?(?:POINT|LINESTRING|POLYGON)", re.IGNORECASE)
-_SQL_NAMES = {
-    "int": "INT",
-    "long": "BIGINT",
-    "string": "STRING",
-    "timestamp": "TIMESTAMP",
-    "timestamptz": "TIMESTAMPTZ",
-}
+_BARE_TIMESTAMP = re.compile(r"\bTIMESTAMP\s*(?:\(\s*\d\s*\)\s*)?(?=[,>)\[]|$)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -47,8 +42,7 @@ def contract_type(sql_type: str, dialect: str) -> str | None:
     from sqlglot import exp
     from sqlglot.errors import SqlglotError
 
-    if re.fullmatch(r"\s*TIMESTAMP\s*(\(\s*\d\s*\))?\s*", sql_type, re.IGNORECASE):
-        return "timestamp"  # Even where the system assumes a zone, its values name none.
+    sql_type = _BARE_TIMESTAMP.sub("DATETIME", sql_type)  # Even where the system assumes a zone, its values name none.
     if dialect == "mysql" and _MYSQL_SHAPES.match(sql_type):
         return "binary"
     for attempt in dict.fromkeys((dialect, "postgres", "spark", "duckdb")):
@@ -89,4 +83,4 @@ def sql_type(dtype: pa.DataType) -> str:
         return f"MAP<{sql_type(dtype.key_type)}, {sql_type(dtype.item_type)}>"
     if pa.types.is_list(dtype):
         return f"ARRAY<{sql_type(dtype.value_type)}>"
-    return _SQL_NAMES.get(spell(dtype), spell(dtype).upper())
+    return "BIGINT" if dtype == pa.int64() else spell(dtype).upper()

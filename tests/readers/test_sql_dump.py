@@ -1,0 +1,253 @@
+import re
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lakegate.errors import UnreadableFile
+from lakegate.readers import sql_dump
+from lakegate.readers.chunks import Input, Kind
+from lakegate.readers.sql import copy_rows, insert_rows
+from tests.damage import FUZZ_CASES, damaged
+
+SQLITE = rb"""PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT, v INT, r REAL, s TEXT, b BLOB);
+INSERT INTO t VALUES(1,9007199254740993,0.98999999999999999111,replace('a\nb','\n',char(10)),X'00ff');
+INSERT INTO t VALUES(2,'five',-9.0e+999,unistr('\u00e9\\'),X'');
+INSERT INTO t VALUES(3,NULL,2,'c:\'||'',NULL);
+CREATE TABLE IF NOT EXISTS 'no rows'(a);
+DELETE FROM sqlite_sequence;
+INSERT INTO sqlite_sequence VALUES('t',3);
+CREATE TRIGGER g AFTER INSERT ON t BEGIN
+  UPDATE t SET v = CASE WHEN 1 THEN 2 END;
+  INSERT INTO t VALUES(9,9,9,9,9);
+END;
+COMMIT;
+"""
+MYSQL = b"""-- MySQL dump 10.13
+-- Server version 8.0
+/*!50503 SET NAMES utf8mb4 */;
+DROP TABLE IF EXISTS `t`;
+CREATE TABLE `t` (`id` bigint unsigned NOT NULL, `s` text, `b` blob, `f` bit(1), `d` date NOT NULL, PRIMARY KEY (`id`));
+LOCK TABLES `t` WRITE; # it's locked
+/*!40000 ALTER TABLE `t` DISABLE KEYS */;
+INSERT INTO `t` VALUES (18446744073709551615,'it\\'s);\\n\\\\',_binary '\xff\\0',_binary '\x01','0000-00-00'),
+(2,'',0x0aFF,b'0','2020-01-02'),(3,"\xc3\xa9",'\xfe','\\0','2020-01-03');
+UNLOCK TABLES;
+DELIMITER ;;
+CREATE PROCEDURE p() BEGIN
+INSERT INTO t VALUES (9); DELETE FROM t; END ;;
+DELIMITER ;
+-- Dump completed
+"""
+POSTGRES = rb"""-- PostgreSQL database dump
+-- Dumped by pg_dump version 15
+\connect shop
+SET standard_conforming_strings = on;
+CREATE FUNCTION f() RETURNS void AS $body$ BEGIN
+INSERT INTO public.t VALUES (9); -- it's $$ here
+END $body$ LANGUAGE plpgsql;
+CREATE TABLE public.t (id integer NOT NULL, s text, b bytea, tags text[]);
+CREATE TABLE old.t (a text, b text);
+COPY public.t (id, s, b, tags) FROM stdin;
+1	it's;\ta\\N\101	\\x00ff	{a,b}
+2		\N	\N
+\.
+INSERT INTO public.t VALUES (3, E'a\'\n\u00e9', '\x01'::bytea, '{}'), (-4, $$x'$$, 'a\000', NULL);
+COPY old.t FROM stdin WITH (FORMAT csv, DELIMITER ';', HEADER);
+a;b
+"x;""y
+z\";
+"";\N
+\.
+ALTER TABLE ONLY public.t ADD CONSTRAINT pk PRIMARY KEY (id);
+-- PostgreSQL database dump complete
+"""
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    folder, numbers = tmp_path_factory.mktemp("dumps"), count()
+
+    def chunks_by_table(content):
+        source = Input("dump.sql", folder / str(next(numbers)))
+        source.path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return {part: list(sql_dump.read(replace(source, part=part))) for part in sql_dump.parts(source)}
+
+    return chunks_by_table
+
+
+def values(chunks):
+    return [tuple(row.values()) for chunk in chunks for row in chunk.data.to_pylist()]
+
+
+def warnings(chunks):
+    return " ".join(warning for chunk in chunks for warning in chunk.notes.warnings)
+
+
+def test_sqlite(load):
+    tables = load(SQLITE)
+    assert list(tables) == ["t", "no rows"]
+    assert values(tables["t"]) == [
+        (1, "9007199254740993", 0.99, "a\nb", b"\0\xff"),
+        (2, "five", float("-inf"), "é\\", b""),
+        (3, None, 2.0, "c:\\", None),
+    ]
+    assert {column.type for column in tables["t"][0].notes.declared.columns} == {None}
+    assert (tables["no rows"][0].data.shape, warnings(tables["no rows"])) == ((0, 1), "")
+
+
+def test_mysql(load):
+    (chunk,) = load(MYSQL)["t"]
+    assert values([chunk]) == [
+        ("18446744073709551615", "it's);\n\\", b"\xff\0", "1", None),
+        ("2", "", b"\n\xff", "0", "2020-01-02"),
+        ("3", "é", b"\xfe", "0", "2020-01-03"),
+    ]
+    assert chunk.notes.warnings == ("d: MySQL's zero date 0000-00-00 is loaded as null.",)
+    assert [column.required for column in chunk.notes.declared.columns] == [True, False, False, False, False]
+    assert [Kind.of(field) for field in chunk.data.schema][:2] == [Kind.CELLS, Kind.TYPED]
+
+
+def test_postgres(load):
+    current, old = load(POSTGRES).values()
+    assert values(current) == [
+        ("1", "it's;\ta\\NA", b"\0\xff", "{a,b}"),
+        ("2", "", None, None),
+        ("3", "a'\né", b"\1", "{}"),
+        ("-4", "x'", b"a\0", None),
+    ]
+    assert values(old) == [('x;"y\nz\\', None), ("", "\\N")]
+    assert (current[0].notes.declared.key, old[0].notes.declared.name, warnings(current)) == (("id",), "shop.old.t", "")
+
+
+def _mysql_literal(text):
+    return "'" + re.sub(r"['\\]", r"\\\g<0>", text).replace("\0", "\\0") + "'"
+
+
+def _copy_field(text):
+    return re.sub(r"[\\|\n]", r"\\\g<0>", text).replace("\r", "\\r")
+
+
+def _standard_literal(text):
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _csv_field(text):
+    return '"' + text.replace('"', '""') + '"'
+
+
+WRITERS = {
+    "sqlite": ("PRAGMA a;", "", "INSERT INTO t VALUES({},{});\n", "", "NULL", _standard_literal),
+    "mysql": ("/*!40101 SET NAMES utf8 */;", "", "INSERT INTO t VALUES ({}, {});", "", "NULL", _mysql_literal),
+    "copy": ("", "COPY t FROM stdin DELIMITER '|';\n", "{}|{}\n", "\\.\n", "\\N", _copy_field),
+    "csv": ("", "COPY t FROM stdin CSV;\n", "{},{}\n", "\\.\n", "", _csv_field),
+}
+TEXT = st.none() | st.text() | st.text("'\"\\\n\r\t|,;()-N0$ ")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@given(rows=st.lists(st.tuples(TEXT, TEXT), min_size=1))
+def test_every_text_comes_back_across_blocks(load, writer, rows):
+    top, opening, row_form, closing, null, spell = WRITERS[writer]
+    body = "".join(row_form.format(*(null if cell is None else spell(cell) for cell in row)) for row in rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(copy_rows, "CHUNK_BYTES", 40)
+        patch.setattr(insert_rows, "_BLOCK_BYTES", 90)
+        chunks = load(f"\ufeff{top}\nCREATE TABLE t (a text, b text);\n{opening}{body}{closing}")["t"]
+    assert values(chunks) == rows
+    assert [line for chunk in chunks for line in chunk.lines] == list(range(1, len(rows) + 1))
+
+
+def test_bad_rows_are_rejected_with_their_line(load):
+    chunks = load("""CREATE TABLE t (a int, b text);
+        INSERT INTO t VALUES (1, 'a'), (2),
+        (3, now()), /* and */ (4, 'd');
+        COPY t FROM stdin;\n5\n6\tf\n\\.\n""")["t"]
+    assert values(chunks) == [("1", "a"), ("4", "d"), ("6", "f")]
+    assert [line for chunk in chunks for line in chunk.lines] == [1, 4, 6]
+    assert [(reject.line, reject.reason[:6], reject.raw) for chunk in chunks for reject in chunk.rejects] == [
+        (2, "line 2", "(2)"),
+        (3, "line 3", "(3, now())"),
+        (5, "line 5", "5"),
+    ]
+    assert chunks[0].raw(1) == "(1, 'a')"
+
+
+def test_omitted_columns_take_constant_defaults_only(load):
+    chunks = load("""CREATE TABLE t (id serial PRIMARY KEY NOT NULL, a text, b text DEFAULT 'new' NOT NULL);
+        INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1); INSERT INTO t (b, a) VALUES (DEFAULT, 'y');""")["t"]
+    assert values(chunks) == [(None, "x", "new"), (None, "y", "new")]
+    assert (chunks[0].notes.declared.key, chunks[0].notes.declared.columns[0].required) == ((), False)
+    assert "id is null" in warnings(chunks)
+
+
+def test_alternating_tables_share_a_chunk(load):
+    tables = load("INSERT INTO a (n) VALUES (1); INSERT INTO b VALUES ('x');" * 2)
+    assert [values([chunk]) for chunk in tables["a"] + tables["b"]] == [[("1",)] * 2, [("x",)] * 2]
+
+
+def test_a_legacy_encoding_leaves_blobs_alone(load):
+    dump = b"/*!40101 SET NAMES latin1 */;CREATE TABLE t (s text, b blob);INSERT INTO t VALUES ('caf\xe9','\xe9');"
+    assert values(load(dump)["t"]) == [("café", b"\xe9")]
+
+
+def test_a_schema_alone_has_no_parts(load):
+    assert load("DROP TABLE IF EXISTS t; CREATE TABLE t (a int)") == {}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE t SET a = 2",
+        "DELETE FROM t",
+        "TRUNCATE t",
+        "DROP TABLE t",
+        "INSERT INTO t SELECT 1",
+        "INSERT INTO t SET a = 1",
+        "INSERT INTO t VALUES (2) ON CONFLICT (a) DO UPDATE SET a = 3",
+        "CREATE TABLE u AS SELECT 1",
+        "WITH x AS (SELECT 1) INSERT INTO t SELECT * FROM x",
+        "COPY t FROM 'file'",
+        "INSRT INTO t VALUES (2)",
+        "ROLLBACK",
+    ],
+)
+def test_a_change_that_is_not_run_warns(load, statement):
+    assert "not run" in warnings(load(f"CREATE TABLE t (a int); INSERT INTO t VALUES (1); {statement};")["t"])
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        b"",
+        b"a,b\n1,2\n",
+        b"PGDMP\1",
+        b"INSERT INTO t VALUES (1), (2)",
+        b"INSERT INTO t VALUES (1), ('a",
+        b"INSERT INTO t VALUES (1); INSE",
+        b"INSERT INTO t VALUES (1)\nINSERT INTO t VALUES (2);",
+        b"CREATE TABLE t (a int)\nINSERT INTO t VALUES (2);",
+        b"COPY t (a) FROM stdin;\n1\n",
+        SQLITE.partition(b"CREATE TABLE IF")[0],
+        MYSQL.partition(b"DELIMITER")[0],
+        POSTGRES.partition(b"COPY")[0],
+    ],
+    ids=lambda dump: dump[:40].decode(),
+)
+def test_a_cut_off_or_foreign_file_is_refused(load, dump):
+    with pytest.raises(UnreadableFile, match=r"dump\.sql"):
+        load(dump)
+
+
+@pytest.mark.parametrize("dump", [SQLITE, MYSQL, POSTGRES], ids=["sqlite", "mysql", "postgres"])
+def test_damage_gives_only_clear_errors(load, dump):
+    marks = [bytes([mark]) for mark in b"'\"`()[],;\\\n\t$\0\xff"] + [b"/*", b"--", b"||", b"::", b" NULL ", b"0x"]
+    for seed in range(FUZZ_CASES):
+        with suppress(UnreadableFile):
+            for chunks in load(damaged(dump, seed, marks)).values():
+                assert all(chunk.data.num_rows == len(chunk.lines) for chunk in chunks)
