@@ -14,7 +14,7 @@ from lakegate.limits import MAX_COLUMNS, MAX_NESTING
 from lakegate.readers.records import TOO_DEEP, PastLimit, json_text
 
 _PLAIN = {
-    "null": pa.null(),
+    "null": pa.string(),  # Arrow miscounts a null-typed field when it casts the struct around it
     "boolean": pa.bool_(),
     "int": pa.int32(),
     "long": pa.int64(),
@@ -50,7 +50,7 @@ class Conversion:
 
     def array(self, values: list[Any]) -> pa.Array:
         array = pa.array(list(map(self.prepared, values)) if self.prepare else values, self.stored)
-        return array if self.stored == self.dtype else array.view(self.dtype)
+        return array if self.stored == self.dtype else array.cast(self.dtype)
 
 
 def _as_text(value: Any) -> str:

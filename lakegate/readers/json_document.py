@@ -19,6 +19,8 @@ from lakegate.readers.records import check_limits, limits_of
 KeyPath = tuple[str, ...]
 _OPENING = re.compile(r'\{\s*"[^"]{0,200}"')
 _CUTS_TRIED = 50
+_RUN_CHARACTERS = 2**18
+"""Arrow parses no single JSON value of over a megabyte."""
 
 
 def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
@@ -119,8 +121,8 @@ class _Reading:
                     yield Chunk(table, np.arange(table.num_rows) + position + 1, notes=self._notes())
                     position += table.num_rows
                     lesson = LESSON_BYTES
-                    continue
-                lesson = min(2 * lesson, CHUNK_BYTES)
+                else:
+                    lesson = min(2 * lesson, CHUNK_BYTES)
                 batch_end = cursor.offset + lesson
             value, text = cursor.value()
             position += 1
@@ -169,9 +171,17 @@ class _Reading:
             self._cursor.value()
 
     def _next_columns(self) -> pa.Table | None:
+        """Stops before an element, as it began."""
+        end = self._cursor.offset + CHUNK_BYTES
+        tables = []
+        while self._cursor.offset < end and (table := self._next_run()) is not None:
+            tables.append(table)
+        return pa.concat_tables(tables) if tables else None
+
+    def _next_run(self) -> pa.Table | None:
         """Many elements at once, cut where one seems to begin as the next does. A wrong cut cannot parse."""
         self._cursor.peek()
-        text = self._cursor.ahead(CHUNK_BYTES // 4)
+        text = self._cursor.ahead(_RUN_CHARACTERS)
         if not (opening := _OPENING.match(text)):
             return None
         cut = len(text)
@@ -182,6 +192,6 @@ class _Reading:
             end = text.rfind("}", 0, cut) + 1
             if text[end:cut].strip() == "," and text.count("[", 0, end) == text.count("]", 0, end):
                 table = self._columnar.elements(text[:end])
-                self._cursor.skip(0 if table is None else end)
+                self._cursor.skip(0 if table is None else cut)
                 return table
         return None

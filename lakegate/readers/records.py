@@ -27,6 +27,8 @@ MAX_STRUCT_FIELDS = 1_000
 SPARSE_STRUCT_FIELDS = 100
 """So is one with more than this, where the usual object holds under `_SPARSE_SHARE` of them."""
 _SPARSE_SHARE = 0.05
+_FREE_CELLS = 10_000_000
+_MAX_CELLS_PER_VALUE = 500
 EXACT_IN_DOUBLE = 2**53
 TOO_DEEP = f"values are nested more than {MAX_NESTING} deep, which is the limit. Flatten them first."
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -38,8 +40,7 @@ class PastLimit(LakegateError):
 
 def records_to_table(records: list[dict[str, Any]], kind: Kind) -> pa.Table:
     """One column a key, in order of first appearance."""
-    keys = _keys(records)
-    check_width(len(keys))
+    keys = column_keys(records)
     if not keys:
         return pa.table({"": pa.nulls(len(records))}).select([])
     columns = [_array(_under(key, records), kind, 1) for key in keys]
@@ -60,7 +61,7 @@ def limits_of(file: str) -> Iterator[None]:
 
 def check_limits(records: list[dict[str, Any]]) -> None:
     """For records that become columns later, when their file is no longer known."""
-    check_width(len(_keys(records)))
+    column_keys(records)
     level: list[Any] = records
     for _ in range(MAX_NESTING + 1):
         inside = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
@@ -68,6 +69,19 @@ def check_limits(records: list[dict[str, Any]]) -> None:
         if not level:
             return
     raise PastLimit(TOO_DEEP)
+
+
+def column_keys(records: list[dict[str, Any]]) -> list[str]:
+    """The records' keys, unless they would make a table that is too wide, or vast and all but empty."""
+    keys = _keys(records)
+    check_width(len(keys))
+    cells = len(keys) * len(records)
+    if len(keys) > MAX_STRUCT_FIELDS and cells > max(_FREE_CELLS, _MAX_CELLS_PER_VALUE * sum(map(len, records))):
+        raise PastLimit(
+            f"{len(records):,} records have {len(keys):,} different keys and share hardly any, so the keys "
+            "cannot be columns. Move them into a field of each record."
+        )
+    return keys
 
 
 def check_width(columns: int) -> None:

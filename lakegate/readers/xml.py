@@ -12,7 +12,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Kind, Notes
-from lakegate.readers.records import check_width, limits_of
+from lakegate.readers.records import column_keys, limits_of
 from lakegate.readers.xml_values import Element, attribute_names, local_name, to_record
 
 TagPath = tuple[str, ...]
@@ -169,7 +169,7 @@ class _Records:
 
     def chunk(self) -> Chunk:
         records, self._held = self._held, []
-        check_width(len(set().union(*records)))
+        column_keys(records)
         place = "/".join(self.path)
         notes = Notes({"records": place}, envelope.left_out(place, self._left_out))
         lines = np.arange(self.count - len(records), self.count, dtype=np.int64) + 1

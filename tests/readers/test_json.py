@@ -27,6 +27,7 @@ def source(tmp_path):
 def as_if_large(monkeypatch):
     monkeypatch.setattr(envelope, "LONG_BYTES", 100)
     monkeypatch.setattr(json_cursor, "_READ_CHARACTERS", 7)
+    monkeypatch.setattr(json_document, "_RUN_CHARACTERS", 250)
     for module in (json_lines, json_document):
         monkeypatch.setattr(module, "LESSON_BYTES", 100)
         monkeypatch.setattr(module, "CHUNK_BYTES", 1000)

@@ -49,3 +49,8 @@ def test_markup_settles_lone_values_and_bare_text():
 def test_too_many_columns_are_refused():
     with pytest.raises(PastLimit, match="columns"):
         records_to_table([{str(n): n} for n in range(20_001)], Kind.QUOTED)
+
+
+def test_records_that_share_no_keys_are_refused():
+    with pytest.raises(PastLimit, match="share hardly any"):
+        records_to_table([{str(n): n} for n in range(5_000)], Kind.QUOTED)
