@@ -128,8 +128,10 @@ def _column(cells: list[Any]) -> tuple[pa.Array, Kind]:
         is_whole = pc.all(pc.equal(pc.floor(numbers), numbers)).as_py()
         fits = is_whole and pc.max(pc.abs(numbers)).as_py() <= EXACT_IN_DOUBLE
         return numbers.cast(pa.int64()) if fits else numbers, Kind.TYPED
-    if found == {date, datetime}:
-        cells, found = [datetime.combine(c, time()) if type(c) is date else c for c in cells], {datetime}
+    if date in found and found & {datetime, time, timedelta}:
+        # Excel stores a date as its midnight, which matters where other cells tell the time.
+        cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+        found = found - {date} | {datetime}
     if len(found) == 1 and (dtype := _TYPES.get(found.pop())):
         return pa.array(cells, dtype), Kind.TYPED
     return pa.array(map(_text, cells), pa.string()), Kind.CELLS
