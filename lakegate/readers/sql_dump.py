@@ -14,7 +14,7 @@ from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Notes, Reject
 from lakegate.readers.sql.copy_rows import copy_blocks
 from lakegate.readers.sql.dump_columns import DATED_TYPES, ZERO_DATE, Converted, declared_column, sqlite_column
 from lakegate.readers.sql.dump_index import DumpIndex, Run, index_dump
-from lakegate.readers.sql.insert_rows import default_literal, insert_blocks
+from lakegate.readers.sql.insert_rows import default_literal, insert_blocks, unknown_default_warning
 from lakegate.readers.sql.literals import literal_values
 from lakegate.readers.sql.opening import open_script, script_encoding
 from lakegate.readers.sql.statements import Script
@@ -92,16 +92,13 @@ def _declaration(script: Script, table: Table, name: str, runs: list[Run]) -> tu
         )
         for column in declared.columns
     )
-    warnings = tuple(f"{name} is null where the dump leaves it for the database to work out." for name in unknown)
+    warnings = tuple(map(unknown_default_warning, unknown))
     return replace(declared, columns=columns, key=() if set(unknown) & set(declared.key) else declared.key), warnings
 
 
 def _default(column: Column, table: Table) -> bytes | None:
     is_rowid = table.dialect.name in ("sqlite", "") and table.key == (column.name,)
-    try:
-        return None if is_rowid else default_literal(column, table.dialect)
-    except ValueError:
-        return None
+    return None if is_rowid else default_literal(column, table.dialect)
 
 
 def _converted(

@@ -51,6 +51,8 @@ SET standard_conforming_strings = on;
 CREATE FUNCTION f() RETURNS void AS $body$ BEGIN
 INSERT INTO public.t VALUES (9); -- it's $$ here
 END $body$ LANGUAGE plpgsql;
+CREATE FUNCTION g() RETURNS void BEGIN ATOMIC SELECT 1; INSERT INTO public.t (id) VALUES (8); END;
+CREATE RULE r AS ON DELETE TO old.t DO (SELECT ')'; INSERT INTO public.t (id) VALUES (7););
 CREATE TABLE public.t (id integer NOT NULL, s text, b bytea, tags text[]);
 CREATE TABLE old.t (a text, b text);
 COPY public.t (id, s, b, tags) FROM stdin;
@@ -180,7 +182,9 @@ def test_bad_rows_are_rejected_with_their_line(load):
 
 def test_omitted_columns_take_constant_defaults_only(load):
     chunks = load("""CREATE TABLE t (id serial PRIMARY KEY NOT NULL, a text, b text DEFAULT 'new' NOT NULL);
-        INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1); INSERT INTO t (b, a) VALUES (DEFAULT, 'y');""")["t"]
+        INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1); INSERT INTO t (b, a, id) VALUES (DEFAULT, 'y', DEFAULT);""")[
+        "t"
+    ]
     assert values(chunks) == [(None, "x", "new"), (None, "y", "new")]
     assert (chunks[0].notes.declared.key, chunks[0].notes.declared.columns[0].required) == ((), False)
     assert "id is null" in warnings(chunks)
@@ -232,6 +236,7 @@ def test_a_change_that_is_not_run_warns(load, statement):
         b"INSERT INTO t VALUES (1); INSE",
         b"INSERT INTO t VALUES (1)\nINSERT INTO t VALUES (2);",
         b"CREATE TABLE t (a int)\nINSERT INTO t VALUES (2);",
+        b"CREATE TRIGGER g AFTER INSERT ON t BEGIN SELECT 1; INSERT INTO t VALUES (2);",
         b"COPY t (a) FROM stdin;\n1\n",
         SQLITE.partition(b"CREATE TABLE IF")[0],
         MYSQL.partition(b"DELIMITER")[0],

@@ -12,7 +12,7 @@ from lakegate.readers.sql.dialects import Dialect
 from lakegate.readers.sql.literals import literal_pattern, literal_values, plain_literal
 from lakegate.readers.sql.statements import Script, Statement, body_pattern, end_of, gap_pattern
 from lakegate.readers.sql.tables import Column
-from lakegate.readers.sql.tokens import comma_separated, tokenize
+from lakegate.readers.sql.tokens import Token, comma_separated, tokenize
 from lakegate.readers.sql.values import Block
 
 _BLOCK_BYTES = 2**21  # Each value is a Python object for a moment, many times its size.
@@ -64,7 +64,7 @@ class _Rows:
     literals: list[Sequence[bytes]] = field(default_factory=list)
     spans: list[tuple[int, int]] = field(default_factory=list)
     problems: dict[int, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: set[str] = field(default_factory=set)
 
     def take(self, start: int, end: int) -> int:
         """Takes rows until the block is full or the stretch ends, and returns how far it came."""
@@ -91,21 +91,37 @@ class _Rows:
     def _take_unusual(self, start: int, end: int) -> int:
         script, dialect = self.script, self.dialect
         if clause := _CLAUSE.match(script.data, start, end):
-            self.warnings = (_CONFLICT_WARNING,) if clause["conflict"] else self.warnings
+            self.warnings.update([_CONFLICT_WARNING] if clause["conflict"] else [])
             return _statement_end(script, start, end, dialect)
         row_end = _row_end(script, start, end, dialect) or _unbracketed_end(script, start, end, dialect)
         try:
-            self.literals.append(_evaluated(script.data[start:row_end], self.columns, dialect))
+            self.literals.append(self._evaluated(script.data[start:row_end]))
         except ValueError as error:
             self.problems[len(self.spans)] = str(error)
         self.spans.append((start, row_end))
         return row_end
 
+    def _evaluated(self, row: bytes) -> list[bytes]:
+        tokens = tokenize(row, self.dialect)
+        if [token.kind for token in tokens] != ["group"]:
+            raise ValueError("it is not a row of values in brackets")
+        items = comma_separated(tokens[0].inner)
+        if len(items) != len(self.columns):
+            raise ValueError(f"{len(items)} values for {len(self.columns)} columns")
+        return list(map(self._literal, items, self.columns))
+
+    def _literal(self, item: list[Token], column: Column) -> bytes:
+        if [token.word for token in item] != ["DEFAULT"]:
+            return plain_literal(item, self.dialect)
+        if (default := default_literal(column, self.dialect)) is None:
+            self.warnings.add(unknown_default_warning(column.name))
+        return default or b"NULL"
+
     def block(self) -> Block:
         columns = zip(*self.literals, strict=True) if self.literals else [()] * len(self.columns)
         values = [literal_values(pa.array(column, pa.binary()), self.dialect) for column in columns]
         self.literals = []
-        return Block(values, len(self.spans), self.problems, self._locate, self.warnings)
+        return Block(values, len(self.spans), self.problems, self._locate, tuple(sorted(self.warnings)))
 
     def _locate(self, record: int) -> tuple[int, bytes]:
         start, end = self.spans[record]
@@ -113,26 +129,16 @@ class _Rows:
         return end - len(text.lstrip()), text.strip().removesuffix(b",")
 
 
-def _evaluated(row: bytes, columns: Sequence[Column], dialect: Dialect) -> list[bytes]:
-    tokens = tokenize(row, dialect)
-    if [token.kind for token in tokens] != ["group"]:
-        raise ValueError("it is not a row of values in brackets")
-    items = comma_separated(tokens[0].inner)
-    if len(items) != len(columns):
-        raise ValueError(f"{len(items)} values for {len(columns)} columns")
-    return [
-        default_literal(column, dialect)
-        if [token.word for token in item] == ["DEFAULT"]
-        else plain_literal(item, dialect)
-        for item, column in zip(items, columns, strict=True)
-    ]
+def default_literal(column: Column, dialect: Dialect) -> bytes | None:
+    """What the column holds where no value is given; None if only the database can know."""
+    try:
+        return None if column.is_computed else plain_literal(column.default, dialect) if column.default else b"NULL"
+    except ValueError:
+        return None
 
 
-def default_literal(column: Column, dialect: Dialect) -> bytes:
-    """What the column holds where no value is given. Raises ValueError if only the database can know."""
-    if column.is_computed:
-        raise ValueError(f"the database works out {column.name}")
-    return plain_literal(column.default, dialect) if column.default else b"NULL"
+def unknown_default_warning(name: str) -> str:
+    return f"{name} is null where the dump leaves it for the database to work out."
 
 
 def _row_end(script: Script, start: int, end: int, dialect: Dialect) -> int | None:

@@ -15,7 +15,10 @@ _BLOCK_BYTES = 2**23
 _DELIMITER = re.compile(rb"DELIMITER[ \t]+(\S+)", re.IGNORECASE)
 _COPY_FROM_STDIN = re.compile(rb"\\?COPY\s.*?\bFROM\s+stdin\b", re.IGNORECASE | re.DOTALL)
 _END_OF_COPY = re.compile(rb"\n\\\.\r?(?:\n|\Z)")
-_TRIGGER = re.compile(rb"CREATE\s+(?:TEMP\w*\s+)?TRIGGER\b.*?\bBEGIN\b", re.IGNORECASE | re.DOTALL)
+_ROUTINE = re.compile(rb"CREATE\s+(?:OR\s+REPLACE\s+|TEMP\w*\s+)?(?:TRIGGER|RULE|FUNCTION|PROCEDURE)\b", re.IGNORECASE)
+_BEGINS = re.compile(rb"\sBEGIN\s+(?:ATOMIC|SELECT|INSERT|REPLACE|UPDATE|DELETE|WITH|SET|IF|DECLARE)\b", re.IGNORECASE)
+_ENDS = re.compile(rb"(?:;|\bATOMIC)\s*END\s*\Z", re.IGNORECASE)
+_MAX_ROUTINE_BYTES = 2**17
 _STRING_MODE = re.compile(
     rb"SET\s+(?:standard_conforming_strings\W+(?:TO\W+)?(?:(?P<off>off)|on)|[^;]*NO_BACKSLASH_ESCAPES)", re.IGNORECASE
 )
@@ -96,7 +99,7 @@ class Script:
                 end = position = self._line_end(start)
             else:
                 end = self._body_end(body, start, delimiter)
-                while initial == b"C" and end < size and self._is_open_trigger(start, end):
+                while initial == b"C" and delimiter == b";" and self._has_open_body(start, end, dialect):
                     end = self._body_end(body, end + len(delimiter), delimiter)
                 position = end + len(delimiter)
             copied = None
@@ -117,13 +120,16 @@ class Script:
             raise self.error(end, "a quote or comment is never closed. If the file is cut off, export it again.")
         return end
 
-    def _is_open_trigger(self, start: int, end: int) -> bool:
-        """The body of a trigger has semicolons of its own."""
-        return bool(_TRIGGER.match(self.data, start, end)) and not re.search(
-            rb"(?:;|\bBEGIN\b)(?:\s|--[^\n]*+|/\*.*?\*/)*+END(?:\s|--[^\n]*+)*+\Z",
-            self.data[start:end],
-            re.IGNORECASE | re.DOTALL,
-        )
+    def _has_open_body(self, start: int, end: int, dialect: Dialect) -> bool:
+        """Triggers, rules and some functions hold statements, with semicolons of their own."""
+        if not _ROUTINE.match(self.data, start, end):
+            return False
+        prose = (dialect.special_string, dialect.string, dialect.quoted_name, dialect.comment)
+        code = re.sub(b"|".join(prose), b" ", self.data[start:end], flags=re.DOTALL)
+        is_open = code.count(b"(") > code.count(b")") or bool(_BEGINS.search(code) and not _ENDS.search(code))
+        if is_open and (end >= len(self.data) or end - start > _MAX_ROUTINE_BYTES):
+            raise self.misread(start, ValueError("its body never ends"))
+        return is_open
 
     def _copied_lines(self, start: int, end: int) -> tuple[tuple[int, int], int]:
         line_end = self._line_end(end)
