@@ -182,9 +182,8 @@ def test_bad_rows_are_rejected_with_their_line(load):
 
 def test_omitted_columns_take_constant_defaults_only(load):
     chunks = load("""CREATE TABLE t (id serial PRIMARY KEY NOT NULL, a text, b text DEFAULT 'new' NOT NULL);
-        INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1); INSERT INTO t (b, a, id) VALUES (DEFAULT, 'y', DEFAULT);""")[
-        "t"
-    ]
+        INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1);
+        INSERT INTO t (b, a, id) VALUES (DEFAULT, 'y', DEFAULT);""")["t"]
     assert values(chunks) == [(None, "x", "new"), (None, "y", "new")]
     assert (chunks[0].notes.declared.key, chunks[0].notes.declared.columns[0].required) == ((), False)
     assert "id is null" in warnings(chunks)
