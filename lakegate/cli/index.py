@@ -1,0 +1,5 @@
+"""`lakegate index`."""
+
+import typer
+
+commands = typer.Typer()

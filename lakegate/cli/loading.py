@@ -1,0 +1,94 @@
+"""A load on a terminal: the plan, the progress bar, and the questions when a policy refuses it."""
+
+from dataclasses import replace
+
+from lakegate.cli.terminal import ask, can_ask, console, show, tell
+from lakegate.display import notices
+from lakegate.engine.load import requests_for, run_load
+from lakegate.engine.report import LoadReport, Plan
+from lakegate.engine.request import LoadRequest, Observer, Stage
+from lakegate.workspace import Workspace
+
+_STAGES = {
+    "fingerprint": "Hashing",
+    "plan": "Hashing",
+    "stage": "Reading",
+    "gates": "Checking",
+    "bronze": "Keeping in bronze",
+}
+
+
+class _Terminal(Observer):
+    def __init__(self, shows_plan: bool, asks: bool) -> None:
+        self._shows_plan, self._asks = shows_plan, asks
+        self._bar = None
+        if console(stderr=True).is_terminal:
+            from rich.progress import Progress
+
+            self._bar = Progress(console=console(stderr=True), transient=True)
+            self._task = self._bar.add_task("", total=None)
+
+    def confirm(self, plan: Plan) -> bool:
+        self.close()
+        if self._shows_plan:
+            tell(plan)
+        return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
+
+    def stage(self, stage: Stage, table: str | None = None) -> None:
+        if self._bar:
+            self._bar.update(self._task, description=_STAGES.get(stage, "Committing"))
+            self._bar.start()
+
+    def progress(self, done: int, total: int) -> None:
+        if self._bar:
+            self._bar.update(self._task, completed=done, total=total)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, quiet: bool = False) -> LoadReport:
+    asks = can_ask() and not yes
+    request = replace(request, unattended=not (yes or asks))
+    reports = []
+    for one in requests_for(workspace, request):
+        one = replace(one, unattended=one.unattended and one.source is None)
+        report = _run(workspace, one, _Terminal(shows_plan=True, asks=asks), quiet)
+        while asks and not one.dry_run and (answered := _answered(one, report)):
+            one = answered
+            report = _run(workspace, one, _Terminal(shows_plan=False, asks=False), quiet)
+        reports.append(report)
+    return LoadReport.joined(reports)
+
+
+def _run(workspace: Workspace, request: LoadRequest, terminal: _Terminal, quiet: bool) -> LoadReport:
+    try:
+        report = run_load(workspace, request, terminal)
+    finally:
+        terminal.close()
+    present(report, quiet)
+    return report
+
+
+def present(report: LoadReport, quiet: bool) -> None:
+    if not quiet:
+        show(report)
+    for line in notices(report):
+        tell(line)
+
+
+def _answered(request: LoadRequest, report: LoadReport) -> LoadRequest | None:
+    """The request with the user's answer to the first refusal, if answers can settle them all."""
+    blocking = [gate for table in report.tables for gate in table.gates if gate.blocks]
+    choice = blocking[0].choice if blocking and all(gate.choice for gate in blocking) else None
+    if choice is None:
+        return None
+    question = {"on_drift": "Change the table and its contract?", "on_duplicate": "What about the duplicates?"}
+    # Never by default: most of these answers remove rows or change a contract.
+    answer = ask(question.get(choice.policy, "What is the changed file?"), (*choice.options, "leave"), "leave")
+    return (
+        None
+        if answer == "leave"
+        else replace(request, policies=request.policies.model_copy(update={choice.policy: answer}))
+    )

@@ -1,0 +1,68 @@
+"""The command line's entry point: its commands, and how their endings become exit codes."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lakegate.cli import index, load, onboarding, proof, query, serving, setup
+from lakegate.errors import LakegateError
+
+app = typer.Typer(
+    help="Load the files you really have into Apache Iceberg tables, gated and proved.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+app.command()(load.load)
+app.command()(query.sql)
+app.command()(query.tables)
+app.command()(query.rejects)
+for group in (onboarding, proof, serving, index, setup):
+    app.add_typer(group.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"lakegate {version('lakegate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", envvar="LAKEGATE_PROJECT", help="The project folder. Default: this one."),
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    context.obj = project
+
+
+def main() -> None:
+    from lakegate.engine.failures import explained
+    from lakegate.secrets import redact
+
+    # Unwinding, not dying, so that temporary files are removed.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        with explained():
+            app(args=load.with_reload_value(sys.argv[1:]), prog_name="lakegate")
+    except LakegateError as error:
+        from lakegate.cli.terminal import tell
+
+        tell(redact(str(error)), "red")
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

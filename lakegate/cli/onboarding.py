@@ -1,0 +1,5 @@
+"""`lakegate inspect`, `onboard`, `import` and `mcp`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`lakegate history`, `manifest`, `verify`, `rollback` and `maintain`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`lakegate dev` and `api`."""
+
+import typer
+
+commands = typer.Typer()

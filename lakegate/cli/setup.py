@@ -1,0 +1,5 @@
+"""`lakegate init` and `doctor`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,107 @@
+"""Rows in data files, from which some are struck out. Only the files that lose a row are written again."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lakegate.columns.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.lake.store import Store
+from lakegate.staging.parts import DataPart, field_id, read_part
+from lakegate.staging.writer import FileLayout, PartWriter
+
+NO_ENTRY = -1
+"""For a row that another program put into the table."""
+ROW_FIELDS = pa.schema({"_part": pa.int32(), "_position": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
+Numbers = NDArray[np.int64]
+
+
+class RowSet:
+    def __init__(
+        self, store: Store, layout: FileLayout, parts: Sequence[DataPart], entries: Mapping[tuple[str, str], int]
+    ) -> None:
+        self.parts = list(parts)
+        self.layout = layout
+        self.struck: Counter[int] = Counter()
+        """How many rows each ledger entry lost."""
+        self._store = store
+        self._entries = entries
+        self._gone: dict[int, list[Numbers]] = {}
+        self._lineage = [layout.schema.field(name) for name in (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW)]
+
+    def scan(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> Iterator[pa.Table]:
+        """The rows still there: which part, where in it, from which entry and line, and the named columns."""
+        fields = [self.layout.schema.field(name) for name in columns]
+        extra = [field for field in fields if field not in self._lineage]
+        for index in range(len(self.parts)) if among is None else among:
+            for start, alive, rows in self._read(index, self._lineage + extra):
+                own = [np.full(len(rows), index, np.int32), np.arange(start, start + len(rows)), self._numbers(rows)]
+                found = pa.table([*own, rows[SOURCE_ROW], *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
+                yield found if alive is None else found.filter(alive)
+
+    def stream(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> pa.RecordBatchReader:
+        schema = pa.schema([*ROW_FIELDS, *(self.layout.schema.field(name).remove_metadata() for name in columns)])
+        batches = (batch for rows in self.scan(columns, among) for batch in rows.to_batches())
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def strike(self, rows: pa.Table | pa.RecordBatch) -> None:
+        """Takes out rows as `scan` gave them."""
+        parts, positions = rows["_part"].to_numpy(), rows["_position"].to_numpy()
+        order = np.argsort(parts, kind="stable")
+        indices, starts = np.unique(parts[order], return_index=True)
+        for index, share in zip(indices.tolist(), np.split(positions[order], starts[1:]), strict=False):
+            self._gone.setdefault(index, []).append(share)
+        numbers, counts = np.unique(rows["_entry"].to_numpy(), return_counts=True)
+        self.struck.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+
+    def holding(self, hashes: Iterable[str]) -> list[int]:
+        """The parts whose statistics allow rows from files with these hashes."""
+        identity = field_id(self.layout.schema.field(SOURCE_SHA256))
+        wanted = np.array(sorted({sha256.encode() for sha256 in hashes}), "S64")
+        return [
+            index
+            for index, part in enumerate(self.parts)
+            if wanted.searchsorted(part.lower.get(identity, b""))
+            < wanted.searchsorted(part.upper.get(identity, b"g"), "right")
+        ]
+
+    def rewrite(self, folder: str) -> tuple[list[DataPart], list[DataPart], list[DataPart]]:
+        """The parts that stay as they are, those that go, and the new ones with the rest of their rows."""
+
+        def remainder(index: int) -> list[DataPart]:
+            writer = PartWriter(self._store, folder, self.layout)
+            if sum(map(len, self._gone[index])) < self.parts[index].rows:
+                for _, alive, rows in self._read(index, list(self.layout.schema)):
+                    writer.write(rows if alive is None else rows.filter(alive))
+            return writer.finish()
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            written = [part for parts in pool.map(remainder, self._gone) for part in parts]
+        untouched = [part for index, part in enumerate(self.parts) if index not in self._gone]
+        return untouched, [self.parts[index] for index in self._gone], written
+
+    def _read(self, index: int, fields: list[pa.Field]) -> Iterator[tuple[int, NDArray[np.bool_] | None, pa.Table]]:
+        alive = np.ones(self.parts[index].rows if index in self._gone else 0, bool)
+        for positions in self._gone.get(index, ()):
+            alive[positions] = False
+        start = 0
+        for rows in read_part(self._store, self.parts[index], fields):
+            mask = alive[start : start + len(rows)]
+            yield start, None if mask.all() else mask, rows
+            start += len(rows)
+
+    def _numbers(self, rows: pa.Table) -> Numbers:
+        labels, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
+        label_texts, hash_texts = ([*column.dictionary.to_pylist(), ""] for column in (labels, hashes))
+        pairs = labels.indices.fill_null(len(label_texts) - 1).to_numpy().astype(np.int64) * len(hash_texts)
+        distinct = pa.array(pairs + hashes.indices.fill_null(len(hash_texts) - 1).to_numpy()).dictionary_encode()
+        numbers = [
+            self._entries.get((label_texts[pair // len(hash_texts)], hash_texts[pair % len(hash_texts)]), NO_ENTRY)
+            for pair in distinct.dictionary.to_pylist()
+        ]
+        found: Numbers = np.array(numbers, np.int64)[distinct.indices.to_numpy()]
+        return found

@@ -1,0 +1,97 @@
+"""Commits files, schema and ledger to a table at once, or not at all.
+
+pyiceberg's own transactions retry an append without looking at what came between, which could load a file twice.
+This commit holds only if the table is exactly as the load found it.
+"""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
+from pyiceberg.table import Table, update
+from pyiceberg.table.refs import MAIN_BRANCH
+from pyiceberg.table.snapshots import Operation
+
+from lakegate.commit.definition import Definition
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.manifests import SnapshotWriter
+from lakegate.errors import LakegateError
+from lakegate.lake.catalog import Catalog
+from lakegate.ledger.storage import LEDGER_PROPERTY
+from lakegate.staging.parts import DataPart
+
+
+class StaleCommit(Exception):
+    """Someone else changed the table or its contract first. Nothing of ours was committed to it."""
+
+
+class PendingCommit:
+    def __init__(self, catalog: Catalog, identifier: str, live: LiveFiles, definition: Definition) -> None:
+        self._catalog, self._live = catalog, live
+        self.snapshot_id = secrets.randbits(63)
+        self._requirements: tuple[update.TableRequirement, ...]
+        if live.table is None:
+            try:
+                creation = catalog.begin_creation(
+                    identifier, definition.schema, definition.spec_in(None), definition.order_in(None)
+                )
+            except TableAlreadyExistsError:
+                raise StaleCommit(identifier) from None
+            # The transaction has no public way to add a snapshot that it did not produce.
+            self._table, self._updates = creation._table, list(creation._updates)
+            self._requirements = (update.AssertCreate(),)
+            if self._table.schema().fields != definition.schema.fields:
+                raise LakegateError(f"The catalog numbered the columns of {identifier} in an order of its own.")
+        else:
+            self._table, metadata = live.table, live.table.metadata
+            if metadata.format_version != 2:
+                raise LakegateError(f"{identifier} is not an Iceberg v2 table. Load into a table of another name.")
+            self._updates = definition.updates(metadata)
+            self._requirements = (
+                update.AssertTableUUID(uuid=metadata.table_uuid),
+                update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=metadata.current_snapshot_id),
+                update.AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
+                update.AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),
+                update.AssertDefaultSpecId(default_spec_id=metadata.default_spec_id),
+            )
+        self._schema = definition.schema_in(self._table.metadata)
+        self._spec = definition.spec_in(self._table.metadata)
+
+    @property
+    def schema_id(self) -> int:
+        return self._schema.schema_id
+
+    def adopt(self, staged: Sequence[DataPart]) -> list[DataPart]:
+        """Moves staged files to the table's folder, where they are invisible until the commit."""
+        placed = [replace(part, url=f"{self._table.location()}/data/{part.url.rpartition('/')[2]}") for part in staged]
+        self._catalog.store.place([(old.url, new.url) for old, new in zip(staged, placed, strict=True)])
+        return placed
+
+    def publish(
+        self,
+        added: Sequence[DataPart],
+        removed: Collection[str],
+        ledger: str,
+        load_id: str,
+        operation: Operation | None = None,
+    ) -> Table:
+        """The table after the commit. Raises StaleCommit if a rival came first."""
+        table = self._table
+        writer = SnapshotWriter(table.io, table.metadata, self._schema, self._spec, self.snapshot_id)
+        snapshot = writer.write(
+            self._live, added, removed, {LEDGER_PROPERTY: ledger, "lakegate.load": load_id}, operation
+        )
+        updates = (
+            *self._updates,
+            update.AddSnapshotUpdate(snapshot=snapshot),
+            update.SetSnapshotRefUpdate.model_validate(
+                {"ref-name": MAIN_BRANCH, "type": "branch", "snapshot-id": self.snapshot_id}
+            ),
+            update.SetPropertiesUpdate(updates={LEDGER_PROPERTY: ledger}),
+        )
+        try:
+            done = table.catalog.commit_table(table, self._requirements, updates)
+        except (CommitFailedException, TableAlreadyExistsError):
+            raise StaleCommit(".".join(table.name())) from None
+        return Table(table.name(), done.metadata, done.metadata_location, table.io, table.catalog)

@@ -1,0 +1,142 @@
+"""Text to dates and times. A cell that a type would change becomes null, which the caller notices."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.conform.column import Column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FIRST_TWO_DIGIT_YEAR = 1969
+TWO_DIGIT_YEAR = r"^\s*[0-9]{1,2}[/. -]([0-9]{1,2}|[A-Za-z]+)[/. -][0-9]{2}($|[ T,])"
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    spelling: number
+    for number, month in enumerate(_MONTHS.split(), 1)
+    for spelling in (month, month[:3], month[:4] if number == 9 else month)
+}
+_CLOCK = (
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9})0*)?)?"
+    r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?"
+)
+_ZONE = r"(?: ?(?P<zone>Z|z|UTC|GMT|[+-][0-9]{2}(?::?[0-5][0-9])?))?"
+_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
+_YEAR_FIRST = r"(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})"
+_ISO = r"(?P<year>[0-9]{4})-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})"
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+_NAMED = (
+    rf"{_WEEKDAY}(?P<day>[0-9]{{1,2}})(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[A-Za-z]{{3,9}})[.,]?[-/ ]?{_YEAR}",
+    rf"{_WEEKDAY}(?P<month>[A-Za-z]{{3,9}})\.?[- ](?P<day>[0-9]{{1,2}})(?:st|nd|rd|th)?,?[- ](?P<year>[0-9]{{4}})",
+)
+_ORDERED = {
+    "day-first": rf"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}",
+    "month-first": rf"(?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})[-/.]{_YEAR}",
+}
+# Version numbers such as 1.2.10, and 24-01-31, whose year may as well come first.
+_NOT_SURELY_DATES = r"^([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$|^[0-9]{1,2}-[0-9]{1,2}-[0-9]{2}($|[ T])"
+_MICROS_A_DAY = 86_400_000_000
+
+
+def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tuple[pa.Array, pa.Array | None]:
+    """The values, and the nanoseconds beyond their microseconds where a cell has any."""
+    dtype = column.dtype
+    if column.format is None and not pa.types.is_time(dtype):
+        with suppress(pa.ArrowInvalid):
+            text[:64].cast(dtype)  # Arrow is slow to fail on many cells
+            return text.cast(dtype), None
+
+    import polars as pl
+
+    distinct = text.dictionary_encode()
+    cells = pl.Series(distinct.dictionary)
+    if column.format:
+        parsed = _by_format(cells.str.strip_chars(), column)
+    else:
+        parsed = _by_spelling(cells if iso_only else cells.str.strip_chars(), column, iso_only)
+    micros = parsed["micros"]
+    if pa.types.is_date(dtype):
+        days = (micros // _MICROS_A_DAY).scatter((micros % _MICROS_A_DAY != 0).arg_true(), None)
+        values = days.scatter((parsed["nanos"] != 0).arg_true(), None).cast(pl.Int32).to_arrow().cast(dtype)
+    else:
+        values = micros.to_arrow().cast(dtype)
+    nanos = pc.if_else(values.is_valid(), parsed["nanos"].cast(pl.Int32).to_arrow(), None)
+    return values.take(distinct.indices), nanos.take(distinct.indices) if pc.max(nanos).as_py() else None
+
+
+def _by_format(cells: "pl.Series", column: Column) -> "pl.DataFrame":
+    import polars as pl
+
+    if pa.types.is_time(column.dtype):
+        micros = cells.str.to_time(column.format, strict=False).to_physical() // 1000
+    else:
+        micros = cells.str.to_datetime(column.format, time_unit="us", strict=False).to_physical()
+    return pl.DataFrame({"micros": micros}).with_columns(nanos=0)
+
+
+def _by_spelling(cells: "pl.Series", column: Column, iso_only: bool) -> "pl.DataFrame":
+    import polars as pl
+
+    if pa.types.is_time(column.dtype):
+        return cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest().select(micros=_clock(), nanos=_fraction() % 1000)
+    ordered = [_ORDERED[column.date_order]] if column.date_order else []
+    clock = rf"(?:(?:T|,? +){_CLOCK}{_ZONE})?"
+    parsed = pl.DataFrame({"micros": [None] * len(cells), "nanos": 0}, schema={"micros": pl.Int64, "nanos": pl.Int64})
+    waiting = cells.is_not_null()
+    if column.guessed:
+        waiting &= ~cells.str.contains(_NOT_SURELY_DATES)
+    for spelling in [_ISO] if iso_only else [*ordered, _YEAR_FIRST, *_NAMED]:
+        pattern = f"^{spelling}{clock}$"
+        places = (waiting & cells.str.contains(pattern)).arg_true()
+        if len(places):
+            found = cells[places].str.extract_groups(pattern).struct.unnest().select(**_moment(column))
+            parsed = pl.DataFrame([parsed[name].scatter(places, found[name]) for name in parsed.columns])
+            waiting = waiting.scatter(places, False)
+    return parsed
+
+
+def _number(name: str) -> "pl.Expr":
+    import polars as pl
+
+    return pl.col(name).cast(pl.Int64, strict=False)
+
+
+def _fraction() -> "pl.Expr":
+    import polars as pl
+
+    return pl.col("fraction").str.pad_end(9, "0").cast(pl.Int64).fill_null(0)
+
+
+def _clock() -> "pl.Expr":
+    """Microseconds since midnight; null for a time that no clock shows."""
+    import polars as pl
+
+    hour, minute, second, half = _number("hour"), _number("minute"), _number("second").fill_null(0), pl.col("half")
+    valid = pl.when(half.is_null()).then(hour < 24).otherwise(hour.is_between(1, 12)) & (minute < 60) & (second < 60)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * half.is_in(["P", "p"]).cast(pl.Int64))
+    return pl.when(valid).then(((hour * 60 + minute) * 60 + second) * 1_000_000 + _fraction() // 1000)
+
+
+def _moment(column: Column) -> dict[str, "pl.Expr"]:
+    import polars as pl
+
+    year, day, zone, timed = _number("year"), _number("day"), pl.col("zone"), pl.col("hour").is_not_null()
+    short = pl.col("year").str.len_bytes() == 2
+    year = pl.when(short).then((year - FIRST_TWO_DIGIT_YEAR) % 100 + FIRST_TWO_DIGIT_YEAR).otherwise(year)
+    named = pl.col("month").str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None, return_dtype=pl.Int64)
+    iso = pl.format("{}-{}-{}", year.cast(pl.String).str.zfill(4), _number("month").fill_null(named), day)
+    midnight = iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * _MICROS_A_DAY
+
+    digits = zone.str.replace_all("[^0-9]", "").str.pad_end(4, "0").cast(pl.Int64).fill_null(0)
+    offset = (digits // 100 * 60 + digits % 100) * pl.when(zone.str.starts_with("-")).then(-1).otherwise(1)
+    micros = midnight + pl.when(timed).then(_clock()).otherwise(0) - offset * 60_000_000
+    fits = digits < 2400
+    if column.guessed and pa.types.is_date(column.dtype):
+        fits &= ~timed
+    elif column.guessed:
+        fits &= zone.is_not_null() == (column.dtype.tz is not None)
+    return {"micros": pl.when(fits).then(micros), "nanos": _fraction() % 1000}

@@ -1,0 +1,167 @@
+"""Chooses the first type that changes none of the values seen.
+
+The values seen are a sample, plus whatever later failed to fit. Staging verifies the choice on every row.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.columns.types import MAX_PRECISION
+from lakegate.conform.arrow_types import as_text, children, map_entries
+from lakegate.conform.column import Column, Values
+from lakegate.conform.convert import UNTYPED, as_shape, convert, fits
+from lakegate.conform.numbers import CODE, decimal_places
+from lakegate.contracts.reader_settings import DateOrder, DecimalMark
+from lakegate.readers.chunks import Kind
+
+types = pa.types
+_MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_NUMBERS = (pa.int32(), pa.int64(), pa.float32(), pa.float64())
+_STARTS_AS_NUMBER = r"^\s*[-+−]?[.,]?[0-9]"
+_NUMBER_OR_WORD = r"^\s*([-+−]?[0-9.,][0-9.,'’\s\x{a0}\x{202f}\x{2009}]*([eE][-+]?[0-9]+)?|[-+]?[A-Za-z#/]{0,8})\s*$"
+_MAYBE_THOUSANDS = r"^[^.]*$|^\s*[-+−]?[1-9][0-9]{0,2}(\.[0-9]{2,3})*\.[0-9]{3}\s*$"
+_DATE_OR_WORD = r"[0-9][-/. ]?[A-Za-z]{3}|[A-Za-z]{3}\.?[- ][0-9]|[0-9][-/.][0-9]+[-/.][0-9]|^\s*[A-Za-z#/]{0,4}\s*$"
+
+
+def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None = None) -> Column:
+    """The narrowest column, no narrower than `floor`, for the values.
+
+    `usual_mark` is the decimal mark of the table's other columns; it settles values such as 1.234.
+    """
+    if any(types.is_nested(dtype) for dtype in (floor.dtype, *(values.array.type for values in seen))):
+        return replace(floor, dtype=_inner_type(floor.dtype, seen, floor.guessed))
+    if not floor.guessed:
+        return floor
+    seen = [values for values in seen if values.array.null_count < len(values.array) or _states_type(values)]
+    for readings in _candidates(floor, seen):
+        fitting = [column for column in readings if all(fits(values, column) for values in seen)]
+        if fitting:
+            return _settle(fitting, floor, seen, usual_mark)
+    return replace(floor, dtype=pa.string())
+
+
+def _states_type(values: Values) -> bool:
+    return values.kind is Kind.TYPED and not types.is_null(values.array.type)
+
+
+def _candidates(floor: Column, seen: Sequence[Values]) -> Iterator[list[Column]]:
+    """Types from narrow to wide, each in the ways that its text could be read."""
+    stated = [values.array.type for values in seen if not types.is_string(values.array.type) or _states_type(values)]
+    stated = [_in_microseconds(dtype) for dtype in (floor.dtype, *stated) if not types.is_null(dtype)]
+    if not types.is_null(floor.dtype) or not stated:
+        yield [floor]
+    if pa.string() in stated and pa.binary() not in stated:
+        return
+    text = [values.array for values in seen if types.is_string(values.array.type)]
+    numeric = all(dtype in _NUMBERS or types.is_decimal(dtype) for dtype in stated)
+    if numeric and _all_match(text, _NUMBER_OR_WORD) and (stated or _any_match(text, _STARTS_AS_NUMBER)):
+        yield from _number_candidates(floor, stated, seen)
+    dated = all(dtype in _MOMENTS for dtype in stated) and _all_match(text, _DATE_OR_WORD)
+    if dated and (stated or _any_match(text, "[0-9]")):
+        orders: list[DateOrder | None] = [floor.date_order] if floor.date_order else ["day-first", "month-first"]
+        for dtype in _MOMENTS[max([*map(_MOMENTS.index, stated), _any_match(text, "[0-9]:[0-9]")]) :]:
+            if not (dtype == _MOMENTS[2] and set(stated) - {dtype}):
+                yield [replace(floor, dtype=dtype)]
+                yield [replace(floor, dtype=dtype, date_order=order) for order in orders]
+    for dtype in (pa.bool_(), pa.time64("us")):
+        if set(stated) == {dtype} or (not stated and types.is_boolean(dtype)):
+            yield [replace(floor, dtype=dtype)]
+    if pa.binary() in stated:
+        yield [replace(floor, dtype=pa.binary())]
+
+
+def _number_candidates(floor: Column, stated: list[pa.DataType], seen: Sequence[Values]) -> Iterator[list[Column]]:
+    marks: list[DecimalMark] = [".", ","]
+    if floor.decimal_mark or not (types.is_null(floor.dtype) or types.is_integer(floor.dtype)):
+        marks = [floor.decimal_mark or "."]
+    text = [values.array for values in seen if values.kind in UNTYPED and types.is_string(values.array.type)]
+    if _any_match(text, CODE) or (not stated and _any_match(text, "[0-9] [0-9]") and not _any_match(text, "[.,]")):
+        return
+    decimals = [dtype for dtype in stated if types.is_decimal(dtype)]
+    if not text and len(set(stated)) == 1:
+        yield [replace(floor, dtype=stated[0])]
+    if not decimals:
+        whole = all(types.is_integer(dtype) for dtype in stated)
+        dtypes = [pa.int64(), pa.float64()] if whole else [pa.float64()]
+        if not _any_match(text, "[.,]"):
+            yield from ([replace(floor, dtype=dtype)] for dtype in dtypes)
+        elif not _any_match(text, ",") and not _all_match(text, _MAYBE_THOUSANDS) and "." in marks:
+            yield [replace(floor, dtype=pa.float64(), decimal_mark=".")]
+        yield [replace(floor, dtype=dtype, decimal_mark=mark) for mark in marks for dtype in dtypes]
+    readings = []
+    for mark in marks:
+        wide = replace(floor, dtype=pa.decimal128(MAX_PRECISION, 0), decimal_mark=mark)
+        places = [decimal_places(as_text(v.array), wide if v.kind in UNTYPED else Column("", wide.dtype)) for v in seen]
+        scale = max([*places, *(dtype.scale for dtype in decimals)], default=0)
+        if scale <= MAX_PRECISION:
+            readings.append(replace(wide, dtype=pa.decimal128(MAX_PRECISION, scale)))
+    yield readings
+
+
+def _settle(fitting: list[Column], floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None) -> Column:
+    """One of the readings that fit, or text where nothing tells them apart."""
+    first = fitting[0]
+    text = [values.array for values in seen if types.is_string(values.array.type)]
+    if len({column.date_order for column in fitting}) > 1:
+        return replace(floor, dtype=pa.string(), undecided="date_order")
+    if not _any_match(text, "[.,]"):
+        return replace(first, decimal_mark=floor.decimal_mark)
+    if len({column.decimal_mark for column in fitting}) == 1:
+        return first
+    if usual_mark:
+        return next(column for column in fitting if column.decimal_mark == usual_mark)
+    if _any_match(text, ","):
+        return replace(floor, dtype=pa.string(), undecided="decimal_mark")
+    return replace(first, decimal_mark=None)
+
+
+def _inner_type(floor: pa.DataType, seen: Sequence[Values], guessed: bool) -> pa.DataType:
+    shapes = [floor, *(values.array.type for values in seen)]
+    if not any(map(types.is_nested, shapes)):
+        typed = [Values(values.array, Kind.TYPED) for values in seen]
+        column = guess(Column("", floor, guessed), typed)
+        exact = all(fits(values, column) and convert(values, column).nanos is None for values in typed)
+        return column.dtype if exact else pa.string()
+    shape = next(filter(types.is_list, shapes), None) or next(filter(types.is_nested, shapes))
+    seen = [v for v in seen if v.array.null_count < len(v.array) or v.array.type.id == shape.id]
+    seen = [Values(as_shape(values, shape), values.kind) for values in seen]
+    if any(values.kind is Kind.MARKUP for values in seen):
+        floor = as_shape(Values(pa.nulls(0, floor), Kind.MARKUP), shape).type
+    if any(dtype.id != shape.id for dtype in (floor, *(v.array.type for v in seen)) if not types.is_null(dtype)):
+        return pa.string() if guessed else floor
+    known = floor.id == shape.id
+
+    def inner(old: pa.DataType, parts: list[tuple[pa.Array, Kind]]) -> pa.DataType:
+        return _inner_type(old, [Values(*part) for part in parts], guessed or types.is_null(old))
+
+    if types.is_list(shape):
+        return pa.list_(inner(floor.value_type if known else pa.null(), [(a.flatten(), kind) for a, kind in seen]))
+    if types.is_map(shape):
+        entries = [(map_entries(array).flatten().flatten(), kind) for array, kind in seen]
+        keys = inner(floor.key_type if known else pa.null(), [(pair[0], kind) for pair, kind in entries])
+        items = inner(floor.item_type if known else pa.null(), [(pair[1], kind) for pair, kind in entries])
+        return pa.map_(pa.string() if types.is_null(keys) else keys, items)
+    floors = {field.name: field.type for field in floor} if known else {}
+    fields: dict[str, list[tuple[pa.Array, Kind]]] = {name: [] for name in floors}
+    for array, kind in seen:
+        for name, child in children(array).items():
+            fields.setdefault(name, []).append((child, kind))
+    return pa.struct([(name, inner(floors.get(name, pa.null()), parts)) for name, parts in fields.items()])
+
+
+def _in_microseconds(dtype: pa.DataType) -> pa.DataType:
+    if types.is_timestamp(dtype):
+        return pa.timestamp("us", dtype.tz)
+    return pa.time64("us") if types.is_time(dtype) else dtype
+
+
+def _any_match(text: Sequence[pa.Array], pattern: str) -> bool:
+    return any(pc.match_substring_regex(cells, pattern).true_count for cells in text)
+
+
+def _all_match(text: Sequence[pa.Array], pattern: str) -> bool:
+    """A cheap way to rule a family of types out before its parser is asked."""
+    return not any(pc.match_substring_regex(cells[:200], pattern).false_count for cells in text)

@@ -1,0 +1,111 @@
+"""The entries of a table's `gates:` list."""
+
+import re
+from datetime import date, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, field_validator
+
+from lakegate.columns.names import fold
+from lakegate.yaml_files import Strict
+
+
+def _as_names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+Value = StrictBool | StrictInt | StrictFloat | str | datetime | date
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Gate(Strict):
+    name: str | None = None
+    severity: Literal["fail", "warn"] = "fail"
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        """The table's columns that the gate reads."""
+        return (column,) if (column := getattr(self, "column", None)) else getattr(self, "columns", ())
+
+    @property
+    def title(self) -> str:
+        """The gate's name in reports and in Dagster, which allows only ASCII."""
+        title = fold(self.name or "_".join((getattr(self, "check"), *self.subjects)))  # noqa: B009
+        return re.sub(r"[^\x00-\x7f]", lambda match: f"u{ord(match[0]):x}", title)
+
+
+class RowCount(_Gate):
+    check: Literal["row_count"]
+    min: int | None = Field(None, ge=0)
+    max: int | None = Field(None, ge=0)
+
+
+class RejectedRows(_Gate):
+    check: Literal["rejected_rows"]
+    max_rows: int = Field(10, ge=0)
+    max_share: Share = 0.01
+
+
+class RowCountChange(_Gate):
+    check: Literal["row_count_change"]
+    max_change: float = Field(0.5, ge=0)
+    loads: int = Field(5, ge=1)
+
+
+class Unique(_Gate):
+    check: Literal["unique"]
+    columns: Names = Field(min_length=1)
+
+
+class Range(_Gate):
+    check: Literal["range"]
+    column: str
+    min: Value | None = None
+    max: Value | None = None
+
+
+class Allowed(_Gate):
+    check: Literal["allowed"]
+    column: str
+    values: tuple[Value, ...] = Field(min_length=1)
+
+
+class Pattern(_Gate):
+    check: Literal["pattern"]
+    column: str
+    pattern: str
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        return pattern
+
+
+class NullRate(_Gate):
+    check: Literal["null_rate"]
+    column: str
+    max: Share
+
+
+class Reference(_Gate):
+    check: Literal["reference"]
+    columns: Names = Field(min_length=1)
+    table: str
+    to: Names = ()
+
+
+class Sql(_Gate):
+    check: Literal["sql"]
+    name: str
+    query: str
+
+
+GateSpec = Annotated[
+    RowCount | RejectedRows | RowCountChange | Unique | Range | Allowed | Pattern | NullRate | Reference | Sql,
+    Field(discriminator="check"),
+]

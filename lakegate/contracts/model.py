@@ -1,0 +1,169 @@
+"""What a contract can say. docs/contracts.md describes each setting."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import pyarrow as pa
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from lakegate.columns.names import LINEAGE, SOURCE_DATE, fold
+from lakegate.columns.types import parse_type
+from lakegate.contracts.gate_specs import GateSpec, Names
+from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
+from lakegate.readers.formats import FORMATS
+from lakegate.yaml_files import Misplaced, Strict
+
+Mode = Literal["append", "overwrite"]
+OnChangedFile = Literal["fail", "replace", "append"]
+OnDrift = Literal["fail", "evolve"]
+OnDuplicate = Literal["fail", "skip", "replace"]
+
+FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
+REFUSED_TENANTS = ("staging", "marts")
+STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count")
+_SQL_CATALOGS = ("main", "memory", "system", "temp")
+_CRON = re.compile(r"([\w*/,-]+ +){4}[\w*/,#-]+")
+_TRANSFORMED = re.compile(r"(year|month|day|hour)\((.+)\)")
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class PartitionField(NamedTuple):
+    column: str
+    transform: str
+
+    @classmethod
+    def parse(cls, text: str) -> "PartitionField":
+        match = _TRANSFORMED.fullmatch(text)
+        return cls(match[2].strip(), match[1]) if match else cls(text, "identity")
+
+    def __str__(self) -> str:
+        return self.column if self.transform == "identity" else f"{self.transform}({self.column})"
+
+
+class Policies(Strict):
+    """Set on a dataset, a table or one load; the narrowest that is set holds."""
+
+    mode: Mode | None = None
+    on_changed_file: OnChangedFile | None = None
+    on_drift: OnDrift | None = None
+    on_duplicate: OnDuplicate | None = None
+
+
+class Provenance(Strict):
+    """Goes into each table's metadata record; a table's own values win over the dataset's."""
+
+    title: str | None = None
+    description: str | None = None
+    origin: str | None = None
+    author: str | None = None
+    version: str | None = None
+    contributors: Texts = ()
+
+
+class ColumnContract(Strict):
+    type: str
+    guessed: bool = False
+    required: bool = False
+    sparse: bool = False
+    """A file may lack the column without that being drift."""
+    header: str | None = None
+    aliases: Texts = ()
+    date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
+    format: str | None = None
+    description: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_type(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, text: str) -> str:
+        parse_type(text)
+        return text
+
+    @property
+    def dtype(self) -> pa.DataType:
+        return parse_type(self.type)
+
+
+class TableContract(Policies, Provenance):
+    files: Texts = ()
+    reader: ReaderSettings = ReaderSettings()
+    key: Names = ()
+    partition_by: Names = ()
+    sort_by: Names = ()
+    gates: tuple[GateSpec, ...] = ()
+    columns: dict[str, ColumnContract] = {}  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_block(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_folded(self.columns, "columns")
+        if self.reader.format and self.reader.format not in FORMATS:
+            raise Misplaced(f"use one of {', '.join(FORMATS)}", "reader", "format")
+        uses: list[tuple[str, tuple[str | int, ...]]] = [(name, ("key",)) for name in self.key]
+        uses += [(name, ("sort_by",)) for name in self.sort_by]
+        uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
+        uses += [(name, ("gates", place)) for place, gate in enumerate(self.gates) for name in gate.subjects]
+        for name, keys in uses:
+            if self.columns and name not in self.columns and name not in LINEAGE:
+                raise Misplaced(f"{name} is not a column; the columns are {', '.join(self.columns)}", *keys)
+        titles: set[str] = set()
+        for place, gate in enumerate(self.gates):
+            if gate.title in titles or (gate.title in STANDING_GATES and gate.title != gate.check):
+                raise Misplaced(f"another gate is called {gate.title}; give this one its own name", "gates", place)
+            titles.add(gate.title)
+        return self
+
+    @property
+    def partition_fields(self) -> tuple[PartitionField, ...]:
+        return tuple(map(PartitionField.parse, self.partition_by))
+
+    @property
+    def dated_by_path(self) -> bool:
+        return SOURCE_DATE in self.partition_by
+
+
+class Contract(Policies, Provenance):
+    source: str | None = None
+    tenant: str = "raw"
+    owner: str | None = None
+    contact: str | None = None
+    frequency: str = "on-demand"
+    path_date_order: DateOrder | None = None
+    tables: dict[str, TableContract] = {}  # noqa: RUF012
+
+    @field_validator("tenant")
+    @classmethod
+    def _allowed_tenant(cls, tenant: str) -> str:
+        if tenant in REFUSED_TENANTS:
+            raise ValueError(f"raw data does not land in {tenant}; use raw, my or your team's name")
+        if not tenant or tenant != fold(tenant) or tenant in _SQL_CATALOGS:
+            raise ValueError(f"{tenant!r} cannot name a tenant; use lower-case letters, digits and _, such as raw")
+        return tenant
+
+    @field_validator("frequency")
+    @classmethod
+    def _known_frequency(cls, frequency: str) -> str:
+        if frequency not in FREQUENCIES and not _CRON.fullmatch(frequency):
+            raise ValueError(f"use {', '.join(FREQUENCIES)} or a cron line such as '0 6 * * *'")
+        return frequency
+
+    @model_validator(mode="after")
+    def _table_names(self) -> Self:
+        _require_folded(self.tables, "tables")
+        return self
+
+
+def _require_folded(named: dict[str, Any], block: str) -> None:
+    for name in named:
+        if not name or name != fold(name):
+            raise Misplaced(f"names are lower-case letters, digits and _; write {fold(name) or 'a name'}", block, name)

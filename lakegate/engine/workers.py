@@ -1,0 +1,32 @@
+"""The executor that a load's staging tasks run on."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from threading import Event
+
+from lakegate.sources.vault import Vault
+from lakegate.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    count: int
+    folder: str
+    """Where they write staged files."""
+    cancelled: Event | None = None
+    """None for workers on other machines, which read from bronze."""
+
+
+@contextmanager
+def open_workers(workspace: Workspace, vault: Vault, dry_run: bool) -> Iterator[Workers]:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    executor, cancelled = ThreadPoolExecutor(count), Event()
+    try:
+        yield Workers(executor, count, str(vault.folder), cancelled)
+    finally:
+        cancelled.set()
+        executor.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The checks that staged rows pass before any table is committed."""

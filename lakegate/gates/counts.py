@@ -1,0 +1,83 @@
+"""The gates on how many rows were read, rejected and written."""
+
+from itertools import islice
+from statistics import median
+
+from lakegate.contracts.gate_specs import RejectedRows, RowCount, RowCountChange
+from lakegate.gates.results import Evidence, GateResult, counted, listed
+
+
+def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
+    counts = evidence.counts
+    figures = {
+        name: getattr(counts, f"rows_{name}") for name in ("read", "written", "rejected", "duplicate", "replaced")
+    }
+    good = counts.rows_read - counts.rows_rejected
+    ledger = f"{counts.rows_read:,} read = {evidence.rows_staged:,} written + {counts.rows_rejected:,} rejected"
+    ledger += f" + {counts.rows_duplicate:,} duplicate"
+    if good != evidence.rows_staged + counts.rows_duplicate:
+        summary = f"{evidence.identifier}: the rows do not add up ({ledger.replace('=', 'is not')})."
+        return GateResult(gate.title, False, summary, figures, remedy="This is a fault in lakegate; please report it.")
+    if evidence.entries and not good and evidence.policies.mode == "overwrite":
+        summary = f"{evidence.identifier} would be overwritten with no rows."
+        return GateResult(gate.title, False, summary, figures, remedy="Supply files that have rows.")
+    too_few, too_many = good < (gate.min or 0), gate.max is not None and good > gate.max
+    if evidence.entries and (too_few or too_many):
+        bound = f"at least {gate.min:,}" if too_few else f"at most {gate.max:,}"
+        summary = f"{evidence.identifier} was given {counted(good, 'row')}, and its contract wants {bound}."
+        return _outside(evidence, gate, summary, figures)
+    return GateResult(gate.title, True, f"{ledger}.", figures)
+
+
+def row_count_change(evidence: Evidence, gate: RowCountChange) -> GateResult:
+    """Compares rows a file, so that catching up on several deliveries at once is no surprise."""
+    loads = (c for _, c in evidence.ledger.history() if c.kind == "load" and c.files and not c.reloaded)
+    earlier = [(c.counts.rows_read - c.counts.rows_rejected) / c.files for c in islice(loads, gate.loads)]
+    if not earlier or not evidence.entries:
+        return GateResult(gate.title, True, "There is nothing to compare yet.")
+    usual, now = median(earlier), (evidence.counts.rows_read - evidence.counts.rows_rejected) / len(evidence.entries)
+    change = (now - usual) / max(usual, 1)
+    figures = {"rows_a_file": now, "usual": usual, "change": round(change, 4)}
+    summary = f"{evidence.identifier} was given {now:,.0f} rows a file against the usual {usual:,.0f} ({change:+.0%})."
+    if abs(change) <= gate.max_change:
+        return GateResult(gate.title, True, summary, figures)
+    return _outside(evidence, gate, summary, figures)
+
+
+def _outside(
+    evidence: Evidence, gate: RowCount | RowCountChange, summary: str, figures: dict[str, float]
+) -> GateResult:
+    remedy = f"Check that the delivery is whole, or change the {gate.title} gate in {evidence.dataset.shown_path}."
+    return GateResult(gate.title, False, summary, figures, remedy=remedy, severity=gate.severity)
+
+
+def rejected_rows(evidence: Evidence, gate: RejectedRows) -> GateResult:
+    def too_many(rejected: int, read: int) -> bool:
+        return rejected > max(0.5, gate.max_share) * read or (
+            rejected > gate.max_rows and rejected > gate.max_share * read
+        )
+
+    rejected = evidence.counts.rows_rejected
+    failing = [entry for entry in evidence.entries if too_many(entry.rows_rejected, entry.rows_read)]
+    examples = [
+        {"file": entry.unit.shown, "line": row.line, "reason": row.reason, "raw": row.raw}
+        for entry in failing or evidence.entries
+        for row in evidence.bad_rows.get(entry.number, ())
+    ][:5]
+    details = [f"{row['file']}, line {row['line']}: {row['reason']}" for row in examples]
+    figures = {"rejected": rejected, "read": evidence.counts.rows_read, "data_quality_alert": rejected}
+    if not failing:
+        return GateResult(gate.title, True, f"{counted(rejected, 'row')} rejected.", figures, details, examples)
+    shares = [f"{entry.unit.shown}: {entry.rows_rejected:,} of {counted(entry.rows_read, 'row')}" for entry in failing]
+    return GateResult(
+        gate.title,
+        False,
+        f"{evidence.identifier} has too many rejected rows:",
+        figures,
+        [*listed(shares, 5), *details],
+        examples,
+        f"Mend the file, correct the reader settings or types in {evidence.dataset.shown_path}, or allow more there "
+        "with a gate such as {check: rejected_rows, max_share: 0.1}.",
+        gate.severity,
+        files=[entry.unit.shown for entry in failing],
+    )

@@ -1,0 +1,67 @@
+"""The gates on what a delivery means for rows that are there already: changed files and duplicate keys."""
+
+from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
+
+
+def changed_files(evidence: Evidence) -> GateResult:
+    changed = [(step.unit, step.changes) for step in evidence.steps if step.changes]
+    figures = {"changed_files": len(changed)}
+    details = listed(
+        [
+            f"{unit.shown}: {old.unit.sha256[:12]} -> {unit.sha256[:12]}, {counted(old.rows_held, 'row')} held"
+            + (f" from {old.unit.shown}" if old.unit.shown != unit.shown else "")
+            for unit, old in changed
+        ]
+    )
+    if not changed:
+        return GateResult("changed_files", True, "No known file has changed.", figures)
+    summary = f"{evidence.identifier} was given other content before for {counted(len(changed), 'file')}"
+    if evidence.policies.on_changed_file != "fail":
+        taken = "a correction" if evidence.policies.on_changed_file == "replace" else "a new delivery"
+        return GateResult("changed_files", True, f"{summary}; each is taken as {taken}:", figures, details)
+    advice = "replace if the file was corrected or has grown, append only if it holds nothing but new rows"
+    return GateResult(
+        "changed_files",
+        False,
+        f"{summary}:",
+        figures,
+        details,
+        remedy="Pass --on-changed-file replace for a correction (the old version's rows go), or --on-changed-file "
+        f"append for a new delivery. Recommended: {advice}.",
+        choice=Choice("on_changed_file", ("replace", "append"), "replace", advice),
+        files=[unit.shown for unit, _ in changed],
+    )
+
+
+def duplicates(evidence: Evidence) -> GateResult:
+    found, key = evidence.duplicates, ", ".join(evidence.contract.key)
+    figures = {"within_load": found.within_load, "with_table": found.with_table}
+    if not found.within_load and not found.with_table:
+        return GateResult("duplicates", True, f"No two rows share the key ({key}).", figures)
+    examples = [
+        {**values, "found_in": "; ".join(f"{evidence.describe(entry)} line {line}" for entry, line in places)}
+        for values, places in found.examples
+    ]
+    details = [
+        ", ".join(f"{name}={value}" for name, value in values.items()) + f": {example['found_in']}"
+        for (values, _), example in zip(found.examples, examples, strict=True)
+    ]
+    summary = (
+        f"{evidence.identifier} has duplicates of the key ({key}): {found.within_load:,} within the load, "
+        f"{found.with_table:,} already in the table"
+    )
+    if evidence.policies.on_duplicate != "fail":
+        winner = "the later row wins" if evidence.policies.on_duplicate == "replace" else "the earlier row stays"
+        return GateResult("duplicates", True, f"{summary}; {winner}:", figures, details, examples)
+    advice = "skip if the rows were sent again, replace if they are updates"
+    return GateResult(
+        "duplicates",
+        False,
+        f"{summary}:",
+        figures,
+        details,
+        examples,
+        "Pass --on-duplicate skip to keep the earlier rows or --on-duplicate replace to keep the later ones, or "
+        f"leave a file out with --skip GLOB. Recommended: {advice}.",
+        choice=Choice("on_duplicate", ("skip", "replace"), "skip", advice),
+    )

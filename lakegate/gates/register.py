@@ -1,0 +1,55 @@
+"""Which gates a table has, and running them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from lakegate.contracts.gate_specs import GateSpec, RejectedRows, RowCount
+from lakegate.contracts.model import TableContract
+from lakegate.errors import LakegateError
+from lakegate.gates import counts, deliveries, drift, values
+from lakegate.gates.results import Evidence, GateResult
+
+CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
+    "row_count": counts.row_count,
+    "row_count_change": counts.row_count_change,
+    "rejected_rows": counts.rejected_rows,
+    "null_rate": values.null_rate,
+    "range": values.in_range,
+    "allowed": values.allowed,
+    "pattern": values.pattern,
+    "unique": values.unique,
+    "reference": values.reference,
+    "sql": values.sql,
+}
+_ALWAYS_ANSWER = ("changed_files", "schema_drift", "rejected_rows")
+
+
+def gates_of(contract: TableContract) -> dict[str, Callable[[Evidence], GateResult]]:
+    """By name. Dagster makes an asset check of each."""
+    gates: dict[str, Callable[[Evidence], GateResult]] = {
+        "changed_files": deliveries.changed_files,
+        "schema_drift": drift.schema_drift,
+        "nulls": values.nulls,
+    }
+    if contract.key:
+        gates["duplicates"] = deliveries.duplicates
+    standing = (RejectedRows(check="rejected_rows"), RowCount(check="row_count"))
+    return gates | {gate.title: partial(_check, gate) for gate in (*standing, *contract.gates)}
+
+
+def run_gates(evidence: Evidence, comparable: bool) -> list[GateResult]:
+    """Where refused drift leaves the rows not `comparable` with the table's, only some gates have an answer."""
+    gates = gates_of(evidence.contract)
+    return [gate(evidence) for name, gate in gates.items() if comparable or name in _ALWAYS_ANSWER]
+
+
+def _check(gate: GateSpec, evidence: Evidence) -> GateResult:
+    if not evidence.entries and gate.check not in ("row_count", "rejected_rows"):
+        return GateResult(gate.title, True, "There are no new rows to check.", severity=gate.severity)
+    try:
+        return CHECKS[gate.check](evidence, gate)
+    except LakegateError as error:
+        summary = f"The {gate.title} gate of {evidence.identifier} cannot run: {error}."
+        remedy = f"Correct it in {evidence.dataset.shown_path}."
+        return GateResult(gate.title, False, summary, remedy=remedy, severity=gate.severity)

@@ -1,0 +1,60 @@
+"""SQL over a load's rows before they are committed, for the gates that look at values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lakegate.columns.names import quoted
+from lakegate.errors import LakegateError
+from lakegate.lake.duck import connect, name_view
+from lakegate.lake.store import Store
+from lakegate.staging.parts import DataPart, read_part
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Rows:
+    schema: pa.Schema
+    parts: Callable[[], Sequence[DataPart]]
+
+
+@dataclass(frozen=True)
+class RowQueries:
+    store: Store
+    folder: Path
+    incoming: Rows
+    result: Rows
+    """The table as the load would leave it."""
+    other: Callable[[str], Rows | None]
+    """Another table by its identifier, as the load would leave it."""
+
+    def offenders(
+        self, query: str, relations: Mapping[str, tuple[Rows, Sequence[str]]], parameters: Sequence[Any] = ()
+    ) -> tuple[int, list[dict[str, Any]]]:
+        """How many rows a query returns, and the first few. Each relation is loaded with just the given columns."""
+        import duckdb
+
+        with connect(self.folder) as sql:
+            for name, (rows, columns) in relations.items():
+                sql.register("stream", self._stream(rows, columns))
+                sql.execute(f"CREATE TEMP TABLE {quoted(f'_{name}')} AS FROM stream")
+                name_view(sql, name, f"temp.main.{quoted(f'_{name}')}")
+            try:
+                if [statement.type for statement in sql.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+                    raise LakegateError("it must be one SELECT statement")
+                count, examples = 0, list[dict[str, Any]]()
+                for batch in sql.sql(query, params=parameters).to_arrow_reader(65_536):
+                    count += len(batch)
+                    examples += batch[: _EXAMPLES - len(examples)].to_pylist()
+            except duckdb.Error as error:
+                raise LakegateError(str(error).splitlines()[0]) from None
+        return count, examples
+
+    def _stream(self, rows: Rows, columns: Sequence[str]) -> pa.RecordBatchReader:
+        fields = [rows.schema.field(name) for name in dict.fromkeys(columns)]
+        tables = (table for part in rows.parts() for table in read_part(self.store, part, fields))
+        return pa.RecordBatchReader.from_batches(pa.schema(fields), (b for table in tables for b in table.to_batches()))

@@ -1,0 +1,146 @@
+"""The gates on values. Each is a query for the rows that break it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lakegate.columns.names import SOURCE_FILE, SOURCE_ROW, quoted
+from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, Range, Reference, Sql, Unique
+from lakegate.errors import LakegateError
+from lakegate.gates.results import Evidence, GateResult, counted
+from lakegate.gates.rows import Rows
+from lakegate.lake.query import words_of
+
+_PLACE = (SOURCE_FILE, SOURCE_ROW)
+
+
+def nulls(evidence: Evidence) -> GateResult:
+    required = [name for name, column in evidence.contract.columns.items() if column.required]
+    broken = [name for name in required if evidence.nulls.get(name)]
+    figures = {"required_columns": len(required), "nulls": sum(evidence.nulls[name] for name in broken)}
+    if not broken:
+        return GateResult("nulls", True, f"No nulls in {counted(len(required), 'required column')}.", figures)
+    _, examples = _where(evidence, broken, " OR ".join(f"{quoted(name)} IS NULL" for name in broken))
+    counts = ", ".join(f"{name} ({evidence.nulls[name]:,})" for name in broken)
+    return GateResult(
+        "nulls",
+        False,
+        f"{evidence.identifier} has nulls in required columns: {counts}",
+        figures,
+        list(map(_line, examples)),
+        examples,
+        f"Fill them in, or remove `required` from the column in {evidence.dataset.shown_path}.",
+    )
+
+
+def null_rate(evidence: Evidence, gate: NullRate) -> GateResult:
+    rate = evidence.nulls.get(gate.column, 0) / max(evidence.rows_staged, 1)
+    summary = f"{rate:.1%} of {evidence.identifier}.{gate.column} is null; at most {gate.max:.1%} may be."
+    if rate <= gate.max:
+        return GateResult(gate.title, True, summary, {"null_rate": rate})
+    count, examples = _where(evidence, [gate.column], f"{quoted(gate.column)} IS NULL")
+    return _failure(evidence, gate, summary, {"null_rate": rate, "offending_rows": count}, examples)
+
+
+def in_range(evidence: Evidence, gate: Range) -> GateResult:
+    column = quoted(gate.column)
+    bounds = {sign: bound for sign, bound in (("<", gate.min), (">", gate.max)) if bound is not None}
+    # Text takes the column's type; a number must not, or 0.5 would be rounded for a column of integers.
+    tests = [
+        f"{column} {sign} " + (f"cast_to_type(?, {column})" if isinstance(bound, str) else "?")
+        for sign, bound in bounds.items()
+    ]
+    found = _where(evidence, [gate.column], " OR ".join(tests) or "false", list(bounds.values()))
+    limits = " or ".join(f"{'below' if sign == '<' else 'above'} {bound}" for sign, bound in bounds.items())
+    return _verdict(evidence, gate, f"with {gate.column} {limits}", found)
+
+
+def allowed(evidence: Evidence, gate: Allowed) -> GateResult:
+    column = quoted(gate.column)
+    text = (
+        evidence.contract.columns[gate.column].type == "string" if gate.column in evidence.contract.columns else False
+    )
+    values = [
+        (str(value).lower() if isinstance(value, bool) else str(value)) if text else value for value in gate.values
+    ]
+    marks = ", ".join(f"cast_to_type(?, {column})" if isinstance(value, str) else "?" for value in values)
+    found = _where(evidence, [gate.column], f"{column} NOT IN ({marks})", values)
+    return _verdict(evidence, gate, f"whose {gate.column} is not an allowed value", found)
+
+
+def pattern(evidence: Evidence, gate: Pattern) -> GateResult:
+    found = _where(evidence, [gate.column], f"NOT regexp_full_match({quoted(gate.column)}::VARCHAR, ?)", [gate.pattern])
+    return _verdict(evidence, gate, f"whose {gate.column} does not match {gate.pattern}", found)
+
+
+def unique(evidence: Evidence, gate: Unique) -> GateResult:
+    columns = ", ".join(map(quoted, gate.columns))
+    filled = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in gate.columns)
+    query = f"FROM result WHERE {filled} QUALIFY count(*) OVER (PARTITION BY {columns}) > 1 ORDER BY ALL"
+    found = evidence.rows.offenders(query, {"result": (evidence.rows.result, [*gate.columns, *_PLACE])})
+    return _verdict(evidence, gate, f"that share {', '.join(gate.columns)} with another", found)
+
+
+def reference(evidence: Evidence, gate: Reference) -> GateResult:
+    other, targets = _other(evidence, gate.table), gate.to or gate.columns
+    if other is None:
+        raise LakegateError(f"there is no table {gate.table}; load it first, or in the same load")
+    if len(targets) != len(gate.columns) or not set(targets) <= set(other.schema.names):
+        raise LakegateError(f"`to` must name as many columns of {gate.table} as `columns` has")
+    pairs = [(quoted(own), quoted(theirs)) for own, theirs in zip(gate.columns, targets, strict=True)]
+    query = (
+        f"FROM incoming ANTI JOIN other ON {' AND '.join(f'incoming.{own} = other.{theirs}' for own, theirs in pairs)} "
+        f"WHERE {' AND '.join(f'incoming.{own} IS NOT NULL' for own, _ in pairs)}"
+    )
+    relations = {"incoming": (evidence.rows.incoming, [*gate.columns, *_PLACE]), "other": (other, list(targets))}
+    found = evidence.rows.offenders(query, relations)
+    return _verdict(evidence, gate, f"whose {', '.join(gate.columns)} is not in {gate.table}", found)
+
+
+def sql(evidence: Evidence, gate: Sql) -> GateResult:
+    words = words_of(gate.query)
+    names = (words & evidence.dataset.contract.tables.keys()) | set(
+        re.findall(r"\b\w+\.\w+\.\w+\b", gate.query.lower())
+    )
+    tables = {name: _other(evidence, name) for name in names}
+    tables |= {evidence.name: evidence.rows.result, "incoming": evidence.rows.incoming, "result": evidence.rows.result}
+    relations = {
+        name: (rows, rows.schema.names) for name, rows in tables.items() if rows and (name in words or "." in name)
+    }
+    return _verdict(
+        evidence, gate, f"that the query of {gate.title} returns", evidence.rows.offenders(gate.query, relations)
+    )
+
+
+def _other(evidence: Evidence, name: str) -> Rows | None:
+    parts = name.split(".")
+    return evidence.rows.other(".".join([*evidence.identifier.split(".")[: 3 - len(parts)], *parts]))
+
+
+def _where(
+    evidence: Evidence, columns: Sequence[str], condition: str, parameters: Sequence[Any] = ()
+) -> tuple[int, list[dict[str, Any]]]:
+    relations = {"incoming": (evidence.rows.incoming, [*columns, *_PLACE])}
+    return evidence.rows.offenders(f"FROM incoming WHERE {condition}", relations, parameters)
+
+
+def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: tuple[int, list[dict[str, Any]]]) -> GateResult:
+    count, examples = found
+    if not count:
+        return GateResult(gate.title, True, f"No rows {what}.", {"offending_rows": 0}, severity=gate.severity)
+    summary = f"{evidence.identifier} has {counted(count, 'row')} {what}:"
+    return _failure(evidence, gate, summary, {"offending_rows": count}, examples)
+
+
+def _failure(
+    evidence: Evidence, gate: GateSpec, summary: str, figures: Mapping[str, float], examples: list[dict[str, Any]]
+) -> GateResult:
+    remedy = f"Correct the rows, or change the {gate.title} gate in {evidence.dataset.shown_path}."
+    return GateResult(gate.title, False, summary, figures, list(map(_line, examples)), examples, remedy, gate.severity)
+
+
+def _line(row: Mapping[str, Any]) -> str:
+    values = ", ".join(
+        f"{name}={'null' if v is None else str(v)[:60]}" for name, v in row.items() if not name.startswith("_source_")
+    )
+    return f"{row[SOURCE_FILE]}, line {row[SOURCE_ROW]}: {values}" if set(_PLACE) <= row.keys() else values

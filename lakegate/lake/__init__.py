@@ -1,0 +1,1 @@
+"""Where tables live: the object store, the catalog, and SQL over them."""

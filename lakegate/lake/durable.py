@@ -1,0 +1,34 @@
+"""Local writes that survive a power cut."""
+
+import os
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+
+_MANY_FILES = 200  # past this, one sync of the disk beats a sync of each file
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def flush(paths: Collection[str]) -> None:
+    """Waits until the files, and their names in their folders, are on the disk."""
+    if len(paths) > _MANY_FILES:
+        os.sync()
+        return
+    for path in (*paths, *{str(Path(path).parent) for path in paths}):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

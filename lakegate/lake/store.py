@@ -1,0 +1,167 @@
+"""The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
+
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from lakegate.errors import LakegateError
+from lakegate.lake import durable
+from lakegate.secrets import remember
+from lakegate.settings import StorageSettings, expand
+
+TRANSFERS = 16
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith("file://")
+
+
+def plain(url: str) -> str:
+    """One spelling for each place: no `file://`, and `s3a://` as `s3://`."""
+    return "s3://" + url.removeprefix("s3a://") if url.startswith("s3a://") else url.removeprefix("file://")
+
+
+def resolve(url: str, base: Path) -> str:
+    """A URL as it is, or a path made absolute."""
+    url = plain(url)
+    return str((base / Path(url).expanduser()).resolve()) if is_local(url) else url
+
+
+@dataclass(frozen=True)
+class S3Access:
+    endpoint: str | None = None
+    region: str = "us-east-1"
+    access_key: str | None = field(default=None, repr=False)
+    secret_key: str | None = field(default=None, repr=False)
+    session_token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for secret in (self.access_key, self.secret_key, self.session_token):
+            remember(secret)
+
+    @classmethod
+    def configured(cls, settings: StorageSettings, environment: Mapping[str, str]) -> "S3Access":
+        def first(*names: str) -> str | None:
+            return next((environment[name] for name in names if environment.get(name)), None)
+
+        endpoint = expand(settings.endpoint or "", environment) or first(
+            "MINIO_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
+        )
+        if endpoint and "://" not in endpoint:
+            secure = environment.get("MINIO_SECURE", "true").lower() not in ("false", "0", "no")
+            endpoint = f"{'https' if secure else 'http'}://{endpoint}"
+        return cls(
+            endpoint,
+            settings.region or first("AWS_REGION", "AWS_DEFAULT_REGION") or cls.region,
+            first("MINIO_ACCESS_KEY", "AWS_ACCESS_KEY_ID"),
+            first("MINIO_SECRET_KEY", "AWS_SECRET_ACCESS_KEY"),
+            None if first("MINIO_ACCESS_KEY") else first("AWS_SESSION_TOKEN"),
+        )
+
+
+@dataclass(frozen=True)
+class Store:
+    """Methods take whole URLs or paths, inside the store or not; `url` makes one inside it."""
+
+    root: str
+    s3: S3Access = S3Access()
+
+    @property
+    def local(self) -> bool:
+        return is_local(self.root)
+
+    def url(self, *parts: str) -> str:
+        return "/".join((self.root.rstrip("/"), *parts))
+
+    def filesystem(self, url: str) -> Any:
+        import fsspec
+
+        scheme = "file" if is_local(url) else plain(url).partition("://")[0]
+        if scheme == "s3":
+            return fsspec.filesystem(
+                "s3",
+                key=self.s3.access_key,
+                secret=self.s3.secret_key,
+                token=self.s3.session_token,
+                endpoint_url=self.s3.endpoint,
+                client_kwargs={"region_name": self.s3.region},
+                use_listings_cache=False,  # other processes write here too
+            )
+        if scheme not in ("file", "gs"):
+            raise LakegateError(f"{scheme}:// is not supported. Use a path, s3://, gs:// or an http(s) download.")
+        try:
+            return fsspec.filesystem(scheme, use_listings_cache=False)
+        except ImportError:
+            raise LakegateError('gs:// needs an extra: install lakegate with `pip install ".[gcs]"`.') from None
+
+    def open(self, url: str, mode: str = "rb") -> IO[bytes]:
+        if not is_local(url):
+            remote: IO[bytes] = self.filesystem(url).open(plain(url), mode)
+            return remote
+        path = Path(plain(url))
+        if mode != "rb":
+            path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open(mode)
+
+    def read(self, url: str) -> bytes:
+        return Path(plain(url)).read_bytes() if is_local(url) else bytes(self.filesystem(url).cat_file(plain(url)))
+
+    def write(self, url: str, data: bytes) -> None:
+        """Readers see the old content or the new, never a part."""
+        if is_local(url):
+            durable.write_atomically(Path(plain(url)), data)
+        else:
+            self.filesystem(url).pipe_file(plain(url), data)
+
+    def append(self, url: str, data: bytes) -> None:
+        """An object store cannot append, so there the last of two simultaneous writers wins."""
+        if is_local(url):
+            with self.open(url, "ab") as file:
+                file.write(data)
+        else:
+            self.write(url, (self.read(url) if self.exists(url) else b"") + data)
+
+    def exists(self, url: str) -> bool:
+        return Path(plain(url)).exists() if is_local(url) else bool(self.filesystem(url).exists(plain(url)))
+
+    def find(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Every file at or below a URL, with the details that its filesystem gives."""
+        scheme = "" if is_local(url) else plain(url).partition("://")[0] + "://"
+        for path, details in self.filesystem(url).find(plain(url), detail=True).items():
+            if not path.endswith("/"):
+                yield scheme + path, details
+
+    def remove(self, url: str) -> None:
+        """Removes a file or a whole folder, if it is there. The URL is never taken for a pattern."""
+        if not is_local(url):
+            for found, _ in list(self.find(url)):
+                self.filesystem(url).rm_file(found)
+        elif (path := Path(plain(url))).is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def download(self, url: str, path: Path) -> None:
+        if is_local(url):
+            shutil.copyfile(plain(url), path)
+        else:
+            self.filesystem(url).get_file(plain(url), str(path))
+
+    def place(self, moves: Collection[tuple[str, str]]) -> None:
+        """Puts temporary files at their lasting URLs, durably. A local source may be gone afterwards."""
+        renames = {plain(source): plain(target) for source, target in moves if is_local(target)}
+        durable.flush(renames)
+        for source, target in renames.items():
+            Path(target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+        durable.flush(renames.values())
+        with ThreadPoolExecutor(TRANSFERS) as pool:
+            list(pool.map(self._upload, [move for move in moves if not is_local(move[1])]))
+
+    def _upload(self, move: tuple[str, str]) -> None:
+        source, target = map(plain, move)
+        filesystem = self.filesystem(target)
+        (filesystem.put_file if is_local(source) else filesystem.cp_file)(source, target)

@@ -1,0 +1,80 @@
+"""The ledger's records. docs/storage.md describes how they are stored."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from lakegate.sources.units import Unit
+
+LEDGER_FORMAT = 1
+
+State = Literal["held", "replaced", "copy", "unchanged", "declined", "undone"]
+"""held: loaded, and not since emptied. replaced: its rows are gone. copy: the table held this content already.
+unchanged: a new version of a database or workbook with the same rows for this table. declined: by --skip.
+undone: by a rollback."""
+
+
+class Entry(NamedTuple):
+    """One unit that a table was given. A later record with the same number takes its place."""
+
+    number: int
+    unit: Unit
+    label: str
+    """Its rows' `_source_file`. With the hash, it tells them from those of every other held entry."""
+    slot: str
+    """The location of the file that this is a version of: its own, unless it was delivered as a correction."""
+    load_id: str
+    state: State
+    rows_read: int = 0
+    rows_written: int = 0
+    rows_rejected: int = 0
+    rows_duplicate: int = 0
+    rows_held: int = 0
+    rejects: tuple[str, ...] = ()
+    """Files in the store that hold its rejected rows, among others."""
+
+    @property
+    def lineage(self) -> tuple[str, str]:
+        return self.label, self.unit.sha256
+
+    @property
+    def intact(self) -> bool:
+        """The table holds every row that was not rejected."""
+        return self.rows_held == self.rows_read - self.rows_rejected
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows_read: int = 0
+    rows_written: int = 0
+    rows_rejected: int = 0
+    rows_duplicate: int = 0
+    rows_replaced: int = 0
+
+
+class Commit(BaseModel):
+    """What one commit did to a table, and which files make up the ledger after it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format: int = LEDGER_FORMAT
+    kind: Literal["load", "rollback", "maintain"] = "load"
+    load_id: str
+    at: str
+    snapshot_id: int
+    schema_id: int
+    counts: Counts = Counts()
+    files: int = 0
+    reloaded: bool = False
+    contract: dict[str, Any] = {}
+    """The table's contract at this commit."""
+    read_with: dict[str, Any] = {}
+    """The reader settings, and each column's, that the held rows were read with."""
+    filled: tuple[str, ...] = ()
+    """The columns that have had a value."""
+    restores: str | None = None
+    """For a rollback: the commit that it returned to."""
+    previous: str | None = None
+    segments: tuple[tuple[str, int], ...] = ()
+    """Each file of entries, oldest first, with its length."""

@@ -1,0 +1,65 @@
+"""A project's `lakegate.yaml` and environment: where its store, catalog and cluster are."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from lakegate.errors import LakegateError
+from lakegate.secrets import remember
+from lakegate.yaml_files import Strict, parse_yaml, read_yaml_text
+
+SETTINGS_FILE = "lakegate.yaml"
+
+
+class StorageSettings(Strict):
+    url: str = "lake"
+    endpoint: str | None = None
+    region: str | None = None
+
+
+class CatalogSettings(Strict):
+    uri: str | None = None
+    """None means the embedded SQLite catalog."""
+    warehouse: str | None = None
+
+
+class ClusterSettings(Strict):
+    scheduler: str | None = None
+
+
+class Settings(Strict):
+    storage: StorageSettings = StorageSettings()
+    catalog: CatalogSettings = CatalogSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    staging: str = "staging"
+    webhook: str | None = None
+    upkeep: str = "0 3 * * 0"
+    user: str | None = None
+
+
+def read_settings(project: Path) -> Settings:
+    path = project / SETTINGS_FILE
+    return parse_yaml(Settings, read_yaml_text(path) or "", path)
+
+
+def read_environment(project: Path) -> dict[str, str]:
+    """The process's variables over those of the project's `.env`."""
+    saved = {name: value for name, value in dotenv_values(project / ".env").items() if value is not None}
+    return {**saved, **os.environ}
+
+
+def expand(text: str, environment: Mapping[str, str]) -> str:
+    """Fills in `${NAME}`, which is how a setting refers to a secret without holding it."""
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1]
+        if name not in environment:
+            raise LakegateError(f"The variable {name} is not set. Export it, or add it to the project's .env.")
+        if re.search("TOKEN|SECRET|PASS|KEY|CREDENTIAL", name.upper()):
+            remember(environment[name])
+        return environment[name]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)

@@ -1,0 +1,1 @@
+"""From a path or URL to hashed files, each routed to a table."""

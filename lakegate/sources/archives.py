@@ -1,0 +1,137 @@
+"""Takes gzip, zstd, bzip2, xz and zip off a file, within the limits on expansion."""
+
+import bz2
+import gzip
+import hashlib
+import lzma
+import shutil
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from lakegate.errors import UnreadableFile
+from lakegate.limits import FREE_EXPANSION_BYTES, MAX_ARCHIVE_MEMBERS, MAX_EXPANSION
+from lakegate.sources.paths import split_name
+from lakegate.sources.splayed import SPLAYED_SUFFIX, Members, splayed_tables
+from lakegate.sources.units import Unit
+
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda packed: pa.CompressedInputStream(pa.PythonFile(packed, "r"), "zstd"),
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+
+
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def zip_members(path: Path, location: str) -> list[str]:
+    """The files in a zip, with each kdb+ table as one."""
+    with _damage_named(location, "zip"):
+        entries = [entry for entry in _zip(path).infolist() if not entry.is_dir()]
+    names = [entry.filename for entry in entries]
+    if len(entries) > MAX_ARCHIVE_MEMBERS or sum(entry.file_size for entry in entries) > _allowance(path):
+        raise _too_large(location)
+    if len(set(names)) < len(names):
+        raise UnreadableFile(location, "two members have the same name. Unpack it, rename one, and load the folder.")
+    tables = _splayed_in(path)
+    bundled = {name for members in tables.values() for _, name in members}
+    return [name for name in names if name not in bundled] + [table + SPLAYED_SUFFIX for table in tables]
+
+
+def is_packed(unit: Unit) -> bool:
+    return bool(unit.member or unit.format == "kdb" or split_name(unit.name)[2])
+
+
+def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
+    """The unit's file as its reader wants it: `path` itself, or a copy in `folder` that later calls share."""
+    if not is_packed(unit):
+        return path
+    # Never a member's own name, which could point anywhere.
+    target = folder / "unpacked" / hashlib.sha256(f"{unit.sha256}/{unit.member}".encode()).hexdigest()
+    if target.exists():
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(uuid.uuid4().hex)
+    if unit.format == "kdb":
+        _unpack_splayed(unit, path, partial)
+    else:
+        compression = split_name(unit.member or unit.name)[2]
+        with _damage_named(unit.shown, "zip"):
+            packed = _zip(path).open(unit.member) if unit.member else path.open("rb")
+        allowance = _allowance(path)
+        if unit.member:  # members share the archive's allowance, or each could be a small bomb
+            share = _zip(path).getinfo(unit.member).compress_size * MAX_EXPANSION
+            allowance = allowance if not compression else max(share, allowance // len(_zip(path).filelist))
+        with packed:
+            _copy(_OPENERS[compression](packed) if compression else packed, partial, unit, compression, allowance)
+    with suppress(OSError):  # another thread was first with the same folder
+        partial.rename(target)
+    return target
+
+
+def _unpack_splayed(unit: Unit, path: Path, folder: Path) -> None:
+    with _damage_named(unit.shown, "kdb+ bundle"):
+        archive = _zip(path)
+    members = _splayed_in(path).get(unit.member.removesuffix(SPLAYED_SUFFIX) if unit.member else "table", ())
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "table").mkdir(parents=True)
+    for name, member in members:
+        if not name.endswith("/.."):
+            with archive.open(member) as packed:
+                _copy(packed, folder / name, unit, None, _allowance(path))
+
+
+def _copy(stream: Any, path: Path, unit: Unit, compression: str | None, allowance: int) -> None:
+    with path.open("wb") as target:
+        while True:
+            with _damage_named(unit.shown, compression or "zip"):
+                block = stream.read(2**20)
+            if not block:
+                return
+            target.write(block)
+            if target.tell() > allowance:
+                raise _too_large(unit.shown)
+
+
+@lru_cache(maxsize=4)
+def _zip(path: Path) -> zipfile.ZipFile:
+    """Kept open, since reading the directory again for each of many members would take quadratic time."""
+    return zipfile.ZipFile(path)
+
+
+@lru_cache(maxsize=4)
+def _splayed_in(path: Path) -> dict[str, Members]:
+    return splayed_tables({name for name in _zip(path).namelist() if not name.endswith("/")}, lambda _: False)
+
+
+def _allowance(path: Path) -> int:
+    return max(FREE_EXPANSION_BYTES, path.stat().st_size * MAX_EXPANSION)
+
+
+def _too_large(name: str) -> UnreadableFile:
+    return UnreadableFile(
+        name,
+        f"it unpacks to more than {MAX_EXPANSION:,} times its size or {MAX_ARCHIVE_MEMBERS:,} files, which is the "
+        "limit. If that is really so, unpack it yourself and load the result.",
+    )
+
+
+@contextmanager
+def _damage_named(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UnreadableFile(
+            name, f"not a whole, unencrypted {kind} file ({error}). Fetch it again, or correct its suffix."
+        ) from None

@@ -1,0 +1,160 @@
+"""Opens hashed files far enough to see the units in them, and the names that their tables could have."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from lakegate.columns.names import fold
+from lakegate.contracts.model import Contract
+from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
+from lakegate.readers.chunks import DeclaredTable
+from lakegate.readers.formats import FORMATS, Format, format_for
+from lakegate.sources.archives import is_zip, zip_members
+from lakegate.sources.listing import SourceFile, not_data
+from lakegate.sources.opening import Opener
+from lakegate.sources.paths import PathFacts, natural_order, path_facts, split_name
+from lakegate.sources.splayed import SPLAYED_SUFFIX
+from lakegate.sources.units import Unit
+from lakegate.sources.vault import Vault
+
+EVERYTHING = "**"
+UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
+_DEFAULT_SHEET = re.compile(r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*")
+_MAGIC = {b"PAR1": "parquet", b"SQLite format 3": "sqlite", b"Obj\x01": "avro", b"<?xml": "xml", b"{": "json"}
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A unit with what routing goes by."""
+
+    unit: Unit
+    one_off: bool
+    path: str
+    """What a table's `files` patterns are held against."""
+    names: tuple[str, ...]
+    """Names for its table, from the most general to the most particular."""
+    lone_name: str
+    """The name if no other file shares its table."""
+    nameless: bool
+    undecided_date: bool
+
+
+def matches(path: str, pattern: str) -> bool:
+    """`*` also spans folders. A pattern may name the file alone, and may end in `#sheet`."""
+    path = path if "#" in pattern else path.partition("#")[0]
+    return (
+        pattern == path
+        or fnmatchcase(path, pattern.replace("**/", "*"))
+        or fnmatchcase(path.rpartition("/")[2], pattern)
+    )
+
+
+@dataclass
+class Discovery:
+    contract: Contract
+    vault: Vault
+    order: DateOrder | None
+    lone: bool
+    passed_over: list[tuple[str, str]] = field(default_factory=list)
+    declared: dict[str, DeclaredTable] = field(default_factory=dict)
+    schema_files: list[Unit] = field(default_factory=list)
+
+    def settings_for(self, path: str) -> ReaderSettings:
+        tables = self.contract.tables.values()
+        claimed = (
+            table.reader for table in tables if any(matches(path, glob.partition("#")[0]) for glob in table.files)
+        )
+        return next(claimed, _DEFAULTS)
+
+    def format_of(self, path: str) -> Format | None:
+        if path.endswith(SPLAYED_SUFFIX):
+            return FORMATS["kdb"]
+        stated = self.settings_for(path).format
+        by_name = format_for(split_name(path.rpartition("/")[2])[1])
+        return FORMATS[stated] if stated and by_name is not FORMATS["sql"] else by_name
+
+    def preview(self, file: SourceFile) -> Candidate | None:
+        """The file's one unit, without its hash; None if only opening it can tell."""
+        found = None if is_zip(file.name) else self.format_of(file.relative)
+        if found is None or found.has_parts:
+            return None
+        return self._candidate(Unit(file.location, file.relative, "", file.size, found.name), file, file.relative)
+
+    def candidates(self, file: SourceFile, sha256: str, size: int) -> Iterator[Candidate]:
+        whole = Unit(file.location, file.relative, sha256, size, "")
+        if not is_zip(file.name):
+            yield from self._parts(whole, file, file.relative)
+            return
+        members = sorted(zip_members(self.vault.path(whole), file.location), key=natural_order)
+        skipped = {member: reason for member in members if (reason := not_data(member))}
+        self.passed_over += [(f"{file.location}/{member}", reason) for member, reason in skipped.items()]
+        members = [member for member in members if member not in skipped]
+        outer = path_facts(file.relative, self.order)
+        tops = {member.partition("/")[0] if "/" in member else "" for member in members}
+        top = tops.pop() if len(tops) == 1 else ""
+        top = top if path_facts(f"{top}/_", self.order).folder and not path_facts(f"{top}/_", self.order).date else ""
+        lead = "".join(f"{name}/" for name in (file.relative.rpartition("/")[0], outer.date) if name)
+        packed = SourceFile("", "", "", fold(top) or outer.family or file.folder, 0, one_off=file.one_off)
+        for member in members:
+            yield from self._parts(whole._replace(member=member), packed, lead + member.removeprefix(f"{top}/"))
+
+    def _parts(self, unit: Unit, file: SourceFile, path: str) -> Iterator[Candidate]:
+        found = self.format_of(path) or (self._sniff(unit) if self.lone and not unit.member else None)
+        if found is None:
+            self.passed_over.append((unit.shown, UNKNOWN_FORMAT))
+            return
+        unit = unit._replace(format=found.name)
+        if not found.has_parts:
+            yield self._candidate(unit, file, path)
+            return
+        source = Opener(self.vault.folder, self.settings_for(path)).input(unit, self.vault.path(unit))
+        parts = found.parts(source)
+        if not parts and found.name == "sql":
+            from lakegate.readers.ddl import read_declared
+
+            self.declared |= {fold(table.name): table for table in read_declared(source)}
+            self.schema_files.append(unit)
+        elif not parts:
+            self.passed_over.append((unit.shown, "it holds no table"))
+        for part in parts:
+            yield self._candidate(unit._replace(part=part), file, path, only_part=len(parts) == 1)
+
+    def _sniff(self, unit: Unit) -> Format:
+        with Opener(self.vault.folder, _DEFAULTS).input(unit, self.vault.path(unit)).path.open("rb") as file:
+            start = file.read(16)
+        return FORMATS[next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "csv")]
+
+    def _candidate(self, unit: Unit, file: SourceFile, path: str, only_part: bool = False) -> Candidate:
+        facts = path_facts(path, self.order)
+        home = file.folder or "data"
+        names, lone_name = _names(facts, unit, home, only_part)
+        unit = unit._replace(date=facts.date, values=facts.values)
+        path += f"#{unit.part}" if unit.part else ""
+        nameless = names == (home,) and not facts.family
+        return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided)
+
+
+_DEFAULTS = ReaderSettings()
+
+
+def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tuple[str, ...], str]:
+    def joined(*names: str) -> str:
+        return "_".join(filter(None, names))
+
+    part, family = fold(unit.part), facts.family
+    default_sheet = unit.format == "xlsx" and _DEFAULT_SHEET.fullmatch(part)
+    if unit.format == "kdb":
+        names = [facts.stem, joined(facts.folder, facts.stem)]
+    elif unit.part and not (default_sheet and only_part):
+        within = joined(facts.folder, family) or home
+        names = [joined(within, part)] if default_sheet or not part else [part, joined(within, part)]
+    elif facts.folder:
+        names = [facts.folder, joined(facts.folder, family)]
+    elif not family:
+        names = [home]
+    else:
+        # One record a file is common in XML, with an identifier for a name.
+        names = [home] * (unit.format == "xml" and family != facts.stem) + [family, facts.stem]
+        return tuple(dict.fromkeys(names)), facts.stem
+    return tuple(dict.fromkeys(name or home for name in names)), names[0] or home

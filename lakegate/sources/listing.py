@@ -1,0 +1,150 @@
+"""Finds the files that a path, pattern or URL stands for, and those to pass over."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from lakegate.errors import UsageError
+from lakegate.lake.store import Store, is_local
+from lakegate.sources.paths import leading_facts, natural_order
+from lakegate.sources.splayed import SPLAYED_SUFFIX, splayed_tables
+
+_NOT_DATA = (
+    ("hidden", re.compile(r"^\.(?!d$)|^__MACOSX$|^__pycache__$|^(thumbs\.db|desktop\.ini)$", re.IGNORECASE)),
+    ("a marker", re.compile(r"^_(READY|ERROR|SUCCESS|temporary|delta_log|(common_)?metadata|committed_|started_)")),
+    ("temporary", re.compile(r"^~|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp|bak|crc)$|-(wal|shm|journal)$")),
+)
+_READ_ME = re.compile(r"(read[-_ ]?me.*|licen[cs]es?|copying|notice|changelog|requirements)(\.(txt|md|rst))?", re.I)
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    url: str
+    location: str
+    """How the ledger knows it: relative to the contract's source, or in full for a one-off delivery."""
+    relative: str
+    """The part of its path that names its table and gives its date."""
+    folder: str
+    """The name for its table where `relative` offers none."""
+    size: int
+    stamp: str = ""
+    """Changes whenever the file does. It tells a watcher what to hash again; it never decides a load."""
+    one_off: bool = False
+    members: tuple[tuple[str, str], ...] = ()
+    """For a kdb+ table, which is many files: each one's name in the bundle, and its URL."""
+
+    @property
+    def name(self) -> str:
+        return self.relative.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: tuple[SourceFile, ...] = ()
+    passed_over: tuple[tuple[str, str], ...] = ()
+    """Each path that is not loaded, with the reason."""
+    lone: bool = False
+    """The source named this one file, so it is data whatever it is called."""
+
+
+def not_data(path: str) -> str | None:
+    """Why a path is never taken for data, if it is not."""
+    names = path.split("/")
+    if _READ_ME.fullmatch(names[-1]) and not names[-1].lower().endswith((".csv", ".tsv", ".parquet", ".json")):
+        return "a read-me"
+    return next((reason for name in names for reason, pattern in _NOT_DATA if pattern.search(name)), None)
+
+
+def source_root(store: Store, source: str) -> str:
+    """The folder that a source's locations are relative to."""
+    if _is_pattern(store, source):
+        return _WILDCARD.split(source)[0].rpartition("/")[0]
+    is_file = Path(source).is_file() if is_local(source) else store.filesystem(source).isfile(source)
+    return source.rpartition("/")[0] if is_file else source.rstrip("/")
+
+
+def list_source(store: Store, source: str, own_source: str | None, excluded: Collection[str] = ()) -> Listing:
+    """Lists `source`. Files that the contract's `own_source` does not cover are one-off deliveries."""
+    root = source_root(store, source)
+    found = _found(store, source, root, excluded)
+    if not found and not (is_local(source) and Path(source).is_dir()):
+        raise UsageError(f"{source}: no such file or folder, and nothing matches it. Check the path.")
+    lone = source in found
+    own_root = root if own_source == source else own_source and source_root(store, own_source)
+    covers = _coverage(store, own_source, own_root) if own_source and own_root is not None else None
+
+    reasons = {} if lone else {url: reason for url in found if (reason := not_data(url[len(root) + 1 :]))}
+    bundles = splayed_tables(found.keys() - reasons.keys(), store.exists)
+    for bundle, members in bundles.items():
+        details = [found.get(url, (0, "")) for _, url in members]
+        found[bundle + SPLAYED_SUFFIX] = (sum(size for size, _ in details), "|".join(stamp for _, stamp in details))
+    bundled = {url for members in bundles.values() for _, url in members}
+
+    files = []
+    for url in sorted(found.keys() - reasons.keys() - bundled, key=natural_order):
+        table = url.removesuffix(SPLAYED_SUFFIX)
+        members = bundles.get(table, ())
+        inside = covers is not None and covers.fullmatch(table + "/.d" if members else url) is not None
+        base = own_root if inside and own_root else root
+        base = base.rpartition("/")[0] if members and table == base else base
+        lead, folder = leading_facts(base)
+        below = url[len(base) + 1 :]
+        location = (below if inside else url).removesuffix(SPLAYED_SUFFIX if members else "")
+        files.append(SourceFile(url, location, lead + below, folder, *found[url], not inside, members))
+    return Listing(tuple(files), tuple((url[len(root) + 1 :], why) for url, why in sorted(reasons.items())), lone)
+
+
+def _is_pattern(store: Store, source: str) -> bool:
+    return bool(_WILDCARD.search(source)) and not store.exists(source)
+
+
+def _coverage(store: Store, source: str, root: str) -> re.Pattern[str]:
+    if not _is_pattern(store, source):
+        return re.compile(re.escape(source.rstrip("/")) + "(/.*)?", re.DOTALL)
+    from fsspec.utils import glob_translate
+
+    below = glob_translate(source[len(root) + 1 :].rstrip("/")).removesuffix(r"\Z")
+    return re.compile(f"{re.escape(root)}/{below}(/.*)?", re.DOTALL)
+
+
+def _found(store: Store, source: str, root: str, excluded: Collection[str]) -> dict[str, tuple[int, str]]:
+    start = root if _is_pattern(store, source) else source.rstrip("/")
+    excluded = [place for place in excluded if not PurePosixPath(start).is_relative_to(place)]
+    entries: Iterable[tuple[str, int, str]]
+    if is_local(source):
+        entries = _walk(start, set(excluded), set())
+    else:
+        inside = tuple(f"{place}/" for place in excluded)
+        entries = (
+            (url, details["size"], str(details.get("ETag") or details.get("etag")))
+            for url, details in store.find(start)
+            if not url.startswith(inside)
+        )
+    covers = _coverage(store, source, root)
+    return {url: (size, stamp) for url, size, stamp in entries if covers.fullmatch(url)}
+
+
+def local_stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _walk(start: str, excluded: set[str], visited: set[Path]) -> Iterator[tuple[str, int, str]]:
+    folder = Path(start)
+    if folder.is_file():
+        yield start, folder.stat().st_size, local_stamp(folder.stat())
+    if not folder.is_dir() or folder.resolve() in visited:  # links can lead in a circle
+        return
+    visited.add(folder.resolve())
+    with os.scandir(start) as entries:
+        for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
+            if entry.path in excluded:
+                continue
+            if entry.is_file():
+                yield entry.path, entry.stat().st_size, local_stamp(entry.stat())
+            elif entry.is_dir() and not not_data(entry.name):
+                yield from _walk(entry.path, excluded, visited)
+            else:  # listed, so that the plan can show it or its reading can fail
+                yield entry.path, 0, ""

@@ -1,0 +1,76 @@
+"""Hands a unit to its reader."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.errors import UnreadableFile
+from lakegate.limits import MAX_COLUMNS
+from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
+from lakegate.readers.formats import FORMATS
+from lakegate.sources.archives import unpacked
+from lakegate.sources.units import Unit
+
+
+@dataclass(frozen=True)
+class Sample:
+    unit: Unit
+    table: pa.Table
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Opener:
+    folder: Path
+    """For unpacked copies."""
+    settings: ReaderSettings
+    known_columns: tuple[str, ...] = ()
+
+    def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
+        settings = self.settings
+        if unit.format == "tsv":
+            settings = settings.model_copy(update={"format": "tsv"})
+        plain = unpacked(unit, path, self.folder)
+        return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
+
+    def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
+        return FORMATS[unit.format].read(self.input(unit, path, span, sample))
+
+    def sample(self, unit: Unit, path: Path) -> Sample:
+        chunk = next(self.read(unit, path, sample=True))
+        table = as_table(chunk.data[:SAMPLE_ROWS], chunk.records_kind, unit)
+        return Sample(unit, with_path_values(table, unit), chunk.notes)
+
+    def digest(self, unit: Unit, path: Path) -> str:
+        """Equal for units with the same rows, wherever in their files those lie."""
+        digest = hashlib.sha256()
+        for chunk in self.read(unit, path):
+            digest.update(repr([reject.raw for reject in chunk.rejects]).encode())
+            for batch in as_table(chunk.data, chunk.records_kind, unit).combine_chunks().to_batches():
+                digest.update(batch.schema.serialize())
+                digest.update(batch.serialize())
+        return digest.hexdigest()
+
+
+def as_table(data: pa.Table | list[dict[str, object]], kind: Kind, unit: Unit) -> pa.Table:
+    if isinstance(data, list):
+        from lakegate.readers.records import limits_of, records_to_table
+
+        with limits_of(unit.shown):
+            data = records_to_table(data, kind)
+    if data.num_columns > MAX_COLUMNS:
+        raise UnreadableFile(unit.shown, f"it has more than {MAX_COLUMNS:,} columns, which is the limit. Split it.")
+    return data
+
+
+def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
+    """Adds the unit's `key=value` folders as columns, where the file does not have them itself."""
+    for key, value in unit.values:
+        if key.lower() not in map(str.lower, table.column_names):
+            cells = pa.repeat(pa.scalar(value or None, pa.string()), table.num_rows)
+            table = table.append_column(Kind.CELLS.field(key, pa.string()), cells)
+    return table

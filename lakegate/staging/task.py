@@ -1,0 +1,146 @@
+"""One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from lakegate.conform.column import Column
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.store import Store, is_local
+from lakegate.readers.chunks import Reject, Span
+from lakegate.sources.opening import Opener
+from lakegate.sources.units import Unit
+from lakegate.staging.batches import Stretch, batches
+from lakegate.staging.conforming import Conformer, Surprise
+from lakegate.staging.parts import DataPart
+from lakegate.staging.rejects import RejectWriter
+from lakegate.staging.writer import FileLayout, PartWriter
+
+_EXAMPLES = 5
+_SURPRISES_A_COLUMN = 8
+
+
+class Piece(NamedTuple):
+    number: int
+    """Of its ledger entry."""
+    label: str
+    unit: Unit
+    url: str
+    span: Span | None = None
+
+    @property
+    def size(self) -> int:
+        return self.unit.size if self.span is None else self.span.end - self.span.start
+
+
+@dataclass(frozen=True)
+class Task:
+    store: Store
+    folder: str
+    opener: Opener
+    columns: tuple[Column, ...]
+    layout: FileLayout
+    pieces: tuple[Piece, ...]
+    remote: bool = False
+    """It runs on another machine, which cannot use the opener's folder."""
+
+
+@dataclass
+class Tally:
+    """What reading one unit came to."""
+
+    read: int = 0
+    rejected: int = 0
+    columns: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+    examples: tuple[Reject, ...] = ()
+    rejects: tuple[str, ...] = ()
+
+    def add(self, other: "Tally") -> None:
+        self.read += other.read
+        self.rejected += other.rejected
+        self.columns |= other.columns
+        self.warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
+        self.examples = (self.examples + other.examples)[:_EXAMPLES]
+        self.rejects += other.rejects
+
+
+@dataclass
+class Outcome:
+    parts: list[DataPart] = field(default_factory=list)
+    tallies: dict[int, Tally] = field(default_factory=dict)
+    surprises: list[Surprise] = field(default_factory=list)
+    """If there are any, the rest is void and the task must run again with wider columns."""
+
+
+def stage(task: Task, cancelled: Event | None = None) -> Outcome:
+    outcome = Outcome()
+    conformer = Conformer(task.columns, task.layout.schema)
+    writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
+
+    def reject(stretch: Stretch, row: Reject) -> None:
+        tally = outcome.tallies[stretch.number]
+        tally.rejected += 1
+        if len(tally.examples) < _EXAMPLES:
+            tally.examples += (replace(row, raw=row.raw[:200]),)
+        rejects.add(stretch.label, stretch.unit.sha256, row)
+
+    with ExitStack() as stack:
+        stack.callback(writer.abandon)
+        opener = replace(task.opener, folder=stack.enter_context(scratch_folder())) if task.remote else task.opener
+        for position, batch in enumerate(batches(_stretches(task, opener))):
+            if cancelled and cancelled.is_set():
+                return outcome
+            conformed = conformer.conform(batch)
+            _note_surprises(outcome.surprises, conformed.surprises)
+            if outcome.surprises and position == 0:
+                break  # starting again is cheap now; later on, it pays to find the other surprises first
+            if outcome.surprises:
+                continue
+            for stretch in batch.stretches:
+                _count(outcome.tallies.setdefault(stretch.number, Tally()), stretch, conformer)
+                for row in stretch.chunk.rejects:
+                    reject(stretch, row)
+            for stretch, row in conformed.rejects:
+                reject(stretch, row)
+            writer.write(conformed.rows)
+        kept = rejects.finish()
+        if not outcome.surprises:
+            outcome.parts = writer.finish()
+    for tally in outcome.tallies.values():
+        tally.rejects = (kept,) if kept and tally.rejected else ()
+    return outcome
+
+
+def _stretches(task: Task, opener: Opener) -> Iterator[Stretch]:
+    for piece in task.pieces:
+        for chunk in opener.read(piece.unit, _local_copy(task.store, piece, opener.folder), piece.span):
+            yield Stretch(piece.number, piece.label, piece.unit, chunk)
+
+
+def _local_copy(store: Store, piece: Piece, folder: Path) -> Path:
+    if is_local(piece.url):
+        return Path(piece.url)
+    path = folder / piece.unit.sha256
+    if not path.exists():
+        store.download(piece.url, path)
+    return path
+
+
+def _count(tally: Tally, stretch: Stretch, conformer: Conformer) -> None:
+    chunk = stretch.chunk
+    if isinstance(chunk.data, list):
+        headers = tuple({key: None for record in chunk.data for key in record})
+    else:
+        headers = tuple(chunk.data.column_names)
+    names = frozenset(conformer.names((*headers, *(key for key, _ in stretch.unit.values))))
+    tally.add(Tally(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings))
+
+
+def _note_surprises(noted: list[Surprise], found: list[Surprise]) -> None:
+    for surprise in found:
+        if sum(other.name == surprise.name for other in noted) < _SURPRISES_A_COLUMN:
+            noted.append(surprise)

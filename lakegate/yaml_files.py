@@ -1,0 +1,88 @@
+"""Reads a YAML file into a model, answering a mistake with its key and line."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from lakegate.errors import LakegateError
+
+
+class Strict(BaseModel):
+    """A block of a file that people write: an unknown key is a mistake."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_yaml_text(path: Path) -> str | None:
+    try:
+        return path.read_text("utf-8-sig")
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError as error:
+        raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+
+
+def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
+    try:
+        return model.model_validate(YAML(typ="safe").load(text) or {})
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else str(path)
+        problem = str(getattr(error, "problem", None) or "unreadable").partition(" with value")[0]
+        raise LakegateError(f"{place}: not valid YAML ({problem}). Correct that line.") from None
+    except ValidationError as error:
+        document = YAML().load(text)
+        mistakes = [_mistake(path, document, detail, model) for detail in error.errors()[:10]]
+        raise LakegateError("\n".join(dict.fromkeys(mistakes))) from None
+    except ValueError as error:
+        raise LakegateError(f"{path}: {error}. Correct the value, or put it in quotes.") from None
+
+
+class Misplaced(ValueError):
+    """A validator's complaint about a key below the block that it validates."""
+
+    def __init__(self, message: str, *keys: str | int) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+def _mistake(path: Path, document: Any, detail: ErrorDetails, model: type[BaseModel]) -> str:
+    location = (*detail["loc"], *getattr(detail.get("ctx", {}).get("error"), "keys", ()))
+    keys, line = _locate(document, location)
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "extra_forbidden":
+        schema = model.model_json_schema()
+        blocks = [schema, *schema.get("$defs", {}).values()]
+        settings = {key for block in blocks for key in block.get("properties", {})} - {location[-1]}
+        close = difflib.get_close_matches(str(location[-1]), sorted(settings), n=1)
+        message = f"no such setting; did you mean {close[0]}?" if close else "no such setting here; remove it"
+    elif detail["type"] == "missing":
+        message = f"add {location[-1]}"
+    elif detail["type"] == "model_type":
+        message = "expected a block of `key: value` lines"
+    return f"{path}, line {line}: {'.'.join(keys) or 'the file'}: {message}"
+
+
+def _locate(node: Any, location: Sequence[str | int]) -> tuple[list[str], int]:
+    keys, line = [], 1
+    for key in location:
+        if isinstance(node, dict) and key in node and key in (getattr(node, "lc").data or ()):  # noqa: B009
+            line = getattr(node, "lc").key(key)[0] + 1  # noqa: B009
+        elif isinstance(node, list) and isinstance(key, int) and key < len(node):
+            line = getattr(node, "lc").item(key)[0] + 1  # noqa: B009
+        else:
+            continue
+        keys.append(str(key))
+        node = node[key]
+    return keys, line
