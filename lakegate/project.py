@@ -15,6 +15,8 @@ from lakegate.workspace import Workspace, project_folder
 if TYPE_CHECKING:
     import polars as pl
 
+    from lakegate.profiling.profile import Profile
+
 
 class Project:
     """A project folder; by default LAKEGATE_PROJECT, or else the current one."""
@@ -45,6 +47,15 @@ class Project:
         if others:
             raise UsageError(f"A plan is for one dataset. Name one of {', '.join(self.workspace.datasets.names())}.")
         return preview(self.workspace, first)
+
+    def inspect(self, source_or_dataset: Any, all_rows: bool = False, **options: Any) -> "Profile":
+        """What a source holds: types, null rates, ranges, anomalies and a likely key. It writes nothing.
+
+        Of a large table only the first 10,000 rows are read, unless `all_rows`. Options: dataset, table and date.
+        """
+        from lakegate.profiling.inspection import inspect_source
+
+        return inspect_source(self.workspace, LoadRequest.of(source=source_or_dataset, **options), all_rows)
 
     def sql(self, query: str) -> "pl.DataFrame":
         """A DuckDB query over the tables, which are named `tenant.dataset.table`."""

@@ -18,8 +18,8 @@ _STAGES = {
 }
 
 
-class _Terminal(Observer):
-    def __init__(self, shows_plan: bool, asks: bool) -> None:
+class Terminal(Observer):
+    def __init__(self, shows_plan: bool = False, asks: bool = False) -> None:
         self._shows_plan, self._asks = shows_plan, asks
         self._bar = None
         if console(stderr=True).is_terminal:
@@ -54,15 +54,15 @@ def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, q
     reports = []
     for one in requests_for(workspace, request):
         one = replace(one, unattended=one.unattended and one.source is None)
-        report = _run(workspace, one, _Terminal(shows_plan=True, asks=asks), quiet)
+        report = _run(workspace, one, Terminal(shows_plan=True, asks=asks), quiet)
         while asks and not one.dry_run and (answered := _answered(one, report)):
             one = answered
-            report = _run(workspace, one, _Terminal(shows_plan=False, asks=False), quiet)
+            report = _run(workspace, one, Terminal(shows_plan=False, asks=False), quiet)
         reports.append(report)
     return LoadReport.joined(reports)
 
 
-def _run(workspace: Workspace, request: LoadRequest, terminal: _Terminal, quiet: bool) -> LoadReport:
+def _run(workspace: Workspace, request: LoadRequest, terminal: Terminal, quiet: bool) -> LoadReport:
     try:
         report = run_load(workspace, request, terminal)
     finally:
