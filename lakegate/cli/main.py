@@ -1,5 +1,6 @@
 """The command line's entry point: its commands, and how their endings become exit codes."""
 
+import io
 import os
 import signal
 import sys
@@ -52,6 +53,8 @@ def main() -> None:
     from lakegate.engine.failures import explained
     from lakegate.secrets import redact
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # values must not depend on the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     # Unwinding, not dying, so that temporary files are removed.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))

@@ -11,8 +11,12 @@ from lakegate.columns.types import spell
 from lakegate.conform.column import Column, Values, match_headers
 from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
 from lakegate.conform.guess import guess
+from lakegate.conform.numbers import CODE
 from lakegate.contracts.model import ColumnContract
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
+from lakegate.readers.chunks import Kind
+
+_NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+|NA|N/A|NULL|#N/A)\s*$"
 
 
 class Draft:
@@ -108,7 +112,19 @@ class Draft:
                 found.append(
                     f"{column.name}: two-digit years are read as {FIRST_TWO_DIGIT_YEAR} to {FIRST_TWO_DIGIT_YEAR + 99}."
                 )
+            elif column.name not in self.known and (odd := self._odd_one_out(column)):
+                found.append(
+                    f"{column.name} stays text: most cells are numbers or dates, but not {odd[:40]!r}. To reject such "
+                    f"rows instead, declare its type {setting}."
+                )
         return found
+
+    def _odd_one_out(self, column: Column) -> str | None:
+        seen = [values.array.drop_null() for values in self._seen[column.name] if values.kind is Kind.CELLS]
+        if not seen or not pa.types.is_string(column.dtype) or not pa.types.is_string(seen[0].type):
+            return None
+        odd = seen[0].filter(pc.invert(pc.match_substring_regex(seen[0], _NUMBER_OR_DATE)))
+        return odd[0].as_py() if 0 < len(odd) <= len(seen[0]) // 5 and not self._has(column, CODE) else None
 
     def _matching(self, column: Column, pattern: str) -> list[pa.Array]:
         text = [values.array for values in self._seen[column.name] if pa.types.is_string(values.array.type)]

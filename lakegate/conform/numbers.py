@@ -82,7 +82,7 @@ def _parse_spelled(text: pa.Array, column: Column) -> pa.Array:
         return values.scatter(lost.arg_true(), None).to_arrow()
     number = _without_exponents(number)
     scale = dtype.scale if pa.types.is_decimal(dtype) else 0
-    if pa.types.is_decimal(dtype) or not column.guessed:
+    if number.str.contains(".", literal=True).any():
         number = number.str.replace(rf"(\.[0-9]{{{scale}}})0*$", "${1}").str.strip_suffix(".")
     if pa.types.is_integer(dtype):
         return number.cast(pl.Int64 if dtype == pa.int64() else pl.Int32, strict=False).to_arrow()
@@ -99,6 +99,8 @@ def _respell(cells: "pl.Series", column: Column) -> "pl.Series":
     whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{groups}][0-9]{{3}})+|[1-9][0-9]?([{groups}][0-9]{{2}})+[{groups}][0-9]{{3}})"
     if not column.guessed or not pa.types.is_integer(column.dtype):
         whole = rf"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]{{1,4}})?"
+    else:  # as pandas saves whole numbers when one is missing
+        whole += f"([{mark}]00?)?"
     cells = cells.str.strip_chars().str.replace("\u2212", "-", literal=True)
     valid = cells.str.contains(rf"^[+-]?{whole}$")
     if column.guessed:

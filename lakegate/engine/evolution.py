@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from lakegate.contracts.model import TableContract
-from lakegate.engine.drafting import annotated
 from lakegate.engine.staging import StagedTable
 from lakegate.gates.drift import Drift
 from lakegate.gates.results import counted, listed
@@ -51,10 +50,7 @@ def settled_contract(
     new = [column.name for column in load.draft.columns() if column.name not in load.contract.columns]
     keyed = any(FORMATS[step.unit.format].keyed for step in load.reads)
     sparse = {*drift.missing, *_not_everywhere(new, tallies), *(name for name in new if keyed and nulls.get(name))}
-    columns = load.draft.contracts(sparse)
-    if load.drafting:
-        columns = annotated(columns, load.declared, load.required)
-    return load.contract.model_copy(update={"columns": columns})
+    return load.contract.model_copy(update={"columns": load.columns(sparse)})
 
 
 def _not_everywhere(names: list[str], tallies: Mapping[int, Tally]) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import pyarrow as pa
 from pyiceberg.table import Table
 
 from lakegate.columns.names import fold
@@ -27,7 +28,7 @@ from lakegate.sources.listing import Listing
 from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
 from lakegate.sources.vault import Vault
-from lakegate.staging.conforming import columns_of
+from lakegate.staging.conforming import columns_of, is_padding
 from lakegate.workspace import Workspace
 
 _SAMPLED_FILES = 12
@@ -118,7 +119,10 @@ def _plan_table(
     load = TableLoad(dataset, name, contract, policies, LiveFiles(table), ledger, steps, opener, draft, declared)
     load.required = contract.key if required or (stated and stated.key) else ()
     load.read_as = {"format": samples[0].unit.format, **samples[0].notes.facts} if samples else {}
+    durations = [f.name for sample in samples[:1] for f in sample.table.schema if pa.types.is_duration(f.type)]
     load.notes = _notes(load, request)
+    if durations and load.drafting:
+        load.notes.append(f"Iceberg has no durations, so these are counts of nanoseconds: {', '.join(durations)}.")
     return load
 
 
@@ -138,7 +142,8 @@ def _learn(draft: Draft, sample: Sample, samples: int) -> None:
     headers = sample.table.column_names
     columns = columns_of(sample.table.slice(0, rows), sample.unit.shown)
     for name, header, values in zip(draft.match(headers), headers, columns, strict=True):
-        if name not in draft.known:  # staging tells what a known column cannot hold, with the place
+        # Staging tells what a known column cannot hold, with the place.
+        if name not in draft.known and not (draft.known and is_padding(header, values)):
             draft.see(name, header, values)
 
 

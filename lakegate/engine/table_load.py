@@ -1,6 +1,6 @@
 """One table's share of a load, as planned: its steps, its draft columns, and the table they lead to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -11,7 +11,8 @@ from lakegate.commit.definition import Definition
 from lakegate.commit.live import LiveFiles
 from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Policies, TableContract
+from lakegate.contracts.model import ColumnContract, Policies, TableContract
+from lakegate.engine.drafting import annotated
 from lakegate.errors import LakegateError
 from lakegate.lake.schemas import Wanted, evolved
 from lakegate.ledger.decisions import Step
@@ -69,9 +70,14 @@ class TableLoad:
             and any(s.action == "load" for s in self.steps)
         )
 
+    def columns(self, sparse: Iterable[str] = ()) -> dict[str, ColumnContract]:
+        """As the contract is to state them."""
+        columns = self.draft.contracts(sparse)
+        return annotated(columns, self.declared, self.required) if self.drafting else columns
+
     def definition(self) -> tuple[Definition, bool]:
         """The table that the draft calls for, and whether its rows must be rebuilt from bronze to get there."""
-        table, columns = self.live.table, self.draft.contracts()
+        table, columns = self.live.table, self.columns()
         current = table.schema() if table else None
         present = set(current.column_names) if current else set()
         wanted = []

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -36,8 +36,16 @@ def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
     return [name for name in names if sum(other.endswith(f".{name}") for other in identifiers) == 1]
 
 
-def expose(connection: "DuckDBPyConnection", catalog: Catalog, query: str | None = None) -> None:
-    """Makes the tables views in a connection: all of them, or only those that a query may mean."""
+def expose(
+    connection: "DuckDBPyConnection",
+    catalog: Catalog,
+    query: str | None = None,
+    aliases: Mapping[str, str] | None = None,
+) -> None:
+    """Makes the tables views in a connection: all of them, or only those that a query may mean.
+
+    `aliases` are further names, each with the identifier that it stands for.
+    """
     tables = [identifier for identifier in catalog.identifiers() if identifier.count(".") == 2]
     namespaces = Counter(identifier.rpartition(".")[0] for identifier in tables)
     identifiers = [*tables, *(f"{namespace}.{REJECTS_VIEW}" for namespace in namespaces)]
@@ -45,14 +53,15 @@ def expose(connection: "DuckDBPyConnection", catalog: Catalog, query: str | None
     everything = query is None or words & {"information_schema", "show", "duckdb_views", "duckdb_columns"}
     for identifier in identifiers:
         namespace, _, name = identifier.rpartition(".")
-        if not everything and name not in words:
+        others = [alias for alias, meant in (aliases or {}).items() if meant == identifier]
+        if not everything and words.isdisjoint([name, *others]):
             continue
         if name == REJECTS_VIEW:
             rows = rejects_of(catalog, [table for table in tables if table.startswith(f"{namespace}.")])
             connection.register(identifier, rows)
         elif table := catalog.table(identifier):
             _register(connection, identifier, table)
-        for alias in (identifier, *short_names(identifier, identifiers)):
+        for alias in (identifier, *short_names(identifier, identifiers), *others):
             name_view(connection, alias, f"temp.main.{quoted(identifier)}")
 
 
@@ -76,7 +85,9 @@ def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
 
 
 @contextmanager
-def run_query(catalog: Catalog, query: str, read_only: bool = False) -> Iterator[pa.RecordBatchReader]:
+def run_query(
+    catalog: Catalog, query: str, read_only: bool = False, aliases: Mapping[str, str] | None = None
+) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it is one SELECT, which reaches the lake's tables and no file."""
     import duckdb
 
@@ -87,7 +98,7 @@ def run_query(catalog: Catalog, query: str, read_only: bool = False) -> Iterator
                 raise LakegateError("The query is empty. Try: SELECT * FROM tenant.dataset.table LIMIT 10")
             if read_only and [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise LakegateError("Only one SELECT statement is allowed here.")
-            expose(connection, catalog, query)
+            expose(connection, catalog, query, aliases)
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
             result = connection.sql(query)

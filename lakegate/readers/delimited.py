@@ -53,6 +53,10 @@ def read(source: Input) -> Iterator[Chunk]:
             warned_of_quotes = warned_of_quotes or bool(warnings)
             if blocks.exhausted:
                 warnings += _totals_row(chunk, block)
+            if blocks.guessed_words:
+                warnings += (
+                    f"It is read as {blocks.describe_encoding()}. If that is garbled, set `reader: encoding`.",
+                )
             facts = {"encoding": blocks.describe_encoding(), **head.facts}
             yield replace(chunk, notes=Notes(facts, head.warnings + warnings))
 

@@ -50,6 +50,11 @@ def columns_of(table: pa.Table, shown: str) -> list[Values]:
         ) from None
 
 
+def is_padding(header: str, values: Values) -> bool:
+    """A separator at the end of each line makes a column with neither name nor values, which is no drift."""
+    return not header and values.array.null_count == len(values.array)
+
+
 class Conformer:
     def __init__(self, columns: Sequence[Column], schema: pa.Schema) -> None:
         self._columns = {column.name: column for column in columns}
@@ -67,6 +72,8 @@ class Conformer:
         headers = tuple(batch.table.column_names)
         names = self.names(headers)
         for name, header, values in zip(names, headers, columns_of(batch.table, batch.place(0)), strict=True):
+            if name not in self._columns and is_padding(header, values):
+                continue
             converted = self._convert(name, header, values, batch, result.surprises)
             if converted is None:
                 continue

@@ -115,3 +115,15 @@ def test_nested_fields_are_added_and_widened(site):
         {"zip": "2", "tags": ["a"], "city": "Ulm"},
         {"zip": "007", "tags": None, "city": None},
     ]
+
+
+def test_whole_numbers_saved_with_a_point_are_no_drift(loaded):
+    loaded.deliver("orders_2.csv", "id,region,price\n3.0,east,2.5\n")
+    loaded.load()
+    assert (loaded.types()["id"], loaded.rows()[-1]) == ("long", (3, "east", 2.5))
+
+
+def test_a_separator_at_the_end_of_each_line_is_no_drift(loaded):
+    loaded.deliver("orders_2.csv", "id,region,price,\n3,east,2.5,\n")
+    loaded.load()
+    assert loaded.rows()[-1] == (3, "east", 2.5)

@@ -123,3 +123,9 @@ def test_names_that_fold_together_keep_their_columns_in_any_order(site):
     site.load()
     assert list(site.types()) == ["unit_price", "unit_price_2", "column_3", "a_b"]
     assert site.rows() == [(1, 2, 3, 4), (10, 20, 30, 40)]
+
+
+def test_the_warning_names_the_cell_that_keeps_a_column_text(site):
+    kind, _, warnings = load_column(site, ["1.5"] * 9 + ["#DIV/0!"])
+    assert kind == "string"
+    assert "'#DIV/0!'" in warnings

@@ -1,0 +1,1 @@
+"""Seeded benchmarks. docs/performance.md has their method and figures."""

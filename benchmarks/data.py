@@ -1,0 +1,90 @@
+"""Seeded tables for the benchmarks."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+HOME = Path(__file__).parents[1] / ".bench"
+TIMES = "%Y-%m-%d %H:%M:%S"
+
+
+def orders(rows: int, first: int = 0) -> pl.DataFrame:
+    """Twelve columns: whole numbers, decimals, a date, a timestamp, a boolean, and text of low and high variety."""
+    random = np.random.default_rng([rows, first])
+    notes = pl.Series([f"note {number} of text" for number in range(5000)])
+    return pl.DataFrame(
+        {
+            "id": np.arange(first, first + rows),
+            "customer": random.integers(1, 10**6, rows),
+            "quantity": random.integers(0, 100, rows),
+            "price": random.integers(0, 10**6, rows) / 100,
+            "latitude": random.integers(-9 * 10**7, 9 * 10**7, rows) / 10**6,
+            "due": pl.Series(random.integers(18_000, 20_000, rows)).cast(pl.Date),
+            "ordered": pl.Series(random.integers(16 * 10**8, 17 * 10**8, rows) * 10**6).cast(pl.Datetime("us")),
+            "paid": random.random(rows) > 0.5,
+            "region": pl.Series(["north", "south", "east", "west"]).gather(random.integers(0, 4, rows)),
+            "note": notes.gather(random.integers(0, len(notes), rows)),
+            "bin": "B" + pl.Series(random.integers(0, 999, rows)).cast(pl.String),
+            "sku": "S" + pl.Series(random.integers(0, 10**7, rows)).cast(pl.String),
+        }
+    )
+
+
+def nested(rows: int) -> pl.DataFrame:
+    return orders(rows).select(
+        "id",
+        "quantity",
+        "price",
+        "note",
+        "paid",
+        buyer=pl.struct("customer", place=pl.struct("region", "latitude")),
+        tags=pl.concat_list("bin", "sku"),
+    )
+
+
+def write_csv(frame: pl.DataFrame, path: Path, **options: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    frame.write_csv(path, datetime_format=TIMES, **options)
+
+
+def write_large_csv(path: Path, rows: int) -> None:
+    with path.open("wb") as file:
+        for first in range(0, rows, 10**6):
+            orders(min(10**6, rows - first), first).write_csv(file, include_header=not first, datetime_format=TIMES)
+
+
+def write_many(folder: Path, files: int, rows: int) -> None:
+    for number, share in enumerate(orders(files * rows).iter_slices(rows)):
+        write_csv(share, folder / f"orders_{number:05}.csv")
+
+
+def write_days(folder: Path, days: int, rows: int) -> None:
+    for number, share in enumerate(orders(rows).iter_slices(-(-rows // days))):
+        write_csv(share, folder / str(np.datetime64("2023-01-01") + number) / "orders.csv")
+
+
+def write_sqlite(path: Path, rows: int) -> None:
+    import adbc_driver_sqlite.dbapi
+
+    frame = orders(rows).with_columns(pl.col("due").cast(pl.String), pl.col("ordered").dt.strftime(TIMES))
+    with adbc_driver_sqlite.dbapi.connect(str(path)) as database, database.cursor() as cursor:
+        cursor.adbc_ingest("orders", frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        database.commit()
+
+
+def generated(name: str, write: Callable[[Path], object]) -> Path:
+    """A folder of data, made on first use."""
+    folder, partial = HOME / "data" / name, HOME / "data" / f"{name}.partial"
+    if not folder.exists():
+        write(emptied(partial))
+        partial.rename(folder)
+    return folder
+
+
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
