@@ -25,6 +25,8 @@ class Column:
     format: str | None = None
     undecided: Literal["date_order", "decimal_mark"] | None = None
     """The column is text only because every value so far can be read in two ways."""
+    settling: bool = False
+    """Its type is declared, and its values are yet to show their date order or decimal mark."""
 
     @classmethod
     def of(cls, name: str, contract: ColumnContract, reader: ReaderSettings) -> "Column":

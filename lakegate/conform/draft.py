@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +11,7 @@ from lakegate.columns.names import NANOS_SUFFIX
 from lakegate.columns.types import spell
 from lakegate.conform.column import Column, Values, match_headers
 from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
-from lakegate.conform.guess import guess
+from lakegate.conform.guess import guess, open_readings
 from lakegate.conform.numbers import CODE
 from lakegate.contracts.model import ColumnContract
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
@@ -19,13 +20,25 @@ from lakegate.readers.chunks import Kind
 _NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+|NA|N/A|NULL|#N/A)\s*$"
 
 
+def _unsettled(column: Column) -> bool:
+    if column.guessed or column.format:
+        return False
+    return bool(open_readings(column))
+
+
 class Draft:
-    def __init__(self, known: dict[str, ColumnContract], reader: ReaderSettings) -> None:
+    def __init__(self, known: dict[str, ColumnContract], reader: ReaderSettings, first_load: bool = False) -> None:
         self.known = known
         self._reader = reader
         self._floors = {name: Column.of(name, column, reader) for name, column in known.items()}
+        self._floors |= {
+            name: replace(c, settling=True) for name, c in self._floors.items() if first_load and _unsettled(c)
+        }
         self._seen: dict[str, list[Values]] = defaultdict(list)
         self._guesses: dict[str, Column] = {}
+
+    def settles(self, name: str) -> bool:
+        return name in self._floors and self._floors[name].settling
 
     def match(self, headers: Sequence[str]) -> list[str]:
         return match_headers(headers, list(self._floors.values()))

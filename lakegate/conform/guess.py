@@ -34,13 +34,37 @@ def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None 
     if any(types.is_nested(dtype) for dtype in (floor.dtype, *(values.array.type for values in seen))):
         return replace(floor, dtype=_inner_type(floor.dtype, seen, floor.guessed))
     if not floor.guessed:
-        return floor
+        return _settle_declared(floor, seen) if floor.settling else floor
     seen = [values for values in seen if values.array.null_count < len(values.array) or _states_type(values)]
     for readings in _candidates(floor, seen):
         fitting = [column for column in readings if all(fits(values, column) for values in seen)]
         if fitting:
             return _settle(fitting, floor, seen, usual_mark)
     return replace(floor, dtype=pa.string())
+
+
+def open_readings(column: Column) -> list[Column]:
+    """The two ways to read a column that states no date order or decimal mark; none if it needs neither."""
+    closed, dtype = replace(column, settling=False), column.dtype
+    if dtype in _MOMENTS and not column.date_order:
+        return [replace(closed, date_order="day-first"), replace(closed, date_order="month-first")]
+    if (dtype in _NUMBERS or types.is_decimal(dtype)) and not column.decimal_mark:
+        return [replace(closed, decimal_mark="."), replace(closed, decimal_mark=",")]
+    return []
+
+
+def _settle_declared(floor: Column, seen: Sequence[Values]) -> Column:
+    """The one reading that some values need and none contradicts."""
+    first, second = open_readings(floor)
+    needed = set()
+    for values in (values for values in seen if types.is_string(values.array.type)):
+        one, other = (convert(values, reading).array.is_valid() for reading in (first, second))
+        needed |= {
+            reading
+            for reading, own, rival in ((first, one, other), (second, other, one))
+            if pc.and_not(own, rival).true_count
+        }
+    return floor if not needed else needed.pop() if len(needed) == 1 else replace(floor, settling=False)
 
 
 def _states_type(values: Values) -> bool:

@@ -46,6 +46,9 @@ class RejectedRows(_Gate):
     max_rows: int = Field(10, ge=0)
     max_share: Share = 0.01
 
+    def exceeded(self, rejected: int, read: int) -> bool:
+        return rejected > max(0.5, self.max_share) * read or rejected > max(self.max_rows, self.max_share * read)
+
 
 class RowCountChange(_Gate):
     check: Literal["row_count_change"]

@@ -90,7 +90,7 @@ def _plan_table(
     declared = intake.declared.get(name) or _declared_for(offered, intake)
     expected = [fold(column.header or known) for known, column in contract.columns.items() if not column.sparse]
     expected = expected or [fold(column.name) for column in (declared.columns if declared else ())]
-    opener = Opener(vault.folder, contract.reader, tuple(expected))
+    opener = Opener(vault.folder, contract.reader, tuple(expected), intake.mappers)
 
     def same_rows(old: Unit, new: Unit) -> bool:
         return opener.digest(old, vault.path(old)) == opener.digest(new, vault.path(new))
@@ -100,7 +100,7 @@ def _plan_table(
         policies.mode, policies.on_changed_file, request.reload, request.skip, request.automatic, request.session
     )
     steps = decide(ledger.entries, offered, rules, same_rows)
-    if request.dates:
+    if request.dates and name not in request.undated:
         first, last = request.dates
         steps = [step for step in steps if step.unit.date and first <= step.unit.date <= last]
     units = [step.unit for step in steps if step.reads]
@@ -109,7 +109,7 @@ def _plan_table(
     required = request.key or (declared.key if declared else ())
     if declared is None and samples:  # one file's own key says nothing about several files together
         declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
-    draft = Draft(contract.columns or declared_columns(declared), contract.reader)
+    draft = Draft(contract.columns or declared_columns(declared), contract.reader, first_load=table is None)
     for sample in samples:
         _learn(draft, sample, len(samples))
     if not contract.columns and samples:
@@ -143,7 +143,7 @@ def _learn(draft: Draft, sample: Sample, samples: int) -> None:
     columns = columns_of(sample.table.slice(0, rows), sample.unit.shown)
     for name, header, values in zip(draft.match(headers), headers, columns, strict=True):
         # Staging tells what a known column cannot hold, with the place.
-        if name not in draft.known and not (draft.known and is_padding(header, values)):
+        if draft.settles(name) or not (name in draft.known or (draft.known and is_padding(header, values))):
             draft.see(name, header, values)
 
 

@@ -52,13 +52,8 @@ def _outside(
 
 
 def rejected_rows(evidence: Evidence, gate: RejectedRows) -> GateResult:
-    def too_many(rejected: int, read: int) -> bool:
-        return rejected > max(0.5, gate.max_share) * read or (
-            rejected > gate.max_rows and rejected > gate.max_share * read
-        )
-
     rejected = evidence.counts.rows_rejected
-    failing = [entry for entry in evidence.entries if too_many(entry.rows_rejected, entry.rows_read)]
+    failing = [entry for entry in evidence.entries if gate.exceeded(entry.rows_rejected, entry.rows_read)]
     examples = [
         {"file": entry.unit.shown, "line": row.line, "reason": row.reason, "raw": row.raw}
         for entry in failing or evidence.entries

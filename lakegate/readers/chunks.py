@@ -9,7 +9,7 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
   bytes; each is then read with `Input.span` set, perhaps in another process. One span is always a right answer.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -90,6 +90,8 @@ class Input:
     """The folded headers that a contract or `.sql` expects, in order; they settle whether there is a header."""
     sample: bool = False
     """Only the first SAMPLE_ROWS rows are wanted, so reading far ahead is wasted."""
+    mapped: "Callable[[], Iterator[Chunk]] | None" = None
+    """For a file that a profile maps: the rows that it gives the table `part`."""
 
 
 @dataclass(frozen=True)

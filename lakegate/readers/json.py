@@ -1,11 +1,12 @@
 """Reads a .json file, which is a document unless it turns out to have one record a line."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from lakegate.readers import json_lines
-from lakegate.readers.chunks import Chunk, Input, Span
+from lakegate.readers.chunks import Chunk, Input, Reject, Span
 from lakegate.readers.encoding import text_encoding
-from lakegate.readers.json_document import read_document
+from lakegate.readers.json_document import document_values, read_document
 
 
 def read(source: Input) -> Iterator[Chunk]:
@@ -13,6 +14,12 @@ def read(source: Input) -> Iterator[Chunk]:
         return json_lines.read(source)
     encoding = text_encoding(source)
     return json_lines.read(source) if _has_a_record_a_line(source, encoding) else read_document(source, encoding)
+
+
+def values(source: Input) -> Iterator[tuple[int, Any] | Reject]:
+    """Each record as it was parsed, with its line or position."""
+    encoding = text_encoding(source)
+    return json_lines.values(source) if _has_a_record_a_line(source, encoding) else document_values(source, encoding)
 
 
 def split(source: Input, size: int) -> list[Span]:

@@ -35,6 +35,15 @@ def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
                     return
 
 
+def document_values(source: Input, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Each record as it was parsed, with its position."""
+    with limits_of(source.name):
+        path = _records_path(source, encoding)
+        with _open(source, encoding) as cursor:
+            for position, _ in enumerate(_Reading(source, cursor, path).record_starts(), 1):
+                yield position, cursor.value()[0]
+
+
 @contextmanager
 def _open(source: Input, encoding: str) -> Iterator[Cursor]:
     try:
@@ -112,7 +121,7 @@ class _Reading:
         cursor, position = self._cursor, 0
         batch, batch_end = Batch(objects_only=False), LESSON_BYTES
         lesson = LESSON_BYTES
-        for in_array in self._record_starts():
+        for in_array in self.record_starts():
             if not self._is_small and cursor.offset >= batch_end:
                 if batch.lines or batch.rejects:
                     yield self._columnar.learn(batch.chunk(self._notes()))
@@ -137,7 +146,7 @@ class _Reading:
         warnings = () if self._source.settings.records else envelope.left_out(place, self._siblings)
         return Notes({"records": place} if place else {}, warnings + self._cursor.decoder.warnings)
 
-    def _record_starts(self) -> Iterator[bool]:
+    def record_starts(self) -> Iterator[bool]:
         """Stops before each record, and says whether it is an element of an array."""
         while self._cursor.peek():
             yield from self._descend(self._path)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
 from itertools import groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject, Span
 from lakegate.readers.encoding import text_encoding
 from lakegate.readers.json_columnar import LESSON_BYTES, ColumnarParser
-from lakegate.readers.json_document import read_document
+from lakegate.readers.json_document import document_values, read_document
 from lakegate.readers.json_values import Batch, ExactDecoder
 from lakegate.readers.records import check_limits, limits_of
 
@@ -55,6 +55,24 @@ def read(source: Input) -> Iterator[Chunk]:
             rows += sum(len(chunk.lines) for chunk in chunks)
             if source.sample and rows >= SAMPLE_ROWS:
                 return
+
+
+def values(source: Input) -> Iterator[tuple[int, Any] | Reject]:
+    """Each record as it was parsed, with its line."""
+    style = source.span.context if source.span else _style(source)
+    if style.is_document:
+        yield from document_values(source, style.encoding)
+        return
+    line = source.span.first_line if source.span else 1
+    with limits_of(source.name):
+        for block in _blocks(source, style.encoding):
+            chunk = _record_by_record(block, line, style)
+            found: list[tuple[int, Any] | Reject] = [
+                *chunk.rejects,
+                *zip(chunk.lines.tolist(), chunk.data, strict=True),
+            ]
+            yield from sorted(found, key=lambda item: item.line if isinstance(item, Reject) else item[0])
+            line += _line_ends(block)
 
 
 def split(source: Input, size: int) -> list[Span]:

@@ -43,7 +43,7 @@ def records_to_table(records: list[dict[str, Any]], kind: Kind) -> pa.Table:
     keys = column_keys(records)
     if not keys:
         return pa.table({"": pa.nulls(len(records))}).select([])
-    columns = [_array(_under(key, records), kind, 1) for key in keys]
+    columns = [to_array(_under(key, records), kind, 1) for key in keys]
     schema = pa.schema(kind.field(key, column.type) for key, column in zip(keys, columns, strict=True))
     return pa.Table.from_arrays(columns, schema=schema)
 
@@ -112,7 +112,7 @@ def _under(key: str, objects: list[dict[str, Any]]) -> list[Any]:
     return list(map(dict.get, objects, repeat(key)))
 
 
-def _array(values: list[Any], kind: Kind, depth: int) -> pa.Array:
+def to_array(values: list[Any], kind: Kind, depth: int = 1) -> pa.Array:
     found: set[type] = set(map(type, values)) - {NoneType}
     if not found:
         return pa.nulls(len(values))
@@ -139,7 +139,7 @@ def _array(values: list[Any], kind: Kind, depth: int) -> pa.Array:
 
 
 def _lists(lists: list[list[Any]], kind: Kind, depth: int) -> pa.Array:
-    return pa.ListArray.from_arrays(_offsets(lists), _array(list(chain.from_iterable(lists)), kind, depth))
+    return pa.ListArray.from_arrays(_offsets(lists), to_array(list(chain.from_iterable(lists)), kind, depth))
 
 
 def _objects(objects: list[dict[str, Any]], kind: Kind, depth: int) -> pa.Array:
@@ -147,10 +147,10 @@ def _objects(objects: list[dict[str, Any]], kind: Kind, depth: int) -> pa.Array:
     if not keys:
         return pa.array(objects, pa.struct([]))
     if _are_data(keys, objects):
-        items = _array(list(chain.from_iterable(map(dict.values, objects))), kind, depth)
+        items = to_array(list(chain.from_iterable(map(dict.values, objects))), kind, depth)
         names = pa.array(list(chain.from_iterable(objects)), pa.string())
         return pa.MapArray.from_arrays(_offsets(objects), names, items)
-    return pa.StructArray.from_arrays([_array(_under(key, objects), kind, depth) for key in keys], names=keys)
+    return pa.StructArray.from_arrays([to_array(_under(key, objects), kind, depth) for key in keys], names=keys)
 
 
 def _are_data(keys: list[str], objects: list[dict[str, Any]]) -> bool:

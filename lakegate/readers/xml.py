@@ -33,14 +33,29 @@ def read(source: Input) -> Iterator[Chunk]:
         with limits_of(source.name):
             yield from _read(source)
     except etree.XMLSyntaxError as error:
-        remedy = (
-            "Entities that lie outside the file or expand without bound are never read; write their text in place."
-            if "entity" in error.msg.lower()
-            else "If it was cut off, fetch it again; if it is another format, set `reader: format`."
-        )
-        raise UnreadableFile(source.name, f"not well-formed XML: {error.msg}. {remedy}") from None
+        raise _malformed(source.name, error) from None
     except LookupError:
         raise UnreadableFile(source.name, "`reader: encoding` is not one that XML can be in. Try utf-8.") from None
+
+
+def parse_document(name: str, content: bytes) -> Element:
+    try:
+        return etree.fromstring(_trimmed(content), etree.XMLParser(**_PARSING))
+    except etree.XMLSyntaxError as error:
+        raise _malformed(name, error) from None
+
+
+def _malformed(name: str, error: Any) -> UnreadableFile:
+    remedy = (
+        "Entities that lie outside the file or expand without bound are never read; write their text in place."
+        if "entity" in error.msg.lower()
+        else "If it was cut off, fetch it again; if it is another format, set `reader: format`."
+    )
+    return UnreadableFile(name, f"not well-formed XML: {error.msg}. {remedy}")
+
+
+def _trimmed(start: bytes) -> bytes:
+    return start.lstrip() if start.lstrip().startswith(b"<") else start
 
 
 def _read(source: Input) -> Iterator[Chunk]:
@@ -49,7 +64,7 @@ def _read(source: Input) -> Iterator[Chunk]:
     if not head.strip():
         raise UnreadableFile(source.name, "the file is empty. Fetch it again, or leave it out with --skip.")
     is_whole = len(head) < envelope.LONG_BYTES
-    root = _root(source, head.lstrip() if head.lstrip().startswith(b"<") else head, is_whole)
+    root = _root(source, _trimmed(head), is_whole)
     stated = source.settings.records
     if stated and stated != envelope.WHOLE_DOCUMENT:
         path = tuple(step.rpartition(":")[2] for step in stated.strip("/").split("/"))

@@ -13,6 +13,7 @@ from lakegate.columns.types import spell
 from lakegate.conform.arrow_types import as_text, simplify
 from lakegate.conform.column import Column, Values, match_headers
 from lakegate.conform.convert import Converted, Misfit, convert, convert_inner
+from lakegate.conform.guess import guess
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
 from lakegate.staging.batches import Batch, Stretch
@@ -110,6 +111,9 @@ class Conformer:
             # Only the whole of a nested column is sure to hold the misfit.
             shown = array if column else array.take(np.arange(min(len(array), SAMPLE_ROWS)))
             surprises.append(Surprise(name, header, Values(shown, values.kind), batch.place(len(array))))
+            return None
+        if converted.misfits is not None and column.settling and guess(column, [values]) != column:
+            surprises.append(Surprise(name, header, values, batch.place(len(array))))
             return None
         if converted.misfits is None or not column.guessed:
             return converted

@@ -129,3 +129,11 @@ def test_the_warning_names_the_cell_that_keeps_a_column_text(site):
     kind, _, warnings = load_column(site, ["1.5"] * 9 + ["#DIV/0!"])
     assert kind == "string"
     assert "'#DIV/0!'" in warnings
+
+
+def test_the_whole_column_settles_how_a_declared_type_is_spelled(site):
+    site.deliver("orders.csv", "day;price\n" + "01/02/2024;1\n" * 12_000 + "31/01/2024;1.234,50\n")
+    site.deliver("schema.sql", "CREATE TABLE orders (day DATE, price DECIMAL(10,2));")
+    assert site.load().tables[0].rows_rejected == 0
+    assert (site.rows()[0], site.rows()[-1]) == ((date(2024, 2, 1), 1), (DAY, Decimal("1234.5")))
+    assert "date_order: day-first" in site.contract.read_text()
