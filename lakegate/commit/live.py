@@ -1,4 +1,4 @@
-"""The data files of a table's current snapshot."""
+"""The data files of a table's current snapshot, or of an earlier one."""
 
 from functools import cached_property
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyiceberg.manifest import DataFile, ManifestContent, ManifestEntry, ManifestFile
 from pyiceberg.table import Table
+from pyiceberg.table.snapshots import Snapshot
 
 from lakegate.errors import LakegateError
 from lakegate.lake.schemas import parquet_schema
@@ -15,13 +16,14 @@ from lakegate.staging.parts import DataPart
 class LiveFiles:
     """Manifests are read only when asked for, so a plain append costs the same however large the table is."""
 
-    def __init__(self, table: Table | None) -> None:
+    def __init__(self, table: Table | None, snapshot: Snapshot | None = None) -> None:
         self.table = table
+        self._snapshot = snapshot
         self._entries: dict[str, list[ManifestEntry]] = {}
 
     @cached_property
     def manifests(self) -> list[ManifestFile]:
-        snapshot = self.table.current_snapshot() if self.table else None
+        snapshot = self._snapshot or (self.table.current_snapshot() if self.table else None)
         manifests = snapshot.manifests(self.table.io) if snapshot and self.table else []
         return [manifest for manifest in manifests if manifest.has_added_files() or manifest.has_existing_files()]
 
@@ -38,6 +40,10 @@ class LiveFiles:
     @property
     def has_deletes(self) -> bool:
         return any(manifest.content == ManifestContent.DELETES for manifest in self.manifests)
+
+    @property
+    def spec_ids(self) -> set[int]:
+        return {manifest.partition_spec_id for manifest in self.manifests}
 
     @property
     def schema(self) -> pa.Schema:

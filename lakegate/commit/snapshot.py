@@ -5,7 +5,10 @@ This commit holds only if the table is exactly as the load found it.
 """
 
 import secrets
+import time
+import uuid
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
@@ -28,7 +31,9 @@ class StaleCommit(Exception):
 
 class PendingCommit:
     def __init__(self, catalog: Catalog, identifier: str, live: LiveFiles, definition: Definition) -> None:
-        self._catalog, self._live = catalog, live
+        self._catalog, self._identifier, self._live = catalog, identifier, live
+        self._adopted: list[str] = []
+        self.may_have_landed = False
         self.snapshot_id = secrets.randbits(63)
         self._requirements: tuple[update.TableRequirement, ...]
         if live.table is None:
@@ -63,35 +68,56 @@ class PendingCommit:
         return self._schema.schema_id
 
     def adopt(self, staged: Sequence[DataPart]) -> list[DataPart]:
-        """Moves staged files to the table's folder, where they are invisible until the commit."""
-        placed = [replace(part, url=f"{self._table.location()}/data/{part.url.rpartition('/')[2]}") for part in staged]
+        """Moves staged files to the table's folder under new names. They are invisible until the commit."""
+        placed = [replace(part, url=f"{self._table.location()}/data/{uuid.uuid4().hex}.parquet") for part in staged]
+        self._adopted += [part.url for part in placed]
         self._catalog.store.place([(old.url, new.url) for old, new in zip(staged, placed, strict=True)])
         return placed
 
-    def publish(
+    def prepare(
         self,
         added: Sequence[DataPart],
         removed: Collection[str],
         ledger: str,
         load_id: str,
         operation: Operation | None = None,
-    ) -> Table:
+    ) -> None:
+        """Writes the snapshot's files, so that only the catalog's step is left."""
+        writer = SnapshotWriter(self._table.io, self._table.metadata, self._schema, self._spec, self.snapshot_id)
+        summary = {LEDGER_PROPERTY: ledger, "lakegate.load": load_id}
+        self._snapshot = writer.write(self._live, added, removed, summary, operation)
+        self._ledger = ledger
+
+    def publish(self) -> Table:
         """The table after the commit. Raises StaleCommit if a rival came first."""
         table = self._table
-        writer = SnapshotWriter(table.io, table.metadata, self._schema, self._spec, self.snapshot_id)
-        snapshot = writer.write(
-            self._live, added, removed, {LEDGER_PROPERTY: ledger, "lakegate.load": load_id}, operation
-        )
+        # Stamped now: catalogs refuse a snapshot that is much older than their table's last change.
+        snapshot = self._snapshot.model_copy(update={"timestamp_ms": time.time_ns() // 1_000_000})
         updates = (
             *self._updates,
             update.AddSnapshotUpdate(snapshot=snapshot),
             update.SetSnapshotRefUpdate.model_validate(
                 {"ref-name": MAIN_BRANCH, "type": "branch", "snapshot-id": self.snapshot_id}
             ),
-            update.SetPropertiesUpdate(updates={LEDGER_PROPERTY: ledger}),
+            update.SetPropertiesUpdate(updates={LEDGER_PROPERTY: self._ledger}),
         )
+        self.may_have_landed = True
         try:
             done = table.catalog.commit_table(table, self._requirements, updates)
-        except (CommitFailedException, TableAlreadyExistsError):
-            raise StaleCommit(".".join(table.name())) from None
+        except Exception as error:
+            # The answer can be lost after the catalog took the commit.
+            now = self._catalog.table(self._identifier)
+            if now and now.snapshot_by_id(self.snapshot_id):
+                return now
+            if isinstance(error, CommitFailedException | TableAlreadyExistsError):
+                self.may_have_landed = False
+                raise StaleCommit(self._identifier) from None
+            raise
         return Table(table.name(), done.metadata, done.metadata_location, table.io, table.catalog)
+
+    def discard(self) -> None:
+        """Frees the space of the adopted files, unless the table may refer to them."""
+        if not self.may_have_landed:
+            with suppress(Exception):  # the store may be what failed; `maintain` gets the rest
+                for url in self._adopted:
+                    self._catalog.store.remove(url)

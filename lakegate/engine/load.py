@@ -1,18 +1,21 @@
 """One load of one dataset, from request to report."""
 
+import random
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from lakegate.commit.rivals import overtaken
 from lakegate.commit.snapshot import StaleCommit
 from lakegate.engine.failures import explained
 from lakegate.engine.intake import NO_TABLE
 from lakegate.engine.judging import JudgedTable, judge
 from lakegate.engine.planning import PlannedLoad, plan_load
-from lakegate.engine.publishing import commit_table, contract_after, unrivalled
+from lakegate.engine.publishing import Publisher, contract_after, tables_seen
 from lakegate.engine.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.engine.request import LoadRequest, Observer
 from lakegate.engine.staging import Stager
@@ -21,12 +24,13 @@ from lakegate.engine.workers import open_workers
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.scratch import scratch_folder
 from lakegate.records.journal import Journal
-from lakegate.records.resuming import mark_committing, unmark
+from lakegate.records.resuming import finish_records
 from lakegate.sources.listing import Listing
 from lakegate.sources.vault import Vault
 from lakegate.workspace import Workspace
 
 _ATTEMPTS = 50
+_PAUSE_SECONDS = 0.02
 
 
 def new_load_id() -> str:
@@ -46,19 +50,20 @@ def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | No
     """A refusal or failure is in the report; only a fault of lakegate's own is raised."""
     load = _Load(workspace, request, observer or Observer())
     try:
-        with explained(), load.opened() as (vault, listing):
-            for _ in range(_ATTEMPTS):
-                with suppress(StaleCommit):
-                    return load.attempt(vault, listing)
-            raise LakegateError("Other loads keep changing this dataset first. Run this one again when they are done.")
+        with explained():
+            return load.run()
     except LakegateError as error:
         return load.report([str(error)], error.exit_code)
+    except BaseException as error:
+        load.record_failure(f"Interrupted ({type(error).__name__}).")
+        raise
 
 
 def preview(workspace: Workspace, request: LoadRequest) -> Plan:
     load = _Load(workspace, replace(request, dry_run=True), Observer())
-    with explained(), load.opened() as (vault, listing):
-        return replace(load.plan(vault, listing).plan, dry_run=request.dry_run)
+    while True:
+        with suppress(StaleCommit), explained(), load.opened() as (vault, listing):
+            return replace(load.plan(vault, listing).plan, dry_run=request.dry_run)
 
 
 @dataclass
@@ -72,14 +77,30 @@ class _Load:
     planned: PlannedLoad | None = None
     dataset: DatasetReport | None = None
     journal: Journal | None = None
+    confirmed: bool = False
+    listed_under: tuple[str, str | None] | None = None
+    """The namespace and source that the contract stated when the files were listed."""
 
-    def attempt(self, vault: Vault, listing: Listing) -> LoadReport:
-        first, request, observer = self.planned is None, self.request, self.observer
-        planned = self.plan(vault, listing)
-        if first and not observer.confirm(planned.plan):
-            return self.report(["Cancelled. Nothing was loaded."])
+    def run(self) -> LoadReport:
+        """Plans again whenever a rival commits first."""
+        with ExitStack() as stack:
+            for attempt in range(_ATTEMPTS):
+                if self.listed_under is None:
+                    stack.close()
+                    vault, listing = stack.enter_context(self.opened())
+                with suppress(StaleCommit):
+                    planned = self.plan(vault, listing)
+                    if not self.confirmed and not self.observer.confirm(planned.plan):
+                        return self.report(["Cancelled. Nothing was loaded."])
+                    self.confirmed = True
+                    with self._unless_overtaken(planned):
+                        return self._attempt(planned, vault)
+                time.sleep(random.uniform(0, _PAUSE_SECONDS * attempt))
+        raise LakegateError("Other loads keep changing this dataset first. Run this one again when they are done.")
+
+    def _attempt(self, planned: PlannedLoad, vault: Vault) -> LoadReport:
+        request, observer = self.request, self.observer
         self._begin_records(planned, vault)
-
         with open_workers(self.workspace, vault, request.dry_run) as workers:
             observer.stage("stage")
             loads = [load for load in planned.tables if load.live.table or load.reads]
@@ -88,40 +109,37 @@ class _Load:
             judged = judge(staged, self.workspace.catalog, workers.folder, vault.folder)
             self._note(planned, vault, judged)
             if refusals := [gate.message for table in judged for gate in table.gates if gate.blocks]:
-                return self.report([*refusals[:-1], f"{refusals[-1]}\nNothing was loaded."])
-            if not request.dry_run:
-                self._publish(planned, vault, [table for table in judged if table.staged.load.has_work])
+                ending = "" if self._loaded else "\nNothing was loaded."
+                return self.report([*refusals[:-1], refusals[-1] + ending])
+            if self.journal and (working := [table for table in judged if table.staged.load.has_work]):
+                Publisher(self.workspace, planned, vault, self.journal, observer).publish(working, self.tables)
         return self.report()
+
+    @contextmanager
+    def _unless_overtaken(self, planned: PlannedLoad) -> Iterator[None]:
+        """Upkeep can remove a data file that the plan counted on, once a later commit has replaced it."""
+        try:
+            yield
+        except Exception as error:
+            vanished = isinstance(error, FileNotFoundError) or "FileNotFoundError" in str(error)  # as DuckDB quotes it
+            if vanished and overtaken(self.workspace.catalog, tables_seen(planned)):
+                raise StaleCommit(planned.subject.dataset.namespace) from None
+            raise
+
+    @property
+    def _loaded(self) -> list[str]:
+        return [name for name, report in self.tables.items() if report.status == "loaded"]
 
     def plan(self, vault: Vault, listing: Listing) -> PlannedLoad:
         self.observer.stage("plan")
         subject = find_subject(self.workspace, self.request)
+        if self.listed_under != (subject.dataset.namespace, subject.dataset.contract.source):
+            self.listed_under = None  # a rival's first load named another source, so the files have other locations
+            raise StaleCommit(subject.dataset.shown_path)
         planned = plan_load(self.workspace, subject, self.request, listing, vault, self.load_id)
-        # Those committed before a rival made this load plan again.
-        done = {name for name, report in self.tables.items() if report.status == "loaded"}
-        self.planned = replace(planned, tables=[load for load in planned.tables if load.name not in done])
+        # Some may have been committed before a rival made this load plan again.
+        self.planned = replace(planned, tables=[load for load in planned.tables if load.name not in self._loaded])
         return self.planned
-
-    def _publish(self, planned: PlannedLoad, vault: Vault, tables: list[JudgedTable]) -> None:
-        if not tables or not self.journal or not self.dataset:
-            return
-        self.observer.stage("bronze")
-        schema_files = planned.intake.schema_files
-        vault.keep(
-            [*schema_files, *(e.unit for table in tables for e in table.changes.entries if e.state != "declined")]
-        )
-        with unrivalled(self.workspace, planned):
-            self.observer.stage("contract")
-            dataset = planned.subject.dataset.save(self.dataset.contract)
-            self.journal.keep_configuration(dataset, {unit.name: vault.path(unit) for unit in schema_files})
-            mark_committing(vault.home, planned.load_id, [table.staged.load.name for table in tables])
-            for table in tables:
-                name = table.staged.load.name
-                self.observer.stage("commit", name)
-                self.tables[name] = commit_table(self.workspace, vault.home, planned.load_id, table)
-                self.observer.stage("records", name)
-                self.journal.complete([self.tables[name]])
-            unmark(vault.home)
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Vault, Listing]]:
@@ -135,13 +153,26 @@ class _Load:
                 workspace.folder.mkdir(parents=True, exist_ok=True)
             folder = stack.enter_context(scratch_folder(None if request.dry_run else parent))
             self.observer.stage("fingerprint")
+            self.listed_under = subject.dataset.namespace, subject.dataset.contract.source
             yield Vault(workspace.home(subject.dataset), folder), list_files(workspace, subject, request, folder)
 
     def _begin_records(self, planned: PlannedLoad, vault: Vault) -> None:
+        if self.request.dry_run:
+            return
+        dataset, user = planned.subject.dataset, self.workspace.user
+        finish_records(vault.home, dataset, user, planned.tables)
         working = [load.name for load in planned.tables if load.has_work]
-        if not self.request.dry_run and working:
-            self.journal = Journal(vault.home, planned.subject.dataset, planned.load_id, self.workspace.user)
+        if self.journal:
+            self.journal.close_idle(working)
+        if working:
+            self.load_id = planned.load_id
+            self.journal = self.journal or Journal(vault.home, dataset, planned.load_id, user)
             self.journal.begin(working)
+
+    def record_failure(self, reason: str) -> None:
+        if self.journal:
+            with suppress(LakegateError), explained():  # the store may be what failed
+                self.journal.fail(reason)
 
     def _note(self, planned: PlannedLoad, vault: Vault, judged: list[JudgedTable]) -> None:
         """Reports each table as it stands before any commit."""
@@ -158,9 +189,12 @@ class _Load:
 
     def report(self, errors: list[str] | None = None, exit_code: int = 1) -> LoadReport:
         plan = self.planned.plan if self.planned else None
-        if self.journal and errors:
-            with suppress(LakegateError), explained():  # the store may be what failed
-                self.journal.fail("\n".join(errors))
+        if errors:
+            self.record_failure("\n".join(errors))
+        if errors and self._loaded:
+            left = [name for name, table in self.tables.items() if table.status in ("withheld", "refused")]
+            rest = f"Not loaded: {', '.join(left)}. Run this again to finish." if left else "Only records are lacking."
+            errors = [*errors, f"Loaded before that: {', '.join(self._loaded)}. {rest}"]
         strays = [
             f"{path} {NO_TABLE}, so it is not loaded."
             for path, why in (plan.passed_over if plan else ())

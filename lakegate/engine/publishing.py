@@ -1,18 +1,26 @@
-"""Makes a load that passed its gates real: the contract first, then one commit a table."""
+"""Makes a load that passed its gates real: its files first, then the contract, then one commit a table.
+
+All that takes time or space comes before the first commit, so a full disk or a lost store seldom parts the tables.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from datetime import UTC, datetime
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 
-from lakegate.commit.snapshot import PendingCommit, StaleCommit
+from lakegate.commit.rivals import Seen, unrivalled
+from lakegate.commit.snapshot import PendingCommit
+from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
 from lakegate.engine.judging import JudgedTable
 from lakegate.engine.planning import PlannedLoad, needs_reload, reading_of
 from lakegate.engine.report import TableReport
-from lakegate.lake.layout import DatasetHome
-from lakegate.lake.scratch import locked
-from lakegate.ledger.entries import Commit
+from lakegate.engine.request import Observer
+from lakegate.lake.durable import write_atomically
+from lakegate.ledger.entries import Commit, commit_time
+from lakegate.ledger.storage import Ledger
+from lakegate.records.journal import Journal
+from lakegate.records.resuming import mark_committing, unmark
+from lakegate.sources.vault import Vault
 from lakegate.workspace import Workspace
 from lakegate.yaml_files import read_yaml_text
 
@@ -27,44 +35,87 @@ def contract_after(planned: PlannedLoad, tables: Sequence[JudgedTable]) -> Contr
     return contract.model_copy(update={"tables": merged, "path_date_order": order})
 
 
-@contextmanager
-def unrivalled(workspace: Workspace, planned: PlannedLoad) -> Iterator[None]:
-    """Keeps this machine's other loads from committing, having checked that none did since the plan.
-
-    A load on another machine is caught by the commit itself.
-    """
-    dataset = planned.subject.dataset
-    with locked(workspace.folder):
-        if read_yaml_text(dataset.path) != dataset.text:
-            raise StaleCommit(dataset.shown_path)
-        for load in planned.tables:
-            now, then = workspace.catalog.table(load.identifier), load.live.table
-            if (now and now.metadata_location) != (then and then.metadata_location):
-                raise StaleCommit(load.identifier)
-        yield
+def tables_seen(planned: PlannedLoad) -> Seen:
+    return {load.identifier: load.live.table for load in planned.tables}
 
 
-def commit_table(workspace: Workspace, home: DatasetHome, load_id: str, table: JudgedTable) -> TableReport:
-    load, changes, store = table.staged.load, table.changes, workspace.store
-    report = table.report("loaded")
-    pending = PendingCommit(workspace.catalog, load.identifier, load.live, table.staged.definition)
-    added = pending.adopt([*changes.rewritten, *changes.incoming])
+@dataclass(frozen=True)
+class Publisher:
+    workspace: Workspace
+    planned: PlannedLoad
+    vault: Vault
+    journal: Journal
+    observer: Observer
 
-    staged_rejects = {url for tally in table.tallies.values() for url in tally.rejects}
-    rejects = {url: home.path("rejects", load.name, url.rpartition("/")[2]) for url in staged_rejects}
-    store.place([(url, store.url(path)) for url, path in rejects.items()])
-    entries = [entry._replace(rejects=tuple(rejects[url] for url in entry.rejects)) for entry in changes.entries]
+    def publish(self, tables: Sequence[JudgedTable], reports: dict[str, TableReport]) -> None:
+        """Each table's report goes into `reports` as it commits, so that a later failure cannot hide it."""
+        planned, home, schema_files = self.planned, self.vault.home, self.planned.intake.schema_files
+        self.observer.stage("bronze")
+        given = (entry.unit for table in tables for entry in table.changes.entries if entry.state != "declined")
+        self.vault.keep([*schema_files, *given])
+        with ExitStack() as stack:
+            prepared = [(table, *self._prepare(table, stack)) for table in tables]
+            stack.enter_context(unrivalled(self.workspace, planned.subject.dataset, tables_seen(planned)))
+            self.observer.stage("contract")
+            commits = [pending for _, pending, _ in prepared]
+            dataset = stack.enter_context(self._announced(tables, commits))
+            for table, pending, ledger in prepared:
+                name = table.staged.load.name
+                self.observer.stage("commit", name)
+                location = pending.publish().metadata_location
+                assert ledger.path and ledger.commit
+                reports[name] = replace(
+                    table.report("loaded"),
+                    metadata_location=location,
+                    snapshot_id=pending.snapshot_id,
+                    ledger=home.store.url(ledger.path),
+                )
+                self.observer.stage("records", name)
+                if pending is commits[0]:
+                    self.journal.keep_configuration(dataset, {u.name: self.vault.path(u) for u in schema_files})
+                self.journal.complete(name, ledger.commit)
+            unmark(home, planned.load_id)
 
-    record = _record(table, load_id, pending)
-    ledger = load.ledger.extended(home.path("ledger", load.name), record, [*changes.reduced, *entries])
-    assert ledger.path
-    committed = pending.publish(added, changes.removed, ledger.path, load_id)
-    return replace(
-        report,
-        metadata_location=committed.metadata_location,
-        snapshot_id=pending.snapshot_id,
-        ledger=store.url(ledger.path),
-    )
+    def _prepare(self, table: JudgedTable, stack: ExitStack) -> tuple[PendingCommit, Ledger]:
+        """Writes all that the table's commit refers to."""
+        load, changes, load_id = table.staged.load, table.changes, self.planned.load_id
+        home, store = self.vault.home, self.workspace.store
+        pending = PendingCommit(self.workspace.catalog, load.identifier, load.live, table.staged.definition)
+        stack.callback(pending.discard)
+        added = pending.adopt([*changes.rewritten, *changes.incoming])
+
+        staged_rejects = {url for tally in table.tallies.values() for url in tally.rejects}
+        rejects = {url: home.path("rejects", load.name, url.rpartition("/")[2]) for url in staged_rejects}
+        store.place([(url, store.url(path)) for url, path in rejects.items()])
+        entries = [entry._replace(rejects=tuple(rejects[url] for url in entry.rejects)) for entry in changes.entries]
+
+        record = _record(table, load_id, pending)
+        ledger = load.ledger.extended(home.path("ledger", load.name), record, [*changes.reduced, *entries])
+        assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
+        pending.prepare(added, changes.removed, ledger.path, load_id)
+        return pending, ledger
+
+    @contextmanager
+    def _announced(self, tables: Sequence[JudgedTable], commits: Sequence[PendingCommit]) -> Iterator[Dataset]:
+        """Saves the contract and marks the load as committing. Both are taken back if no table follows them."""
+        planned, before = self.planned, self.planned.subject.dataset
+        fresh = mark_committing(self.vault.home, planned.load_id, [table.staged.load for table in tables])
+        try:
+            yield before.save(contract_after(planned, tables))
+        except BaseException:
+            if not any(pending.may_have_landed for pending in commits):
+                with suppress(Exception):  # the first failure is the one to report
+                    _put_back(before)
+                    if fresh:
+                        unmark(self.vault.home, planned.load_id)
+            raise
+
+
+def _put_back(dataset: Dataset) -> None:
+    if dataset.text is None:
+        dataset.path.unlink(missing_ok=True)
+    elif read_yaml_text(dataset.path) != dataset.text:
+        write_atomically(dataset.path, dataset.text.encode())
 
 
 def _record(table: JudgedTable, load_id: str, pending: PendingCommit) -> Commit:
@@ -75,10 +126,11 @@ def _record(table: JudgedTable, load_id: str, pending: PendingCommit) -> Commit:
     filled = {name for name in contract.columns if table.nulls[name] < table.changes.counts.rows_written}
     return Commit(
         load_id=load_id,
-        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        at=commit_time(before),
         snapshot_id=pending.snapshot_id,
         schema_id=pending.schema_id,
         counts=table.changes.counts,
+        rows_total=load.live.rows + table.changes.counts.rows_written - table.changes.counts.rows_replaced,
         files=len(table.tallies),
         reloaded=any(step.action == "reload" for step in load.steps),
         contract=contract.model_dump(mode="json", exclude_defaults=True),

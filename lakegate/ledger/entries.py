@@ -1,6 +1,7 @@
 """The ledger's records. docs/storage.md describes how they are stored."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -53,18 +54,28 @@ class Counts:
     rows_replaced: int = 0
 
 
+def commit_time(previous: "Commit | None") -> str:
+    """Now, or just after the table's previous commit if that was made by a clock that runs ahead."""
+    now = datetime.now(UTC)
+    if previous:
+        now = max(now, datetime.fromisoformat(previous.at) + timedelta(microseconds=1))
+    return now.isoformat(timespec="microseconds")
+
+
 class Commit(BaseModel):
     """What one commit did to a table, and which files make up the ledger after it."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     format: int = LEDGER_FORMAT
-    kind: Literal["load", "rollback", "maintain"] = "load"
+    kind: Literal["load", "rollback"] = "load"
     load_id: str
     at: str
+    """UTC, to the microsecond. It orders commits across a dataset's tables."""
     snapshot_id: int
     schema_id: int
     counts: Counts = Counts()
+    rows_total: int = 0
     files: int = 0
     reloaded: bool = False
     contract: dict[str, Any] = {}
@@ -74,7 +85,13 @@ class Commit(BaseModel):
     filled: tuple[str, ...] = ()
     """The columns that have had a value."""
     restores: str | None = None
-    """For a rollback: the commit that it returned to."""
+    """For a rollback: the load's commit that it returned to, or None if it emptied the table."""
+    undoes: tuple[str, ...] = ()
+    """For a rollback: the loads that it took back."""
     previous: str | None = None
     segments: tuple[tuple[str, int], ...] = ()
     """Each file of entries, oldest first, with its length."""
+
+    @property
+    def shown_time(self) -> str:
+        return datetime.fromisoformat(self.at).isoformat(timespec="seconds")

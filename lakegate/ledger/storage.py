@@ -50,10 +50,13 @@ class Ledger:
     def commit(self) -> Commit | None:
         if self.path is None:
             return None
-        record = json.loads(self._read(self.path))
-        if record["format"] > LEDGER_FORMAT:
-            raise LakegateError(f"{self.store.url(self.path)} was written by a later lakegate. Upgrade this one.")
-        return Commit.model_validate(record)
+        try:
+            record = json.loads(self._read(self.path))
+            if record["format"] > LEDGER_FORMAT:
+                raise LakegateError(f"{self.store.url(self.path)} was written by a later lakegate. Upgrade this one.")
+            return Commit.model_validate(record)
+        except (ValueError, KeyError, TypeError):
+            raise self._damaged(self.path) from None
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -75,6 +78,19 @@ class Ledger:
             yield ledger, commit
             ledger = Ledger(self.store, commit.previous)
 
+    def standing(self) -> Iterator[tuple["Ledger", Commit]]:
+        """The part of the history that made the table what it is: the loads that no rollback took back."""
+        ledger = self
+        while commit := ledger.commit:
+            if commit.kind == "load":
+                yield ledger, commit
+            ledger = Ledger(self.store, commit.previous if commit.kind == "load" else commit.restores)
+
+    @property
+    def last_load(self) -> str | None:
+        """The path of the newest standing load's commit. Ledgers that share it stand for the same rows."""
+        return self.commit.restores if self.commit and self.commit.kind == "rollback" else self.path
+
     def extended(self, folder: str, commit: Commit, entries: Sequence[Entry], base: "Ledger | None" = None) -> "Ledger":
         """Writes the next commit record into `folder`: the entries of `base` (or this ledger), then `entries`.
 
@@ -95,9 +111,19 @@ class Ledger:
         return Ledger(self.store, f"{name}.json")
 
     def _merged(self, segments: Sequence[tuple[str, int]], newest: Sequence[Entry]) -> list[Entry]:
-        entries = {entry.number: entry for path, _ in segments for entry in _decode(self._read(path))}
+        entries = {entry.number: entry for path, _ in segments for entry in self._segment(path)}
         entries |= {entry.number: entry for entry in newest}
         return [entries[number] for number in sorted(entries)]
+
+    def _segment(self, path: str) -> Iterator[Entry]:
+        encoded = self._read(path)
+        try:
+            return _decode(encoded)
+        except (ValueError, KeyError, OSError):
+            raise self._damaged(path) from None
+
+    def _damaged(self, path: str) -> LakegateError:
+        return LakegateError(f"The ledger file {self.store.url(path)} is damaged. Restore it from a backup.")
 
     def _read(self, path: str) -> bytes:
         try:

@@ -4,7 +4,7 @@ import io
 import json
 import subprocess
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Provenance
-from lakegate.engine.report import TableReport
 from lakegate.lake.layout import PRIVATE_TENANT, DatasetHome
+from lakegate.ledger.entries import Commit
 from lakegate.secrets import public_url, redact
 
 PROGRESS_LOG = "_ingest_progress.jsonl"
@@ -32,11 +32,12 @@ class Journal:
     def __init__(self, home: DatasetHome, dataset: Dataset, load_id: str, user: str) -> None:
         self._home, self._dataset, self._load_id, self._user = home, dataset, load_id, user
         self._started = _now()
-        self._schema_location: str | None = None
+        self._schema_location = home.url("config", dataset.path.name) if dataset.text is not None else None
         self._open: list[str] = []
 
     def begin(self, tables: Sequence[str]) -> None:
-        self._open = list(tables)
+        tables = [table for table in tables if table not in self._open]
+        self._open += tables
         for table in tables:
             self._describe(table, "in_progress")
         self._log([{"table": table, "status": "started"} for table in tables])
@@ -49,22 +50,28 @@ class Journal:
             self._schema_location = self._home.url("config", name)
             self._home.store.write(self._schema_location, content)
 
-    def complete(self, reports: Sequence[TableReport]) -> None:
-        for report in reports:
-            self._describe(report.name, "completed")
-            self._open.remove(report.name)
-        counts = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "rows_replaced", "snapshot_id")
-        self._log(
-            [
-                {
-                    "table": r.name,
-                    "status": "complete",
-                    **{name: getattr(r, name) for name in counts},
-                    "total_rows": r.rows_total,
-                }
-                for r in reports
-            ]
-        )
+    def complete(self, table: str, commit: Commit) -> None:
+        self._open = [other for other in self._open if other != table]
+        self._describe(table, "completed")
+        counts = {**vars(commit.counts), "snapshot_id": commit.snapshot_id, "total_rows": commit.rows_total}
+        self._log([{"table": table, "status": "complete", **counts}])
+
+    def recover(self, table: str, commit: Commit) -> None:
+        """Completes the records of a commit, if its load did not live to."""
+        store, log = self._home.store, self._home.url(PROGRESS_LOG)
+        if not store.exists(log) or f'"snapshot_id": {commit.snapshot_id},'.encode() not in store.read(log):
+            self._started = commit.shown_time
+            self.keep_configuration(self._dataset, {})
+            self.complete(table, commit)
+
+    def close_idle(self, working: Collection[str]) -> None:
+        """Completes the begun tables that turn out to have nothing left to do, because a rival did it."""
+        for table in [table for table in self._open if table not in working]:
+            self._describe(table, "completed")
+            self._open.remove(table)
+
+    def rolled_back(self, table: str, undone: Sequence[str], rows: int) -> None:
+        self._log([{"table": table, "status": "rolled_back", "undoes": list(undone), "total_rows": rows}])
 
     def fail(self, reason: str) -> None:
         """For every table that was begun and not completed."""

@@ -1,0 +1,39 @@
+"""Keeps loads and rollbacks that share a project folder from committing at the same time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from pyiceberg.table import Table
+
+from lakegate.commit.snapshot import StaleCommit
+from lakegate.contracts.files import Dataset
+from lakegate.lake.catalog import Catalog
+from lakegate.lake.scratch import locked
+from lakegate.workspace import Workspace
+from lakegate.yaml_files import read_yaml_text
+
+Seen = Mapping[str, Table | None]
+"""Tables as a plan found them, by identifier."""
+
+
+@contextmanager
+def unrivalled(workspace: Workspace, dataset: Dataset, seen: Seen) -> Iterator[None]:
+    """Holds the project's lock, having checked that the contract and the tables are as they were seen.
+
+    A rival with a project folder of its own is caught by the commit itself.
+    """
+    with locked(workspace.folder):
+        if read_yaml_text(dataset.path) != dataset.text or overtaken(workspace.catalog, seen):
+            raise StaleCommit(dataset.namespace)
+        yield
+
+
+def overtaken(catalog: Catalog, seen: Seen) -> bool:
+    return any(_version(catalog.table(identifier)) != _version(table) for identifier, table in seen.items())
+
+
+def _version(table: Table | None) -> tuple[object, ...] | None:
+    """Leaves out what expiring snapshots changes, which no plan depends on."""
+    if table is None:
+        return None
+    return table.metadata.table_uuid, table.metadata.current_snapshot_id, table.metadata.current_schema_id

@@ -1,0 +1,1 @@
+"""Undoes loads, and keeps tables quick and small."""

@@ -1,0 +1,62 @@
+"""Finds the files in a table's folder that none of its snapshots refers to."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pyiceberg.table import Table
+
+from lakegate.lake.store import Store, plain
+
+
+def older_files(store: Store, url: str, before: datetime) -> dict[str, int]:
+    """The size of each file below a URL that was last written before a time. One of unknown age is left out."""
+    return {found: details["size"] for found, details in store.find(url) if (_written(details) or before) < before}
+
+
+def _written(details: Mapping[str, Any]) -> datetime | None:
+    stamp = details.get("LastModified") or details.get("mtime")
+    if isinstance(stamp, int | float):
+        return datetime.fromtimestamp(stamp, UTC)
+    return stamp if isinstance(stamp, datetime) else None
+
+
+def table_files(store: Store, table: Table, before: datetime) -> dict[str, int]:
+    folders = (f"{table.location().rstrip('/')}/{name}/" for name in ("data", "metadata"))
+    return {url: size for folder in folders for url, size in older_files(store, folder, before).items()}
+
+
+def unreferenced(table: Table, files: Mapping[str, int], expired: Collection[int] = ()) -> dict[str, int]:
+    """Files are told apart by name alone, so that another spelling of the same folder cannot make one an orphan."""
+    needed = {url.rpartition("/")[2] for url in _referenced(table, expired)}
+    ours = (".parquet", ".avro", ".metadata.json")
+    return {url: size for url, size in files.items() if url.endswith(ours) and url.rpartition("/")[2] not in needed}
+
+
+def _referenced(table: Table, expired: Collection[int]) -> Iterator[str]:
+    yield table.metadata_location
+    yield from (entry.metadata_file for entry in table.metadata.metadata_log)
+    yield from (file.statistics_path for file in (*table.metadata.statistics, *table.metadata.partition_statistics))
+    read: set[str] = set()
+    for snapshot in table.snapshots():
+        if snapshot.snapshot_id not in expired:
+            yield snapshot.manifest_list
+            for manifest in snapshot.manifests(table.io):
+                if manifest.manifest_path not in read:
+                    read.add(manifest.manifest_path)
+                    yield manifest.manifest_path
+                    yield from (entry.data_file.file_path for entry in manifest.fetch_manifest_entry(table.io))
+
+
+def other_tables_file(store: Store, table: Table, orphans: Collection[str]) -> str | None:
+    """A metadata file that shows the folder to be shared, as it is when two catalogs use one store."""
+    for url in orphans:
+        if url.endswith(".metadata.json"):
+            try:
+                identity = json.loads(store.read(url))["table-uuid"]
+            except (FileNotFoundError, ValueError, KeyError):  # cut short by a kill
+                continue
+            if identity != str(table.metadata.table_uuid):
+                return plain(url)
+    return None
