@@ -1,0 +1,33 @@
+"""What the launchpad offers for a load."""
+
+from typing import Literal
+
+import dagster as dg
+from pydantic import Field
+
+from lakegate.contracts.model import Mode, OnChangedFile, OnDrift, OnDuplicate, Policies
+
+AsContracted = Literal["contract"]
+
+
+class LoadConfig(dg.Config):
+    """Each policy holds for this run alone; `contract` leaves it to the contract."""
+
+    dry_run: bool = Field(False, description="Run the gates and write nothing.")
+    mode: Literal[AsContracted, Mode] = Field("contract", description="Add rows, or replace the supplied partitions.")
+    on_drift: Literal[AsContracted, OnDrift] = Field("contract", description="When columns differ from the contract.")
+    on_duplicate: Literal[AsContracted, OnDuplicate] = Field("contract", description="When rows share the key.")
+    on_changed_file: Literal[AsContracted, OnChangedFile] = Field(
+        "contract", description="When a known path has new content."
+    )
+    reload: str | None = Field(None, description="A pattern of held files to read again from bronze.")
+    skip: list[str] = Field([], description="Patterns of files to decline until they change.")
+    session: str | None = Field(None, description="A folder in the dataset's staging folder, to load as a session.")
+    watch: Literal["none", "source", "staging", "schedule"] = Field(
+        "none", description="Set by sensors and schedules: load what they found there."
+    )
+
+    @property
+    def policies(self) -> Policies:
+        stated = {name: getattr(self, name) for name in Policies.model_fields}
+        return Policies(**{name: value for name, value in stated.items() if value != "contract"})

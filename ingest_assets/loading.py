@@ -1,0 +1,131 @@
+"""A dataset's tables as one multi-asset, so that whichever are selected are one load."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from ingest_assets.config import LoadConfig
+from ingest_assets.names import DATASET_TAG, load_tag, op_name, table_key
+from ingest_assets.reporting import Event, Reporter
+from ingest_assets.runs import heartbeat
+from ingest_assets.specs import check_specs, table_spec
+from lakegate.contracts.files import Dataset
+from lakegate.engine.report import LoadReport
+from lakegate.engine.request import LoadRequest, Observer, Stage
+from lakegate.errors import LakegateError
+from lakegate.secrets import redact
+from lakegate.unattended.alerts import alert_for, failure_alert, send_alert
+from lakegate.workspace import Workspace
+from resources.lake import LakeResource
+from resources.lake_duckdb import LakeDuckDBResource
+
+
+def table_assets(dataset: Dataset, days: dg.DailyPartitionsDefinition | None) -> dg.AssetsDefinition:
+    tables = dataset.contract.tables
+
+    @dg.multi_asset(
+        name=op_name(dataset),
+        description=f"Loads the selected tables of {dataset.namespace}. None commits unless all pass their gates.",
+        specs=[table_spec(dataset, name, days) for name in tables],
+        check_specs=[spec for name in tables for spec in check_specs(dataset, name, days)],
+        can_subset=True,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def load(
+        context: dg.AssetExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
+    ) -> Any:
+        yield from _load(context.op_execution_context, dataset, config, lake.workspace(), lake_duckdb)
+
+    return load
+
+
+def first_load_op(dataset: Dataset) -> dg.OpDefinition:
+    """A contract without tables has no assets until a load has drafted them."""
+
+    @dg.op(name=op_name(dataset), out={}, description=f"Loads {dataset.namespace} and drafts its tables.")
+    def load(
+        context: dg.OpExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
+    ) -> Any:
+        yield from _load(context, dataset, config, lake.workspace(), lake_duckdb)
+
+    return load
+
+
+def _load(
+    context: dg.OpExecutionContext,
+    dataset: Dataset,
+    config: LoadConfig,
+    workspace: Workspace,
+    duckdb: LakeDuckDBResource,
+) -> Iterator[Event]:
+    context.instance.add_run_tags(context.run_id, {DATASET_TAG: dataset.name})
+    with heartbeat(context.instance, context.run_id):
+        partitioned = context.has_partition_key or context.has_partition_key_range
+        has_days = partitioned and context.has_assets_def and context.assets_def.partitions_def is not None
+        days = list(map(date.fromisoformat, context.partition_keys)) if has_days else []
+        try:
+            report = _run(workspace, _request(context, dataset, config, days), config, _Logger(context))
+        except Exception as error:
+            _alert(context, workspace, failure_alert(dataset.name, [str(error)]))
+            if isinstance(error, LakegateError):
+                raise dg.Failure(redact(str(error)), allow_retries=False) from None
+            raise
+        _log(context, report)
+        _alert(context, workspace, alert_for(dataset.name, report))
+        previewed = [t.identifier for t in report.tables if report.success or t.status == "loaded"]
+        with duckdb.get_connection(" ".join(previewed)) as connection:
+            yield from Reporter(context, workspace, dataset, report, connection, days).events()
+        if report.datasets:
+            context.instance.add_run_tags(context.run_id, {load_tag(dataset): report.datasets[0].load_id})
+    if not report.success:
+        raise dg.Failure("\n".join(report.errors), allow_retries=False)
+
+
+def _request(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfig, days: Sequence[date]) -> LoadRequest:
+    tables = dataset.contract.tables
+    keys = context.selected_asset_keys or {check.asset_key for check in context.selected_asset_check_keys}
+    only = tuple(name for name in tables if table_key(dataset, name) in keys)
+    only_checks = bool(keys) and not context.selected_asset_keys
+    return LoadRequest(
+        dataset=dataset.name,
+        only=only,
+        dates=(days[0], days[-1]) if days else None,
+        undated=tuple(name for name in only if not tables[name].dated_by_path),
+        policies=config.policies,
+        reload=config.reload,
+        skip=tuple(config.skip),
+        dry_run=config.dry_run or only_checks,
+        unattended=True,
+    )
+
+
+def _run(workspace: Workspace, request: LoadRequest, config: LoadConfig, observer: Observer) -> LoadReport:
+    from lakegate.engine.load import run_load
+
+    return run_load(workspace, request, observer)
+
+
+class _Logger(Observer):
+    def __init__(self, context: dg.OpExecutionContext) -> None:
+        self._log = context.log
+
+    def stage(self, stage: Stage, table: str | None = None) -> None:
+        self._log.debug(f"Stage: {stage} {table or ''}".strip())
+
+
+def _log(context: dg.OpExecutionContext, report: LoadReport) -> None:
+    for table in report.tables:
+        counts = f"{table.rows_read:,} rows read, {table.rows_written:,} written, {table.rows_rejected:,} rejected"
+        context.log.info(f"{table.identifier}: {table.status}; {counts}, {table.rows_duplicate:,} duplicate.")
+    for warning in (*report.warnings, *(warning for table in report.tables for warning in table.warnings)):
+        context.log.warning(redact(warning))
+
+
+def _alert(context: dg.OpExecutionContext, workspace: Workspace, alert: dict[str, Any] | None) -> None:
+    try:
+        if alert:
+            send_alert(workspace, alert | {"run_id": context.run_id})
+    except LakegateError as error:
+        context.log.warning(str(error))

@@ -1,0 +1,103 @@
+"""A contract as Dagster's specifications: its files, its tables, their dates and their checks."""
+
+import re
+import warnings
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from ingest_assets.names import ascii_name, files_key, table_key
+from lakegate.columns.names import fold
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import ColumnContract, Contract
+from lakegate.gates.register import gates_of
+from lakegate.secrets import public_url
+from lakegate.unattended.forecast import date_span
+from lakegate.workspace import Workspace
+
+_EMAIL = re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
+_STANDING_GATES = {
+    "changed_files": "No file that was loaded has come back with other content.",
+    "schema_drift": "The files have the contract's columns and types.",
+    "nulls": "No required column has a null.",
+    "duplicates": "No two rows share the key.",
+    "rejected_rows": "Few enough rows were rejected.",
+    "row_count": "read = written + rejected + duplicate, within the contract's bounds.",
+}
+
+
+def daily_partitions(workspace: Workspace, dataset: Dataset) -> dg.DailyPartitionsDefinition | None:
+    """From the dataset's first date to today, or to its last date if that is later."""
+    if not any(table.dated_by_path for table in dataset.contract.tables.values()):
+        return None
+    today = datetime.now(UTC).date()
+    first, last = date_span(workspace, dataset) or (today, today)
+    return dg.DailyPartitionsDefinition(start_date=str(min(first, today)), end_offset=max((last - today).days, 0) + 1)
+
+
+def files_spec(workspace: Workspace, dataset: Dataset) -> dg.AssetSpec:
+    contract = dataset.contract
+    places = {"source": contract.source, "staging": f"{workspace.settings.staging}/{dataset.name}"}
+    return dg.AssetSpec(
+        files_key(dataset),
+        description=f"The files that {dataset.namespace} is loaded from.",
+        group_name=ascii_name(dataset.name),
+        owners=_owners(contract),
+        kinds={"file"},
+        metadata={name: dg.MetadataValue.path(public_url(place)) for name, place in places.items() if place}
+        | {"frequency": contract.frequency, "contract": dg.MetadataValue.path(dataset.shown_path)},
+    )
+
+
+def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition | None) -> dg.AssetSpec:
+    contract, table = dataset.contract, dataset.contract.tables[name]
+    facts = {
+        "dagster/table_name": dataset.identifier(name),
+        "key": ", ".join(table.key),
+        "partition_by": ", ".join(table.partition_by),
+        "owner": contract.owner,
+        "contact": contract.contact,
+    }
+    columns = dg.TableSchema([_column(title, column) for title, column in table.columns.items()])
+    return dg.AssetSpec(
+        table_key(dataset, name),
+        deps=[files_key(dataset)],
+        description=table.description or table.title or contract.description or f"The table {name} of {dataset.name}.",
+        group_name=ascii_name(dataset.name),
+        owners=_owners(contract),
+        kinds={"iceberg"},
+        partitions_def=days if table.dated_by_path else None,
+        skippable=True,
+        metadata={"dagster/column_schema": columns, **{title: fact for title, fact in facts.items() if fact}},
+    )
+
+
+def check_specs(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition | None) -> list[dg.AssetCheckSpec]:
+    table = dataset.contract.tables[name]
+    stated = {
+        gate.title: ", ".join(f"{key}: {value}" for key, value in gate.model_dump(exclude_defaults=True).items())
+        for gate in table.gates
+    }
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
+        return [
+            dg.AssetCheckSpec(
+                gate,
+                asset=table_key(dataset, name),
+                description=_STANDING_GATES.get(gate) or stated[gate],
+                blocking=True,
+                partitions_def=days if table.dated_by_path else None,
+            )
+            for gate in gates_of(table)
+        ]
+
+
+def _column(name: str, column: ColumnContract) -> dg.TableColumn:
+    constraints = dg.TableColumnConstraints(nullable=not column.required)
+    return dg.TableColumn(name, column.type, column.description, constraints)
+
+
+def _owners(contract: Contract) -> list[str]:
+    """Dagster knows an owner only as an address or a team."""
+    addresses = _EMAIL.findall(f"{contract.owner or ''} {contract.contact or ''}")
+    team = "" if _EMAIL.search(contract.owner or "") else fold((contract.owner or "").removeprefix("team:"))
+    return [*([f"team:{ascii_name(team)}"] if team else []), *dict.fromkeys(addresses)]
