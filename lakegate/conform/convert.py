@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import as_text, children, relist, remap, restruct
 from lakegate.conform.column import Column, Values
-from lakegate.conform.dates import parse_moments
-from lakegate.conform.numbers import parse_numbers
+from lakegate.conform.dates import parse_moments, plain_moments
+from lakegate.conform.numbers import parse_numbers, plain_numbers
 from lakegate.readers.chunks import Kind
 
 types = pa.types
@@ -78,23 +78,30 @@ def _convert_text(values: Values, column: Column) -> Converted:
     untyped = values.kind in UNTYPED or not column.guessed
     if not untyped and not (values.kind is Kind.QUOTED and types.is_temporal(dtype)):
         return Converted(pa.nulls(len(text), dtype), text.is_valid())
-    nanos = None
-    if types.is_null(dtype):
-        parsed = pa.nulls(len(text))
-    elif types.is_boolean(dtype):
+    plain = plain_moments if types.is_temporal(dtype) else plain_numbers
+    parsed, cells, nanos = plain(text, column), text, None
+    if parsed is None and types.is_boolean(dtype):
         parsed = _parse_booleans(text, column.guessed)
+        parsed = parsed if parsed.null_count == text.null_count else None
+    if (
+        parsed is None
+        and untyped
+        and (words := pc.is_in(pc.utf8_trim_whitespace(text), pa.array(_NULL_WORDS))).true_count
+    ):
+        cells = pc.if_else(words, None, text)
+        parsed = plain(cells, column)
+    if parsed is not None:
+        return Converted(parsed)
+    if types.is_null(dtype):  # until a number, date or boolean turns up, NA is text
+        return Converted(text, cells.is_valid() if cells.null_count < len(cells) else None)
+    if types.is_boolean(dtype):
+        parsed = _parse_booleans(cells, column.guessed)
     elif types.is_temporal(dtype):
-        parsed, nanos = parse_moments(text, column, iso_only=not untyped)
+        parsed, nanos = parse_moments(cells, column, iso_only=not untyped)
     else:
-        parsed = parse_numbers(text, column)
-    misfits = None
-    if parsed.null_count > text.null_count:
-        misfits = pc.and_(parsed.is_null(), text.is_valid())
-        if untyped:
-            words = pc.is_in(pc.utf8_trim_whitespace(text.filter(misfits)), pa.array(_NULL_WORDS))
-            misfits = None if words.false_count == 0 else pc.replace_with_mask(misfits, misfits, pc.invert(words))
-    # Until a number, date or boolean turns up, NA is text.
-    return Converted(text if types.is_null(dtype) else parsed, misfits, nanos)
+        parsed = parse_numbers(cells, column)
+    misfits = pc.and_(parsed.is_null(), cells.is_valid()) if parsed.null_count > cells.null_count else None
+    return Converted(parsed, misfits, nanos)
 
 
 def _parse_booleans(text: pa.Array, guessed: bool) -> pa.Array:

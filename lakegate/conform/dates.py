@@ -1,5 +1,6 @@
 """Text to dates and times. A cell that a type would change becomes null, which the caller notices."""
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -39,19 +40,33 @@ _ORDERED = {
 }
 # Version numbers such as 1.2.10, and 24-01-31, whose year may as well come first.
 _NOT_SURELY_DATES = r"^([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$|^[0-9]{1,2}-[0-9]{1,2}-[0-9]{2}($|[ T])"
+_FIELDS = {
+    "year": ("%Y", "[0-9]{4}"),
+    "month": ("%m", "[0-9]{1,2}"),
+    "day": ("%d", "[0-9]{1,2}"),
+    "hour": ("%H", "[0-9]{1,2}"),
+    "minute": ("%M", "[0-9]{2}"),
+    "second": ("%S", "[0-5][0-9]"),
+    "half": ("%p", "[AaPp][Mm]"),
+}
+_FEW = 1000
 _MICROS_A_DAY = 86_400_000_000
+
+
+def plain_moments(text: pa.Array, column: Column) -> pa.Array | None:
+    """The quick way, for ISO 8601; None where any cell needs `parse_moments`."""
+    if column.format is None and not pa.types.is_time(column.dtype):
+        with suppress(pa.ArrowInvalid):
+            text[:64].cast(column.dtype)  # Arrow is slow to fail on many cells
+            return text.cast(column.dtype)
+    return None
 
 
 def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tuple[pa.Array, pa.Array | None]:
     """The values, and the nanoseconds beyond their microseconds where a cell has any."""
-    dtype = column.dtype
-    if column.format is None and not pa.types.is_time(dtype):
-        with suppress(pa.ArrowInvalid):
-            text[:64].cast(dtype)  # Arrow is slow to fail on many cells
-            return text.cast(dtype), None
-
     import polars as pl
 
+    dtype = column.dtype
     distinct = text.dictionary_encode()
     cells = pl.Series(distinct.dictionary)
     if column.format:
@@ -91,12 +106,34 @@ def _by_spelling(cells: "pl.Series", column: Column, iso_only: bool) -> "pl.Data
         waiting &= ~cells.str.contains(_NOT_SURELY_DATES)
     for spelling in [_ISO] if iso_only else [*ordered, _YEAR_FIRST, *_NAMED]:
         pattern = f"^{spelling}{clock}$"
+        if column.dtype == pa.timestamp("us") and (usual := _like_the_first(cells, pattern)) is not None:
+            parsed = parsed.with_columns(pl.when(waiting).then(usual).otherwise("micros").alias("micros"))
+            waiting &= usual.is_null()
+        if not waiting.any():
+            break
         places = (waiting & cells.str.contains(pattern)).arg_true()
         if len(places):
             found = cells[places].str.extract_groups(pattern).struct.unnest().select(**_moment(column))
             parsed = pl.DataFrame([parsed[name].scatter(places, found[name]) for name in parsed.columns])
             waiting = waiting.scatter(places, False)
     return parsed
+
+
+def _like_the_first(cells: "pl.Series", pattern: str) -> "pl.Series | None":
+    """Microseconds for the cells spelled just like the first, which one format reads far quicker than a pattern."""
+    import polars as pl
+
+    first = re.match(pattern, cells[0] or "") if len(cells) > _FEW else None
+    if not first or len(first["year"]) != 4 or not first["month"].isdigit() or first["zone"] or first["fraction"]:
+        return None
+    codes, exact, done = "", "^", 0
+    for name in sorted((name for name in _FIELDS if first[name]), key=first.start):
+        code, digits = ("%I", _FIELDS[name][1]) if name == "hour" and first["half"] else _FIELDS[name]
+        between = first.string[done : first.start(name)]
+        codes, exact = codes + between + code, exact + between.replace(".", "[.]") + digits
+        done = first.end(name) + (name == "half")
+    micros = cells.str.to_datetime(codes, time_unit="us", strict=False, cache=False).to_physical()
+    return pl.select(pl.when(cells.str.contains(f"{exact}$")).then(micros)).to_series()
 
 
 def _number(name: str) -> "pl.Expr":

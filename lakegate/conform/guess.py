@@ -23,7 +23,10 @@ _NUMBERS = (pa.int32(), pa.int64(), pa.float32(), pa.float64())
 _STARTS_AS_NUMBER = r"^\s*[-+−]?[.,]?[0-9]"
 _NUMBER_OR_WORD = r"^\s*([-+−]?[0-9.,][0-9.,'’\s\x{a0}\x{202f}\x{2009}]*([eE][-+]?[0-9]+)?|[-+]?[A-Za-z#/]{0,8})\s*$"
 _MAYBE_THOUSANDS = r"^[^.]*$|^\s*[-+−]?[1-9][0-9]{0,2}(\.[0-9]{2,3})*\.[0-9]{3}\s*$"
-_DATE_OR_WORD = r"[0-9][-/. ]?[A-Za-z]{3}|[A-Za-z]{3}\.?[- ][0-9]|[0-9][-/.][0-9]+[-/.][0-9]|^\s*[A-Za-z#/]{0,4}\s*$"
+_DATE_OR_WORD = (
+    r"^\s*([0-9]+[-/.][0-9]+[-/.][0-9]|[A-Za-z#/]{0,4}\s*$)"
+    r"|(?i)^\s*([a-z]+,? )?([0-9]+[a-z.]{0,2}[-/ ]?)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[-/ .,]*[0-9]"
+)
 
 
 def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None = None) -> Column:

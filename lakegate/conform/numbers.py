@@ -21,14 +21,11 @@ CODE = r"^[+-]?0[0-9eE]|^\+[0-9]{7,}$|^[0-9]{2,}[eE][0-9]+$"
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 
 
-def parse_numbers(text: pa.Array, column: Column) -> pa.Array:
-    dtype = column.dtype
-    if dtype in (pa.int64(), pa.int32(), pa.float64()):
-        comma = column.decimal_mark == ","
-        quick = _parse_plain(_swap_marks(text) if comma else text, dtype)
-        if quick is not None:
-            return quick
-    return _parse_spelled(text, column)
+def plain_numbers(text: pa.Array, column: Column) -> pa.Array | None:
+    """The quick way; None where any cell needs `parse_numbers`."""
+    if column.dtype not in (pa.int64(), pa.int32(), pa.float64()):
+        return None
+    return _parse_plain(_swap_marks(text) if column.decimal_mark == "," else text, column.dtype)
 
 
 def _bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +40,7 @@ def _swap_marks(text: pa.Array) -> pa.Array:
 
 
 def _parse_plain(text: pa.Array, dtype: pa.DataType) -> pa.Array | None:
-    """The quick way, for cells of nothing but digits, sign and point; None where any cell needs a closer look."""
+    """For cells of nothing but digits, sign and point."""
     offsets, data = _bytes_of(text)
     used = data[offsets[0] : offsets[-1]]
     if not used.size or used.min() < _MINUS or used.max() > _NINE:
@@ -62,7 +59,7 @@ def _parse_plain(text: pa.Array, dtype: pa.DataType) -> pa.Array | None:
     return None
 
 
-def _parse_spelled(text: pa.Array, column: Column) -> pa.Array:
+def parse_numbers(text: pa.Array, column: Column) -> pa.Array:
     import polars as pl
 
     dtype = column.dtype

@@ -14,6 +14,7 @@ from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
 from lakegate.sources.vault import Vault
 from lakegate.staging.conforming import Surprise
+from lakegate.staging.fetching import divisible, extents_of
 from lakegate.staging.parts import DataPart
 from lakegate.staging.task import Outcome, Piece, Tally, Task, stage
 
@@ -131,13 +132,16 @@ class Stager:
                 self._vault.home.bronze(unit.sha256, unit.name) if remote else str(path),
             )
             spans = []
-            if unit.size > size:
+            if unit.size > size and (not remote or divisible(unit)):
                 source = load.opener.input(unit, path)
                 spans = FORMATS[unit.format].split(
                     source, size * source.path.stat().st_size // unit.size if is_packed(unit) else size
                 )
             if len(spans) > 1:
-                jobs += [[piece._replace(span=span)] for span in spans]
+                jobs += [
+                    [piece._replace(span=span, extents=extents_of(unit, path, span) if remote else ())]
+                    for span in spans
+                ]
                 filled = size
                 continue
             if filled >= size:

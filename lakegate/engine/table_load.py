@@ -1,7 +1,8 @@
 """One table's share of a load, as planned: its steps, its draft columns, and the table they lead to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -128,8 +129,7 @@ class TableLoad:
     def _label(self, unit: Unit) -> str:
         return unit._replace(part="").shown if unit.part == self._own_part else unit.shown
 
-    @property
+    @cached_property
     def _own_part(self) -> str:
         """The sheet or database table that has this table's name, and so goes without saying."""
-        parts: Sequence[str] = [step.unit.part for step in self.steps[:200]]
-        return next((part for part in parts if fold(part) == self.name), "")
+        return next((step.unit.part for step in self.steps if fold(step.unit.part) == self.name), "")

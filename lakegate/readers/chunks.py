@@ -7,6 +7,8 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
   with `Input.part` set.
 - `split(source, size) -> list[Span]`, where a large file can be read in independent stretches of about `size`
   bytes; each is then read with `Input.span` set, perhaps in another process. One span is always a right answer.
+- `read_small(sources) -> Iterator[tuple[int, Chunk]]`, where small files are quicker to read together. It gives the
+  same chunks as `read`, each with its source's place, and may hold all the files in memory.
 """
 
 from collections.abc import Callable, Iterator, Mapping

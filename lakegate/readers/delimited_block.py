@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -35,12 +37,37 @@ class Block:
 def parse_block(block: Block, dialect: Dialect, headers: tuple[str, ...], failed_encoding: str | None) -> Chunk:
     """`failed_encoding` is the file's encoding, once some of its bytes have failed to decode."""
     table, miscounted = _parse(_regular_text(block, dialect), dialect, headers, block.bounds)
+    return _chunk(block, table, miscounted, dialect, failed_encoding)
+
+
+def parse_together(blocks: Sequence[Block], dialect: Dialect, headers: tuple[str, ...]) -> list[Chunk]:
+    """As `parse_block` for each, where none has an irregular record. pyarrow takes long to start, so it starts once."""
+    texts = [_regular_text(block, dialect) for block in blocks]
+    # An LF after a final CR is no new line, and keeps the next block's leading LF from joining it.
+    joined = b"".join(piece for text in texts for piece in (text, b"\n" * (text[-1:] not in (b"", b"\n"))))
+    table, miscounted = _parse(joined, dialect, headers, None)
+    table, wrong = table.combine_chunks(), list(miscounted)
+    chunks, record, passed = [], 0, 0
+    for block in blocks:
+        records = len(block.bounds.lines) - 1
+        own = {index - record: miscounted[index] for index in wrong[passed : bisect_left(wrong, record + records)]}
+        chunks.append(_chunk(block, table.slice(record - passed, records - len(own)), own, dialect, None))
+        record, passed = record + records, passed + len(own)
+    if record - passed != table.num_rows:
+        raise pa.ArrowInvalid("the blocks do not add up")
+    return chunks
+
+
+def _chunk(
+    block: Block, table: pa.Table, miscounted: dict[int, int], dialect: Dialect, failed_encoding: str | None
+) -> Chunk:
+    width = table.num_columns
     indices = np.arange(len(block.bounds.lines) - 1)
     if miscounted:
         indices = np.delete(indices, list(miscounted))
     if len(indices) != table.num_rows:
         raise pa.ArrowInvalid(f"found {table.num_rows} rows where {len(indices)} were expected")
-    reasons = _reasons(block, dialect, len(headers), miscounted, failed_encoding)
+    reasons = _reasons(block, dialect, width, miscounted, failed_encoding)
     keep = _filled_rows(table, block, indices)
     if reasons.keys() - miscounted.keys():
         is_sound = ~np.isin(indices, list(reasons))
@@ -51,7 +78,7 @@ def parse_block(block: Block, dialect: Dialect, headers: tuple[str, ...], failed
         Reject(block.line(index), reason, block.bounds.text(block.text, index).replace(DAMAGE, "\ufffd"))
         for index, reason in sorted(reasons.items())
     )
-    warnings = _stray_quotes(block, reasons) + _swallowed_rows(block, dialect, len(headers), reasons)
+    warnings = _stray_quotes(block, reasons) + _swallowed_rows(block, dialect, width, reasons)
     return Chunk(table, block.bounds.lines[indices] + block.first_line, rejects, Notes({}, warnings), raw=block.raw)
 
 
@@ -65,7 +92,7 @@ def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.Conver
 
 
 def _parse(
-    text: bytes | memoryview, dialect: Dialect, headers: tuple[str, ...], bounds: Bounds
+    text: bytes | memoryview, dialect: Dialect, headers: tuple[str, ...], bounds: Bounds | None
 ) -> tuple[pa.Table, dict[int, int]]:
     """A row for each record of the right width, blank lines too; and the widths of the others, by their index."""
     schema, names, conversion = _columns(headers)
@@ -82,7 +109,7 @@ def _parse(
     reading = csv.ReadOptions(use_threads=False, block_size=_step(len(text), bounds), column_names=names)
     parsing = csv.ParseOptions(
         delimiter=dialect.separator,
-        quote_char=dialect.quote or ('"' if bounds.irregular else False),
+        quote_char=dialect.quote or ('"' if bounds and bounds.irregular else False),
         ignore_empty_lines=False,
         invalid_row_handler=set_aside,
     )
@@ -90,9 +117,9 @@ def _parse(
     return pa.Table.from_arrays(table.columns, schema=schema), miscounted
 
 
-def _step(size: int, bounds: Bounds) -> int:
+def _step(size: int, bounds: Bounds | None) -> int:
     """pyarrow is faster on stretches that fit the processor's cache, but it cuts them at any line end."""
-    if size <= _CACHED_BYTES or bounds.irregular or bounds.has_quoted_line_breaks:
+    if size <= _CACHED_BYTES or bounds is None or bounds.irregular or bounds.has_quoted_line_breaks:
         return size + 1
     return max(_CACHED_BYTES, 2 * int(np.diff(bounds.offsets).max()))
 

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
+from numpy.typing import NDArray
 
 from lakegate.readers.chunks import Chunk, Kind
 from lakegate.readers.json_values import exact_number
@@ -18,6 +20,7 @@ from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records
 
 LESSON_BYTES = 2**17
 """How much is read record by record before Arrow is tried again."""
+_CACHED_BYTES = 2**18
 _LONG_NUMBER = r"[:,\[][ \t\r\n]*-?(?:[0-9.]{16,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
 
 
@@ -90,7 +93,21 @@ def _doubles(array: pa.Array) -> Iterator[pa.Array]:
         yield array
 
 
+def _may_have_long_number(codes: NDArray[np.uint8]) -> bool:
+    """Sixteen digits or points in a row, or an exponent's minus: quicker to rule out than by pattern."""
+    for start in range(0, len(codes), _CACHED_BYTES):
+        stretch = codes[max(0, start - 16) : start + _CACHED_BYTES]
+        run = stretch - np.uint8(ord(".")) <= ord("9") - ord(".")
+        for width in (1, 2, 4, 8):
+            run = run[:-width] & run[width:]
+        if run.any() or ((stretch[1:] == ord("-")) & (stretch[:-1] | 32 == ord("e"))).any():
+            return True
+    return False
+
+
 def _has_longer_fraction_than_a_double(text: bytes) -> bool:
+    if not _may_have_long_number(np.frombuffer(text, np.uint8)):
+        return False
     whole = pa.array([text], pa.large_binary())
     if not pc.match_substring_regex(whole, _LONG_NUMBER)[0].as_py():
         return False

@@ -4,7 +4,9 @@ ADBC guesses types from its first batch and then coerces or fails. So the storag
 first, the query casts each column to the type that holds them all, and a leading row of examples fixes the guess.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,20 +64,21 @@ def parts(source: Input) -> list[str]:
 
 def split(source: Input, size: int) -> list[Span]:
     """Ranges of rowids, both ends included."""
+    table = quoted(source.part)
     with _cursor(source) as cursor:
-        table = quoted(source.part)
-        survey = _survey(cursor, source.part, table)
-        step = max(1, survey.rows * size // source.path.stat().st_size, min(size, SAMPLE_ROWS))
-        rowid = _rowid_name(cursor, source.part, survey.schema.names)
-        if not rowid or survey.rows <= step:
-            return [Span(0, 0, 1, survey)]
+        count = _rows(cursor, f"SELECT count(*) FROM {table}")[0][0]
+        step = max(1, count * size // source.path.stat().st_size, min(size, SAMPLE_ROWS))
+        rowid = _rowid_name(cursor, source.part, [name for name, *_ in _rows(cursor, _COLUMNS, source.part)])
+        if not rowid or count <= step:
+            return [Span(0, 0, 1, _survey(source, cursor, table))]
         starts = [-(2**63)]
         following = f"SELECT {rowid} FROM {table} WHERE {rowid} >= ? ORDER BY 1 LIMIT 1 OFFSET {step}"
         while found := _rows(cursor, following, starts[-1]):
             starts.append(found[0][0])
-    ends = [start - 1 for start in starts[1:]] + [2**63 - 1]
-    survey = replace(survey, rowid=rowid)
-    return [Span(start, ends[number], number * step + 1, survey) for number, start in enumerate(starts)]
+        ranges = list(zip(starts, [start - 1 for start in starts[1:]] + [2**63 - 1], strict=True))
+        stretches = [f"{rowid} BETWEEN {start} AND {end}" for start, end in ranges]
+        survey = replace(_survey(source, cursor, table, stretches), rowid=rowid)
+    return [Span(start, end, number * step + 1, survey) for number, (start, end) in enumerate(ranges)]
 
 
 def read(source: Input) -> Iterator[Chunk]:
@@ -84,7 +87,7 @@ def read(source: Input) -> Iterator[Chunk]:
         rows = f"{quoted(source.part)} NOT INDEXED"  # An index would change the order.
         if source.sample and not span:
             rows = f"(SELECT * FROM {rows} LIMIT {SAMPLE_ROWS})"
-        survey: _Survey = span.context if span else _survey(cursor, source.part, rows)
+        survey: _Survey = span.context if span else _survey(source, cursor, rows)
         if span and survey.rowid:
             rows += f" WHERE {survey.rowid} BETWEEN {span.start} AND {span.end}"
         selections = [_selections(*column) for column in zip(survey.schema, survey.classes, strict=True)]
@@ -99,11 +102,13 @@ def read(source: Input) -> Iterator[Chunk]:
             position += values.num_rows
 
 
-def _survey(cursor: Any, table: str, rows: str) -> _Survey:
+def _survey(source: Input, cursor: Any, rows: str, stretches: Sequence[str] = ("1",)) -> _Survey:
+    """`stretches` are conditions that divide the rows, to be scanned side by side."""
+    table = source.part
     columns = _rows(cursor, _COLUMNS, table)
     if not columns:
         raise ValueError(f"no such table: {table}")
-    classes = _storage_classes(cursor, [quoted(name) for name, *_ in columns], rows)
+    classes = _storage_classes(source, cursor, [quoted(name) for name, *_ in columns], rows, stretches)
     schema = pa.schema(
         column_field(name, declared, found, partial(_has_wide_integers, cursor, quoted(name), rows))
         for (name, declared, *_), found in zip(columns, classes, strict=True)
@@ -123,18 +128,26 @@ def _survey(cursor: Any, table: str, rows: str) -> _Survey:
     return _Survey(schema, classes, count, Notes(warnings=tuple(warnings), declared=declared_table))
 
 
-def _storage_classes(cursor: Any, names: list[str], rows: str) -> tuple[frozenset[str], ...]:
+def _storage_classes(
+    source: Input, cursor: Any, names: list[str], rows: str, stretches: Sequence[str]
+) -> tuple[frozenset[str], ...]:
     """Those of the first rows, then those of whatever rows differ: a filter is much quicker than an aggregate."""
     gathered = ", ".join(f"coalesce(group_concat(DISTINCT typeof({name})), 'null')" for name in names)
     first = _rows(cursor, f"SELECT {gathered} FROM (SELECT * FROM {rows} LIMIT 1000)")[0]
     usual = [set(found.split(",")) - {"null"} for found in first]
     tests = [
-        f"typeof({name}) NOT IN ({', '.join(map(repr, [*found, 'null']))})"
+        " AND ".join([*(f"typeof({name}) != '{known}'" for known in found), f"{name} IS NOT NULL"])
         for name, found in zip(names, usual, strict=True)
     ]
     differs = "CASE " + " ".join(f"WHEN {test} THEN 1" for test in tests) + " END"  # OR would nest too deep.
-    rest = _rows(cursor, f"SELECT {gathered} FROM {rows} WHERE {differs}")[0]
-    return tuple(frozenset(found | set(more.split(",")) - {"null"}) for found, more in zip(usual, rest, strict=True))
+
+    def others(stretch: str) -> Any:
+        with _cursor(source) as own:
+            return _rows(own, f"SELECT {gathered} FROM {rows} WHERE {stretch} AND {differs}")[0]
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        by_column = zip(first, *pool.map(others, stretches), strict=True)
+    return tuple(frozenset(",".join(found).split(",")) - {"null"} for found in by_column)
 
 
 def _has_wide_integers(cursor: Any, name: str, rows: str) -> bool:

@@ -4,11 +4,11 @@ import hashlib
 import os
 import shutil
 import sqlite3
-import uuid
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from io import BufferedReader
+from itertools import count, cycle
 from pathlib import Path
 from typing import cast
 
@@ -20,7 +20,7 @@ from lakegate.sources.splayed import write_bundle
 from lakegate.sources.units import Unit
 
 _SMALL_BYTES = 4 * 2**20
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 4 * 2**20
 
 
 def sha256_of(store: Store, url: str) -> str:
@@ -35,6 +35,8 @@ class Vault:
         self._store = home.store
         self._copies: dict[tuple[str, str], Path] = {}
         self._origins: dict[tuple[str, str], SourceFile] = {}
+        self._numbers = count()
+        self._kept: set[str] = set()
         self._hashes: dict[SourceFile, tuple[str, int]] = {}
 
     def fingerprint(self, files: Sequence[SourceFile], seen: Collection[tuple[str, int]] = ()) -> list[tuple[str, int]]:
@@ -63,11 +65,12 @@ class Vault:
 
     def keep(self, units: Iterable[Unit]) -> None:
         """Puts the files that bronze lacks there."""
-        wanted = {self.home.bronze(unit.sha256, unit.name): unit for unit in units}
+        wanted = {url: unit for unit in units if (url := self.home.bronze(unit.sha256, unit.name)) not in self._kept}
         with ThreadPoolExecutor(TRANSFERS) as pool:
-            there = list((map if self._store.local else pool.map)(self._store.exists, wanted))
+            there = list((map if self._store.local else pool.map)(self._store.has_file, wanted))
         moves = {url: unit for (url, unit), exists in zip(wanted.items(), there, strict=True) if not exists}
         self._store.place([(str(self.path(unit)), url) for url, unit in moves.items()])
+        self._kept.update(wanted)
         if self._store.local:
             self._copies |= {(unit.sha256, unit.name): Path(url) for url, unit in moves.items()}
 
@@ -82,7 +85,7 @@ class Vault:
         raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
 
     def _new_path(self) -> Path:
-        return self.folder / uuid.uuid4().hex
+        return self.folder / f"copy-{next(self._numbers)}"
 
     def _receive(self, file: SourceFile, keep: bool) -> tuple[str, int]:
         path = self._new_path()
@@ -117,7 +120,7 @@ class Vault:
             copy.write_bytes(content)
             sha256 = hashlib.sha256(content).hexdigest()
         else:
-            sha256 = _copy_hashing(source, copy)
+            sha256 = copy_hashing(source, copy)
         if local_stamp(source.stat()) != local_stamp(before):
             raise _changing(file.location)
         if copy:
@@ -125,12 +128,16 @@ class Vault:
         return sha256, before.st_size
 
 
-def _copy_hashing(source: Path, copy: Path) -> str:
-    digest, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
-    with source.open("rb", buffering=0) as reader, copy.open("wb") as writer:
-        while size := reader.readinto(block):
+def copy_hashing(source: Path, copy: Path) -> str:
+    """Copies a file and returns the hash of what was written. One thread writes a block while another hashes it."""
+    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(_BLOCK_BYTES)) for _ in range(2)])
+    with source.open("rb", buffering=0) as reader, copy.open("wb") as writer, ThreadPoolExecutor(1) as pool:
+        written = pool.submit(int)
+        while size := reader.readinto(block := next(blocks)):
+            written.result()
+            written = pool.submit(writer.write, block[:size])
             digest.update(block[:size])
-            writer.write(block[:size])
+        written.result()
     return digest.hexdigest()
 
 

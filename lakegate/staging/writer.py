@@ -21,7 +21,7 @@ _ROW_GROUP_BYTES = 6 * 2**20
 _WAITING_BYTES = 64 * 2**20
 _FILE_BYTES = 512 * 2**20
 _OPEN_FILES = 64
-_PROBE_ROWS = 2048
+_PROBE_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _encodings(rows: pa.Table) -> dict[str, Any]:
         name
         for name, column in zip(probe.column_names, probe.columns, strict=True)
         if pa.types.is_dictionary(column.type)
-        or (not pa.types.is_nested(column.type) and len(column.unique()) * 4 <= probe.num_rows)
+        or (not pa.types.is_nested(column.type) and len(column.unique()) * 2 <= probe.num_rows)
     ]
     return {
         "use_dictionary": repeating,

@@ -12,27 +12,28 @@ def counts(report):
     return table.rows_read, table.rows_written, table.rows_rejected, table.rows_duplicate, table.rows_replaced
 
 
-def everything_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def everything_in(site):
+    return site.files(), {path: path.read_bytes() for path in site.folder.rglob("*") if path.is_file()}
 
 
 def test_a_second_load_writes_nothing(site):
     site.deliver("orders.csv", "id,item\n1,a\n2,b\n")
     assert counts(site.load()) == (2, 2, 0, 0, 0)
-    before = everything_in(site.folder)
+    before = everything_in(site)
     assert counts(site.load()) == (0, 0, 0, 0, 0)
-    assert everything_in(site.folder) == before
+    assert everything_in(site) == before
 
 
 def test_a_dry_run_writes_nothing_at_all(site):
     site.deliver("orders.csv", "id,item\n1,a\n")
+    before = everything_in(site)
     assert counts(site.load(dry_run=True)) == (1, 1, 0, 0, 0)
-    assert list(site.folder.iterdir()) == []
+    assert everything_in(site) == before
     site.load()
     site.deliver("orders.csv", "id,item,more\n1,b,x\n2,c,y\n")
-    before = everything_in(site.folder)
+    before = everything_in(site)
     assert counts(site.load(dry_run=True, on_changed_file="replace", on_drift="evolve")) == (2, 2, 0, 0, 1)
-    assert everything_in(site.folder) == before
+    assert everything_in(site) == before
 
 
 def test_a_changed_file_of_the_same_size_is_refused_until_it_is_explained(site):

@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -137,3 +137,10 @@ def test_the_whole_column_settles_how_a_declared_type_is_spelled(site):
     assert site.load().tables[0].rows_rejected == 0
     assert (site.rows()[0], site.rows()[-1]) == ((date(2024, 2, 1), 1), (DAY, Decimal("1234.5")))
     assert "date_order: day-first" in site.contract.read_text()
+
+
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%Y/%m/%d, %H:%M:%S"])
+def test_many_timestamps_of_one_spelling_with_a_few_of_another(site, spelling):
+    moments = [AT + timedelta(seconds=1801 * step) for step in range(3000)]
+    cells = [moment.strftime(spelling) for moment in moments]
+    assert load_column(site, [*cells, "NA", "31 Jan 2024 17:05"])[:2] == ("timestamp", [*moments, None, AT])
