@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 MASK = "***"
@@ -20,6 +21,19 @@ def remember(secret: str | None) -> None:
     """Mask this value wherever it turns up from now on."""
     if secret and len(secret) >= _SHORTEST_SECRET:
         _known.update((secret, quote(secret, safe=""), unquote(secret)))
+
+
+def remember_variables(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if _SECRET_VARIABLE.search(name):
+            remember(value)
+
+
+def remember_settings(settings: Mapping[str, str]) -> None:
+    for name, value in settings.items():
+        if _SECRET_NAME.search(name) and "://" not in value:
+            remember(value)
+            remember(value.partition(":")[2])  # of `client_id:client_secret`
 
 
 def public_url(url: str) -> str:
@@ -48,9 +62,7 @@ def public_url(url: str) -> str:
 def redact(text: str) -> str:
     """The text with credentials taken out of its URLs and every known secret masked."""
     text = _URL.sub(lambda match: public_url(match[0]), text)
-    for name, value in os.environ.items():
-        if _SECRET_VARIABLE.search(name):
-            remember(value)
-    for secret in sorted(_known, key=len, reverse=True):
+    remember_variables(os.environ)
+    for secret in sorted(_known.copy(), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

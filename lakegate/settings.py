@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv import dotenv_values
+from pydantic import Field
 
 from lakegate.errors import LakegateError
-from lakegate.secrets import remember
+from lakegate.secrets import remember, remember_variables
 from lakegate.yaml_files import Strict, parse_yaml, read_yaml_text
 
 SETTINGS_FILE = "lakegate.yaml"
@@ -24,10 +25,21 @@ class CatalogSettings(Strict):
     uri: str | None = None
     """None means the embedded SQLite catalog."""
     warehouse: str | None = None
+    """For a REST catalog a name; for a SQL catalog a location, by default `warehouse` in the store."""
+    token: str | None = None
+    credential: str | None = None
+    """`client_id:client_secret`, for OAuth."""
+    oauth_url: str | None = None
+    scope: str | None = None
+    properties: dict[str, str] = Field(default_factory=dict)
+    """Passed to pyiceberg as they are."""
 
 
 class ClusterSettings(Strict):
     scheduler: str | None = None
+    """A Dask scheduler's address. None means threads on this machine."""
+    patience: float = Field(default=60, gt=0)
+    """Seconds that a load waits while the cluster has no worker."""
 
 
 class Settings(Strict):
@@ -47,7 +59,12 @@ def read_settings(project: Path) -> Settings:
 
 def read_environment(project: Path) -> dict[str, str]:
     """The process's variables over those of the project's `.env`."""
-    saved = {name: value for name, value in dotenv_values(project / ".env").items() if value is not None}
+    path = project / ".env"
+    try:
+        saved = {name: value for name, value in dotenv_values(path, encoding="utf-8-sig").items() if value is not None}
+    except UnicodeDecodeError as error:
+        raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+    remember_variables(saved)
     return {**saved, **os.environ}
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from lakegate.columns.names import fold
 from lakegate.contracts.files import Dataset, Datasets
 from lakegate.errors import UsageError
-from lakegate.lake.catalog import Catalog
+from lakegate.lake.catalog import SQLITE, USER_PROPERTY, Catalog, is_rest
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import S3Access, Store, resolve
-from lakegate.settings import Settings, expand, read_environment, read_settings
+from lakegate.settings import CatalogSettings, Settings, expand, read_environment, read_settings
 
 
 def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
@@ -37,11 +37,7 @@ class Workspace:
         settings, environment = read_settings(folder), read_environment(folder)
         root = resolve(expand(settings.storage.url, environment), folder)
         store = Store(root, S3Access.configured(settings.storage, environment))
-        if settings.catalog.uri:
-            catalog = Catalog(expand(settings.catalog.uri, environment), store)
-        else:
-            catalog = Catalog.embedded(Path(root) if store.local else folder / "lake", store)
-        return cls(folder, settings, environment, store, catalog)
+        return cls(folder, settings, environment, store, _catalog(folder, settings, environment, store))
 
     @property
     def datasets(self) -> Datasets:
@@ -49,15 +45,61 @@ class Workspace:
 
     @property
     def user(self) -> str:
-        return fold(self.settings.user or getpass.getuser())
+        return _user(self.settings, self.environment)
 
     @property
     def staging(self) -> str:
         return self.locate(self.settings.staging)
 
+    @property
+    def scheduler(self) -> str | None:
+        return expand(self.settings.cluster.scheduler or "", self.environment) or None
+
     def locate(self, setting: str) -> str:
         """A path or URL from a contract or the settings, where paths are relative to the project."""
         return resolve(expand(setting, self.environment), self.folder)
 
+    def catalog_at(self, uri: str, store: Store) -> Catalog:
+        """The catalog that this project would have, if `uri` were its catalog.uri."""
+        catalog = self.settings.catalog.model_copy(update={"uri": uri})
+        return _catalog(self.folder, self.settings.model_copy(update={"catalog": catalog}), self.environment, store)
+
     def home(self, dataset: Dataset) -> DatasetHome:
         return DatasetHome.of(self.store, dataset.contract.tenant, dataset.name, self.user)
+
+
+def _user(settings: Settings, environment: Mapping[str, str]) -> str:
+    named = environment.get("LAKEGATE_USER") or expand(settings.user or "", environment)
+    try:
+        return fold(named or getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid_{os.getuid()}"
+
+
+def _catalog(folder: Path, settings: Settings, environment: Mapping[str, str], store: Store) -> Catalog:
+    uri = expand(settings.catalog.uri or "", environment)
+    properties = _catalog_properties(settings.catalog, environment)
+    if is_rest(uri):
+        if not properties.keys() & {"token", "credential"} and environment.get("KBASE_AUTH_TOKEN"):
+            properties["token"] = environment["KBASE_AUTH_TOKEN"]
+        return Catalog(uri, store, properties)
+    home = Path(store.root) if store.local else folder / "lake"
+    if uri or (store.local and not home.is_relative_to(folder)):  # other people's projects may use it too
+        properties[USER_PROPERTY] = _user(settings, environment)
+    if "warehouse" in properties:
+        properties["warehouse"] = resolve(properties["warehouse"], folder)
+    if uri.startswith(SQLITE):
+        uri = SQLITE + resolve(uri.removeprefix(SQLITE), folder)
+    return Catalog(uri or Catalog.embedded(home, store).uri, store, properties)
+
+
+def _catalog_properties(settings: CatalogSettings, environment: Mapping[str, str]) -> dict[str, str]:
+    named = {
+        "warehouse": settings.warehouse,
+        "token": settings.token,
+        "credential": settings.credential,
+        "oauth2-server-uri": settings.oauth_url,
+        "scope": settings.scope,
+        **settings.properties,
+    }
+    return {name: expand(value, environment) for name, value in named.items() if value}

@@ -3,17 +3,45 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.servers import moto_server, on_services
 from tests.site import Site
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# No test may reach the store, catalog or project of whoever runs it.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "MINIO_", "KBASE_", "DASK_")) or name in ("LAKEGATE_PROJECT", "LAKEGATE_USER"):
+        del os.environ[name]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
+_ALSO_ON_SERVICES = ("tests/guarantees/", "tests/engine/test_deliveries.py")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    everywhere = test.nodeid.startswith(_ALSO_ON_SERVICES) and not test.get_closest_marker("disk_only")
+    if everywhere and "site" in metafunc.fixturenames:
+        metafunc.parametrize("site", ["disk", pytest.param("services", marks=pytest.mark.services)], indirect=True)
+
 
 @pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
+def site(request, tmp_path):
+    if getattr(request, "param", "disk") == "disk":
+        yield Site(tmp_path)
+    else:
+        with on_services(Site(tmp_path)) as site:
+            yield site
+
+
+@pytest.fixture(scope="session")
+def moto():
+    with moto_server() as server:
+        yield server

@@ -22,6 +22,22 @@ class Site:
     def project(self):
         return Project(self.folder)
 
+    @property
+    def store(self):
+        return self.project.workspace.store
+
+    def files(self):
+        """Everything in the project's folder and its store."""
+        store = self.store
+        return {*map(str, self.folder.rglob("*")), *(url for url, _ in store.find(store.root))}
+
+    def configure(self, variables=None, **settings):
+        """Adds blocks to lakegate.yaml, and variables to .env."""
+        path = self.folder / "lakegate.yaml"
+        YAML().dump({**(YAML().load(path) if path.exists() else {}), **settings}, path)
+        with (self.folder / ".env").open("a") as file:
+            file.writelines(f"{name}='{value}'\n" for name, value in (variables or {}).items())
+
     def deliver(self, name, content):
         path = self.source / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,51 @@
 """`lakegate init` and `doctor`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from lakegate.cli.terminal import Json, show, show_json, tell
+
 commands = typer.Typer()
+_STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
+
+
+@commands.command()
+def init(
+    context: typer.Context,
+    folder: Annotated[Path | None, typer.Argument(help="Default: the project folder.", show_default=False)] = None,
+) -> None:
+    """Make a project that the dagster command can use too. No existing file is changed."""
+    from lakegate.display import plain
+    from lakegate.scaffold import definitions_file, scaffold
+    from lakegate.workspace import project_folder
+
+    project = project_folder(folder or context.obj)
+    made = scaffold(project)
+    for name, new in made.items():
+        show(plain(f"{'made' if new else 'kept'}  {project / name}"))
+    definitions = definitions_file(project)
+    if definitions not in (project / "workspace.yaml").read_text(errors="replace"):
+        tell(f"Your workspace.yaml does not load {definitions}. Add `- python_file: {definitions}` to it.", "yellow")
+    if ".env" not in (project / ".gitignore").read_text(errors="replace"):
+        tell("Add .env and lake/ to your .gitignore, so that no secret or table is committed.", "yellow")
+    tell("Next, in that folder: `lakegate load SOURCE`, then `lakegate dev`.")
+
+
+@commands.command()
+def doctor(context: typer.Context, json: Json = False) -> None:
+    """Check the settings, store, catalog and cluster, and say what to set for each fault."""
+    from lakegate.checkup import check_up
+    from lakegate.display import plain
+
+    findings = []
+    for finding in check_up(context.obj):
+        findings.append(finding)
+        if not json:
+            message = finding.message.replace("\n", "\n" + " " * 19)
+            show(plain(f"{finding.status:<8}", _STYLES[finding.status]) + plain(f" {finding.check:<9} {message}"))
+    healthy = all(finding.status != "fault" for finding in findings)
+    if json:
+        show_json({"success": healthy, "checks": findings})
+    raise typer.Exit(0 if healthy else 1)

@@ -1,14 +1,30 @@
 """Says what went wrong around a command (disk, store, catalog) in terms of what to do about it."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lakegate.errors import LakegateError
 from lakegate.secrets import redact
 
-_STORE = "The object store failed: {}. Check its address and keys (`lakegate doctor` does), then run this again."
-_CATALOG = "The catalog failed: {}. Check its address and credentials (`lakegate doctor` does), then run this again."
+_STORE = "The object store failed: {}. Check storage.url, and the MINIO_ or AWS_ variables; then run this again."
+_CATALOG = "The catalog failed: {}. Check that it is running, and catalog.uri; then run this again."
+_LOGIN = "The catalog refused the login: {}. Set catalog.token (or KBASE_AUTH_TOKEN), or catalog.credential."
+_LONGEST_CAUSE = 500  # a server may answer with a whole page
+_NO_ROOM = ("disk is full", "No space left", "File too large", "Disk quota exceeded")
+_BY_NAME = {
+    "UnauthorizedError": _LOGIN,
+    "AuthorizationExpiredError": _LOGIN,
+    "OAuthError": "The catalog gave no token: {}. Check catalog.credential, catalog.scope and catalog.oauth_url.",
+    "ForbiddenError": "The catalog does not allow this: {}. Ask for the grant, or check catalog.warehouse.",
+    "RESTError": "The catalog refused a call: {}. Check catalog.uri (without /v1) and catalog.warehouse.",
+    "BadRequestError": "The catalog refused a call: {}. Check catalog.uri and catalog.warehouse.",
+    "CommitStateUnknownException": (
+        "The catalog did not say whether a commit went through: {}. Run this again; no file is loaded twice."
+    ),
+    "ProfileNotFound": "{}. Correct AWS_PROFILE, or set the store's keys.",
+}
 _BY_LIBRARY = {
     "botocore": _STORE,
     "aiobotocore": _STORE,
@@ -36,18 +52,24 @@ def explained() -> Iterator[None]:
 
 
 def _explanation(error: Exception) -> str | None:
-    cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
-    if (
-        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        or "disk is full" in cause
-        or "No space left" in cause
+    cause = (redact(str(error)).splitlines() or [type(error).__name__])[0].rstrip(".")
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or any(
+        words in cause for words in _NO_ROOM
     ):
         return f"The disk is full ({cause}). Free some space, then run this again; every table is whole."
     for raised in (error, error.__cause__):
         if template := _BY_LIBRARY.get(type(raised).__module__.partition(".")[0]):
-            return template.format(cause)
-    if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            return _BY_NAME.get(type(raised).__name__, template).format(_innermost(cause))
+    from_duckdb = type(error).__name__ == "IOException"
+    if from_duckdb or (isinstance(error, OSError) and not isinstance(error, BrokenPipeError)):
         return (
             f"A file could not be read or written: {cause}. Check that it is there and permitted, then run this again."
         )
     return None
+
+
+def _innermost(cause: str) -> str:
+    """Without the names of the classes that the libraries wrapped it in."""
+    if failed := re.search(r"host='(.*?)', port=(\d+)\).*(Connection refused|timed out|Failed to resolve|SSL)", cause):
+        return f"no connection to {failed[1]}:{failed[2]} ({failed[3]})"
+    return re.sub(r"^\([\w.]+\) ", "", cause)[:_LONGEST_CAUSE]

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lakegate.errors import LakegateError
-from lakegate.lake.store import Store, plain
+from lakegate.lake.layout import PRIVATE_TENANT
+from lakegate.lake.store import Store, is_local, is_s3, plain
+from lakegate.secrets import public_url, remember, remember_settings
 
 if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog as IcebergCatalog
@@ -17,7 +20,13 @@ if TYPE_CHECKING:
     from pyiceberg.table import CreateTableTransaction, Table
     from pyiceberg.table.sorting import SortOrder
 
-_SQLITE = "sqlite:///"
+SQLITE = "sqlite:///"
+USER_PROPERTY = "lakegate.user"
+"""Set on a shared SQL catalog, which then holds this user's `my.dataset` as `my.user.dataset`."""
+
+
+def is_rest(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
 
 
 @dataclass(frozen=True)
@@ -28,60 +37,66 @@ class Catalog:
     store: Store
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        remember_settings(self.properties)
+        if not self.file:
+            remember(self.uri.partition("://")[2].rpartition("@")[0].partition(":")[2])
+
     @classmethod
     def embedded(cls, folder: Path, store: Store) -> "Catalog":
-        return cls(f"{_SQLITE}{folder / 'catalog.db'}", store)
+        return cls(f"{SQLITE}{folder / 'catalog.db'}", store)
 
     @property
     def file(self) -> Path | None:
         """Where a SQLite catalog lies."""
-        return Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
+        return Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
 
     @property
     def absent(self) -> bool:
         return self.file is not None and not self.file.exists()
 
     @property
+    def shown(self) -> str:
+        """Its address, without credentials."""
+        scheme, slashes, rest = self.uri.partition("://")
+        if not slashes:
+            return "an address without a scheme"
+        return str(self.file or public_url(f"{scheme}://{rest.rpartition('@')[2]}"))
+
+    @property
     def warehouse(self) -> str:
-        url = self.store.url("warehouse")
+        """Where new tables go. A REST catalog chooses that itself, and is told at most a name."""
+        if is_rest(self.uri):
+            return self.properties.get("warehouse") or self.shown
+        url = plain(self.properties.get("warehouse") or self.store.url("warehouse"))
         # Readers disagree on how a file URL spells such characters, and agree on a bare path.
-        return f"file://{url}" if self.store.local and not set(url) & set("#?%; ") and url.isascii() else url
+        return f"file://{url}" if is_local(url) and not set(url) & set("#?%; ") and url.isascii() else url
 
     def connect(self) -> "IcebergCatalog":
         return self._connection
 
     @cached_property
     def _connection(self) -> "IcebergCatalog":
-        from pyiceberg.catalog.sql import SqlCatalog
-        from sqlalchemy.exc import DatabaseError
+        from lakegate.lake.iceberg_io import s3_properties
 
-        uri = self.uri
-        if self.file:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            uri = f"{_SQLITE}{str(self.file).replace('%', '%25').replace('?', '%3F')}?timeout=60"
-        properties = {"uri": uri, "warehouse": self.warehouse, **self._file_access(), **self.properties}
-        for _ in range(2):
-            with suppress(DatabaseError):  # a rival may be creating the catalog's two tables just now
-                return SqlCatalog("lakegate", **properties)
-        return SqlCatalog("lakegate", **properties)
-
-    def _file_access(self) -> dict[str, str]:
-        if self.store.local:
-            return {"py-io-impl": "lakegate.lake.synced_io.SyncedFileIO"}
-        s3 = self.store.s3
-        access = {
-            "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO",
-            "s3.endpoint": s3.endpoint,
-            "s3.region": s3.region,
-            "s3.access-key-id": s3.access_key,
-            "s3.secret-access-key": s3.secret_key,
-            "s3.session-token": s3.session_token,
+        properties = {
+            "py-io-impl": "lakegate.lake.iceberg_io.StoreFileIO",
+            **s3_properties(self.store.s3),
+            **self.properties,
         }
-        return {name: value for name, value in access.items() if value}
+        if is_rest(self.uri):
+            from lakegate.lake.rest_catalog import connect_rest
+
+            return connect_rest(self.uri, properties)
+        from lakegate.lake.sql_catalog import connect_sql
+
+        return connect_sql(self.file or self.uri, {**properties, "warehouse": self.warehouse})
 
     def stored_name(self, identifier: str) -> tuple[str, ...]:
         """A table's or namespace's name as the catalog holds it."""
-        return tuple(identifier.split("."))
+        tenant, *rest = identifier.split(".")
+        user = self.properties.get(USER_PROPERTY)
+        return (tenant, user, *rest) if user and tenant == PRIVATE_TENANT else (tenant, *rest)
 
     def table(self, identifier: str) -> "Table | None":
         if self.absent:
@@ -94,12 +109,19 @@ class Catalog:
             return None
         except FileNotFoundError as error:
             raise self._moved(identifier, str(error.filename or error)) from None
-        if (
-            self.file
-            and self.store.local
-            and not Path(plain(table.location())).resolve().is_relative_to(self.store.root)
-        ):
-            raise self._moved(identifier, table.location())
+        if self.file and self.store.local and "warehouse" not in self.properties:
+            # A copied lake's catalog still points into the original, which a load must not write to.
+            location = table.location()
+            if not Path(plain(location)).resolve().is_relative_to(self.store.root):
+                raise self._moved(identifier, location)
+        if is_s3(table.location()) and "s3.access-key-id" not in table.io.properties:
+            from lakegate.lake.iceberg_io import s3_properties
+
+            # Other readers take their keys from here, and given none they would go looking by themselves.
+            access = self.store.s3.with_keys()
+            found = s3_properties(replace(access, profile=None)) if access.access_key else {"s3.anonymous": "true"}
+            given = {name: value for name, value in table.io.properties.items() if name != "s3.profile-name"}
+            table.io.properties = {**found, **given}
         return table
 
     def _moved(self, identifier: str, location: str) -> LakegateError:
@@ -109,16 +131,18 @@ class Catalog:
         )
 
     def identifiers(self) -> list[str]:
-        """Every table, sorted."""
+        """Every table that this user may see, sorted."""
         if self.absent:
             return []
-        catalog = self.connect()
-        return sorted(
-            ".".join(table)
-            for tenant in catalog.list_namespaces()
-            for dataset in catalog.list_namespaces(tenant)
-            for table in catalog.list_tables(dataset)
-        )
+        from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError
+
+        catalog, found = self.connect(), []
+        for (tenant,) in catalog.list_namespaces():
+            with suppress(ForbiddenError, NoSuchNamespaceError):
+                for dataset in catalog.list_namespaces(self.stored_name(tenant)):
+                    with suppress(ForbiddenError, NoSuchNamespaceError):
+                        found += [".".join((tenant, *table[-2:])) for table in catalog.list_tables(dataset)]
+        return sorted(found)
 
     def begin_creation(
         self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder"
@@ -126,15 +150,15 @@ class Catalog:
         """Makes the table's namespace, and prepares a table that exists only once it is committed."""
         from sqlalchemy.exc import IntegrityError
 
-        *namespace, name = self.stored_name(identifier)
-        for depth in range(1, len(namespace) + 1):
+        catalog, name = self.connect(), self.stored_name(identifier)
+        # Asking first, since a user may well be allowed to create a table and no namespace.
+        missing = list(takewhile(lambda depth: not catalog.namespace_exists(name[:depth]), range(len(name) - 1, 0, -1)))
+        for depth in reversed(missing):
             with suppress(IntegrityError):  # a rival made it first
-                self.connect().create_namespace_if_not_exists(tuple(namespace[:depth]))
-        # The SQL catalog stages a table only under a namespace of one part, and stores nested ones joined anyway.
-        return self.connect().create_table_transaction(
-            (".".join(namespace), name),
-            schema,
-            partition_spec=spec,
-            sort_order=order,
-            properties={"format-version": "2"},
+                catalog.create_namespace_if_not_exists(name[:depth])
+        if not is_rest(self.uri):
+            # The SQL catalog stages a table only under a namespace of one part, and stores nested ones joined anyway.
+            name = (".".join(name[:-1]), name[-1])
+        return catalog.create_table_transaction(
+            name, schema, partition_spec=spec, sort_order=order, properties={"format-version": "2"}
         )

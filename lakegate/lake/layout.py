@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from lakegate.lake.store import Store
 
 PRIVATE_TENANT = "my"
+WORKERS_FOLDER = "_staging"
+"""In a dataset's home: what a cluster has staged for loads that are running, or were killed."""
 
 
 @dataclass(frozen=True)

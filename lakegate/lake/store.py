@@ -1,11 +1,11 @@
 """The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from lakegate.errors import LakegateError
 from lakegate.lake import durable
@@ -13,6 +13,14 @@ from lakegate.secrets import remember
 from lakegate.settings import StorageSettings, expand
 
 TRANSFERS = 16
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def side_by_side(transfer: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The first failure calls off the transfers that have not begun."""
+    with ThreadPoolExecutor(TRANSFERS) as pool:
+        return list(pool.map(transfer, items))
 
 
 def is_local(url: str) -> bool:
@@ -22,6 +30,10 @@ def is_local(url: str) -> bool:
 def plain(url: str) -> str:
     """One spelling for each place: no `file://`, and `s3a://` as `s3://`."""
     return "s3://" + url.removeprefix("s3a://") if url.startswith("s3a://") else url.removeprefix("file://")
+
+
+def is_s3(url: str) -> bool:
+    return plain(url).startswith("s3://")
 
 
 def resolve(url: str, base: Path) -> str:
@@ -37,6 +49,7 @@ class S3Access:
     access_key: str | None = field(default=None, repr=False)
     secret_key: str | None = field(default=None, repr=False)
     session_token: str | None = field(default=None, repr=False)
+    profile: str | None = None
 
     def __post_init__(self) -> None:
         for secret in (self.access_key, self.secret_key, self.session_token):
@@ -53,13 +66,25 @@ class S3Access:
         if endpoint and "://" not in endpoint:
             secure = environment.get("MINIO_SECURE", "true").lower() not in ("false", "0", "no")
             endpoint = f"{'https' if secure else 'http'}://{endpoint}"
-        return cls(
-            endpoint,
-            settings.region or first("AWS_REGION", "AWS_DEFAULT_REGION") or cls.region,
-            first("MINIO_ACCESS_KEY", "AWS_ACCESS_KEY_ID"),
-            first("MINIO_SECRET_KEY", "AWS_SECRET_ACCESS_KEY"),
-            None if first("MINIO_ACCESS_KEY") else first("AWS_SESSION_TOKEN"),
-        )
+        region = expand(settings.region or "", environment) or first("AWS_REGION", "AWS_DEFAULT_REGION") or cls.region
+        if first("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"):
+            return cls(endpoint, region, first("MINIO_ACCESS_KEY"), first("MINIO_SECRET_KEY"))
+        keys = map(first, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"))
+        return cls(endpoint, region, *keys)
+
+    def with_keys(self) -> "S3Access":
+        """Where no keys are set, with those of an AWS profile or role, if there are any."""
+        if self.access_key and self.secret_key:
+            return self
+        if self.access_key or self.secret_key:
+            raise LakegateError(
+                "Only one of the object store's two keys is set. Set both MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or "
+                "both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
+        from lakegate.lake.s3 import ambient_keys
+
+        key, secret, token = ambient_keys(self.profile, on_aws=self.endpoint is None)
+        return replace(self, access_key=key, secret_key=secret, session_token=token)
 
 
 @dataclass(frozen=True)
@@ -81,15 +106,10 @@ class Store:
 
         scheme = "file" if is_local(url) else plain(url).partition("://")[0]
         if scheme == "s3":
-            return fsspec.filesystem(
-                "s3",
-                key=self.s3.access_key,
-                secret=self.s3.secret_key,
-                token=self.s3.session_token,
-                endpoint_url=self.s3.endpoint,
-                client_kwargs={"region_name": self.s3.region},
-                use_listings_cache=False,  # other processes write here too
-            )
+            from lakegate.lake.s3 import open_s3
+
+            s3 = self.s3.with_keys()
+            return open_s3(s3.endpoint, s3.region, s3.access_key, s3.secret_key, s3.session_token)
         if scheme not in ("file", "gs"):
             raise LakegateError(f"{scheme}:// is not supported. Use a path, s3://, gs:// or an http(s) download.")
         try:
@@ -109,6 +129,9 @@ class Store:
     def read(self, url: str) -> bytes:
         return Path(plain(url)).read_bytes() if is_local(url) else bytes(self.filesystem(url).cat_file(plain(url)))
 
+    def read_range(self, url: str, start: int, end: int) -> bytes:
+        return bytes(self.filesystem(url).cat_file(plain(url), start=start, end=end))
+
     def write(self, url: str, data: bytes) -> None:
         """Readers see the old content or the new, never a part."""
         if is_local(url):
@@ -117,15 +140,20 @@ class Store:
             self.filesystem(url).pipe_file(plain(url), data)
 
     def append(self, url: str, data: bytes) -> None:
-        """An object store cannot append, so there the last of two simultaneous writers wins."""
         if is_local(url):
             with self.open(url, "ab") as file:
                 file.write(data)
+        elif is_s3(url):
+            self.filesystem(url).append(plain(url), data)
         else:
             self.write(url, (self.read(url) if self.exists(url) else b"") + data)
 
     def exists(self, url: str) -> bool:
         return Path(plain(url)).exists() if is_local(url) else bool(self.filesystem(url).exists(plain(url)))
+
+    def has_file(self, url: str) -> bool:
+        """As `exists`, in half the requests, since it does not look for a folder of that name."""
+        return bool(self.filesystem(url).has_file(plain(url))) if is_s3(url) else self.exists(url)
 
     def find(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """Every file at or below a URL, with the details that its filesystem gives."""
@@ -137,8 +165,7 @@ class Store:
     def remove(self, url: str) -> None:
         """Removes a file or a whole folder, if it is there. The URL is never taken for a pattern."""
         if not is_local(url):
-            for found, _ in list(self.find(url)):
-                self.filesystem(url).rm_file(found)
+            side_by_side(self.filesystem(url).rm_file, [found for found, _ in self.find(url)])
         elif (path := Path(plain(url))).is_dir():
             shutil.rmtree(path)
         else:
@@ -152,16 +179,19 @@ class Store:
 
     def place(self, moves: Collection[tuple[str, str]]) -> None:
         """Puts temporary files at their lasting URLs, durably. A local source may be gone afterwards."""
-        renames = {plain(source): plain(target) for source, target in moves if is_local(target)}
+        renames = {plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)}
         durable.flush(renames)
         for source, target in renames.items():
             Path(target).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source, target)
         durable.flush(renames.values())
-        with ThreadPoolExecutor(TRANSFERS) as pool:
-            list(pool.map(self._upload, [move for move in moves if not is_local(move[1])]))
+        side_by_side(self._transfer, [move for move in moves if not all(map(is_local, move))])
 
-    def _upload(self, move: tuple[str, str]) -> None:
+    def _transfer(self, move: tuple[str, str]) -> None:
         source, target = map(plain, move)
-        filesystem = self.filesystem(target)
-        (filesystem.put_file if is_local(source) else filesystem.cp_file)(source, target)
+        if is_local(target):
+            self.write(target, self.read(source))
+        elif is_local(source):
+            self.filesystem(target).put_file(source, target)
+        else:
+            self.filesystem(target).cp_file(source, target)

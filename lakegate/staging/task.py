@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from lakegate.conform.column import Column
 from lakegate.lake.scratch import scratch_folder
-from lakegate.lake.store import Store, is_local
+from lakegate.lake.store import Store, side_by_side
 from lakegate.readers.chunks import Reject, Span
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
 from lakegate.staging.batches import Stretch, batches
 from lakegate.staging.conforming import Conformer, Surprise
+from lakegate.staging.fetching import Extent, fetch
 from lakegate.staging.parts import DataPart
 from lakegate.staging.rejects import RejectWriter
 from lakegate.staging.writer import FileLayout, PartWriter
@@ -30,6 +31,8 @@ class Piece(NamedTuple):
     unit: Unit
     url: str
     span: Span | None = None
+    extents: tuple[Extent, ...] = ()
+    """All that another machine needs of the file to read the span, which is then its task's only piece."""
 
     @property
     def size(self) -> int:
@@ -116,18 +119,16 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
 
 
 def _stretches(task: Task, opener: Opener) -> Iterator[Stretch]:
+    paths = _fetched(task, opener.folder) if task.remote else {}
     for piece in task.pieces:
-        for chunk in opener.read(piece.unit, _local_copy(task.store, piece, opener.folder), piece.span):
+        for chunk in opener.read(piece.unit, paths.get(piece.url) or Path(piece.url), piece.span):
             yield Stretch(piece.number, piece.label, piece.unit, chunk)
 
 
-def _local_copy(store: Store, piece: Piece, folder: Path) -> Path:
-    if is_local(piece.url):
-        return Path(piece.url)
-    path = folder / piece.unit.sha256
-    if not path.exists():
-        store.download(piece.url, path)
-    return path
+def _fetched(task: Task, folder: Path) -> dict[str, Path]:
+    pieces = {piece.url: piece for piece in task.pieces}  # the members of an archive share one
+    paths = side_by_side(lambda piece: fetch(task.store, piece.url, piece.unit, piece.extents, folder), pieces.values())
+    return dict(zip(pieces, paths, strict=True))
 
 
 def _count(tally: Tally, stretch: Stretch, conformer: Conformer) -> None:

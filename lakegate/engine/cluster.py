@@ -1,0 +1,124 @@
+"""A Dask cluster as an executor. Dask itself runs a lost worker's tasks again; this module only watches and explains."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from threading import Event, Thread
+from typing import Any
+
+from lakegate.errors import LakegateError
+from lakegate.lake.store import Store
+from lakegate.secrets import public_url, redact
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Cluster:
+    executor: Executor
+    workers: int
+    threads: int
+
+
+@contextmanager
+def open_cluster(address: str, patience: float, store: Store, folder: str) -> Iterator[Cluster]:
+    """A cluster whose workers are known to run this lakegate and to see `folder`, which is removed afterwards."""
+    shown = public_url(address)
+    with _connected(address) as client:
+        from distributed import KilledWorker
+
+        try:
+            client.wait_for_workers(1, timeout=patience)
+        except TimeoutError:
+            raise _deserted(shown, patience) from None
+        marker = f"{folder}/marker"
+        store.write(marker, b"")
+        executor, done, deserted = client.get_executor(pure=False), Event(), Event()
+        Thread(target=_watch, args=(client, executor, patience, done, deserted), daemon=True).start()
+        try:
+            _check_workers(client, executor, store, marker)
+            threads = client.nthreads()
+            yield Cluster(executor, len(threads), max(1, sum(threads.values())))
+        except KilledWorker:
+            raise LakegateError(
+                "One part of this load killed worker after worker, most likely for lack of memory. Nothing was loaded. "
+                "Give the workers more memory or fewer threads, then run this again."
+            ) from None
+        except CancelledError:
+            if deserted.is_set():
+                raise _deserted(shown, patience) from None
+            raise LakegateError(
+                f"The Dask scheduler at {shown} went away. Nothing was loaded. Run this again when it is back."
+            ) from None
+        finally:
+            done.set()
+            with suppress(OSError, RuntimeError):  # the scheduler may be what failed
+                executor.shutdown(wait=False)
+            with suppress(LakegateError, OSError):  # and so may the store; `lakegate maintain` clears what is left
+                store.remove(folder)
+
+
+def _connected(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise LakegateError(
+            'cluster.scheduler needs an extra: install lakegate with `pip install ".[dask]"`.'
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="lakegate")
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise LakegateError(
+            redact(
+                f"No Dask scheduler answers at {public_url(address)} ({error}). Start it, or correct cluster.scheduler "
+                "(tcp://host:8786). Without that setting, loads run on this machine."
+            )
+        ) from None
+
+
+def _report(store: Store, marker: str) -> tuple[str, bool]:
+    """Runs on a worker."""
+    return version("lakegate"), store.has_file(marker)
+
+
+def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -> None:
+    ours = version("lakegate")
+    install = f"Install lakegate {ours}, with its dask extra, on the scheduler and on every worker."
+    if failure := executor.submit(version, "lakegate").exception():
+        raise LakegateError(redact(f"The cluster cannot run lakegate ({failure}). {install}"))
+    for worker, report in client.run(_report, store, marker, on_error="return").items():
+        if isinstance(report, OSError):
+            continue  # it is being lost just now, which costs a retry at most
+        if isinstance(report, LakegateError):
+            raise LakegateError(redact(f"On the worker {worker}: {report}"))
+        if isinstance(report, Exception) or report[0] != ours:
+            raise LakegateError(redact(f"The worker {worker} does not run this lakegate ({report}). {install}"))
+        if not report[1]:
+            raise LakegateError(
+                f"The worker {worker} does not see the store at {store.root}. Set storage.url to an s3:// address, or "
+                "to a folder that every machine mounts at the same path."
+            )
+
+
+def _watch(client: Any, executor: Executor, patience: float, done: Event, deserted: Event) -> None:
+    """Dask would wait for ever for a worker to come."""
+    last_seen = time.monotonic()
+    while not done.wait(_POLL_SECONDS):
+        with suppress(OSError, RuntimeError, CancelledError):  # a lost scheduler cancels the tasks by itself
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > patience:
+                deserted.set()
+                executor.shutdown(wait=False)
+                return
+
+
+def _deserted(address: str, patience: float) -> LakegateError:
+    return LakegateError(
+        f"The Dask scheduler at {address} had no worker for {patience:g} s. Start some with `dask worker {address}`, "
+        "or raise cluster.patience; then run this again."
+    )

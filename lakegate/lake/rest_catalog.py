@@ -1,0 +1,54 @@
+"""Connects to an Iceberg REST catalog, such as Polaris."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyiceberg.catalog.rest import RestCatalog
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from lakegate.secrets import remember
+
+_DELEGATION = "X-Iceberg-Access-Delegation"
+_POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"
+_CONNECT_SECONDS, _READ_SECONDS, _COMMIT_SECONDS = 5, 15, 120
+
+
+class _Patient(HTTPAdapter):  # type: ignore[misc]
+    """pyiceberg alone waits for ever and retries nothing. A POST is not sent twice, since it may have taken effect."""
+
+    def __init__(self) -> None:
+        statuses = (429, 500, 502, 503, 504)
+        super().__init__(
+            max_retries=Retry(
+                total=4,
+                connect=3,
+                read=1,
+                other=0,
+                backoff_factor=0.2,
+                status_forcelist=statuses,
+                raise_on_status=False,
+                respect_retry_after_header=False,
+            )
+        )
+
+    def send(self, request: Any, **options: Any) -> Any:
+        remember(request.headers.get("Authorization", "").partition(" ")[2])
+        options["timeout"] = (_CONNECT_SECONDS, _COMMIT_SECONDS if request.method == "POST" else _READ_SECONDS)
+        return super().send(request, **options)
+
+
+class _Catalog(RestCatalog):
+    # The one hook that runs before a session's first request, which may be the one for a token.
+    def _config_headers(self, session: Any) -> None:
+        super()._config_headers(session)
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, _Patient())
+        # Files are written with the store's keys, and a catalog that cannot vend others refuses whoever asks.
+        if f"header.{_DELEGATION}" not in self.properties:
+            del session.headers[_DELEGATION]
+
+
+def connect_rest(uri: str, properties: Mapping[str, str]) -> RestCatalog:
+    oauth = {"oauth2-server-uri": f"{uri.rstrip('/')}/v1/oauth/tokens", "scope": _POLARIS_SCOPE}
+    return _Catalog("lakegate", **{"uri": uri, **(oauth if "credential" in properties else {}), **properties})
