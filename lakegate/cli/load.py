@@ -48,6 +48,16 @@ def load(
     skip: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Decline these files until they change.")
     ] = None,
+    profile: Annotated[
+        Text, typer.Option(metavar="FILE", help="For a new dataset: a profile whose mappers read SOURCE.")
+    ] = None,
+    paging: Annotated[
+        Text, typer.Option(metavar="next-link|cursor|page|none", help="How an API's pages follow one another.")
+    ] = None,
+    token_env: Annotated[Text, typer.Option(metavar="NAME", help="The variable that holds an API's token.")] = None,
+    resume_from: Annotated[
+        Text, typer.Option(metavar="CHECKPOINT", help="Go on with an API fetch that stopped; or `latest`.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and gate everything; write nothing.")] = False,
     yes: Yes = False,
     json: Json = False,

@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from lakegate.columns.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.columns.types import parse_type
+from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
-from lakegate.readers.formats import FORMATS
+from lakegate.readers.formats import FILE_FORMATS
 from lakegate.yaml_files import Misplaced, Strict
 
 Mode = Literal["append", "overwrite"]
@@ -18,6 +19,7 @@ OnChangedFile = Literal["fail", "replace", "append"]
 OnDrift = Literal["fail", "evolve"]
 OnDuplicate = Literal["fail", "skip", "replace"]
 
+FORMAT_VERSION = 1
 FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
 REFUSED_TENANTS = ("staging", "marts")
 STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count")
@@ -107,8 +109,8 @@ class TableContract(Policies, Provenance):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         _require_folded(self.columns, "columns")
-        if self.reader.format and self.reader.format not in FORMATS:
-            raise Misplaced(f"use one of {', '.join(FORMATS)}", "reader", "format")
+        if self.reader.format and self.reader.format not in FILE_FORMATS:
+            raise Misplaced(f"use one of {', '.join(FILE_FORMATS)}", "reader", "format")
         uses: list[tuple[str, tuple[str | int, ...]]] = [(name, ("key",)) for name in self.key]
         uses += [(name, ("sort_by",)) for name in self.sort_by]
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
@@ -133,13 +135,33 @@ class TableContract(Policies, Provenance):
 
 
 class Contract(Policies, Provenance):
+    format_version: int = FORMAT_VERSION
     source: str | None = None
+    api: ApiSettings = ApiSettings()
+    profile: str | None = None
+    """A Python module whose mappers turn the source's files into the tables' rows."""
     tenant: str = "raw"
     owner: str | None = None
     contact: str | None = None
     frequency: str = "on-demand"
     path_date_order: DateOrder | None = None
     tables: dict[str, TableContract] = {}  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_from_the_future(cls, value: Any) -> Any:
+        """Ahead of the fields, whose unknown keys would otherwise be called mistakes."""
+        version = value.get("format_version") if isinstance(value, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise Misplaced("this contract was written for a later lakegate; upgrade this one", "format_version")
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_row_wins(cls, value: Any) -> Any:
+        """That is what PRIMARY KEY means in a profile."""
+        mapped = isinstance(value, dict) and value.get("profile")
+        return {"on_duplicate": "skip", **value} if mapped else value
 
     @field_validator("tenant")
     @classmethod

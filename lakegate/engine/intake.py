@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from lakegate.columns.names import column_names, unclaimed
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
@@ -17,10 +18,14 @@ from lakegate.sources.archives import is_zip
 from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Discovery, matches
 from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.opening import Opener
+from lakegate.sources.pages import Pages
 from lakegate.sources.paths import date_order_of, path_facts
 from lakegate.sources.routing import Router, new_tables
 from lakegate.sources.units import Unit
 from lakegate.sources.vault import Vault
+
+if TYPE_CHECKING:
+    from lakegate.profiles.feeding import Mappers
 
 NO_TABLE = "matches no table of the contract"
 
@@ -34,6 +39,7 @@ class Intake:
     schema_files: list[Unit] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     date_order: DateOrder | None = None
+    mappers: "Mappers | None" = None
 
 
 def selected_tables(subject: Subject, request: LoadRequest) -> tuple[str, ...]:
@@ -48,6 +54,10 @@ def selected_tables(subject: Subject, request: LoadRequest) -> tuple[str, ...]:
 def take_in(
     subject: Subject, request: LoadRequest, listing: Listing, vault: Vault, ledger_of: Callable[[str], Ledger]
 ) -> Intake:
+    if subject.mappers:
+        from lakegate.engine.mapped_intake import take_in_mapped
+
+        return take_in_mapped(subject, subject.mappers, request, listing, vault, ledger_of)
     contract, only = subject.dataset.contract, selected_tables(subject, request)
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
     discovery, router = Discovery(contract, vault, order, listing.lone), Router(contract)
@@ -61,6 +71,8 @@ def take_in(
     candidates = [
         found for file, hashed in zip(files, hashes, strict=True) for found in discovery.candidates(file, *hashed)
     ]
+    if isinstance(listing, Pages):
+        candidates = [replace(candidate, paged=True) for candidate in candidates]
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
 
     @cache
@@ -75,12 +87,14 @@ def take_in(
     unclaimed_units = []
     for candidate in candidates:
         unit = candidate.unit
-        if not _in_dates(unit, request):
+        if not request.undated and not _in_dates(unit, request):
             continue
         tables = [forced] if forced else router.by_path(candidate)
         if not tables and (holder := holders().get((unit.location, *unit.place))):
             tables = [holder]
         tables = tables or router.by_likeness(candidate, headers)
+        if not _in_dates(unit, request) and not (tables := [table for table in tables if table in request.undated]):
+            continue
         if not tables and any(matches(unit.shown, pattern) for pattern in request.skip):
             intake.passed_over.append((unit.shown, "declined"))
         elif not tables:
@@ -117,16 +131,17 @@ def _may_be_wanted(
         return False
     if not request.dates and not only:
         return True
-    day = path_facts(file.relative, discovery.order).date
+    day, candidate = path_facts(file.relative, discovery.order).date, discovery.preview(file)
+    tables = [forced] if forced else router.by_path(candidate) if candidate else []
+    if request.undated and (not tables or set(tables) & set(request.undated)):
+        return True
     if request.dates and day and not request.dates[0] <= day <= request.dates[1]:
         return False
-    candidate = discovery.preview(file)
     if candidate is None:
         return True
     if request.dates and not day:
         discovery.passed_over.append((file.location, "its path has no date"))
         return False
-    tables = [forced] if forced else router.by_path(candidate)
     return not only or not tables or bool(set(tables) & set(only))
 
 

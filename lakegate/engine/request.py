@@ -1,6 +1,7 @@
 """What a load is asked to do, and how its caller follows along."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,6 +15,7 @@ from lakegate.errors import UsageError
 if TYPE_CHECKING:
     from lakegate.contracts.model import Contract
     from lakegate.engine.report import Plan
+    from lakegate.sources.listing import SourceFile
 
 Stage = Literal["fingerprint", "plan", "stage", "gates", "bronze", "contract", "commit", "records"]
 DEFAULT_POLICIES = Policies(mode="append", on_changed_file="fail", on_drift="fail", on_duplicate="fail")
@@ -45,6 +47,15 @@ class LoadRequest:
     """The source is a staging session."""
     draft: "Contract | None" = None
     """Where the dataset has no contract yet, the one to start from."""
+    undated: tuple[str, ...] = ()
+    """Tables that `dates` does not limit."""
+    admit: "Callable[[SourceFile], bool] | None" = None
+    """Which listed files to consider; a watcher leaves out those still being written."""
+    profile: str | None = None
+    paging: str | None = None
+    token_env: str | None = None
+    resume_from: str | None = None
+    """The checkpoint of an API fetch that stopped."""
 
     @classmethod
     def of(

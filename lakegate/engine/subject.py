@@ -3,21 +3,27 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from lakegate.columns.names import fold
+from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.engine.request import LoadRequest
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.store import is_local, resolve
-from lakegate.secrets import public_url
-from lakegate.settings import SETTINGS_FILE
-from lakegate.sources.listing import Listing, list_source
+from lakegate.secrets import public_url, redact
+from lakegate.settings import SETTINGS_FILE, expand
+from lakegate.sources.listing import Listing, list_source, source_root
 from lakegate.sources.paths import path_facts
 from lakegate.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lakegate.profiles.feeding import Mappers
 
 # A project's own files, which a load of the project folder must not take for data.
 _GENERATED = (
@@ -30,6 +36,8 @@ _GENERATED = (
     "tests",
     SETTINGS_FILE,
 )
+# Likewise in a dataset's own place in the store, which may be its source.
+_RECORDS = ("files", "ledger", "rejects", "metadata", "config", "manifests", "checkpoints", "_ingest_progress.jsonl")
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,12 @@ class Subject:
     """An absolute path, a URL or a data frame; None if there is nothing to list."""
     own: bool
     """The source is the contract's."""
+    mappers: "Mappers | None" = None
 
     @property
     def shown_source(self) -> str:
         return (
-            public_url(self.source)
+            redact(public_url(self.source))
             if isinstance(self.source, str)
             else "bronze"
             if self.source is None
@@ -64,6 +73,56 @@ def as_named(workspace: Workspace, request: LoadRequest) -> LoadRequest:
 
 
 def find_subject(workspace: Workspace, request: LoadRequest) -> Subject:
+    subject = _named_subject(workspace, request)
+    stated = subject.dataset.contract.profile
+    if request.profile and (not stated or workspace.locate(stated) != resolve(request.profile, Path.cwd())):
+        raise UsageError(f"--profile is for a new dataset. Set `profile` in {subject.dataset.shown_path}.")
+    if not _is_address(subject.source) and (request.paging or request.token_env or request.resume_from):
+        raise UsageError(
+            "--paging, --token-env and --resume-from are for a dataset whose source is an http(s) address."
+        )
+    return replace(subject, mappers=mappers_of(workspace, subject.dataset))
+
+
+def mappers_of(workspace: Workspace, dataset: Dataset) -> "Mappers | None":
+    """The contract's profile, if it names one."""
+    contract = dataset.contract
+    if not contract.profile:
+        return None
+    from lakegate.profiles.feeding import Mappers
+    from lakegate.profiles.profile import ProfileCode
+
+    if not contract.source or _is_address(contract.source):
+        raise UsageError(f"A profile's globs need a folder to start in. Give {dataset.name} one as its source.")
+    root = source_root(workspace.store, workspace.locate(contract.source))
+    return Mappers(ProfileCode.read(Path(workspace.locate(contract.profile))), Path(root))
+
+
+def _is_address(source: Any) -> bool:
+    return isinstance(source, str) and source.startswith(("http://", "https://"))
+
+
+def _as_stated(workspace: Workspace, place: str) -> str:
+    """A path or URL as a contract writes it."""
+    inside = is_local(place) and Path(place).is_relative_to(workspace.folder)
+    return str(Path(place).relative_to(workspace.folder)) if inside else public_url(place)
+
+
+def _api_settings(stated: ApiSettings, request: LoadRequest) -> ApiSettings:
+    flags = {name: value for name in ("paging", "token_env") if (value := getattr(request, name))}
+    try:
+        return ApiSettings(**stated.model_dump() | flags)
+    except ValidationError as error:
+        raise _flag_mistake(error) from None
+
+
+def _flag_mistake(error: ValidationError) -> UsageError:
+    mistake = error.errors()[0]
+    flag = str(mistake["loc"][0]).replace("_", "-")
+    return UsageError(f"--{flag}: {mistake['msg'].removeprefix('Value error, ')}.")
+
+
+def _named_subject(workspace: Workspace, request: LoadRequest) -> Subject:
     if request.source is None:
         dataset = workspace.datasets.get(request.dataset or "")
         source = dataset.contract.source
@@ -71,20 +130,24 @@ def find_subject(workspace: Workspace, request: LoadRequest) -> Subject:
     source, stated = request.source, None
     if isinstance(source, str | Path):
         source = resolve(str(source), Path.cwd())
-        inside = is_local(source) and Path(source).is_relative_to(workspace.folder)
-        stated = str(Path(source).relative_to(workspace.folder)) if inside else public_url(source)
+        stated = _as_stated(workspace, source)
+        source = expand(source, workspace.environment) if _is_address(source) else source
     name = _dataset_name(workspace, request, stated)
     if found := workspace.datasets.find(name):
         return Subject(_checked(found, request), source, stated is not None and found.contract.source == stated)
-    settings = {"source": stated, "tenant": request.tenant, "frequency": request.frequency}
-    settings = (request.draft or Contract()).model_dump(exclude_defaults=True) | {
-        k: v for k, v in settings.items() if v
+    draft = request.draft or Contract()
+    flags = {
+        "source": stated,
+        "tenant": request.tenant,
+        "frequency": request.frequency,
+        "profile": request.profile and _as_stated(workspace, resolve(request.profile, Path.cwd())),
+        "api": _api_settings(draft.api, request),
     }
+    settings = draft.model_dump(exclude_defaults=True) | {name: value for name, value in flags.items() if value}
     try:
         contract = Contract(**settings)
     except ValidationError as error:
-        mistake = error.errors()[0]
-        raise UsageError(f"--{mistake['loc'][0]}: {mistake['msg'].removeprefix('Value error, ')}.") from None
+        raise _flag_mistake(error) from None
     return Subject(Dataset(name, contract, workspace.datasets.path(name), None), source, own=stated is not None)
 
 
@@ -126,21 +189,37 @@ def list_files(workspace: Workspace, subject: Subject, request: LoadRequest, fol
         from lakegate.sources.frames import list_frame
 
         return list_frame(source, subject.dataset.name, folder)
-    if source.startswith(("http://", "https://")):
-        from lakegate.sources.downloads import list_download
-
-        return list_download(source, not subject.own, folder)
+    if _is_address(source):
+        return _list_address(workspace, subject, request, folder)
     own = source if subject.own else _own_folder(workspace, own_source)
     excluded = [workspace.store.root, workspace.staging, *(str(workspace.folder / name) for name in _GENERATED)]
+    excluded += map(workspace.home(subject.dataset).url, _RECORDS)
     try:
-        return list_source(workspace.store, source, own, excluded)
+        listing = list_source(workspace.store, source, own, excluded)
     except UsageError as error:
         if request.source is not None:
             raise
         if request.reload:
             return Listing()
         raise LakegateError(f"{error} It is the source in {subject.dataset.shown_path}.") from None
+    return replace(listing, files=tuple(filter(request.admit, listing.files))) if request.admit else listing
+
+
+def _list_address(workspace: Workspace, subject: Subject, request: LoadRequest, folder: Path) -> Listing:
+    from lakegate.sources.downloads import Download, list_download
+
+    contract, environment = subject.dataset.contract, workspace.environment
+    # A one-off address elsewhere gets neither the contract's token nor its way of paging.
+    at_home = subject.own or urlsplit(subject.source)[:2] == urlsplit(contract.source or "")[:2]
+    api = _api_settings(contract.api if at_home else ApiSettings(), request)
+    table = contract.tables.get(request.table or "") or next(iter(contract.tables.values()), None)
+    reader = table.reader if table else ReaderSettings()
+    home = workspace.home(subject.dataset)
+    return list_download(
+        Download(subject.source, not subject.own, api, reader, environment, home, request.dry_run, request.resume_from),
+        folder,
+    )
 
 
 def _own_folder(workspace: Workspace, source: str | None) -> str | None:
-    return workspace.locate(source) if source and not source.startswith(("http://", "https://")) else None
+    return workspace.locate(source) if source and not _is_address(source) else None

@@ -8,8 +8,9 @@ from typing import Literal
 from lakegate.contracts.model import Mode, OnChangedFile
 from lakegate.errors import LakegateError
 from lakegate.ledger.entries import Entry
-from lakegate.readers.formats import FORMATS
+from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.discovery import Candidate, matches
+from lakegate.sources.pages import first_page_of
 from lakegate.sources.units import Unit
 
 Action = Literal["load", "reload", "seen", "copy", "unchanged", "declined"]
@@ -53,9 +54,13 @@ def decide(
     if rules.mode == "overwrite":
         steps = _overwriting(steps, known, rules)
     else:
-        steps = _by_content(steps, known)
+        pages = {c.unit.location for c in offered if c.paged}
+        later_pages = {location for location in pages if first_page_of(location) != location}
+        steps = _with_vanished_pages(steps, pages, known, rules)
+        steps = _by_content(steps, known, exempt=pages if later_pages else set())
         if not rules.session:
-            steps = _by_name(steps, {c.unit.location for c in offered if c.one_off}, known, rules, same_rows)
+            one_offs = {c.unit.location for c in offered if c.one_off} - later_pages
+            steps = _by_name(steps, one_offs, known, rules, same_rows)
     steps = [replace(step, retires=known.with_own_past(step)) if step.reads else step for step in steps]
     retiring = {entry.number for step in steps for entry in step.retires}
     again = [
@@ -104,11 +109,16 @@ def _by_location(
         versions = [entry for entry in known.versions.get(slot, ()) if entry.unit.place in places]
     else:
         versions = known.versions.get(slot, [])
-    return settled + _as_new_version(fresh, slot, versions, rules, same_rows)
+    return settled + _as_new_version(fresh, slot, versions, rules, same_rows, file[0].paged)
 
 
 def _as_new_version(
-    units: list[Unit], slot: str, versions: list[Entry], rules: Rules, same_rows: Callable[[Unit, Unit], bool]
+    units: list[Unit],
+    slot: str,
+    versions: list[Entry],
+    rules: Rules,
+    same_rows: Callable[[Unit, Unit], bool],
+    paged: bool = False,
 ) -> list[Step]:
     by_place: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in versions:
@@ -119,6 +129,7 @@ def _as_new_version(
     for unit in units:
         earlier = by_place.get(unit.place, [])
         container = unit.member or unit.format == "kdb" or FORMATS[unit.format].has_parts
+        container = container or (paged and unit.format == "json")  # an envelope may have a time or a request's id
         if earlier and container and same_rows(earlier[-1].unit, unit):
             steps.append(Step(unit, "unchanged", slot))
             continue
@@ -128,7 +139,17 @@ def _as_new_version(
     return steps
 
 
-def _by_content(steps: list[Step], known: _Known) -> list[Step]:
+def _with_vanished_pages(steps: list[Step], pages: set[str], known: _Known, rules: Rules) -> list[Step]:
+    """When an API shrinks, the rows of its last pages move to earlier ones, so they go with those pages' old rows."""
+    changed = next((step for step in steps if step.changes and step.unit.location in pages), None)
+    if changed is None or rules.on_changed_file == "append":
+        return steps
+    first = first_page_of(changed.unit.location)
+    vanished = [e for e in known.held if e.unit.location not in pages and first_page_of(e.unit.location) == first]
+    return [replace(step, retires=(*step.retires, *vanished)) if step is changed else step for step in steps]
+
+
+def _by_content(steps: list[Step], known: _Known, exempt: set[str]) -> list[Step]:
     def content(unit: Unit) -> tuple[object, ...]:
         return unit.sha256, unit.place, unit.partition
 
@@ -139,7 +160,8 @@ def _by_content(steps: list[Step], known: _Known) -> list[Step]:
     holders |= {content(step.unit): step.unit.shown for step in steps if step.changes}
     decided = []
     for step in steps:
-        if step.action == "load" and not step.changes:
+        # Mappers see paths, so the same content can give other rows.
+        if step.action == "load" and not (step.changes or step.unit.format == MAPPED or step.unit.location in exempt):
             holder = holders.setdefault(content(step.unit), step.unit.shown)
             step = step if holder == step.unit.shown else replace(step, action="copy", copy_of=holder)
         decided.append(step)

@@ -1,6 +1,6 @@
 """The register of formats. A reader's module is imported only when a file needs it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
@@ -26,6 +26,12 @@ class Format:
         chunks: Iterator[Chunk] = self.module.read(source)
         return chunks
 
+    def read_small(self, sources: Sequence[Input]) -> Iterator[tuple[int, Chunk]]:
+        """The chunks of many small files, each with its file's place; quicker than `read` for some formats."""
+        if hasattr(self.module, "read_small"):
+            return iter(self.module.read_small(sources))
+        return ((place, chunk) for place, source in enumerate(sources) for chunk in self.read(source))
+
     def parts(self, source: Input) -> list[str]:
         return list(self.module.parts(source)) if self.has_parts else [""]
 
@@ -34,6 +40,7 @@ class Format:
         return list(self.module.split(source, size)) if hasattr(self.module, "split") else []
 
 
+MAPPED = "mapped"
 FORMATS = {
     entry.name: entry
     for entry in (
@@ -48,8 +55,10 @@ FORMATS = {
         Format("avro", "avro", (".avro",)),
         Format("sql", "sql_dump", (".sql",), has_parts=True),
         Format("kdb", "kdb", ()),
+        Format(MAPPED, "mapped", (), has_parts=True, keyed=True),
     )
 }
+FILE_FORMATS = [name for name in FORMATS if name != MAPPED]
 _BY_SUFFIX = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
 
 

@@ -38,6 +38,8 @@ class Candidate:
     """The name if no other file shares its table."""
     nameless: bool
     undecided_date: bool
+    paged: bool = False
+    """It is one of all the pages that an address has now."""
 
 
 def matches(path: str, pattern: str) -> bool:

@@ -1,68 +1,106 @@
-"""Fetches a direct http(s) download into a load's temporary folder."""
+"""Fetches an http(s) source, which is one download or the pages of an API, into a load's temporary folder."""
 
 import mimetypes
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from email.message import Message
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import httpx
-import stamina
-
+from lakegate.contracts.api_settings import ApiSettings
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
+from lakegate.lake.layout import DatasetHome
 from lakegate.readers.formats import format_for
-from lakegate.secrets import public_url
+from lakegate.secrets import public_url, redact
 from lakegate.sources.archives import is_zip
-from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.checkpoints import Checkpoint
+from lakegate.sources.fetching import Answer, Fetcher, FetchFailed
+from lakegate.sources.listing import SourceFile
+from lakegate.sources.opening import Opener
+from lakegate.sources.pages import Pages, page_location
+from lakegate.sources.paging import Page, Pager
 from lakegate.sources.paths import split_name
 
-ATTEMPTS = 4
-_PASSING = (408, 429, 500, 502, 503, 504)
 _SUFFIXES = {"application/x-ndjson": ".jsonl", "application/xml": ".xml", "application/vnd.apache.parquet": ".parquet"}
 
-stamina.instrumentation.set_on_retry_hooks([])  # its log lines would show the URL
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    one_off: bool
+    api: ApiSettings
+    reader: ReaderSettings
+    environment: Mapping[str, str]
+    home: DatasetHome
+    dry_run: bool
+    resume_from: str | None = None
 
 
-def list_download(url: str, one_off: bool, folder: Path) -> Listing:
-    shown, path = public_url(url), folder / "download"
+def list_download(download: Download, folder: Path) -> Pages:
+    api, shown = download.api, redact(public_url(download.url))
+    fetcher = Fetcher(download.url, api, download.environment)
+    pager = Pager(fetcher.bare(download.url), api, Opener(folder, download.reader))
+    token = download.environment.get(api.token_env or "", "")
+    checkpoint = Checkpoint(download.home, f"{shown} {pager.api.paging}", token, writes=not download.dry_run)
+    fetched = checkpoint.resume(download.resume_from, folder) if download.resume_from else []
+    pager.pages += [page for page, _ in fetched]
     try:
-        for attempt in stamina.retry_context(on=_passing, attempts=ATTEMPTS, timeout=None, wait_initial=0.3):
-            with attempt:
-                name = _fetch(url, path)
-    except httpx.HTTPStatusError as error:
-        answer = f"{error.response.status_code} {error.response.reason_phrase}"
-        raise LakegateError(f"{shown}: the server answered {answer}. Check the address and its token.") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise LakegateError(f"{shown}: the download failed or was cut off ({error}). Try again later.") from None
-    folder_name = split_name(name)[0]
-    file = SourceFile(str(path), shown if one_off else name, name, folder_name, path.stat().st_size, one_off=one_off)
-    return Listing((file,), lone=True)
+        with fetcher.client:
+            while url := pager.pages[-1].next if pager.pages else pager.first():
+                path = folder / f"page-{len(fetched) + 1}"
+                page = _fetch_page(fetcher, pager, url, path)
+                checkpoint.add(page, path)
+                pager.pages.append(page)
+                fetched.append((page, path))
+    except LakegateError as error:
+        kept = (
+            f"\nNothing was loaded. Pages 1 to {checkpoint.pages} are kept: go on with --resume-from {checkpoint.name}"
+        )
+        raise LakegateError(redact(str(error)) + kept * bool(checkpoint.pages)) from None
+    checkpoint.finish()
+
+    filled = [path for page, path in fetched if page.digest] or [fetched[0][1]]
+    name = fetched[0][0].name
+    first, table = shown if download.one_off else name, split_name(name)[0]
+    files = (
+        SourceFile(str(path), page_location(first, number), name, table, path.stat().st_size, one_off=download.one_off)
+        for number, path in enumerate(filled, 1)
+    )
+    return Pages(tuple(files), lone=True)
 
 
-def _passing(error: BaseException) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code in _PASSING
-    return isinstance(error, httpx.TransportError)
+def _fetch_page(fetcher: Fetcher, pager: Pager, url: str, path: Path) -> Page:
+    if len(pager.pages) >= pager.api.max_pages:
+        raise FetchFailed(
+            url, f"there are more than {pager.api.max_pages:,} pages. If that is so, raise api.max_pages."
+        )
+    try:
+        answer = fetcher.get(url, path)
+    except FetchFailed as error:
+        if error.status != 404 or pager.api.paging != "page" or not pager.pages:
+            raise
+        path.write_bytes(b"")  # how many servers say that the pages are at an end
+        return Page(pager.pages[0].name)
+    page = pager.look(answer, path, pager.pages[0].name if pager.pages else _file_name(url, answer, path))
+    if page.next or pager.pages or page.records:
+        fetcher.scrub(path)
+    return replace(page, next=page.next and fetcher.bare(page.next))
 
 
-def _fetch(url: str, path: Path) -> str:
-    # Uncompressed, since only a stated length or chunking shows that the body is whole.
-    headers = {"Accept-Encoding": "identity"}
-    with httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as response:
-        response.raise_for_status()
-        name = _file_name(url, response.headers)
-        with path.open("wb") as file:
-            file.writelines(response.iter_raw() if split_name(name)[2] else response.iter_bytes())
-    return name
-
-
-def _file_name(url: str, headers: httpx.Headers) -> str:
+def _file_name(url: str, answer: Answer, path: Path) -> str:
     described = Message()
     for header in ("content-disposition", "content-type"):
-        described[header] = headers.get(header, "")
+        described[header] = answer.headers.get(header, "")
+    texts = (unquote(urlsplit(url).path), described.get_filename(""), unquote(urlsplit(answer.url).path))
+    names = [redact(text).replace("\\", "/").rstrip("/").rpartition("/")[2] for text in texts]
     names = [
-        text.replace("\\", "/").rpartition("/")[2] for text in (unquote(urlsplit(url).path), described.get_filename(""))
+        "".join(filter(str.isprintable, name)).lstrip(".").encode()[-200:].decode(errors="ignore") for name in names
     ]
-    names = [name.lstrip(".")[-200:] for name in names if name.strip(".")] or ["download"]
-    known = next((name for name in names if format_for(split_name(name)[1]) or is_zip(name)), None)
+    names = list(filter(None, names)) or ["download"]
+    if known := next((name for name in names if format_for(split_name(name)[1]) or is_zip(name)), None):
+        return known
+    with path.open("rb") as file:
+        is_json = file.read(256).lstrip().startswith((b"{", b"["))
     media = described.get_content_type()
-    return known or names[0] + (_SUFFIXES.get(media) or mimetypes.guess_extension(media) or "")
+    return names[0] + (_SUFFIXES.get(media) or (".json" if is_json else mimetypes.guess_extension(media)) or "")

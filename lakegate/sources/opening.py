@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -11,9 +13,12 @@ from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
-from lakegate.readers.formats import FORMATS
+from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.archives import unpacked
 from lakegate.sources.units import Unit
+
+if TYPE_CHECKING:
+    from lakegate.profiles.feeding import Mappers
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,15 @@ class Opener:
     """For unpacked copies."""
     settings: ReaderSettings
     known_columns: tuple[str, ...] = ()
+    mappers: "Mappers | None" = None
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
         settings = self.settings
         if unit.format == "tsv":
             settings = settings.model_copy(update={"format": "tsv"})
+        if unit.format == MAPPED:
+            mapped = self.mappers and partial(self.mappers.chunks, unit, path, self.folder)
+            return Input(unit.location, path, settings, unit.part, mapped=mapped)
         plain = unpacked(unit, path, self.folder)
         return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
 

@@ -1,0 +1,33 @@
+"""The `api:` block of a contract whose source is an http(s) address. docs/sources.md describes each setting."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from lakegate.yaml_files import Strict
+
+Paging = Literal["next-link", "cursor", "page", "none"]
+
+
+class ApiSettings(Strict):
+    paging: Paging | None = None
+    """Unset, a next link is followed where a page of records has one."""
+    next: str | None = None
+    """The dotted key of a page's next link or cursor, where it is not one of the usual."""
+    parameter: str | None = None
+    """The query parameter that takes the cursor or page number."""
+    first_page: int = Field(1, ge=0)
+    token_env: str | None = None
+    token_header: str = Field("Authorization", pattern=r"^[A-Za-z0-9_-]+$")
+    token_scheme: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]*$")
+    """The word before the token: by default Bearer in Authorization, and none in any other header."""
+    attempts: int = Field(5, ge=1, le=100)
+    max_pages: int = Field(100_000, ge=1)
+
+    @field_validator("token_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        # Upper case only, so that a token given here by mistake is not written into a contract.
+        if name is not None and not (name.isidentifier() and name.isupper()):
+            raise ValueError("give the upper-case name of a variable, such as API_TOKEN, and not the token itself")
+        return name

@@ -1,0 +1,83 @@
+"""Copies a dataset's tables from the lake into an index."""
+
+from pathlib import Path
+
+import pyarrow as pa
+from pyiceberg.table import Table
+
+from lakegate.columns.names import fold, quoted
+from lakegate.commit.live import LiveFiles
+from lakegate.engine.subject import mappers_of
+from lakegate.errors import LakegateError
+from lakegate.index.database import Database, open_database
+from lakegate.index.manifest import manifest_path, write_manifest
+from lakegate.index.report import IndexReport, TableCounts
+from lakegate.ledger.storage import Ledger
+from lakegate.staging.parts import REPEATED_TEXT, read_part
+from lakegate.workspace import Workspace
+
+
+def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | None, force: bool) -> IndexReport:
+    dataset = workspace.datasets.get(name)
+    found = {name: workspace.catalog.table(dataset.identifier(name)) for name in dataset.contract.tables}
+    tables = {name: table for name, table in found.items() if table}
+    if not tables:
+        raise LakegateError(f"{dataset.namespace} has no tables yet. Run `lakegate load {dataset.name}` first.")
+    indexes = [(name, list(key)) for name in tables if (key := dataset.contract.tables[name].key)]
+    if mappers := mappers_of(workspace, dataset):
+        stated = ((fold(table), list(map(fold, columns))) for table, columns in mappers.profile.indexes)
+        indexes += [index for index in stated if index[0] in tables]
+    manifest = manifest_path(path, manifest)
+    report = IndexReport(str(path), str(manifest))
+    with open_database(path) as database:
+        for name in tables:
+            database.require_ours(name, exporting=True)
+            holder = database.exported.get(name, "").partition(" ")[0]
+            if holder not in ("", dataset.identifier(name)):
+                raise LakegateError(f"The table {name} in {path} is {holder}. Export this dataset to another --db.")
+        with database.transaction():
+            for name, table in tables.items():
+                origin = f"{dataset.identifier(name)} {table.metadata_location}"
+                if force or database.exported.get(name) != origin or not database.columns(name):
+                    _copy(workspace, database, name, table, report.table(name))
+                    database.register(name, (), origin)
+        report.warnings += database.finish(indexes)
+        for name, rows in database.table_counts().items():
+            report.table(name).rows_total = rows
+        snapshots = {name: table.metadata.current_snapshot_id for name, table in tables.items()}
+        write_manifest(database, manifest, {"profile": dataset.namespace, "snapshots": snapshots}, list(tables))
+    return report
+
+
+def _copy(workspace: Workspace, database: Database, name: str, table: Table, counts: TableCounts) -> None:
+    live = LiveFiles(table)
+    parts, schema = (
+        live.parts,
+        pa.schema(f.with_type(pa.string()) if f.type == REPEATED_TEXT else f for f in live.schema),
+    )
+    batches = (
+        b for part in parts for rows in read_part(workspace.store, part, list(schema)) for b in rows.to_batches()
+    )
+    target = f"lakegate_index.main.{quoted(name)}"
+    if database.columns(name):
+        counts.rows_replaced = database.count(f"SELECT count(*) FROM {target}")
+    database.sql.register("staged", pa.RecordBatchReader.from_batches(schema, batches))
+    counts.rows_read = counts.rows_written = database.count(f"CREATE OR REPLACE TABLE {target} AS FROM staged")
+
+    held = Ledger.of(workspace.store, table).held
+    files = {
+        "number": pa.array([entry.number for entry in held], pa.int64()),
+        "file_path": pa.array([entry.label for entry in held], pa.string()),
+        "file_sha256": pa.array([entry.unit.sha256 for entry in held], pa.string()),
+        "row_count": pa.array([entry.rows_held for entry in held], pa.int64()),
+        "records_read": pa.array([entry.rows_read for entry in held], pa.int64()),
+        "rejected": pa.array([entry.rows_rejected for entry in held], pa.int64()),
+    }
+    database.sql.register("staged", pa.table(files))
+    for statement in (
+        "DELETE FROM _ingest._files WHERE source_id = ?",
+        "DELETE FROM _ingest_checkpoints WHERE source_id = ?",
+        "INSERT INTO _ingest._files BY NAME SELECT *, ? AS source_id, 0 AS records_skipped FROM staged",
+        "INSERT INTO _ingest_checkpoints SELECT ?, file_path, file_sha256, row_count, now() FROM staged",
+    ):
+        database.rows(statement, name)

@@ -1,0 +1,157 @@
+"""Runs a profile's module and checks what it declares."""
+
+import hashlib
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from lakegate.errors import LakegateError, UsageError
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
+
+Mapper = Callable[[Any, Path], Any]
+_PRIMARY_KEY = re.compile(r"\s*\bPRIMARY\s+KEY\b", re.IGNORECASE)
+_CONSTRAINT = re.compile(r"\s+(?=(NOT\s+NULL|NULL|DEFAULT|UNIQUE|CHECK|REFERENCES|COLLATE)\b)", re.IGNORECASE)
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Source(_Block):
+    id: str
+    format: Literal["json_array", "jsonl", "xml_dir"]
+    glob: str = Field(min_length=1)
+    mapper: str
+    records: str | None = None
+
+
+class _Table(_Block):
+    columns: dict[str, str] = Field(min_length=1)
+
+
+class _Declarations(_Block):
+    NAME: str
+    SOURCES: list[Source] = Field(min_length=1)
+    DESCRIPTION: str | None = None
+    TABLES: dict[str, _Table] | None = None
+    INDEXES: list[tuple[str, list[str]]] | None = None
+
+
+@dataclass(frozen=True)
+class ProfileColumn:
+    type: str
+    """As DuckDB spells it."""
+    constraints: str = ""
+    key: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "ProfileColumn":
+        bare, keys = _PRIMARY_KEY.subn("", text)
+        sql_type = _CONSTRAINT.split(bare)[0]
+        return cls(sql_type.strip(), bare.removeprefix(sql_type).strip(), keys > 0)
+
+    @property
+    def required(self) -> bool:
+        return self.key or bool(re.search(r"\bNOT\s+NULL\b", self.constraints, re.IGNORECASE))
+
+
+@dataclass(frozen=True)
+class ProfileCode:
+    """A profile's text, which travels to the workers so that all run the same code."""
+
+    path: Path
+    text: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "ProfileCode":
+        if not path.is_file():
+            raise UsageError(f"The profile {path} is not a file. Name a Python module that has NAME and SOURCES.")
+        return cls(path.resolve(), path.read_bytes())
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.text).hexdigest()
+
+    def describe(self, error: BaseException) -> str:
+        """An exception of the profile's, with the last of its lines that was running."""
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)]
+        place = f" ({self.path.name}, line {frames[-1].lineno})" if frames else ""
+        return f"{type(error).__name__}: {str(error)[:300]}{place}"
+
+
+@dataclass(frozen=True)
+class Profile:
+    code: ProfileCode
+    name: str
+    description: str | None
+    sources: dict[str, Source]
+    mappers: dict[str, Mapper]
+    """By the id of their source."""
+    tables: dict[str, dict[str, ProfileColumn]]
+    indexes: list[tuple[str, list[str]]]
+
+    def key(self, table: str) -> tuple[str, ...]:
+        return tuple(name for name, column in self.tables.get(table, {}).items() if column.key)
+
+    def declared(self) -> dict[str, DeclaredTable]:
+        """The tables in the engine's types. One that the engine lacks, such as HUGEINT, is text."""
+        from lakegate.readers.sql.types import contract_type
+
+        return {
+            table: DeclaredTable(
+                table,
+                tuple(
+                    DeclaredColumn(name, contract_type(column.type, "duckdb") or "string", column.required)
+                    for name, column in columns.items()
+                ),
+                self.key(table),
+            )
+            for table, columns in self.tables.items()
+        }
+
+
+@lru_cache(maxsize=16)
+def load_profile(code: ProfileCode) -> Profile:
+    module = _run(code)
+    try:
+        stated = _Declarations.model_validate(vars(module))
+    except ValidationError as error:
+        mistakes = (f"{'.'.join(map(str, detail['loc']))}: {detail['msg'].lower()}" for detail in error.errors()[:5])
+        raise LakegateError(f"{code.path}: {'; '.join(mistakes)}. Correct the profile.") from None
+    sources = {source.id: source for source in stated.SOURCES}
+    if len(sources) < len(stated.SOURCES):
+        raise LakegateError(f"{code.path}: two SOURCES have the same id. Give each its own.")
+    for source in stated.SOURCES:
+        if not callable(getattr(module, source.mapper, None)):
+            raise LakegateError(
+                f"{code.path}: source {source.id} names the mapper {source.mapper}, and there is no such function."
+            )
+    tables = {
+        name: {column: ProfileColumn.parse(text) for column, text in table.columns.items()}
+        for name, table in (stated.TABLES or {}).items()
+    }
+    mappers = {source.id: getattr(module, source.mapper) for source in stated.SOURCES}
+    return Profile(code, stated.NAME, stated.DESCRIPTION, sources, mappers, tables, stated.INDEXES or [])
+
+
+def _run(code: ProfileCode) -> ModuleType:
+    module = ModuleType(f"_lakegate_profile_{code.sha256[:16]}")
+    module.__file__ = str(code.path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    if str(code.path.parent) not in sys.path:
+        sys.path.append(str(code.path.parent))  # last, so that a neighbour cannot shadow a library
+    try:
+        with redirect_stdout(sys.stderr):
+            exec(compile(code.text, str(code.path), "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise LakegateError(f"The profile {code.path} does not run: {code.describe(error)}. Correct it.") from None
+    return module
