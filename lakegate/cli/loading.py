@@ -1,5 +1,6 @@
 """A load on a terminal: the plan, the progress bar, and the questions when a policy refuses it."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
@@ -7,8 +8,10 @@ from lakegate.display import notices
 from lakegate.engine.load import requests_for, run_load
 from lakegate.engine.report import LoadReport, Plan
 from lakegate.engine.request import LoadRequest, Observer, Stage
+from lakegate.onboarding.recognition import Match, recognised
 from lakegate.workspace import Workspace
 
+_MOST_OFFERS = 3
 _STAGES = {
     "fingerprint": "Hashing",
     "plan": "Hashing",
@@ -54,7 +57,7 @@ def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, q
     reports = []
     for one in requests_for(workspace, request):
         one = replace(one, unattended=one.unattended and one.source is None)
-        report = _run(workspace, one, Terminal(shows_plan=True, asks=asks), quiet)
+        one, report = _first_run(workspace, one, asks, quiet)
         while asks and not one.dry_run and (answered := _answered(one, report)):
             one = answered
             report = _run(workspace, one, Terminal(shows_plan=False, asks=False), quiet)
@@ -62,11 +65,45 @@ def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, q
     return LoadReport.joined(reports)
 
 
+class _Recognising(Terminal):
+    """Before files start a table of their own, looks for a known table with their columns."""
+
+    def __init__(self, workspace: Workspace, asks: bool) -> None:
+        super().__init__(shows_plan=True, asks=asks)
+        self._workspace = workspace
+        self.accepted: Match | None = None
+        self.hints: list[str] = []
+
+    def confirm(self, plan: Plan) -> bool:
+        self.close()
+        found = recognised(self._workspace.datasets.all(), plan)[:_MOST_OFFERS] if plan.has_work else []
+        for match in found:
+            if not self._asks:  # nobody to ask, and rows must not join a table on a guess
+                flags = f"--dataset {match.dataset.name} --table {match.table}"
+                self.hints.append(f"{plan.source} is like {match}. To load it there instead, pass {flags}.")
+            elif ask(f"This matches {match}. Load it into that table?", ("yes", "no"), "yes") == "yes":
+                self.accepted = match
+                return False
+        return super().confirm(plan)
+
+
+def _first_run(workspace: Workspace, request: LoadRequest, asks: bool, quiet: bool) -> tuple[LoadRequest, LoadReport]:
+    """The request comes back with the table that the user accepted for it, if any."""
+    directed = request.dataset or request.table or request.tenant or request.frequency or request.partition_by
+    if request.source is not None and not directed and not request.key:
+        with closing(_Recognising(workspace, asks)) as terminal:
+            report = run_load(workspace, request, terminal)
+        if terminal.accepted is None:
+            report = replace(report, warnings=[*report.warnings, *terminal.hints])
+            present(report, quiet)
+            return request, report
+        request = replace(request, dataset=terminal.accepted.dataset.name, table=terminal.accepted.table)
+    return request, _run(workspace, request, Terminal(shows_plan=True, asks=asks), quiet)
+
+
 def _run(workspace: Workspace, request: LoadRequest, terminal: Terminal, quiet: bool) -> LoadReport:
-    try:
+    with closing(terminal):
         report = run_load(workspace, request, terminal)
-    finally:
-        terminal.close()
     present(report, quiet)
     return report
 

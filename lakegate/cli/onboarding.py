@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, open_workspace, show, show_json, tell
-from lakegate.errors import UsageError
+from lakegate.cli.terminal import Json, can_ask, open_workspace, show, show_json, tell
+from lakegate.errors import LakegateError, UsageError
 
 commands = typer.Typer()
 Text = str | None
+Paging = Annotated[Text, typer.Option(metavar="HOW", help="For an API, as in `load`.")]
+TokenVariable = Annotated[Text, typer.Option(metavar="NAME", help="The variable that holds an API's token.")]
 
 
 @commands.command()
@@ -27,6 +29,8 @@ def inspect(
         Path | None,
         typer.Option(metavar="FILE", help="Write the draft to a new FILE as CREATE TABLE statements; - prints them."),
     ] = None,
+    paging: Paging = None,
+    token_env: TokenVariable = None,
     json: Json = False,
 ) -> None:
     """Show what a source holds, and how it would be read."""
@@ -39,7 +43,7 @@ def inspect(
         raise UsageError("Choose one of --json and --sql -.")
     if sql and not printed and sql.exists():
         raise UsageError(f"--sql {sql}: that file exists. Remove it, or name another.")
-    request = LoadRequest.of(source=source, dataset=dataset, table=table)
+    request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
     with closing(Terminal()) as terminal:
         profile = inspect_source(open_workspace(context), request, all_rows, rows, terminal)
     if not printed:
@@ -58,3 +62,88 @@ def inspect(
             tell(
                 "These types fit the first rows, and declared types reject rows that do not. --all is surer.", "yellow"
             )
+
+
+@commands.command()
+def onboard(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, folder, pattern, URL or dataset.")],
+    dataset: Annotated[Text, typer.Option(metavar="NAME", help="Default: named after the source.")] = None,
+    owner: Annotated[Text, typer.Option(metavar="WHO", help="The person or team that answers for it.")] = None,
+    contact: Annotated[Text, typer.Option(metavar="WHERE", help="An address or channel for questions.")] = None,
+    frequency: Annotated[Text, typer.Option(metavar="F", help="on-demand, on-arrival, daily, weekly or cron.")] = None,
+    description: Annotated[Text, typer.Option(metavar="TEXT", help="What the dataset is.")] = None,
+    tenant: Annotated[Text, typer.Option(metavar="NAME", help="Default: raw.")] = None,
+    table: Annotated[Text, typer.Option(metavar="NAME", help="Put all of SOURCE in this table.")] = None,
+    key: Annotated[Text, typer.Option(metavar="A,B", help="The business key, or none. Default: suggested.")] = None,
+    rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a column.")] = None,
+    types: Annotated[list[str] | None, typer.Option("--type", metavar="COLUMN=TYPE", help="Declare a type.")] = None,
+    paging: Paging = None,
+    token_env: TokenVariable = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Take the suggestions.")] = False,
+) -> None:
+    """Write a dataset's contract, dictionary, notebook, test and recipe."""
+    from lakegate.cli import conversation
+    from lakegate.engine.request import LoadRequest
+
+    settings = {"tenant": tenant, "owner": owner, "contact": contact, "frequency": frequency}
+    given = conversation.Given(settings | {"description": description}, key, rename or (), types or ())
+    request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
+    raise typer.Exit(conversation.onboard(open_workspace(context), request, given, can_ask() and not yes))
+
+
+@commands.command("import")
+def import_(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A BERDL config JSON or a kdb schema YAML.")],
+    dataset: Annotated[Text, typer.Option(metavar="NAME", help="Default: as in the file, or its name.")] = None,
+    tenant: Annotated[Text, typer.Option(metavar="NAME", help="Default: as in the file.")] = None,
+    source: Annotated[Text, typer.Option(metavar="PATH", help="Where the data is. Default: as in the file.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the contract; write nothing.")] = False,
+) -> None:
+    """Turn another tool's configuration into a contract."""
+    from lakegate.display import plain
+    from lakegate.gates.results import counted
+    from lakegate.importing.importer import import_file
+
+    new, found = import_file(open_workspace(context), file, dataset, {"tenant": tenant, "source": source})
+    if dry_run:
+        print(new.render(new.contract), end="")
+    else:
+        new.save(new.contract)
+        show(plain(f"Wrote {new.shown_path}: {counted(len(new.contract.tables), 'table')} in {new.namespace}."))
+    for heading, lines in (("Not carried over:", found.left_out), ("Worth knowing:", found.differences)):
+        if lines:
+            tell("\n  ".join([heading, *lines]), "yellow")
+    if not dry_run:
+        what = new.name if new.contract.source else f"FOLDER --dataset {new.name}"
+        show(plain(f"Next: lakegate load {what} --dry-run", "bold"))
+
+
+@commands.command()
+def mcp(
+    context: typer.Context,
+    dataset: Annotated[str, typer.Option(metavar="NAME", help="The dataset for new tables.")] = "ingest",
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR|URL", help="Read sources only from here and from the project. May be repeated."),
+    ] = None,
+    skill: Annotated[bool, typer.Option("--skill", help="Print the workflow's SKILL.md, and stop.")] = False,
+) -> None:
+    """Serve tools for an assistant, over standard input and output."""
+    from importlib.util import find_spec
+
+    from lakegate.assistant.workflow import skill_text
+
+    if skill:
+        print(skill_text(), end="")
+        return
+    if find_spec("mcp") is None:
+        raise LakegateError('`lakegate mcp` needs an extra: install lakegate with `pip install ".[mcp]"`.')
+    from lakegate.assistant.access import Access
+    from lakegate.assistant.server import build_server
+    from lakegate.assistant.tools import Tools
+    from lakegate.onboarding.choices import name_from
+
+    workspace = open_workspace(context)
+    build_server(Tools(workspace, Access(workspace.folder, allow or ()), name_from(dataset))).run()

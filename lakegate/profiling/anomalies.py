@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from lakegate.conform.arrow_types import as_text
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import convert
+from lakegate.conform.guess import guess
 from lakegate.gates.results import counted
 from lakegate.readers.chunks import Kind
 
@@ -25,6 +26,12 @@ _TEXT_MARKS = {
         r"\x{fffd}|[\x{c2}\x{c3}][\x{80}-\x{bf}]|\x{e2}\x{20ac}"
     ),
     "padding: {} with spaces at either end, which are kept": r"^\s+\S|\S\s+$",
+}
+_UNDECIDED = {
+    "date_order": "ambiguous dates: they could be day-first or month-first, so they stay text until the contract "
+    "gives the column a type and a date_order",
+    "decimal_mark": "ambiguous numbers: their commas could mark thousands or decimals, so they stay text until the "
+    "contract gives the column a type and a decimal_mark",
 }
 _NUMBER_STAND_INS = (-99, -999, -9999, -99999, -999999, 999, 9999, 99999, 999999, 9999999, 99999999)
 _DATE_STAND_INS = ("0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1970-01-01", "9999-12-31")
@@ -61,7 +68,11 @@ class Oddities:
 
     def __init__(self, column: Column, head: pa.Array) -> None:
         self._is_text = pa.types.is_string(head.type)
-        self._reading = _likely_reading(head) if self._is_text and column.guessed and not column.undecided else None
+        open_text = self._is_text and column.guessed
+        # Once a contract calls the column text, a load no longer asks what else it could be.
+        afresh = guess(Column("", pa.null()), [Values(head, Kind.CELLS)]) if open_text else column
+        self.undecided = column.undecided or afresh.undecided
+        self._reading = _likely_reading(head) if open_text and not self.undecided else None
         self._marks = {message: _Tally() for message in _TEXT_MARKS}
         self._strays = _Tally()
         self._stand_ins: Counter[Any] = Counter()
@@ -81,6 +92,8 @@ class Oddities:
             self._ordinary.append(pc.max(pc.abs(numbers.filter(pc.invert(suspect)))).as_py() or 0)
 
     def found(self, filled: int, least: Any, greatest: Any) -> Iterator[str]:
+        if self.undecided:
+            yield _UNDECIDED[self.undecided]
         if self._reading and 0 < self._strays.count <= (1 - _MOSTLY) * filled + 1:
             yield f"mixed types: it holds {self._reading[0]} but for {self._strays}, so it is text"
         yield from (message.format(tally) for message, tally in self._marks.items() if tally.count)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lakegate.contracts.model import Policies
+from lakegate.contracts.model import Contract, Policies
 from lakegate.engine.failures import explained
 from lakegate.engine.judging import JudgedTable, judge
 from lakegate.engine.load import new_load_id
@@ -25,7 +25,7 @@ from lakegate.lake.store import Store
 from lakegate.profiling.keys import suggest_key
 from lakegate.profiling.profile import Excerpt, Profile, TableProfile, plain_rows
 from lakegate.profiling.sampling import InPlace, extent, narrow
-from lakegate.profiling.statistics import ROWS, profile_column
+from lakegate.profiling.statistics import ROWS, profile_column, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
 from lakegate.sources.paths import split_name
 from lakegate.sources.vault import Vault
@@ -45,17 +45,20 @@ def inspect_source(
     everything: bool = False,
     first_rows: int = 5,
     observer: Observer | None = None,
+    contract: Contract | None = None,
 ) -> Profile:
-    """Only temporary files are written. Unless `everything` is asked for, only each table's first rows are read."""
+    """Only temporary files are written. Unless `everything` is asked for, only each table's first rows are read.
+
+    A `contract` stands in for the dataset's own.
+    """
     request = replace(as_named(workspace, request), dry_run=True, policies=_AS_THEY_ARE)
     observer = observer or Observer()
     with explained(), scratch_folder() as folder:
         subject = find_subject(workspace, request)
         if subject.source is None:
             raise UsageError(f"{subject.dataset.shown_path} names no source. Name the files to look at instead.")
-        # An empty lake, so that files which the real one holds are read too.
-        store = replace(workspace.store, root=str(folder))
-        empty = replace(workspace, store=store, catalog=Catalog.embedded(folder, store))
+        subject = replace(subject, dataset=replace(subject.dataset, contract=contract or subject.dataset.contract))
+        empty = with_empty_lake(workspace, folder)  # so that files which the real one holds are read too
         vault = (Vault if everything else InPlace)(empty.home(subject.dataset), folder)
         observer.stage("fingerprint")
         listing = list_files(workspace, subject, request, folder)
@@ -75,6 +78,11 @@ def inspect_source(
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
 
 
+def with_empty_lake(workspace: Workspace, folder: Path) -> Workspace:
+    store = replace(workspace.store, root=str(folder))
+    return replace(workspace, store=store, catalog=Catalog.embedded(folder, store))
+
+
 def _profile_table(planned: PlannedLoad, table: JudgedTable, vault: Vault, first_rows: int) -> TableProfile:
     load, contract, parts = table.staged.load, table.contract, table.staged.parts()
     rows, report = sum(part.rows for part in parts), table.report("dry-run")
@@ -90,8 +98,10 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, vault: Vault, first
             profile_column(sql, drafted[name], stated, head[name].combine_chunks(), rows, table.nulls[name])
             for name, stated in contract.columns.items()
         ]
+        columns = with_worst_null_rates(sql, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
         key = contract.key or suggest_key(sql, columns, head, rows, days)
+    said_by_column = tuple(f"{column.name} stays text" for column in columns if column.undecided)
     offered = planned.intake.offered[load.name]
     # Gates on counts say nothing about a sample, and a load will show the rejected rows itself.
     doubts = [
@@ -111,7 +121,7 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, vault: Vault, first
         key_is_stated=bool(contract.key),
         partition_by=contract.partition_by,
         columns=columns,
-        warnings=[*report.warnings, *doubts],
+        warnings=[line for line in (*report.warnings, *doubts) if not line.startswith(said_by_column)],
         first_rows=plain_rows(head.select(list(contract.columns)).slice(0, first_rows)),
         contract=contract,
         head=head,

@@ -1,7 +1,7 @@
 """What `inspect` found."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -34,6 +34,8 @@ class ColumnProfile:
     examples: Sequence[str] = ()
     commonest: Sequence[tuple[str, int]] = ()
     anomalies: Sequence[str] = ()
+    worst_null_rate: float = 0.0
+    """In the file where it is highest."""
     undecided: str | None = None
     """The setting, `date_order` or `decimal_mark`, without which the column stays text."""
 
@@ -116,6 +118,14 @@ class Profile(Displayed):
         if found := [table for table in self.tables if table.name == name]:
             return found[0]
         raise UsageError(f"{self.source} has no table {name}. It has {', '.join(t.name for t in self.tables)}.")
+
+    def under(self, contract: Contract) -> "Profile":
+        """With the keys, gates and descriptions of a contract that reads the files in the same way."""
+        tables = []
+        for table in self.tables:
+            stated = contract.tables[table.name].model_copy(update={"columns": table.contract.columns})
+            tables.append(replace(table, contract=stated, key=stated.key))
+        return replace(self, tables=tables)
 
     def __iter__(self) -> Iterator[TableProfile]:
         return iter(self.tables)

@@ -59,7 +59,7 @@ def narrow(load: TableLoad) -> None:
     load.steps = [replace(step, unit=step.unit._replace(size=min(step.unit.size, _UNSPLIT_BYTES))) for step in taken]
     large = sum(step.unit.size for step in taken) >= _LARGE_BYTES
     limit = max(SAMPLE_ROWS // count, _LEAST_ROWS_A_FILE) if large else SAMPLE_ROWS
-    load.opener = FirstRows(load.opener.folder, load.opener.settings, load.opener.known_columns, limit, len(reads))
+    load.opener = FirstRows(**vars(load.opener), limit=limit, files=len(reads))
 
 
 def extent(load: TableLoad) -> str | None:

@@ -1,13 +1,13 @@
 """A column's figures. DuckDB groups its values, spilling to disk, and the groups stream by."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.columns.names import quoted
+from lakegate.columns.names import SOURCE_FILE, quoted
 from lakegate.conform.arrow_types import as_text
 from lakegate.conform.column import Column
 from lakegate.contracts.model import ColumnContract
@@ -63,8 +63,19 @@ def profile_column(
         examples=_examples(head) or [value for value, _ in summary.commonest[:_EXAMPLES]],
         commonest=summary.commonest,
         anomalies=[*of_nulls(nulls, rows), *oddities.found(rows - nulls, least, greatest)],
-        undecided=column.undecided,
+        undecided=oddities.undecided,
     )
+
+
+def with_worst_null_rates(sql: "DuckDBPyConnection", columns: list[ColumnProfile], files: int) -> list[ColumnProfile]:
+    worst = {column.name: column.null_rate for column in columns}
+    if files > 1 and (uneven := [name for name, rate in worst.items() if 0 < rate < 1]):
+        rates = ", ".join(f"1 - count({quoted(name)}) / count(*)" for name in uneven)
+        (found,) = sql.sql(
+            f"SELECT max(COLUMNS(*)) FROM (SELECT {rates} FROM {ROWS} GROUP BY {SOURCE_FILE})"
+        ).fetchall()
+        worst |= zip(uneven, found, strict=True)
+    return [replace(column, worst_null_rate=worst[column.name]) for column in columns]
 
 
 def _groups(sql: "DuckDBPyConnection", name: str, head: pa.Array, rows: int) -> Iterator[tuple[pa.Array, pa.Array]]:

@@ -1,0 +1,1 @@
+"""Tools for an assistant, served over the Model Context Protocol."""

@@ -1,0 +1,45 @@
+"""Which sources an assistant may name. It acts on text from files, so it gets less than its user has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from lakegate.errors import UsageError
+from lakegate.lake.store import is_local, resolve
+from lakegate.secrets import public_url
+
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys")
+
+
+@dataclass(frozen=True)
+class Access:
+    project: Path
+    allowed: Sequence[str] = ()
+    """Folders and URL prefixes. With none, any source is allowed but hidden and system files."""
+
+    def source(self, text: str) -> str:
+        """A relative path is taken from the project's folder, since the server's own means nothing to its client."""
+        if not text.strip():
+            raise UsageError("Name a file, a folder or a URL.")
+        source = resolve(text, self.project)
+        roots = [resolve(root, Path.cwd()) for root in self.allowed]
+        inside = [root for root in (*roots, str(self.project)) if _within(source, root)]
+        if roots and not inside:
+            raise UsageError(f"{public_url(source)} is outside what `lakegate mcp --allow` was given.")
+        if is_local(source):
+            below = Path(source).relative_to(inside[0] if inside else "/")
+            system = not inside and (source == "/" or any(_within(source, folder) for folder in _SYSTEM))
+            if system or any(name.startswith(".") for name in below.parts):
+                raise UsageError(
+                    f"{source} is a hidden or system file, which may hold secrets. Copy the data elsewhere."
+                )
+        return source
+
+
+def _within(source: str, root: str) -> bool:
+    if is_local(source) or is_local(root):
+        return is_local(source) and is_local(root) and Path(source).is_relative_to(root)
+    ours, theirs = urlsplit(source), urlsplit(root)
+    path = PurePosixPath(unquote(ours.path) or "/")
+    return ours[:2] == theirs[:2] and ".." not in path.parts and path.is_relative_to(unquote(theirs.path) or "/")

@@ -1,0 +1,1 @@
+"""Contracts from the configuration files of other tools."""

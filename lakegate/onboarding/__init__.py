@@ -1,0 +1,1 @@
+"""From a profile and a few choices to a contract and its documents."""
