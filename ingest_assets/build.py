@@ -5,8 +5,13 @@ import os
 import dagster as dg
 
 from ingest_assets.broken import broken_contracts
+from ingest_assets.freshness import freshness_definitions
+from ingest_assets.launching import Job, Launcher
 from ingest_assets.loading import first_load_op, table_assets
 from ingest_assets.names import ascii_name
+from ingest_assets.outside_loads import outside_loads_sensor
+from ingest_assets.schedules import load_schedules, upkeep_schedule
+from ingest_assets.sensors import file_sensors
 from ingest_assets.specs import daily_partitions, files_spec
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
@@ -45,16 +50,28 @@ def build_definitions(
             mistakes[name] = f"{workspace.datasets.path(name)}: {error}"
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}
-    shared = dg.Definitions(assets=broken_contracts(mistakes), resources=resources)
+    shared = dg.Definitions(
+        assets=broken_contracts(mistakes),
+        sensors=[outside_loads_sensor()],
+        schedules=[upkeep_schedule(workspace)],
+        resources=resources,
+    )
     return dg.Definitions.merge(shared, *parts)
 
 
 def _dataset_definitions(workspace: Workspace, dataset: Dataset) -> dg.Definitions:
     name, description = f"{ascii_name(dataset.name)}_load", f"Loads {dataset.namespace}."
-    files = files_spec(workspace, dataset)
-    if not dataset.contract.tables:
+    days = daily_partitions(workspace, dataset)
+    assets: list[dg.AssetSpec | dg.AssetsDefinition] = [files_spec(workspace, dataset)]
+    job: Job
+    if dataset.contract.tables:
+        assets.append(tables := table_assets(dataset, days))
+        selection = dg.AssetSelection.assets(*tables.keys).without_checks()
+        selection |= dg.AssetSelection.checks(*tables.check_keys)
+        job = dg.define_asset_job(name, selection, description=description, executor_def=dg.in_process_executor)
+    else:
         graph = dg.GraphDefinition(name, node_defs=[first_load_op(dataset)])
         job = graph.to_job(description=description, executor_def=dg.in_process_executor)
-        return dg.Definitions(assets=[files], jobs=[job])
-    tables = table_assets(dataset, daily_partitions(workspace, dataset))
-    return dg.Definitions(assets=[files, tables])
+    launcher = Launcher(dataset, job, days)
+    own = dg.Definitions(assets=assets, jobs=[job], sensors=file_sensors(launcher), schedules=load_schedules(launcher))
+    return dg.Definitions.merge(own, freshness_definitions(dataset))

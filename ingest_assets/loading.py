@@ -16,7 +16,9 @@ from lakegate.engine.report import LoadReport
 from lakegate.engine.request import LoadRequest, Observer, Stage
 from lakegate.errors import LakegateError
 from lakegate.secrets import redact
+from lakegate.sessions.running import run_session
 from lakegate.unattended.alerts import alert_for, failure_alert, send_alert
+from lakegate.unattended.arrivals import Watcher, load_complete_files
 from lakegate.workspace import Workspace
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource
@@ -44,7 +46,7 @@ def table_assets(dataset: Dataset, days: dg.DailyPartitionsDefinition | None) ->
 def first_load_op(dataset: Dataset) -> dg.OpDefinition:
     """A contract without tables has no assets until a load has drafted them."""
 
-    @dg.op(name=op_name(dataset), out={}, description=f"Loads {dataset.namespace} and drafts its tables.")
+    @dg.op(name=op_name(dataset), out=dg.Out(dg.Nothing, is_required=False), description=f"Loads {dataset.namespace} and drafts its tables.")
     def load(
         context: dg.OpExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
     ) -> Any:
@@ -66,7 +68,7 @@ def _load(
         has_days = partitioned and context.has_assets_def and context.assets_def.partitions_def is not None
         days = list(map(date.fromisoformat, context.partition_keys)) if has_days else []
         try:
-            report = _run(workspace, _request(context, dataset, config, days), config, _Logger(context))
+            report = _run(context, workspace, _request(context, dataset, config, days), config)
         except Exception as error:
             _alert(context, workspace, failure_alert(dataset.name, [str(error)]))
             if isinstance(error, LakegateError):
@@ -101,9 +103,16 @@ def _request(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfi
     )
 
 
-def _run(workspace: Workspace, request: LoadRequest, config: LoadConfig, observer: Observer) -> LoadReport:
+def _run(context: dg.OpExecutionContext, workspace: Workspace, request: LoadRequest, config: LoadConfig) -> LoadReport:
     from lakegate.engine.load import run_load
 
+    observer = _Logger(context)
+    if config.session:
+        return run_session(workspace, config.session, request, observer, context.run_id)
+    if config.watch == "schedule":
+        return load_complete_files(workspace, request, observer)
+    if config.watch != "none":
+        return Watcher(workspace, workspace.datasets.get(request.dataset or ""), config.watch).load(request, observer)
     return run_load(workspace, request, observer)
 
 

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from ingest_assets.checks import check_fields, for_date
 from ingest_assets.manifests import column_schema, manifest, preview
-from ingest_assets.names import table_key
+from ingest_assets.names import partition_key, table_key
 from lakegate.contracts.files import Dataset
 from lakegate.engine.report import FileReport, LoadReport, TableReport
 from lakegate.unattended.forecast import note_dates
@@ -80,9 +80,9 @@ class Reporter:
             outputs = []
         for day in filled:
             if day not in outputs:
-                yield dg.AssetMaterialization(key, metadata=metadata[day], partition=day and str(day))
+                yield dg.AssetMaterialization(key, metadata=metadata[day], partition=partition_key(day))
         for day in outputs:
-            self.context.get_step_execution_context().add_asset_metadata(metadata[day], key, day and str(day))
+            self.context.get_step_execution_context().add_asset_metadata(metadata[day], key, partition_key(day))
         if outputs:
             yield dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(str(table.snapshot_id)))
 
@@ -90,7 +90,7 @@ class Reporter:
         """A backfill waits for every partition that it asked for, and a later step for its input."""
         downstream = self.context.job_def.asset_layer.get(key).child_keys
         in_run = self.context.job_def.asset_layer.executable_asset_keys
-        return _BACKFILL_TAG in self.context.run.tags or bool(downstream & in_run)
+        return _BACKFILL_TAG in self.context.run.tags or not downstream.isdisjoint(in_run)
 
     def _checks(
         self, key: dg.AssetKey, table: TableReport, days: list[date | None], read: dict[date | None, list[FileReport]]
@@ -105,7 +105,7 @@ class Reporter:
                 if planned and lone:
                     yield dg.AssetCheckResult(asset_key=key, **fields)
                 else:  # a result cannot name its partition
-                    yield dg.AssetCheckEvaluation(key, partition=day and str(day), blocking=True, **fields)
+                    yield dg.AssetCheckEvaluation(key, partition=partition_key(day), blocking=True, **fields)
 
 
 def _totals(table: TableReport) -> dict[str, Any]:

@@ -39,8 +39,11 @@ def heartbeat(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
         thread.join()
 
 
-def unfinished_runs(instance: dg.DagsterInstance, tags: Mapping[str, str]) -> list[dg.RunRecord]:
-    return list(instance.get_run_records(dg.RunsFilter(tags=dict(tags), statuses=_UNFINISHED)))
+def unfinished_runs(
+    instance: dg.DagsterInstance, tags: Mapping[str, str] | None = None, run_id: str | None = None
+) -> list[dg.RunRecord]:
+    wanted = dg.RunsFilter([run_id] if run_id else None, tags=dict(tags or {}), statuses=_UNFINISHED)
+    return list(instance.get_run_records(wanted))
 
 
 def is_alive(record: dg.RunRecord) -> bool:

@@ -14,7 +14,7 @@ from lakegate.workspace import Workspace
 class IcebergCatalogResource(dg.ConfigurableResource["IcebergCatalogResource"]):
     """An Iceberg catalog; by default, the project's."""
 
-    uri: str | None = Field(None, description="As catalog.uri in lakegate.yaml. Write a password as ${NAME}.")
+    uri: str | None = Field(default=None, description="As catalog.uri in lakegate.yaml. Write a password as ${NAME}.")
 
     def open(self, project: Workspace, store: Store) -> Catalog:
         if self.uri:

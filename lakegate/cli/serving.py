@@ -1,5 +1,73 @@
 """`lakegate dev` and `api`."""
 
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from lakegate.cli.terminal import open_workspace, tell
+from lakegate.errors import LakegateError, UsageError
+
 commands = typer.Typer()
+
+_LOOPBACK = "127.0.0.1"
+_POLL_SECONDS = 2
+ApiHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs LAKEGATE_API_TOKEN.")]
+
+
+@commands.command()
+def dev(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="P", help="Of Dagster's UI.")] = 3000,
+    api_port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="Of the ingest API.")] = 3001,
+    api_host: ApiHost = _LOOPBACK,
+) -> None:
+    """Run Dagster's UI and daemon, and the ingest API."""
+    from lakegate.lake.store import is_local
+    from lakegate.serving.api_server import http_url, serving_api
+    from lakegate.serving.dagster_process import running_dagster
+    from lakegate.serving.reloading import Reloader
+
+    workspace, ui = open_workspace(context), http_url(_LOOPBACK, port)
+    reloader = Reloader(workspace.folder, ui)
+    with (
+        suppress(KeyboardInterrupt),
+        serving_api(workspace, api_host, api_port, "--api-port") as api,
+        running_dagster(workspace.folder, _LOOPBACK, port) as dagster,
+    ):
+        for name in workspace.datasets.names() if is_local(workspace.staging) else ():
+            Path(workspace.staging, name).mkdir(parents=True, exist_ok=True)
+        tell(f"Dagster:    {ui}  (ready in a few seconds)\nIngest API: {api}/ingest")
+        tell(f"Staging:    {workspace.staging}/<dataset>/\nCtrl-C stops them.")
+        while dagster.poll() is None:
+            if reloader.reload_if_stale():
+                tell("A contract or its dates changed; Dagster has reloaded.")
+            time.sleep(_POLL_SECONDS)
+        raise LakegateError("Dagster has stopped; its last words are above. Start `lakegate dev` again.")
+
+
+@commands.command()
+def api(
+    context: typer.Context,
+    host: ApiHost = _LOOPBACK,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 3001,
+    dagster_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="A Dagster webserver to reload when a contract changes.")
+    ] = None,
+) -> None:
+    """Run the ingest API alone, beside a Dagster daemon that runs its sessions."""
+    from lakegate.serving.api_server import serving_api
+    from lakegate.serving.reloading import Reloader
+
+    if dagster_url and not dagster_url.startswith(("http://", "https://")):
+        raise UsageError("--dagster-url: give the webserver's whole address, such as http://127.0.0.1:3000.")
+    workspace = open_workspace(context)
+    reloader = Reloader(workspace.folder, dagster_url) if dagster_url else None
+    with suppress(KeyboardInterrupt), serving_api(workspace, host, port, "--port") as address:
+        tell(f"Ingest API: {address}/ingest")
+        while True:
+            if reloader and reloader.reload_if_stale():
+                tell("A contract or its dates changed; Dagster has reloaded.")
+            time.sleep(_POLL_SECONDS)

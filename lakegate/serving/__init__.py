@@ -1,0 +1,1 @@
+"""The long-running processes: the ingest API, and Dagster beside it. Dagster is started, never imported."""
