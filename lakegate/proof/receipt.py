@@ -1,0 +1,159 @@
+"""A dataset's receipt: what each table was given and holds. It has no time, load id or machine's path."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lakegate.columns.names import LINEAGE
+from lakegate.engine.failures import explained
+from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.durable import write_atomically
+from lakegate.lake.schemas import spell_iceberg
+from lakegate.lake.scratch import scratch_folder
+from lakegate.ledger.entries import Entry
+from lakegate.ledger.storage import Ledger
+from lakegate.proof.digests import Digest, hashed_rows
+from lakegate.records.inventory import LedgeredTable, ledgered_tables
+from lakegate.sources.units import Unit
+from lakegate.workspace import Workspace
+
+RECEIPT_FORMAT = 1
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class FileReceipt(_Part):
+    file: str
+    sha256: str
+    size: int
+    rows_read: int
+    rows_rejected: int
+    rows: int
+    """Those that the table holds."""
+    values: str | None
+    """A digest of those rows."""
+
+
+class TableReceipt(_Part):
+    rows: int
+    columns: dict[str, str]
+    files: list[FileReceipt]
+
+
+class Receipt(_Part):
+    format: int
+    dataset: str
+    tables: dict[str, TableReceipt]
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.model_dump(), ensure_ascii=False, indent=2) + "\n"
+
+
+def receipt_path(workspace: Workspace, dataset: str) -> Path:
+    return workspace.folder / "manifests" / f"{dataset}.json"
+
+
+def make_receipt(workspace: Workspace, dataset: str) -> Receipt:
+    """Reads every row."""
+    found, receipts = workspace.datasets.get(dataset), {}
+    with explained(), scratch_folder() as spill:
+        for table in ledgered_tables(workspace.catalog, found.namespace):
+            with hashed_rows(table, spill) as rows:
+                receipts[table.name] = table_receipt(table, rows.by_entry())
+    if not receipts:
+        raise LakegateError(f"{found.namespace} has no table yet. `lakegate load {found.name}` loads it.")
+    return Receipt(format=RECEIPT_FORMAT, dataset=found.name, tables=receipts)
+
+
+def write_receipt(workspace: Workspace, dataset: str, path: Path | None = None) -> tuple[Receipt, Path]:
+    receipt = make_receipt(workspace, dataset)
+    path = path or receipt_path(workspace, receipt.dataset)
+    with explained():
+        write_atomically(path, receipt.text.encode())
+    return receipt, path
+
+
+def read_receipt(path: Path) -> Receipt:
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > RECEIPT_FORMAT:
+            raise LakegateError(f"{path} was written by a later lakegate. Upgrade this one.")
+        return Receipt.model_validate(document)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+        raise UsageError(f"{path} is not a receipt. Name a file that `lakegate manifest` wrote.") from None
+
+
+def table_receipt(table: LedgeredTable, digests: Mapping[int, Digest]) -> TableReceipt:
+    def file(entry: Entry) -> FileReceipt:
+        digest = digests.get(entry.number)
+        return FileReceipt(
+            file=_portable_name(entry.unit),
+            sha256=entry.unit.sha256,
+            size=entry.unit.size,
+            rows_read=entry.rows_read,
+            rows_rejected=entry.rows_rejected,
+            rows=digest.rows if digest else 0,
+            values=digest.values if digest else None,
+        )
+
+    fields = sorted(table.table.schema().fields, key=lambda field: field.name)
+    return TableReceipt(
+        rows=sum(digest.rows for digest in digests.values()),
+        columns={field.name: spell_iceberg(field.field_type) for field in fields if field.name not in LINEAGE},
+        files=sorted(map(file, _current(table.ledger)), key=lambda one: (one.file, one.sha256, one.values or "")),
+    )
+
+
+def _current(ledger: Ledger) -> list[Entry]:
+    """The held files, and the last version of each other file; not the versions that a correction replaced."""
+    given = [entry for entry in ledger.entries if entry.state not in ("declined", "undone")]
+    latest = {(entry.slot, entry.unit.place): entry for entry in given}
+    return list({entry.number: entry for entry in (*ledger.held, *latest.values())}.values())
+
+
+def _portable_name(unit: Unit) -> str:
+    elsewhere = unit.location.startswith("/") or "://" in unit.location
+    return (unit._replace(location=unit.relative) if elsewhere else unit).shown
+
+
+def differences(ours: Mapping[str, TableReceipt], theirs: Mapping[str, TableReceipt]) -> Iterator[tuple[str, str]]:
+    """Each place where the lake is not as a receipt says, with what is the matter."""
+    for name in sorted(ours.keys() | theirs.keys()):
+        if name not in ours or name not in theirs:
+            yield name, "is not in the lake" if name in theirs else "is not in the manifest"
+            continue
+        here, there = ours[name], theirs[name]
+        for column in sorted(here.columns.keys() | there.columns.keys()):
+            if (kind := here.columns.get(column, "absent")) != (other := there.columns.get(column, "absent")):
+                yield name, f"column {column} is {kind}; in the manifest it is {other}"
+        if here.rows != there.rows:
+            yield name, f"has {here.rows:,} rows; the manifest has {there.rows:,}"
+        for file, problem in _file_differences(here, there):
+            yield f"{name}: {file}", problem
+
+
+def _file_differences(here: TableReceipt, there: TableReceipt) -> Iterator[tuple[str, str]]:
+    ours, theirs = ({(one.file, one.sha256): one for one in side.files} for side in (here, there))
+    added = dict(sorted(ours.keys() - theirs.keys()))
+    for (file, sha256), other in theirs.items():
+        own = ours.get((file, sha256))
+        if own is None and file in added:
+            yield file, f"has SHA-256 {added.pop(file)}; the manifest has {sha256}"
+        elif own is None:
+            yield file, "was not loaded here"
+        elif _counts(own) != _counts(other):
+            yield file, f"has {_counts(own)}; the manifest has {_counts(other)}"
+        elif own.values != other.values and here.columns == there.columns:
+            yield file, "has other values in the table than the manifest records"
+    yield from ((file, "is not in the manifest") for file in added)
+
+
+def _counts(file: FileReceipt) -> str:
+    return f"{file.rows_read:,} read, {file.rows_rejected:,} rejected and {file.rows:,} held"
