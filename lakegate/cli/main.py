@@ -1,5 +1,7 @@
 """The command line's entry point: its commands, and how their endings become exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -50,6 +52,9 @@ def _options(
 
 
 def main() -> None:
+    # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from lakegate.engine.failures import explained
     from lakegate.secrets import redact
 

@@ -4,7 +4,6 @@ import base64
 import json
 import uuid
 from collections.abc import Callable
-from datetime import date, time
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -130,11 +129,25 @@ def as_text(array: pa.Array) -> pa.Array:
     """Values as text: JSON for nested ones, and bytes that are not UTF-8 in hexadecimal."""
     dtype = array.type
     if types.is_nested(dtype) or types.is_interval(dtype):
-        return pa.array([_json(value) for value in array.to_pylist()], pa.string())
+        return pa.array([_json(value) for value in _moments_as_text(array).to_pylist()], pa.string())
     try:
         return array.cast(pa.string())
     except pa.ArrowInvalid:
         return pa.array([None if raw is None else f"\\x{raw.hex()}" for raw in array.to_pylist()], pa.string())
+
+
+def _moments_as_text(array: pa.Array) -> pa.Array:
+    """Python's own dates hold neither far years nor nanoseconds."""
+    dtype = array.type
+    if types.is_map(dtype):
+        return remap(array, _moments_as_text, _moments_as_text)
+    if is_list_like(dtype):
+        return relist(array, _moments_as_text)
+    if types.is_struct(dtype) and dtype.num_fields:
+        return restruct(array, [(f.name, _moments_as_text(array.field(place))) for place, f in enumerate(dtype)])
+    return (
+        array.cast(pa.string()) if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_time(dtype) else array
+    )
 
 
 def _json(value: Any) -> str | None:
@@ -148,4 +161,4 @@ def _json_scalar(value: Any) -> Any:
         return int(value)
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+    return str(value)

@@ -44,7 +44,7 @@ class Dataset:
         yaml.indent(mapping=2, sequence=4, offset=2)
         document = yaml.load(self.text or "")
         if document is None:
-            document = _styled(_settings(contract))
+            document = _styled({"format_version": contract.format_version, **_settings(contract)})
             document.yaml_set_start_comment(self.text or _DRAFT_NOTE)
         else:
             _apply(document, _settings(self.contract), _settings(contract))
@@ -99,7 +99,10 @@ def _styled(value: Any, one_line: bool = False, key: str = "") -> Any:
     """A value as people would type it: one line for a column, a gate or a list of names."""
     node: Any = value
     if isinstance(value, dict):
-        node = CommentedMap((name, _styled(item, key == "columns", name)) for name, item in value.items())
+        node = CommentedMap(
+            (name, _styled(item, key == "columns", name))
+            for name, item in sorted(value.items(), key=lambda pair: not (one_line and pair[0] == "check"))
+        )
     elif isinstance(value, list):
         node = CommentedSeq(_styled(item, one_line=True) for item in value)
         one_line = key != "gates"

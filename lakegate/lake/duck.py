@@ -1,5 +1,6 @@
 """DuckDB connections as lakegate wants them: offline, in UTC, and spilling to disk."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,9 @@ def connect(spill: Path, memory: str | None = _LOAD_MEMORY, files: bool = False)
 
     limit = {"memory_limit": memory} if memory else {}
     connection = duckdb.connect(config={**OFFLINE, **limit, "temp_directory": str(spill / "spill")})
-    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets, where it is off already
+        connection.execute("SET enable_progress_bar = false")
     if not files:
         connection.execute("SET enable_external_access = false")
     return connection

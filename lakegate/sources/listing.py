@@ -121,7 +121,7 @@ def _found(store: Store, source: str, root: str, excluded: Collection[str]) -> d
         entries = (
             (url, details["size"], str(details.get("ETag") or details.get("etag")))
             for url, details in store.find(start)
-            if not url.startswith(inside)
+            if not f"{url}/".startswith(inside)
         )
     covers = _coverage(store, source, root)
     return {url: (size, stamp) for url, size, stamp in entries if covers.fullmatch(url)}

@@ -2,6 +2,7 @@
 
 import uuid
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -85,10 +86,8 @@ class PartWriter:
     def abandon(self) -> None:
         while self._open:
             _, file = self._open.popitem()
-            try:
-                file.writer.close()
-            finally:
-                file.sink.close()
+            with suppress(OSError, RuntimeError):  # the failure that led here is the one to report
+                _shut(file)
 
     def _flush(self, key: Key) -> None:
         rows = pa.concat_tables(self._waiting.pop(key))
@@ -118,14 +117,22 @@ class PartWriter:
 
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):
-            with file.sink:
-                file.writer.close()
-                size = file.sink.tell()
+            size = _shut(file)
             footer = file.footers[0]
             bounds = column_bounds(footer, self._layout.schema)
             self._parts.append(
                 DataPart(file.url, footer.num_rows, size, key, dict(file.nulls), dict(file.nans), *bounds)
             )
+
+
+def _shut(file: _OpenFile) -> int:
+    """Returns the file's size."""
+    try:
+        with file.sink:
+            file.writer.close()
+            return file.sink.tell()
+    finally:
+        file.writer.is_open = False  # or it would try again when it is collected
 
 
 def _sortable(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -89,3 +89,31 @@ ROW = st.fixed_dictionaries(
 def test_round_trip(source, codec, rows):
     schema = record(n="long", s=["null", "string"], x={"type": "array", "items": "double"})
     assert table(source(schema, rows, codec=codec, sync_interval=50)).to_pylist() == rows
+
+
+def test_a_large_flat_file_is_decoded_in_columns_to_the_same_values(tmp_path):
+    kinds = {
+        "id": "long",
+        "size": ["float", "null"],
+        "note": ["null", "string"],
+        "raw": "bytes",
+        "day": {"type": "int", "logicalType": "date"},
+        "at": ["null", {"type": "long", "logicalType": "local-timestamp-micros"}],
+    }
+    schema = {"type": "record", "name": "R", "fields": [{"name": name, "type": kind} for name, kind in kinds.items()]}
+    records = [
+        {
+            "id": -(n**3),
+            "size": n / 4 if n % 3 else None,
+            "note": "é" * (n % 200) if n % 7 else None,
+            "raw": bytes([n % 256]),
+            "day": date(2024, 1, 1 + n % 28),
+            "at": datetime(1960, 1, 1, 0, 0, 0, n) if n % 5 else None,
+        }
+        for n in range(20_000)
+    ]
+    path = tmp_path / "large"
+    with path.open("wb") as file:
+        fastavro.writer(file, schema, records)
+    assert path.stat().st_size > 2**21
+    assert [row for chunk in avro.read(Input("large.avro", path)) for row in chunk.data.to_pylist()] == records
