@@ -12,6 +12,7 @@ from lakegate.proof.findings import Finding, Verification
 from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path
 from lakegate.proof.tables import TableCheck
 from lakegate.records.inventory import ledgered_tables
+from lakegate.records.journal import completed_tables
 from lakegate.sources.vault import Vault
 from lakegate.workspace import Workspace
 
@@ -43,7 +44,9 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, val
         checks.append(TableCheck(workspace, dataset, table).run(sound if values else ()))
         findings += checks[-1].findings
     for name in sorted(dataset.contract.tables.keys() - {table.name for table in tables}):
-        findings.append(Finding("table", dataset.identifier(name), "is in the contract and not in the lake", "warn"))
+        lost = name in completed_tables(home)
+        problem = "was loaded, and the catalog no longer has it" if lost else "is not loaded yet"
+        findings.append(Finding("table", dataset.identifier(name), problem, "fail" if lost else "warn"))
 
     ours = {check.table.name: check.receipt for check in checks if check.receipt}
     if receipt:

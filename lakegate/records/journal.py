@@ -5,6 +5,7 @@ import json
 import subprocess
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,17 @@ _SCHEMA_VERSION = "0.2.0"
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def completed_tables(home: DatasetHome) -> set[str]:
+    """Those that the progress log shows to have been loaded at some time."""
+    url, tables = home.url(PROGRESS_LOG), set()
+    for line in home.store.read(url).splitlines() if home.store.exists(url) else ():
+        with suppress(ValueError, KeyError, TypeError):  # a line cut short, or another program's
+            event = json.loads(line)
+            if event["status"] == "complete" and "snapshot_id" in event:
+                tables.add(event["table"])
+    return tables
 
 
 class Journal:

@@ -19,6 +19,7 @@ from lakegate.commit.snapshot import StaleCommit
 from lakegate.engine.failures import explained
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import Catalog
+from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
 from lakegate.records.inventory import LedgeredTable, ledgered, ledgered_tables
 from lakegate.upkeep import compaction, orphans
@@ -26,7 +27,6 @@ from lakegate.workspace import Workspace
 
 KEEP_DAYS = 30
 ORPHAN_AGE = timedelta(days=3)
-_STAGING = "_staging"
 _ATTEMPTS = 3
 
 
@@ -67,7 +67,7 @@ def maintain(
             for table in ledgered_tables(workspace.catalog, found.namespace):
                 done.append(_Keeper(workspace.catalog, TableUpkeep(table.identifier), dry_run, now).run(keep_days))
             old = (now or datetime.now(UTC)) - ORPHAN_AGE
-            left = orphans.older_files(store, workspace.home(found).url(_STAGING, ""), old)
+            left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), old)
             staged += len(left)
             for url in () if dry_run else left:
                 store.remove(url)
