@@ -96,13 +96,13 @@ def plain_loop(root, database):
     for start in range(0, len(paths), BATCH_FILES):
         waiting = defaultdict(list)
         for path in paths[start : start + BATCH_FILES]:
-            began = time.process_time()
+            began = time.perf_counter()
             tree = etree.parse(str(path))
-            parsed = time.process_time()
+            parsed = time.perf_counter()
             for table, rows in profile["map_house_filing"](tree.getroot(), path).items():
                 waiting[table] += rows
             spent["parse"] += parsed - began
-            spent["mapper"] += time.process_time() - parsed
+            spent["mapper"] += time.perf_counter() - parsed
         for table, rows in waiting.items():
             keyed = any("PRIMARY KEY" in kind for kind in profile["TABLES"][table]["columns"].values())
             sql.register("batch", pa.Table.from_pylist(rows))
@@ -153,7 +153,7 @@ def compare(ours, theirs):
         one, other = (f"SELECT {', '.join(declared['columns'])} FROM {side}.{table}" for side in ("ours", "theirs"))
         if sql.sql(f"({one} EXCEPT ALL {other}) UNION ALL ({other} EXCEPT ALL {one}) LIMIT 1").fetchall():
             sys.exit(f"The rows of {table} differ.")
-        total += sql.sql(f"SELECT count(*) FROM ({one})").fetchone()[0]
+        total += sql.sql(f"SELECT count(*) FROM ({one})").fetchall()[0][0]
     sql.close()
     return total
 
@@ -179,9 +179,8 @@ def figures(folder, files, rounds):
         our_runs.append(measure(index))
         print(f"plain loop      {plain_runs[-1]}\nlakegate index  {our_runs[-1]}")
     plain, indexed = min(plain_runs), min(our_runs)
-    print(
-        f"{compare(ours, theirs):,} rows, equal in both; lakegate is {plain.seconds / indexed.seconds:.2f} times as fast"
-    )
+    ratio = plain.seconds / indexed.seconds
+    print(f"{compare(ours, theirs):,} rows, equal in both; lakegate is {ratio:.2f} times as fast")
     spent = json.loads(plain.output)
     floor = (spent["parse"] + spent["mapper"]) / cores
     print(

@@ -27,11 +27,15 @@ def text(element: Any, path: str = ".") -> str | None:
 
 
 def fields(element: Any) -> dict[str, str]:
-    """The stripped text of an XML element's children by tag, where there is any. The first of a tag counts.
+    """The stripped text of an XML element's children by tag, for those that begin with some. The first of a tag counts.
 
     Much quicker than one `text` a field.
     """
-    return {child.tag: cell for child in reversed(element) if (raw := child.text) and (cell := raw.strip())}
+    return {
+        child.tag: (text(child) or cell) if len(child) else cell
+        for child in reversed(element)
+        if (raw := child.text) and (cell := raw.strip())
+    }
 
 
 def money(value: Any) -> Decimal | None:

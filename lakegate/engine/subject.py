@@ -15,6 +15,7 @@ from lakegate.contracts.model import Contract
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.engine.request import LoadRequest
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.store import is_local, resolve
 from lakegate.secrets import public_url, redact
 from lakegate.settings import SETTINGS_FILE, expand
@@ -37,7 +38,18 @@ _GENERATED = (
     SETTINGS_FILE,
 )
 # Likewise in a dataset's own place in the store, which may be its source.
-_RECORDS = ("files", "ledger", "rejects", "metadata", "config", "manifests", "checkpoints", "_ingest_progress.jsonl")
+_RECORDS = (
+    "files",
+    "ledger",
+    "rejects",
+    "metadata",
+    "config",
+    "manifests",
+    "checkpoints",
+    "_ingest_progress.jsonl",
+    "_committing.json",
+    WORKERS_FOLDER,
+)
 
 
 @dataclass(frozen=True)

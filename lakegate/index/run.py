@@ -147,8 +147,8 @@ class Run:
                     self._report.table(self._database.spelling(row.table)).rows_rejected += 1
                 else:
                     counts.records_rejected += 1
-        for path in (*(path for _, path, _ in round_.pieces), *(file.copy for file in round_.files if file.copy)):
-            Path(path).unlink()
+        for path in [path for _, path, _ in round_.pieces] + [Path(file.copy) for file in round_.files if file.copy]:
+            path.unlink()
 
     def _accepts(self, file: ArrivedFile) -> bool:
         problem = file.unreadable

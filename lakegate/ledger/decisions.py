@@ -83,6 +83,11 @@ class _Known:
             self.versions[entry.slot].append(entry)
         self._identical = {(entry.unit.shown, entry.unit.sha256): entry for entry in self.held}
 
+    def has_vanished(self, page: str) -> bool:
+        """Its rows went when the API had fewer pages, so whatever it holds now is new."""
+        states = {entry.state for entry in self.versions.get(page, ())}
+        return first_page_of(page) != page and "replaced" in states and "held" not in states
+
     def with_own_past(self, step: Step) -> tuple[Entry, ...]:
         """A file is never held twice: given again, it takes the place of its own earlier rows."""
         same = self._identical.get((step.unit.shown, step.unit.sha256))
@@ -94,6 +99,8 @@ def _by_location(
 ) -> list[Step]:
     units = [candidate.unit for candidate in file]
     slot = known.slots.get(units[0].location, units[0].location)
+    if file[0].paged and rules.on_changed_file != "append" and known.has_vanished(units[0].location):
+        return [Step(unit, "load", slot) for unit in units]
     settled, fresh = [], []
     for unit in units:
         key = (unit.location, *unit.place)

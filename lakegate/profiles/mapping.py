@@ -3,11 +3,11 @@
 import hashlib
 import sys
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, AnyStr, NamedTuple
 
 import pyarrow as pa
 
@@ -121,7 +121,7 @@ class _Mapping:
             self._flush()
         except BadRow as bad:
             # The rows waiting with it are lost, so the files before it are mapped again without it.
-            before = map_files(MapTask(**vars(self._task) | {"items": self._task.items[: bad.item]}))
+            before = map_files(replace(self._task, items=self._task.items[: bad.item]))
             before.files.append(Mapped(fault=self._blame(self._task.items[bad.item], bad.record, str(bad))))
             return before
         return self._result
@@ -130,7 +130,7 @@ class _Mapping:
         source, path = self._profile.sources[item.source], self._task.root / item.location
         try:
             if source.format == "xml_dir":
-                content = _readable(item, lambda: Path(item.copy).read_bytes() if item.copy else path.read_bytes())
+                content = _readable(item, lambda: _content(item.copy or f"{self._task.root}/{item.location}"))
                 sha256 = item.sha256 or hashlib.sha256(content).hexdigest()
                 if sha256 == item.known:
                     return Mapped(sha256, unchanged=True)
@@ -156,7 +156,7 @@ class _Mapping:
                 copy.unlink(missing_ok=True)
 
     def _map(self, number: int, item: Item, path: Path, sha256: str, records: Iterable[Any]) -> Mapped:
-        mapper, rejects = self._profile.mappers[item.source], []
+        mapper, rejects = self._profile.mappers[item.source], list[Reject]()
         read = skipped = rows = 0
         for record in records:
             if not self._allowance:
@@ -211,7 +211,12 @@ class _Mapping:
         return f"{item.location}, {place}: the mapper {source.mapper} failed: {problem}. Correct the profile."
 
 
-def _readable(item: Item, read: Any) -> Any:
+def _content(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - for small files, a Path and a buffer double the time
+        return file.read()
+
+
+def _readable(item: Item, read: Callable[[], AnyStr]) -> AnyStr:
     try:
         return read()
     except OSError as error:

@@ -18,6 +18,11 @@ Result = TypeVar("Result", bound=MapResult)
 TASK_BYTES = 8 * 2**20
 _TASK_FILES = 1_000
 _AHEAD_A_WORKER = 16
+_WORKER_VARIABLES = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
+    # An XML tree is thousands of small allocations. Keeping a whole tree's worth at hand takes a quarter off parsing.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192",
+}
 
 
 def core_count() -> int:
@@ -46,12 +51,14 @@ def run_in_order(
     """Each task with its result. The workers run ahead while the caller deals with one; closing this ends them."""
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
-    if len(first) < 2 or (workers := workers or core_count()) == 1:
+    workers = 1 if len(first) < 2 else workers or core_count()
+    if workers == 1:
         yield from ((task, work(task)) for task in chain(first, tasks))
         return
     import loky
 
-    pool = loky.ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(os.getpid(),), env=_ONE_THREAD)
+    variables = {name: value for name, value in _WORKER_VARIABLES.items() if name not in os.environ}
+    pool = loky.ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(os.getpid(),), env=variables)
     running: deque[tuple[MapTask, Future[Result]]] = deque()
     try:
         waiting = chain(first, tasks)
@@ -69,9 +76,6 @@ def run_in_order(
         ) from None
     finally:
         pool.shutdown(kill_workers=bool(running))
-
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
 def _begin_worker(parent: int) -> None:

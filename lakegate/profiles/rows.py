@@ -1,12 +1,16 @@
 """Collects the rows that mappers return for a table, and turns them into columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from itertools import chain, repeat
+from pathlib import PurePath
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -70,7 +74,17 @@ def _array(values: list[Any], dtype: pa.DataType) -> pa.Array:
         return pa.array(values if found <= {str, NoneType} else list(map(_text, values)), dtype)
     if dtype == pa.binary():
         return pa.array(values, dtype)
+    if _is_exactly(values, found - {NoneType}, dtype):
+        with suppress(pa.ArrowInvalid, TypeError):  # too many digits, or not a number; typing will reject those rows
+            return pa.array(values, dtype)
     return to_array(values if found <= _SCALARS else list(map(_plain, values)), Kind.TYPED)
+
+
+def _is_exactly(values: list[Any], found: set[type], dtype: pa.DataType) -> bool:
+    """Whether the values have their column's type already, which saves spelling them out and parsing them again."""
+    if found == {datetime} and dtype == pa.timestamp("us"):
+        return all(value is None or value.tzinfo is None for value in values)
+    return (found == {Decimal} and pa.types.is_decimal(dtype)) or (found == {date} and dtype == pa.date32())
 
 
 def _text(value: Any) -> str | None:
@@ -92,8 +106,10 @@ def _plain(value: Any) -> Any:
         return sorted(map(_plain, value), key=str)  # a set's own order differs between processes
     if isinstance(value, bytes):
         return value.decode()
+    if isinstance(value, Enum):
+        return _plain(value.value)
     if isinstance(value, np.generic):
         return _plain(value.item())
-    if type(value).__str__ is object.__str__ and not isinstance(value, int | float):
+    if not isinstance(value, str | int | float | Decimal | UUID | PurePath | timedelta):
         raise TypeError(f"a value is a {type(value).__name__}, which no column can hold")
     return str(value)

@@ -29,7 +29,8 @@ class Format:
     def read_small(self, sources: Sequence[Input]) -> Iterator[tuple[int, Chunk]]:
         """The chunks of many small files, each with its file's place; quicker than `read` for some formats."""
         if hasattr(self.module, "read_small"):
-            return iter(self.module.read_small(sources))
+            chunks: Iterator[tuple[int, Chunk]] = self.module.read_small(sources)
+            return chunks
         return ((place, chunk) for place, source in enumerate(sources) for chunk in self.read(source))
 
     def parts(self, source: Input) -> list[str]:

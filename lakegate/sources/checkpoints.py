@@ -51,7 +51,7 @@ class Checkpoint:
             there = f"It has {', '.join(names)}." if names else "It has none, so leave that out."
             raise UsageError(f"--resume-from {name}: this source has no such checkpoint. {there}")
         self.name, self._resumed = names[-1] if name == LATEST else name, True
-        pages = []
+        pages: list[tuple[Page, Path]] = []
         while True:
             try:
                 record = json.loads(self._store.read(self._url(self.pages + 1, "json")))

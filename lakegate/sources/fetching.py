@@ -160,7 +160,7 @@ def _credentials(source: httpx.URL, api: ApiSettings, environment: Mapping[str, 
     return headers
 
 
-def _wait(error: Exception) -> bool | float:
+def _wait(error: BaseException) -> bool | float:
     """Whether to try again, or after how many seconds if the server says."""
     if not isinstance(error, httpx.HTTPStatusError):
         return isinstance(error, httpx.TransportError) and not isinstance(error, httpx.UnsupportedProtocol)

@@ -41,7 +41,7 @@ class Opener:
         if unit.format == "tsv":
             settings = settings.model_copy(update={"format": "tsv"})
         if unit.format == MAPPED:
-            mapped = self.mappers and partial(self.mappers.chunks, unit, path, self.folder)
+            mapped = partial(self.mappers.chunks, unit, path, self.folder) if self.mappers else None
             return Input(unit.location, path, settings, unit.part, mapped=mapped)
         plain = unpacked(unit, path, self.folder)
         return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
