@@ -1,7 +1,7 @@
 """A table's columns while a load finds out what they must be."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lakegate.columns.names import NANOS_SUFFIX
 from lakegate.columns.types import spell
+from lakegate.conform.arrow_types import storable
 from lakegate.conform.column import Column, Values, match_headers
 from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
 from lakegate.conform.guess import guess, open_readings
@@ -27,13 +28,22 @@ def _unsettled(column: Column) -> bool:
 
 
 class Draft:
-    def __init__(self, known: dict[str, ColumnContract], reader: ReaderSettings, first_load: bool = False) -> None:
+    def __init__(
+        self,
+        known: dict[str, ColumnContract],
+        reader: ReaderSettings,
+        first_load: bool = False,
+        blank: Collection[str] = (),
+    ) -> None:
+        """`blank` are known columns that are text only because they have never had a value."""
+        self.blank = blank
         self.known = known
         self._reader = reader
         self._floors = {name: Column.of(name, column, reader) for name, column in known.items()}
         self._floors |= {
             name: replace(c, settling=True) for name, c in self._floors.items() if first_load and _unsettled(c)
         }
+        self._floors |= {name: replace(self._floors[name], dtype=pa.null()) for name in blank}
         self._seen: dict[str, list[Values]] = defaultdict(list)
         self._guesses: dict[str, Column] = {}
 
@@ -84,7 +94,7 @@ class Draft:
         for column in self.columns():
             old = self.known.get(column.name) or ColumnContract(type="string", guessed=True, header=column.header)
             changes = {
-                "type": old.type if old.dtype == column.dtype else spell(column.dtype),
+                "type": old.type if old.dtype == storable(column.dtype) else spell(storable(column.dtype)),
                 "sparse": old.sparse or column.name in sparse or self.derived(column.name),
                 "date_order": old.date_order if self._reader.date_order else column.date_order,
                 "decimal_mark": old.decimal_mark if self._reader.decimal_mark else column.decimal_mark,

@@ -16,12 +16,7 @@ def find_drift(table: StagedTable, tallies: Mapping[int, Tally]) -> Drift:
         return Drift()
     before, after = load.contract.columns, load.draft.contracts()
     causes = {s.name: f"{s.place} has {s.example!r}" for s in reversed(table.surprises) if s.example}
-    retyped = {
-        name: (old.type, after[name].type, causes.get(name, "the new values need it"))
-        for name, old in before.items()
-        # Until a table exists, a guess is only a guess.
-        if old.dtype != after[name].dtype and (load.live.table is not None or not old.guessed)
-    }
+    retyped = {name: (*types, causes.get(name, "the new values need it")) for name, types in load.retyped().items()}
     added = {name: column.type for name, column in after.items() if name not in before}
     expected = {name for name, column in before.items() if not column.sparse}
     known = {entry.unit.sha256 for entry in load.ledger.entries if entry.rows_read and entry.state != "undone"}

@@ -21,7 +21,7 @@ from lakegate.engine.table_load import TableLoad
 from lakegate.errors import UsageError
 from lakegate.ledger.decisions import Rules, Step, decide
 from lakegate.ledger.storage import Ledger
-from lakegate.readers.chunks import SAMPLE_ROWS
+from lakegate.readers.chunks import SAMPLE_ROWS, DeclaredTable
 from lakegate.records.resuming import resume
 from lakegate.sources.discovery import Candidate
 from lakegate.sources.listing import Listing
@@ -109,7 +109,9 @@ def _plan_table(
     required = request.key or (declared.key if declared else ())
     if declared is None and samples:  # one file's own key says nothing about several files together
         declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
-    draft = Draft(contract.columns or declared_columns(declared), contract.reader, first_load=table is None)
+    draft = Draft(
+        contract.columns or declared_columns(declared), contract.reader, table is None, _never_filled(contract, ledger)
+    )
     for sample in samples:
         _learn(draft, sample, len(samples))
     if not contract.columns and samples:
@@ -126,7 +128,12 @@ def _plan_table(
     return load
 
 
-def _declared_for(offered: list[Candidate], intake: Intake) -> Any:
+def _never_filled(contract: TableContract, ledger: Ledger) -> set[str]:
+    text = {name for name, column in contract.columns.items() if column.guessed and column.type == "string"}
+    return text.difference(ledger.commit.filled) if ledger.commit else set()
+
+
+def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | None:
     names = (name for candidate in offered[:1] for name in reversed(candidate.names))
     return next((intake.declared[name] for name in names if name in intake.declared), None)
 

@@ -79,11 +79,7 @@ class Stager:
         load = table.load
         table.definition, table.rebuilt = load.definition()
         columns, layout = load.draft.columns(), table.definition.layout
-        retyped = any(
-            name in load.contract.columns and load.contract.columns[name].dtype != new.dtype
-            for name, new in load.draft.contracts().items()
-        )
-        refused = retyped and load.policies.on_drift == "fail"
+        refused = table.rebuilt and load.policies.on_drift == "fail" and load.retyped()
         if table.rebuilt and not table.carried and not refused and not load.replaces_everything:
             retiring = {entry.number for step in load.steps for entry in step.retires}
             table.carried = [entry for entry in load.ledger.held if entry.number not in retiring and entry.rows_held]

@@ -22,6 +22,7 @@ from lakegate.ledger.storage import Ledger
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
+from lakegate.staging.parts import field_id
 
 _LINEAGE_TYPES = dict(zip(LINEAGE, (pa.string(), pa.string(), pa.int64(), pa.date32()), strict=True))
 
@@ -96,7 +97,25 @@ class TableLoad:
         schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
         definition = Definition(schema, self.contract.partition_fields, self.contract.sort_by)
         repartitioned = table is not None and definition.spec_in(table.metadata).spec_id != table.spec().spec_id
-        return definition, bool(retyped) or repartitioned
+        return definition, repartitioned or not all(
+            name in self.draft.blank and self._is_empty(name) for name in retyped
+        )
+
+    def _is_empty(self, column: str) -> bool:
+        """By the data files' statistics. A file that has some, but none for the column, is older than it."""
+        identity = field_id(self.live.schema.field(column))
+        return all(part.nulls and part.nulls.get(identity, part.rows) == part.rows for part in self.live.parts)
+
+    def retyped(self) -> dict[str, tuple[str, str]]:
+        """The columns whose new type is drift, with their old and new types."""
+        drafted = self.draft.contracts()
+        return {
+            name: (old.type, drafted[name].type)
+            for name, old in self.contract.columns.items()
+            # Until a table exists and the column has had a value, a guess is only a guess.
+            if old.type != drafted[name].type
+            and not (old.guessed and (not self.live.table or name in self.draft.blank))
+        }
 
     def _check_layout(self, types: dict[str, pa.DataType]) -> None:
         contract, where = self.contract, f"Correct it in {self.dataset.shown_path} or on the command line."

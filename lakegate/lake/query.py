@@ -18,7 +18,7 @@ from lakegate.ledger.storage import Ledger
 from lakegate.staging.rejects import REJECTS_SCHEMA
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
     from pyiceberg.table import Table
 
 REJECTS_VIEW = "_rejects"
@@ -102,8 +102,22 @@ def run_query(
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
             result = connection.sql(query)
-            yield pa.table({}).to_reader() if result is None else result.to_arrow_reader(65_536)
+            yield (
+                pa.table({}).to_reader() if result is None else _with_intervals_as_text(result).to_arrow_reader(65_536)
+            )
         except duckdb.CatalogException as error:
             raise LakegateError(f"{error}\n`lakegate tables` lists the tables.") from None
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:
+            if getattr(error, "errno", None):  # without one it is DuckDB's, passed through the stream
+                raise
             raise LakegateError(str(error)) from None
+
+
+def _with_intervals_as_text(result: "DuckDBPyRelation") -> "DuckDBPyRelation":
+    """Neither polars, CSV nor JSON has a type for months and days together."""
+    casts = ["::VARCHAR" if str(kind) == "INTERVAL" else "" for kind in result.types]
+    columns = (
+        f"#{place}{cast} AS {quoted(name)}"
+        for place, (name, cast) in enumerate(zip(result.columns, casts, strict=True), 1)
+    )
+    return result.project(", ".join(columns)) if any(casts) else result

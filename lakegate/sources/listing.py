@@ -93,8 +93,17 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
         lead, folder = leading_facts(base)
         below = url[len(base) + 1 :]
         location = (below if inside else url).removesuffix(SPLAYED_SUFFIX if members else "")
-        files.append(SourceFile(url, location, lead + below, folder, *found[url], not inside, members))
-    return Listing(tuple(files), tuple((url[len(root) + 1 :], why) for url, why in sorted(reasons.items())), lone)
+        files.append(
+            SourceFile(url, _legible(location), _legible(lead + below), folder, *found[url], not inside, members)
+        )
+    return Listing(
+        tuple(files), tuple((_legible(url[len(root) + 1 :]), why) for url, why in sorted(reasons.items())), lone
+    )
+
+
+def _legible(path: str) -> str:
+    """A name from an older system may not be UTF-8."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _is_pattern(store: Store, source: str) -> bool:

@@ -127,3 +127,20 @@ def test_a_separator_at_the_end_of_each_line_is_no_drift(loaded):
     loaded.deliver("orders_2.csv", "id,region,price,\n3,east,2.5,\n")
     loaded.load()
     assert loaded.rows()[-1] == (3, "east", 2.5)
+
+
+def test_a_column_gets_its_type_with_its_first_values(site):
+    site.deliver("orders_1.csv", "id,price\n1,\n")
+    site.load(table="orders")
+    site.deliver("orders_2.csv", "id,price\n2,2.5\n")
+    site.load()
+    assert site.rows() == [(1, None), (2, 2.5)]
+    assert "deleted-data-files" not in site.table().current_snapshot().summary.additional_properties
+
+
+def test_values_that_change_shape_become_text(site):
+    site.deliver("orders_1.jsonl", '{"a": {"x": 1}, "b": [1], "c": {}}\n')
+    site.load(table="orders")
+    site.deliver("orders_2.jsonl", '{"a": [1], "b": [{"y": 2.5}], "c": {"z": 1}}\n')
+    site.load(on_drift="evolve")
+    assert site.rows() == [('{"x":1}', ["1"], "{}"), ("[1]", ['{"y":2.5}'], '{"z":1}')]

@@ -1,4 +1,5 @@
 import gzip
+import os
 import zipfile
 
 import pytest
@@ -103,3 +104,9 @@ def test_an_unattended_load_creates_no_table(site):
     done = site.run("load", "shop")
     assert (done.returncode, list(site.state()[0])) == (0, ["raw.shop.orders"])
     assert "shops.csv matches no table" in done.stderr
+
+
+def test_a_file_name_that_is_not_utf8(site):
+    site.deliver(os.fsdecode(b"orders/caf\xe9.csv"), ORDERS.format(1))
+    site.load()
+    assert site.rows(lineage=True)[0][3] == "orders/caf\\xe9.csv"
