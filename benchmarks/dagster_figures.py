@@ -88,7 +88,7 @@ def sensor_tick(project: Path, files: int) -> None:
         for _ in range(2):
             started = time.perf_counter()
             tick = defs.resolve_sensor_def("shop_source").evaluate_tick(
-                dg.build_sensor_context(instance, definitions=defs)
+                dg.build_sensor_context(instance, resources=defs.resources)
             )
             seconds.append(time.perf_counter() - started)
             if tick.run_requests:

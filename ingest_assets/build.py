@@ -46,7 +46,7 @@ def build_definitions(
                 parts.append(_dataset_definitions(workspace, dataset))
         except LakegateError as error:
             mistakes[name] = str(error)
-        except dg.DagsterInvalidDefinitionError as error:
+        except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
             mistakes[name] = f"{workspace.datasets.path(name)}: {error}"
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}

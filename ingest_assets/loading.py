@@ -7,7 +7,8 @@ from typing import Any
 import dagster as dg
 
 from ingest_assets.config import LoadConfig
-from ingest_assets.names import DATASET_TAG, load_tag, op_name, table_key
+from ingest_assets.event_log import connections_kept
+from ingest_assets.names import DATASET_TAG, ascii_name, files_key, load_tag, op_name, table_key
 from ingest_assets.reporting import Event, Reporter
 from ingest_assets.runs import heartbeat
 from ingest_assets.specs import check_specs, table_spec
@@ -30,7 +31,9 @@ def table_assets(dataset: Dataset, days: dg.DailyPartitionsDefinition | None) ->
     @dg.multi_asset(
         name=op_name(dataset),
         description=f"Loads the selected tables of {dataset.namespace}. None commits unless all pass their gates.",
-        specs=[table_spec(dataset, name, days) for name in tables],
+        # Named here, since Dagster would give a table orders_nulls the same output as the check nulls of orders.
+        outs={f"table__{ascii_name(name)}": _output(table_spec(dataset, name, days)) for name in tables},
+        deps=[files_key(dataset)],
         check_specs=[spec for name in tables for spec in check_specs(dataset, name, days)],
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -43,10 +46,18 @@ def table_assets(dataset: Dataset, days: dg.DailyPartitionsDefinition | None) ->
     return load
 
 
+def _output(spec: dg.AssetSpec) -> dg.AssetOut:
+    return dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)
+
+
 def first_load_op(dataset: Dataset) -> dg.OpDefinition:
     """A contract without tables has no assets until a load has drafted them."""
 
-    @dg.op(name=op_name(dataset), out=dg.Out(dg.Nothing, is_required=False), description=f"Loads {dataset.namespace} and drafts its tables.")
+    @dg.op(
+        name=op_name(dataset),
+        out=dg.Out(dg.Nothing, is_required=False),
+        description=f"Loads {dataset.namespace} and drafts its tables.",
+    )
     def load(
         context: dg.OpExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
     ) -> Any:
@@ -63,7 +74,7 @@ def _load(
     duckdb: LakeDuckDBResource,
 ) -> Iterator[Event]:
     context.instance.add_run_tags(context.run_id, {DATASET_TAG: dataset.name})
-    with heartbeat(context.instance, context.run_id):
+    with heartbeat(context.instance, context.run_id), connections_kept(context.instance, context.run_id):
         partitioned = context.has_partition_key or context.has_partition_key_range
         has_days = partitioned and context.has_assets_def and context.assets_def.partitions_def is not None
         days = list(map(date.fromisoformat, context.partition_keys)) if has_days else []

@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 
 import dagster as dg
 
+from ingest_assets.event_log import connections_kept
 from ingest_assets.manifests import column_schema, manifest, preview
 from ingest_assets.names import DATASET_TAG, load_tag, partition_key, table_key
 from ingest_assets.runs import is_alive, unfinished_runs
@@ -41,7 +42,7 @@ def outside_loads_sensor() -> dg.SensorDefinition:
         context: dg.SensorEvaluationContext, lake: LakeResource, lake_duckdb: LakeDuckDBResource
     ) -> dg.SkipReason:
         workspace, mirror = lake.workspace(), _Mirror(context, lake_duckdb)
-        with explained():
+        with explained(), connections_kept(context.instance):
             for name in workspace.datasets.names():
                 running = any(map(is_alive, unfinished_runs(context.instance, {DATASET_TAG: name})))
                 with suppress(LakegateError):  # a broken contract is shown as such

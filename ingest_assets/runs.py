@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-_HEARTBEAT_TAG = "lakegate/alive_at"
+_HEARTBEAT_TAG = ".lakegate/alive_at"  # the dot hides it in the UI
 _BEAT_SECONDS = 5
 SILENT_SECONDS = 45
 STARTING_SECONDS = 120

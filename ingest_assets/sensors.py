@@ -18,7 +18,7 @@ from lakegate.sessions.running import fail_session, session_files
 from lakegate.sessions.starting import start_marked
 from lakegate.sessions.statuses import Statuses
 from lakegate.unattended.alerts import failure_alert, send_alert
-from lakegate.unattended.arrivals import Place, Watcher
+from lakegate.unattended.arrivals import NothingThere, Place, Watcher
 from lakegate.unattended.forecast import forecast, watchable_source
 from lakegate.workspace import Workspace
 from resources.lake import LakeResource
@@ -29,7 +29,7 @@ _ATTEMPTS = 3
 
 def file_sensors(launcher: Launcher) -> list[dg.SensorDefinition]:
     sensors = [_sensor(launcher, "staging", 5, "sessions and loose files in its staging folder", _Tick.staging)]
-    if launcher.dataset.contract.frequency == "on-arrival":
+    if launcher.dataset.contract.frequency == "on-arrival" and launcher.dataset.contract.source:
         sensors.append(_sensor(launcher, "source", 10, "new and changed files in its source", _Tick.source))
     return sensors
 
@@ -56,6 +56,8 @@ def _sensor(
                 if tick.is_busy():
                     return dg.SkipReason("Its last load is still running.")
                 return look(tick) or dg.SkipReason("Nothing new.")
+        except NothingThere as error:
+            return dg.SkipReason(redact(str(error)))
         except LakegateError as error:
             raise LakegateError(redact(str(error))) from None
 
@@ -78,7 +80,9 @@ class _Tick:
         return any(map(is_alive, runs))
 
     def source(self) -> dg.RunRequest | None:
-        return self._arrivals("source") if watchable_source(self.workspace, self.dataset) else None
+        if not watchable_source(self.workspace, self.dataset):
+            raise LakegateError(f"{self.dataset.shown_path}: on-arrival needs a source that is a folder or S3 prefix.")
+        return self._arrivals("source")
 
     def staging(self) -> dg.RunRequest | None:
         return self._session() or self._arrivals("staging")

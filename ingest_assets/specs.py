@@ -61,7 +61,6 @@ def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition |
     columns = dg.TableSchema([_column(title, column) for title, column in table.columns.items()])
     return dg.AssetSpec(
         table_key(dataset, name),
-        deps=[files_key(dataset)],
         description=table.description or table.title or contract.description or f"The table {name} of {dataset.name}.",
         group_name=ascii_name(dataset.name),
         owners=_owners(contract),

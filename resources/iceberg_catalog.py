@@ -7,7 +7,6 @@ from pydantic import Field
 
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.store import Store
-from lakegate.settings import expand
 from lakegate.workspace import Workspace
 
 
@@ -18,5 +17,5 @@ class IcebergCatalogResource(dg.ConfigurableResource["IcebergCatalogResource"]):
 
     def open(self, project: Workspace, store: Store) -> Catalog:
         if self.uri:
-            return Catalog(expand(self.uri, project.environment), store)
+            return project.catalog_at(self.uri, store)
         return replace(project.catalog, store=store)

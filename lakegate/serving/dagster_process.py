@@ -12,7 +12,11 @@ from lakegate.lake.scratch import locked
 from lakegate.serving.api_server import listen
 
 HOME = ".dagster"
-_SETTINGS = "telemetry:\n  enabled: false\n"
+_SETTINGS = """telemetry: {enabled: false}
+nux: {enabled: false}
+retention:
+  sensor: {purge_after_days: {skipped: 1}}
+"""
 _WORKSPACE = """load_from:
   - python_module: {module_name: ingest_assets.location, working_directory: ., location_name: lakegate}
 """

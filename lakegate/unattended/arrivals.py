@@ -26,6 +26,10 @@ Place = Literal["source", "staging"]
 _HASHED_BYTES, _HASHED_FILES = 256 * 2**20, 20_000  # a look must be quick; a load hashes whatever is left
 
 
+class NothingThere(LakegateError):
+    """The watched place does not exist. An S3 prefix or a pattern does not, until its first file comes."""
+
+
 class Memory(BaseModel):
     """By each file's location. It only saves work: without it, files are hashed once more and found in the ledger."""
 
@@ -133,7 +137,11 @@ class Watcher:
         if loose is not None and all(name.endswith(REASON_SUFFIX) for name in loose):
             return []
         request = self._request(LoadRequest())
-        files = list_files(self.workspace, find_subject(self.workspace, request), request, self.workspace.folder).files
+        subject = find_subject(self.workspace, request)
+        try:
+            files = list_files(self.workspace, subject, request, self.workspace.folder).files
+        except LakegateError as error:
+            raise NothingThere(str(error)) from None
         if loose is None:
             return list(files)
         urls = {f"{self._staging.url}/{name}" for name in loose if not name.endswith(REASON_SUFFIX)}

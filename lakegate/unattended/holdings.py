@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from pyiceberg.table import Table
-
-from lakegate.lake.schemas import spell_iceberg
 from lakegate.ledger.entries import Entry
 from lakegate.ledger.storage import Ledger
 from lakegate.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyiceberg.table import Table
 
 
 @dataclass(frozen=True)
 class Holdings:
     identifier: str
-    table: Table | None
+    table: "Table | None"
     ledger: Ledger
 
     @classmethod
@@ -42,6 +43,8 @@ class Holdings:
     @property
     def columns(self) -> list[tuple[str, str, str | None]]:
         """Each column's name, type and description."""
+        from lakegate.lake.schemas import spell_iceberg  # definitions load sooner without pyiceberg
+
         fields = self.table.schema().fields if self.table else ()
         return [(field.name, spell_iceberg(field.field_type), field.doc) for field in fields]
 

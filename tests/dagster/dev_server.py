@@ -1,0 +1,83 @@
+"""`lakegate dev` as a user runs it: the real webserver, daemon and API."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import httpx
+
+from tests.servers import free_port
+
+PATIENCE_SECONDS = 300
+
+
+class DevServer:
+    def __init__(self, site):
+        self.site, self.log = site, site.root / "dev.log"
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(120)
+        self.kill()
+
+    def start(self):
+        port, api_port = free_port(), free_port()
+        self.ui, self.api = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{api_port}/ingest"
+        environment = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
+        command = self.site.command("dev", "--port", port, "--api-port", api_port)
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=self.site.folder, env=environment, start_new_session=True
+            )
+        self.wait_for(lambda: httpx.get(self.api, trust_env=False).is_success)
+
+    def kill(self):
+        """It and everything that it started, as a power cut would."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline and self.process.poll() is None:
+            with suppress(httpx.TransportError):
+                if answer := condition():
+                    return answer
+            time.sleep(0.5)
+        raise AssertionError(f"Waited in vain. The log ends:\n{self.log.read_text()[-6000:]}")
+
+    def post(self, name, **body):
+        return httpx.post(self.api, json={"name": name, **body}, timeout=60, trust_env=False).status_code
+
+    def status(self, name):
+        return httpx.get(f"{self.api}/{name}", timeout=60, trust_env=False).json()
+
+    def ending(self, name):
+        self.wait_for(lambda: self.status(name).get("status") in ("completed", "errored"))
+        return self.status(name)
+
+    def query(self, query):
+        return httpx.post(f"{self.ui}/graphql", json={"query": query}, timeout=60, trust_env=False).json()["data"]
+
+    def assets(self):
+        return {
+            "/".join(node["assetKey"]["path"]) for node in self.query("{assetNodes {assetKey {path}}}")["assetNodes"]
+        }
+
+    def runs(self):
+        return [
+            run["status"]
+            for run in self.query("{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"]
+        ]
+
+    def held_dates(self):
+        query = '{assetNodeOrError(assetKey: {path: ["raw", "shop", "orders"]}) {... on AssetNode {partitionStats {numMaterialized}}}}'
+        return (self.query(query)["assetNodeOrError"].get("partitionStats") or {}).get("numMaterialized")

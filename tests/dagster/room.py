@@ -1,0 +1,97 @@
+"""A project under Dagster, in this process: materializing, and standing in for the daemon."""
+
+import dagster as dg
+
+from ingest_assets import build_definitions
+from ingest_assets.names import RANGE_TAGS
+
+CONTRACT = """\
+source: {source}
+owner: Ada <ada@example.org>
+frequency: {frequency}
+tables:
+  orders:
+    description: One row an order.
+    partition_by: [_source_date]
+    gates: [{{check: range, column: qty, min: 0}}]
+    columns: {{id: long, qty: long}}
+  customers:
+    columns: {{id: {{type: long, required: true}}, name: string}}
+"""
+
+
+def write_contract(site, frequency="on-arrival", extra=""):
+    site.contract.parent.mkdir(exist_ok=True)
+    site.contract.write_text(extra + CONTRACT.format(source=site.source, frequency=frequency))
+
+
+def stage(site, path, text=""):
+    file = site.folder / "staging" / "shop" / path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    return file
+
+
+class Room:
+    def __init__(self, site, instance):
+        self.site, self.instance = site, instance
+        self.cursors = {}
+        self.resources = {}
+
+    @property
+    def defs(self):
+        return build_definitions(self.site.folder, **self.resources)
+
+    def materialize(self, *tables, days=None, tags=None, **config):
+        keys = [dg.AssetKey(["raw", "shop", table]) for table in tables]
+        tags = (tags or {}) | (dict(zip(RANGE_TAGS, days, strict=True)) if isinstance(days, tuple) else {})
+        return self.defs.resolve_implicit_global_asset_job_def().execute_in_process(
+            {"ops": {"load_shop": {"config": config}}},
+            self.instance,
+            partition_key=days if isinstance(days, str) else None,
+            asset_selection=keys,
+            tags=tags,
+            raise_on_error=False,
+        )
+
+    def requests(self, sensor):
+        defs = self.defs
+        with dg.build_sensor_context(self.instance, self.cursors.get(sensor), resources=defs.resources) as context:
+            tick = defs.resolve_sensor_def(sensor).evaluate_tick(context)
+        self.cursors[sensor] = tick.cursor
+        return tick.run_requests
+
+    def run(self, request):
+        return self.defs.resolve_job_def("shop_load").execute_in_process(
+            request.run_config,
+            self.instance,
+            asset_selection=request.asset_selection,
+            tags=request.tags,
+            raise_on_error=False,
+        )
+
+    def tick(self, place):
+        """The result of the run that a sensor asks for, or None."""
+        requests = self.requests(f"shop_{place}")
+        return self.run(*requests) if requests else None
+
+    def partitions(self):
+        return sorted(self.instance.get_materialized_partitions(dg.AssetKey(["raw", "shop", "orders"])))
+
+
+def plain(metadata):
+    return {name: value.value for name, value in metadata.items()}
+
+
+def manifests(result, table="orders"):
+    """By partition."""
+    events = [event.materialization for event in result.get_asset_materialization_events()]
+    return {event.partition: plain(event.metadata) for event in events if event.asset_key.path[-1] == table}
+
+
+def failed_checks(result):
+    return {
+        (c.asset_key.path[-1], c.check_name, c.partition): c
+        for c in result.get_asset_check_evaluations()
+        if not c.passed
+    }

@@ -1,0 +1,121 @@
+import os
+import sys
+
+import dagster as dg
+import pytest
+
+from ingest_assets import runs
+from lakegate.sources.vault import Vault
+from lakegate.unattended import settling
+from lakegate.upkeep.rollback import rollback
+from tests.dagster.room import plain, stage, write_contract
+
+
+def order(site, day, row):
+    return site.deliver(f"orders_2023-01-0{day}.csv", f"id,qty\n{row}\n")
+
+
+def test_a_file_loads_once_even_if_back_dated_and_is_not_hashed_again(room, site, monkeypatch):
+    order(site, 2, "1,1")
+    site.load()
+    assert room.tick("source") is None
+    os.utime(order(site, 1, "2,2"), (0, 0))
+    site.deliver("notes.pdf", "not data")
+    assert room.tick("source").success and site.rows() == [(2, 2), (1, 1)]
+    assert room.partitions() == ["2023-01-01"]
+    monkeypatch.setattr(Vault, "fingerprint", lambda *_: pytest.fail("hashed again"))
+    assert room.tick("source") is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of an open file")
+def test_a_file_being_written_waits(room, site, monkeypatch):
+    order(site, 1, "1,1")
+    with (site.source / "orders_2023-01-02.csv").open("w") as file:
+        print("id,qty\n2,2", file=file, flush=True)
+        assert room.tick("source").success and site.rows() == [(1, 1)]
+        print("3,3", file=file)
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 3600)
+    assert room.tick("source") is None
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
+    (request,) = room.requests("shop_source")
+    order(site, 3, "4,")  # begun between the tick and its run
+    assert room.run(request).success and site.rows() == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_refused_file_waits_for_a_change_and_holds_up_no_later_one(room, site):
+    site.deliver("orders_2023-01-01.csv", "id,qty,note\n1,1,x\n")
+    assert not room.tick("source").success
+    assert room.tick("source") is None
+    order(site, 2, "2,2")
+    assert room.tick("source").success and site.rows() == [(2, 2)]
+    site.deliver("orders_2023-01-01.csv", "id,qty,note\n1,1,y\n")
+    assert not room.tick("source").success
+    write_contract(site, extra="on_drift: evolve\n")
+    assert room.tick("source").success and site.rows() == [(1, 1, "y"), (2, 2, None)]
+
+
+@pytest.mark.slow
+def test_overwriting_supplies_all_files_of_a_date_with_something_new(room, site):
+    write_contract(site, extra="mode: overwrite\n")
+    site.deliver("orders/2023-01-01/a.csv", "id,qty\n1,1\n")
+    room.tick("source")
+    site.deliver("orders/2023-01-01/b.csv", "id,qty\n2,2\n")
+    assert room.tick("source").success and site.rows() == [(1, 1), (2, 2)]
+    assert room.tick("source") is None
+
+
+def test_a_rollback_stays_undone(room, site):
+    order(site, 1, "1,1")
+    site.load()
+    order(site, 2, "2,2")
+    room.tick("source")
+    rollback(site.project.workspace, "shop")
+    assert room.tick("source") is None
+    order(site, 3, "3,3")
+    assert room.tick("source").success and site.rows() == [(1, 1), (3, 3)]
+
+
+def test_loose_files_are_deliveries_of_their_own_and_can_be_accepted_by_hand(room, site):
+    good = stage(site, "orders_2023-01-01.csv", "id,qty\n1,1\n")
+    bad = stage(site, "orders_2023-01-02.csv", "id,qty,note\n2,2,x\n")
+    stage(site, "unready/orders_2023-01-03.csv", "id,qty\n3,3\n")
+    reason = bad.with_suffix(".csv.error")
+    assert not room.tick("staging").success and "+ note" in reason.read_text()
+    assert room.tick("staging").success and site.rows() == [(1, 1)]
+    assert room.tick("staging") is None
+    assert room.materialize("orders", watch="staging", on_drift="evolve").success
+    assert len(site.rows()) == 2 and good.exists() and not reason.exists()
+    assert room.tick("staging") is None
+
+
+@pytest.mark.slow
+def test_a_dataset_without_tables_gets_them_from_its_first_file(room, site):
+    site.contract.write_text("owner: shop\n")
+    stage(site, "orders.csv", "id,qty\n1,1\n")
+    assert room.tick("staging").success and site.rows() == [(1, 1)]
+    assert dg.AssetKey(["raw", "shop", "orders"]) in room.defs.resolve_all_asset_keys()
+    assert room.tick("staging") is None
+
+
+def test_a_dead_run_is_failed_and_its_load_tried_three_times(room, site, monkeypatch):
+    order(site, 1, "1,1")
+    (request,) = room.requests("shop_source")
+    run = room.instance.add_run(dg.DagsterRun("shop_load", tags=request.tags, status=dg.DagsterRunStatus.STARTED))
+    assert not room.requests("shop_source")
+    monkeypatch.setattr(runs, "STARTING_SECONDS", -5)
+    assert [len(room.requests("shop_source")) for _ in range(4)] == [1, 1, 0, 0]
+    assert room.instance.get_run_by_id(run.run_id).is_failure
+
+
+def test_loads_from_the_shell_appear_once_and_those_of_runs_not_twice(room, site):
+    order(site, 1, "1,1")
+    site.load()
+    order(site, 2, "2,2")
+    room.materialize("orders", days="2023-01-02")
+    order(site, 4, "3,3\n4,4")
+    site.load()
+    for _ in range(2):
+        room.requests("outside_loads")
+    records = room.instance.fetch_materializations(dg.AssetKey(["raw", "shop", "orders"]), 10).records
+    shown = sorted((r.partition_key, plain(r.asset_materialization.metadata)["rows_written"]) for r in records)
+    assert shown == [("2023-01-01", 1), ("2023-01-02", 1), ("2023-01-04", 2)]
