@@ -22,6 +22,8 @@ class Access:
         """A relative path is taken from the project's folder, since the server's own means nothing to its client."""
         if not text.strip():
             raise UsageError("Name a file, a folder or a URL.")
+        if "${" in text:  # a load would fill in the variable, and send it to whichever host is named
+            raise UsageError("A source cannot name a variable here. Give the path or URL in full.")
         source = resolve(text, self.project)
         roots = [resolve(root, Path.cwd()) for root in self.allowed]
         inside = [root for root in (*roots, str(self.project)) if _within(source, root)]

@@ -108,5 +108,5 @@ def _values(column: ColumnProfile) -> str:
     if column.type not in ("string", "boolean", "binary"):
         return value_range(column, 40)
     if column.distinct <= _FEW_VALUES:
-        return ", ".join(short(value, 40) for value, _ in column.commonest)
-    return "such as " + ", ".join(short(example, 40) for example in column.examples)
+        return "; ".join(short(value, 40) for value, _ in column.commonest)
+    return "such as " + "; ".join(short(example, 40) for example in column.examples)

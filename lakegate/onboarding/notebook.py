@@ -68,5 +68,5 @@ def _cells(dataset: Dataset, profile: Profile) -> Iterator[tuple[bool, str]]:
         for plot in plots_for(table):
             yield False, (plot.__doc__ or "").strip()
             yield True, f"plots.{plot.__name__}(table)"
-    yield False, "## Your own questions\n\n`table.frame` is a polars frame of up to 10,000 typed rows."
+    yield False, "## Your own questions\n\n`table.frame` is a polars frame with a sample of up to 10,000 typed rows."
     yield True, "table.frame.head()"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -35,8 +35,11 @@ _UNDECIDED = {
 }
 _NUMBER_STAND_INS = (-99, -999, -9999, -99999, -999999, 999, 9999, 99999, 999999, 9999999, 99999999)
 _DATE_STAND_INS = ("0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1970-01-01", "9999-12-31")
+# The parsers are slow to say no, so they are asked only about text that could be theirs.
+_LOOKS = {"numbers": r"^\s*[-+−]?[.,]?[0-9][^A-DF-Za-df-z]*$", "dates": r"[0-9].*[-/. ].*[0-9]{2}"}
 _READINGS = (
     ("numbers", Column("", pa.float64(), guessed=False)),
+    ("numbers", Column("", pa.float64(), guessed=False, decimal_mark=",")),
     ("dates", Column("", pa.timestamp("us"), guessed=False, date_order="day-first")),
     ("dates", Column("", pa.timestamp("us"), guessed=False, date_order="month-first")),
 )
@@ -108,10 +111,9 @@ class Oddities:
 def _likely_reading(head: pa.Array) -> tuple[str, Column] | None:
     """The type that most of a text column's first values have, by the engine's own parsers."""
     probe = as_text(head.drop_null()[:_PROBED_VALUES])
-    if pc.match_substring_regex(probe, "[0-9]").true_count <= len(probe) / 2:
-        return None
-    for noun, column in (*_READINGS, ("numbers", replace(_READINGS[0][1], decimal_mark=","))):
-        parsed = convert(Values(probe, Kind.CELLS), column).array
-        if parsed.null_count < len(probe) / 2:
+    for noun, column in _READINGS:
+        if pc.match_substring_regex(probe, _LOOKS[noun]).true_count <= len(probe) / 2:
+            continue
+        if convert(Values(probe, Kind.CELLS), column).array.null_count < len(probe) / 2:
             return noun, column
     return None

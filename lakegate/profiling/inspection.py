@@ -5,7 +5,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lakegate.contracts.model import Contract, Policies
 from lakegate.engine.failures import explained
@@ -86,7 +88,9 @@ def with_empty_lake(workspace: Workspace, folder: Path) -> Workspace:
 def _profile_table(planned: PlannedLoad, table: JudgedTable, vault: Vault, first_rows: int) -> TableProfile:
     load, contract, parts = table.staged.load, table.contract, table.staged.parts()
     rows, report = sum(part.rows for part in parts), table.report("dry-run")
-    head = _head(vault.home.store, parts, table.staged.definition.layout.schema)
+    store, schema = vault.home.store, table.staged.definition.layout.schema
+    head = _rows_at(np.arange(min(rows, SAMPLE_ROWS)), store, parts, schema)
+    drawn = np.sort(np.random.default_rng(0).choice(rows, len(head), replace=False))
     drafted = {column.name: column for column in load.draft.columns()}
     with connect(vault.folder, _MEMORY, files=True) as sql:
         sql.execute("SET preserve_insertion_order = false")
@@ -125,17 +129,19 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, vault: Vault, first
         first_rows=plain_rows(head.select(list(contract.columns)).slice(0, first_rows)),
         contract=contract,
         head=head,
+        sample=_rows_at(drawn, store, parts, schema) if rows > len(head) else head,
         paths=[candidate.path for candidate in offered],
         excerpt=_excerpt(table, vault) if rows else None,
     )
 
 
-def _head(store: Store, parts: Sequence[DataPart], schema: pa.Schema) -> pa.Table:
-    found, rows = [schema.empty_table()], 0
+def _rows_at(positions: NDArray[np.int64], store: Store, parts: Sequence[DataPart], schema: pa.Schema) -> pa.Table:
+    found = [schema.empty_table()]
     for table in (table for part in parts for table in read_part(store, part, list(schema))):
-        found.append(table.slice(0, SAMPLE_ROWS - rows))
-        rows += len(found[-1])
-        if rows == SAMPLE_ROWS:
+        here = positions < len(table)
+        found.append(table.take(positions[here]))
+        positions = positions[~here] - len(table)
+        if not len(positions):
             break
     return pa.concat_tables(found).combine_chunks()
 

@@ -22,6 +22,8 @@ _MOST_PANELS = 12
 _MOST_BARS = 40
 _BINS = 30
 _SKEW = 50
+_MOST_PERIODS = 150
+_PERIODS = {"s": "second", "m": "minute", "h": "hour", "D": "day", "M": "month", "Y": "year"}
 _STYLE = {
     "text.parse_math": False,  # a $ in a value is a dollar
     "axes.spines.top": False,
@@ -61,7 +63,7 @@ def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
     columns = columns or _numeric(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
-            values = pc.cast(table.head[name].drop_null(), pa.float64(), safe=False).to_numpy()
+            values = pc.cast(table.sample[name].drop_null(), pa.float64(), safe=False).to_numpy()
             _histogram(axes, values[np.isfinite(values)])
 
 
@@ -79,10 +81,14 @@ def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
     columns = columns or _temporal(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
-            moments = table.head[name].drop_null().to_numpy().astype("datetime64[ms]")
+            moments = table.sample[name].drop_null().to_numpy().astype("datetime64[ms]")
             # matplotlib knows only the years 1 to 9999, and pads the axis.
             moments = moments[(moments > np.datetime64("1000")) & (moments < np.datetime64("9000"))]
-            axes.hist(moments, bins=_BINS)
+            periods, counts, unit = _by_period(moments)
+            starts, ends = (edge.astype("datetime64[ms]") for edge in (periods, periods + 1))
+            axes.bar(starts, counts, (ends - starts) * 0.9, align="edge")
+            axes.set_ylabel(f"rows per {unit}")
+            axes.tick_params(axis="x", labelsize=8)
             axes.locator_params(axis="y", integer=True)
 
 
@@ -91,12 +97,12 @@ def list_lengths(table: TableProfile, columns: Sequence[str] = ()) -> None:
     columns = columns or _lists(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
-            _histogram(axes, pc.list_value_length(table.head[name].drop_null()).to_numpy())
+            _histogram(axes, pc.list_value_length(table.sample[name].drop_null()).to_numpy())
 
 
 def _having(table: TableProfile, *tests: Callable[[pa.DataType], bool]) -> list[str]:
-    filled = [name for name in table.contract.columns if table.head[name].null_count < len(table.head)]
-    return [name for name in filled if any(test(table.head[name].type) for test in tests)]
+    filled = [name for name in table.contract.columns if table.sample[name].null_count < len(table.sample)]
+    return [name for name in filled if any(test(table.sample[name].type) for test in tests)]
 
 
 def _numeric(table: TableProfile) -> list[str]:
@@ -106,20 +112,30 @@ def _numeric(table: TableProfile) -> list[str]:
 
 def _categorical(table: TableProfile) -> list[str]:
     found = _having(table, pa.types.is_string, pa.types.is_boolean)
-    return [c.name for c in table.columns if c.name in found and 1 < (c.distinct or 0) <= (table.rows - c.nulls) / 2]
+    return [c.name for c in table.columns if c.name in found and 1 < (c.distinct or 0) <= (table.rows - c.nulls) / 5]
 
 
 def _temporal(table: TableProfile) -> list[str]:
-    dated = table.contract.dated_by_path and len(table.head[SOURCE_DATE].unique()) > 1
+    dated = table.contract.dated_by_path and len(table.sample[SOURCE_DATE].unique()) > 1
     return _having(table, pa.types.is_date, pa.types.is_timestamp) + [SOURCE_DATE] * dated
 
 
 def _lists(table: TableProfile) -> list[str]:
-    return _having(table, pa.types.is_list)
+    lengths = {name: pc.list_value_length(table.sample[name]) for name in _having(table, pa.types.is_list)}
+    return [name for name, counts in lengths.items() if pc.count_distinct(counts).as_py() > 1]
 
 
 def _extent(table: TableProfile) -> str:
-    return f"From {len(table.head):,} of {table.rows:,} rows" if len(table.head) < table.rows else ""
+    return f"A random {len(table.sample):,} of {table.rows:,} rows" if len(table.sample) < table.rows else ""
+
+
+def _by_period(moments: Any) -> tuple[Any, Any, str]:
+    """Counts for whole calendar periods, since bins that cut through days show bumps that are not there."""
+    for code, unit in _PERIODS.items():  # noqa: B007
+        periods, counts = np.unique(moments.astype(f"datetime64[{code}]"), return_counts=True)
+        if not len(periods) or (periods[-1] - periods[0]).astype(int) <= _MOST_PERIODS:
+            break
+    return periods, counts, unit
 
 
 def _bars(axes: "Axes", pairs: Sequence[tuple[str, float]]) -> Any:
@@ -140,9 +156,12 @@ def _histogram(axes: "Axes", values: Any) -> None:
     else:
         margin = max(abs(high), 1) * 1e-9  # equal values, or huge and close ones, leave no room for bins
         counts, _, _ = axes.hist(values, bins=_BINS, range=(low - margin, high + margin))
+        axes.locator_params(axis="x", nbins=5)
     filled = np.asarray(counts)[np.asarray(counts) > 0]
     if filled.max() > _SKEW * np.median(filled):
-        axes.set(yscale="log", ylabel="rows (log scale)")
+        axes.set(yscale="log", ylabel="rows (log scale)", ylim=(0.7, None))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
     else:
         axes.locator_params(axis="y", integer=True)
 

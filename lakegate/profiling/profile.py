@@ -67,17 +67,19 @@ class TableProfile(Displayed):
     first_rows: Sequence[Mapping[str, Any]]
     contract: TableContract = field(metadata=_UNLISTED)
     head: pa.Table = field(metadata=_UNLISTED)
-    """Up to 10,000 rows, with their lineage."""
+    """The first 10,000 rows, with their lineage."""
+    sample: pa.Table = field(metadata=_UNLISTED)
+    """As many, drawn from all the rows that were read."""
     paths: Sequence[str] = field(metadata=_UNLISTED)
     """Its files, as a contract's `files` patterns see them."""
     excerpt: Excerpt | None = field(metadata=_UNLISTED)
 
     @property
     def frame(self) -> "pl.DataFrame":
-        """Up to 10,000 rows, typed as they would be loaded."""
+        """A sample of up to 10,000 rows, typed as they would be loaded."""
         import polars as pl
 
-        return pl.DataFrame(self.head.select(list(self.contract.columns)))
+        return pl.DataFrame(self.sample.select(list(self.contract.columns)))
 
     @property
     def anomalies(self) -> list[str]:

@@ -51,6 +51,7 @@ def test_a_large_file_is_sampled_and_says_so_and_all_reads_everything(site, monk
     whole = site.project.inspect(path, all_rows=True)["big"]
     assert (whole.rows, whole.sampled, columns(whole)["code"].type) == (30_001, None, "string")
     assert (columns(whole)["id"].distinct, columns(whole)["id"].max) == (30_000, 29_999)
+    assert len(whole.frame) == 10_000 and 14_000 < whole.frame["id"].mean() < 16_000
     assert columns(whole)["id"].commonest[0] == ("5", 2) and whole.key != ("id",)
 
 

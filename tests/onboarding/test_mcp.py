@@ -133,6 +133,8 @@ def test_hidden_files_and_sources_outside_the_allowed_ones_are_refused(site, too
     for name in (".env", str(site.source / "link.csv")):
         with pytest.raises(LakegateError, match="hidden"):
             tools.read_tabular(name)
+    with pytest.raises(LakegateError, match="cannot name a variable"):
+        tools.access.source("http://127.0.0.1:1/a.csv?t=${TOKEN}")
     access = Access(site.folder, [str(site.source), "http://127.0.0.1:1/open"])
     assert access.source("http://127.0.0.1:1/open/a.csv") and access.source(str(site.source / "a.csv"))
     for outside in (f"{site.source}/../a.csv", "http://127.0.0.1:1/open/../a.csv", "http://127.0.0.1:10/open/a.csv"):

@@ -3,6 +3,8 @@ import os
 import pty
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import nbformat
 import pytest
@@ -178,7 +180,14 @@ def test_the_notebook_runs_clean_and_draws(site):
     from nbclient import NotebookClient
 
     rows = [
-        {"id": n, "price": n**3 / 7, "same": 5, "kind": f"${n % 3}^$ 茶", "at": f"2024-01-{n % 28 + 1:02}", "tags": [n]}
+        {
+            "id": n,
+            "price": n**3 / 7,
+            "same": 5,
+            "kind": f"${n % 3}^$ 茶",
+            "at": f"2024-01-{n % 28 + 1:02}",
+            "tags": [n] * (n % 3),
+        }
         for n in range(60)
     ]
     site.deliver("orders.jsonl", "\n".join(map(json.dumps, rows)))
@@ -216,3 +225,30 @@ def _read(descriptor):
         return os.read(descriptor, 4096)
     except OSError:  # Linux's way to say that the other end is closed
         return b""
+
+
+def test_a_paged_api_is_onboarded_without_its_token(site, monkeypatch):
+    class Pages(BaseHTTPRequestHandler):
+        def do_GET(self):
+            first = "page=2" not in self.path
+            rows = [{"id": n + 10 * first, "name": f"n{n}"} for n in range(5)]
+            body = json.dumps({"next": f"{url}?page=2" if first else None, "results": rows}).encode()
+            self.send_response(200 if "hush-hush-1" in self.headers.get("Authorization", "") else 401)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setenv("SHOP_TOKEN", "hush-hush-1")
+    with HTTPServer(("127.0.0.1", 0), Pages) as server:
+        url = f"http://127.0.0.1:{server.server_port}/orders"
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            done = site.run("onboard", url, "--dataset", "shop", "--token-env", "SHOP_TOKEN")
+            written = files(site)
+            site.project.load("shop")
+        finally:
+            server.shutdown()
+    assert done.returncode == 0 and "tests/test_shop.py" in written, done.stdout
+    assert not any(b"hush-hush" in content or name.startswith("lake/") for name, content in written.items())
+    assert len(site.rows()) == 10
