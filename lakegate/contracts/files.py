@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ class Datasets:
         if name != fold(name):
             raise LakegateError(f"{path}: a dataset is named by its file; rename it to {fold(name)}.yaml.")
         text = read_yaml_text(path) or ""
-        return Dataset(name, parse_yaml(Contract, text, path), path, text)
+        return Dataset(name, _parsed(text, path), path, text)
 
     def get(self, name: str) -> Dataset:
         """The dataset called `name` or `tenant.name`."""
@@ -89,6 +90,12 @@ class Datasets:
 
     def all(self) -> list[Dataset]:
         return [dataset for name in self.names() if (dataset := self.find(name))]
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str, path: Path) -> Contract:
+    """Loads and sensors look at the same contracts again and again."""
+    return parse_yaml(Contract, text, path)
 
 
 def _settings(contract: Contract) -> dict[str, Any]:

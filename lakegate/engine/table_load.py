@@ -10,6 +10,7 @@ from lakegate.columns.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.columns.types import spell
 from lakegate.commit.definition import Definition
 from lakegate.commit.live import LiveFiles
+from lakegate.conform.column import Column
 from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Policies, TableContract
@@ -43,6 +44,7 @@ class TableLoad:
     required: tuple[str, ...] = ()
     read_as: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _defined: tuple[tuple[Column, ...], tuple[Definition, bool]] | None = None
 
     @property
     def identifier(self) -> str:
@@ -79,6 +81,12 @@ class TableLoad:
 
     def definition(self) -> tuple[Definition, bool]:
         """The table that the draft calls for, and whether its rows must be rebuilt from bronze to get there."""
+        columns = self.draft.columns()
+        if self._defined is None or self._defined[0] != columns:
+            self._defined = columns, self._define()
+        return self._defined[1]
+
+    def _define(self) -> tuple[Definition, bool]:
         table, columns = self.live.table, self.columns()
         current = table.schema() if table else None
         present = set(current.column_names) if current else set()
