@@ -41,16 +41,25 @@ def _reverted(now: TableContract, then: TableContract) -> TableContract:
 
 
 def undone_entries(now: Ledger, target: Ledger) -> list[Entry]:
-    """The last version of each file that came after the target, so that sensors and schedules pass over it."""
-
-    def place(entry: Entry) -> tuple[str, ...]:
-        return entry.unit.location, *entry.unit.place
-
-    kept = {place(entry): entry.unit.sha256 for entry in target.entries}
-    latest = {place(entry): entry for entry in now.entries}
-    later = [entry for where, entry in latest.items() if kept.get(where) != entry.unit.sha256]
+    """Each version of a file that the rollback takes back, so that sensors and schedules pass over it."""
+    shared = {(entry.number, entry.unit) for entry in target.entries}
+    standing, restored = _last_given(now), {_version(entry) for entry in _last_given(target)}
+    later = {
+        _version(entry): entry
+        for entry in now.entries
+        if ((entry.number, entry.unit) not in shared or entry in standing) and _version(entry) not in restored
+    }
     first = max(now.next_number, target.next_number)
     return [
         entry._replace(number=first + offset, state="undone", rows_held=0, rejects=())
-        for offset, entry in enumerate(later)
+        for offset, entry in enumerate(sorted(later.values(), key=lambda entry: entry.number))
     ]
+
+
+def _version(entry: Entry) -> tuple[str, ...]:
+    return entry.unit.location, *entry.unit.place, entry.unit.sha256
+
+
+def _last_given(ledger: Ledger) -> set[Entry]:
+    given = (entry for entry in ledger.entries if entry.state not in ("declined", "undone"))
+    return set({(entry.unit.location, entry.unit.place): entry for entry in given}.values())
