@@ -21,6 +21,8 @@ def import_file(
     workspace: Workspace, path: Path, name: str | None, settings: Mapping[str, str | None]
 ) -> tuple[Dataset, Imported]:
     """The dataset is not saved yet. `settings` win over the file's."""
+    if path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        raise UsageError(f"{path} is neither a BERDL config (.json) nor a kdb schema (.yaml). For data, use `load`.")
     if not path.is_file():
         raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
     found = _converted(path)
