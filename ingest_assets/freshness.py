@@ -8,6 +8,7 @@ import dagster as dg
 from ingest_assets.names import ascii_name, table_key
 from ingest_assets.schedules import cron_of
 from lakegate.contracts.files import Dataset
+from lakegate.engine.failures import explained
 from lakegate.unattended.holdings import Holdings
 from resources.lake import LakeResource
 
@@ -35,7 +36,9 @@ def freshness_definitions(dataset: Dataset) -> dg.Definitions:
     def checks(context: dg.AssetCheckExecutionContext, lake: LakeResource) -> Iterator[dg.AssetCheckResult]:
         workspace, due = lake.workspace(), deadline(cron, datetime.now(UTC))
         for key in sorted(check.asset_key for check in context.selected_asset_check_keys):
-            yield _freshness(key, Holdings.of(workspace, dataset.identifier(tables[key])), due)
+            with explained():
+                result = _freshness(key, Holdings.of(workspace, dataset.identifier(tables[key])), due)
+            yield result
 
     job = dg.define_asset_job(
         f"{name}_freshness", dg.AssetSelection.checks(checks), executor_def=dg.in_process_executor

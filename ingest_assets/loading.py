@@ -1,7 +1,8 @@
 """A dataset's tables as one multi-asset, so that whichever are selected are one load."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from typing import Any
 
 import dagster as dg
@@ -13,6 +14,7 @@ from ingest_assets.reporting import Event, Reporter
 from ingest_assets.runs import heartbeat
 from ingest_assets.specs import check_specs, table_spec
 from lakegate.contracts.files import Dataset
+from lakegate.engine.failures import explained
 from lakegate.engine.report import LoadReport
 from lakegate.engine.request import LoadRequest, Observer, Stage
 from lakegate.errors import LakegateError
@@ -78,20 +80,25 @@ def _load(
         partitioned = context.has_partition_key or context.has_partition_key_range
         has_days = partitioned and context.has_assets_def and context.assets_def.partitions_def is not None
         days = list(map(date.fromisoformat, context.partition_keys)) if has_days else []
+        started_at = datetime.now(UTC)
         try:
-            report = _run(context, workspace, _request(context, dataset, config, days), config)
+            with explained():
+                report = _run(context, workspace, _request(context, dataset, config, days), config)
+        except LakegateError as error:
+            report = LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run)
         except Exception as error:
-            _alert(context, workspace, failure_alert(dataset.name, [str(error)]))
-            if isinstance(error, LakegateError):
-                raise dg.Failure(redact(str(error)), allow_retries=False) from None
+            _alert(context, workspace, failure_alert(dataset.name, [repr(error)]))
             raise
         _log(context, report)
         _alert(context, workspace, alert_for(dataset.name, report))
-        previewed = [t.identifier for t in report.tables if report.success or t.status == "loaded"]
-        with duckdb.get_connection(" ".join(previewed)) as connection:
-            yield from Reporter(context, workspace, dataset, report, connection, days).events()
-        if report.datasets:
-            context.instance.add_run_tags(context.run_id, {load_tag(dataset): report.datasets[0].load_id})
+        try:
+            loaded = [table.identifier for table in report.tables if report.success or table.status == "loaded"]
+            with explained(), duckdb.get_connection(" ".join(loaded)) as connection:
+                yield from Reporter(context, workspace, dataset, report, connection, days).events()
+            if report.datasets:
+                context.instance.add_run_tags(context.run_id, {load_tag(dataset): report.datasets[0].load_id})
+        except LakegateError as error:  # the catalog or store, which may well be why the load failed
+            report = replace(report, success=False, errors=report.errors or [f"Loaded, but not reported. {error}"])
     if not report.success:
         raise dg.Failure("\n".join(report.errors), allow_retries=False)
 

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 import dagster as dg
-from duckdb import DuckDBPyConnection
+import duckdb
 
 from lakegate.columns.names import SOURCE_DATE, quoted
 from lakegate.engine.report import to_plain
@@ -47,13 +47,18 @@ def column_schema(holdings: Holdings) -> dict[str, Any]:
     return {"dagster/column_schema": dg.TableSchema(columns)} if columns else {}
 
 
-def preview(connection: DuckDBPyConnection, holdings: Holdings, day: date | None) -> dict[str, Any]:
+def preview(connection: duckdb.DuckDBPyConnection, holdings: Holdings, day: date | None) -> dict[str, Any]:
     if not holdings.rows(day):
         return {}
     columns = ", ".join(quoted(name) for name, _, _ in holdings.columns[:_PREVIEW_COLUMNS])
     table = ".".join(map(quoted, holdings.identifier.split(".")))
     where = f"WHERE {SOURCE_DATE} = DATE '{day}'" if day else ""
-    rows = connection.sql(f"SELECT {columns} FROM {table} {where} LIMIT {_PREVIEW_ROWS}").to_arrow_table().to_pylist()
+    # As text, since Python has no value for some that a table can hold, such as a date in the year 20000.
+    query = f"SELECT COLUMNS(*)::VARCHAR FROM (SELECT {columns} FROM {table} {where} LIMIT {_PREVIEW_ROWS})"
+    try:
+        rows = connection.sql(query).to_arrow_table().to_pylist()
+    except duckdb.Error as error:  # the rows are committed, so this must not fail the run
+        return {"preview": redact(f"None could be made: {error}")}
     return {"preview": table_of(rows)} if rows else {}
 
 

@@ -4,7 +4,6 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import date
 from itertools import islice, takewhile
 
@@ -21,6 +20,7 @@ from lakegate.errors import LakegateError
 from lakegate.gates.register import gates_of
 from lakegate.ledger.entries import Commit
 from lakegate.ledger.storage import Ledger
+from lakegate.secrets import redact
 from lakegate.unattended.forecast import note_dates
 from lakegate.unattended.holdings import Holdings
 from lakegate.workspace import Workspace
@@ -44,10 +44,10 @@ def outside_loads_sensor() -> dg.SensorDefinition:
         workspace, mirror = lake.workspace(), _Mirror(context, lake_duckdb)
         with explained(), connections_kept(context.instance):
             for name in workspace.datasets.names():
-                running = any(map(is_alive, unfinished_runs(context.instance, {DATASET_TAG: name})))
-                with suppress(LakegateError):  # a broken contract is shown as such
-                    if not running:
-                        mirror.catch_up(workspace, workspace.datasets.get(name))
+                try:
+                    mirror.catch_up(workspace, workspace.datasets.get(name))
+                except LakegateError as error:
+                    context.log.info(f"{name} is passed over. {redact(str(error))}")
         context.update_cursor(json.dumps(mirror.cursor))
         return dg.SkipReason(f"Reported {mirror.reported} materializations.")
 
@@ -68,7 +68,7 @@ class _Mirror:
             current = Holdings.of(workspace, dataset.identifier(name))
             if current.ledger.path != self.cursor.get(current.identifier, (None, 0))[0]:
                 if any(map(is_alive, unfinished_runs(self._instance, {DATASET_TAG: dataset.name}))):
-                    return  # a run began meanwhile, and this commit may be its own
+                    return  # the commit may be that run's own
                 note_dates(workspace, dataset, current.by_date)
                 self._report_table(dataset, name, current)
 

@@ -34,7 +34,7 @@ class Reporter:
     """The run's partitions; none, if it was launched without."""
 
     def events(self) -> Iterator[Event]:
-        for table in self.report.tables:
+        for table in (*self.report.tables, *self._awaited_tables()):
             key = table_key(self.dataset, table.name)
             contract = self.report.datasets[0].contract.tables.get(table.name)
             read: dict[date | None, list[FileReport]] = defaultdict(list)
@@ -50,6 +50,13 @@ class Reporter:
                 yield from self._materializations(key, table, days or ([] if dated else [None]), read)
             if table.status != "unchanged" or key in self._selected or self.report.dry_run:
                 yield from self._checks(key, table, days or [None], read)
+
+    def _awaited_tables(self) -> Iterator[TableReport]:
+        """A load says nothing of a table that has neither rows nor files, but a backfill waits to hear of it."""
+        if _BACKFILL_TAG in self.context.run.tags and self.report.success and self.report.datasets:
+            for name in self.dataset.contract.tables.keys() - {table.name for table in self.report.tables}:
+                if table_key(self.dataset, name) in self._selected:
+                    yield TableReport(name, self.dataset.identifier(name), "unchanged")
 
     @property
     def _selected(self) -> set[dg.AssetKey]:

@@ -7,7 +7,6 @@ from ingest_assets.names import ascii_name
 from lakegate.contracts.model import Contract
 from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
 from lakegate.workspace import Workspace
 from resources.lake import LakeResource
 
@@ -39,11 +38,8 @@ def load_schedules(launcher: Launcher) -> list[dg.ScheduleDefinition]:
 def maintain_lake(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     from lakegate.upkeep.maintain import maintain
 
-    try:
-        with explained():
-            upkeep = maintain(lake.workspace())
-    except LakegateError as error:
-        raise dg.Failure(redact(str(error)), allow_retries=False) from None
+    with explained():
+        upkeep = maintain(lake.workspace())
     for table in upkeep.tables:
         done = f"{table.files_compacted:,} files compacted, {table.snapshots_expired:,} snapshots expired"
         context.log.info(f"{table.identifier}: {done}, {table.bytes_freed:,} bytes freed. {' '.join(table.notes)}")

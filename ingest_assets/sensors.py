@@ -58,8 +58,6 @@ def _sensor(
                 return look(tick) or dg.SkipReason("Nothing new.")
         except NothingThere as error:
             return dg.SkipReason(redact(str(error)))
-        except LakegateError as error:
-            raise LakegateError(redact(str(error))) from None
 
     return sensor
 

@@ -7,6 +7,7 @@ from typing import Any
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
+from lakegate.engine.failures import explained
 from lakegate.lake.duck import OFFLINE
 from resources.lake import LakeResource
 
@@ -25,5 +26,6 @@ class LakeDuckDBResource(DuckDBResource):
 
         with super().get_connection() as connection, closing(connection):
             connection.execute("SET TimeZone = 'UTC'")
-            expose(connection, self.lake.workspace().catalog, query)
+            with explained():
+                expose(connection, self.lake.workspace().catalog, query)
             yield connection

@@ -1,10 +1,11 @@
 """Runs Dagster's webserver and daemon for a project."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lakegate.errors import LakegateError
@@ -20,7 +21,7 @@ retention:
 _WORKSPACE = """load_from:
   - python_module: {module_name: ingest_assets.location, working_directory: ., location_name: lakegate}
 """
-_STOP_SECONDS = 90
+_INTERRUPTED_SECONDS, _STOP_SECONDS = 15, 90
 
 
 @contextmanager
@@ -37,9 +38,15 @@ def running_dagster(project: Path, host: str, port: int) -> Iterator["subprocess
             stack.enter_context(locked(own, wait=False))
         except BlockingIOError:
             raise LakegateError(f"`lakegate dev` is already running for {project}. Stop that one first.") from None
+        # A background job inherits an ignored SIGINT, and Dagster would then ignore SIGTERM too.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         process = subprocess.Popen([*command, "--log-level", "warning"], cwd=own, env=environment, stdout=sys.stderr)
         try:
             yield process
+        except KeyboardInterrupt:
+            with suppress(subprocess.TimeoutExpired):  # Ctrl-C reached it as well, and a second signal cuts it short
+                process.wait(_INTERRUPTED_SECONDS)
+            raise
         finally:
             process.terminate()
             try:

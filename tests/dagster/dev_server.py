@@ -24,9 +24,10 @@ class DevServer:
 
     def __exit__(self, *_):
         self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(120)
-        self.kill()
+        try:
+            self.process.wait(80)
+        finally:
+            self.kill()
 
     def start(self):
         port, api_port = free_port(), free_port()
@@ -78,6 +79,7 @@ class DevServer:
             for run in self.query("{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"]
         ]
 
-    def held_dates(self):
-        query = '{assetNodeOrError(assetKey: {path: ["raw", "shop", "orders"]}) {... on AssetNode {partitionStats {numMaterialized}}}}'
-        return (self.query(query)["assetNodeOrError"].get("partitionStats") or {}).get("numMaterialized")
+    def dates(self):
+        node = 'assetNodeOrError(assetKey: {path: ["raw", "shop", "orders"]})'
+        answer = self.query("{" + node + " {... on AssetNode {partitionStats {numMaterialized numFailed}}}}")
+        return answer["assetNodeOrError"].get("partitionStats")

@@ -53,6 +53,19 @@ def test_a_backfill_hears_of_every_date_even_with_nothing_new(room, site):
     ]
 
 
+def test_a_backfill_hears_of_tables_that_have_no_files_yet(room, site):
+    result = room.materialize("orders", "customers", days=DAYS, tags={"dagster/backfill": "some"})
+    assert result.success and len(result.get_asset_materialization_events()) == 4 and site.state()[0] == {}
+
+
+def test_a_catalog_that_is_down_fails_the_run_in_plain_words(room, site):
+    deliver(site)
+    (site.root / "catalog.db").write_text("not a database, though long enough to be taken for the start of one" * 9)
+    room.resources = {"catalog": IcebergCatalogResource(uri=f"sqlite:///{site.root}/catalog.db")}
+    error = room.materialize("customers").failure_data_for_node("load_shop").error
+    assert error.cls_name == "Failure" and "catalog" in error.message and not error.context
+
+
 def test_drift_in_one_table_stops_both_until_the_launchpad_accepts_it(room, site):
     deliver(site)
     site.deliver("orders_2023-01-03.csv", "id,qty,note\n2,6,x\n")
