@@ -15,7 +15,7 @@ from lakegate.workspace import Workspace, project_folder
 if TYPE_CHECKING:
     import polars as pl
 
-    from lakegate.profiling.profile import Profile
+    from lakegate.inspection.profile import Profile
 
 
 class Project:
@@ -53,7 +53,7 @@ class Project:
 
         Of a large table only the first 10,000 rows are read, unless `all_rows`. Options: dataset, table and date.
         """
-        from lakegate.profiling.inspection import inspect_source
+        from lakegate.inspection.source import inspect_source
 
         return inspect_source(self.workspace, LoadRequest.of(source=source_or_dataset, **options), all_rows)
 

@@ -71,6 +71,11 @@ def test_bad_input_gets_one_message_and_a_report(site, files, arguments, code, s
     assert site.state() == ({}, False)
 
 
+def test_json_loses_no_value_that_it_has_no_type_for(site):
+    done = site.run("sql", "SELECT ['nan'::DOUBLE] AS x, INTERVAL 1 DAY AS x", "--json")
+    assert json.loads(done.stdout) == [{"x": ["nan"], "x_2": "1 day"}]
+
+
 def test_a_wrong_query_names_the_mistake(site):
     done = site.run("sql", "SELECT * FROM nothing")
     assert done.returncode == 1

@@ -14,12 +14,12 @@ from lakegate.engine.load import run_load
 from lakegate.engine.report import LoadReport
 from lakegate.engine.request import LoadRequest
 from lakegate.errors import UsageError
+from lakegate.inspection.source import inspect_source
 from lakegate.lake.json_rows import json_rows
 from lakegate.lake.query import run_query
 from lakegate.onboarding.choices import name_from, with_settings
 from lakegate.onboarding.recipe import recipe_path, write_recipe
 from lakegate.onboarding.recognition import matching_tables
-from lakegate.profiling.inspection import inspect_source
 from lakegate.records.inventory import TableListing, list_tables
 from lakegate.workspace import Workspace
 

@@ -15,11 +15,11 @@ from lakegate.engine.load import run_load
 from lakegate.engine.request import LoadRequest
 from lakegate.engine.subject import as_named, find_subject
 from lakegate.errors import LakegateError, UsageError
+from lakegate.inspection.profile import ColumnProfile, Profile, TableProfile
+from lakegate.inspection.source import inspect_source
 from lakegate.onboarding import choices
 from lakegate.onboarding.choices import TableChoices
 from lakegate.onboarding.documents import gated, new_to_onboarding, write_documents
-from lakegate.profiling.inspection import inspect_source
-from lakegate.profiling.profile import ColumnProfile, Profile, TableProfile
 from lakegate.secrets import public_url
 from lakegate.workspace import Workspace
 

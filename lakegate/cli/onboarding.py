@@ -36,7 +36,7 @@ def inspect(
     """Show what a source holds, and how it would be read."""
     from lakegate.cli.loading import Terminal
     from lakegate.engine.request import LoadRequest
-    from lakegate.profiling.inspection import inspect_source
+    from lakegate.inspection.source import inspect_source
 
     printed = sql == Path("-")
     if printed and json:

@@ -1,5 +1,6 @@
 """Rows as JSON, with no digit lost."""
 
+import math
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -28,9 +29,16 @@ def json_rows(batch: pa.RecordBatch) -> Iterator[str]:
 
 def _finite_or_text(array: pa.Array) -> list[Any]:
     values = python_values(array)
-    if pa.types.is_floating(array.type):  # orjson would print NaN as null
-        return [value if value is None or value - value == 0 else str(value) for value in values]
-    return values
+    return list(map(_finite, values)) if pa.types.is_floating(array.type) or pa.types.is_nested(array.type) else values
+
+
+def _finite(value: Any) -> Any:
+    """orjson would print NaN and infinity as null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _encode(value: Any) -> Any:

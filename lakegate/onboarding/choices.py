@@ -12,7 +12,7 @@ from lakegate.columns.names import LINEAGE, fold
 from lakegate.columns.types import parse_type, spell
 from lakegate.contracts.model import ColumnContract, Contract, TableContract
 from lakegate.errors import UsageError
-from lakegate.profiling.profile import Profile, TableProfile
+from lakegate.inspection.profile import Profile, TableProfile
 from lakegate.readers.ddl import contract_type
 from lakegate.sources.discovery import EVERYTHING, matches
 

@@ -7,11 +7,11 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import GateSpec, NullRate, RowCount, RowCountChange
 from lakegate.contracts.model import TableContract
 from lakegate.gates.results import counted, listed
+from lakegate.inspection.display import read_as, share, short, value_range
+from lakegate.inspection.profile import ColumnProfile, Profile, TableProfile
 from lakegate.onboarding import markdown
 from lakegate.onboarding.keeping import Fate, keep_markdown
 from lakegate.onboarding.markdown import names, text
-from lakegate.profiling.display import read_as, share, short, value_range
-from lakegate.profiling.profile import ColumnProfile, Profile, TableProfile
 from lakegate.secrets import public_url
 
 _UNSTATED = "not stated"

@@ -14,10 +14,10 @@ from lakegate.contracts.gate_specs import NullRate
 from lakegate.engine.load import run_load
 from lakegate.engine.report import TableReport
 from lakegate.engine.request import LoadRequest
+from lakegate.inspection.profile import TableProfile
+from lakegate.inspection.source import EXCERPT_ROWS, with_empty_lake
 from lakegate.lake.durable import write_atomically
 from lakegate.lake.scratch import scratch_folder
-from lakegate.profiling.inspection import EXCERPT_ROWS, with_empty_lake
-from lakegate.profiling.profile import TableProfile
 from lakegate.workspace import Workspace
 
 _TEST = '''\

@@ -8,17 +8,17 @@ import nbformat
 from nbformat import v4
 
 from lakegate.contracts.files import Dataset
+from lakegate.inspection.plots import plots_for
+from lakegate.inspection.profile import Profile
 from lakegate.onboarding.keeping import KEPT, Fate, digest, save
 from lakegate.onboarding.markdown import text
-from lakegate.profiling.plots import plots_for
-from lakegate.profiling.profile import Profile
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _SETUP = """\
 from pathlib import Path
 
 import lakegate
-from lakegate.profiling import plots
+from lakegate.inspection import plots
 
 root = next(folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / {contract!r}).exists())
 profile = lakegate.Project(root).inspect({dataset!r}, all_rows=True)"""

@@ -1,0 +1,185 @@
+"""Plots of a table's profile, for notebooks. Each docstring is the caption that a generated notebook gives it."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.columns.names import NANOS_SUFFIX, SOURCE_DATE
+from lakegate.errors import LakegateError
+from lakegate.inspection.display import share, short
+from lakegate.inspection.profile import TableProfile
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_PANELS = 12
+_MOST_BARS = 40
+_BINS = 30
+_SKEW = 50
+_MOST_PERIODS = 150
+_PERIODS = {"s": "second", "m": "minute", "h": "hour", "D": "day", "M": "month", "Y": "year"}
+_STYLE = {
+    "text.parse_math": False,  # a $ in a value is a dollar
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "font.size": 9,
+    "date.converter": "concise",
+}
+
+
+def plots_for(table: TableProfile) -> list[Callable[[TableProfile], None]]:
+    """Those that have something to show."""
+    wanted = {
+        completeness: table.rows,
+        numbers: _numeric(table),
+        categories: _categorical(table),
+        timeline: _temporal(table),
+        list_lengths: _lists(table),
+    }
+    return [plot for plot, subjects in wanted.items() if subjects]
+
+
+def completeness(table: TableProfile) -> None:
+    """**Completeness.** The share of rows in which each column has a value; of many columns, the emptiest."""
+    emptiest = sorted(table.columns, key=lambda column: -column.null_rate)[:_MOST_BARS]
+    columns = [column for column in table.columns if column in emptiest]
+    with _panels([f"Rows with a value, of {table.rows:,}"], 0.8 + 0.22 * len(columns)) as (axes,):
+        bars = _bars(axes, [(column.name, 100 * (1 - column.null_rate)) for column in columns])
+        axes.bar_label(bars, [share(1 - column.null_rate) for column in columns], padding=3)
+        axes.set(xlim=(0, 108), xticks=[])
+        axes.spines["bottom"].set_visible(False)
+
+
+def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
+    """**Numbers.** How the values are spread. Look for spikes and stragglers."""
+    columns = columns or _numeric(table)[:_MOST_PANELS]
+    with _panels(columns, note=_extent(table)) as panels:
+        for axes, name in zip(panels, columns, strict=True):
+            values = pc.cast(table.sample[name].drop_null(), pa.float64(), safe=False).to_numpy()
+            _histogram(axes, values[np.isfinite(values)])
+
+
+def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
+    """**Categories.** The commonest values, in rows. Look for two spellings of one thing."""
+    columns, profiles = columns or _categorical(table)[:_MOST_PANELS], {c.name: c for c in table.columns}
+    with _panels([f"{name} ({profiles[name].distinct:,} distinct)" for name in columns]) as panels:
+        for axes, name in zip(panels, columns, strict=True):
+            _bars(axes, profiles[name].commonest)
+            axes.locator_params(axis="x", integer=True, nbins=4)
+
+
+def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
+    """**Time.** Rows by date. Look for gaps and for dates that cannot be."""
+    columns = columns or _temporal(table)[:_MOST_PANELS]
+    with _panels(columns, note=_extent(table)) as panels:
+        for axes, name in zip(panels, columns, strict=True):
+            moments = table.sample[name].drop_null().to_numpy().astype("datetime64[ms]")
+            # matplotlib knows only the years 1 to 9999, and pads the axis.
+            moments = moments[(moments > np.datetime64("1000")) & (moments < np.datetime64("9000"))]
+            periods, counts, unit = _by_period(moments)
+            starts, ends = (edge.astype("datetime64[ms]") for edge in (periods, periods + 1))
+            axes.bar(starts, counts, (ends - starts) * 0.9, align="edge")
+            axes.set_ylabel(f"rows per {unit}")
+            axes.tick_params(axis="x", labelsize=8)
+            axes.locator_params(axis="y", integer=True)
+
+
+def list_lengths(table: TableProfile, columns: Sequence[str] = ()) -> None:
+    """**Lists.** How many items the rows have."""
+    columns = columns or _lists(table)[:_MOST_PANELS]
+    with _panels(columns, note=_extent(table)) as panels:
+        for axes, name in zip(panels, columns, strict=True):
+            _histogram(axes, pc.list_value_length(table.sample[name].drop_null()).to_numpy())
+
+
+def _having(table: TableProfile, *tests: Callable[[pa.DataType], bool]) -> list[str]:
+    filled = [name for name in table.contract.columns if table.sample[name].null_count < len(table.sample)]
+    return [name for name in filled if any(test(table.sample[name].type) for test in tests)]
+
+
+def _numeric(table: TableProfile) -> list[str]:
+    found = _having(table, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return [name for name in found if [name] != list(table.key) and not name.endswith(NANOS_SUFFIX)]
+
+
+def _categorical(table: TableProfile) -> list[str]:
+    found = _having(table, pa.types.is_string, pa.types.is_boolean)
+    return [c.name for c in table.columns if c.name in found and 1 < (c.distinct or 0) <= (table.rows - c.nulls) / 5]
+
+
+def _temporal(table: TableProfile) -> list[str]:
+    dated = table.contract.dated_by_path and len(table.sample[SOURCE_DATE].unique()) > 1
+    return _having(table, pa.types.is_date, pa.types.is_timestamp) + [SOURCE_DATE] * dated
+
+
+def _lists(table: TableProfile) -> list[str]:
+    lengths = {name: pc.list_value_length(table.sample[name]) for name in _having(table, pa.types.is_list)}
+    return [name for name, counts in lengths.items() if pc.count_distinct(counts).as_py() > 1]
+
+
+def _extent(table: TableProfile) -> str:
+    return f"A random {len(table.sample):,} of {table.rows:,} rows" if len(table.sample) < table.rows else ""
+
+
+def _by_period(moments: Any) -> tuple[Any, Any, str]:
+    """Counts for whole calendar periods, since bins that cut through days show bumps that are not there."""
+    for code, unit in _PERIODS.items():  # noqa: B007
+        periods, counts = np.unique(moments.astype(f"datetime64[{code}]"), return_counts=True)
+        if not len(periods) or (periods[-1] - periods[0]).astype(int) <= _MOST_PERIODS:
+            break
+    return periods, counts, unit
+
+
+def _bars(axes: "Axes", pairs: Sequence[tuple[str, float]]) -> Any:
+    bars = axes.barh(range(len(pairs)), [size for _, size in pairs], height=0.7)
+    axes.set_yticks(range(len(pairs)), [short(label, 26) for label, _ in pairs])
+    axes.set_ylim(max(len(pairs), 4) - 0.4, -0.6)
+    return bars
+
+
+def _histogram(axes: "Axes", values: Any) -> None:
+    if not len(values):
+        return
+    low, high = float(values.min()), float(values.max())
+    few = high - low <= 2 * _BINS and abs(high) < 2**40 and (values == np.round(values)).all()
+    if few:
+        counts, _, _ = axes.hist(values, bins=list(np.arange(low - 0.5, high + 1)), rwidth=0.85)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    else:
+        margin = max(abs(high), 1) * 1e-9  # equal values, or huge and close ones, leave no room for bins
+        counts, _, _ = axes.hist(values, bins=_BINS, range=(low - margin, high + margin))
+        axes.locator_params(axis="x", nbins=5)
+    filled = np.asarray(counts)[np.asarray(counts) > 0]
+    if filled.max() > _SKEW * np.median(filled):
+        axes.set(yscale="log", ylabel="rows (log scale)", ylim=(0.7, None))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
+    else:
+        axes.locator_params(axis="y", integer=True)
+
+
+@contextmanager
+def _panels(titles: Sequence[str], height: float = 2.4, note: str = "") -> Iterator[list["Axes"]]:
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise LakegateError('Plots need an extra: install lakegate with `pip install ".[notebooks]"`.') from None
+
+    across = min(max(len(titles), 1), 3)
+    down = ceil(max(len(titles), 1) / across)
+    style: Any = _STYLE
+    with pyplot.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = pyplot.figure(figsize=(max(7, 3.7 * across), height * down), layout="constrained")
+        if note:
+            figure.suptitle(note, fontsize=9)
+        yield [figure.add_subplot(down, across, place, title=short(title, 44)) for place, title in enumerate(titles, 1)]
+        pyplot.show()
