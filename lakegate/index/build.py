@@ -19,6 +19,7 @@ def build_index(request: IndexRequest, progress: Progress = lambda done, total: 
     report = IndexReport(str(request.database), str(manifest))
     corpus = _corpus(profile, request, manifest, report)
     with open_database(request.database) as database:
+        database.forget_dropped_tables()
         for table, columns in profile.tables.items():
             database.declare(database.spelling(table), columns)
         try:

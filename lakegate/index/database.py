@@ -1,6 +1,6 @@
 """The DuckDB file: its tables, their keys and indexes, and its records of what they were made from."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,7 @@ from lakegate.profiles.profile import ProfileColumn
 
 LINEAGE = {"_source_id": "VARCHAR", "_source_file": "VARCHAR", "_source_row": "BIGINT"}
 RANK = "_source_rank"
-_MEMORY = "400MB"
-_INDEXING_MEMORY = "64GB"  # DuckDB cannot spill an index that it is building, so a limit would only fail it
+_MEMORY = "256MB"
 _RECORDS = """
     CREATE SCHEMA _ingest;
     CREATE TABLE _ingest._tables (name VARCHAR, key VARCHAR[], exported_from VARCHAR);
@@ -157,24 +156,42 @@ class Database:
 
     def finish(self, indexes: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
         """Adds the keys and indexes that are missing, which is quickest with the rows in. Returns warnings."""
-        self.sql.execute(f"SET memory_limit = '{_INDEXING_MEMORY}'")
         keyed = self.rows("SELECT table_name FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY'")
         indexed = self.rows("SELECT DISTINCT table_name FROM duckdb_indexes()")
         for table in self.tables():
             # DuckDB cannot add a key beside an index; lakegate keeps the key unique without it.
             if self.keys[table] and (table,) not in (*keyed, *indexed):
-                self.sql.execute(f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})")
+                self._build(f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})")
         warnings = []
         made = {name.lower() for (name,) in self.rows("SELECT index_name FROM duckdb_indexes()")}
         for table, columns in indexes:
             name = "_".join(["idx", table, *columns])
             try:
                 if name.lower() not in made:
-                    self.sql.execute(f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})")
+                    self._build(f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})")
                     made.add(name.lower())
             except (duckdb.CatalogException, duckdb.BinderException, duckdb.InvalidTypeException) as error:
                 warnings.append(f"The index {name} is not made: {first_line(error)}.")
         return warnings
+
+    def _build(self, statement: str) -> None:
+        self.with_room(lambda: self.sql.execute(statement))
+
+    def with_room(self, work: Callable[[], object]) -> None:
+        """DuckDB cannot spill an index or a very long row, so the limit on memory is lifted for what needs that."""
+        try:
+            work()
+        except (duckdb.OutOfMemoryException, duckdb.TransactionException):
+            self.sql.execute("RESET memory_limit")
+            work()
+
+    def forget_dropped_tables(self) -> None:
+        """The checkpoints go with a table that somebody dropped, so that its rows are made again."""
+        for table in self.keys.keys() - {*self.tables(), *self.exported}:
+            with self.transaction():
+                self.rows("DELETE FROM _ingest_checkpoints WHERE NOT list_contains(?, source_id)", ["", *self.exported])
+                self.rows("DELETE FROM _ingest._tables WHERE name = ?", table)
+            del self.keys[table]
 
     def tables(self) -> list[str]:
         """Those that lakegate made and nobody has dropped."""

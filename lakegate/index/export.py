@@ -35,12 +35,16 @@ def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | N
             holder = database.exported.get(name, "").partition(" ")[0]
             if holder not in ("", dataset.identifier(name)):
                 raise LakegateError(f"The table {name} in {path} is {holder}. Export this dataset to another --db.")
-        with database.transaction():
-            for name, table in tables.items():
-                origin = f"{dataset.identifier(name)} {table.metadata_location}"
-                if force or database.exported.get(name) != origin or not database.columns(name):
-                    _copy(workspace, database, name, table, report.table(name))
-                    database.register(name, (), origin)
+
+        def copy_changed() -> None:
+            with database.transaction():
+                for name, table in tables.items():
+                    origin = f"{dataset.identifier(name)} {table.metadata_location}"
+                    if force or database.exported.get(name) != origin or not database.columns(name):
+                        _copy(workspace, database, name, table, report.table(name))
+                        database.register(name, (), origin)
+
+        database.with_room(copy_changed)
         report.warnings += database.finish(indexes)
         for name, rows in database.table_counts().items():
             report.table(name).rows_total = rows

@@ -23,7 +23,7 @@ from lakegate.profiles.profile import Profile
 from lakegate.readers import json_lines
 from lakegate.sources.vault import copy_hashing
 
-ROUND_ROWS = 400_000
+ROUND_ROWS = 250_000
 _ROUND_FILES = 25_000
 Progress = Callable[[int, int], None]
 
@@ -134,7 +134,7 @@ class Run:
     def _write(self) -> None:
         round_, self._round = self._round, Round()
         accepted = [file for file in round_.files if self._accepts(file)]
-        write_round(self._database, round_, self._profile.code.sha256, self._report)
+        self._database.with_room(lambda: write_round(self._database, round_, self._profile.code.sha256, self._report))
         for file in accepted:
             counts = self._report.sources[file.source_id]
             counts.files_ingested += 1

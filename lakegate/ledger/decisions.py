@@ -77,6 +77,16 @@ class _Known:
         self.latest = {(entry.unit.location, *entry.unit.place): entry for entry in entries}
         given = [entry for entry in entries if entry.state not in ("declined", "undone")]
         self.accepted = {(entry.unit.location, *entry.unit.place): entry for entry in given}
+        self.undone = {
+            (*key, entry.unit.sha256)
+            for entry in entries
+            if entry.state == "undone"
+            and (
+                (key := (entry.unit.location, *entry.unit.place)) not in self.accepted
+                or entry.number > self.accepted[key].number
+            )
+        }
+        """Every version taken back since the last one that stands."""
         self.slots = {entry.unit.location: entry.slot for entry in given}
         self.versions: dict[str, list[Entry]] = defaultdict(list)
         for entry in given:
@@ -99,19 +109,20 @@ def _by_location(
 ) -> list[Step]:
     units = [candidate.unit for candidate in file]
     slot = known.slots.get(units[0].location, units[0].location)
-    if file[0].paged and rules.on_changed_file != "append" and known.has_vanished(units[0].location):
-        return [Step(unit, "load", slot) for unit in units]
+    returned = file[0].paged and rules.on_changed_file != "append" and known.has_vanished(units[0].location)
     settled, fresh = [], []
     for unit in units:
         key = (unit.location, *unit.place)
         hashes = [entry.unit.sha256 for entry in (known.latest.get(key), known.accepted.get(key)) if entry]
-        if unit.sha256 in hashes:
+        if (unit.sha256 in hashes and not returned) or (*key, unit.sha256) in known.undone:
             settled.append(Step(unit, "seen", slot))
         elif any(matches(unit.shown, pattern) for pattern in rules.skip):
             settled.append(Step(unit, "declined", slot))
         else:
             fresh.append(unit)
-    if settled or rules.mode == "overwrite":  # the file itself is not new, so nothing in it has vanished
+    if returned:
+        versions = []
+    elif settled or rules.mode == "overwrite":  # the file itself is not new, so nothing in it has vanished
         places = {unit.place for unit in fresh} if rules.mode == "append" else set()
         versions = [entry for entry in known.versions.get(slot, ()) if entry.unit.place in places]
     else:
@@ -211,6 +222,7 @@ def _overwriting(steps: list[Step], known: _Known, rules: Rules) -> list[Step]:
     def wanted(step: Step) -> bool:
         latest = known.latest.get((step.unit.location, *step.unit.place))
         passed_over = latest and latest.state in ("declined", "undone") and latest.unit.sha256 == step.unit.sha256
+        passed_over = passed_over or (step.unit.location, *step.unit.place, step.unit.sha256) in known.undone
         return step.action == "seen" and not passed_over and (not rules.automatic or step.unit.partition in new)
 
     steps = [replace(step, action="load") if wanted(step) else step for step in steps]

@@ -77,6 +77,15 @@ def test_a_changed_file_replaces_only_its_rows_and_frees_its_keys(corpus):
     assert corpus.rows("SELECT city FROM customers") == [("Bern",)]
 
 
+def test_a_dropped_table_is_made_again(corpus):
+    corpus.orders("a", {"id": 1, "who": "x", "skus": ["s"]})
+    corpus.index()
+    rows = corpus.everything()
+    with duckdb.connect(corpus.database) as sql:
+        sql.execute("DROP TABLE customers")
+    assert corpus.index().success and corpus.everything() == rows
+
+
 def random_orders(dice):
     return [
         {"id": dice.randrange(25), "who": f"c{dice.randrange(6)}", "city": str(dice.random()), "skus": ["s"]}

@@ -95,6 +95,29 @@ def test_a_file_that_cannot_be_mapped_refuses_the_load_until_it_is_declined(corp
     assert [row[0] for row in corpus.site.rows()] == [1]
 
 
+@pytest.mark.slow
+def test_a_profiles_tables_are_assets_that_a_sensor_feeds(corpus, monkeypatch):
+    import dagster as dg
+
+    from lakegate.unattended import settling
+    from tests.dagster.room import Room
+
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
+    corpus.orders("a", {"id": 1, "skus": ["s"]})
+    corpus.orders("void", {"void": True})
+    load(corpus, frequency="on-arrival")
+    with dg.DagsterInstance.ephemeral() as instance:
+        room = Room(corpus.site, instance)
+        assert room.tick("source").success  # no ledger has the file that gives no rows, so it is tried once
+        assert room.tick("source") is None
+        corpus.orders("b", {"id": 2, "skus": ["t"]})
+        assert room.materialize("items").success and len(corpus.site.rows()) == 1
+        corpus.orders("c", {"id": 3, "skus": ["u"]})
+        assert room.tick("source").success
+        assert room.tick("source") is None
+    assert [row[0] for row in corpus.site.rows()] == [row[0] for row in corpus.site.rows("items")] == [1, 2, 3]
+
+
 def test_any_dataset_is_exported_and_kept_up_to_date(corpus):
     site = corpus.site
     site.deliver("orders/1.jsonl", '{"id": 1, "zip": "007", "tags": ["a"]}\n')

@@ -100,6 +100,7 @@ def test_a_variable_in_the_address_stays_a_variable(site, web, stored, caplog):
     assert TOKEN.encode() not in stored() and TOKEN not in str(plan) + caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_temporary_files_go_when_a_load_is_ended(site, web, ending):
     asked, released = threading.Event(), threading.Event()
