@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import dagster as dg
@@ -77,10 +77,7 @@ def _load(
 ) -> Iterator[Event]:
     context.instance.add_run_tags(context.run_id, {DATASET_TAG: dataset.name})
     with heartbeat(context.instance, context.run_id), connections_kept(context.instance, context.run_id):
-        partitioned = context.has_partition_key or context.has_partition_key_range
-        has_days = partitioned and context.has_assets_def and context.assets_def.partitions_def is not None
-        days = list(map(date.fromisoformat, context.partition_keys)) if has_days else []
-        started_at = datetime.now(UTC)
+        days, started_at = _days(context), datetime.now(UTC)
         try:
             with explained():
                 report = _run(context, workspace, _request(context, dataset, config, days), config)
@@ -101,6 +98,15 @@ def _load(
             report = replace(report, success=False, errors=report.errors or [f"Loaded, but not reported. {error}"])
     if not report.success:
         raise dg.Failure("\n".join(report.errors), allow_retries=False)
+
+
+def _days(context: dg.OpExecutionContext) -> list[date]:
+    """Counted here: this process defines the partitions anew, and the first file may have gone since the launch."""
+    partitioned = context.has_partition_key or context.has_partition_key_range
+    if not partitioned or not context.has_assets_def or context.assets_def.partitions_def is None:
+        return []
+    first, last = map(date.fromisoformat, context.partition_key_range)
+    return [first + timedelta(days) for days in range((last - first).days + 1)]
 
 
 def _request(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfig, days: Sequence[date]) -> LoadRequest:

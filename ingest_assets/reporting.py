@@ -85,6 +85,8 @@ class Reporter:
         elif not set(outputs) <= set(filled) and not self._needs_output(key):
             self.context.log.info(f"{table.identifier} has no files for {len(set(outputs) - set(filled))} dates.")
             outputs = []
+        elif outputs[0] and not self._is_partition(outputs[0]):
+            filled, outputs = days, []
         for day in filled:
             if day not in outputs:
                 yield dg.AssetMaterialization(key, metadata=metadata[day], partition=partition_key(day))
@@ -92,6 +94,10 @@ class Reporter:
             self.context.get_step_execution_context().add_asset_metadata(metadata[day], key, partition_key(day))
         if outputs:
             yield dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(str(table.snapshot_id)))
+
+    def _is_partition(self, day: date) -> bool:
+        days = self.context.assets_def.partitions_def
+        return days is not None and days.has_partition_key(str(day))
 
     def _needs_output(self, key: dg.AssetKey) -> bool:
         """A backfill waits for every partition that it asked for, and a later step for its input."""

@@ -8,10 +8,12 @@ from lakegate.columns.names import SOURCE_DATE
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import PartitionField
 from lakegate.engine.failures import explained
+from lakegate.engine.intake import NO_TABLE
 from lakegate.engine.report import LoadReport, Plan, TablePlan
 from lakegate.engine.request import LoadRequest, Observer, Stage
 from lakegate.engine.subject import find_subject, list_files
 from lakegate.errors import LakegateError
+from lakegate.gates.results import listed
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import is_local
 from lakegate.secrets import redact
@@ -23,6 +25,8 @@ from lakegate.sources.units import Unit
 from lakegate.sources.vault import Vault
 from lakegate.unattended.holdings import Holdings
 from lakegate.workspace import Workspace
+
+_TOLD_OR_NO_DATA = (NO_TABLE, "a marker", "a read-me", "hidden")
 
 
 def run_session(workspace: Workspace, name: str, request: LoadRequest, observer: Observer, run_id: str) -> LoadReport:
@@ -110,8 +114,8 @@ class _Run(Observer):
         home, top = self.workspace.home(self.dataset), self.staging.session(self.session.name)
         loaded = {file.file: file.sha256 for table in report.tables for file in table.files}
         files = list(session_files(self.workspace, self.dataset, self.session.name))
-        listed = {url for file in files for url in (file.url, *(url for _, url in file.members))}
-        others = [f"{top}/{path}" for path in inventory if path != READY and f"{top}/{path}" not in listed]
+        known = {url for file in files for url in (file.url, *(url for _, url in file.members))}
+        others = [f"{top}/{path}" for path in inventory if path != READY and f"{top}/{path}" not in known]
         files += [SourceFile(url, url, url, "", 0) for url in others]
         files = [file for file in files if file.members or not is_local(file.url) or Path(file.url).is_file()]
 
@@ -132,7 +136,7 @@ class _Run(Observer):
             kept=inventory,
             hashes={file.url.removeprefix(f"{top}/"): sha256 for file, sha256 in hashes.items()},
             rows_written={table.name: table.rows_written for table in report.tables},
-            warnings=[redact(text) for text in (*report.warnings, *(w for t in report.tables for w in t.warnings))],
+            warnings=list(map(redact, _warnings(report))),
         )
 
     def _clear(self) -> None:
@@ -145,6 +149,12 @@ class _Run(Observer):
         self.session = self.session.model_copy(update=changes)
         if not self.dry_run:
             Statuses(self.workspace.store).save(self.session)
+
+
+def _warnings(report: LoadReport) -> list[str]:
+    """The folder is about to go, so whatever in it might have been meant as data is named."""
+    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _TOLD_OR_NO_DATA]
+    return [*report.warnings, *listed(unread, 20), *(text for table in report.tables for text in table.warnings)]
 
 
 def _by_date(table: TablePlan) -> bool:

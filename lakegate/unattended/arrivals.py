@@ -92,7 +92,10 @@ class Watcher:
         request = replace(self._request(request), admit=self._admission(memory, wanted, request) if wanted else None)
         report = run_load(self.workspace, request, observer)
         if report.success and not report.dry_run:
-            self._note_loaded(wanted)
+            strays = {at: why for at, why in report.passed_over if at in wanted and self.place == "staging"}
+            self._note_loaded({at: stamp for at, stamp in wanted.items() if at not in strays})
+            for at, why in strays.items():
+                self.refuse({at: wanted[at]}, f"{at} is not loaded: {why}.")
         elif not report.dry_run:
             self.refuse(wanted, "\n".join(report.errors), {f for t in report.tables for g in t.gates for f in g.files})
         return report

@@ -78,11 +78,13 @@ def test_a_rollback_stays_undone(room, site):
 def test_loose_files_are_deliveries_of_their_own_and_can_be_accepted_by_hand(room, site):
     good = stage(site, "orders_2023-01-01.csv", "id,qty\n1,1\n")
     bad = stage(site, "orders_2023-01-02.csv", "id,qty,note\n2,2,x\n")
+    stray = stage(site, "unheard_of.csv", "a\n1\n")
     stage(site, "unready/orders_2023-01-03.csv", "id,qty\n3,3\n")
     reason = bad.with_suffix(".csv.error")
     assert not room.tick("staging").success and "+ note" in reason.read_text()
     assert room.tick("staging").success and site.rows() == [(1, 1)]
-    assert room.tick("staging") is None
+    assert room.tick("staging") is None and "matches no table" in stray.with_suffix(".csv.error").read_text()
+    stray.unlink()
     assert room.materialize("orders", watch="staging", on_drift="evolve").success
     assert len(site.rows()) == 2 and good.exists() and not reason.exists()
     assert room.tick("staging") is None

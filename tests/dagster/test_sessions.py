@@ -27,6 +27,7 @@ def test_a_session_replaces_just_its_dates_and_is_cleared_into_bronze(room, site
     load_three_days(site)
     stage(site, "fix/2023.01.01/orders/a.csv", "id,qty\n11,1\n")
     stage(site, "fix/2023.01.03/orders/a.csv", "id,qty\n13,1\n")
+    stage(site, "fix/scan.pdf", "no table")
     folder = stage(site, "fix/.notes/why.md", "a correction").parents[1]
     assert room.tick("staging") is None
     assert [start(api, "fix"), start(api, "fix"), start(api, "other")] == [200, 409, 404]
@@ -34,6 +35,7 @@ def test_a_session_replaces_just_its_dates_and_is_cleared_into_bronze(room, site
     assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)] and room.partitions() == ["2023-01-01", "2023-01-03"]
     status = api.get("/ingest/fix").json()
     assert (status["status"], status["error"], status["rows_written"]) == ("completed", "", {"orders": 2})
+    assert ["scan.pdf is not loaded" in warning for warning in status["warnings"]] == [True]
     assert not folder.exists() and start(api, "fix") == 409
     (kept,) = (site.folder / "lake").rglob(f"{hashlib.sha256(b'a correction').hexdigest()}/why.md")
     assert kept.read_text() == "a correction"
