@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from urllib.parse import quote, unquote
 
 from lakegate.columns.names import fold
 from lakegate.engine.intake import NO_TABLE, Intake, selected_tables
@@ -60,7 +59,7 @@ def take_in_mapped(
         if not tables:
             intake.passed_over.append((unit.location, "its mapper gives no rows"))
         for table in tables:
-            name, offered = fold(table), unit._replace(relative=_spelled(tables, unit), part=table)
+            name, offered = fold(table), unit.feeding(tables)._replace(part=table)
             unattended = request.unattended and contract.tables and name not in intake.declared
             if not name or (name not in contract.tables and (only or unattended)):
                 intake.passed_over.append((offered.shown, NO_TABLE))
@@ -86,14 +85,6 @@ def _claimed(files: Sequence[SourceFile], mappers: Mappers, intake: Intake) -> l
     return sorted(places, key=places.__getitem__)
 
 
-def _spelled(tables: Sequence[str], unit: Unit) -> str:
-    """A unit's `relative` names all the tables that its file feeds.
-
-    So any one ledger tells that without the file being mapped again, even after a load was killed between two commits.
-    """
-    return f"{','.join(quote(table, safe='') for table in tables)}/{unit.name}"
-
-
 def _known_tables(
     unit: Unit, entries: Sequence[Entry], subject: Subject, request: LoadRequest, mappers: Mappers
 ) -> list[str]:
@@ -110,5 +101,4 @@ def _known_tables(
         rereads and any(entry.state != "declined" for entry in same)
     ):
         return []
-    spellings = {entry.unit.relative.rpartition("/")[0] for entry in same}
-    return sorted({unquote(table) for spelling in spellings for table in spelling.split(",")})
+    return sorted({table for entry in same for table in entry.unit.tables_fed})

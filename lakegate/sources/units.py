@@ -1,7 +1,9 @@
 """The unit of loading: one table's worth of one hashed file."""
 
 import datetime
+from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 
 class Unit(NamedTuple):
@@ -31,6 +33,17 @@ class Unit(NamedTuple):
     def partition(self) -> tuple[object, ...]:
         """The partition that its path puts it in."""
         return self.date, self.values
+
+    def feeding(self, tables: Sequence[str]) -> "Unit":
+        """For a file that a profile maps, `relative` names all the tables that it feeds.
+
+        So any one ledger tells them without the file being mapped again, even if only some of them have been loaded.
+        """
+        return self._replace(relative=f"{','.join(quote(table, safe='') for table in tables)}/{self.name}")
+
+    @property
+    def tables_fed(self) -> list[str]:
+        return list(map(unquote, self.relative.rpartition("/")[0].split(",")))
 
     @property
     def shown(self) -> str:

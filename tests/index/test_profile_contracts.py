@@ -112,6 +112,7 @@ def test_a_profiles_tables_are_assets_that_a_sensor_feeds(corpus, monkeypatch):
         assert room.tick("source") is None
         corpus.orders("b", {"id": 2, "skus": ["t"]})
         assert room.materialize("items").success and len(corpus.site.rows()) == 1
+        assert room.materialize("orders").success
         corpus.orders("c", {"id": 3, "skus": ["u"]})
         assert room.tick("source").success
         assert room.tick("source") is None
