@@ -87,9 +87,8 @@ def sensor_tick(project: Path, files: int) -> None:
     with dg.instance_for_test() as instance:
         for _ in range(2):
             started = time.perf_counter()
-            tick = defs.resolve_sensor_def("shop_source").evaluate_tick(
-                dg.build_sensor_context(instance, resources=defs.resources)
-            )
+            with dg.build_sensor_context(instance, resources=defs.resources) as context:
+                tick = defs.resolve_sensor_def("shop_source").evaluate_tick(context)
             seconds.append(time.perf_counter() - started)
             if tick.run_requests:
                 sys.exit("The sensor asked for a run, though nothing is new.")

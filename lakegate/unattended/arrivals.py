@@ -15,6 +15,7 @@ from lakegate.engine.request import LoadRequest, Observer, policies_for
 from lakegate.engine.subject import find_subject, list_files
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.lake.scratch import scratch_folder
+from lakegate.readers.formats import MAPPED
 from lakegate.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.vault import Vault
@@ -155,7 +156,8 @@ class Watcher:
         hashes, sizes = defaultdict(set), set()
         for table in self.workspace.datasets.get(self.dataset.name).contract.tables:
             units = [entry.unit for entry in Holdings.of(self.workspace, self.dataset.identifier(table)).ledger.entries]
-            sizes |= {(unit.location, unit.size) for unit in units}
+            # One table having a file of several tables says nothing of the others, so a load must look at it.
+            sizes |= {(u.location, u.size) for u in units if not (u.part or u.member or u.format == MAPPED)}
             for location, sha256 in {unit.location: unit.sha256 for unit in units}.items():
                 hashes[location].add(sha256)
         return hashes, sizes

@@ -1,5 +1,6 @@
 import os
 import sys
+import zipfile
 
 import dagster as dg
 import pytest
@@ -61,6 +62,15 @@ def test_overwriting_supplies_all_files_of_a_date_with_something_new(room, site)
     room.tick("source")
     site.deliver("orders/2023-01-01/b.csv", "id,qty\n2,2\n")
     assert room.tick("source").success and site.rows() == [(1, 1), (2, 2)]
+    assert room.tick("source") is None
+
+
+def test_a_file_that_only_one_of_its_tables_has_is_offered_to_the_others(room, site):
+    with zipfile.ZipFile(site.source / "all.zip", "w") as archive:
+        archive.writestr("customers.csv", "id,name\n1,Ana\n")
+        archive.writestr("orders_2023-01-01.csv", "id,qty\n1,1\n")
+    assert room.materialize("customers").success
+    assert room.tick("source").success and site.rows() == [(1, 1)] and len(site.rows("customers")) == 1
     assert room.tick("source") is None
 
 
