@@ -10,6 +10,7 @@ from typing import Literal
 
 from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
+from lakegate.gates.results import counted
 from lakegate.lake.catalog import USER_PROPERTY, is_rest
 from lakegate.lake.store import is_local
 from lakegate.ledger.storage import Ledger
@@ -132,7 +133,7 @@ def _catalog(workspace: Workspace) -> str:
         _ = Ledger.of(workspace.store, catalog.table(identifier)).commit
     kind = "SQLite" if catalog.file else "REST" if is_rest(catalog.uri) else "PostgreSQL"
     private = f"; `my` is {catalog.properties[USER_PROPERTY]}'s own" if USER_PROPERTY in catalog.properties else ""
-    return f"{kind} at {catalog.shown}, with {_some(len(tables), 'table')}{private}"
+    return f"{kind} at {catalog.shown}, with {counted(len(tables), 'table')}{private}"
 
 
 def _cluster(workspace: Workspace) -> str:
@@ -142,8 +143,4 @@ def _cluster(workspace: Workspace) -> str:
 
     patience = min(workspace.settings.cluster.patience, _WORKER_SECONDS)
     with open_cluster(address, patience, workspace.store, _probe_folder(workspace)) as cluster:
-        return f"Dask at {address}: {_some(cluster.workers, 'worker')} with {_some(cluster.threads, 'thread')}"
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+        return f"Dask at {address}: {counted(cluster.workers, 'worker')} with {counted(cluster.threads, 'thread')}"

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import quote, unquote, urlsplit, urlunsplit
+from urllib.parse import quote, quote_plus, unquote, urlsplit, urlunsplit
 
 MASK = "***"
 _SECRET_NAME = re.compile(
@@ -20,7 +20,7 @@ _known: set[str] = set()
 def remember(secret: str | None) -> None:
     """Mask this value wherever it turns up from now on."""
     if secret and len(secret) >= _SHORTEST_SECRET:
-        _known.update((secret, quote(secret, safe=""), unquote(secret)))
+        _known.update((secret, quote(secret, safe=""), quote_plus(secret), unquote(secret)))
 
 
 def remember_variables(variables: Mapping[str, str]) -> None:

@@ -25,7 +25,7 @@ def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
-    settings: Settings
+    settings: Settings = field(repr=False)
     environment: Mapping[str, str] = field(repr=False)
     store: Store
     catalog: Catalog

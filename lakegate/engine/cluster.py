@@ -1,4 +1,4 @@
-"""A Dask cluster as an executor. Dask itself runs a lost worker's tasks again; this module only watches and explains."""
+"""A Dask cluster as an executor. Dask runs a lost worker's tasks again; this module only watches and explains."""
 
 import time
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
     shown = public_url(address)
     with _connected(address) as client:
         from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
 
         try:
             client.wait_for_workers(1, timeout=patience)
@@ -38,7 +40,7 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
         marker = f"{folder}/marker"
         store.write(marker, b"")
         executor, done, deserted = client.get_executor(pure=False), Event(), Event()
-        Thread(target=_watch, args=(client, executor, patience, done, deserted), daemon=True).start()
+        Thread(target=_watch, args=(client, patience, done, deserted), daemon=True).start()
         try:
             _check_workers(client, executor, store, marker)
             threads = client.nthreads()
@@ -48,7 +50,7 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
                 "One part of this load killed worker after worker, most likely for lack of memory. Nothing was loaded. "
                 "Give the workers more memory or fewer threads, then run this again."
             ) from None
-        except CancelledError:
+        except (CancelledError, ClosedClientError, CommClosedError):
             if deserted.is_set():
                 raise _deserted(shown, patience) from None
             raise LakegateError(
@@ -56,7 +58,7 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
             ) from None
         finally:
             done.set()
-            with suppress(OSError, RuntimeError):  # the scheduler may be what failed
+            with suppress(OSError, RuntimeError, ClosedClientError):  # the scheduler may be what failed
                 executor.shutdown(wait=False)
             with suppress(LakegateError, OSError):  # and so may the store; `lakegate maintain` clears what is left
                 store.remove(folder)
@@ -80,16 +82,20 @@ def _connected(address: str) -> Any:
         ) from None
 
 
+def _version() -> str:
+    return version("lakegate")
+
+
 def _report(store: Store, marker: str) -> tuple[str, bool]:
     """Runs on a worker."""
-    return version("lakegate"), store.has_file(marker)
+    return _version(), store.has_file(marker)
 
 
 def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -> None:
-    ours = version("lakegate")
+    ours = _version()
     install = f"Install lakegate {ours}, with its dask extra, on the scheduler and on every worker."
-    if failure := executor.submit(version, "lakegate").exception():
-        raise LakegateError(redact(f"The cluster cannot run lakegate ({failure}). {install}"))
+    if failure := executor.submit(_version).exception():  # the scheduler unpickles tasks too
+        raise LakegateError(redact(f"The cluster cannot run lakegate ({type(failure).__name__}). {install}"))
     for worker, report in client.run(_report, store, marker, on_error="return").items():
         if isinstance(report, OSError):
             continue  # it is being lost just now, which costs a retry at most
@@ -104,7 +110,7 @@ def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -
             )
 
 
-def _watch(client: Any, executor: Executor, patience: float, done: Event, deserted: Event) -> None:
+def _watch(client: Any, patience: float, done: Event, deserted: Event) -> None:
     """Dask would wait for ever for a worker to come."""
     last_seen = time.monotonic()
     while not done.wait(_POLL_SECONDS):
@@ -113,7 +119,7 @@ def _watch(client: Any, executor: Executor, patience: float, done: Event, desert
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > patience:
                 deserted.set()
-                executor.shutdown(wait=False)
+                client.close()  # which cancels every task
                 return
 
 

@@ -42,13 +42,18 @@ _BY_LIBRARY = {
 def explained() -> Iterator[None]:
     """Turns a failure of the surroundings into a LakegateError. A fault of lakegate's own passes through."""
     try:
-        yield
-    except LakegateError:
-        raise
-    except Exception as error:
-        if (message := _explanation(error)) is None:
+        try:
+            yield
+        except LakegateError:
             raise
-        raise LakegateError(redact(message)) from None
+        except Exception as error:
+            if (message := _explanation(error)) is None:
+                raise
+            raise LakegateError(redact(message)) from None
+    except LakegateError as error:
+        # Dagster records even an error that `from None` hides, and a library's own words may hold a secret.
+        error.__context__ = None
+        raise
 
 
 def _explanation(error: Exception) -> str | None:

@@ -7,7 +7,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from lakegate.secrets import remember
+from lakegate.secrets import redact, remember
 
 _DELEGATION = "X-Iceberg-Access-Delegation"
 _POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"
@@ -35,7 +35,10 @@ class _Patient(HTTPAdapter):  # type: ignore[misc]
     def send(self, request: Any, **options: Any) -> Any:
         remember(request.headers.get("Authorization", "").partition(" ")[2])
         options["timeout"] = (_CONNECT_SECONDS, _COMMIT_SECONDS if request.method == "POST" else _READ_SECONDS)
-        return super().send(request, **options)
+        response = super().send(request, **options)
+        if not response.ok:  # it may quote what it was sent, and pyiceberg puts its words in an exception
+            response._content = redact(response.text).encode()
+        return response
 
 
 class _Catalog(RestCatalog):

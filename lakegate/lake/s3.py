@@ -72,7 +72,9 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
         await super()._put_file(lpath, rpath, **{"chunksize": PART_BYTES, **options})
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
-        return _PatientReader(self, path, block_size=PART_BYTES) if mode == "rb" else super()._open(path, mode, **options)
+        return (
+            _PatientReader(self, path, block_size=PART_BYTES) if mode == "rb" else super()._open(path, mode, **options)
+        )
 
     def has_file(self, url: str) -> bool:
         bucket, key, _ = self.split_path(url)

@@ -1,5 +1,6 @@
 """The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
 
+import fcntl
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,20 @@ def resolve(url: str, base: Path) -> str:
     """A URL as it is, or a path made absolute."""
     url = plain(url)
     return str((base / Path(url).expanduser()).resolve()) if is_local(url) else url
+
+
+def _append_whole(path: Path, data: bytes) -> None:
+    """A full disk must not leave half a line, to which the next would be glued."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = path.stat().st_size
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(size)
+            raise
 
 
 @dataclass(frozen=True)
@@ -141,8 +156,7 @@ class Store:
 
     def append(self, url: str, data: bytes) -> None:
         if is_local(url):
-            with self.open(url, "ab") as file:
-                file.write(data)
+            _append_whole(Path(plain(url)), data)
         elif is_s3(url):
             self.filesystem(url).append(plain(url), data)
         else:

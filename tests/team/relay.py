@@ -1,0 +1,81 @@
+"""A loopback relay in front of an S3 server, which notes each request and can spoil some."""
+
+import http.client
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+    answered_bytes: int = 0
+
+
+class QuietHandler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def __getattr__(self, name):
+        if not name.startswith("do_"):
+            raise AttributeError(name)
+        return lambda: self.serve(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+
+    def answer(self, status, body=b"", headers=(), cut=False):
+        self.send_response_only(status)
+        headers = {name.title(): value for name, value in headers if name.lower() != "transfer-encoding"}
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) // 2] if cut else body)
+        self.close_connection |= cut
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(handler, **attributes):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket.listen(128)
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        vars(server).update(attributes)
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+class _Relay(QuietHandler):
+    def serve(self, body):
+        request = Request(self.command, self.path, dict(self.headers), body)
+        self.server.requests.append(request)
+        fault = self.server.spoil(request)
+        if fault == "drop":
+            self.close_connection = True
+            return
+        if isinstance(fault, int):
+            self.answer(fault, b"<Error><Code>SlowDown</Code><Message>Later</Message></Error>")
+            return
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        headers = {name: value for name, value in request.headers.items() if name.lower() != "expect"}
+        upstream.request(self.command, self.path, body[::-1] if fault == "garble" else body, headers)
+        answer = upstream.getresponse()
+        content = answer.read()
+        upstream.close()
+        request.answered_bytes = len(content)
+        self.answer(answer.status, content, answer.getheaders(), cut=fault == "cut")
+
+
+@contextmanager
+def relay_to(s3):
+    """`spoil(request)` may give a status to answer with, or `drop`, `garble` (the upload) or `cut` (the download)."""
+    with serving(_Relay, upstream=s3.endpoint.removeprefix("http://"), requests=[], spoil=lambda _: None) as relay:
+        relay.s3 = replace(s3, endpoint=relay.url)
+        yield relay
