@@ -64,7 +64,7 @@ def _explanation(error: Exception) -> str | None:
         return f"The disk is full ({cause}). Free some space, then run this again; every table is whole."
     for raised in (error, error.__cause__):
         if template := _BY_LIBRARY.get(type(raised).__module__.partition(".")[0]):
-            return _BY_NAME.get(type(raised).__name__, template).format(_innermost(cause))
+            return _BY_NAME.get(type(raised).__name__, template).format(_unwrapped(cause))
     from_duckdb = type(error).__name__ == "IOException"
     if from_duckdb or (isinstance(error, OSError) and not isinstance(error, BrokenPipeError)):
         return (
@@ -73,8 +73,6 @@ def _explanation(error: Exception) -> str | None:
     return None
 
 
-def _innermost(cause: str) -> str:
-    """Without the names of the classes that the libraries wrapped it in."""
-    if failed := re.search(r"host='(.*?)', port=(\d+)\).*(Connection refused|timed out|Failed to resolve|SSL)", cause):
-        return f"no connection to {failed[1]}:{failed[2]} ({failed[3]})"
+def _unwrapped(cause: str) -> str:
+    """Without the name of the driver's class, which SQLAlchemy puts first."""
     return re.sub(r"^\([\w.]+\) ", "", cause)[:_LONGEST_CAUSE]

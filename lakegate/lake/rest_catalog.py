@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyiceberg.catalog.rest import RestCatalog
+from requests import RequestException
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from lakegate.secrets import redact, remember
+from lakegate.errors import LakegateError
+from lakegate.secrets import public_url, redact, remember
 
 _DELEGATION = "X-Iceberg-Access-Delegation"
 _POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"
@@ -35,7 +37,13 @@ class _Patient(HTTPAdapter):  # type: ignore[misc]
     def send(self, request: Any, **options: Any) -> Any:
         remember(request.headers.get("Authorization", "").partition(" ")[2])
         options["timeout"] = (_CONNECT_SECONDS, _COMMIT_SECONDS if request.method == "POST" else _READ_SECONDS)
-        response = super().send(request, **options)
+        try:
+            response = super().send(request, **options)
+        except RequestException as error:
+            raise LakegateError(
+                f"The catalog does not answer at {public_url(request.url)} ({type(error).__name__}). Check that it is "
+                "running, and catalog.uri; then run this again."
+            ) from None
         if not response.ok:  # it may quote what it was sent, and pyiceberg puts its words in an exception
             response._content = redact(response.text).encode()
         return response
