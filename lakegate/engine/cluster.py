@@ -86,24 +86,19 @@ def _version() -> str:
     return version("lakegate")
 
 
-def _report(store: Store, marker: str) -> tuple[str, bool]:
-    """Runs on a worker."""
-    return _version(), store.has_file(marker)
-
-
 def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -> None:
-    ours = _version()
-    install = f"Install lakegate {ours}, with its dask extra, on the scheduler and on every worker."
-    if failure := executor.submit(_version).exception():  # the scheduler unpickles tasks too
-        raise LakegateError(redact(f"The cluster cannot run lakegate ({type(failure).__name__}). {install}"))
-    for worker, report in client.run(_report, store, marker, on_error="return").items():
-        if isinstance(report, OSError):
-            continue  # it is being lost just now, which costs a retry at most
-        if isinstance(report, LakegateError):
-            raise LakegateError(redact(f"On the worker {worker}: {report}"))
-        if isinstance(report, Exception) or report[0] != ours:
-            raise LakegateError(redact(f"The worker {worker} does not run this lakegate ({report}). {install}"))
-        if not report[1]:
+    """A worker that answers with an OSError is being lost just now, which costs a retry at most."""
+    install = f"Install lakegate {_version()}, with its dask extra, on the scheduler and on every worker."
+    # With the standard library's function, since a task that a worker cannot unpickle ends that worker.
+    for worker, theirs in client.run(version, "lakegate", on_error="return").items():
+        if theirs != _version() and not isinstance(theirs, OSError):
+            raise LakegateError(f"The worker {worker} does not run this lakegate ({theirs}). {install}")
+    if executor.submit(_version).exception():  # the scheduler unpickles tasks too
+        raise LakegateError(f"The scheduler cannot read lakegate's tasks. {install}")
+    for worker, seen in client.run(store.has_file, marker, on_error="return").items():
+        if isinstance(seen, Exception) and not isinstance(seen, OSError):
+            raise LakegateError(redact(f"On the worker {worker}: {seen}"))
+        if seen is False:
             raise LakegateError(
                 f"The worker {worker} does not see the store at {store.root}. Set storage.url to an s3:// address, or "
                 "to a folder that every machine mounts at the same path."
