@@ -1,7 +1,7 @@
 """Narrows a planned load to the first rows of its files."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -48,6 +48,9 @@ class FirstRows(Opener):
             rejects = tuple(reject for reject in chunk.rejects if reject.line <= chunk.lines[wanted - 1])
             yield replace(chunk, data=chunk.data[:wanted], lines=chunk.lines[:wanted], rejects=rejects)
             return
+
+    def read_whole(self, files: Sequence[tuple[Unit, Path]]) -> Iterator[tuple[int, Chunk]]:
+        return ((place, chunk) for place, file in enumerate(files) for chunk in self.read(*file))
 
 
 def narrow(load: TableLoad) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pyiceberg.table import Table
 
 REJECTS_VIEW = "_rejects"
+_DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # as it comes through a stream of rows
 
 
 def words_of(query: str) -> set[str]:
@@ -108,7 +109,7 @@ def run_query(
         except duckdb.CatalogException as error:
             raise LakegateError(f"{error}\n`lakegate tables` lists the tables.") from None
         except (duckdb.Error, OSError) as error:
-            if getattr(error, "errno", None):  # without one it is DuckDB's, passed through the stream
+            if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
             raise LakegateError(str(error)) from None
 

@@ -1,7 +1,7 @@
 """Hands a unit to its reader."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -48,6 +48,10 @@ class Opener:
 
     def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
         return FORMATS[unit.format].read(self.input(unit, path, span, sample))
+
+    def read_whole(self, files: Sequence[tuple[Unit, Path]]) -> Iterator[tuple[int, Chunk]]:
+        """The chunks of small files of one format, each with its file's place."""
+        return FORMATS[files[0][0].format].read_small([self.input(unit, path) for unit, path in files])
 
     def sample(self, unit: Unit, path: Path) -> Sample:
         chunk = next(self.read(unit, path, sample=True))

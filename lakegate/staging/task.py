@@ -1,6 +1,6 @@
 """One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from lakegate.conform.column import Column
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
 from lakegate.readers.chunks import Reject, Span
+from lakegate.sources.archives import is_packed
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
 from lakegate.staging.batches import Stretch, batches
@@ -21,6 +22,7 @@ from lakegate.staging.rejects import RejectWriter
 from lakegate.staging.writer import FileLayout, PartWriter
 
 _EXAMPLES = 5
+_GROUP_BYTES = 2 * 2**20
 _SURPRISES_A_COLUMN = 8
 
 
@@ -120,9 +122,26 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
 
 def _stretches(task: Task, opener: Opener) -> Iterator[Stretch]:
     paths = _fetched(task, opener.folder) if task.remote else {}
-    for piece in task.pieces:
-        for chunk in opener.read(piece.unit, paths.get(piece.url) or Path(piece.url), piece.span):
-            yield Stretch(piece.number, piece.label, piece.unit, chunk)
+    for group in _groups(task.pieces):
+        files = [(piece.unit, paths.get(piece.url) or Path(piece.url)) for piece in group]
+        alone = ((0, chunk) for chunk in opener.read(*files[0], group[0].span)) if len(group) == 1 else None
+        for place, chunk in alone or opener.read_whole(files):
+            yield Stretch(group[place].number, group[place].label, group[place].unit, chunk)
+
+
+def _groups(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+    """Small files of one format go together. A packed file's size says too little about it."""
+    group: list[Piece] = []
+    filled = 0
+    for piece in pieces:
+        size = _GROUP_BYTES if piece.span or is_packed(piece.unit) else piece.size
+        if group and (filled + size > _GROUP_BYTES or piece.unit.format != group[0].unit.format):
+            yield group
+            group, filled = [], 0
+        group.append(piece)
+        filled += max(size, 1)
+    if group:
+        yield group
 
 
 def _fetched(task: Task, folder: Path) -> dict[str, Path]:
