@@ -23,13 +23,15 @@ def unrivalled(workspace: Workspace, dataset: Dataset, seen: Seen) -> Iterator[N
     A rival with a project folder of its own is caught by the commit itself.
     """
     with locked(workspace.folder):
-        if read_yaml_text(dataset.path) != dataset.text or overtaken(workspace.catalog, seen):
-            raise StaleCommit(dataset.namespace)
+        require_current(workspace.catalog, dataset, seen)
         yield
 
 
-def overtaken(catalog: Catalog, seen: Seen) -> bool:
-    return any(_version(catalog.table(identifier)) != _version(table) for identifier, table in seen.items())
+def require_current(catalog: Catalog, dataset: Dataset, seen: Seen) -> None:
+    """Raises StaleCommit if the contract or a table has changed since it was seen."""
+    changed = (_version(catalog.table(identifier)) != _version(table) for identifier, table in seen.items())
+    if read_yaml_text(dataset.path) != dataset.text or any(changed):
+        raise StaleCommit(dataset.namespace)
 
 
 def _version(table: Table | None) -> tuple[object, ...] | None:

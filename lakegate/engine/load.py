@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from lakegate.commit.rivals import overtaken
+from lakegate.commit.rivals import require_current
 from lakegate.commit.snapshot import StaleCommit
 from lakegate.engine.failures import explained
 from lakegate.engine.intake import NO_TABLE
@@ -109,6 +109,8 @@ class _Load:
             judged = judge(staged, self.workspace.catalog, workers.folder, vault.folder)
             self._note(planned, vault, judged)
             if refusals := [gate.message for table in judged for gate in table.gates if gate.blocks]:
+                # What a rival did meanwhile may be the cause, or the cure.
+                require_current(self.workspace.catalog, planned.subject.dataset, tables_seen(planned))
                 ending = "" if self._loaded else "\nNothing was loaded."
                 return self.report([*refusals[:-1], refusals[-1] + ending])
             if self.journal and (working := [table for table in judged if table.staged.load.has_work]):
@@ -121,9 +123,8 @@ class _Load:
         try:
             yield
         except Exception as error:
-            vanished = isinstance(error, FileNotFoundError) or "FileNotFoundError" in str(error)  # as DuckDB quotes it
-            if vanished and overtaken(self.workspace.catalog, tables_seen(planned)):
-                raise StaleCommit(planned.subject.dataset.namespace) from None
+            if isinstance(error, FileNotFoundError) or "FileNotFoundError" in str(error):  # as DuckDB quotes it
+                require_current(self.workspace.catalog, planned.subject.dataset, tables_seen(planned))
             raise
 
     @property

@@ -92,6 +92,14 @@ def test_the_loser_is_gated_again_and_leaves_its_contract_as_it_was(site):
     assert len(list(site.store.find(f"{site.table().location()}/data/"))) == 2
 
 
+def test_a_refusal_that_a_rival_has_made_out_of_date_is_not_reported(site):
+    site.deliver("orders/1.csv", "id,amount\n1,10\n")
+    site.load()
+    site.deliver("orders/2.csv", "id,amount,note\n2,20,new\n")
+    report = load(site.folder, site.source, At("gates", None, partial(site.load, on_drift="evolve")))
+    assert (report.errors, report.tables[0].status, len(site.rows())) == ([], "unchanged", 2)
+
+
 def test_a_refusal_after_one_table_committed_says_so(site):
     site.deliver("items/1.csv", "id,name\n1,pen\n")
     site.deliver("orders/1.csv", "id,amount\n1,10\n")

@@ -57,6 +57,19 @@ def test_sensors_pass_over_undone_files_until_they_change_and_a_load_by_hand_tak
     assert site.rows() == [(1, 10), (2, 21), (3, 30)]
 
 
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_sensors_pass_over_every_undone_version(site, mode):
+    first = delivered(site, 1, "id,amount\n1,10\n")
+    site.edit(on_changed_file="replace", mode=mode)
+    delivered(site, 1, "id,amount\n1,11\n")
+    delivered(site, 1, "id,amount\n1,12\n")
+    undo(site, first)
+    for amount in (11, 12):
+        site.deliver("orders/1.csv", f"id,amount\n1,{amount}\n")
+        assert load_automatically(site) == 0
+    assert site.rows() == [(1, 10)]
+
+
 def test_schema_and_contract_go_back_and_the_table_does_not_catch_up_again(site):
     delivered(site, 1, "id,amount\n1,10\n")
     site.contract.write_text(site.contract.read_text() + "# kept\n")
