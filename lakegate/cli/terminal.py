@@ -48,7 +48,24 @@ def show_json(value: Any) -> None:
 def open_workspace(context: typer.Context) -> "Workspace":
     from lakegate.workspace import Workspace
 
+    _spare_pandas()
     return Workspace.open(context.obj)
+
+
+def _spare_pandas() -> None:
+    """Where pandas is installed, pyarrow's first array imports it to look for Series. No command has any."""
+    import pyarrow as pa
+
+    class NoPandas:
+        def find_spec(self, name: str, *_: object) -> None:
+            if name == "pandas":
+                raise ImportError(name)
+
+    sys.meta_path.insert(0, finder := NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def can_ask() -> bool:
