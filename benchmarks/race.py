@@ -32,6 +32,10 @@ class Work:
     key: str = ""
 
 
+def _nested_file(folder: Path) -> None:
+    data.nested(10**6).write_ndjson(folder / "orders.jsonl")
+
+
 def _merge_files(folder: Path) -> None:
     held = data.orders(2_000_000)
     data.write_csv(held, folder / "held" / "orders_1.csv")
@@ -43,7 +47,7 @@ WORKS = {
     "large": Work("One CSV, 8M rows", "csv", lambda to: data.write_large_csv(to / "orders.csv", 8 * 10**6), 2.5, 1.3),
     "many": Work("2,000 CSVs of 500 rows", "csv", lambda to: data.write_many(to, 2000, 500), 40, 1.6),
     "dated": Work("365 date folders, 2M rows", "dated", lambda to: data.write_days(to, 365, 2 * 10**6), 15, 1.3),
-    "nested": Work("Nested JSON Lines, 1M", "jsonl", lambda to: data.nested(10**6).write_ndjson(to / "orders.jsonl"), 15, 1),
+    "nested": Work("Nested JSON Lines, 1M", "jsonl", _nested_file, 15, 1),
     "sqlite": Work("SQLite, 2M rows", "sqlite", lambda to: data.write_sqlite(to / "orders.db", 2 * 10**6), 3, None),
     "merge": Work("Merge 20,000 keys into 2M", "merge", _merge_files, None, 1.5, "id"),
     "merge2": Work("The same, two-column key", "merge", _merge_files, None, 20, "id,customer"),

@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 from itertools import islice, takewhile
 
 import dagster as dg
@@ -83,14 +83,23 @@ class _Mirror:
                 if dataset.contract.tables[name].dated_by_path:
                     days = [*then.dates_changed_since(Ledger(ledger.store, shown))]
                 key = table_key(dataset, name)
+                newer = self._reported_by_runs_since(key, commit)
                 for events in self._events(key, then, commit, days[done:], ledger.path == current.ledger.path):
                     if time.monotonic() > self._stop_at:
                         self.cursor[current.identifier] = shown, done
                         return
-                    for event in events:
+                    for event in (event for event in events if event.partition not in newer):
                         self._instance.report_runless_asset_event(event)
                     done, self.reported = done + 1, self.reported + 1
             shown, done = self.cursor[current.identifier] = ledger.path, 0
+
+    def _reported_by_runs_since(self, key: dg.AssetKey, commit: Commit) -> set[str | None]:
+        """The partitions whose manifest is newer than the commit's, and must stay the one that is shown."""
+        since = datetime.fromisoformat(commit.at).timestamp() + 1  # a commit's time is in whole seconds
+        records = self._instance.fetch_materializations(
+            dg.AssetRecordsFilter(key, after_timestamp=since), 10_000
+        ).records
+        return {record.partition_key for record in records if record.run_id}
 
     def _events(
         self, key: dg.AssetKey, then: Holdings, commit: Commit, days: list[date | None], latest: bool

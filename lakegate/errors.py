@@ -23,3 +23,7 @@ class UnreadableFile(LakegateError):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.problem}"
+
+
+class StaleCommit(Exception):
+    """Someone else changed the table or its contract first. No user meets this one: the command plans again."""

@@ -54,6 +54,7 @@ def _options(
 def main() -> None:
     # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
     gc.set_threshold(200_000)
+    sys.setswitchinterval(0.0005)  # a thread back from Arrow or the disk should not wait 5 ms for its turn
     atexit.register(gc.freeze)
     from lakegate.engine.failures import explained
     from lakegate.secrets import redact

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from pyiceberg.table import Table
 
-from lakegate.commit.snapshot import StaleCommit
 from lakegate.contracts.files import Dataset
+from lakegate.errors import StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.scratch import locked
 from lakegate.workspace import Workspace

@@ -19,14 +19,10 @@ from pyiceberg.table.snapshots import Operation
 from lakegate.commit.definition import Definition
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.ledger.storage import LEDGER_PROPERTY
 from lakegate.staging.parts import DataPart
-
-
-class StaleCommit(Exception):
-    """Someone else changed the table or its contract first. Nothing of ours was committed to it."""
 
 
 class PendingCommit:

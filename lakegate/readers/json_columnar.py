@@ -21,6 +21,7 @@ from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records
 LESSON_BYTES = 2**17
 """How much is read record by record before Arrow is tried again."""
 _CACHED_BYTES = 2**18
+_LINES_STEP = 2**20
 _LONG_NUMBER = r"[:,\[][ \t\r\n]*-?(?:[0-9.]{16,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
 
 
@@ -44,7 +45,7 @@ class ColumnarParser:
 
     def lines(self, text: bytes) -> pa.Table | None:
         """Objects one after another."""
-        return None if self._schema is None else _parse(text, self._schema)
+        return None if self._schema is None else _parse(text, self._schema, _LINES_STEP)
 
     def elements(self, text: str) -> pa.Table | None:
         """Objects with commas between them."""
@@ -57,11 +58,12 @@ class ColumnarParser:
         return None if rows.null_count else pa.Table.from_arrays(rows.flatten(), schema=self._schema)
 
 
-def _parse(text: bytes, schema: pa.Schema) -> pa.Table | None:
+def _parse(text: bytes, schema: pa.Schema, step: int = 0) -> pa.Table | None:
+    """With a `step`, Arrow cuts the text at line ends, into stretches that fit the processor's cache."""
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(text),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=step or len(text) + 1),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
         table.validate()

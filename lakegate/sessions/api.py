@@ -123,4 +123,5 @@ def _check_caller(request: Request, token: str | None) -> None:
 def _refusal(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    return JSONResponse({"error": redact(str(error))}, _CODES.get(type(error), 503))
+    code = _CODES.get(type(error), 503) if isinstance(error, LakegateError) else 503
+    return JSONResponse({"error": redact(str(error))}, code)

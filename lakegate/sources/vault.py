@@ -6,13 +6,14 @@ import shutil
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from io import BufferedReader
 from itertools import count, cycle
 from pathlib import Path
 from typing import cast
 
 from lakegate.errors import UnreadableFile
+from lakegate.lake import durable
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, Store, is_local
 from lakegate.sources.listing import SourceFile, local_stamp
@@ -20,7 +21,7 @@ from lakegate.sources.splayed import write_bundle
 from lakegate.sources.units import Unit
 
 _SMALL_BYTES = 4 * 2**20
-_BLOCK_BYTES = 4 * 2**20
+_BLOCK_BYTES = 8 * 2**20
 
 
 def sha256_of(store: Store, url: str) -> str:
@@ -62,6 +63,11 @@ class Vault:
         if key not in self._copies:
             self._copies[key] = self._from_bronze(unit)
         return self._copies[key]
+
+    def flush_copies(self) -> None:
+        """Has the disk catch up with the copies, so that `keep` need not wait for it. A failure will recur there."""
+        with suppress(OSError):
+            durable.flush([str(path) for path in list(self._copies.values()) if self._store.local])
 
     def keep(self, units: Iterable[Unit]) -> None:
         """Puts the files that bronze lacks there."""

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import TableContract
 from lakegate.engine.report import LoadReport
 from lakegate.engine.request import LoadRequest, Observer, policies_for
 from lakegate.engine.subject import find_subject, list_files
@@ -48,8 +49,8 @@ def contract_digest(dataset: Dataset) -> str:
 
 
 def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
-    layers = [(table, dataset.contract) for table in dataset.contract.tables.values()] or [(dataset.contract,)]
-    return any(policies_for(request.policies, *layer).mode == "overwrite" for layer in layers)
+    tables = list(dataset.contract.tables.values()) or [TableContract()]
+    return any(policies_for(request.policies, table, dataset.contract).mode == "overwrite" for table in tables)
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,8 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table, update
 from pyiceberg.table.refs import MAIN_BRANCH
 
-from lakegate.commit.snapshot import StaleCommit
 from lakegate.engine.failures import explained
-from lakegate.errors import UsageError
+from lakegate.errors import StaleCommit, UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder

@@ -10,12 +10,12 @@ from pathlib import Path
 from lakegate.commit.definition import Definition
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rivals import unrivalled
-from lakegate.commit.snapshot import PendingCommit, StaleCommit
+from lakegate.commit.snapshot import PendingCommit
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.engine.failures import explained
 from lakegate.engine.load import new_load_id
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, is_local
 from lakegate.ledger.entries import Commit, commit_time

@@ -1,5 +1,6 @@
 import os
 import sys
+import time
 import zipfile
 
 import dagster as dg
@@ -117,6 +118,18 @@ def test_a_dead_run_is_failed_and_its_load_tried_three_times(room, site, monkeyp
     monkeypatch.setattr(runs, "STARTING_SECONDS", -5)
     assert [len(room.requests("shop_source")) for _ in range(4)] == [1, 1, 0, 0]
     assert room.instance.get_run_by_id(run.run_id).is_failure
+
+
+def test_a_shell_load_does_not_hide_a_later_runs_manifest(room, site):
+    order(site, 1, "1,1")
+    site.load()
+    time.sleep(1.1)  # commits are dated to the second
+    order(site, 1, "1,1\n2,2")
+    site.edit(on_changed_file="replace")
+    room.materialize("orders", days="2023-01-01")
+    room.requests("outside_loads")
+    latest = room.instance.fetch_materializations(dg.AssetKey(["raw", "shop", "orders"]), 1).records[0]
+    assert plain(latest.asset_materialization.metadata)["rows_written"] == 2
 
 
 def test_loads_from_the_shell_appear_once_and_those_of_runs_not_twice(room, site):

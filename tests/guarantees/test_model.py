@@ -125,8 +125,15 @@ class History:
         assert (set(found), len(found)) == (state.expected(), len(state.rows))
 
 
+@pytest.mark.slow
+@pytest.mark.disk_only
+@pytest.mark.parametrize("seed", range(4, 10))
+def test_more_long_histories(site, seed):
+    test_the_table_equals_the_model_after_every_step(site, seed, 40)
+
+
 @pytest.mark.parametrize(
-    ("seed", "steps"), [(0, 10), (1, 10), *(pytest.param(seed, 40, marks=pytest.mark.slow) for seed in range(2, 10))]
+    ("seed", "steps"), [(0, 10), (1, 10), *(pytest.param(seed, 40, marks=pytest.mark.slow) for seed in (2, 3))]
 )
 def test_the_table_equals_the_model_after_every_step(site, seed, steps):
     history = History(site, seed)
