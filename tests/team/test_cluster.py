@@ -93,7 +93,7 @@ def use_executor(monkeypatch, executor):
         workspace.store.write(vault.home.url("_staging", "marker"), b"")
         yield Workers(executor, 2, vault.home.url("_staging"))
 
-    monkeypatch.setattr(load, "open_workers", elsewhere)
+    monkeypatch.setattr(stages, "open_workers", elsewhere)
 
 
 def test_workers_elsewhere_fetch_only_their_parts_and_stage_the_same_rows(site, plain, s3, monkeypatch):
