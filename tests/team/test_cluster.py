@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LoadRefused
-from lakegate.engine import load, staging
+from lakegate.engine import stages, staging
 from lakegate.engine.load import run_load
 from lakegate.engine.request import LoadRequest, Observer
 from lakegate.engine.workers import Workers
