@@ -4,12 +4,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.filesize import decimal as file_size
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -110,13 +110,20 @@ def _table_plan(table: TablePlan) -> Iterator[RenderableType]:
         "partitions": ", ".join(table.partition_by),
         "note": " ".join(table.notes),
     }
-    lines = Table.grid(padding=(0, 2))
-    lines.add_column(style="dim", min_width=10)
-    lines.add_column(overflow="fold")
-    for name, value in facts.items():
-        if value:
-            lines.add_row(name, plain(value))
-    yield Padding(lines, (0, 0, 0, 2), expand=False)
+    yield from (_Fact(name, plain(value)) for name, value in facts.items() if value)
+
+
+@dataclass(frozen=True)
+class _Fact:
+    """A label and a value that wraps beside it. A grid would pad every line with spaces."""
+
+    label: str
+    value: Text
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for number, line in enumerate(self.value.wrap(console, max(options.max_width - 14, 20))):
+            line.rstrip()
+            yield Text.assemble((f"  {'' if number else self.label:<12}", "dim"), line)
 
 
 def _report(report: LoadReport) -> Iterator[RenderableType]:
