@@ -8,12 +8,14 @@ Commands are timed whole, with Python's start, on the SQLite instance that `lake
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import date, timedelta
 from pathlib import Path
+from statistics import median
 
 import dagster as dg
 
@@ -99,9 +101,13 @@ def against_the_shell(work: Path, rows: int) -> None:
     for door in ("shell", "dagster"):
         write_rows(work / door / "in" / "orders.csv", rows, 0)
         write_contract(work / door, "shop", {"orders": COLUMNS})
-    shell, dagster = timed(work / "shell", "-m", "lakegate", "load", "shop", "--yes"), materialize(work / "dagster")
-    for door in ("shell", "dagster"):
-        check_rows(work / door, rows)
+    rounds = []
+    for _ in range(5):
+        rounds.append((timed(work / "shell", "-m", "lakegate", "load", "shop", "--yes"), materialize(work / "dagster")))
+        for door in ("shell", "dagster"):
+            check_rows(work / door, rows)
+            shutil.rmtree(work / door / "lake")
+    shell, dagster = map(median, zip(*rounds, strict=True))
     print(f"A load of {rows:,} rows: {shell:.1f} s from the shell, {dagster:.1f} s through Dagster")
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from lakegate.engine.request import LoadRequest
 from lakegate.engine.subject import Subject, find_subject, list_files
 from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.store import is_local
 from lakegate.readers.formats import format_for
+from lakegate.records.journal import PROGRESS_LOG
 from lakegate.sources.listing import Listing
 from lakegate.sources.paths import split_name
 from lakegate.sources.vault import Vault
@@ -42,15 +44,31 @@ def open_delivery(workspace: Workspace, request: LoadRequest) -> Iterator[Delive
     with scratch_folder(None if request.dry_run else parent) as folder:
         vault = Vault(workspace.home(subject.dataset), folder)
         delivery = Delivery(subject, list_files(workspace, subject, request, folder), vault)
-        if subject.dataset.text is None and not (request.dates or subject.mappers):
+        if not (request.dates or request.only or subject.mappers or (request.table and request.source is None)):
             _hash_while_importing(delivery)
         yield delivery
 
 
 def _hash_while_importing(delivery: Delivery) -> None:
-    """A first load needs every data file whatever the catalog says, so hashing need not wait for its libraries."""
+    """Hashing need not wait for the catalog where it is plain whether a file should be copied on the way.
+
+    A first load copies everything, and a file older than the last load has probably been loaded. If that is wrong,
+    it is only read once more.
+    """
     files = [file for file in delivery.listing.files if format_for(split_name(file.name)[1])]
+    seen = set()
+    if delivery.subject.dataset.text is not None:
+        last_load = _modified(delivery.vault.home.url(PROGRESS_LOG)) or 0
+        files = [file for file in files if 0 < (_modified(file.url) or 0) < last_load]
+        seen = {(file.location, file.size) for file in files}
     with ThreadPoolExecutor(1) as pool:
         imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
-        delivery.vault.fingerprint(files)
+        delivery.vault.fingerprint(files, seen)
     imports.result()
+
+
+def _modified(url: str) -> float | None:
+    try:
+        return Path(url).stat().st_mtime if is_local(url) else None
+    except OSError:
+        return None
