@@ -18,7 +18,8 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/lakegate load shop --yes
-	$(BIN)/lakegate sql "SELECT product, sum(quantity * unit_price) AS revenue \
+	@echo
+	@$(BIN)/lakegate sql "SELECT product, sum(quantity * unit_price) AS revenue \
 	  FROM raw.shop.orders JOIN raw.shop.products USING (sku) GROUP BY ALL ORDER BY revenue DESC"
 
 test: install

@@ -1,6 +1,7 @@
 """How time and memory grow with rows, files, partitions and history: `python -m benchmarks.growth`."""
 
 import argparse
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,8 @@ from statistics import median
 from benchmarks import data
 from benchmarks.processes import LAKEGATE, Run, load, timed
 from lakegate import Project
+from tests.servers import on_services
+from tests.site import Site
 
 LAKE = data.HOME / "lake"
 Figures = Iterator[tuple[str, Run]]
@@ -32,6 +35,9 @@ def rows() -> Figures:
     yield "The same again, nothing new", _median(load(LAKE, source))
     hashing = "import hashlib, sys; hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
     yield "Only hashing that file", _median([sys.executable, "-c", hashing, source / "orders.csv"])
+
+
+def more_rows() -> Figures:
     yield "80M rows", _first_load("huge", lambda to: data.write_large_csv(to / "orders.csv", 8 * 10**7))
     shutil.rmtree(data.HOME / "data" / "huge")
 
@@ -62,7 +68,23 @@ def history() -> Figures:
             project.load(source, dataset="bench")
 
 
-PARTS = {part.__name__: part for part in (rows, files, partitions, history)}
+def doors() -> Figures:
+    """With the servers of `.ci/services` running, also on S3 and PostgreSQL."""
+    python = "import lakegate, sys; lakegate.Project(sys.argv[1]).load(sys.argv[2], dataset='bench')"
+    sources = {
+        "1,000 rows": data.generated("tiny", lambda to: data.write_csv(data.orders(1000), to / "orders.csv")),
+        "2M rows": data.generated("csv-2000000", lambda to: data.write_csv(data.orders(2 * 10**6), to / "orders.csv")),
+        "2,000 files": data.generated("many", lambda to: data.write_many(to, 2000, 500)),
+    }
+    for name, source in sources.items():
+        yield f"{name}, shell", timed(load(data.emptied(LAKE), source))
+        yield f"{name}, Python", timed([sys.executable, "-c", python, data.emptied(LAKE), source])
+        if "LAKEGATE_TEST_POSTGRES" in os.environ:
+            with on_services(Site(data.emptied(LAKE))) as site:
+                yield f"{name}, shell, S3 and PostgreSQL", timed(load(site.folder, source))
+
+
+PARTS = {part.__name__: part for part in (rows, more_rows, files, partitions, history, doors)}
 
 
 def main() -> None:

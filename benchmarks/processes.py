@@ -16,8 +16,12 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 code = subprocess.call(sys.argv[1:], stdout=sys.stderr, stdin=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(code)
+sys.exit(code if code >= 0 else 128 - code)
 """
+
+
+class Crashed(SystemExit):
+    """A signal ended the process."""
 
 
 class Run(NamedTuple):
@@ -32,7 +36,8 @@ def timed(command: Sequence[object], **environment: str) -> Run:
         done = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=log, env=os.environ | _QUIET | environment)
         if done.returncode:
             log.seek(0)
-            raise SystemExit(f"{' '.join(arguments[4:])} failed:\n{log.read()[-3000:]}")
+            failure = Crashed if done.returncode > 128 else SystemExit
+            raise failure(f"{' '.join(arguments[4:])} ended with {done.returncode}:\n{log.read()[-3000:]}")
     seconds, peak = map(float, done.stdout.split())
     return Run(seconds, peak / (10**6 if sys.platform == "darwin" else 10**6 / 1024))
 

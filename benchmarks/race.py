@@ -15,7 +15,7 @@ from pyiceberg.table import StaticTable
 
 from benchmarks import data
 from benchmarks.chart import draw
-from benchmarks.processes import Run, load, timed
+from benchmarks.processes import Crashed, Run, load, timed
 
 PEERS = Path(__file__).with_name("peers")
 PYTHON = data.HOME / "peers" / "bin" / "python"
@@ -87,22 +87,32 @@ def content(lake: Path) -> tuple[int, int]:
     return rows, digest
 
 
-def race(name: str, rounds: int, only: list[str]) -> dict[str, Run]:
+def race(name: str, rounds: int, only: list[str]) -> dict[str, Run | None]:
+    """Each tool's median time and highest memory; None for a peer that crashes."""
     work, lake = WORKS[name], data.HOME / "lake"
     tools = commands(work, data.generated(name.rstrip("2"), work.write), lake)
     runs: dict[str, list[Run]] = {tool: [] for tool in tools if not only or tool in only}
-    contents = {}
+    contents, crashed = {}, {}
     for _ in range(rounds):
-        for tool, done in runs.items():
+        for tool, done in list(runs.items()):
             if done and done[0].seconds > _REPEAT_BELOW_SECONDS:
                 continue
             data.emptied(lake)
-            done.append([timed(command) for command in tools[tool]][-1])
+            try:
+                done.append([timed(command) for command in tools[tool]][-1])
+            except Crashed:
+                if tool == "lakegate":
+                    raise
+                del runs[tool]
+                crashed[tool] = None
+                continue
             contents[tool] = contents.get(tool) or content(lake)
     shutil.rmtree(lake)
     if len(set(contents.values())) > 1:
         raise SystemExit(f"{work.title}: the tables differ: {contents}")
-    return {tool: Run(median(r.seconds for r in done), max(r.peak_mb for r in done)) for tool, done in runs.items()}
+    return crashed | {
+        tool: Run(median(r.seconds for r in done), max(r.peak_mb for r in done)) for tool, done in runs.items()
+    }
 
 
 def install_peers() -> None:
@@ -128,7 +138,10 @@ def main() -> None:
     seconds = {}
     for name in options.works:
         work, runs = WORKS[name], race(name, options.rounds, options.tools)
-        shown = {tool: f"{run.seconds:.2f} s, {run.peak_mb:,.0f} MB" for tool, run in runs.items()}
+        shown = {
+            tool: f"{run.seconds:.2f} s, {run.peak_mb:,.0f} MB" if run else "crashes" for tool, run in runs.items()
+        }
+        runs = {tool: run for tool, run in runs.items() if run}
         times = {tool: runs[tool].seconds for tool in ("lakegate", "dlt") if tool in runs}
         if bare := [runs[tool].seconds for tool in ("polars", "pyarrow") if tool in runs]:
             times["bare"] = min(bare)

@@ -7,10 +7,8 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from io import BufferedReader
 from itertools import count, cycle
 from pathlib import Path
-from typing import cast
 
 from lakegate.errors import UnreadableFile
 from lakegate.lake import durable
@@ -25,8 +23,12 @@ _BLOCK_BYTES = 8 * 2**20
 
 
 def sha256_of(store: Store, url: str) -> str:
+    """In larger blocks than hashlib's own, since each one has to wait for whichever thread is running Python."""
+    digest = hashlib.sha256()
     with store.open(url) as file:
-        return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 class Vault:
