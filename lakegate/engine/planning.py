@@ -1,8 +1,9 @@
 """Plans a load: which files go where, and what a sample says about their columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyiceberg.table import Table
@@ -31,6 +32,7 @@ from lakegate.sources.vault import Vault
 from lakegate.staging.conforming import columns_of, is_padding
 from lakegate.workspace import Workspace
 
+Item = TypeVar("Item")
 _SAMPLED_FILES = 12
 _SAMPLED_CELLS = 500_000
 _READING_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type"}
@@ -61,7 +63,7 @@ def plan_load(
     tables = [_plan_table(subject, request, intake, vault, name, *current(name)) for name in names]
     _check_flags(request, tables)
     load_id, notes = resume(vault.home, load_id, tables)
-    undecided = [c.unit.shown for name, offered in intake.offered.items() for c in offered if c.undecided_date]
+    undecided = [c.unit.shown for offered in intake.offered.values() for c in offered if c.undecided_date]
     if undecided:
         notes.append(
             f"The date in {undecided[0]} could be day-first or month-first, so it is not used. Set path_date_order in "
@@ -83,8 +85,8 @@ def _plan_table(
     contract = with_table_columns(stated or TableContract(files=intake.patterns.get(name, ())), table)
     policies = policies_for(request.policies, contract, dataset.contract)
     offered = intake.offered.get(name, [])
-    undated = not all(c.unit.date for c in offered) if not contract.columns else False
-    if (undated or contract.columns) and not contract.dated_by_path:
+    may_become_dated = not contract.columns and all(c.unit.date for c in offered)
+    if not (contract.dated_by_path or may_become_dated):
         offered = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in offered]
 
     declared = intake.declared.get(name) or _declared_for(offered, intake)
@@ -104,7 +106,7 @@ def _plan_table(
         first, last = request.dates
         steps = [step for step in steps if step.unit.date and first <= step.unit.date <= last]
     units = [step.unit for step in steps if step.reads]
-    samples = [opener.sample(unit, vault.path(unit)) for unit in _spread(units)]
+    samples = [opener.sample(unit, vault.path(unit)) for unit in spread(units, _SAMPLED_FILES)]
 
     required = request.key or (declared.key if declared else ())
     if declared is None and samples:  # one file's own key says nothing about several files together
@@ -138,10 +140,10 @@ def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | N
     return next((intake.declared[name] for name in names if name in intake.declared), None)
 
 
-def _spread(units: list[Unit]) -> list[Unit]:
+def spread(items: Sequence[Item], most: int) -> list[Item]:
     """A few from first to last."""
-    count = min(len(units), _SAMPLED_FILES)
-    return [units[place * (len(units) - 1) // max(count - 1, 1)] for place in range(count)]
+    count = min(len(items), most)
+    return [items[place * (len(items) - 1) // max(count - 1, 1)] for place in range(count)]
 
 
 def _learn(draft: Draft, sample: Sample, samples: int) -> None:

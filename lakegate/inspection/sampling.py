@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from lakegate.engine.planning import spread
 from lakegate.engine.table_load import TableLoad
 from lakegate.gates.results import counted
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Span
@@ -56,12 +57,11 @@ class FirstRows(Opener):
 def narrow(load: TableLoad) -> None:
     """Of many files it takes some from first to last, since a source changes over time."""
     reads = load.reads
-    count = min(len(reads), _MOST_FILES)
-    taken = [reads[place * (len(reads) - 1) // max(count - 1, 1)] for place in range(count)]
+    taken = spread(reads, _MOST_FILES)
     # Staging would split a unit that it knows to be large.
     load.steps = [replace(step, unit=step.unit._replace(size=min(step.unit.size, _UNSPLIT_BYTES))) for step in taken]
     large = sum(step.unit.size for step in taken) >= _LARGE_BYTES
-    limit = max(SAMPLE_ROWS // count, _LEAST_ROWS_A_FILE) if large else SAMPLE_ROWS
+    limit = max(SAMPLE_ROWS // len(taken), _LEAST_ROWS_A_FILE) if large else SAMPLE_ROWS
     load.opener = FirstRows(**vars(load.opener), limit=limit, files=len(reads))
 
 
