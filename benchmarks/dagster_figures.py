@@ -21,8 +21,8 @@ import dagster as dg
 
 from ingest_assets import build_definitions
 from lakegate import Project
-from lakegate.serving.dagster_process import dagster_folder
-from lakegate.unattended import settling
+from lakegate.automation import settling
+from lakegate.automation.serving.dagster_process import dagster_folder
 
 DEFINITIONS = Path(__file__).parents[1] / "definitions.py"
 COLUMNS = "columns: {id: long, region: string, amount: double}"

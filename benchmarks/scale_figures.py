@@ -21,8 +21,8 @@ from pathlib import Path
 from distributed import LocalCluster
 
 from benchmarks.data import orders, write_csv, write_large_csv
-from lakegate.engine.load import run_load
-from lakegate.engine.request import LoadRequest, Observer
+from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.run import run_load
 from tests.servers import on_services
 from tests.site import Site
 

@@ -7,7 +7,7 @@ import dagster as dg
 from ingest_assets.checks import as_code
 from ingest_assets.names import ascii_name
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
+from lakegate.lake.secrets import redact
 
 
 def broken_contracts(mistakes: dict[str, str]) -> list[dg.AssetsDefinition]:

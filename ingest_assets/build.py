@@ -15,7 +15,7 @@ from ingest_assets.sensors import file_sensors
 from ingest_assets.specs import daily_partitions, files_spec
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
 from resources.iceberg_catalog import IcebergCatalogResource
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource

@@ -7,9 +7,10 @@ from typing import Any
 import dagster as dg
 
 from ingest_assets.manifests import table_of
-from lakegate.engine.report import FileReport, to_plain
 from lakegate.gates.results import GateResult
-from lakegate.secrets import redact
+from lakegate.lake.secrets import redact
+from lakegate.load.report import FileReport
+from lakegate.load.views import to_plain
 
 
 def for_date(gate: GateResult, read: Sequence[FileReport]) -> GateResult:

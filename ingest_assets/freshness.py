@@ -7,9 +7,9 @@ import dagster as dg
 
 from ingest_assets.names import ascii_name, table_key
 from ingest_assets.schedules import cron_of
+from lakegate.automation.holdings import Holdings
 from lakegate.contracts.files import Dataset
-from lakegate.engine.failures import explained
-from lakegate.unattended.holdings import Holdings
+from lakegate.lake.failures import explained
 from resources.lake import LakeResource
 
 CHECK = "freshness"

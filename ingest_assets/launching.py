@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import dagster as dg
 
 from ingest_assets.names import DATASET_TAG, DATES_TAG, RANGE_TAGS, op_name, table_key
+from lakegate.automation.forecast import Forecast
 from lakegate.contracts.files import Dataset
 from lakegate.gates.results import listed
-from lakegate.unattended.forecast import Forecast
 
 Job: TypeAlias = Any  # a JobDefinition, or what define_asset_job returns, for which Dagster exports no type
 

@@ -13,16 +13,16 @@ from ingest_assets.names import DATASET_TAG, ascii_name, files_key, load_tag, op
 from ingest_assets.reporting import Event, Reporter
 from ingest_assets.runs import heartbeat
 from ingest_assets.specs import check_specs, table_spec
+from lakegate.automation.alerts import alert_for, failure_alert, send_alert
+from lakegate.automation.arrivals import Watcher, load_complete_files
+from lakegate.automation.sessions.running import run_session
 from lakegate.contracts.files import Dataset
-from lakegate.engine.failures import explained
-from lakegate.engine.report import LoadReport
-from lakegate.engine.request import LoadRequest, Observer, Stage
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
-from lakegate.sessions.running import run_session
-from lakegate.unattended.alerts import alert_for, failure_alert, send_alert
-from lakegate.unattended.arrivals import Watcher, load_complete_files
-from lakegate.workspace import Workspace
+from lakegate.lake.failures import explained
+from lakegate.lake.secrets import redact
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import LoadReport
+from lakegate.load.request import LoadRequest, Observer, Stage
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource
 
@@ -128,7 +128,7 @@ def _request(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfi
 
 
 def _run(context: dg.OpExecutionContext, workspace: Workspace, request: LoadRequest, config: LoadConfig) -> LoadReport:
-    from lakegate.engine.load import run_load
+    from lakegate.load.run import run_load
 
     observer = _Logger(context)
     if config.session:

@@ -6,7 +6,7 @@ import sys
 import dagster as dg
 
 from ingest_assets.build import build_definitions
-from lakegate.workspace import project_folder
+from lakegate.lake.workspace import project_folder
 
 
 def _definitions() -> dg.Definitions:

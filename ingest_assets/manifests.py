@@ -7,10 +7,10 @@ from typing import Any
 import dagster as dg
 import duckdb
 
-from lakegate.columns.names import SOURCE_DATE, quoted
-from lakegate.engine.report import to_plain
-from lakegate.secrets import redact
-from lakegate.unattended.holdings import Holdings
+from lakegate.automation.holdings import Holdings
+from lakegate.contracts.names import SOURCE_DATE, quoted
+from lakegate.lake.secrets import redact
+from lakegate.load.views import to_plain
 
 _MOST_FILES = 100
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _CELL_LENGTH = 5, 30, 200

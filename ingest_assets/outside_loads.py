@@ -13,17 +13,17 @@ from ingest_assets.event_log import connections_kept
 from ingest_assets.manifests import column_schema, manifest, preview
 from ingest_assets.names import DATASET_TAG, load_tag, partition_key, table_key
 from ingest_assets.runs import is_alive, unfinished_runs
+from lakegate.automation.forecast import note_dates
+from lakegate.automation.holdings import Holdings
+from lakegate.commit.entries import Commit
+from lakegate.commit.ledger import Ledger
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
 from lakegate.gates.register import gates_of
-from lakegate.ledger.entries import Commit
-from lakegate.ledger.storage import Ledger
-from lakegate.secrets import redact
-from lakegate.unattended.forecast import note_dates
-from lakegate.unattended.holdings import Holdings
-from lakegate.workspace import Workspace
+from lakegate.lake.failures import explained
+from lakegate.lake.secrets import redact
+from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource
 

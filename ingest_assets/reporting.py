@@ -12,11 +12,11 @@ from duckdb import DuckDBPyConnection
 from ingest_assets.checks import check_fields, for_date
 from ingest_assets.manifests import column_schema, manifest, preview
 from ingest_assets.names import partition_key, table_key
+from lakegate.automation.forecast import note_dates
+from lakegate.automation.holdings import Holdings
 from lakegate.contracts.files import Dataset
-from lakegate.engine.report import FileReport, LoadReport, TableReport
-from lakegate.unattended.forecast import note_dates
-from lakegate.unattended.holdings import Holdings
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import FileReport, LoadReport, TableReport
 
 Event = Any
 _PREVIEWED_DATES = 7  # a query each, so a long range previews only its last dates

@@ -5,9 +5,9 @@ import dagster as dg
 from ingest_assets.launching import Launcher
 from ingest_assets.names import ascii_name
 from lakegate.contracts.model import Contract
-from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
-from lakegate.workspace import Workspace
+from lakegate.lake.failures import explained
+from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 
 _CRON_LINES = {"on-demand": None, "on-arrival": None, "daily": "0 2 * * *", "weekly": "0 2 * * 1"}

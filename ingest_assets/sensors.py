@@ -9,18 +9,18 @@ import dagster as dg
 from ingest_assets.launching import Launcher
 from ingest_assets.names import SESSION_TAG, ascii_name
 from ingest_assets.runs import is_alive, unfinished_runs
+from lakegate.automation.alerts import failure_alert, send_alert
+from lakegate.automation.arrivals import NothingThere, Place, Watcher
+from lakegate.automation.forecast import forecast, watchable_source
+from lakegate.automation.sessions.folders import StagingFolder
+from lakegate.automation.sessions.running import fail_session, session_files
+from lakegate.automation.sessions.starting import start_marked
+from lakegate.automation.sessions.statuses import Statuses
 from lakegate.contracts.files import Dataset
-from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
-from lakegate.sessions.folders import StagingFolder
-from lakegate.sessions.running import fail_session, session_files
-from lakegate.sessions.starting import start_marked
-from lakegate.sessions.statuses import Statuses
-from lakegate.unattended.alerts import failure_alert, send_alert
-from lakegate.unattended.arrivals import NothingThere, Place, Watcher
-from lakegate.unattended.forecast import forecast, watchable_source
-from lakegate.workspace import Workspace
+from lakegate.lake.failures import explained
+from lakegate.lake.secrets import redact
+from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 
 _WATCH_TAG = "lakegate/watch"

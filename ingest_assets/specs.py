@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from ingest_assets.names import ascii_name, files_key, table_key
-from lakegate.columns.names import fold
+from lakegate.automation.forecast import date_span
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Contract
+from lakegate.contracts.names import fold
 from lakegate.gates.register import gates_of
-from lakegate.secrets import public_url
-from lakegate.unattended.forecast import date_span
-from lakegate.workspace import Workspace
+from lakegate.lake.secrets import public_url
+from lakegate.lake.workspace import Workspace
 
 _EMAIL = re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
 _STANDING_GATES = {

@@ -4,18 +4,19 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lakegate.engine.failures import explained
-from lakegate.engine.load import preview, requests_for, run_load
-from lakegate.engine.report import LoadRefused, LoadReport, Plan
-from lakegate.engine.request import LoadRequest
+from lakegate.display import load as _load_views  # noqa: F401  (registers them)
 from lakegate.errors import UsageError
-from lakegate.lake.query import run_query
-from lakegate.workspace import Workspace, project_folder
+from lakegate.lake.failures import explained
+from lakegate.lake.workspace import Workspace, project_folder
+from lakegate.load.report import LoadRefused, LoadReport, Plan
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import preview, requests_for, run_load
+from lakegate.proof.query import run_query
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from lakegate.inspection.profile import Profile
+    from lakegate.onboarding.inspection.profile import Profile
 
 
 class Project:
@@ -53,7 +54,8 @@ class Project:
 
         Of a large table only the first 10,000 rows are read, unless `all_rows`. Options: dataset, table and date.
         """
-        from lakegate.inspection.source import inspect_source
+        from lakegate.display import inspection as _profile_views  # noqa: F401
+        from lakegate.onboarding.inspection.source import inspect_source
 
         return inspect_source(self.workspace, LoadRequest.of(source=source_or_dataset, **options), all_rows)
 

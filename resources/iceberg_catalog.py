@@ -7,7 +7,7 @@ from pydantic import Field
 
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.store import Store
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
 
 
 class IcebergCatalogResource(dg.ConfigurableResource["IcebergCatalogResource"]):

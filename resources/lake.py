@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import dagster as dg
 
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
 from resources.iceberg_catalog import IcebergCatalogResource
 from resources.object_store import ObjectStoreResource
 

@@ -7,8 +7,8 @@ from typing import Any
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
-from lakegate.engine.failures import explained
 from lakegate.lake.duck import OFFLINE
+from lakegate.lake.failures import explained
 from resources.lake import LakeResource
 
 
@@ -22,7 +22,7 @@ class LakeDuckDBResource(DuckDBResource):
     @contextmanager
     def get_connection(self, query: str | None = None) -> Iterator[DuckDBPyConnection]:
         """Given a query, only the tables that it names are opened, which is quicker in a large lake."""
-        from lakegate.lake.query import expose
+        from lakegate.proof.query import expose
 
         with super().get_connection() as connection, closing(connection):
             connection.execute("SET TimeZone = 'UTC'")

@@ -6,7 +6,7 @@ import dagster as dg
 from pydantic import Field
 
 from lakegate.lake.store import Store
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
 
 
 class ObjectStoreResource(dg.ConfigurableResource["ObjectStoreResource"]):

@@ -22,7 +22,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_ALSO_ON_SERVICES = ("tests/guarantees/", "tests/engine/test_deliveries.py")
+_ALSO_ON_SERVICES = ("tests/guarantees/", "tests/load/test_deliveries.py")
 
 
 def pytest_generate_tests(metafunc):

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from lakegate.errors import UsageError
+from lakegate.lake.secrets import public_url
 from lakegate.lake.store import is_local, resolve
-from lakegate.secrets import public_url
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lakegate.engine.report import LoadRefused, LoadReport, TableReport
 from lakegate.gates.results import GateResult
+from lakegate.load.report import LoadRefused, LoadReport, TableReport
 
 _COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "rows_replaced", "rows_total")
 _REPEATED = "The table holds this file's content already, so there is nothing to append."

@@ -12,9 +12,9 @@ from mcp.types import ToolAnnotations
 
 from lakegate.assistant.tools import Answer, Tools
 from lakegate.assistant.workflow import skill_text
-from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
+from lakegate.lake.failures import explained
+from lakegate.lake.secrets import redact
 
 
 def build_server(tools: Tools) -> MCPServer:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
-from lakegate.columns.names import fold
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Contract, TableContract
+from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
+from lakegate.lake.workspace import Workspace
 from lakegate.onboarding.choices import name_from, type_from
-from lakegate.workspace import Workspace
 
 SQL_PREFIX = "ingest_"
 _ABOUT = "Tables that were loaded in conversation."

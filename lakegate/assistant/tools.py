@@ -9,19 +9,19 @@ from typing import Any, Literal
 from lakegate.assistant.access import Access
 from lakegate.assistant.answers import drift_answer, gates_of, load_answer
 from lakegate.assistant.targets import SQL_PREFIX, Target, find_target, home_dataset, with_columns
-from lakegate.columns.names import unclaimed
-from lakegate.engine.load import run_load
-from lakegate.engine.report import LoadReport
-from lakegate.engine.request import LoadRequest
+from lakegate.contracts.names import unclaimed
+from lakegate.display.json_rows import json_rows
 from lakegate.errors import UsageError
-from lakegate.inspection.source import inspect_source
-from lakegate.lake.json_rows import json_rows
-from lakegate.lake.query import run_query
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import LoadReport
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import run_load
 from lakegate.onboarding.choices import name_from, with_settings
+from lakegate.onboarding.inspection.source import inspect_source
 from lakegate.onboarding.recipe import recipe_path, write_recipe
 from lakegate.onboarding.recognition import matching_tables
-from lakegate.records.inventory import TableListing, list_tables
-from lakegate.workspace import Workspace
+from lakegate.proof.inventory import TableListing, list_tables
+from lakegate.proof.query import run_query
 
 Answer = dict[str, Any]
 MOST_ROWS = 200

@@ -10,18 +10,19 @@ from typing import TypeVar
 from lakegate.cli.loading import Terminal, present
 from lakegate.cli.terminal import ask, show, tell
 from lakegate.contracts.model import FREQUENCIES, Contract, TableContract
-from lakegate.display import plain
-from lakegate.engine.load import run_load
-from lakegate.engine.request import LoadRequest
-from lakegate.engine.subject import as_named, find_subject
+from lakegate.display.inspection import render_profile
+from lakegate.display.load import plain
 from lakegate.errors import LakegateError, UsageError
-from lakegate.inspection.profile import ColumnProfile, Profile, TableProfile
-from lakegate.inspection.source import inspect_source
+from lakegate.lake.secrets import public_url
+from lakegate.lake.workspace import Workspace
+from lakegate.load.feed import as_named, find_feed
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import run_load
 from lakegate.onboarding import choices
 from lakegate.onboarding.choices import TableChoices
 from lakegate.onboarding.documents import gated, new_to_onboarding, write_documents
-from lakegate.secrets import public_url
-from lakegate.workspace import Workspace
+from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
+from lakegate.onboarding.inspection.source import inspect_source
 
 Answer = TypeVar("Answer")
 _MARKS = {"thousands": ".", "decimals": ","}
@@ -44,7 +45,7 @@ def onboard(workspace: Workspace, request: LoadRequest, given: Given, asks: bool
     profile = _inspect(workspace, request)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
-    show(profile)
+    show(render_profile(profile))
     before, fresh = profile.dataset, new_to_onboarding(workspace, profile)
     loaded = {name for name in profile.draft.tables if workspace.catalog.table(before.identifier(name))}
     start = choices.starting_contract(profile)
@@ -170,7 +171,7 @@ def _try_out(workspace: Workspace, request: LoadRequest) -> int:
     project = [] if workspace.folder == Path.cwd() else ["--project", str(workspace.folder)]
     dataset = workspace.datasets.get(request.dataset or "")
     what = [dataset.name]
-    if request.source and not find_subject(workspace, request).own:
+    if request.source and not find_feed(workspace, request).own:
         what = [public_url(request.source), "--dataset", dataset.name]
     if request.source and public_url(request.source) != request.source:
         tell(f"The URL's credentials are not saved. Put them in {dataset.shown_path}'s source as ${{NAME}}.", "yellow")

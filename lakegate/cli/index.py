@@ -42,8 +42,8 @@ def index(
     json: Json = False,
 ) -> None:
     """Index a corpus into one DuckDB file with a profile, or export a dataset to one."""
-    from lakegate.engine.failures import explained
     from lakegate.index.report import IndexReport
+    from lakegate.lake.failures import explained
 
     try:
         with explained():
@@ -83,9 +83,9 @@ def _build(request: "IndexRequest") -> "IndexReport":
 def _present(report: "IndexReport", json: bool, quiet: bool = False) -> None:
     from dataclasses import asdict, astuple
 
-    from lakegate.display import grid, plain
+    from lakegate.display.load import grid, plain
     from lakegate.gates.results import listed
-    from lakegate.secrets import redact
+    from lakegate.lake.secrets import redact
 
     report.errors, report.warnings = list(map(redact, report.errors)), list(map(redact, report.warnings))
     sources, tables = list(report.sources.values()), [report.tables[name] for name in sorted(report.tables)]

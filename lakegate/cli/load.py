@@ -65,8 +65,8 @@ def load(
     """Load files into tables, if every gate passes."""
     started_at = datetime.now(UTC)
     from lakegate.cli.loading import load_with_questions, present
-    from lakegate.engine.report import LoadReport
-    from lakegate.engine.request import LoadRequest
+    from lakegate.load.report import LoadReport
+    from lakegate.load.request import LoadRequest
 
     options = {name: value for name, value in context.params.items() if name not in ("yes", "json")}
     try:

@@ -4,12 +4,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
-from lakegate.display import notices
-from lakegate.engine.load import requests_for, run_load
-from lakegate.engine.report import LoadReport, Plan
-from lakegate.engine.request import LoadRequest, Observer, Stage
+from lakegate.display.load import notices, outcome
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import LoadReport, Plan
+from lakegate.load.request import LoadRequest, Observer, Stage
+from lakegate.load.run import requests_for, run_load
 from lakegate.onboarding.recognition import Match, recognised
-from lakegate.workspace import Workspace
 
 _MOST_OFFERS = 3
 _STAGES = {
@@ -110,7 +110,7 @@ def _run(workspace: Workspace, request: LoadRequest, terminal: Terminal, quiet: 
 
 def present(report: LoadReport, quiet: bool) -> None:
     if not quiet:
-        show(report)
+        show(outcome(report))
     for line in notices(report):
         tell(line)
 

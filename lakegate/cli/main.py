@@ -56,8 +56,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     sys.setswitchinterval(0.0005)  # a thread back from Arrow or the disk should not wait 5 ms for its turn
     atexit.register(gc.freeze)
-    from lakegate.engine.failures import explained
-    from lakegate.secrets import redact
+    from lakegate.lake.failures import explained
+    from lakegate.lake.secrets import redact
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # values must not depend on the locale
         sys.stdout.reconfigure(encoding="utf-8")

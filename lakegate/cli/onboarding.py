@@ -35,8 +35,9 @@ def inspect(
 ) -> None:
     """Show what a source holds, and how it would be read."""
     from lakegate.cli.loading import Terminal
-    from lakegate.engine.request import LoadRequest
-    from lakegate.inspection.source import inspect_source
+    from lakegate.display.inspection import render_profile
+    from lakegate.load.request import LoadRequest
+    from lakegate.onboarding.inspection.source import inspect_source
 
     printed = sql == Path("-")
     if printed and json:
@@ -46,10 +47,12 @@ def inspect(
     request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
     with closing(Terminal()) as terminal:
         profile = inspect_source(open_workspace(context), request, all_rows, rows, terminal)
-    if not printed:
-        (show_json if json else show)(profile)
+    if json:
+        show_json(profile)
+    elif not printed:
+        show(render_profile(profile))
     if sql:
-        from lakegate.lake.durable import write_atomically
+        from lakegate.durable import write_atomically
         from lakegate.readers.ddl import write_ddl
 
         statements = write_ddl([found.declared() for found in profile.tables if found.columns])
@@ -84,7 +87,7 @@ def onboard(
 ) -> None:
     """Write a dataset's contract, dictionary, notebook, test and recipe."""
     from lakegate.cli import conversation
-    from lakegate.engine.request import LoadRequest
+    from lakegate.load.request import LoadRequest
 
     settings = {"tenant": tenant, "owner": owner, "contact": contact, "frequency": frequency}
     given = conversation.Given(settings | {"description": description}, key, rename or (), types or ())
@@ -102,9 +105,9 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the contract; write nothing.")] = False,
 ) -> None:
     """Turn another tool's configuration into a contract."""
-    from lakegate.display import plain
+    from lakegate.display.load import plain
     from lakegate.gates.results import counted
-    from lakegate.importing.importer import import_file
+    from lakegate.onboarding.importing.importer import import_file
 
     new, found = import_file(open_workspace(context), file, dataset, {"tenant": tenant, "source": source})
     if dry_run:

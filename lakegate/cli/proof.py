@@ -42,8 +42,8 @@ def manifest(
 ) -> None:
     """Write a receipt to commit: each file's SHA-256, and the rows that it gave."""
     from lakegate.cli.proof_display import show_receipt
+    from lakegate.proof.inventory import ledgered_tables
     from lakegate.proof.receipt import make_receipt, write_receipt
-    from lakegate.records.inventory import ledgered_tables
 
     workspace = open_workspace(context)
     loaded = (one.name for one in workspace.datasets.all() if ledgered_tables(workspace.catalog, one.namespace))

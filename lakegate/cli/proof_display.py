@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal as file_size
 
 from lakegate.cli.terminal import show, tell
-from lakegate.display import grid, plain
+from lakegate.display.load import grid, plain
 from lakegate.gates.results import counted, listed
 
 if TYPE_CHECKING:

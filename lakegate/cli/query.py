@@ -19,7 +19,7 @@ def sql(
 ) -> None:
     """Query the tables."""
     from lakegate.cli.rows import print_rows
-    from lakegate.lake.query import run_query
+    from lakegate.proof.query import run_query
 
     with run_query(open_workspace(context).catalog, sys.stdin.read() if query == "-" else query) as rows:
         print_rows(rows, json, csv)
@@ -31,8 +31,8 @@ def tables(
     json: Json = False,
 ) -> None:
     """List tenants, datasets and tables."""
-    from lakegate.display import grid
-    from lakegate.records.inventory import list_tables
+    from lakegate.display.load import grid
+    from lakegate.proof.inventory import list_tables
 
     found = list_tables(open_workspace(context).catalog, name)
     if json:
@@ -52,8 +52,8 @@ def tables(
 def rejects(context: typer.Context, name: Dataset = None, json: Json = False, csv: Csv = False) -> None:
     """Show rejected rows: file, line, reason and raw text."""
     from lakegate.cli.rows import print_rows
-    from lakegate.lake.query import rejects_of
-    from lakegate.records.inventory import identifiers_under
+    from lakegate.proof.inventory import identifiers_under
+    from lakegate.proof.query import rejects_of
 
     catalog = open_workspace(context).catalog
     rows = rejects_of(catalog, identifiers_under(catalog, name))

@@ -6,12 +6,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from lakegate.cli.terminal import console, show, tell
-from lakegate.columns.names import unclaimed
-from lakegate.conform.arrow_types import as_text
-from lakegate.display import grid
+from lakegate.conform.arrow_types import as_text, python_values
+from lakegate.contracts.names import unclaimed
+from lakegate.display.json_rows import json_rows
+from lakegate.display.load import grid
 from lakegate.errors import UsageError
 from lakegate.gates.results import counted
-from lakegate.lake.json_rows import json_rows, python_values
 
 _SHOWN_ROWS = 1000
 _PIPED_WIDTH = 100_000

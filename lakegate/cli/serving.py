@@ -25,10 +25,10 @@ def dev(
     api_host: ApiHost = _LOOPBACK,
 ) -> None:
     """Run Dagster's UI and daemon, and the ingest API."""
+    from lakegate.automation.serving.api_server import http_url, serving_api
+    from lakegate.automation.serving.dagster_process import running_dagster
+    from lakegate.automation.serving.reloading import Reloader
     from lakegate.lake.store import is_local
-    from lakegate.serving.api_server import http_url, serving_api
-    from lakegate.serving.dagster_process import running_dagster
-    from lakegate.serving.reloading import Reloader
 
     workspace, ui = open_workspace(context), http_url(_LOOPBACK, port)
     reloader = Reloader(workspace.folder, ui)
@@ -58,8 +58,8 @@ def api(
     ] = None,
 ) -> None:
     """Run the ingest API alone, beside a Dagster daemon that runs its sessions."""
-    from lakegate.serving.api_server import serving_api
-    from lakegate.serving.reloading import Reloader
+    from lakegate.automation.serving.api_server import serving_api
+    from lakegate.automation.serving.reloading import Reloader
 
     if dagster_url and not dagster_url.startswith(("http://", "https://")):
         raise UsageError("--dagster-url: give the webserver's whole address, such as http://127.0.0.1:3000.")

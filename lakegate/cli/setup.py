@@ -17,9 +17,9 @@ def init(
     folder: Annotated[Path | None, typer.Argument(help="Default: the project folder.", show_default=False)] = None,
 ) -> None:
     """Make a project that the dagster command can use too. No existing file is changed."""
-    from lakegate.display import plain
-    from lakegate.scaffold import definitions_file, scaffold
-    from lakegate.workspace import project_folder
+    from lakegate.display.load import plain
+    from lakegate.lake.workspace import project_folder
+    from lakegate.onboarding.scaffold import definitions_file, scaffold
 
     project = project_folder(folder or context.obj)
     made = scaffold(project)
@@ -36,8 +36,8 @@ def init(
 @commands.command()
 def doctor(context: typer.Context, json: Json = False) -> None:
     """Check the settings, store, catalog and cluster, and say what to set for each fault."""
-    from lakegate.checkup import check_up
-    from lakegate.display import plain
+    from lakegate.display.load import plain
+    from lakegate.upkeep.doctor import check_up
 
     findings = []
     for finding in check_up(context.obj):

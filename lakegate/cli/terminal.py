@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from lakegate.workspace import Workspace
+    from lakegate.lake.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
@@ -33,20 +33,20 @@ def show(renderable: Any) -> None:
 
 def tell(message: Any, style: str = "") -> None:
     """Progress, a warning or an error, on standard error."""
-    from lakegate.display import plain
+    from lakegate.display.load import plain
 
     message = plain(message, style) if isinstance(message, str) else message
     console(stderr=True).print(message, crop=False, soft_wrap=hasattr(message, "plain"))
 
 
 def show_json(value: Any) -> None:
-    from lakegate.engine.report import to_plain
+    from lakegate.load.views import to_plain
 
     print(json.dumps(to_plain(value), ensure_ascii=False, indent=None))
 
 
 def open_workspace(context: typer.Context) -> "Workspace":
-    from lakegate.workspace import Workspace
+    from lakegate.lake.workspace import Workspace
 
     _spare_pandas()
     return Workspace.open(context.obj)

@@ -12,7 +12,7 @@ from pyiceberg.transforms import IdentityTransform, parse_transform
 
 from lakegate.contracts import model
 from lakegate.lake.schemas import parquet_schema
-from lakegate.staging.writer import FileLayout
+from lakegate.lake.writer import FileLayout
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.schema import Schema
 from pyiceberg.types import PrimitiveType
 
-from lakegate.columns.names import quoted
 from lakegate.commit.row_sets import RowSet
 from lakegate.contracts.model import OnDuplicate
+from lakegate.contracts.names import quoted
 from lakegate.lake.duck import connect
 
 _EXAMPLES = 5

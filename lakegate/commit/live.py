@@ -9,8 +9,8 @@ from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
 from lakegate.errors import LakegateError
+from lakegate.lake.parts import DataPart
 from lakegate.lake.schemas import parquet_schema
-from lakegate.staging.parts import DataPart
 
 
 class LiveFiles:

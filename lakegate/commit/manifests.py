@@ -25,7 +25,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, Summary, UpdateMetric
 from pyiceberg.typedef import Record
 
 from lakegate.commit.live import LiveFiles
-from lakegate.staging.parts import DataPart
+from lakegate.lake.parts import DataPart
 
 _MANIFEST_FILES = 5_000
 _MERGE_WIDTH = 16

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pyiceberg.table import Table
 
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.yaml_files import read_yaml_text
 from lakegate.errors import StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.scratch import locked
-from lakegate.workspace import Workspace
-from lakegate.yaml_files import read_yaml_text
+from lakegate.lake.workspace import Workspace
 
 Seen = Mapping[str, Table | None]
 """Tables as a plan found them, by identifier."""

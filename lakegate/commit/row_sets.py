@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lakegate.columns.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
-from lakegate.staging.parts import DataPart, field_id, read_part
-from lakegate.staging.writer import FileLayout, PartWriter
+from lakegate.lake.writer import FileLayout, PartWriter
 
 NO_ENTRY = -1
 """For a row that another program put into the table."""

@@ -17,12 +17,12 @@ from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Operation
 
 from lakegate.commit.definition import Definition
+from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
 from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
-from lakegate.ledger.storage import LEDGER_PROPERTY
-from lakegate.staging.parts import DataPart
+from lakegate.lake.parts import DataPart
 
 
 class PendingCommit:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from lakegate.commit.entries import Entry
 from lakegate.commit.row_sets import RowSet
 from lakegate.lake.duck import connect
-from lakegate.ledger.entries import Entry
 
 
 def keep_survivors(reread: RowSet, table: RowSet, entries: Sequence[Entry], returning: pa.Table, folder: Path) -> None:

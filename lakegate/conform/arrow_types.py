@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.columns.names import column_names
-from lakegate.columns.types import MAX_PRECISION
+from lakegate.contracts.names import column_names
+from lakegate.contracts.types import MAX_PRECISION
 
 types = pa.types
 _WIDER = {
@@ -134,6 +134,16 @@ def as_text(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     except pa.ArrowInvalid:
         return pa.array([None if raw is None else f"\\x{raw.hex()}" for raw in array.to_pylist()], pa.string())
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """Text where Python has no value for it, such as the year 290000."""
+    if not pa.types.is_interval(array.type):
+        try:
+            return list(array.to_pylist(maps_as_pydicts="lossy"))
+        except (OverflowError, ValueError):
+            pass
+    return list(as_text(array).to_pylist())
 
 
 def _moments_as_text(array: pa.Array) -> pa.Array:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from lakegate.columns.names import column_names, fold, unclaimed
 from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.names import column_names, fold, unclaimed
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.columns.names import NANOS_SUFFIX
-from lakegate.columns.types import spell
 from lakegate.conform.arrow_types import storable
 from lakegate.conform.column import Column, Values, match_headers
 from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
 from lakegate.conform.guess import guess, open_readings
 from lakegate.conform.numbers import CODE
 from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.names import NANOS_SUFFIX
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
+from lakegate.contracts.types import spell
 from lakegate.readers.chunks import Kind
 
 _NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+|NA|N/A|NULL|#N/A)\s*$"

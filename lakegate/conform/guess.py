@@ -9,12 +9,12 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.columns.types import MAX_PRECISION
 from lakegate.conform.arrow_types import as_text, children, map_entries
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import UNTYPED, as_shape, convert, fits
 from lakegate.conform.numbers import CODE, decimal_places
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark
+from lakegate.contracts.types import MAX_PRECISION
 from lakegate.readers.chunks import Kind
 
 types = pa.types

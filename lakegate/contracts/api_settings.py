@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from lakegate.yaml_files import Strict
+from lakegate.contracts.yaml_files import Strict
 
 Paging = Literal["next-link", "cursor", "page", "none"]
 

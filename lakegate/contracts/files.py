@@ -9,11 +9,11 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from lakegate.columns.names import fold
 from lakegate.contracts.model import Contract
+from lakegate.contracts.names import fold
+from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
+from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.durable import write_atomically
-from lakegate.yaml_files import parse_yaml, read_yaml_text
 
 _DRAFT_NOTE = "A guessed type widens when a value needs it. Remove `guessed` to reject rows that do not fit instead."
 _LAST_KEYS = ("tables", "columns")

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, field_validator
 
-from lakegate.columns.names import fold
-from lakegate.yaml_files import Strict
+from lakegate.contracts.names import fold
+from lakegate.contracts.yaml_files import Strict
 
 
 def _as_names(value: Any) -> Any:

@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import pyarrow as pa
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from lakegate.columns.names import LINEAGE, SOURCE_DATE, fold
-from lakegate.columns.types import parse_type
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.gate_specs import GateSpec, Names
+from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
-from lakegate.readers.formats import FILE_FORMATS
-from lakegate.yaml_files import Misplaced, Strict
+from lakegate.contracts.types import parse_type
+from lakegate.contracts.yaml_files import Misplaced, Strict
 
 Mode = Literal["append", "overwrite"]
 OnChangedFile = Literal["fail", "replace", "append"]
@@ -109,8 +108,6 @@ class TableContract(Policies, Provenance):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         _require_folded(self.columns, "columns")
-        if self.reader.format and self.reader.format not in FILE_FORMATS:
-            raise Misplaced(f"use one of {', '.join(FILE_FORMATS)}", "reader", "format")
         uses: list[tuple[str, tuple[str | int, ...]]] = [(name, ("key",)) for name in self.key]
         uses += [(name, ("sort_by",)) for name in self.sort_by]
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from lakegate.commit.decisions import Step
     from lakegate.commit.duplicates import Duplicates
+    from lakegate.commit.entries import Counts, Entry
+    from lakegate.commit.ledger import Ledger
     from lakegate.contracts.files import Dataset
     from lakegate.contracts.model import Policies, TableContract
     from lakegate.gates.drift import Drift
     from lakegate.gates.rows import RowQueries
-    from lakegate.ledger.decisions import Step
-    from lakegate.ledger.entries import Counts, Entry
-    from lakegate.ledger.storage import Ledger
     from lakegate.readers.chunks import Reject
 
 

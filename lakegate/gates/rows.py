@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect, name_view
+from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.store import Store
-from lakegate.staging.parts import DataPart, read_part
 
 _EXAMPLES = 5
 

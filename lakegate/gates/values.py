@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lakegate.columns.names import SOURCE_FILE, SOURCE_ROW, quoted
 from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, Range, Reference, Sql, Unique
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, quoted
 from lakegate.errors import LakegateError
 from lakegate.gates.results import Evidence, GateResult, counted
 from lakegate.gates.rows import Rows
-from lakegate.lake.query import words_of
+from lakegate.lake.duck import words_of
 
 _PLACE = (SOURCE_FILE, SOURCE_ROW)
 

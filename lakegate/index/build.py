@@ -9,8 +9,8 @@ from lakegate.index.database import LINEAGE, Database, open_database
 from lakegate.index.manifest import manifest_path, write_manifest
 from lakegate.index.report import IndexReport, SourceCounts
 from lakegate.index.run import IndexRequest, Progress, Run
-from lakegate.profiles.corpus import files_of
-from lakegate.profiles.profile import Profile, ProfileCode, load_profile
+from lakegate.sources.profiles.corpus import files_of
+from lakegate.sources.profiles.profile import Profile, ProfileCode, load_profile
 
 
 def build_index(request: IndexRequest, progress: Progress = lambda done, total: None) -> IndexReport:

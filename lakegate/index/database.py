@@ -7,11 +7,11 @@ from typing import Any
 
 import duckdb
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import connect
 from lakegate.lake.scratch import scratch_folder
-from lakegate.profiles.profile import ProfileColumn
+from lakegate.sources.profiles.profile import ProfileColumn
 
 LINEAGE = {"_source_id": "VARCHAR", "_source_file": "VARCHAR", "_source_row": "BIGINT"}
 RANK = "_source_rank"

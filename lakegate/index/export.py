@@ -5,16 +5,16 @@ from pathlib import Path
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from lakegate.columns.names import fold, quoted
+from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.engine.subject import mappers_of
+from lakegate.contracts.names import fold, quoted
 from lakegate.errors import LakegateError
 from lakegate.index.database import Database, open_database
 from lakegate.index.manifest import manifest_path, write_manifest
 from lakegate.index.report import IndexReport, TableCounts
-from lakegate.ledger.storage import Ledger
-from lakegate.staging.parts import REPEATED_TEXT, read_part
-from lakegate.workspace import Workspace
+from lakegate.lake.parts import REPEATED_TEXT, read_part
+from lakegate.lake.workspace import Workspace
+from lakegate.load.feed import mappers_of
 
 
 def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | None, force: bool) -> IndexReport:

@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
+from lakegate.durable import write_atomically
 from lakegate.errors import UsageError
 from lakegate.index.database import Database
-from lakegate.lake.durable import write_atomically
 
 _STAMP = b'"generated_at": "'
 

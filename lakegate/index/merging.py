@@ -11,7 +11,7 @@ from dataclasses import replace
 import duckdb
 import pyarrow as pa
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
 from lakegate.index.database import RANK, Database, first_line, listing, outranked
 from lakegate.index.report import IndexReport, TableCounts

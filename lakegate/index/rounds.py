@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
 from lakegate.index.database import RANK, Database
 from lakegate.index.task import Rejected
-from lakegate.profiles.mapping import read_piece
-from lakegate.profiles.profile import ProfileColumn
-from lakegate.profiles.rows import ITEM, RECORD
+from lakegate.sources.profiles.mapping import read_piece
+from lakegate.sources.profiles.profile import ProfileColumn
+from lakegate.sources.profiles.rows import ITEM, RECORD
 
 POSITION_BITS = 36  # a rank is the file's number and then the row's position
 

@@ -17,11 +17,11 @@ from lakegate.index.merging import write_round
 from lakegate.index.report import IndexReport
 from lakegate.index.rounds import ArrivedFile, Round
 from lakegate.index.task import Rejected, TypedResult, map_and_type
-from lakegate.profiles.mapping import Item, MapTask, input_for
-from lakegate.profiles.pool import TASK_BYTES, batched, run_in_order
-from lakegate.profiles.profile import Profile
 from lakegate.readers import json_lines
-from lakegate.sources.vault import copy_hashing
+from lakegate.sources.bronze import copy_hashing
+from lakegate.sources.profiles.mapping import Item, MapTask, input_for
+from lakegate.sources.profiles.pool import TASK_BYTES, batched, run_in_order
+from lakegate.sources.profiles.profile import Profile
 
 ROUND_ROWS = 250_000
 _ROUND_FILES = 25_000

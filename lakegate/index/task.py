@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lakegate.columns.types import parse_type
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Misfit, convert, fits
-from lakegate.profiles.mapping import MapResult, MapTask, map_files, read_piece, write_piece
-from lakegate.profiles.rows import ITEM, RECORD
+from lakegate.contracts.types import parse_type
 from lakegate.readers.chunks import DeclaredTable, Kind
 from lakegate.readers.records import json_text
+from lakegate.sources.profiles.mapping import MapResult, MapTask, map_files, read_piece, write_piece
+from lakegate.sources.profiles.rows import ITEM, RECORD
 
 
 class Rejected(NamedTuple):

@@ -1,1 +1,1 @@
-"""What a source holds, found by reading it as a load would: statistics, anomalies and a likely key."""
+"""What notebooks import to draw the result of `Project.inspect`."""

@@ -1,7 +1,7 @@
-"""Plots of a table's profile, for notebooks. Each docstring is the caption that a generated notebook gives it."""
+"""Plots of a table's profile, for notebooks."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.columns.names import NANOS_SUFFIX, SOURCE_DATE
 from lakegate.errors import LakegateError
-from lakegate.inspection.display import share, short
-from lakegate.inspection.profile import TableProfile
+from lakegate.onboarding.inspection.plottable import categorical, lists, numeric, temporal
+from lakegate.onboarding.inspection.profile import TableProfile
+from lakegate.onboarding.inspection.wording import share, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,20 +35,8 @@ _STYLE = {
 }
 
 
-def plots_for(table: TableProfile) -> list[Callable[[TableProfile], None]]:
-    """Those that have something to show."""
-    wanted = {
-        completeness: table.rows,
-        numbers: _numeric(table),
-        categories: _categorical(table),
-        timeline: _temporal(table),
-        list_lengths: _lists(table),
-    }
-    return [plot for plot, subjects in wanted.items() if subjects]
-
-
 def completeness(table: TableProfile) -> None:
-    """**Completeness.** The share of rows in which each column has a value; of many columns, the emptiest."""
+    """The share of rows in which each column has a value; of many columns, the emptiest."""
     emptiest = sorted(table.columns, key=lambda column: -column.null_rate)[:_MOST_BARS]
     columns = [column for column in table.columns if column in emptiest]
     with _panels([f"Rows with a value, of {table.rows:,}"], 0.8 + 0.22 * len(columns)) as (axes,):
@@ -59,8 +47,8 @@ def completeness(table: TableProfile) -> None:
 
 
 def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
-    """**Numbers.** How the values are spread. Look for spikes and stragglers."""
-    columns = columns or _numeric(table)[:_MOST_PANELS]
+    """How the values are spread."""
+    columns = columns or numeric(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             values = pc.cast(table.sample[name].drop_null(), pa.float64(), safe=False).to_numpy()
@@ -68,8 +56,8 @@ def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 
 def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
-    """**Categories.** The commonest values, in rows. Look for two spellings of one thing."""
-    columns, profiles = columns or _categorical(table)[:_MOST_PANELS], {c.name: c for c in table.columns}
+    """The commonest values, in rows."""
+    columns, profiles = columns or categorical(table)[:_MOST_PANELS], {c.name: c for c in table.columns}
     with _panels([f"{name} ({profiles[name].distinct:,} distinct)" for name in columns]) as panels:
         for axes, name in zip(panels, columns, strict=True):
             _bars(axes, profiles[name].commonest)
@@ -77,8 +65,8 @@ def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 
 def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
-    """**Time.** Rows by date. Look for gaps and for dates that cannot be."""
-    columns = columns or _temporal(table)[:_MOST_PANELS]
+    """Rows by date."""
+    columns = columns or temporal(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             moments = table.sample[name].drop_null().to_numpy().astype("datetime64[ms]")
@@ -93,36 +81,11 @@ def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 
 def list_lengths(table: TableProfile, columns: Sequence[str] = ()) -> None:
-    """**Lists.** How many items the rows have."""
-    columns = columns or _lists(table)[:_MOST_PANELS]
+    """How many items the rows have."""
+    columns = columns or lists(table)[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             _histogram(axes, pc.list_value_length(table.sample[name].drop_null()).to_numpy())
-
-
-def _having(table: TableProfile, *tests: Callable[[pa.DataType], bool]) -> list[str]:
-    filled = [name for name in table.contract.columns if table.sample[name].null_count < len(table.sample)]
-    return [name for name in filled if any(test(table.sample[name].type) for test in tests)]
-
-
-def _numeric(table: TableProfile) -> list[str]:
-    found = _having(table, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return [name for name in found if [name] != list(table.key) and not name.endswith(NANOS_SUFFIX)]
-
-
-def _categorical(table: TableProfile) -> list[str]:
-    found = _having(table, pa.types.is_string, pa.types.is_boolean)
-    return [c.name for c in table.columns if c.name in found and 1 < (c.distinct or 0) <= (table.rows - c.nulls) / 5]
-
-
-def _temporal(table: TableProfile) -> list[str]:
-    dated = table.contract.dated_by_path and len(table.sample[SOURCE_DATE].unique()) > 1
-    return _having(table, pa.types.is_date, pa.types.is_timestamp) + [SOURCE_DATE] * dated
-
-
-def _lists(table: TableProfile) -> list[str]:
-    lengths = {name: pc.list_value_length(table.sample[name]) for name in _having(table, pa.types.is_list)}
-    return [name for name, counts in lengths.items() if pc.count_distinct(counts).as_py() > 1]
 
 
 def _extent(table: TableProfile) -> str:

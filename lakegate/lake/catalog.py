@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import PRIVATE_TENANT
+from lakegate.lake.secrets import public_url, remember, remember_settings
 from lakegate.lake.store import Store, is_local, is_s3, plain
-from lakegate.secrets import public_url, remember, remember_settings
 
 if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog as IcebergCatalog

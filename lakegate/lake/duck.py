@@ -1,10 +1,11 @@
 """DuckDB connections as lakegate wants them: offline, in UTC, and spilling to disk."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -25,6 +26,10 @@ def connect(spill: Path, memory: str | None = _LOAD_MEMORY, files: bool = False)
     if not files:
         connection.execute("SET enable_external_access = false")
     return connection
+
+
+def words_of(query: str) -> set[str]:
+    return set(re.findall(r"[^\s\"'`.,;()=<>*+/|:\[\]-]+", query.lower()))
 
 
 def name_view(connection: "DuckDBPyConnection", name: str, relation: str) -> None:

@@ -9,7 +9,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from lakegate.errors import LakegateError
-from lakegate.secrets import public_url, redact, remember
+from lakegate.lake.secrets import public_url, redact, remember
 
 _DELEGATION = "X-Iceberg-Access-Delegation"
 _POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"

@@ -15,7 +15,7 @@ from fsspec.asyn import sync_wrapper
 from s3fs import S3File, S3FileSystem
 
 from lakegate.errors import LakegateError
-from lakegate.secrets import redact
+from lakegate.lake.secrets import redact
 
 PART_BYTES = 8 * 2**20
 _KEYS = "MINIO_ACCESS_KEY and MINIO_SECRET_KEY (or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyiceberg import types as iceberg
 from pyiceberg.schema import Schema, assign_fresh_schema_ids
 
-from lakegate.columns.names import SOURCE_FILE, SOURCE_SHA256
-from lakegate.columns.types import PRIMITIVES, spell
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_SHA256
+from lakegate.contracts.types import PRIMITIVES, spell
 from lakegate.errors import LakegateError
-from lakegate.staging.parts import FIELD_ID, REPEATED_TEXT
+from lakegate.lake.parts import FIELD_ID, REPEATED_TEXT
 
 _ICEBERG: dict[pa.DataType, iceberg.PrimitiveType] = {
     PRIMITIVES[str(primitive)]: primitive

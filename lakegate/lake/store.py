@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from lakegate import durable
 from lakegate.errors import LakegateError
-from lakegate.lake import durable
-from lakegate.secrets import remember
-from lakegate.settings import StorageSettings, expand
+from lakegate.lake.secrets import remember
+from lakegate.lake.settings import StorageSettings, expand
 
 TRANSFERS = 16
 Item = TypeVar("Item")

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lakegate.columns.names import LINEAGE, fold
-from lakegate.columns.types import parse_type, spell
 from lakegate.contracts.model import ColumnContract, Contract, TableContract
+from lakegate.contracts.names import LINEAGE, fold
+from lakegate.contracts.types import parse_type, spell
 from lakegate.errors import UsageError
-from lakegate.inspection.profile import Profile, TableProfile
+from lakegate.onboarding.inspection.profile import Profile, TableProfile
 from lakegate.readers.ddl import contract_type
 from lakegate.sources.discovery import EVERYTHING, matches
 

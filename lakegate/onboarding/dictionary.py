@@ -7,12 +7,12 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import GateSpec, NullRate, RowCount, RowCountChange
 from lakegate.contracts.model import TableContract
 from lakegate.gates.results import counted, listed
-from lakegate.inspection.display import read_as, share, short, value_range
-from lakegate.inspection.profile import ColumnProfile, Profile, TableProfile
+from lakegate.lake.secrets import public_url
 from lakegate.onboarding import markdown
+from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
+from lakegate.onboarding.inspection.wording import read_as, share, short, value_range
 from lakegate.onboarding.keeping import Fate, keep_markdown
 from lakegate.onboarding.markdown import names, text
-from lakegate.secrets import public_url
 
 _UNSTATED = "not stated"
 _FEW_VALUES = 8

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
-from lakegate.engine.report import TableReport
-from lakegate.inspection.profile import Profile
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import TableReport
 from lakegate.onboarding.dictionary import dictionary_path, write_dictionary
 from lakegate.onboarding.fixtures import code_of_test, fixtures_folder, settle_fixture
 from lakegate.onboarding.gates import with_first_gates
+from lakegate.onboarding.inspection.profile import Profile
 from lakegate.onboarding.keeping import keep_python
 from lakegate.onboarding.notebook import notebook_path, write_notebook
 from lakegate.onboarding.recipe import recipe_path, write_recipe
-from lakegate.workspace import Workspace
 
 
 def new_to_onboarding(workspace: Workspace, profile: Profile) -> list[str]:

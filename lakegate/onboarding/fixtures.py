@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from lakegate.columns.names import SOURCE_DATE
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate
-from lakegate.engine.load import run_load
-from lakegate.engine.report import TableReport
-from lakegate.engine.request import LoadRequest
-from lakegate.inspection.profile import TableProfile
-from lakegate.inspection.source import EXCERPT_ROWS, with_empty_lake
-from lakegate.lake.durable import write_atomically
+from lakegate.contracts.names import SOURCE_DATE
+from lakegate.durable import write_atomically
 from lakegate.lake.scratch import scratch_folder
-from lakegate.workspace import Workspace
+from lakegate.lake.workspace import Workspace
+from lakegate.load.report import TableReport
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import run_load
+from lakegate.onboarding.inspection.profile import TableProfile
+from lakegate.onboarding.inspection.source import EXCERPT_ROWS, with_empty_lake
 
 _TEST = '''\
 """Loads a few rows of {namespace} under its contract, into a lake that is thrown away."""

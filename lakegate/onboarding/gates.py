@@ -4,7 +4,7 @@ from math import ceil
 
 from lakegate.contracts.gate_specs import GateSpec, NullRate, RowCount, RowCountChange
 from lakegate.contracts.model import TableContract
-from lakegate.inspection.profile import TableProfile
+from lakegate.onboarding.inspection.profile import TableProfile
 
 _MOST_NULL_GATES = 12
 _HEADROOM = 0.1

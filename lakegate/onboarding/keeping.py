@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from lakegate.lake.durable import write_atomically
-from lakegate.yaml_files import read_yaml_text
+from lakegate.contracts.yaml_files import read_yaml_text
+from lakegate.durable import write_atomically
 
 Fate = Literal["written", "updated", "unchanged", "kept, since it was edited"]
 KEPT: Fate = "kept, since it was edited"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from lakegate.columns.types import spell
 from lakegate.contracts.model import TableContract
+from lakegate.contracts.types import spell
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#{]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-+=]|$)|(?<=^\d)[.)](?=\s)")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")

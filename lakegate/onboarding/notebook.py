@@ -8,8 +8,8 @@ import nbformat
 from nbformat import v4
 
 from lakegate.contracts.files import Dataset
-from lakegate.inspection.plots import plots_for
-from lakegate.inspection.profile import Profile
+from lakegate.onboarding.inspection.plottable import plots_for
+from lakegate.onboarding.inspection.profile import Profile
 from lakegate.onboarding.keeping import KEPT, Fate, digest, save
 from lakegate.onboarding.markdown import text
 
@@ -65,8 +65,8 @@ def _cells(dataset: Dataset, profile: Profile) -> Iterator[tuple[bool, str]]:
     for table in profile.tables:
         yield False, f"## `{table.name}`\n\n{text(table.contract.description)}".strip()
         yield True, f"table = profile[{table.name!r}]\ntable"
-        for plot in plots_for(table):
-            yield False, (plot.__doc__ or "").strip()
-            yield True, f"plots.{plot.__name__}(table)"
+        for plot, caption in plots_for(table).items():
+            yield False, caption
+            yield True, f"plots.{plot}(table)"
     yield False, "## Your own questions\n\n`table.frame` is a polars frame with a sample of up to 10,000 typed rows."
     yield True, "table.frame.head()"

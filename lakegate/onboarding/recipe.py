@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lakegate.columns.names import fold
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.names import fold
 from lakegate.gates.results import listed
 from lakegate.onboarding import markdown
 from lakegate.onboarding.keeping import Fate, keep_markdown

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from lakegate.columns.names import fold
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.engine.report import Plan
+from lakegate.contracts.names import fold
+from lakegate.load.report import Plan
 from lakegate.sources.routing import alike
 
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import duckdb
 
-from lakegate.columns.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.commit.definition import Definition
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.row_sets import RowSet
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect
-from lakegate.records.inventory import LedgeredTable
-from lakegate.staging.parts import DataPart
+from lakegate.lake.parts import DataPart
+from lakegate.proof.inventory import LedgeredTable
 
 
 class Digest(NamedTuple):

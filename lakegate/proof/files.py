@@ -5,20 +5,20 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from lakegate.commit.entries import Entry
 from lakegate.contracts.files import Dataset
-from lakegate.engine.request import LoadRequest
-from lakegate.engine.subject import find_subject, list_files
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS
-from lakegate.ledger.entries import Entry
+from lakegate.lake.workspace import Workspace
+from lakegate.load.feed import find_feed, list_files
+from lakegate.load.request import LoadRequest
 from lakegate.proof.findings import Finding
-from lakegate.records.inventory import LedgeredTable
+from lakegate.proof.inventory import LedgeredTable
 from lakegate.sources.archives import is_zip
+from lakegate.sources.bronze import Bronze, sha256_of
 from lakegate.sources.discovery import Discovery
 from lakegate.sources.listing import SourceFile, list_source
-from lakegate.sources.vault import Vault, sha256_of
-from lakegate.workspace import Workspace
 
 _NOT_FILES = ("http://", "https://", "frame:")
 
@@ -44,7 +44,7 @@ def check_bronze(home: DatasetHome, tables: Sequence[LedgeredTable]) -> tuple[di
 
 
 def check_sources(
-    workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], vault: Vault, damaged: Collection[str]
+    workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], bronze: Bronze, damaged: Collection[str]
 ) -> tuple[int, list[Finding]]:
     """Also gives how many were hashed. Downloads are not fetched again."""
     known: dict[str, list[list[Entry]]] = defaultdict(list)
@@ -55,9 +55,9 @@ def check_sources(
                 versions[entry.unit.location].append(entry)
         for location, entries in versions.items():
             known[location].append(entries)
-    own = _own_files(workspace, dataset, vault)
+    own = _own_files(workspace, dataset, bronze)
     present = {file.location: file for file in (*own, *_one_offs(workspace, known)) if file.location in known}
-    hashes, findings = _hashed(vault, list(present.values()))
+    hashes, findings = _hashed(bronze, list(present.values()))
 
     for location, histories in known.items():
         given = [[e for e in entries if e.state not in ("declined", "undone")] for entries in histories]
@@ -65,10 +65,10 @@ def check_sources(
         if location in hashes:
             findings += _compared(location, hashes[location], histories, [entries[-1] for entries in given if entries])
         elif location not in present and held:
-            kept = not any(vault.home.bronze(entry.unit.sha256, entry.unit.name) in damaged for entry in held)
+            kept = not any(bronze.home.bronze(entry.unit.sha256, entry.unit.name) in damaged for entry in held)
             problem = "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy"
             findings.append(Finding("source", location, problem, "warn" if kept else "fail"))
-    discovery = Discovery(dataset.contract, vault, None, lone=False)
+    discovery = Discovery(dataset.contract, bronze, None, lone=False)
     new = (file for file in own if file.location not in known and not file.name.lower().endswith(".sql"))
     data = (file for file in new if is_zip(file.name) or discovery.format_of(file.relative))
     return len(hashes), [*findings, *(Finding("source", file.location, "is not loaded", "warn") for file in data)]
@@ -87,15 +87,15 @@ def _compared(location: str, sha256: str, histories: list[list[Entry]], loaded: 
         yield Finding("source", location, problem)
 
 
-def _own_files(workspace: Workspace, dataset: Dataset, vault: Vault) -> Sequence[SourceFile]:
+def _own_files(workspace: Workspace, dataset: Dataset, bronze: Bronze) -> Sequence[SourceFile]:
     request = LoadRequest(dataset=dataset.name, dry_run=True)
-    subject = find_subject(workspace, request)
-    if subject.source is None or subject.source.startswith(_NOT_FILES):
+    feed = find_feed(workspace, request)
+    if feed.source is None or feed.source.startswith(_NOT_FILES):
         return ()
     try:
-        return list_files(workspace, subject, request, vault.folder).files
+        return list_files(workspace, feed, request, bronze.folder).files
     except LakegateError:
-        if workspace.store.exists(subject.source):
+        if workspace.store.exists(feed.source):
             raise
         return ()
 
@@ -107,14 +107,14 @@ def _one_offs(workspace: Workspace, locations: Collection[str]) -> Iterator[Sour
                 yield from list_source(workspace.store, location, None).files
 
 
-def _hashed(vault: Vault, files: Sequence[SourceFile]) -> tuple[dict[str, str], list[Finding]]:
+def _hashed(bronze: Bronze, files: Sequence[SourceFile]) -> tuple[dict[str, str], list[Finding]]:
     uncopied = {(file.location, file.size) for file in files}
     with suppress(UnreadableFile):  # side by side first; one by one, below, to name every file that fails
-        vault.fingerprint(files, uncopied)
+        bronze.fingerprint(files, uncopied)
     hashes, findings = {}, []
     for file in files:
         try:
-            hashes[file.location] = vault.fingerprint([file], uncopied)[0][0]
+            hashes[file.location] = bronze.fingerprint([file], uncopied)[0][0]
         except UnreadableFile as error:
             findings.append(Finding("source", file.location, error.problem.rstrip(".")))
     return hashes, findings

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lakegate.engine.failures import explained
-from lakegate.ledger.entries import Commit
-from lakegate.records.inventory import identifiers_under, ledgered
-from lakegate.workspace import Workspace
+from lakegate.commit.entries import Commit
+from lakegate.lake.failures import explained
+from lakegate.lake.workspace import Workspace
+from lakegate.proof.inventory import identifiers_under, ledgered
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from lakegate.columns.names import LINEAGE
-from lakegate.engine.failures import explained
+from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
+from lakegate.contracts.names import LINEAGE
+from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.durable import write_atomically
+from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
 from lakegate.lake.scratch import scratch_folder
-from lakegate.ledger.entries import Entry
-from lakegate.ledger.storage import Ledger
+from lakegate.lake.workspace import Workspace
 from lakegate.proof.digests import Digest, hashed_rows
-from lakegate.records.inventory import LedgeredTable, ledgered_tables
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 from lakegate.sources.units import Unit
-from lakegate.workspace import Workspace
 
 RECEIPT_FORMAT = 1
 

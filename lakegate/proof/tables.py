@@ -3,31 +3,31 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lakegate.columns.names import fold
+from lakegate.commit.decisions import Step
 from lakegate.commit.definition import Definition
+from lakegate.commit.entries import Entry
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.engine.planning import needs_reload
-from lakegate.engine.request import DEFAULT_POLICIES, Observer
-from lakegate.engine.staging import Stager
-from lakegate.engine.table_load import TableLoad
-from lakegate.engine.workers import open_workers
+from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import plain
-from lakegate.ledger.decisions import Step
-from lakegate.ledger.entries import Entry
+from lakegate.lake.workspace import Workspace
+from lakegate.load.planning import needs_reload
+from lakegate.load.request import DEFAULT_POLICIES, Observer
+from lakegate.load.staging import Stager
+from lakegate.load.table_load import TableLoad
+from lakegate.load.workers import open_workers
 from lakegate.proof.digests import Digest, HashedRows, hashed_rows
 from lakegate.proof.findings import Finding
+from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import TableReceipt, table_receipt
-from lakegate.records.inventory import LedgeredTable
+from lakegate.sources.bronze import Bronze
 from lakegate.sources.opening import Opener
-from lakegate.sources.vault import Vault
-from lakegate.workspace import Workspace
 
 
 @dataclass
@@ -50,7 +50,7 @@ class TableCheck:
                     self.receipt = table_receipt(self.table, digests)
                     self.findings += self._miscounts(digests)
                     if rereadable:
-                        self._compare_values(rows, rereadable, Vault(self.workspace.home(self.dataset), folder))
+                        self._compare_values(rows, rereadable, Bronze(self.workspace.home(self.dataset), folder))
         except FileNotFoundError as error:
             self._note(f"its file {error.filename or error} is missing")
         except LakegateError as error:
@@ -83,14 +83,14 @@ class TableCheck:
             if not store.exists(store.url(path)):
                 yield Finding("table", name, f"its file of rejected rows, {store.url(path)}, is missing")
 
-    def _compare_values(self, rows: HashedRows, entries: Sequence[Entry], vault: Vault) -> None:
-        load = self._reload_of(entries, vault)
+    def _compare_values(self, rows: HashedRows, entries: Sequence[Entry], bronze: Bronze) -> None:
+        load = self._reload_of(entries, bronze)
         if any(entry.unit.format == "mapped" for entry in entries):
             return self._not_compared("a profile's code made them, and may have changed since")
         if needs_reload(load):
             return self._not_compared("its files were read under different settings; --reload makes them one")
-        with open_workers(self.workspace, vault, dry_run=True) as workers:
-            (staged,) = Stager(vault, workers, Observer()).stage([load], "")
+        with open_workers(self.workspace, bronze, dry_run=True) as workers:
+            (staged,) = Stager(bronze, workers, Observer()).stage([load], "")
         if staged.definition.layout.schema != Definition.of(self.table.table).layout.schema:
             return self._not_compared("its files no longer give the table's columns")
         files = {entry.number: entry.unit.shown for entry in entries}
@@ -106,7 +106,7 @@ class TableCheck:
     def _not_compared(self, reason: str) -> None:
         self.findings.append(Finding("table", self.table.identifier, f"values not compared: {reason}", "warn"))
 
-    def _reload_of(self, entries: Sequence[Entry], vault: Vault) -> TableLoad:
+    def _reload_of(self, entries: Sequence[Entry], bronze: Bronze) -> TableLoad:
         """Under the contract that the table was committed with, whatever has been edited since."""
         ledger = self.table.ledger
         assert ledger.commit
@@ -120,6 +120,6 @@ class TableCheck:
             LiveFiles(self.table.table),
             ledger,
             [Step(entry.unit, "reload", entry.slot, retires=(entry,)) for entry in entries],
-            Opener(vault.folder, contract.reader, expected),
+            Opener(bronze.folder, contract.reader, expected),
             Draft(contract.columns, contract.reader),
         )

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from lakegate.commit.journal import completed_tables
 from lakegate.contracts.files import Dataset
-from lakegate.engine.failures import explained
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.workspace import Workspace
 from lakegate.proof.files import check_bronze, check_sources
 from lakegate.proof.findings import Finding, Verification
+from lakegate.proof.inventory import ledgered_tables
 from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path
 from lakegate.proof.tables import TableCheck
-from lakegate.records.inventory import ledgered_tables
-from lakegate.records.journal import completed_tables
-from lakegate.sources.vault import Vault
-from lakegate.workspace import Workspace
+from lakegate.sources.bronze import Bronze
 
 
 def verify(
@@ -35,7 +35,7 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, val
     bronze, in_bronze = check_bronze(home, tables)
     damaged = {url for url, problem in bronze.items() if problem}
     with scratch_folder() as folder:
-        sources, findings = check_sources(workspace, dataset, tables, Vault(home, folder), damaged)
+        sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
     findings += in_bronze
 
     checks = []

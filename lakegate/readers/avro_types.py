@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from lakegate.columns.types import MAX_PRECISION
+from lakegate.contracts.types import MAX_PRECISION
 from lakegate.limits import MAX_COLUMNS, MAX_NESTING
 from lakegate.readers.records import TOO_DEEP, PastLimit, json_text
 

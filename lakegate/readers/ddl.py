@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lakegate.columns.types import parse_type
+from lakegate.contracts.types import parse_type
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Input
 from lakegate.readers.sql.definitions import DEFINING, Definitions
 from lakegate.readers.sql.opening import open_script, script_encoding

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from lakegate.columns.names import fold
+from lakegate.contracts.names import fold
 
 WHOLE_DOCUMENT = "."
 """The value of `reader: records` that makes the document one record."""

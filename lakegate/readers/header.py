@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from lakegate.columns.names import fold
+from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.readers.header_evidence import (
     Evidence,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lakegate.columns.names import unclaimed
+from lakegate.contracts.names import unclaimed
 from lakegate.readers.chunks import Chunk, Notes, Reject
 from lakegate.readers.records import json_text
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lakegate.columns.names import NANOS_SUFFIX
+from lakegate.contracts.names import NANOS_SUFFIX
 
 _DAY_NANOS = 86_400 * 10**9
 _EPOCH_JULIAN_DAY = 2_440_588

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lakegate.columns.types import MAX_PRECISION
+from lakegate.contracts.types import MAX_PRECISION
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.limits import MAX_COLUMNS, MAX_NESTING
 from lakegate.readers.chunks import Kind

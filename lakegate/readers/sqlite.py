@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from adbc_driver_sqlite import dbapi
 
-from lakegate.columns.names import quoted
+from lakegate.contracts.names import quoted
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import (
     CHUNK_BYTES,

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from lakegate.columns.names import fold
 from lakegate.contracts.model import Contract
+from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
+from lakegate.errors import LakegateError
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.readers.formats import FORMATS, Format, format_for
+from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_for
 from lakegate.sources.archives import is_zip, zip_members
+from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import PathFacts, natural_order, path_facts, split_name
 from lakegate.sources.splayed import SPLAYED_SUFFIX
 from lakegate.sources.units import Unit
-from lakegate.sources.vault import Vault
 
 EVERYTHING = "**"
 UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
@@ -55,12 +56,20 @@ def matches(path: str, pattern: str) -> bool:
 @dataclass
 class Discovery:
     contract: Contract
-    vault: Vault
+    bronze: Bronze
     order: DateOrder | None
     lone: bool
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     declared: dict[str, DeclaredTable] = field(default_factory=dict)
     schema_files: list[Unit] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for name, table in self.contract.tables.items():
+            if table.reader.format and table.reader.format not in FILE_FORMATS:
+                raise LakegateError(
+                    f"The contract's tables.{name}.reader.format is {table.reader.format}: use one of "
+                    f"{', '.join(FILE_FORMATS)}."
+                )
 
     def settings_for(self, path: str) -> ReaderSettings:
         tables = self.contract.tables.values()
@@ -88,7 +97,7 @@ class Discovery:
         if not is_zip(file.name):
             yield from self._parts(whole, file, file.relative)
             return
-        members = sorted(zip_members(self.vault.path(whole), file.location), key=natural_order)
+        members = sorted(zip_members(self.bronze.path(whole), file.location), key=natural_order)
         skipped = {member: reason for member in members if (reason := not_data(member))}
         self.passed_over += [(f"{file.location}/{member}", reason) for member, reason in skipped.items()]
         members = [member for member in members if member not in skipped]
@@ -110,7 +119,7 @@ class Discovery:
         if not found.has_parts:
             yield self._candidate(unit, file, path)
             return
-        source = Opener(self.vault.folder, self.settings_for(path)).input(unit, self.vault.path(unit))
+        source = Opener(self.bronze.folder, self.settings_for(path)).input(unit, self.bronze.path(unit))
         parts = found.parts(source)
         if not parts and found.name == "sql":
             from lakegate.readers.ddl import read_declared
@@ -123,7 +132,7 @@ class Discovery:
             yield self._candidate(unit._replace(part=part), file, path, only_part=len(parts) == 1)
 
     def _sniff(self, unit: Unit) -> Format:
-        with Opener(self.vault.folder, _DEFAULTS).input(unit, self.vault.path(unit)).path.open("rb") as file:
+        with Opener(self.bronze.folder, _DEFAULTS).input(unit, self.bronze.path(unit)).path.open("rb") as file:
             start = file.read(16)
         return FORMATS[next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "csv")]
 

@@ -18,7 +18,7 @@ from lakegate.sources.archives import unpacked
 from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:
-    from lakegate.profiles.feeding import Mappers
+    from lakegate.sources.profiles.feeding import Mappers
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import date
 from functools import lru_cache
 from urllib.parse import unquote
 
-from lakegate.columns.names import fold
+from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz"}

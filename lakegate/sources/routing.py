@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from lakegate.columns.names import LINEAGE, NANOS_SUFFIX, fold
 from lakegate.contracts.model import Contract
+from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, fold
 from lakegate.sources.discovery import EVERYTHING, Candidate, matches
 from lakegate.sources.paths import without_numbers
 

@@ -11,11 +11,11 @@ from lakegate.commit.live import LiveFiles, as_part
 from lakegate.commit.snapshot import PendingCommit
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
+from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store
-from lakegate.records.inventory import LedgeredTable
-from lakegate.staging.parts import DataPart, read_part
-from lakegate.staging.writer import FileLayout, PartWriter
+from lakegate.lake.writer import FileLayout, PartWriter
+from lakegate.proof.inventory import LedgeredTable
 
 _SMALL_BYTES = 32 * 2**20
 _SMALL_SORTED_BYTES = 4 * 2**20  # a sorted file holds only as many rows as can be sorted in memory

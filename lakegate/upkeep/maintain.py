@@ -15,14 +15,14 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table, update
 from pyiceberg.table.refs import MAIN_BRANCH
 
-from lakegate.engine.failures import explained
 from lakegate.errors import StaleCommit, UsageError
 from lakegate.lake.catalog import Catalog
+from lakegate.lake.failures import explained
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
-from lakegate.records.inventory import LedgeredTable, ledgered, ledgered_tables
+from lakegate.lake.workspace import Workspace
+from lakegate.proof.inventory import LedgeredTable, ledgered, ledgered_tables
 from lakegate.upkeep import compaction, orphans
-from lakegate.workspace import Workspace
 
 KEEP_DAYS = 30
 ORPHAN_AGE = timedelta(days=3)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
+from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Contract, TableContract
 from lakegate.errors import LakegateError
-from lakegate.ledger.entries import Entry
-from lakegate.ledger.storage import Ledger
 
 
 def reverted_contract(dataset: Dataset, targets: Mapping[str, Ledger]) -> Contract:

@@ -8,25 +8,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lakegate.commit.definition import Definition
+from lakegate.commit.entries import Commit, commit_time
+from lakegate.commit.journal import Journal
+from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rivals import unrivalled
 from lakegate.commit.snapshot import PendingCommit
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
-from lakegate.engine.failures import explained
-from lakegate.engine.load import new_load_id
 from lakegate.errors import LakegateError, StaleCommit
+from lakegate.lake.failures import explained
+from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, is_local
-from lakegate.ledger.entries import Commit, commit_time
-from lakegate.ledger.storage import Ledger
-from lakegate.records.inventory import LedgeredTable, ledgered_tables
-from lakegate.records.journal import Journal
-from lakegate.records.resuming import read_marker, unmark
-from lakegate.staging.parts import DataPart
+from lakegate.lake.workspace import Workspace
+from lakegate.load.resuming import read_marker, unmark
+from lakegate.load.run import new_load_id
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 from lakegate.upkeep.reverting import reverted_contract, undone_entries
 from lakegate.upkeep.targets import after_load, before_last_load, loads_undone, snapshot_with
-from lakegate.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
+from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
 from lakegate.errors import LakegateError, UsageError
-from lakegate.ledger.storage import LEDGER_PROPERTY, Ledger
-from lakegate.records.inventory import LedgeredTable
+from lakegate.proof.inventory import LedgeredTable
 
 Targets = dict[str, Ledger]
 """By table: the ledger as a load left it, or the empty one."""

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import dagster as dg
 import pytest
 
-from lakegate.unattended import settling
+from lakegate.automation import settling
 from tests.dagster.room import Room, write_contract
 
 

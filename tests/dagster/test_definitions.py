@@ -6,7 +6,7 @@ import pytest
 from ingest_assets import build_definitions
 from ingest_assets.freshness import deadline
 from lakegate import LakegateError
-from lakegate.serving.reloading import Reloader
+from lakegate.automation.serving.reloading import Reloader
 from tests.dagster.room import failed_checks, write_contract
 
 ORDERS = dg.AssetKey(["raw", "shop", "orders"])

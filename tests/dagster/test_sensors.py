@@ -7,8 +7,8 @@ import dagster as dg
 import pytest
 
 from ingest_assets import runs
-from lakegate.sources.vault import Vault
-from lakegate.unattended import settling
+from lakegate.automation import settling
+from lakegate.sources.bronze import Bronze
 from lakegate.upkeep.rollback import rollback
 from tests.dagster.room import plain, stage, write_contract
 
@@ -25,7 +25,7 @@ def test_a_file_loads_once_even_if_back_dated_and_is_not_hashed_again(room, site
     site.deliver("notes.pdf", "not data")
     assert room.tick("source").success and site.rows() == [(2, 2), (1, 1)]
     assert room.partitions() == ["2023-01-01"]
-    monkeypatch.setattr(Vault, "fingerprint", lambda *_: pytest.fail("hashed again"))
+    monkeypatch.setattr(Bronze, "fingerprint", lambda *_: pytest.fail("hashed again"))
     assert room.tick("source") is None
 
 

@@ -3,8 +3,8 @@ import hashlib
 import pytest
 from starlette.testclient import TestClient
 
-from lakegate.sessions.api import ingest_api
-from lakegate.sessions.folders import StagingFolder
+from lakegate.automation.sessions.api import ingest_api
+from lakegate.automation.sessions.folders import StagingFolder
 from tests.dagster.room import stage, write_contract
 
 

@@ -7,10 +7,10 @@ import signal
 from contextlib import contextmanager
 
 from lakegate.commit.snapshot import PendingCommit
-from lakegate.engine.load import run_load
-from lakegate.engine.request import LoadRequest, Observer
+from lakegate.lake.workspace import Workspace
+from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.run import run_load
 from lakegate.upkeep.rollback import rollback
-from lakegate.workspace import Workspace
 
 PATIENCE = 300
 FORKS = multiprocessing.get_context("forkserver")

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pytest
 
-from lakegate.engine.load import run_load
-from lakegate.engine.request import LoadRequest
 from lakegate.errors import LakegateError, UsageError
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import run_load
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 

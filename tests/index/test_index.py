@@ -8,7 +8,7 @@ import pytest
 
 from lakegate.errors import LakegateError
 from lakegate.index import run
-from lakegate.profiles import pool
+from lakegate.sources.profiles import pool
 
 
 def test_a_profile_gives_tables_keys_indexes_checkpoints_and_a_manifest(corpus):

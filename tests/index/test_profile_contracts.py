@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from lakegate.engine.load import run_load
-from lakegate.engine.request import LoadRequest, Observer
 from lakegate.index.build import build_index
 from lakegate.index.export import export_index
 from lakegate.index.run import IndexRequest
-from lakegate.profiles import pool
+from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.run import run_load
+from lakegate.sources.profiles import pool
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "lobbying"
 
@@ -99,7 +99,7 @@ def test_a_file_that_cannot_be_mapped_refuses_the_load_until_it_is_declined(corp
 def test_a_profiles_tables_are_assets_that_a_sensor_feeds(corpus, monkeypatch):
     import dagster as dg
 
-    from lakegate.unattended import settling
+    from lakegate.automation import settling
     from tests.dagster.room import Room
 
     monkeypatch.setattr(settling, "QUIET_SECONDS", 0)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from lakegate import LakegateError
-from lakegate.importing.importer import import_file
+from lakegate.onboarding.importing.importer import import_file
 from tests.kdb_writer import write_splayed
 
 KDB_SCHEMA = """

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LakegateError
-from lakegate.inspection import sampling
+from lakegate.onboarding.inspection import sampling
 
 
 def columns(table):

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 
 from lakegate import LoadRefused
 from lakegate.cli import conversation
-from lakegate.engine.request import LoadRequest
 from lakegate.errors import UsageError
+from lakegate.load.request import LoadRequest
 
 ORDERS = "Order ID,Unit Price,Day,Region\n" + "".join(
     f"{n},{n % 9}.25,0{n % 9 + 1}/02/2024,{'north' if n % 3 else 'south'}\n" for n in range(1, 41)

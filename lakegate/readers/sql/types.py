@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lakegate.columns.names import fold
-from lakegate.columns.types import MAX_PRECISION, parse_type, spell
+from lakegate.contracts.names import fold
+from lakegate.contracts.types import MAX_PRECISION, parse_type, spell
 
 if TYPE_CHECKING:
     from sqlglot import exp

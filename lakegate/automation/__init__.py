@@ -1,0 +1,1 @@
+"""Loads that nobody watches: arrivals, staging sessions, the ingest API and `lakegate dev`."""

@@ -1,0 +1,129 @@
+"""A dataset's staging folder, on a disk or on S3."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lakegate.contracts.model import Mode
+from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.secrets import redact
+from lakegate.lake.store import Store, is_local
+from lakegate.lake.workspace import Workspace
+from lakegate.sources.listing import local_stamp
+
+READY = "_READY"
+REASON_SUFFIX = ".error"
+MODES: dict[str, Mode] = {"overwrite": "overwrite", "merge": "append", "append": "append"}
+_LONGEST_NAME = 200
+_NAMED_MODE = re.compile(r"""\{?\s*(?:["']?mode["']?\s*[:=]\s*)?["']?(\w*)["']?\s*\}?""")
+
+Inventory = dict[str, str]
+"""Each file's stamp, by its path inside a session."""
+
+
+def is_session_name(name: str) -> bool:
+    """The name of one visible folder, which therefore cannot lead out of the staging folder."""
+    plain = name.isprintable() and not set(name) & set("/\\") and not name.startswith(".")
+    return plain and 0 < len(name.encode()) <= _LONGEST_NAME
+
+
+def checked_name(name: str) -> str:
+    if not is_session_name(name):
+        raise UsageError(f"{name[:80]!r} cannot name a session. Give the name of one folder, with no / or leading dot.")
+    return name
+
+
+@dataclass(frozen=True)
+class StagingFolder:
+    store: Store
+    url: str
+
+    @classmethod
+    def of(cls, workspace: Workspace, dataset: str) -> "StagingFolder":
+        url = f"{workspace.staging.rstrip('/')}/{dataset}"
+        return cls(workspace.store, str(Path(url).resolve()) if is_local(url) else url)
+
+    def session(self, name: str) -> str:
+        return f"{self.url}/{checked_name(name)}"
+
+    def entries(self) -> tuple[list[str], list[str]]:
+        """The names of its sessions and of its loose files. A link is no session: clearing it would reach outside."""
+        folders: list[str] = []
+        files: list[str] = []
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if is_local(self.url):
+                found = list(Path(self.url).iterdir())
+                folders = [path.name for path in found if path.is_dir() and not path.is_symlink()]
+                files = [path.name for path in found if path.is_file()]
+            else:
+                for details in self.store.filesystem(self.url).ls(self.url, detail=True):
+                    path = details["name"].rstrip("/")
+                    if not self.url.endswith(f"://{path}"):
+                        (folders if details["type"] == "directory" else files).append(path.rpartition("/")[2])
+        return sorted(filter(is_session_name, folders)), sorted(files)
+
+    def has(self, name: str) -> bool:
+        return name in self.entries()[0]
+
+    def is_ready(self, name: str) -> bool:
+        return self.store.exists(f"{self.session(name)}/{READY}")
+
+    def marked_mode(self, name: str) -> Mode | None:
+        """The mode that the session's marker names, if it has a marker that does."""
+        url = f"{self.session(name)}/{READY}"
+        text = self.store.read(url).decode("utf-8-sig", "replace").strip().lower() if self.is_ready(name) else ""
+        named = _NAMED_MODE.fullmatch(text[:200])
+        if not named or (named[1] and named[1] not in MODES):
+            raise LakegateError(f"{url} names no mode. Leave it empty, or write one of {', '.join(MODES)} in it.")
+        return MODES.get(named[1])
+
+    def inventory(self, name: str) -> Inventory:
+        """Every file of a session, hidden ones too. Links are listed and not followed."""
+        top = self.session(name)
+        if not is_local(top):
+            found = self.store.find(f"{top}/")
+            return {
+                url[len(top) + 1 :]: f"{details.get('ETag')}:{details.get('LastModified')}" for url, details in found
+            }
+        stamps = {}
+        for folder, folders, files in os.walk(top):
+            for path in (Path(folder, entry) for entry in (*folders, *files)):
+                with suppress(FileNotFoundError):
+                    if path.is_symlink() or not path.is_dir():
+                        stamps[str(path.relative_to(top))] = local_stamp(path.lstat())
+        return stamps
+
+    def clear(self, name: str, kept: Inventory) -> list[str]:
+        """Removes the files that are still as they were `kept`, and the folders that this empties. Returns the rest."""
+        top, now = self.session(name), self.inventory(name)
+        # The marker goes first, so that whatever is left cannot start as a session of its own.
+        for path in sorted(now.keys() - changed_since(kept, now), key=lambda path: path != READY):
+            if is_local(top):
+                Path(top, path).unlink(missing_ok=True)
+            else:
+                self.store.filesystem(top).rm_file(f"{top}/{path}")
+        if is_local(top):
+            for folder, _, _ in os.walk(top, topdown=False):
+                with suppress(OSError):
+                    Path(folder).rmdir()
+        elif not self.inventory(name):  # some tools make an empty object for each folder
+            filesystem = self.store.filesystem(top)
+            for marker in filesystem.find(f"{top}/"):
+                filesystem.rm_file(marker)
+        return sorted(self.inventory(name))
+
+    def leave_reason(self, name: str, reason: str) -> None:
+        with suppress(OSError):  # the status has the reason too, and the staging folder may be read-only
+            self.store.write(f"{self.url}/{name}{REASON_SUFFIX}", f"{redact(reason)}\n".encode())
+
+    def remove_reason(self, name: str) -> None:
+        if f"{name}{REASON_SUFFIX}" in self.entries()[1]:
+            self.store.remove(f"{self.url}/{name}{REASON_SUFFIX}")
+
+
+def changed_since(kept: Inventory, now: Inventory) -> set[str]:
+    """A stamp's last part is left out: it is the change time, which removing one hard link moves for the others."""
+    before = {path: stamp.rpartition(":")[0] for path, stamp in kept.items()}
+    return {path for path, stamp in now.items() if path != READY and before.get(path) != stamp.rpartition(":")[0]}

@@ -1,0 +1,167 @@
+"""Runs a session: one load, every file into bronze, and only then the folder's removal."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lakegate.automation.holdings import Holdings
+from lakegate.automation.sessions.folders import READY, Inventory, StagingFolder
+from lakegate.automation.sessions.starting import circumstances, new_session
+from lakegate.automation.sessions.statuses import Session, Statuses, now
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import PartitionField
+from lakegate.contracts.names import SOURCE_DATE
+from lakegate.errors import LakegateError
+from lakegate.gates.results import listed
+from lakegate.lake.failures import explained
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.secrets import redact
+from lakegate.lake.store import is_local
+from lakegate.lake.workspace import Workspace
+from lakegate.load.feed import find_feed, list_files
+from lakegate.load.intake import NO_TABLE
+from lakegate.load.report import LoadReport, Plan, TablePlan
+from lakegate.load.request import LoadRequest, Observer, Stage
+from lakegate.sources.bronze import Bronze
+from lakegate.sources.listing import SourceFile
+from lakegate.sources.units import Unit
+
+_TOLD_OR_NO_DATA = (NO_TABLE, "a marker", "a read-me", "hidden")
+
+
+def run_session(workspace: Workspace, name: str, request: LoadRequest, observer: Observer, run_id: str) -> LoadReport:
+    """The request gives the dataset and any policies. After a kill, running it again finishes the work."""
+    dataset = workspace.datasets.get(request.dataset or "")
+    staging, earlier = StagingFolder.of(workspace, dataset.name), Statuses(workspace.store).find(dataset.name, name)
+    if earlier and earlier.is_open:
+        session = earlier
+    elif not staging.has(name):
+        raise LakegateError(f"There is no folder {staging.session(name)}.")
+    else:  # launched by hand
+        asked = earlier.model_dump(include={"mode", "started_by"}) if earlier and earlier.status == "errored" else {}
+        session = new_session(workspace, dataset.name, name, **asked)
+    return _Run(workspace, dataset, staging, session, observer, request.dry_run).run(request, run_id)
+
+
+def session_files(workspace: Workspace, dataset: Dataset, name: str) -> tuple[SourceFile, ...]:
+    request = LoadRequest(source=StagingFolder.of(workspace, dataset.name).session(name), dataset=dataset.name)
+    return list_files(workspace, find_feed(workspace, request), request, workspace.folder).files
+
+
+def fail_session(workspace: Workspace, dataset: Dataset, session: Session, reason: str, seen: Inventory) -> None:
+    StagingFolder.of(workspace, dataset.name).leave_reason(session.name, reason)
+    ending = {"status": "errored", "stage": "", "error": redact(reason), "ended_at": now()}
+    Statuses(workspace.store).save(session.model_copy(update={**ending, "tried": circumstances(dataset, seen)}))
+
+
+@dataclass
+class _Run(Observer):
+    workspace: Workspace
+    dataset: Dataset
+    staging: StagingFolder
+    session: Session
+    observer: Observer
+    dry_run: bool
+    unstated_overwrite: bool = False
+
+    def run(self, request: LoadRequest, run_id: str) -> LoadReport:
+        report, inventory = LoadReport.ending_now(now()), self.staging.inventory(self.session.name)
+        try:
+            with explained():
+                self._note(status="processing", run_id=run_id)
+                if not self.session.kept:
+                    report = self._load(request)
+                    if self.dry_run:
+                        return report
+                    if not report.success:
+                        raise LakegateError("\n".join(report.errors))
+                    self._keep(report, inventory)
+                self._clear()
+        except LakegateError as error:
+            if not self.dry_run:
+                fail_session(self.workspace, self.dataset, self.session, str(error), inventory)
+            return replace(report, success=False, errors=[redact(str(error))], exit_code=1)
+        return report
+
+    def _load(self, request: LoadRequest) -> LoadReport:
+        from lakegate.load.run import run_load
+
+        session = self.session
+        mode = request.policies.mode or session.mode or self.staging.marked_mode(session.name)
+        self.unstated_overwrite = mode is None and session.started_by == "api"
+        policies = request.policies.model_copy(update={"mode": "overwrite" if self.unstated_overwrite else mode})
+        # After a kill, `automatic` passes over the tables that were committed before it.
+        request = replace(request, only=(), dates=None, policies=policies, session=True, automatic=session.attempts > 1)
+        return run_load(self.workspace, replace(request, source=self.staging.session(session.name)), self)
+
+    def confirm(self, plan: Plan) -> bool:
+        for table in plan.tables if self.unstated_overwrite else ():
+            if table.has_work and not _by_date(table) and Holdings.of(self.workspace, table.identifier).rows():
+                raise LakegateError(
+                    f"{table.identifier} has rows, and this session does not supply it by date, so overwriting could "
+                    'replace them all. Nothing was loaded. Start the session with "mode": "merge" or "overwrite".'
+                )
+        return True
+
+    def stage(self, stage: Stage, table: str | None = None) -> None:
+        self.observer.stage(stage, table)
+        if stage != self.session.stage:
+            self._note(stage=stage)
+
+    def _keep(self, report: LoadReport, inventory: Inventory) -> None:
+        """Puts in bronze what the load did not: read-me files, strays, copies."""
+        self._note(stage="keep")
+        home, top = self.workspace.home(self.dataset), self.staging.session(self.session.name)
+        loaded = {file.file: file.sha256 for table in report.tables for file in table.files}
+        files = list(session_files(self.workspace, self.dataset, self.session.name))
+        known = {url for file in files for url in (file.url, *(url for _, url in file.members))}
+        others = [f"{top}/{path}" for path in inventory if path != READY and f"{top}/{path}" not in known]
+        files += [SourceFile(url, url, url, "", 0) for url in others]
+        files = [file for file in files if file.members or not is_local(file.url) or Path(file.url).is_file()]
+
+        hashes = {file: loaded[file.location] for file in files if file.location in loaded}
+        missing = [f for f in files if f not in hashes or not home.store.exists(home.bronze(hashes[f], f.name))]
+        with scratch_folder() as folder:
+            bronze = Bronze(home, folder)
+            found = dict(zip(missing, bronze.fingerprint(missing), strict=True))
+            bronze.keep(Unit(file.location, file.relative, sha256, size, "") for file, (sha256, size) in found.items())
+        if self.staging.inventory(self.session.name) != inventory:
+            raise LakegateError(
+                f"{top} changed while it was being loaded, so it is left in place. What was there at the start is "
+                "loaded. Start the session again once it is complete."
+            )
+        hashes |= {file: sha256 for file, (sha256, _) in found.items()}
+        self._note(
+            stage="clear",
+            kept=inventory,
+            hashes={file.url.removeprefix(f"{top}/"): sha256 for file, sha256 in hashes.items()},
+            rows_written={table.name: table.rows_written for table in report.tables},
+            warnings=list(map(redact, _warnings(report))),
+        )
+
+    def _clear(self) -> None:
+        left = self.staging.clear(self.session.name, self.session.kept)
+        late = [f"{path} arrived after the load, and is left in the folder." for path in left[:20]]
+        self.staging.remove_reason(self.session.name)
+        self._note(status="completed", stage="", kept={}, ended_at=now(), warnings=[*self.session.warnings, *late])
+
+    def _note(self, **changes: Any) -> None:
+        self.session = self.session.model_copy(update=changes)
+        if not self.dry_run:
+            Statuses(self.workspace.store).save(self.session)
+
+
+def _warnings(report: LoadReport) -> list[str]:
+    """The folder is about to go, so whatever in it might have been meant as data is named."""
+    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _TOLD_OR_NO_DATA]
+    return [*report.warnings, *listed(unread, 20), *(text for table in report.tables for text in table.warnings)]
+
+
+def _by_date(table: TablePlan) -> bool:
+    """Whether overwriting replaces only the dates that the files have rows in."""
+    fields = list(map(PartitionField.parse, table.partition_by))
+    by_path = any(field.column == SOURCE_DATE for field in fields) and all(file.date for file in table.files)
+    return by_path or any(
+        transform in ("day", "hour") or (transform == "identity" and table.columns.get(column) == "date")
+        for column, transform in fields
+    )

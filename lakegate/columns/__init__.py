@@ -1,1 +1,0 @@
-"""The vocabulary of columns: their names and their types."""

@@ -1,0 +1,144 @@
+"""The records that BERDL's users know: a metadata file for each table, the progress log, and the configuration."""
+
+import io
+import json
+import subprocess
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from lakegate.commit.entries import Commit
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Provenance
+from lakegate.lake.layout import PRIVATE_TENANT, DatasetHome
+from lakegate.lake.secrets import public_url, redact
+
+PROGRESS_LOG = "_ingest_progress.jsonl"
+_SCHEMA_VERSION = "0.2.0"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def completed_tables(home: DatasetHome) -> set[str]:
+    """Those that the progress log shows to have been loaded at some time."""
+    url, tables = home.url(PROGRESS_LOG), set()
+    for line in home.store.read(url).splitlines() if home.store.exists(url) else ():
+        with suppress(ValueError, KeyError, TypeError):  # a line cut short, or another program's
+            event = json.loads(line)
+            if event["status"] == "complete" and "snapshot_id" in event:
+                tables.add(event["table"])
+    return tables
+
+
+class Journal:
+    """One load's entries."""
+
+    def __init__(self, home: DatasetHome, dataset: Dataset, load_id: str, user: str) -> None:
+        self._home, self._dataset, self._load_id, self._user = home, dataset, load_id, user
+        self._started = _now()
+        self._schema_location = home.url("config", dataset.path.name) if dataset.text is not None else None
+        self._open: list[str] = []
+
+    def begin(self, tables: Sequence[str]) -> None:
+        tables = [table for table in tables if table not in self._open]
+        self._open += tables
+        for table in tables:
+            self._describe(table, "in_progress")
+        self._log([{"table": table, "status": "started"} for table in tables])
+
+    def keep_configuration(self, dataset: Dataset, schema_files: Mapping[str, Path]) -> None:
+        self._dataset = dataset
+        files = {dataset.path.name: redact(dataset.text or "").encode()}
+        files |= {name: path.read_bytes() for name, path in schema_files.items()}
+        for name, content in files.items():
+            self._schema_location = self._home.url("config", name)
+            self._home.store.write(self._schema_location, content)
+
+    def complete(self, table: str, commit: Commit) -> None:
+        self._open = [other for other in self._open if other != table]
+        self._describe(table, "completed")
+        counts = {**vars(commit.counts), "snapshot_id": commit.snapshot_id, "total_rows": commit.rows_total}
+        self._log([{"table": table, "status": "complete", **counts}])
+
+    def recover(self, table: str, commit: Commit) -> None:
+        """Completes the records of a commit, if its load did not live to."""
+        store, log = self._home.store, self._home.url(PROGRESS_LOG)
+        if not store.exists(log) or f'"snapshot_id": {commit.snapshot_id},'.encode() not in store.read(log):
+            self._started = commit.shown_time
+            self.keep_configuration(self._dataset, {})
+            self.complete(table, commit)
+
+    def close_idle(self, working: Collection[str]) -> None:
+        """Completes the begun tables that turn out to have nothing left to do, because a rival did it."""
+        for table in [table for table in self._open if table not in working]:
+            self._describe(table, "completed")
+            self._open.remove(table)
+
+    def rolled_back(self, table: str, undone: Sequence[str], rows: int) -> None:
+        self._log([{"table": table, "status": "rolled_back", "undoes": list(undone), "total_rows": rows}])
+
+    def fail(self, reason: str) -> None:
+        """For every table that was begun and not completed."""
+        failed, self._open = self._open, []
+        for table in failed:
+            self._describe(table, "failed")
+        self._log([{"table": table, "status": "failed", "error": redact(reason)[:2000]} for table in failed])
+
+    def _describe(self, table: str, status: str) -> None:
+        dataset, contract = self._dataset, self._dataset.contract
+        layers: list[Provenance] = [layer for layer in (contract.tables.get(table), contract) if layer]
+
+        def stated(name: str) -> Any:
+            return next(filter(None, (getattr(layer, name) for layer in layers)), None)
+
+        source = stated("origin") or contract.source
+        record = {
+            "schema_version": _SCHEMA_VERSION,
+            "identifier": str(uuid.uuid5(uuid.NAMESPACE_URL, self._home.url(table))),
+            "tenant": None if contract.tenant == PRIVATE_TENANT else contract.tenant,
+            "dataset": dataset.name,
+            "namespace": dataset.namespace,
+            "table": table,
+            "title": stated("title") or table,
+            "source": source and public_url(source),
+            "date_accessed": self._started[:10],
+            "status": status,
+            "ingested_by": stated("author") or self._author,
+            "ingest_started_at": self._started,
+            "data_schema_location": self._schema_location,
+            "version": stated("version"),
+            "description": stated("description"),
+            "ingest_contributors": list(stated("contributors") or ()),
+            "ingest_completed_at": None if status == "in_progress" else _now(),
+        }
+        yaml, text = YAML(typ="safe"), io.BytesIO()
+        yaml.default_flow_style = False
+        yaml.representer.sort_base_mapping_type_on_output = False
+        yaml.dump(record, text)
+        self._home.store.write(self._home.url("metadata", f"{table}.yaml"), text.getvalue())
+
+    @cached_property
+    def _author(self) -> str:
+        folder = self._dataset.path.parents[1]
+        try:
+            named = subprocess.run(
+                ["git", "config", "user.name"], cwd=folder, capture_output=True, text=True, check=False
+            )
+        except OSError:
+            return self._user
+        return named.stdout.strip() or self._user
+
+    def _log(self, events: Sequence[Mapping[str, Any]]) -> None:
+        if not events:
+            return
+        stamp = {"timestamp": _now(), "load_id": self._load_id}
+        lines = "".join(json.dumps({**event, **stamp}, ensure_ascii=False) + "\n" for event in events).encode()
+        self._home.store.append(self._home.url(PROGRESS_LOG), lines)

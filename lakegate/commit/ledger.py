@@ -1,0 +1,152 @@
+"""Reads and writes a table's ledger: immutable files beside bronze, which an Iceberg commit names."""
+
+import io
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lakegate.commit.entries import LEDGER_FORMAT, Commit, Entry
+from lakegate.errors import LakegateError
+from lakegate.lake.store import Store
+from lakegate.sources.units import Unit
+
+if TYPE_CHECKING:
+    from pyiceberg.table import Table
+
+LEDGER_PROPERTY = "lakegate.ledger"
+_TYPES = {"size": pa.int64(), "date": pa.date32(), "number": pa.int64(), "rejects": pa.list_(pa.string())}
+_OWN_FIELDS = [name for name in Entry._fields if name != "unit"]
+_SEGMENT = pa.schema(
+    (name, pa.int64() if name.startswith("rows_") else _TYPES.get(name, pa.string()))
+    for name in (*Unit._fields, *_OWN_FIELDS)
+)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    store: Store
+    path: str | None = None
+    """Its latest commit record, relative to the store; None for a table that was given nothing."""
+
+    @classmethod
+    def of(cls, store: Store, table: "Table | None") -> "Ledger":
+        if table is None:
+            return cls(store)
+        # Snapshots come first: if another engine rolls the table back, the ledger goes back with it.
+        snapshot = table.current_snapshot()
+        while snapshot:
+            if path := snapshot.summary and snapshot.summary[LEDGER_PROPERTY]:
+                return cls(store, path)
+            snapshot = table.snapshot_by_id(snapshot.parent_snapshot_id) if snapshot.parent_snapshot_id else None
+        return cls(store, table.properties.get(LEDGER_PROPERTY))
+
+    @cached_property
+    def commit(self) -> Commit | None:
+        if self.path is None:
+            return None
+        try:
+            record = json.loads(self._read(self.path))
+            if record["format"] > LEDGER_FORMAT:
+                raise LakegateError(f"{self.store.url(self.path)} was written by a later lakegate. Upgrade this one.")
+            return Commit.model_validate(record)
+        except (ValueError, KeyError, TypeError):
+            raise self._damaged(self.path) from None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """In the order that the table was given them."""
+        return self._merged(self.commit.segments if self.commit else (), ())
+
+    @cached_property
+    def held(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.state == "held"]
+
+    @property
+    def next_number(self) -> int:
+        return self.entries[-1].number + 1 if self.entries else 0
+
+    def history(self) -> Iterator[tuple["Ledger", Commit]]:
+        """The ledger as of each commit, newest first."""
+        ledger = self
+        while commit := ledger.commit:
+            yield ledger, commit
+            ledger = Ledger(self.store, commit.previous)
+
+    def standing(self) -> Iterator[tuple["Ledger", Commit]]:
+        """The part of the history that made the table what it is: the loads that no rollback took back."""
+        ledger = self
+        while commit := ledger.commit:
+            if commit.kind == "load":
+                yield ledger, commit
+            ledger = Ledger(self.store, commit.previous if commit.kind == "load" else commit.restores)
+
+    @property
+    def last_load(self) -> str | None:
+        """The path of the newest standing load's commit. Ledgers that share it stand for the same rows."""
+        return self.commit.restores if self.commit and self.commit.kind == "rollback" else self.path
+
+    def extended(self, folder: str, commit: Commit, entries: Sequence[Entry], base: "Ledger | None" = None) -> "Ledger":
+        """Writes the next commit record into `folder`: the entries of `base` (or this ledger), then `entries`.
+
+        Nothing refers to the result until an Iceberg commit does.
+        """
+        start = (base or self).commit
+        segments = list(start.segments if start else ())
+        name = f"{folder}/{commit.load_id}-{uuid.uuid4().hex[:8]}"
+        # Absorbing segments no longer than the new one keeps their number logarithmic.
+        absorbed: list[tuple[str, int]] = []
+        while entries and segments and segments[-1][1] <= len(entries) + sum(length for _, length in absorbed):
+            absorbed.insert(0, segments.pop())
+        if merged := self._merged(absorbed, entries):
+            self.store.write(self.store.url(f"{name}.parquet"), _encode(merged))
+            segments.append((f"{name}.parquet", len(merged)))
+        record = commit.model_copy(update={"previous": self.path, "segments": tuple(segments)})
+        self.store.write(self.store.url(f"{name}.json"), record.model_dump_json(indent=1).encode())
+        return Ledger(self.store, f"{name}.json")
+
+    def _merged(self, segments: Sequence[tuple[str, int]], newest: Sequence[Entry]) -> list[Entry]:
+        entries = {entry.number: entry for path, _ in segments for entry in self._segment(path)}
+        entries |= {entry.number: entry for entry in newest}
+        return [entries[number] for number in sorted(entries)]
+
+    def _segment(self, path: str) -> Iterator[Entry]:
+        encoded = self._read(path)
+        try:
+            return _decode(encoded)
+        except (ValueError, KeyError, OSError):
+            raise self._damaged(path) from None
+
+    def _damaged(self, path: str) -> LakegateError:
+        return LakegateError(f"The ledger file {self.store.url(path)} is damaged. Restore it from a backup.")
+
+    def _read(self, path: str) -> bytes:
+        try:
+            return self.store.read(self.store.url(path))
+        except FileNotFoundError:
+            raise LakegateError(
+                f"The ledger file {self.store.url(path)} is missing, so it is unknown which files the table holds. "
+                "Restore it, or check that storage.url is the store that this catalog was loaded with."
+            ) from None
+
+
+def _encode(entries: Sequence[Entry]) -> bytes:
+    rows = ((*entry.unit[:-1], json.dumps(entry.unit.values), entry.number, *entry[2:]) for entry in entries)
+    encoded = io.BytesIO()
+    pq.write_table(pa.table(list(map(list, zip(*rows, strict=True))), schema=_SEGMENT), encoded, compression="zstd")
+    return encoded.getvalue()
+
+
+def _decode(encoded: bytes) -> Iterator[Entry]:
+    table = pq.ParquetFile(pa.py_buffer(encoded)).read(use_threads=False)
+    columns = {name: table[name].to_pylist() for name in _SEGMENT.names}
+    values = {text: tuple(map(tuple, json.loads(text))) for text in set(columns["values"])}
+    columns["values"] = [values[text] for text in columns["values"]]
+    columns["rejects"] = list(map(tuple, columns["rejects"]))
+    columns["unit"] = list(map(Unit._make, zip(*(columns[name] for name in Unit._fields), strict=True)))
+    return map(Entry._make, zip(*(columns[name] for name in Entry._fields), strict=True))

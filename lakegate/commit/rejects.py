@@ -1,0 +1,25 @@
+"""The rejected rows that a ledger's entries point to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lakegate.commit.entries import Entry
+from lakegate.lake.store import Store
+
+
+def rejected_rows(store: Store, entries: Iterable[Entry]) -> Iterator[tuple[Entry, pa.Table]]:
+    files: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        for path in entry.rejects:
+            files[path].append(entry)
+    for path, owners in files.items():
+        rows = pq.ParquetFile(pa.py_buffer(store.read(store.url(path)))).read()
+        for entry in owners:
+            yield (
+                entry,
+                rows.filter(pc.and_(pc.equal(rows["file"], entry.label), pc.equal(rows["sha256"], entry.unit.sha256))),
+            )

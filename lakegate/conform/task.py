@@ -1,0 +1,166 @@
+"""One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from lakegate.conform.batches import SourceChunk, batches
+from lakegate.conform.column import Column
+from lakegate.conform.conforming import Conformer, Mismatch
+from lakegate.conform.rejects import RejectWriter
+from lakegate.lake.parts import DataPart
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.store import Store, side_by_side
+from lakegate.lake.writer import FileLayout, PartWriter
+from lakegate.readers.chunks import Reject, Span
+from lakegate.sources.archives import is_packed
+from lakegate.sources.extents import Extent, fetch
+from lakegate.sources.opening import Opener
+from lakegate.sources.units import Unit
+
+_EXAMPLES = 5
+_GROUP_BYTES = 2 * 2**20
+_MISMATCHES_A_COLUMN = 8
+
+
+class Piece(NamedTuple):
+    number: int
+    """Of its ledger entry."""
+    label: str
+    unit: Unit
+    url: str
+    span: Span | None = None
+    extents: tuple[Extent, ...] = ()
+    """All that another machine needs of the file to read the span, which is then its task's only piece."""
+
+    @property
+    def size(self) -> int:
+        return self.unit.size if self.span is None else self.span.end - self.span.start
+
+
+@dataclass(frozen=True)
+class Task:
+    store: Store
+    folder: str
+    opener: Opener
+    columns: tuple[Column, ...]
+    layout: FileLayout
+    pieces: tuple[Piece, ...]
+    remote: bool = False
+    """It runs on another machine, which cannot use the opener's folder."""
+
+
+@dataclass
+class FileCounts:
+    """What reading one unit came to."""
+
+    read: int = 0
+    rejected: int = 0
+    columns: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+    examples: tuple[Reject, ...] = ()
+    rejects: tuple[str, ...] = ()
+
+    def add(self, other: "FileCounts") -> None:
+        self.read += other.read
+        self.rejected += other.rejected
+        self.columns |= other.columns
+        self.warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
+        self.examples = (self.examples + other.examples)[:_EXAMPLES]
+        self.rejects += other.rejects
+
+
+@dataclass
+class Outcome:
+    parts: list[DataPart] = field(default_factory=list)
+    file_counts: dict[int, FileCounts] = field(default_factory=dict)
+    mismatches: list[Mismatch] = field(default_factory=list)
+    """If there are any, the rest is void and the task must run again with wider columns."""
+
+
+def stage(task: Task, cancelled: Event | None = None) -> Outcome:
+    outcome = Outcome()
+    conformer = Conformer(task.columns, task.layout.schema)
+    writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
+
+    def reject(sourced: SourceChunk, row: Reject) -> None:
+        counts = outcome.file_counts[sourced.number]
+        counts.rejected += 1
+        if len(counts.examples) < _EXAMPLES:
+            counts.examples += (replace(row, raw=row.raw[:200]),)
+        rejects.add(sourced.label, sourced.unit.sha256, row)
+
+    with ExitStack() as stack:
+        stack.callback(writer.abandon)
+        opener = replace(task.opener, folder=stack.enter_context(scratch_folder())) if task.remote else task.opener
+        for position, batch in enumerate(batches(_chunks(task, opener))):
+            if cancelled and cancelled.is_set():
+                return outcome
+            conformed = conformer.conform(batch)
+            _note_mismatches(outcome.mismatches, conformed.mismatches)
+            if outcome.mismatches and position == 0:
+                break  # starting again is cheap now; later on, it pays to find the other mismatches first
+            if outcome.mismatches:
+                continue
+            for sourced in batch.chunks:
+                _count(outcome.file_counts.setdefault(sourced.number, FileCounts()), sourced, conformer)
+                for row in sourced.chunk.rejects:
+                    reject(sourced, row)
+            for sourced, row in conformed.rejects:
+                reject(sourced, row)
+            writer.write(conformed.rows)
+        kept = rejects.finish()
+        if not outcome.mismatches:
+            outcome.parts = writer.finish()
+    for counts in outcome.file_counts.values():
+        counts.rejects = (kept,) if kept and counts.rejected else ()
+    return outcome
+
+
+def _chunks(task: Task, opener: Opener) -> Iterator[SourceChunk]:
+    paths = _fetched(task, opener.folder) if task.remote else {}
+    for group in _groups(task.pieces):
+        files = [(piece.unit, paths.get(piece.url) or Path(piece.url)) for piece in group]
+        alone = ((0, chunk) for chunk in opener.read(*files[0], group[0].span)) if len(group) == 1 else None
+        for place, chunk in alone or opener.read_whole(files):
+            yield SourceChunk(group[place].number, group[place].label, group[place].unit, chunk)
+
+
+def _groups(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+    """Small files of one format go together. A packed file's size says too little about it."""
+    group: list[Piece] = []
+    filled = 0
+    for piece in pieces:
+        size = _GROUP_BYTES if piece.span or is_packed(piece.unit) else piece.size
+        if group and (filled + size > _GROUP_BYTES or piece.unit.format != group[0].unit.format):
+            yield group
+            group, filled = [], 0
+        group.append(piece)
+        filled += max(size, 1)
+    if group:
+        yield group
+
+
+def _fetched(task: Task, folder: Path) -> dict[str, Path]:
+    pieces = {piece.url: piece for piece in task.pieces}  # the members of an archive share one
+    paths = side_by_side(lambda piece: fetch(task.store, piece.url, piece.unit, piece.extents, folder), pieces.values())
+    return dict(zip(pieces, paths, strict=True))
+
+
+def _count(counts: FileCounts, sourced: SourceChunk, conformer: Conformer) -> None:
+    chunk = sourced.chunk
+    if isinstance(chunk.data, list):
+        headers = tuple({key: None for record in chunk.data for key in record})
+    else:
+        headers = tuple(chunk.data.column_names)
+    names = frozenset(conformer.names((*headers, *(key for key, _ in sourced.unit.values))))
+    counts.add(FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings))
+
+
+def _note_mismatches(noted: list[Mismatch], found: list[Mismatch]) -> None:
+    for mismatch in found:
+        if sum(other.name == mismatch.name for other in noted) < _MISMATCHES_A_COLUMN:
+            noted.append(mismatch)

@@ -1,0 +1,105 @@
+"""Everything that a command works on: a project's folder, settings, store and catalog."""
+
+import getpass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lakegate.contracts.files import Dataset, Datasets
+from lakegate.contracts.names import fold
+from lakegate.errors import UsageError
+from lakegate.lake.catalog import SQLITE, USER_PROPERTY, Catalog, is_rest
+from lakegate.lake.layout import DatasetHome
+from lakegate.lake.settings import CatalogSettings, Settings, expand, read_environment, read_settings
+from lakegate.lake.store import S3Access, Store, resolve
+
+
+def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
+    folder = Path(path or os.environ.get("LAKEGATE_PROJECT") or ".").expanduser().resolve()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"The project {folder} is a file. Name a folder; an empty one will do.")
+    return folder
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    settings: Settings = field(repr=False)
+    environment: Mapping[str, str] = field(repr=False)
+    store: Store
+    catalog: Catalog
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str] | None = None) -> "Workspace":
+        """Reads the project's settings. Nothing is written, and no server is contacted."""
+        folder = project_folder(path)
+        settings, environment = read_settings(folder), read_environment(folder)
+        root = resolve(expand(settings.storage.url, environment), folder)
+        store = Store(root, S3Access.configured(settings.storage, environment))
+        return cls(folder, settings, environment, store, _catalog(folder, settings, environment, store))
+
+    @property
+    def datasets(self) -> Datasets:
+        return Datasets(self.folder / "datasets")
+
+    @property
+    def user(self) -> str:
+        return _user(self.settings, self.environment)
+
+    @property
+    def staging(self) -> str:
+        return self.locate(self.settings.staging)
+
+    @property
+    def scheduler(self) -> str | None:
+        return expand(self.settings.cluster.scheduler or "", self.environment) or None
+
+    def locate(self, setting: str) -> str:
+        """A path or URL from a contract or the settings, where paths are relative to the project."""
+        return resolve(expand(setting, self.environment), self.folder)
+
+    def catalog_at(self, uri: str, store: Store) -> Catalog:
+        """The catalog that this project would have, if `uri` were its catalog.uri."""
+        catalog = self.settings.catalog.model_copy(update={"uri": uri})
+        return _catalog(self.folder, self.settings.model_copy(update={"catalog": catalog}), self.environment, store)
+
+    def home(self, dataset: Dataset) -> DatasetHome:
+        return DatasetHome.of(self.store, dataset.contract.tenant, dataset.name, self.user)
+
+
+def _user(settings: Settings, environment: Mapping[str, str]) -> str:
+    named = environment.get("LAKEGATE_USER") or expand(settings.user or "", environment)
+    try:
+        return fold(named or getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid_{os.getuid()}"
+
+
+def _catalog(folder: Path, settings: Settings, environment: Mapping[str, str], store: Store) -> Catalog:
+    uri = expand(settings.catalog.uri or "", environment)
+    properties = _catalog_properties(settings.catalog, environment)
+    if is_rest(uri):
+        if not properties.keys() & {"token", "credential"} and environment.get("KBASE_AUTH_TOKEN"):
+            properties["token"] = environment["KBASE_AUTH_TOKEN"]
+        return Catalog(uri, store, properties)
+    home = Path(store.root) if store.local else folder / "lake"
+    if uri or (store.local and not home.is_relative_to(folder)):  # other people's projects may use it too
+        properties[USER_PROPERTY] = _user(settings, environment)
+    if "warehouse" in properties:
+        properties["warehouse"] = resolve(properties["warehouse"], folder)
+    if uri.startswith(SQLITE):
+        uri = SQLITE + resolve(uri.removeprefix(SQLITE), folder)
+    return Catalog(uri or Catalog.embedded(home, store).uri, store, properties)
+
+
+def _catalog_properties(settings: CatalogSettings, environment: Mapping[str, str]) -> dict[str, str]:
+    named = {
+        "warehouse": settings.warehouse,
+        "token": settings.token,
+        "credential": settings.credential,
+        "oauth2-server-uri": settings.oauth_url,
+        "scope": settings.scope,
+        **settings.properties,
+    }
+    return {name: expand(value, environment) for name, value in named.items() if value}

@@ -1,0 +1,158 @@
+"""Writes rows to Parquet files, one partition a file, in bounded memory."""
+
+import uuid
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lakegate.contracts.model import PartitionField
+from lakegate.errors import LakegateError
+from lakegate.lake.partitions import split_by_partition
+from lakegate.lake.parts import DataPart, column_bounds, field_id
+from lakegate.lake.store import Store, is_local
+from lakegate.limits import MAX_PARTITIONS
+
+Key = tuple[Any, ...]
+_ROW_GROUP_BYTES = 6 * 2**20
+_WAITING_BYTES = 64 * 2**20
+_FILE_BYTES = 512 * 2**20
+_OPEN_FILES = 64
+_PROBE_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    schema: pa.Schema
+    partition: tuple[PartitionField, ...] = ()
+    sort_by: tuple[str, ...] = ()
+
+
+@dataclass
+class _OpenFile:
+    url: str
+    sink: IO[bytes]
+    writer: pq.ParquetWriter
+    footers: list[pq.FileMetaData]
+    nulls: Counter[int] = field(default_factory=Counter)
+    nans: Counter[int] = field(default_factory=Counter)
+    filled: int = 0
+
+
+class PartWriter:
+    def __init__(self, store: Store, folder: str, layout: FileLayout) -> None:
+        self._store, self._folder, self._layout = store, folder, layout
+        self._waiting: dict[Key, list[pa.Table]] = {}
+        self._waiting_bytes: Counter[Key] = Counter()
+        self._open: dict[Key, _OpenFile] = {}
+        self._parts: list[DataPart] = []
+        self._partitions: set[Key] = set()
+        self._options: dict[str, Any] = {}
+        self._ids = [field_id(column) for column in layout.schema]
+
+    def write(self, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        self._options = self._options or _encodings(rows)
+        row_bytes = rows.nbytes / rows.num_rows
+        for key, share in split_by_partition(rows, self._layout.partition):
+            self._partitions.add(key)
+            if len(self._partitions) > MAX_PARTITIONS:
+                raise LakegateError(
+                    f"Partitioning by {', '.join(map(str, self._layout.partition))} makes more than "
+                    f"{MAX_PARTITIONS:,} partitions, which is the limit for one load. Choose a coarser partition_by."
+                )
+            self._waiting.setdefault(key, []).append(share)
+            self._waiting_bytes[key] += int(row_bytes * share.num_rows)
+            if self._waiting_bytes[key] >= _ROW_GROUP_BYTES and not self._layout.sort_by:
+                self._flush(key)
+        # All at once, since slices keep the whole batch that they came from alive.
+        if self._waiting_bytes.total() > _WAITING_BYTES:
+            for key in list(self._waiting):
+                self._flush(key)
+
+    def finish(self) -> list[DataPart]:
+        for key in list(self._waiting):
+            self._flush(key)
+            self._close(key)
+        for key in list(self._open):
+            self._close(key)
+        return self._parts
+
+    def abandon(self) -> None:
+        while self._open:
+            _, file = self._open.popitem()
+            with suppress(OSError, RuntimeError):  # the failure that led here is the one to report
+                _shut(file)
+
+    def _flush(self, key: Key) -> None:
+        rows = pa.concat_tables(self._waiting.pop(key))
+        size = self._waiting_bytes.pop(key)
+        if self._layout.sort_by:
+            order = pa.table({name: _sortable(rows[name]) for name in self._layout.sort_by})
+            rows = rows.take(pc.sort_indices(order, [(name, "ascending") for name in self._layout.sort_by]))
+        file = self._open.get(key) or self._start(key)
+        file.writer.write_table(rows)
+        file.filled += size
+        for identity, column in zip(self._ids, rows.columns, strict=True):
+            file.nulls[identity] += column.null_count
+            if pa.types.is_floating(column.type):
+                file.nans[identity] += sum(pc.is_nan(chunk).true_count for chunk in column.chunks)
+        if self._layout.sort_by or file.filled >= _FILE_BYTES:  # a sorted file is sorted from end to end
+            self._close(key)
+
+    def _start(self, key: Key) -> _OpenFile:
+        if len(self._open) >= _OPEN_FILES:
+            self._close(next(reversed(self._open)))
+        url = f"{self._folder}/{uuid.uuid4().hex}.parquet"
+        sink = pa.OSFile(url, "wb") if is_local(url) else self._store.open(url, "wb")
+        footers: list[pq.FileMetaData] = []
+        writer = pq.ParquetWriter(sink, self._layout.schema, metadata_collector=footers, **self._options)
+        self._open[key] = _OpenFile(url, sink, writer, footers)
+        return self._open[key]
+
+    def _close(self, key: Key) -> None:
+        if file := self._open.pop(key, None):
+            size = _shut(file)
+            footer = file.footers[0]
+            bounds = column_bounds(footer, self._layout.schema)
+            self._parts.append(
+                DataPart(file.url, footer.num_rows, size, key, dict(file.nulls), dict(file.nans), *bounds)
+            )
+
+
+def _shut(file: _OpenFile) -> int:
+    """Returns the file's size."""
+    try:
+        with file.sink:
+            file.writer.close()
+            return file.sink.tell()
+    finally:
+        file.writer.is_open = False  # or it would try again when it is collected
+
+
+def _sortable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
+
+
+def _encodings(rows: pa.Table) -> dict[str, Any]:
+    """Dictionaries only where values repeat: trying them on every column costs a third of the writing time."""
+    probe = rows.slice(0, _PROBE_ROWS)
+    repeating = [
+        name
+        for name, column in zip(probe.column_names, probe.columns, strict=True)
+        if pa.types.is_dictionary(column.type)
+        or (not pa.types.is_nested(column.type) and len(column.unique()) * 2 <= probe.num_rows)
+    ]
+    return {
+        "use_dictionary": repeating,
+        "compression": "zstd",
+        "compression_level": 1,
+        "store_schema": False,
+        "store_decimal_as_integer": True,
+        "write_batch_size": 8192,
+    }

@@ -1,1 +1,0 @@
-"""What each table has been given, and what follows for a file that arrives."""

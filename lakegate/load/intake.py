@@ -1,0 +1,165 @@
+"""From a listing to each table's units: hashing what may be needed, and routing it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from lakegate.commit.ledger import Ledger
+from lakegate.contracts.names import column_names, unclaimed
+from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
+from lakegate.errors import LakegateError, UsageError
+from lakegate.gates.results import listed
+from lakegate.load.feed import Feed
+from lakegate.load.request import LoadRequest
+from lakegate.readers.chunks import DeclaredTable
+from lakegate.sources.archives import is_zip
+from lakegate.sources.bronze import Bronze
+from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Discovery, matches
+from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.opening import Opener
+from lakegate.sources.paths import date_order_of, path_facts
+from lakegate.sources.routing import Router, new_tables
+from lakegate.sources.units import Unit
+from lakegate.sources.web.pages import Pages
+
+if TYPE_CHECKING:
+    from lakegate.sources.profiles.feeding import Mappers
+
+NO_TABLE = "matches no table of the contract"
+
+
+@dataclass
+class Intake:
+    offered: dict[str, list[Candidate]] = field(default_factory=lambda: defaultdict(list))
+    patterns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The `files` setting of new tables whose names do not find their files."""
+    declared: dict[str, DeclaredTable] = field(default_factory=dict)
+    schema_files: list[Unit] = field(default_factory=list)
+    passed_over: list[tuple[str, str]] = field(default_factory=list)
+    date_order: DateOrder | None = None
+    mappers: "Mappers | None" = None
+
+
+def selected_tables(feed: Feed, request: LoadRequest) -> tuple[str, ...]:
+    """The tables that the request is limited to, if it is."""
+    only = request.only or ((request.table,) if request.table and request.source is None else ())
+    tables = feed.dataset.contract.tables
+    if unknown := [name for name in only if name not in tables]:
+        raise UsageError(f"{feed.dataset.shown_path} has no table {unknown[0]}. Its tables: {', '.join(tables)}.")
+    return only
+
+
+def take_in(
+    feed: Feed, request: LoadRequest, listing: Listing, bronze: Bronze, ledger_of: Callable[[str], Ledger]
+) -> Intake:
+    if feed.mappers:
+        from lakegate.load.mapped_intake import take_in_mapped
+
+        return take_in_mapped(feed, feed.mappers, request, listing, bronze, ledger_of)
+    contract, only = feed.dataset.contract, selected_tables(feed, request)
+    order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
+    discovery, router = Discovery(contract, bronze, order, listing.lone), Router(contract)
+    forced = request.table if request.source is not None else None
+    intake = Intake(passed_over=list(listing.passed_over), date_order=order)
+
+    files = [file for file in listing.files if _may_be_wanted(file, discovery, router, request, only, forced)]
+    ledgers = map(ledger_of, only or contract.tables)
+    seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
+    hashes = bronze.fingerprint(files, seen)
+    candidates = [
+        found for file, hashed in zip(files, hashes, strict=True) for found in discovery.candidates(file, *hashed)
+    ]
+    if isinstance(listing, Pages):
+        candidates = [replace(candidate, paged=True) for candidate in candidates]
+    intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
+
+    @cache
+    def headers(candidate: Candidate) -> frozenset[str]:
+        sample = Opener(bronze.folder, ReaderSettings()).sample(candidate.unit, bronze.path(candidate.unit))
+        return frozenset(column_names(sample.table.column_names))
+
+    @cache
+    def holders() -> dict[tuple[str, ...], str]:
+        return {(e.unit.location, *e.unit.place): name for name in contract.tables for e in ledger_of(name).held}
+
+    unclaimed_units = []
+    for candidate in candidates:
+        unit = candidate.unit
+        if not request.undated and not _in_dates(unit, request):
+            continue
+        tables = [forced] if forced else router.by_path(candidate)
+        if not tables and (holder := holders().get((unit.location, *unit.place))):
+            tables = [holder]
+        tables = tables or router.by_likeness(candidate, headers)
+        if not _in_dates(unit, request) and not (tables := [table for table in tables if table in request.undated]):
+            continue
+        if not tables and any(matches(unit.shown, pattern) for pattern in request.skip):
+            intake.passed_over.append((unit.shown, "declined"))
+        elif not tables:
+            unclaimed_units.append(candidate)
+        for table in (table for table in tables if not only or table in only):
+            intake.offered[table].append(candidate)
+
+    if only or (request.unattended and contract.tables):
+        intake.passed_over += [(candidate.unit.shown, NO_TABLE) for candidate in unclaimed_units]
+    else:
+        for wanted, group in new_tables(unclaimed_units, headers):
+            name = unclaimed(wanted, {*contract.tables, *intake.offered})
+            intake.offered[name] = group
+            intake.patterns[name] = () if name == wanted else tuple(c.path for c in group if not c.one_off)
+    if forced in intake.offered and forced and forced not in contract.tables:
+        intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
+    intake.passed_over += discovery.passed_over
+    if not intake.offered and not (request.source is None and contract.tables):
+        raise _nothing_to_load(feed, request, intake)
+    return intake
+
+
+def _may_be_wanted(
+    file: SourceFile,
+    discovery: Discovery,
+    router: Router,
+    request: LoadRequest,
+    only: tuple[str, ...],
+    forced: str | None,
+) -> bool:
+    """Rules out what can be ruled out without reading the file."""
+    if not (discovery.lone or is_zip(file.name) or discovery.format_of(file.relative)):
+        discovery.passed_over.append((file.location, UNKNOWN_FORMAT))
+        return False
+    if not request.dates and not only:
+        return True
+    day, candidate = path_facts(file.relative, discovery.order).date, discovery.preview(file)
+    tables = [forced] if forced else router.by_path(candidate) if candidate else []
+    if request.undated and (not tables or set(tables) & set(request.undated)):
+        return True
+    if request.dates and day and not request.dates[0] <= day <= request.dates[1]:
+        return False
+    if candidate is None:
+        return True
+    if request.dates and not day:
+        discovery.passed_over.append((file.location, "its path has no date"))
+        return False
+    return not only or not tables or bool(set(tables) & set(only))
+
+
+def _in_dates(unit: Unit, request: LoadRequest) -> bool:
+    return not request.dates or (unit.date is not None and request.dates[0] <= unit.date <= request.dates[1])
+
+
+def _forced_patterns(feed: Feed, candidates: list[Candidate]) -> tuple[str, ...]:
+    if feed.own:
+        return (EVERYTHING,)
+    paths = [candidate.path for candidate in candidates if not candidate.one_off]
+    folders = sorted({path.rpartition("/")[0] for path in paths})
+    return tuple(paths) if len(paths) == 1 or "" in folders else tuple(f"{folder}/*" for folder in folders)
+
+
+def _nothing_to_load(feed: Feed, request: LoadRequest, intake: Intake) -> LakegateError:
+    dated = f" dated {request.dates[0]} to {request.dates[1]}" if request.dates else ""
+    passed = [f"  {path}: {reason}" for path, reason in intake.passed_over]
+    passed += [f"  {unit.shown}: it declares tables and has no rows" for unit in intake.schema_files]
+    remedy = "Name a file or folder with CSV, TSV, JSON, XML, Parquet, Avro, xlsx, SQLite, SQL dump or kdb+ data."
+    return LakegateError("\n".join([f"{feed.shown_source} has no data files{dated} to load.", *listed(passed), remedy]))

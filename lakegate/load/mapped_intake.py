@@ -1,0 +1,104 @@
+"""Intake for a contract that names a profile: a file's mappers, and not its path, say which tables it feeds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
+from lakegate.contracts.names import fold
+from lakegate.errors import LakegateError, UsageError
+from lakegate.load.feed import Feed
+from lakegate.load.intake import NO_TABLE, Intake, selected_tables
+from lakegate.load.request import LoadRequest, policies_for
+from lakegate.readers.formats import MAPPED
+from lakegate.sources.bronze import Bronze
+from lakegate.sources.discovery import Candidate, matches
+from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.profiles.feeding import Mappers
+from lakegate.sources.units import Unit
+
+
+def take_in_mapped(
+    feed: Feed,
+    mappers: Mappers,
+    request: LoadRequest,
+    listing: Listing,
+    bronze: Bronze,
+    ledger_of: Callable[[str], Ledger],
+) -> Intake:
+    contract, only = feed.dataset.contract, selected_tables(feed, request)
+    if (request.dates and not request.undated) or (request.table and request.source is not None):
+        raise UsageError(f"The profile decides where {feed.dataset.name}'s rows go. Leave out --date and --table.")
+    intake = Intake(passed_over=list(listing.passed_over), mappers=mappers)
+    intake.declared = {fold(name): table for name, table in mappers.declared.items()}
+    files = _claimed(listing.files, mappers, intake)
+    if not files and not (request.source is None and contract.tables):
+        globs = ", ".join(source.glob for source in mappers.profile.sources.values())
+        raise LakegateError(
+            f"No file of {feed.shown_source} is in the contract's source and matches the profile's globs ({globs}). "
+            f"Check them, and `source` in {feed.dataset.shown_path}."
+        )
+    history: dict[str, list[Entry]] = defaultdict(list)
+    for entry in (entry for name in contract.tables for entry in ledger_of(name).entries):
+        history[entry.unit.location].append(entry)
+    seen = {(entry.unit.location, entry.unit.size) for entries in history.values() for entry in entries}
+    units = [
+        Unit(file.location, file.name, *hashed, MAPPED)
+        for file, hashed in zip(files, bronze.fingerprint(files, seen), strict=True)
+    ]
+
+    fed = {unit: _known_tables(unit, history[unit.location], feed, request, mappers) for unit in units}
+    fresh = [unit for unit in units if not fed[unit]]
+    mappers.map([(unit, bronze.path(unit)) for unit in fresh], bronze.folder)
+    for unit in fresh:
+        # A table that a new version feeds no longer is offered it too, so that the old version's rows can go.
+        held = (entry.unit.part for entry in history[unit.location] if entry.state == "held")
+        fed[unit] = sorted({*mappers.tables_of(unit), *held})
+
+    for unit, tables in fed.items():
+        if not tables:
+            intake.passed_over.append((unit.location, "its mapper gives no rows"))
+        for table in tables:
+            name, offered = fold(table), unit.feeding(tables)._replace(part=table)
+            unattended = request.unattended and contract.tables and name not in intake.declared
+            if not name or (name not in contract.tables and (only or unattended)):
+                intake.passed_over.append((offered.shown, NO_TABLE))
+            elif not only or name in only:
+                intake.offered[name].append(Candidate(offered, False, offered.shown, (name,), name, False, False))
+    path = mappers.code.path
+    code = SourceFile(str(path), path.name, path.name, "", len(mappers.code.text))
+    intake.schema_files = [Unit(path.name, path.name, *bronze.fingerprint([code])[0], MAPPED)]
+    return intake
+
+
+def _claimed(files: Sequence[SourceFile], mappers: Mappers, intake: Intake) -> list[SourceFile]:
+    """Those that a source matches, in the order in which `lakegate index` maps them."""
+    order = {name: place for place, name in enumerate(mappers.profile.sources)}
+    places = {}
+    for file in files:
+        if file.one_off:
+            intake.passed_over.append((file.location, "outside the source, where the profile's globs start"))
+        elif sources := mappers.sources_of(file.location):
+            places[file] = (order[sources[0]], file.location.split("/"))
+        else:
+            intake.passed_over.append((file.location, "no source of the profile matches it"))
+    return sorted(places, key=places.__getitem__)
+
+
+def _known_tables(
+    unit: Unit, entries: Sequence[Entry], feed: Feed, request: LoadRequest, mappers: Mappers
+) -> list[str]:
+    """The tables to offer a file to without mapping it; none if it is to be mapped."""
+    contract = feed.dataset.contract
+    same = [entry for entry in entries if entry.unit.sha256 == unit.sha256 and entry.unit.format == MAPPED]
+    if not same and any(matches(unit.location, pattern) for pattern in request.skip):
+        # It may be the file that cannot be mapped. Any table can record that it was declined.
+        return sorted({entry.unit.part for entry in entries}) or [*mappers.declared, *contract.tables][:1]
+    rereads = policies_for(request.policies, contract).mode == "overwrite" or matches(
+        unit.location, request.reload or ""
+    )
+    if any(entry.state == "undone" and not request.automatic for entry in same) or (
+        rereads and any(entry.state != "declined" for entry in same)
+    ):
+        return []
+    return sorted({table for entry in same for table in entry.unit.tables_fed})

@@ -1,0 +1,139 @@
+"""What a load is about to do, and what it did."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lakegate.contracts.model import Contract
+from lakegate.errors import LakegateError
+from lakegate.gates.results import GateResult
+from lakegate.lake.secrets import redact
+from lakegate.load.views import Displayed, to_plain
+
+_UNLISTED = {"listed": False}
+
+
+@dataclass(frozen=True, slots=True)
+class FileReport:
+    file: str
+    sha256: str
+    size: int
+    date: datetime.date | None
+    action: str
+    """load, reload, seen, copy, unchanged or declined. Only the first two have row counts."""
+    note: str = ""
+    rows_read: int = 0
+    rows_written: int = 0
+    rows_rejected: int = 0
+    rows_duplicate: int = 0
+
+    @property
+    def read(self) -> bool:
+        return self.action in ("load", "reload")
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    name: str
+    identifier: str
+    new: bool
+    mode: str
+    files: Sequence[FileReport]
+    columns: Mapping[str, str]
+    """Each column's type, as far as a sample shows."""
+    key: Sequence[str]
+    partition_by: Sequence[str]
+    read_as: Mapping[str, str]
+    notes: Sequence[str]
+    has_work: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Displayed):
+    namespace: str
+    source: str
+    target: str
+    tables: Sequence[TablePlan]
+    passed_over: Sequence[tuple[str, str]]
+    notes: Sequence[str]
+    dry_run: bool = False
+
+    @property
+    def has_work(self) -> bool:
+        return any(table.has_work for table in self.tables)
+
+
+@dataclass(frozen=True)
+class TableReport:
+    name: str
+    identifier: str
+    status: str
+    """loaded, unchanged, refused (by a gate of its own), withheld (by another table's), or dry-run."""
+    metadata_location: str | None = None
+    snapshot_id: int | None = None
+    rows_read: int = 0
+    rows_written: int = 0
+    """In a dry run, those that would be; 0 for a refused load."""
+    rows_rejected: int = 0
+    rows_duplicate: int = 0
+    rows_replaced: int = 0
+    data_quality_alert: int = 0
+    rows_total: int = 0
+    partitions: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    gates: Sequence[GateResult] = ()
+    files: Sequence[FileReport] = ()
+    ledger: str | None = None
+
+
+@dataclass(frozen=True)
+class DatasetReport:
+    namespace: str
+    load_id: str
+    bronze: str
+    records: str
+    contract_path: str
+    contract: Contract = field(metadata=_UNLISTED)
+    """As the load leaves it, or would."""
+
+
+@dataclass(frozen=True, repr=False)
+class LoadReport(Displayed):
+    success: bool
+    started_at: datetime.datetime
+    ended_at: datetime.datetime
+    duration_sec: float
+    errors: Sequence[str] = ()
+    tables: Sequence[TableReport] = ()
+    warnings: Sequence[str] = ()
+    passed_over: Sequence[tuple[str, str]] = ()
+    datasets: Sequence[DatasetReport] = ()
+    dry_run: bool = False
+    exit_code: int = field(default=0, metadata=_UNLISTED)
+
+    @classmethod
+    def ending_now(cls, started_at: datetime.datetime, errors: Sequence[str] = (), **rest: Any) -> "LoadReport":
+        ended_at = datetime.datetime.now(datetime.UTC)
+        seconds = round((ended_at - started_at).total_seconds(), 3)
+        rest.setdefault("exit_code", 1 if errors else 0)
+        return cls(not errors, started_at, ended_at, seconds, [redact(error) for error in errors], **rest)
+
+    @classmethod
+    def joined(cls, reports: Sequence["LoadReport"]) -> "LoadReport":
+        lists = ("errors", "tables", "warnings", "passed_over", "datasets")
+        merged = {name: [item for report in reports for item in getattr(report, name)] for name in lists}
+        code = max(report.exit_code for report in reports)
+        return cls.ending_now(reports[0].started_at, **merged, dry_run=reports[0].dry_run, exit_code=code)
+
+    def __getitem__(self, key: str) -> Any:
+        return to_plain(getattr(self, key))
+
+
+class LoadRefused(LakegateError):
+    """A load did not go through. `report` has the facts."""
+
+    def __init__(self, report: LoadReport) -> None:
+        super().__init__("\n".join(report.errors))
+        self.report = report
+        self.exit_code = report.exit_code

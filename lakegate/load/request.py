@@ -1,0 +1,129 @@
+"""What a load is asked to do, and how its caller follows along."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ValidationError
+
+from lakegate.contracts.model import PartitionField, Policies
+from lakegate.contracts.names import fold
+from lakegate.errors import UsageError
+
+if TYPE_CHECKING:
+    from lakegate.contracts.model import Contract
+    from lakegate.load.report import Plan
+    from lakegate.sources.listing import SourceFile
+
+Stage = Literal["fingerprint", "plan", "stage", "gates", "bronze", "contract", "commit", "records"]
+DEFAULT_POLICIES = Policies(mode="append", on_changed_file="fail", on_drift="fail", on_duplicate="fail")
+
+
+@dataclass(frozen=True)
+class LoadRequest:
+    source: Any = None
+    """A path, pattern, URL or data frame. None means the dataset's own source."""
+    dataset: str | None = None
+    tenant: str | None = None
+    table: str | None = None
+    """With a source, the table for all its files. Without one, the only table to load."""
+    key: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    frequency: str | None = None
+    policies: Policies = field(default_factory=Policies)
+    dates: tuple[date, date] | None = None
+    reload: str | None = None
+    skip: tuple[str, ...] = ()
+    dry_run: bool = False
+    only: tuple[str, ...] = ()
+    """The tables to load; all, if empty."""
+    unattended: bool = False
+    """Nobody sees the plan, so a file that matches no table of an existing contract is reported, not given one."""
+    automatic: bool = False
+    """A sensor or schedule started it."""
+    session: bool = False
+    """The source is a staging session."""
+    draft: "Contract | None" = None
+    """Where the dataset has no contract yet, the one to start from."""
+    undated: tuple[str, ...] = ()
+    """Tables that `dates` does not limit."""
+    admit: "Callable[[SourceFile], bool] | None" = None
+    """Which listed files to consider; a watcher leaves out those still being written."""
+    profile: str | None = None
+    paging: str | None = None
+    token_env: str | None = None
+    resume_from: str | None = None
+    """The checkpoint of an API fetch that stopped."""
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        key: str | list[str] | tuple[str, ...] | None = None,
+        partition_by: str | list[str] | tuple[str, ...] | None = None,
+        date: str | date | None = None,
+        reload: str | bool | None = None,
+        skip: str | list[str] | tuple[str, ...] | None = None,
+        table: str | None = None,
+        **options: Any,
+    ) -> "LoadRequest":
+        """From options as people type them."""
+        try:
+            policies = Policies(**{name: options.pop(name, None) for name in Policies.model_fields})
+        except ValidationError as error:
+            mistake = error.errors()[0]
+            raise UsageError(f"--{str(mistake['loc'][0]).replace('_', '-')}: {mistake['msg']}.") from None
+        if table is not None and not fold(table):
+            raise UsageError(f"--table {table!r} has no letter or digit to make a name of.")
+        partitions = [PartitionField.parse(text) for text in _items(partition_by)]
+        return cls(
+            table=table and fold(table),
+            key=tuple(map(_column, _items(key))),
+            partition_by=tuple(str(part._replace(column=_column(part.column))) for part in partitions),
+            policies=policies,
+            dates=date_range(str(date)) if date else None,
+            reload="*" if reload is True else reload or None,
+            skip=(skip,) if isinstance(skip, str) else tuple(skip or ()),
+            **options,
+        )
+
+
+def _items(value: str | list[str] | tuple[str, ...] | None) -> list[str]:
+    return [item.strip() for item in (value.split(",") if isinstance(value, str) else value or ()) if item.strip()]
+
+
+def _column(name: str) -> str:
+    return name if name.startswith("_source_") else fold(name)
+
+
+def date_range(text: str) -> tuple[date, date]:
+    try:
+        days = [date.fromisoformat(re.sub("[./]", "-", day)) for day in text.split("..", 1)]
+    except ValueError:
+        raise UsageError(f"--date {text}: write a date as 2024-01-31, or a range as 2024-01-01..2024-01-31.") from None
+    if days[0] > days[-1]:
+        raise UsageError(f"--date {text}: the range ends before it starts. Put the earlier date first.")
+    return days[0], days[-1]
+
+
+def policies_for(*layers: Policies) -> Policies:
+    """Each policy from the first layer that sets it."""
+    layers = (*layers, DEFAULT_POLICIES)
+    return Policies(
+        **{name: next(filter(None, (getattr(layer, name) for layer in layers))) for name in Policies.model_fields}
+    )
+
+
+class Observer:
+    """Follows a load. This one lets it run in silence."""
+
+    def confirm(self, plan: "Plan") -> bool:
+        return True
+
+    def stage(self, stage: Stage, table: str | None = None) -> None:
+        """The load enters a stage."""
+
+    def progress(self, done: int, total: int) -> None:
+        """Bytes staged so far. Both can grow when a guess turns out wrong."""

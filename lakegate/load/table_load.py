@@ -1,0 +1,162 @@
+"""One table's share of a load, as planned: its steps, its draft columns, and the table they lead to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from lakegate.commit.decisions import Step
+from lakegate.commit.definition import Definition
+from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
+from lakegate.conform.column import Column
+from lakegate.conform.draft import Draft
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import ColumnContract, Policies, TableContract
+from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
+from lakegate.contracts.types import spell
+from lakegate.errors import LakegateError
+from lakegate.lake.parts import field_id
+from lakegate.lake.schemas import Wanted, evolved
+from lakegate.load.drafting import annotated
+from lakegate.readers.chunks import DeclaredTable
+from lakegate.sources.opening import Opener
+from lakegate.sources.units import Unit
+
+_LINEAGE_TYPES = dict(zip(LINEAGE, (pa.string(), pa.string(), pa.int64(), pa.date32()), strict=True))
+
+
+@dataclass(eq=False)
+class TableLoad:
+    dataset: Dataset
+    name: str
+    contract: TableContract
+    """Its columns are those known before this load; `draft` has them as they are now."""
+    policies: Policies
+    live: LiveFiles
+    ledger: Ledger
+    steps: list[Step]
+    opener: Opener
+    draft: Draft
+    declared: DeclaredTable | None = None
+    required: tuple[str, ...] = ()
+    read_as: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    _defined: tuple[tuple[Column, ...], tuple[Definition, bool]] | None = None
+
+    @property
+    def identifier(self) -> str:
+        return self.dataset.identifier(self.name)
+
+    @property
+    def drafting(self) -> bool:
+        """Nothing has stated its columns yet, so there is nothing to drift from."""
+        return not self.contract.columns
+
+    @property
+    def reads(self) -> list[Step]:
+        return [step for step in self.steps if step.reads]
+
+    @property
+    def has_work(self) -> bool:
+        if any(step.action != "seen" for step in self.steps):
+            return self.live.table is not None or bool(self.reads)
+        table = self.live.table
+        return table is not None and bool(self.definition()[0].updates(table.metadata))
+
+    @property
+    def replaces_everything(self) -> bool:
+        return (
+            self.policies.mode == "overwrite"
+            and not self.contract.partition_by
+            and any(s.action == "load" for s in self.steps)
+        )
+
+    def columns(self, sparse: Iterable[str] = ()) -> dict[str, ColumnContract]:
+        """As the contract is to state them."""
+        columns = self.draft.contracts(sparse)
+        return annotated(columns, self.declared, self.required) if self.drafting else columns
+
+    def definition(self) -> tuple[Definition, bool]:
+        """The table that the draft calls for, and whether its rows must be rebuilt from bronze to get there."""
+        columns = self.draft.columns()
+        if self._defined is None or self._defined[0] != columns:
+            self._defined = columns, self._define()
+        return self._defined[1]
+
+    def _define(self) -> tuple[Definition, bool]:
+        table, columns = self.live.table, self.columns()
+        current = table.schema() if table else None
+        present = set(current.column_names) if current else set()
+        wanted = []
+        for name, column in columns.items():
+            former = next((old for old in map(fold, column.aliases) if old in present and old not in columns), None)
+            wanted.append(Wanted(name, column.dtype, column.description, None if name in present else former))
+        used = {
+            *self.contract.key,
+            *self.contract.sort_by,
+            *(f.column for f in self.contract.partition_fields),
+            *present,
+        }
+        wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if name != SOURCE_DATE or name in used]
+        self._check_layout({column.name: column.dtype for column in wanted})
+        schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
+        definition = Definition(schema, self.contract.partition_fields, self.contract.sort_by)
+        repartitioned = table is not None and definition.spec_in(table.metadata).spec_id != table.spec().spec_id
+        return definition, repartitioned or not all(
+            name in self.draft.blank and self._is_empty(name) for name in retyped
+        )
+
+    def _is_empty(self, column: str) -> bool:
+        """By the data files' statistics. A file that has some, but none for the column, is older than it."""
+        identity = field_id(self.live.schema.field(column))
+        return all(part.nulls and part.nulls.get(identity, part.rows) == part.rows for part in self.live.parts)
+
+    def retyped(self) -> dict[str, tuple[str, str]]:
+        """The columns whose new type is drift, with their old and new types."""
+        drafted = self.draft.contracts()
+        return {
+            name: (old.type, drafted[name].type)
+            for name, old in self.contract.columns.items()
+            # Until a table exists and the column has had a value, a guess is only a guess.
+            if old.type != drafted[name].type
+            and not (old.guessed and (not self.live.table or name in self.draft.blank))
+        }
+
+    def _check_layout(self, types: dict[str, pa.DataType]) -> None:
+        contract, where = self.contract, f"Correct it in {self.dataset.shown_path} or on the command line."
+        named = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
+        for name in (*named, *(name for gate in contract.gates for name in gate.subjects)):
+            if name not in types:
+                raise LakegateError(f"{self.identifier} has no column {name}; it has {', '.join(types)}. {where}")
+            if name in named and pa.types.is_nested(types[name]):
+                raise LakegateError(f"{self.identifier}: {name} is nested, so it cannot be a key or order. {where}")
+        for column, transform in contract.partition_fields:
+            dtype = types[column]
+            moment = pa.types.is_timestamp(dtype) or (pa.types.is_date(dtype) and transform != "hour")
+            if pa.types.is_floating(dtype) if transform == "identity" else not moment:
+                raise LakegateError(
+                    f"{self.identifier} cannot be partitioned by {transform} of {column}, a {spell(dtype)}. {where}"
+                )
+
+    def new_entries(self, load_id: str) -> list[Entry]:
+        """A ledger entry for each step that needs one, in the steps' order. A reload keeps its number."""
+        entries, number = [], self.ledger.next_number
+        for step in self.steps:
+            if step.action == "reload":
+                entries.append(step.retires[0])
+            elif step.action != "seen":
+                state = "held" if step.action == "load" else step.action
+                entries.append(Entry(number, step.unit, self._label(step.unit), step.slot, load_id, state))
+                number += 1
+        return entries
+
+    def _label(self, unit: Unit) -> str:
+        return unit._replace(part="").shown if unit.part == self._own_part else unit.shown
+
+    @cached_property
+    def _own_part(self) -> str:
+        """The sheet or database table that has this table's name, and so goes without saying."""
+        return next((step.unit.part for step in self.steps if fold(step.unit.part) == self.name), "")

@@ -1,0 +1,64 @@
+"""Reads another tool's file, and makes a dataset of it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Contract
+from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
+from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.workspace import Workspace
+from lakegate.onboarding.choices import name_from, with_settings
+from lakegate.onboarding.importing import berdl, kdb
+from lakegate.onboarding.importing.foreign import Foreign, Imported
+
+
+def import_file(
+    workspace: Workspace, path: Path, name: str | None, settings: Mapping[str, str | None]
+) -> tuple[Dataset, Imported]:
+    """The dataset is not saved yet. `settings` win over the file's."""
+    if path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        raise UsageError(f"{path} is neither a BERDL config (.json) nor a kdb schema (.yaml). For data, use `load`.")
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
+    found = _converted(path)
+    name = name_from(name or found.dataset)
+    if name in workspace.datasets.names():
+        raise UsageError(f"{workspace.datasets.path(name)} exists. Choose another name with --dataset, or remove it.")
+    try:
+        contract = with_settings(Contract(), found.settings | {k: value for k, value in settings.items() if value})
+    except UsageError as error:
+        raise LakegateError(f"{path} does not make a contract: {error} Correct it there.") from None
+    return Dataset(name, contract, workspace.datasets.path(name), None), found
+
+
+def _converted(path: Path) -> Imported:
+    text = read_yaml_text(path) or ""
+    document = _document(text, path)
+    try:
+        if isinstance(document.get("tables"), list):
+            return berdl.convert(berdl.Config.model_validate(document))
+        if isinstance(document.get("tables"), dict):
+            return kdb.convert(kdb.Schema.model_validate(document), path.stem)
+    except ValidationError as error:
+        mistakes = [f"{path}: {'.'.join(map(str, m['loc']))}: {m['msg']}. Correct it there." for m in error.errors()]
+        raise LakegateError("\n".join(mistakes[:10])) from None
+    except LakegateError as error:
+        raise LakegateError(f"{path}: {error}") from None
+    raise LakegateError(f"{path} has no `tables`, so it is neither a BERDL config JSON nor a kdb schema YAML.")
+
+
+def _document(text: str, path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".json":
+        document = parse_yaml(Foreign, text, path).model_extra or {}
+        spec = document.get("spec")  # an assembly wraps its schema
+        return spec if isinstance(spec, dict) and "tables" not in document else document
+    try:
+        parsed = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise LakegateError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
+    return parsed if isinstance(parsed, dict) else {}

@@ -1,0 +1,119 @@
+"""Values that load as they are, but that a person should look at."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.conform.arrow_types import as_text
+from lakegate.conform.column import Column, Values
+from lakegate.conform.convert import convert
+from lakegate.conform.guess import guess
+from lakegate.gates.results import counted
+from lakegate.readers.chunks import Kind
+
+_RARE = 0.02
+_MOSTLY = 0.8
+_PROBED_VALUES = 500
+_NULL_LIKE = r"(?i)^\s*(na|n/a|n\.a\.|#n/a|nan|null|\(null\)|none|nil|missing|-+|\?+|\.|\\N)?\s*$"
+_TEXT_MARKS = {
+    "odd nulls: {} may stand for no value, and will be loaded as text": _NULL_LIKE,
+    "encoding: {} may have been decoded wrongly, here or before the file was saved": (
+        r"\x{fffd}|[\x{c2}\x{c3}][\x{80}-\x{bf}]|\x{e2}\x{20ac}"
+    ),
+    "padding: {} with spaces at either end, which are kept": r"^\s+\S|\S\s+$",
+}
+_UNDECIDED = {
+    "date_order": "ambiguous dates: they could be day-first or month-first, so they stay text until the contract "
+    "gives the column a type and a date_order",
+    "decimal_mark": "ambiguous numbers: their commas could mark thousands or decimals, so they stay text until the "
+    "contract gives the column a type and a decimal_mark",
+}
+_NUMBER_STAND_INS = (-99, -999, -9999, -99999, -999999, 999, 9999, 99999, 999999, 9999999, 99999999)
+_DATE_STAND_INS = ("0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1970-01-01", "9999-12-31")
+# The parsers are slow to say no, so they are asked only about text that could be theirs.
+_LOOKS = {"numbers": r"^\s*[-+−]?[.,]?[0-9][^A-DF-Za-df-z]*$", "dates": r"[0-9].*[-/. ].*[0-9]{2}"}
+_READINGS = (
+    ("numbers", Column("", pa.float64(), guessed=False)),
+    ("numbers", Column("", pa.float64(), guessed=False, decimal_mark=",")),
+    ("dates", Column("", pa.timestamp("us"), guessed=False, date_order="day-first")),
+    ("dates", Column("", pa.timestamp("us"), guessed=False, date_order="month-first")),
+)
+
+
+def of_nulls(nulls: int, rows: int) -> list[str]:
+    if nulls and nulls == rows:
+        return ["odd nulls: it has no value in any row"]
+    return [f"odd nulls: only {nulls:,} of {counted(rows, 'row')} are null"] if 0 < nulls <= _RARE * rows else []
+
+
+@dataclass
+class _Tally:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, values: pa.Array, counts: pa.Array, chosen: pa.Array) -> None:
+        if chosen.true_count:
+            self.count += pc.sum(counts.filter(chosen)).as_py()
+            found = values.filter(chosen)
+            self.examples = sorted([*self.examples, *found.take(pc.bottom_k_unstable(found, 3)).to_pylist()])[:3]
+
+    def __str__(self) -> str:
+        return f"{counted(self.count, 'value')} ({', '.join(repr(example[:30]) for example in self.examples)})"
+
+
+class Oddities:
+    """Is shown a column's distinct values with their counts, a batch at a time."""
+
+    def __init__(self, column: Column, head: pa.Array) -> None:
+        self._is_text = pa.types.is_string(head.type)
+        open_text = self._is_text and column.guessed
+        # Once a contract calls the column text, a load no longer asks what else it could be.
+        afresh = guess(Column("", pa.null()), [Values(head, Kind.CELLS)]) if open_text else column
+        self.undecided = column.undecided or afresh.undecided
+        self._reading = _likely_reading(head) if open_text and not self.undecided else None
+        self._marks = {message: _Tally() for message in _TEXT_MARKS}
+        self._strays = _Tally()
+        self._stand_ins: Counter[Any] = Counter()
+        self._ordinary: list[float] = []
+
+    def add(self, values: pa.Array, counts: pa.Array) -> None:
+        if self._is_text:
+            for message, pattern in _TEXT_MARKS.items():
+                self._marks[message].add(values, counts, pc.match_substring_regex(values, pattern))
+        if self._reading and (misfits := convert(Values(values, Kind.CELLS), self._reading[1]).misfits) is not None:
+            self._strays.add(values, counts, misfits)
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            numbers = values.cast(pa.float64(), safe=False)
+            suspect = pc.is_in(numbers, pa.array(_NUMBER_STAND_INS, pa.float64()))
+            found = zip(numbers.filter(suspect).to_pylist(), counts.filter(suspect).to_pylist(), strict=True)
+            self._stand_ins.update(dict(found))
+            self._ordinary.append(pc.max(pc.abs(numbers.filter(pc.invert(suspect)))).as_py() or 0)
+
+    def found(self, filled: int, least: Any, greatest: Any) -> Iterator[str]:
+        if self.undecided:
+            yield _UNDECIDED[self.undecided]
+        if self._reading and 0 < self._strays.count <= (1 - _MOSTLY) * filled + 1:
+            yield f"mixed types: it holds {self._reading[0]} but for {self._strays}, so it is text"
+        yield from (message.format(counts) for message, counts in self._marks.items() if counts.count)
+        for number, count in sorted(self._stand_ins.items()):
+            if abs(number) > 2 * max(self._ordinary) > 0:
+                yield f"odd nulls: {number:.0f}, in {counted(count, 'row')}, is far from the rest and may mean no value"
+        for end in dict.fromkeys((least, greatest)):
+            if isinstance(end, date) and end.isoformat()[:10] in _DATE_STAND_INS:
+                yield f"odd nulls: {end.isoformat()[:10]} often stands for no date"
+
+
+def _likely_reading(head: pa.Array) -> tuple[str, Column] | None:
+    """The type that most of a text column's first values have, by the engine's own parsers."""
+    probe = as_text(head.drop_null()[:_PROBED_VALUES])
+    for noun, column in _READINGS:
+        if pc.match_substring_regex(probe, _LOOKS[noun]).true_count <= len(probe) / 2:
+            continue
+        if convert(Values(probe, Kind.CELLS), column).array.null_count < len(probe) / 2:
+            return noun, column
+    return None

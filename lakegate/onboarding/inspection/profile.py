@@ -1,0 +1,133 @@
+"""What `inspect` found."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from lakegate.conform.arrow_types import python_values
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Contract, TableContract
+from lakegate.contracts.names import column_names, fold
+from lakegate.errors import UsageError
+from lakegate.load.views import Displayed, to_plain
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_UNLISTED = {"listed": False}
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    name: str
+    type: str
+    header: str | None
+    nulls: int
+    null_rate: float
+    distinct: int | None = None
+    """None for a nested column, as are the range and the commonest values."""
+    min: Any = None
+    max: Any = None
+    examples: Sequence[str] = ()
+    commonest: Sequence[tuple[str, int]] = ()
+    anomalies: Sequence[str] = ()
+    worst_null_rate: float = 0.0
+    """In the file where it is highest."""
+    undecided: str | None = None
+    """The setting, `date_order` or `decimal_mark`, without which the column stays text."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The start of a text file, as it came."""
+
+    path: str
+    content: bytes
+    rows: int
+
+
+@dataclass(frozen=True, repr=False)
+class TableProfile(Displayed):
+    name: str
+    files: Sequence[str]
+    read_as: Mapping[str, str]
+    rows: int
+    rows_rejected: int
+    sampled: str | None
+    """Which rows were looked at; None if all were."""
+    key: Sequence[str]
+    key_is_stated: bool
+    """The key comes from a contract or a schema, and is not a suggestion."""
+    partition_by: Sequence[str]
+    columns: Sequence[ColumnProfile]
+    warnings: Sequence[str]
+    first_rows: Sequence[Mapping[str, Any]]
+    contract: TableContract = field(metadata=_UNLISTED)
+    head: pa.Table = field(metadata=_UNLISTED)
+    """The first 10,000 rows, with their lineage."""
+    sample: pa.Table = field(metadata=_UNLISTED)
+    """As many, drawn from all the rows that were read."""
+    paths: Sequence[str] = field(metadata=_UNLISTED)
+    """Its files, as a contract's `files` patterns see them."""
+    excerpt: Excerpt | None = field(metadata=_UNLISTED)
+
+    @property
+    def frame(self) -> "pl.DataFrame":
+        """A sample of up to 10,000 rows, typed as they would be loaded."""
+        import polars as pl
+
+        return pl.DataFrame(self.sample.select(list(self.contract.columns)))
+
+    @property
+    def anomalies(self) -> list[str]:
+        return [*self.warnings, *(f"{c.name}: {anomaly}" for c in self.columns for anomaly in c.anomalies)]
+
+    def declared(self) -> DeclaredTable:
+        """The table as a `.sql` beside its files would declare it. A suggested key is only a suggestion."""
+        stated = self.contract
+        headers = [fold(column.header or "") or name for name, column in stated.columns.items()]
+        names = dict(zip(stated.columns, column_names(headers), strict=True))  # the files know no renames
+        columns = tuple(
+            DeclaredColumn(names[name], column.type, column.required, column.description)
+            for name, column in stated.columns.items()
+        )
+        key = tuple(names[name] for name in stated.key) if set(stated.key) <= names.keys() else ()
+        return DeclaredTable(self.name, columns, key, stated.description)
+
+
+@dataclass(frozen=True, repr=False)
+class Profile(Displayed):
+    source: str
+    namespace: str
+    contract_path: str | None
+    """The contract that the files were read under, if they have one."""
+    tables: Sequence[TableProfile]
+    passed_over: Sequence[tuple[str, str]]
+    notes: Sequence[str]
+    dataset: Dataset = field(metadata=_UNLISTED)
+    draft: Contract = field(metadata=_UNLISTED)
+    """The contract that a first load would write."""
+
+    def __getitem__(self, name: str) -> TableProfile:
+        if found := [table for table in self.tables if table.name == name]:
+            return found[0]
+        raise UsageError(f"{self.source} has no table {name}. It has {', '.join(t.name for t in self.tables)}.")
+
+    def under(self, contract: Contract) -> "Profile":
+        """With the keys, gates and descriptions of a contract that reads the files in the same way."""
+        tables = []
+        for table in self.tables:
+            stated = contract.tables[table.name].model_copy(update={"columns": table.contract.columns})
+            tables.append(replace(table, contract=stated, key=stated.key))
+        return replace(self, tables=tables)
+
+    def __iter__(self) -> Iterator[TableProfile]:
+        return iter(self.tables)
+
+
+def plain_rows(rows: pa.Table) -> list[dict[str, Any]]:
+    columns = [python_values(column.combine_chunks()) for column in rows.columns]
+    return [to_plain(dict(zip(rows.column_names, row, strict=True))) for row in zip(*columns, strict=True)]

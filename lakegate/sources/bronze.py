@@ -1,0 +1,172 @@
+"""Hashes source files and keeps them in bronze. Readers get only private copies of the bytes that were hashed."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import count, cycle
+from pathlib import Path
+
+from lakegate import durable
+from lakegate.errors import UnreadableFile
+from lakegate.lake.layout import DatasetHome
+from lakegate.lake.store import TRANSFERS, Store, is_local
+from lakegate.sources.listing import SourceFile, local_stamp
+from lakegate.sources.splayed import write_bundle
+from lakegate.sources.units import Unit
+
+_SMALL_BYTES = 4 * 2**20
+_BLOCK_BYTES = 8 * 2**20
+
+
+def sha256_of(store: Store, url: str) -> str:
+    """In larger blocks than hashlib's own, since each one has to wait for whichever thread is running Python."""
+    digest = hashlib.sha256()
+    with store.open(url) as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class Bronze:
+    def __init__(self, home: DatasetHome, folder: Path) -> None:
+        self.home = home
+        self.folder = folder
+        self._store = home.store
+        self._copies: dict[tuple[str, str], Path] = {}
+        self._origins: dict[tuple[str, str], SourceFile] = {}
+        self._numbers = count()
+        self._kept: set[str] = set()
+        self._hashes: dict[SourceFile, tuple[str, int]] = {}
+
+    def fingerprint(self, files: Sequence[SourceFile], seen: Collection[tuple[str, int]] = ()) -> list[tuple[str, int]]:
+        """Each file's SHA-256 and size. One whose location and size are `seen` is only copied if it is needed."""
+
+        def hash_all(batch: Sequence[SourceFile]) -> None:
+            for file in batch:
+                found = self._receive(file, keep=(file.location, file.size) not in seen)
+                self._hashes[file] = found
+                self._origins[found[0], file.name] = file
+
+        waiting = [file for file in files if file not in self._hashes]
+        workers = (os.cpu_count() or 1) if all(is_local(file.url) for file in waiting) else TRANSFERS
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(hash_all, (waiting[start::workers] for start in range(min(workers, len(waiting))))))
+        return [self._hashes[file] for file in files]
+
+    def path(self, unit: Unit) -> Path:
+        """A local copy of the unit's file, from its source or from bronze, whose hash has been checked."""
+        key = (unit.sha256, unit.name)
+        if key not in self._copies and key in self._origins and self._receive(self._origins[key], True)[0] != key[0]:
+            raise _changing(unit.location)
+        if key not in self._copies:
+            self._copies[key] = self._from_bronze(unit)
+        return self._copies[key]
+
+    def flush_copies(self) -> None:
+        """Has the disk catch up with the copies, so that `keep` need not wait for it. A failure will recur there."""
+        with suppress(OSError):
+            durable.flush([str(path) for path in list(self._copies.values()) if self._store.local])
+
+    def keep(self, units: Iterable[Unit]) -> None:
+        """Puts the files that bronze lacks there."""
+        wanted = {url: unit for unit in units if (url := self.home.bronze(unit.sha256, unit.name)) not in self._kept}
+        with ThreadPoolExecutor(TRANSFERS) as pool:
+            there = list((map if self._store.local else pool.map)(self._store.has_file, wanted))
+        moves = {url: unit for (url, unit), exists in zip(wanted.items(), there, strict=True) if not exists}
+        self._store.place([(str(self.path(unit)), url) for url, unit in moves.items()])
+        self._kept.update(wanted)
+        if self._store.local:
+            self._copies |= {(unit.sha256, unit.name): Path(url) for url, unit in moves.items()}
+
+    def _from_bronze(self, unit: Unit) -> Path:
+        url = self.home.bronze(unit.sha256, unit.name)
+        path = Path(url) if is_local(url) else self._new_path()
+        if self._store.exists(url):
+            if not is_local(url):
+                self._store.download(url, path)
+            if sha256_of(self._store, str(path)) == unit.sha256:
+                return path
+        raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
+
+    def _new_path(self) -> Path:
+        return self.folder / f"copy-{next(self._numbers)}"
+
+    def _receive(self, file: SourceFile, keep: bool) -> tuple[str, int]:
+        path = self._new_path()
+        try:
+            if file.members:
+                write_bundle(self._store, file.members, path)
+            elif not is_local(file.url):
+                self._store.download(file.url, path)
+            elif _has_log(file.url):
+                _copy_with_log(file, path)
+            else:
+                return self._receive_local(file, path if keep else None)
+        except OSError as error:
+            if error.filename is None or error.filename == str(path):
+                raise
+            raise UnreadableFile(
+                file.location, f"cannot be read ({error.strerror}). Check that it is readable."
+            ) from None
+        sha256 = sha256_of(self._store, str(path))
+        self._copies[sha256, file.name] = path
+        return sha256, path.stat().st_size
+
+    def _receive_local(self, file: SourceFile, copy: Path | None) -> tuple[str, int]:
+        source = Path(file.url)
+        if not source.is_file():
+            raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
+        before = source.stat()
+        if copy is None:
+            sha256 = sha256_of(self._store, file.url)
+        elif before.st_size <= _SMALL_BYTES:
+            content = source.read_bytes()
+            copy.write_bytes(content)
+            sha256 = hashlib.sha256(content).hexdigest()
+        else:
+            sha256 = copy_hashing(source, copy)
+        if local_stamp(source.stat()) != local_stamp(before):
+            raise _changing(file.location)
+        if copy:
+            self._copies[sha256, file.name] = copy
+        return sha256, before.st_size
+
+
+def copy_hashing(source: Path, copy: Path) -> str:
+    """Copies a file and returns the hash of what was written. One thread writes a block while another hashes it."""
+    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(_BLOCK_BYTES)) for _ in range(2)])
+    with source.open("rb", buffering=0) as reader, copy.open("wb") as writer, ThreadPoolExecutor(1) as pool:
+        written = pool.submit(int)
+        while size := reader.readinto(block := next(blocks)):
+            written.result()
+            written = pool.submit(writer.write, block[:size])
+            digest.update(block[:size])
+        written.result()
+    return digest.hexdigest()
+
+
+def _has_log(path: str) -> bool:
+    return os.access(f"{path}-wal", os.F_OK) and Path(f"{path}-wal").stat().st_size > 0
+
+
+def _copy_with_log(file: SourceFile, path: Path) -> None:
+    """A SQLite database's newest rows can be in its write-ahead log. They are folded into the copy, not the source."""
+    sources = (Path(file.url), Path(f"{file.url}-wal"))
+    before = [local_stamp(source.stat()) for source in sources]
+    shutil.copyfile(sources[0], path)
+    shutil.copyfile(sources[1], f"{path}-wal")
+    if [local_stamp(source.stat()) for source in sources] != before:
+        raise _changing(file.location)
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error as error:
+        raise UnreadableFile(file.location, f"its -wal file cannot be applied ({error}). Export it again.") from None
+
+
+def _changing(location: str) -> UnreadableFile:
+    return UnreadableFile(location, "it changed while it was being read. Load it again once it is complete.")

@@ -1,0 +1,94 @@
+"""How a worker on another machine gets its share of bronze, and checks that those are the bytes that were hashed."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.parquet as pq
+
+from lakegate.errors import UnreadableFile
+from lakegate.lake.store import Store, is_local, side_by_side
+from lakegate.readers.chunks import Span
+from lakegate.sources.archives import is_packed
+from lakegate.sources.bronze import sha256_of
+from lakegate.sources.units import Unit
+
+_EXTENT_BYTES = 16 * 2**20
+_BY_BYTES = ("csv", "tsv", "json", "jsonl")
+_PARQUET_TAIL_BYTES = 8
+_PARQUET_SLACK_BYTES = 1024  # some old writers understate a column's size
+
+
+class Extent(NamedTuple):
+    start: int
+    end: int
+    sha256: str
+
+
+def divisible(unit: Unit) -> bool:
+    """Whether a span can be read without the rest of its file. If not, one worker should read all of it."""
+    return not is_packed(unit) and unit.format in (*_BY_BYTES, "parquet")
+
+
+def extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
+    """The bytes that reading a span of a divisible unit needs, hashed from the checked copy at `path`."""
+    ranges = [(span.start, span.end)] if unit.format in _BY_BYTES else _parquet_ranges(path, span, unit.size)
+    with path.open("rb") as file:
+
+        def hashed(start: int, end: int) -> Extent:
+            file.seek(start)
+            return Extent(start, end, hashlib.sha256(file.read(end - start)).hexdigest())
+
+        return tuple(
+            hashed(start, min(start + _EXTENT_BYTES, last))
+            for first, last in ranges
+            for start in range(first, last, _EXTENT_BYTES)
+        )
+
+
+def _parquet_ranges(path: Path, span: Span, size: int) -> Iterator[tuple[int, int]]:
+    footer = pq.read_metadata(path)
+    groups = map(footer.row_group, range(span.start, span.end))
+    columns = [group.column(number) for group in groups for number in range(group.num_columns)]
+    chunks = [
+        (min(filter(None, (column.dictionary_page_offset, column.data_page_offset)), default=0), column)
+        for column in columns
+    ]
+    end = max(start + column.total_compressed_size for start, column in chunks)
+    yield 0, len(b"PAR1")
+    yield min(start for start, _ in chunks), min(size, end + _PARQUET_SLACK_BYTES)
+    yield size - footer.serialized_size - _PARQUET_TAIL_BYTES, size
+
+
+def fetch(store: Store, url: str, unit: Unit, extents: Sequence[Extent], folder: Path) -> Path:
+    """A local copy of a bronze file. Given extents, it is a sparse file that holds only those."""
+    path = Path(url) if is_local(url) and not extents else folder / uuid.uuid4().hex
+    try:
+        intact = _fetch_extents(store, url, unit, extents, path) if extents else _fetch_whole(store, url, unit, path)
+    except FileNotFoundError:
+        intact = False
+    if not intact:
+        raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
+    return path
+
+
+def _fetch_whole(store: Store, url: str, unit: Unit, path: Path) -> bool:
+    if not is_local(url):
+        store.download(url, path)
+    return sha256_of(store, str(path)) == unit.sha256
+
+
+def _fetch_extents(store: Store, url: str, unit: Unit, extents: Sequence[Extent], path: Path) -> bool:
+    with path.open("wb") as file:
+        file.truncate(unit.size)
+
+    def fill(extent: Extent) -> bool:
+        content = store.read_range(url, extent.start, extent.end)
+        with path.open("r+b") as file:
+            file.seek(extent.start)
+            file.write(content)
+        return hashlib.sha256(content).hexdigest() == extent.sha256
+
+    return all(side_by_side(fill, extents))

@@ -1,0 +1,1 @@
+"""Downloads and paged HTTP APIs."""

@@ -1,0 +1,83 @@
+import json
+import os
+
+import pytest
+import stamina
+
+from lakegate.onboarding.scaffold import scaffold
+from lakegate.upkeep.doctor import check_up
+from tests.servers import free_port, on_services
+
+
+def findings(site, status):
+    return {finding.check: finding.message for finding in check_up(site.folder) if finding.status == status}
+
+
+def test_the_doctor_passes_an_empty_folder_and_leaves_it_empty(site):
+    done = site.run("doctor", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["success"]) == (0, True)
+    assert {check["check"] for check in report["checks"]} >= {"settings", "store", "catalog", "cluster"}
+    assert site.files() == set()
+
+
+def test_the_doctor_reports_every_fault_with_its_setting(site):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    keys = {"MINIO_ENDPOINT_URL": nowhere, "MINIO_ACCESS_KEY": "some-access", "MINIO_SECRET_KEY": "some-secret"}
+    site.configure(keys, storage={"url": "s3://lake"}, catalog={"uri": nowhere})
+    site.contract.parent.mkdir()
+    site.contract.write_text("sorce: here\n")
+    with stamina.set_testing(True):
+        faults = findings(site, "fault")
+    assert "MINIO_ENDPOINT_URL" in faults["store"]
+    assert "catalog.uri" in faults["catalog"]
+    assert "shop.yaml, line 1" in faults["contracts"]
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [("storge: {}\n", "did you mean storage?"), ("catalog:\n  uri: ${UNSET_URI}\n", "UNSET_URI is not set")],
+)
+def test_the_doctor_explains_a_mistake_in_the_settings(site, text, remedy):
+    (site.folder / "lakegate.yaml").write_text(text)
+    assert remedy in findings(site, "fault")["settings"]
+
+
+def test_the_doctor_leaves_nothing_in_a_bucket_and_doubts_a_private_catalog_beside_it(site, s3):
+    bucket = s3.host(site)
+    assert findings(site, "fault") == {}
+    assert "Set catalog.uri" in findings(site, "warning")["settings"]
+    assert list(bucket.find(bucket.root)) == []
+
+
+def test_the_doctor_notices_a_catalog_that_belongs_to_another_store(site):
+    site.deliver("orders.csv", "id,item\n1,a\n")
+    site.load()
+    site.configure(storage={"url": "elsewhere"}, catalog={"uri": "sqlite:///lake/catalog.db"})
+    assert "elsewhere" in findings(site, "fault")["catalog"]
+
+
+@pytest.mark.services
+def test_the_doctor_passes_s3_and_postgres(site):
+    with on_services(site):
+        site.deliver("orders.csv", "id,item\n1,a\n")
+        site.load()
+        assert {finding.status for finding in check_up(site.folder)} == {"ok"}
+        assert "with 1 table" in findings(site, "ok")["catalog"]
+
+
+def test_init_makes_a_healthy_project_and_changes_no_file(site):
+    own = {"definitions.py": "mine = 1\n", ".gitignore": "mine\n"}
+    for name, text in own.items():
+        (site.folder / name).write_text(text)
+    done = site.run("init", check=True)
+    assert {name: (site.folder / name).read_text() for name in own} == own
+    assert "Add .env" in done.stderr
+    assert "lakegate_definitions.py" in (site.folder / "workspace.yaml").read_text()
+    assert findings(site, "fault") == {}
+    assert not any(scaffold(site.folder).values())
+
+
+def test_the_shell_completes_commands(site):
+    words = {"_LAKEGATE_COMPLETE": "complete_bash", "COMP_WORDS": "lakegate doc", "COMP_CWORD": "1"}
+    assert site.run(env=os.environ | words).stdout.split() == ["doctor"]
