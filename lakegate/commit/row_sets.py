@@ -1,6 +1,5 @@
 """Rows in data files, from which some are struck out. Only the files that lose a row are written again."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.cores import core_count
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout, PartWriter
@@ -79,7 +79,7 @@ class RowSet:
                     writer.write(rows if alive is None else rows.filter(alive))
             return writer.finish()
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(core_count()) as pool:
             written = [part for parts in pool.map(remainder, self._gone) for part in parts]
         untouched = [part for index, part in enumerate(self.parts) if index not in self._gone]
         return untouched, [self.parts[index] for index in self._gone], written

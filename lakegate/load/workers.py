@@ -1,6 +1,5 @@
 """The executor that a load's staging tasks run on."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Event
 
+from lakegate.cores import core_count
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.workspace import Workspace
 from lakegate.sources.bronze import Bronze
@@ -34,7 +34,7 @@ def open_workers(workspace: Workspace, bronze: Bronze, dry_run: bool) -> Iterato
         with open_cluster(workspace.scheduler, patience, workspace.store, folder) as cluster:
             yield Workers(cluster.executor, cluster.threads, folder)
         return
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = core_count()
     executor, cancelled = ThreadPoolExecutor(count), Event()
     try:
         yield Workers(executor, count, str(bronze.folder), cancelled)

@@ -4,7 +4,6 @@ ADBC guesses types from its first batch and then coerces or fails. So the storag
 first, the query casts each column to the type that holds them all, and a leading row of examples fixes the guess.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ import pyarrow.compute as pc
 from adbc_driver_sqlite import dbapi
 
 from lakegate.contracts.names import quoted
+from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import (
     CHUNK_BYTES,
@@ -145,7 +145,7 @@ def _storage_classes(
         with _cursor(source) as own:
             return _rows(own, f"SELECT {gathered} FROM {rows} WHERE {stretch} AND {differs}")[0]
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         by_column = zip(first, *pool.map(others, stretches), strict=True)
     return tuple(frozenset(",".join(found).split(",")) - {"null"} for found in by_column)
 

@@ -11,6 +11,7 @@ from itertools import count, cycle
 from pathlib import Path
 
 from lakegate import durable
+from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, Store, is_local
@@ -52,7 +53,7 @@ class Bronze:
                 self._origins[found[0], file.name] = file
 
         waiting = [file for file in files if file not in self._hashes]
-        workers = (os.cpu_count() or 1) if all(is_local(file.url) for file in waiting) else TRANSFERS
+        workers = core_count() if all(is_local(file.url) for file in waiting) else TRANSFERS
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(hash_all, (waiting[start::workers] for start in range(min(workers, len(waiting))))))
         return [self._hashes[file] for file in files]

@@ -11,6 +11,7 @@ from concurrent.futures import BrokenExecutor, Future
 from itertools import chain, islice
 from typing import TypeVar
 
+from lakegate.cores import core_count
 from lakegate.errors import LakegateError
 from lakegate.sources.profiles.mapping import Item, MapResult, MapTask
 
@@ -23,12 +24,6 @@ _WORKER_VARIABLES = {
     # An XML tree is thousands of small allocations. Keeping a whole tree's worth at hand takes a quarter off parsing.
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192",
 }
-
-
-def core_count() -> int:
-    import loky
-
-    return int(loky.cpu_count())
 
 
 def batched(items: Iterable[tuple[Item, int]]) -> Iterator[tuple[Item, ...]]:
