@@ -8,10 +8,11 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.gate_specs import GateSpec, Names
+from lakegate.contracts.mistakes import Misplaced
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.contracts.types import parse_type
-from lakegate.contracts.yaml_files import Misplaced, Strict
+from lakegate.contracts.yaml_files import Strict
 
 Mode = Literal["append", "overwrite"]
 OnChangedFile = Literal["fail", "replace", "append"]

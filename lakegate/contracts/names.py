@@ -12,13 +12,38 @@ SOURCE_DATE = "_source_date"
 LINEAGE = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, SOURCE_DATE)
 NANOS_SUFFIX = "_nanos"
 
+_SEPARATORS = r"\s_./\\:;,|\u200b\ufeff"
+# A dash joins two words only if it touches both or neither: in `A-` and `T -5` it is a minus sign.
+_JOINING_DASH = re.compile(r"(?<=[^\s(\[/_-])[-\u2010-\u2014](?=[^\s)\]/_-])|(?<=[\s_])[-\u2010-\u2014]+(?=[\s_])")
+_BRACKETED = re.compile(r"(?<=.)(?:\(([^()]*)\)|\[([^\[\]]*)\])")
+_BETWEEN_WORDS = re.compile(rf"(?<=[^{_SEPARATORS}])[{_SEPARATORS}]+(?=[^{_SEPARATORS}])")
+
 
 @lru_cache(maxsize=65536)
 def fold(text: str) -> str:
     """Lower case, with each run of other than letters and digits as one `_`, and none at the ends."""
-    lowered = unicodedata.normalize("NFC", text).lower()
-    kept = "".join(c if unicodedata.category(c)[0] in "LNM" else "_" for c in lowered)
+    kept = "".join(c if _in_word(c) else "_" for c in _lowered(text))
     return re.sub("_+", "_", kept).strip("_")
+
+
+@lru_cache(maxsize=65536)
+def identity(name: str) -> str:
+    """Equal for two spellings of one name, and different for two names. It is for comparing, not for showing.
+
+    Letter case and the separators between words are spelling: `Province/State` is `province_state`, and
+    `Weight (kg)` is `weight_kg`. Any other sign is meaning: `A+` is not `A-`, and `_orders` is not `orders`.
+    """
+    text = _JOINING_DASH.sub(" ", _lowered(name).strip().strip("\u200b\ufeff"))
+    text = _BETWEEN_WORDS.sub(" ", _BRACKETED.sub(r" \1\2 ", text))
+    return " ".join("".join(c if _in_word(c) else f" {c} " for c in text).split())
+
+
+def _lowered(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _in_word(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNM"
 
 
 def unclaimed(name: str, taken: Iterable[str]) -> str:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from lakegate.contracts.mistakes import Mistake, mistakes_in
 from lakegate.errors import LakegateError
 
 
@@ -43,33 +43,24 @@ def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
         raise LakegateError(f"{place}: not valid YAML ({problem}). Correct that line.") from None
     except ValidationError as error:
         document = YAML().load(text)
-        mistakes = [_mistake(path, document, detail, model) for detail in error.errors()[:10]]
+        mistakes = [_located(path, document, mistake, model) for mistake in mistakes_in(error)]
         raise LakegateError("\n".join(dict.fromkeys(mistakes))) from None
     except ValueError as error:
         raise LakegateError(f"{path}: {error}. Correct the value, or put it in quotes.") from None
 
 
-class Misplaced(ValueError):
-    """A validator's complaint about a key below the block that it validates."""
-
-    def __init__(self, message: str, *keys: str | int) -> None:
-        super().__init__(message)
-        self.keys = keys
-
-
-def _mistake(path: Path, document: Any, detail: ErrorDetails, model: type[BaseModel]) -> str:
-    location = (*detail["loc"], *getattr(detail.get("ctx", {}).get("error"), "keys", ()))
+def _located(path: Path, document: Any, mistake: Mistake, model: type[BaseModel]) -> str:
+    location, message, kind = mistake
     keys, line = _locate(document, location)
-    message = detail["msg"].removeprefix("Value error, ")
-    if detail["type"] == "extra_forbidden":
+    if kind == "extra_forbidden":
         schema = model.model_json_schema()
         blocks = [schema, *schema.get("$defs", {}).values()]
         settings = {key for block in blocks for key in block.get("properties", {})} - {location[-1]}
         close = difflib.get_close_matches(str(location[-1]), sorted(settings), n=1)
         message = f"no such setting; did you mean {close[0]}?" if close else "no such setting here; remove it"
-    elif detail["type"] == "missing":
+    elif kind == "missing":
         message = f"add {location[-1]}"
-    elif detail["type"] == "model_type":
+    elif kind == "model_type":
         message = "expected a block of `key: value` lines"
     return f"{path}, line {line}: {'.'.join(keys) or 'the file'}: {message}"
 

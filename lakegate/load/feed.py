@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
-
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import ReaderSettings
@@ -122,16 +121,8 @@ def _as_stated(workspace: Workspace, place: str) -> str:
 
 def _api_settings(stated: ApiSettings, request: LoadRequest) -> ApiSettings:
     flags = {name: value for name in ("paging", "token_env") if (value := getattr(request, name))}
-    try:
+    with validating(flags=True):
         return ApiSettings(**stated.model_dump() | flags)
-    except ValidationError as error:
-        raise _flag_mistake(error) from None
-
-
-def _flag_mistake(error: ValidationError) -> UsageError:
-    mistake = error.errors()[0]
-    flag = str(mistake["loc"][0]).replace("_", "-")
-    return UsageError(f"--{flag}: {mistake['msg'].removeprefix('Value error, ')}.")
 
 
 def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
@@ -156,10 +147,8 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
         "api": _api_settings(draft.api, request),
     }
     settings = draft.model_dump(exclude_defaults=True) | {name: value for name, value in flags.items() if value}
-    try:
+    with validating(flags=True):
         contract = Contract(**settings)
-    except ValidationError as error:
-        raise _flag_mistake(error) from None
     return Feed(Dataset(name, contract, workspace.datasets.path(name), None), source, own=stated is not None)
 
 

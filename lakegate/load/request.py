@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import ValidationError
-
+from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import PartitionField, Policies
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
@@ -70,11 +69,8 @@ class LoadRequest:
         **options: Any,
     ) -> "LoadRequest":
         """From options as people type them."""
-        try:
+        with validating(flags=True):
             policies = Policies(**{name: options.pop(name, None) for name in Policies.model_fields})
-        except ValidationError as error:
-            mistake = error.errors()[0]
-            raise UsageError(f"--{str(mistake['loc'][0]).replace('_', '-')}: {mistake['msg']}.") from None
         if table is not None and not fold(table):
             raise UsageError(f"--table {table!r} has no letter or digit to make a name of.")
         partitions = [PartitionField.parse(text) for text in _items(partition_by)]

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from pydantic import ValidationError
-
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import ColumnContract, Contract, TableContract
 from lakegate.errors import LakegateError
 
@@ -17,14 +16,10 @@ def reverted_contract(dataset: Dataset, targets: Mapping[str, Ledger]) -> Contra
     for name, target in targets.items():
         if target.commit and name in tables:
             tables[name] = _reverted(tables[name], TableContract.model_validate(target.commit.contract))
-            try:
+            where = f"After this rollback a gate of {name} in {dataset.shown_path} would be wrong"
+            remedy = "Nothing was rolled back. Remove that gate, then run this again."
+            with validating(where, remedy, error=LakegateError):
                 TableContract.model_validate(tables[name].model_dump(exclude_defaults=True))
-            except ValidationError as error:
-                problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-                raise LakegateError(
-                    f"After this rollback a gate of {name} in {dataset.shown_path} would be wrong: {problem}. "
-                    "Nothing was rolled back. Remove that gate, then run this again."
-                ) from None
     return dataset.contract.model_copy(update={"tables": tables})
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -19,6 +19,7 @@ from lakegate.automation.sessions.folders import MODES
 from lakegate.automation.sessions.openapi import describe_api
 from lakegate.automation.sessions.starting import NameTaken, NoSuchSession, datasets_called, request_session
 from lakegate.automation.sessions.statuses import Session, SessionStatus, Statuses
+from lakegate.contracts.mistakes import validating
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
@@ -50,12 +51,8 @@ def ingest_api(project: Path, token: str | None = None) -> Starlette:
     starting = threading.Lock()
 
     def start(workspace: Workspace, _: Request, body: bytes) -> Any:
-        try:
+        with validating("The body", 'Send JSON such as {"name": "backfill"}.'):
             asked = IngestRequest.model_validate_json(body)
-        except ValidationError as error:
-            mistake = error.errors()[0]
-            place = ".".join(map(str, mistake["loc"])) or "The body"
-            raise UsageError(f'{place}: {mistake["msg"]}. Send JSON such as {{"name": "backfill"}}.') from None
         with starting:
             return _shown(request_session(workspace, asked.name, asked.dataset, MODES.get(asked.mode or "")))
 

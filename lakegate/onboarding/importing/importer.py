@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
 from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
 from lakegate.errors import LakegateError, UsageError
@@ -40,13 +39,11 @@ def _converted(path: Path) -> Imported:
     text = read_yaml_text(path) or ""
     document = _document(text, path)
     try:
-        if isinstance(document.get("tables"), list):
-            return berdl.convert(berdl.Config.model_validate(document))
-        if isinstance(document.get("tables"), dict):
-            return kdb.convert(kdb.Schema.model_validate(document), path.stem)
-    except ValidationError as error:
-        mistakes = [f"{path}: {'.'.join(map(str, m['loc']))}: {m['msg']}. Correct it there." for m in error.errors()]
-        raise LakegateError("\n".join(mistakes[:10])) from None
+        with validating(remedy="Correct it there."):
+            if isinstance(document.get("tables"), list):
+                return berdl.convert(berdl.Config.model_validate(document))
+            if isinstance(document.get("tables"), dict):
+                return kdb.convert(kdb.Schema.model_validate(document), path.stem)
     except LakegateError as error:
         raise LakegateError(f"{path}: {error}") from None
     raise LakegateError(f"{path} has no `tables`, so it is neither a BERDL config JSON nor a kdb schema YAML.")

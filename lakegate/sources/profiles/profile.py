@@ -12,8 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
+from lakegate.contracts.mistakes import validating
 from lakegate.errors import LakegateError, UsageError
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 
@@ -122,11 +123,8 @@ class Profile:
 @lru_cache(maxsize=16)
 def load_profile(code: ProfileCode) -> Profile:
     module = _run(code)
-    try:
+    with validating(str(code.path), "Correct the profile.", error=LakegateError):
         stated = _Declarations.model_validate(vars(module))
-    except ValidationError as error:
-        mistakes = (f"{'.'.join(map(str, detail['loc']))}: {detail['msg'].lower()}" for detail in error.errors()[:5])
-        raise LakegateError(f"{code.path}: {'; '.join(mistakes)}. Correct the profile.") from None
     sources = {source.id: source for source in stated.SOURCES}
     if len(sources) < len(stated.SOURCES):
         raise LakegateError(f"{code.path}: two SOURCES have the same id. Give each its own.")
