@@ -20,7 +20,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import find_feed, list_files
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer, policies_for
-from lakegate.readers.formats import MAPPED
+from lakegate.readers.formats import MAPPED, may_declare_tables
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile
 
@@ -194,7 +194,7 @@ class Watcher:
                 return True
             if takes_all and stamp != file.stamp and (sha256 or file.location in wanted):
                 raise LakegateError(f"{file.location} is being changed. It will be loaded once it is complete.")
-            declares_tables = not sha256 and file.name.lower().endswith(".sql")
+            declares_tables = not sha256 and may_declare_tables(file.name)
             return stamp == file.stamp and (takes_all or declares_tables)
 
         return admit

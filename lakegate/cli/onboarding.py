@@ -53,7 +53,7 @@ def inspect(
         show(render_profile(profile))
     if sql:
         from lakegate.durable import write_atomically
-        from lakegate.readers.ddl import write_ddl
+        from lakegate.readers.sql.ddl import write_ddl
 
         statements = write_ddl([found.declared() for found in profile.tables if found.columns])
         if printed:

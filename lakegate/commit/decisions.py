@@ -146,8 +146,8 @@ def _as_new_version(
     steps = []
     for unit in units:
         earlier = by_place.get(unit.place, [])
-        container = unit.member or unit.format == "kdb" or FORMATS[unit.format].has_parts
-        container = container or (paged and unit.format == "json")  # an envelope may have a time or a request's id
+        kind = FORMATS[unit.format]
+        container = unit.member or kind.is_container or (paged and kind.enveloped)
         if earlier and container and same_rows(earlier[-1].unit, unit):
             steps.append(Step(unit, "unchanged", slot))
             continue

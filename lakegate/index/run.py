@@ -17,7 +17,7 @@ from lakegate.index.merging import write_round
 from lakegate.index.report import IndexReport
 from lakegate.index.rounds import ArrivedFile, Round
 from lakegate.index.task import Rejected, TypedResult, map_and_type
-from lakegate.readers import json_lines
+from lakegate.readers.json import lines as json_lines
 from lakegate.sources.bronze import copy_hashing
 from lakegate.sources.profiles.mapping import Item, MapTask, input_for
 from lakegate.sources.profiles.pool import TASK_BYTES, batched, run_in_order

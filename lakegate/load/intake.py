@@ -14,6 +14,7 @@ from lakegate.gates.results import listed
 from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
 from lakegate.readers.chunks import DeclaredTable
+from lakegate.readers.formats import FILE_FORMATS
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Discovery, matches
@@ -161,5 +162,5 @@ def _nothing_to_load(feed: Feed, request: LoadRequest, intake: Intake) -> Lakega
     dated = f" dated {request.dates[0]} to {request.dates[1]}" if request.dates else ""
     passed = [f"  {path}: {reason}" for path, reason in intake.passed_over]
     passed += [f"  {unit.shown}: it declares tables and has no rows" for unit in intake.schema_files]
-    remedy = "Name a file or folder with CSV, TSV, JSON, XML, Parquet, Avro, xlsx, SQLite, SQL dump or kdb+ data."
+    remedy = f"Name a file or folder with data in one of these formats: {', '.join(FILE_FORMATS)}."
     return LakegateError("\n".join([f"{feed.shown_source} has no data files{dated} to load.", *listed(passed), remedy]))

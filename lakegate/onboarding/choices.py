@@ -13,7 +13,7 @@ from lakegate.contracts.names import LINEAGE, fold
 from lakegate.contracts.types import parse_type, spell
 from lakegate.errors import UsageError
 from lakegate.onboarding.inspection.profile import Profile, TableProfile
-from lakegate.readers.ddl import contract_type
+from lakegate.readers.sql.ddl import contract_type
 from lakegate.sources.discovery import EVERYTHING, matches
 
 

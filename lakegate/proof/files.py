@@ -15,6 +15,7 @@ from lakegate.load.feed import find_feed, list_files
 from lakegate.load.request import LoadRequest
 from lakegate.proof.findings import Finding
 from lakegate.proof.inventory import LedgeredTable
+from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze, sha256_of
 from lakegate.sources.discovery import Discovery
@@ -69,7 +70,7 @@ def check_sources(
             problem = "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy"
             findings.append(Finding("source", location, problem, "warn" if kept else "fail"))
     discovery = Discovery(dataset.contract, bronze, None, lone=False)
-    new = (file for file in own if file.location not in known and not file.name.lower().endswith(".sql"))
+    new = (file for file in own if file.location not in known and not may_declare_tables(file.name))
     data = (file for file in new if is_zip(file.name) or discovery.format_of(file.relative))
     return len(hashes), [*findings, *(Finding("source", file.location, "is not loaded", "warn") for file in data)]
 

@@ -26,6 +26,7 @@ from lakegate.proof.digests import Digest, HashedRows, hashed_rows
 from lakegate.proof.findings import Finding
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import TableReceipt, table_receipt
+from lakegate.readers.formats import MAPPED
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.opening import Opener
 
@@ -85,7 +86,7 @@ class TableCheck:
 
     def _compare_values(self, rows: HashedRows, entries: Sequence[Entry], bronze: Bronze) -> None:
         load = self._reload_of(entries, bronze)
-        if any(entry.unit.format == "mapped" for entry in entries):
+        if any(entry.unit.format == MAPPED for entry in entries):
             return self._not_compared("a profile's code made them, and may have changed since")
         if needs_reload(load):
             return self._not_compared("its files were read under different settings; --reload makes them one")

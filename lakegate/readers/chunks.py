@@ -5,10 +5,13 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 
 - `parts(source) -> list[str]`, where a file holds several tables (sheets, database tables); each is then read
   with `Input.part` set.
-- `split(source, size) -> list[Span]`, where a large file can be read in independent stretches of about `size`
+- `split(source, size) -> list[Span]`, where a large file can be read in independent spans of about `size`
   bytes; each is then read with `Input.span` set, perhaps in another process. One span is always a right answer.
 - `read_small(sources) -> Iterator[tuple[int, Chunk]]`, where small files are quicker to read together. It gives the
   same chunks as `read`, each with its source's place, and may hold all the files in memory.
+- `byte_ranges(path, span)`, where a span needs other bytes of the file than those from its start to its end.
+- `declared(source) -> list[DeclaredTable]`, where a file without rows declares tables.
+- `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -70,7 +73,7 @@ class DeclaredTable:
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of a file that starts and ends between records."""
+    """A range of a file that starts and ends between records."""
 
     start: int
     end: int

@@ -1,11 +1,15 @@
-"""The register of formats. A reader's module is imported only when a file needs it."""
+"""The register of formats. Code outside `readers` asks a `Format` for its traits, and never tests its name.
+
+A reader's module is imported only when a file needs it. `chunks.py` lists the functions that such a module may have.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
-from lakegate.readers.chunks import Chunk, Input, Span
+from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Span
 
 
 @dataclass(frozen=True)
@@ -13,14 +17,36 @@ class Format:
     name: str
     module_name: str
     suffixes: tuple[str, ...]
+    magic: bytes | None = None
+    """The first bytes by which a file without a known suffix is recognised."""
+    media_type: str | None = None
     has_parts: bool = False
     """One file holds several tables."""
+    has_sheets: bool = False
+    """Its parts are sheets, whose names may be defaults such as Sheet1."""
     keyed: bool = False
     """Each record names its own fields, so a field that a file lacks may be no more than an absent value."""
+    line_based: bool = False
+    """The first lines of a file are a valid file."""
+    divisible: bool = False
+    """A span can be read from its `byte_ranges` alone, without the rest of the file."""
+    enveloped: bool = False
+    """The records may lie in an envelope that changes when they do not, as with the time of an API's reply."""
+    record_per_file: bool = False
+    """It is common for each record to be a file that is named by its identifier."""
+    declares_tables: bool = False
+    """A file without rows may declare the tables of the files beside it."""
+    folder_marker: str | None = None
+    """A table is a folder that holds a file of this name. It is hashed and kept as one bundle."""
 
     @property
     def module(self) -> ModuleType:
         return import_module(f"lakegate.readers.{self.module_name}")
+
+    @property
+    def is_container(self) -> bool:
+        """Whether a file's bytes can change while a table in it keeps the same rows."""
+        return self.has_parts or self.folder_marker is not None
 
     def read(self, source: Input) -> Iterator[Chunk]:
         chunks: Iterator[Chunk] = self.module.read(source)
@@ -36,32 +62,67 @@ class Format:
     def parts(self, source: Input) -> list[str]:
         return list(self.module.parts(source)) if self.has_parts else [""]
 
+    def declared(self, source: Input) -> list[DeclaredTable]:
+        return list(self.module.declared(source))
+
     def split(self, source: Input, size: int) -> list[Span]:
-        """Stretches to read side by side; none where the format can only be read whole."""
+        """Spans to read in parallel; none where the format can only be read whole."""
         return list(self.module.split(source, size)) if hasattr(self.module, "split") else []
+
+    def byte_ranges(self, path: Path, span: Span) -> list[tuple[int, int]]:
+        if hasattr(self.module, "byte_ranges"):
+            return list(self.module.byte_ranges(path, span))
+        return [(span.start, span.end)]
 
 
 MAPPED = "mapped"
 FORMATS = {
     entry.name: entry
     for entry in (
-        Format("csv", "delimited", (".csv", ".txt", ".psv", ".dat")),
-        Format("tsv", "delimited", (".tsv", ".tab")),
-        Format("parquet", "parquet", (".parquet", ".parq", ".pq")),
-        Format("sqlite", "sqlite", (".sqlite", ".sqlite3", ".db", ".db3"), has_parts=True),
-        Format("json", "json", (".json", ".geojson"), keyed=True),
-        Format("jsonl", "json_lines", (".jsonl", ".ndjson"), keyed=True),
-        Format("xml", "xml", (".xml",), keyed=True),
-        Format("xlsx", "xlsx", (".xlsx", ".xlsm"), has_parts=True),
-        Format("avro", "avro", (".avro",)),
-        Format("sql", "sql_dump", (".sql",), has_parts=True),
-        Format("kdb", "kdb", ()),
+        Format("csv", "delimited", (".csv", ".txt", ".psv", ".dat"), line_based=True, divisible=True),
+        Format("tsv", "delimited", (".tsv", ".tab"), line_based=True, divisible=True),
+        Format("json", "json.reader", (".json", ".geojson"), b"{", keyed=True, divisible=True, enveloped=True),
+        Format(
+            "jsonl",
+            "json.lines",
+            (".jsonl", ".ndjson"),
+            media_type="application/x-ndjson",
+            keyed=True,
+            line_based=True,
+            divisible=True,
+        ),
+        Format("xml", "xml.reader", (".xml",), b"<?xml", "application/xml", keyed=True, record_per_file=True),
+        Format(
+            "parquet",
+            "parquet.reader",
+            (".parquet", ".parq", ".pq"),
+            b"PAR1",
+            "application/vnd.apache.parquet",
+            divisible=True,
+        ),
+        Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
+        Format("xlsx", "xlsx", (".xlsx", ".xlsm"), has_parts=True, has_sheets=True),
+        Format("sqlite", "sqlite.reader", (".sqlite", ".sqlite3", ".db", ".db3"), b"SQLite format 3", has_parts=True),
+        Format("sql", "sql.reader", (".sql",), has_parts=True, declares_tables=True),
+        Format("kdb", "kdb.reader", (".kdb",), folder_marker=".d"),
         Format(MAPPED, "mapped", (), has_parts=True, keyed=True),
     )
 }
 FILE_FORMATS = [name for name in FORMATS if name != MAPPED]
+DEFAULT_FORMAT = FORMATS["csv"]
+"""For a lone file of which neither the name nor the first bytes say more."""
+SUFFIX_BY_MEDIA_TYPE = {entry.media_type: entry.suffixes[0] for entry in FORMATS.values() if entry.media_type}
 _BY_SUFFIX = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
 
 
 def format_for(suffix: str) -> Format | None:
     return _BY_SUFFIX.get(suffix.lower())
+
+
+def format_by_magic(start: bytes) -> Format:
+    return next((entry for entry in FORMATS.values() if entry.magic and start.startswith(entry.magic)), DEFAULT_FORMAT)
+
+
+def may_declare_tables(name: str) -> bool:
+    found = format_for(Path(name).suffix)
+    return found is not None and found.declares_tables

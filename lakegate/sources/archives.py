@@ -18,8 +18,9 @@ import pyarrow as pa
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import FREE_EXPANSION_BYTES, MAX_ARCHIVE_MEMBERS, MAX_EXPANSION
+from lakegate.readers.formats import FORMATS
+from lakegate.sources.bundles import TABLE_FOLDER, Bundle, find_bundles
 from lakegate.sources.paths import split_name
-from lakegate.sources.splayed import SPLAYED_SUFFIX, Members, splayed_tables
 from lakegate.sources.units import Unit
 
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -36,7 +37,7 @@ def is_zip(name: str) -> bool:
 
 
 def zip_members(path: Path, location: str) -> list[str]:
-    """The files in a zip, with each kdb+ table as one."""
+    """The files in a zip, with each table that is a folder as one."""
     with _damage_named(location, "zip"):
         entries = [entry for entry in _zip(path).infolist() if not entry.is_dir()]
     names = [entry.filename for entry in entries]
@@ -44,13 +45,13 @@ def zip_members(path: Path, location: str) -> list[str]:
         raise _too_large(location)
     if len(set(names)) < len(names):
         raise UnreadableFile(location, "two members have the same name. Unpack it, rename one, and load the folder.")
-    tables = _splayed_in(path)
-    bundled = {name for members in tables.values() for _, name in members}
-    return [name for name in names if name not in bundled] + [table + SPLAYED_SUFFIX for table in tables]
+    bundles = _bundles_in(path)
+    bundled = {name for bundle in bundles.values() for _, name in bundle.members}
+    return [name for name in names if name not in bundled] + list(bundles)
 
 
 def is_packed(unit: Unit) -> bool:
-    return bool(unit.member or unit.format == "kdb" or split_name(unit.name)[2])
+    return bool(unit.member or FORMATS[unit.format].folder_marker or split_name(unit.name)[2])
 
 
 def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
@@ -63,8 +64,8 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(uuid.uuid4().hex)
-    if unit.format == "kdb":
-        _unpack_splayed(unit, path, partial)
+    if FORMATS[unit.format].folder_marker:
+        _unpack_bundle(unit, path, partial)
     else:
         compression = split_name(unit.member or unit.name)[2]
         with _damage_named(unit.shown, "zip"):
@@ -80,13 +81,13 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
     return target
 
 
-def _unpack_splayed(unit: Unit, path: Path, folder: Path) -> None:
-    with _damage_named(unit.shown, "kdb+ bundle"):
+def _unpack_bundle(unit: Unit, path: Path, folder: Path) -> None:
+    with _damage_named(unit.shown, f"{unit.format} bundle"):
         archive = _zip(path)
-    members = _splayed_in(path).get(unit.member.removesuffix(SPLAYED_SUFFIX) if unit.member else "table", ())
+    bundle = _bundles_in(path).get(unit.member or TABLE_FOLDER + FORMATS[unit.format].suffixes[0])
     shutil.rmtree(folder, ignore_errors=True)
-    (folder / "table").mkdir(parents=True)
-    for name, member in members:
+    (folder / TABLE_FOLDER).mkdir(parents=True)
+    for name, member in bundle.members if bundle else ():
         if not name.endswith("/.."):
             with archive.open(member) as packed:
                 _copy(packed, folder / name, unit, None, _allowance(path))
@@ -111,8 +112,8 @@ def _zip(path: Path) -> zipfile.ZipFile:
 
 
 @lru_cache(maxsize=4)
-def _splayed_in(path: Path) -> dict[str, Members]:
-    return splayed_tables({name for name in _zip(path).namelist() if not name.endswith("/")}, lambda _: False)
+def _bundles_in(path: Path) -> dict[str, Bundle]:
+    return find_bundles({name for name in _zip(path).namelist() if not name.endswith("/")}, lambda _: False)
 
 
 def _allowance(path: Path) -> int:

@@ -15,8 +15,8 @@ from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, Store, is_local
+from lakegate.sources.bundles import write_bundle
 from lakegate.sources.listing import SourceFile, local_stamp
-from lakegate.sources.splayed import write_bundle
 from lakegate.sources.units import Unit
 
 _SMALL_BYTES = 4 * 2**20

@@ -10,19 +10,17 @@ from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_for
+from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_by_magic, format_for
 from lakegate.sources.archives import is_zip, zip_members
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import PathFacts, natural_order, path_facts, split_name
-from lakegate.sources.splayed import SPLAYED_SUFFIX
 from lakegate.sources.units import Unit
 
 EVERYTHING = "**"
 UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
 _DEFAULT_SHEET = re.compile(r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*")
-_MAGIC = {b"PAR1": "parquet", b"SQLite format 3": "sqlite", b"Obj\x01": "avro", b"<?xml": "xml", b"{": "json"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +77,11 @@ class Discovery:
         return next(claimed, _DEFAULTS)
 
     def format_of(self, path: str) -> Format | None:
-        if path.endswith(SPLAYED_SUFFIX):
-            return FORMATS["kdb"]
         stated = self.settings_for(path).format
         by_name = format_for(split_name(path.rpartition("/")[2])[1])
-        return FORMATS[stated] if stated and by_name is not FORMATS["sql"] else by_name
+        if not stated or (by_name and (by_name.declares_tables or by_name.folder_marker)):
+            return by_name
+        return FORMATS[stated]
 
     def preview(self, file: SourceFile) -> Candidate | None:
         """The file's one unit, without its hash; None if only opening it can tell."""
@@ -121,10 +119,8 @@ class Discovery:
             return
         source = Opener(self.bronze.folder, self.settings_for(path)).input(unit, self.bronze.path(unit))
         parts = found.parts(source)
-        if not parts and found.name == "sql":
-            from lakegate.readers.ddl import read_declared
-
-            self.declared |= {fold(table.name): table for table in read_declared(source)}
+        if not parts and found.declares_tables:
+            self.declared |= {fold(table.name): table for table in found.declared(source)}
             self.schema_files.append(unit)
         elif not parts:
             self.passed_over.append((unit.shown, "it holds no table"))
@@ -133,8 +129,7 @@ class Discovery:
 
     def _sniff(self, unit: Unit) -> Format:
         with Opener(self.bronze.folder, _DEFAULTS).input(unit, self.bronze.path(unit)).path.open("rb") as file:
-            start = file.read(16)
-        return FORMATS[next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "csv")]
+            return format_by_magic(file.read(64))
 
     def _candidate(self, unit: Unit, file: SourceFile, path: str, only_part: bool = False) -> Candidate:
         facts = path_facts(path, self.order)
@@ -153,9 +148,9 @@ def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tu
     def joined(*names: str) -> str:
         return "_".join(filter(None, names))
 
-    part, family = fold(unit.part), facts.family
-    default_sheet = unit.format == "xlsx" and _DEFAULT_SHEET.fullmatch(part)
-    if unit.format == "kdb":
+    part, family, kind = fold(unit.part), facts.family, FORMATS[unit.format]
+    default_sheet = kind.has_sheets and _DEFAULT_SHEET.fullmatch(part)
+    if kind.folder_marker:
         names = [facts.stem, joined(facts.folder, facts.stem)]
     elif unit.part and not (default_sheet and only_part):
         within = joined(facts.folder, family) or home
@@ -165,7 +160,6 @@ def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tu
     elif not family:
         names = [home]
     else:
-        # One record a file is common in XML, with an identifier for a name.
-        names = [home] * (unit.format == "xml" and family != facts.stem) + [family, facts.stem]
+        names = [home] * (kind.record_per_file and family != facts.stem) + [family, facts.stem]
         return tuple(dict.fromkeys(names)), facts.stem
     return tuple(dict.fromkeys(name or home for name in names)), names[0] or home

@@ -2,23 +2,19 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-import pyarrow.parquet as pq
 
 from lakegate.errors import UnreadableFile
 from lakegate.lake.store import Store, is_local, side_by_side
 from lakegate.readers.chunks import Span
+from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
 from lakegate.sources.bronze import sha256_of
 from lakegate.sources.units import Unit
 
 _EXTENT_BYTES = 16 * 2**20
-_BY_BYTES = ("csv", "tsv", "json", "jsonl")
-_PARQUET_TAIL_BYTES = 8
-_PARQUET_SLACK_BYTES = 1024  # some old writers understate a column's size
 
 
 class Extent(NamedTuple):
@@ -29,12 +25,12 @@ class Extent(NamedTuple):
 
 def divisible(unit: Unit) -> bool:
     """Whether a span can be read without the rest of its file. If not, one worker should read all of it."""
-    return not is_packed(unit) and unit.format in (*_BY_BYTES, "parquet")
+    return not is_packed(unit) and FORMATS[unit.format].divisible
 
 
 def extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
     """The bytes that reading a span of a divisible unit needs, hashed from the checked copy at `path`."""
-    ranges = [(span.start, span.end)] if unit.format in _BY_BYTES else _parquet_ranges(path, span, unit.size)
+    ranges = FORMATS[unit.format].byte_ranges(path, span)
     with path.open("rb") as file:
 
         def hashed(start: int, end: int) -> Extent:
@@ -46,20 +42,6 @@ def extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
             for first, last in ranges
             for start in range(first, last, _EXTENT_BYTES)
         )
-
-
-def _parquet_ranges(path: Path, span: Span, size: int) -> Iterator[tuple[int, int]]:
-    footer = pq.read_metadata(path)
-    groups = map(footer.row_group, range(span.start, span.end))
-    columns = [group.column(number) for group in groups for number in range(group.num_columns)]
-    chunks = [
-        (min(filter(None, (column.dictionary_page_offset, column.data_page_offset)), default=0), column)
-        for column in columns
-    ]
-    end = max(start + column.total_compressed_size for start, column in chunks)
-    yield 0, len(b"PAR1")
-    yield min(start for start, _ in chunks), min(size, end + _PARQUET_SLACK_BYTES)
-    yield size - footer.serialized_size - _PARQUET_TAIL_BYTES, size
 
 
 def fetch(store: Store, url: str, unit: Unit, extents: Sequence[Extent], folder: Path) -> Path:

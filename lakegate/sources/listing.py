@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from lakegate.errors import UsageError
 from lakegate.lake.store import Store, is_local
+from lakegate.sources.bundles import Bundle, find_bundles
 from lakegate.sources.paths import leading_facts, natural_order
-from lakegate.sources.splayed import SPLAYED_SUFFIX, splayed_tables
 
 _NOT_DATA = (
     ("hidden", re.compile(r"^\.(?!d$)|^__MACOSX$|^__pycache__$|^(thumbs\.db|desktop\.ini)$", re.IGNORECASE)),
@@ -34,7 +34,7 @@ class SourceFile:
     """Changes whenever the file does. It tells a watcher what to hash again; it never decides a load."""
     one_off: bool = False
     members: tuple[tuple[str, str], ...] = ()
-    """For a kdb+ table, which is many files: each one's name in the bundle, and its URL."""
+    """For a table that is a folder of files: each one's name in the bundle, and its URL."""
 
     @property
     def name(self) -> str:
@@ -77,22 +77,21 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
     covers = _coverage(store, own_source, own_root) if own_source and own_root is not None else None
 
     reasons = {} if lone else {url: reason for url in found if (reason := not_data(url[len(root) + 1 :]))}
-    bundles = splayed_tables(found.keys() - reasons.keys(), store.exists)
-    for bundle, members in bundles.items():
-        details = [found.get(url, (0, "")) for _, url in members]
-        found[bundle + SPLAYED_SUFFIX] = (sum(size for size, _ in details), "|".join(stamp for _, stamp in details))
-    bundled = {url for members in bundles.values() for _, url in members}
+    bundles = find_bundles(found.keys() - reasons.keys(), store.exists)
+    for name, bundle in bundles.items():
+        details = [found.get(url, (0, "")) for _, url in bundle.members]
+        found[name] = (sum(size for size, _ in details), "|".join(stamp for _, stamp in details))
+    bundled = {url for bundle in bundles.values() for _, url in bundle.members}
 
     files = []
     for url in sorted(found.keys() - reasons.keys() - bundled, key=natural_order):
-        table = url.removesuffix(SPLAYED_SUFFIX)
-        members = bundles.get(table, ())
-        inside = covers is not None and covers.fullmatch(table + "/.d" if members else url) is not None
+        table, marker, members = bundles.get(url) or Bundle(url, url, ())
+        inside = covers is not None and covers.fullmatch(marker) is not None
         base = own_root if inside and own_root else root
         base = base.rpartition("/")[0] if members and table == base else base
         lead, folder = leading_facts(base)
         below = url[len(base) + 1 :]
-        location = (below if inside else url).removesuffix(SPLAYED_SUFFIX if members else "")
+        location = table[len(base) + 1 :] if inside else table
         files.append(
             SourceFile(url, _legible(location), _legible(lead + below), folder, *found[url], not inside, members)
         )

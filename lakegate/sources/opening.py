@@ -37,9 +37,7 @@ class Opener:
     mappers: "Mappers | None" = None
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
-        settings = self.settings
-        if unit.format == "tsv":
-            settings = settings.model_copy(update={"format": "tsv"})
+        settings = self.settings.model_copy(update={"format": unit.format})
         if unit.format == MAPPED:
             mapped = partial(self.mappers.chunks, unit, path, self.folder) if self.mappers else None
             return Input(unit.location, path, settings, unit.part, mapped=mapped)

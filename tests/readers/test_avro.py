@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import avro
+from lakegate.readers.avro import reader as avro
 from lakegate.readers.chunks import Input
 
 MOMENT = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Input
-from lakegate.readers.ddl import contract_type, declared_tables, read_declared, write_ddl
+from lakegate.readers.sql.ddl import contract_type, declared_tables, read_declared, write_ddl
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
-from lakegate.readers import envelope, json_cursor, json_document, json_lines
+from lakegate.readers import envelope
 from lakegate.readers.chunks import Input
 from lakegate.readers.formats import FORMATS
+from lakegate.readers.json import cursor as json_cursor
+from lakegate.readers.json import document as json_document
+from lakegate.readers.json import lines as json_lines
 from lakegate.readers.records import records_to_table
 
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import kdb
 from lakegate.readers.chunks import Input
-from lakegate.readers.splayed.storage import StoredFile
+from lakegate.readers.kdb import reader as kdb
+from lakegate.readers.kdb.storage import StoredFile
 from tests.damage import FUZZ_CASES, damaged
 from tests.kdb_writer import ALGORITHMS, Raw, Strings, compressed, symbol_list, vector, write_splayed
 

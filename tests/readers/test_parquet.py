@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import parquet
 from lakegate.readers.chunks import Input
+from lakegate.readers.parquet import reader as parquet
 
 PLAIN_INT96 = {"use_deprecated_int96_timestamps": True, "use_dictionary": False, "compression": "none"}
 

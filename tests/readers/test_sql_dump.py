@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import sql_dump
 from lakegate.readers.chunks import Input, Kind
 from lakegate.readers.sql import copy_rows, insert_rows
+from lakegate.readers.sql import reader as sql_dump
 from tests.damage import FUZZ_CASES, damaged
 
 SQLITE = rb"""PRAGMA foreign_keys=OFF;

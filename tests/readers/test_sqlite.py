@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import sqlite
 from lakegate.readers.chunks import Input, Kind
+from lakegate.readers.sqlite import reader as sqlite
 
 
 def database(folder, script, rows=()):

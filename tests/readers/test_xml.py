@@ -5,8 +5,9 @@ from lxml import etree
 
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
-from lakegate.readers import envelope, xml
+from lakegate.readers import envelope
 from lakegate.readers.chunks import Input
+from lakegate.readers.xml import reader as xml
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from lakegate.contracts.model import Texts
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
 from lakegate.contracts.types import spell
 from lakegate.onboarding.importing.foreign import Foreign, Imported
-from lakegate.readers.splayed.values import SIMPLE_TYPES, decode
+from lakegate.readers.kdb.values import SIMPLE_TYPES, decode
 
 _TEXT = ("symbol", "string", "char", "character")
 _SIMPLE = {kind.name: kind for kind in SIMPLE_TYPES.values()}

@@ -31,11 +31,11 @@ from lakegate.onboarding.inspection.profile import Excerpt, Profile, TableProfil
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrow
 from lakegate.onboarding.inspection.statistics import ROWS, profile_column, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
+from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.paths import split_name
 
 EXCERPT_ROWS = 20
-_LINE_FORMATS = ("csv", "tsv", "jsonl")
 _EXCERPT_LINES = 1000
 _MEMORY = "256MB"
 _AS_THEY_ARE = Policies(mode="append", on_drift="evolve", on_duplicate="fail")
@@ -150,7 +150,7 @@ def _excerpt(table: JudgedTable, bronze: Bronze) -> Excerpt | None:
     """The first file, up to the line on which the row after the last wanted one starts."""
     load = table.staged.load
     unit = load.reads[0].unit
-    if unit.format not in _LINE_FORMATS:
+    if not FORMATS[unit.format].line_based:
         return None
     chunk = next(load.opener.read(unit, bronze.path(unit), sample=True))
     rows = min(EXCERPT_ROWS, len(chunk.lines))

@@ -12,7 +12,7 @@ from lakegate.readers.chunks import Kind
 from lakegate.readers.sql import escapes
 from lakegate.readers.sql.tables import Column
 from lakegate.readers.sql.values import Values, mask_of, patched
-from lakegate.readers.sqlite_types import EXACT_IN_DOUBLE, affinity, column_field, mixture_warnings
+from lakegate.readers.sqlite.types import EXACT_IN_DOUBLE, affinity, column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 
 ZERO_DATE = "0000-00-00"

@@ -14,9 +14,10 @@ import pyarrow as pa
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.contracts.types import parse_type
 from lakegate.errors import UnreadableFile
-from lakegate.readers import json, json_lines
 from lakegate.readers.chunks import DeclaredTable, Input, Reject, Span
-from lakegate.readers.xml import parse_document
+from lakegate.readers.json import lines as json_lines
+from lakegate.readers.json import reader as json
+from lakegate.readers.xml.reader import parse_document
 from lakegate.sources.bronze import copy_hashing
 from lakegate.sources.opening import Opener
 from lakegate.sources.profiles.profile import ProfileCode, Source, load_profile

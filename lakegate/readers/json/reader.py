@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lakegate.readers import json_lines
 from lakegate.readers.chunks import Chunk, Input, Reject, Span
 from lakegate.readers.encoding import text_encoding
-from lakegate.readers.json_document import document_values, read_document
+from lakegate.readers.json import lines as json_lines
+from lakegate.readers.json.document import document_values, read_document
 
 
 def read(source: Input) -> Iterator[Chunk]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.avro_columnar import bare_header, decode_columns
-from lakegate.readers.avro_types import Translator
+from lakegate.readers.avro.columnar import bare_header, decode_columns
+from lakegate.readers.avro.types import Translator
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
 from lakegate.readers.records import PastLimit, check_width, limits_of
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 from lakegate.errors import UnreadableFile
 from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
-from lakegate.readers.json_columnar import LESSON_BYTES, ColumnarParser
-from lakegate.readers.json_cursor import Cursor
-from lakegate.readers.json_values import Batch
+from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
+from lakegate.readers.json.cursor import Cursor
+from lakegate.readers.json.values import Batch
 from lakegate.readers.records import check_limits, limits_of
 
 KeyPath = tuple[str, ...]

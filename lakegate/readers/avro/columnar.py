@@ -10,7 +10,7 @@ from typing import Any
 import fastavro
 import pyarrow as pa
 
-from lakegate.readers.avro_types import Conversion
+from lakegate.readers.avro.types import Conversion
 
 _PRIMITIVES = ("boolean", "int", "long", "float", "double", "string", "bytes")
 _SYNC = bytes(range(16))

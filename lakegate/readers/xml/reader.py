@@ -13,7 +13,7 @@ from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Kind, Notes
 from lakegate.readers.records import column_keys, limits_of
-from lakegate.readers.xml_values import Element, attribute_names, local_name, to_record
+from lakegate.readers.xml.values import Element, attribute_names, local_name, to_record
 
 TagPath = tuple[str, ...]
 _PARSING = {

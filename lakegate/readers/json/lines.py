@@ -17,9 +17,9 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject, Span
 from lakegate.readers.encoding import text_encoding
-from lakegate.readers.json_columnar import LESSON_BYTES, ColumnarParser
-from lakegate.readers.json_document import document_values, read_document
-from lakegate.readers.json_values import Batch, ExactDecoder
+from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
+from lakegate.readers.json.document import document_values, read_document
+from lakegate.readers.json.values import Batch, ExactDecoder
 from lakegate.readers.records import check_limits, limits_of
 
 _HEAD_CHARACTERS = 2**16

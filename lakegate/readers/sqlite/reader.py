@@ -30,7 +30,7 @@ from lakegate.readers.chunks import (
     Reject,
     Span,
 )
-from lakegate.readers.sqlite_types import EXACT_IN_DOUBLE, column_field, mixture_warnings
+from lakegate.readers.sqlite.types import EXACT_IN_DOUBLE, column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 
 _MAGIC = b"SQLite format 3\0"

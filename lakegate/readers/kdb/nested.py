@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.splayed.storage import StoredFile
-from lakegate.readers.splayed.values import CHAR, SIMPLE_TYPES, Decoded, byte_strings, decode
-from lakegate.readers.splayed.vectors import ANYMAP, PAGE_BYTES, Vector
+from lakegate.readers.kdb.storage import StoredFile
+from lakegate.readers.kdb.values import CHAR, SIMPLE_TYPES, Decoded, byte_strings, decode
+from lakegate.readers.kdb.vectors import ANYMAP, PAGE_BYTES, Vector
 
 _BYTE = 4
 _SHORT_TAG = 1

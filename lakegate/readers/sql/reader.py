@@ -12,6 +12,7 @@ from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Notes, Reject
 from lakegate.readers.sql.copy_rows import copy_blocks
+from lakegate.readers.sql.ddl import read_declared
 from lakegate.readers.sql.dump_columns import DATED_TYPES, ZERO_DATE, Converted, declared_column, sqlite_column
 from lakegate.readers.sql.dump_index import DumpIndex, Run, index_dump
 from lakegate.readers.sql.insert_rows import default_literal, insert_blocks, unknown_default_warning
@@ -20,6 +21,10 @@ from lakegate.readers.sql.opening import open_script, script_encoding
 from lakegate.readers.sql.statements import Script
 from lakegate.readers.sql.tables import Column, Table
 from lakegate.readers.sql.values import Block, Values
+
+
+def declared(source: Input) -> list[DeclaredTable]:
+    return read_declared(source)
 
 
 def parts(source: Input) -> list[str]:

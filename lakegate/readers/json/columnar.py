@@ -15,7 +15,7 @@ import pyarrow.json
 from numpy.typing import NDArray
 
 from lakegate.readers.chunks import Chunk, Kind
-from lakegate.readers.json_values import exact_number
+from lakegate.readers.json.values import exact_number
 from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records_to_table
 
 LESSON_BYTES = 2**17

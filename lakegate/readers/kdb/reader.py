@@ -12,14 +12,21 @@ import pyarrow.compute as pc
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject
-from lakegate.readers.splayed.nested import read_nested
-from lakegate.readers.splayed.storage import StoredFile
-from lakegate.readers.splayed.values import SIMPLE_TYPES, Decoded, decode, is_within_day
-from lakegate.readers.splayed.vectors import ANYMAP, ENUMERATION, SYMBOL, Vector, open_vector, symbols
+from lakegate.readers.kdb.nested import read_nested
+from lakegate.readers.kdb.storage import StoredFile
+from lakegate.readers.kdb.values import SIMPLE_TYPES, Decoded, decode, is_within_day
+from lakegate.readers.kdb.vectors import ANYMAP, ENUMERATION, SYMBOL, Vector, open_vector, symbols
 from lakegate.readers.utf8 import as_text
 
 ColumnReader = Callable[[int, int], Decoded]
 """Takes the first row and the number of rows."""
+
+
+def shared_files(folder: str, exists: Callable[[str], bool]) -> dict[str, str]:
+    """The `sym` file of a table, which lies beside the table or beside its date."""
+    parent = folder.rpartition("/")[0]
+    places = (f"{above}/sym" if above else "sym" for above in (parent, parent.rpartition("/")[0]))
+    return next(({"sym": place} for place in places if exists(place)), {})
 
 
 def read(source: Input) -> Iterator[Chunk]:

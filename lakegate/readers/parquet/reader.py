@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ import pyarrow.parquet as pq
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Span
-from lakegate.readers.parquet_int96 import merge_readings
+from lakegate.readers.parquet.int96 import merge_readings
 
 # Dictionary and run-length pages can be far smaller than their values, so bytes alone do not bound a batch.
 _MAX_BATCH_CELLS = 2_000_000
 _MAX_BATCH_ROWS = 131_072
+_TAIL_BYTES = 8
+_SLACK_BYTES = 1024  # some old writers understate a column's size
 
 
 def split(source: Input, size: int) -> list[Span]:
@@ -30,6 +33,20 @@ def split(source: Input, size: int) -> list[Span]:
             spans.append(Span(start, end, first_row))
             start, first_row, rows, weight = end, first_row + rows, 0, 0
     return spans or [Span(0, 0, 1)]
+
+
+def byte_ranges(path: Path, span: Span) -> Iterator[tuple[int, int]]:
+    footer, size = pq.read_metadata(path), path.stat().st_size
+    groups = map(footer.row_group, range(span.start, span.end))
+    columns = [group.column(number) for group in groups for number in range(group.num_columns)]
+    chunks = [
+        (min(filter(None, (column.dictionary_page_offset, column.data_page_offset)), default=0), column)
+        for column in columns
+    ]
+    end = max(start + column.total_compressed_size for start, column in chunks)
+    yield 0, len(b"PAR1")
+    yield min(start for start, _ in chunks), min(size, end + _SLACK_BYTES)
+    yield size - footer.serialized_size - _TAIL_BYTES, size
 
 
 def read(source: Input) -> Iterator[Chunk]:

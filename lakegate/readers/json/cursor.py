@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.json_values import ExactDecoder
+from lakegate.readers.json.values import ExactDecoder
 
 _READ_CHARACTERS = 2**20
 _LONGEST_TOKEN = 16

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lakegate.readers.splayed.storage import StoredFile
-from lakegate.readers.splayed.values import SIMPLE_TYPES
+from lakegate.readers.kdb.storage import StoredFile
+from lakegate.readers.kdb.values import SIMPLE_TYPES
 
 SYMBOL, ENUMERATION, ANYMAP = 11, 20, 77
 PAGE_BYTES = 4096
