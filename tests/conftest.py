@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.servers import moto_server, on_services
+from tests.relay import relay_to
+from tests.servers import S3Server, moto_server, on_services
 from tests.site import Site
 
 # No test may reach the store, catalog or project of whoever runs it.
@@ -45,3 +46,14 @@ def site(request, tmp_path):
 def moto():
     with moto_server() as server:
         yield server
+
+
+@pytest.fixture(params=["moto", pytest.param("real", marks=pytest.mark.services)])
+def s3(request):
+    return request.getfixturevalue("moto") if request.param == "moto" else S3Server.real()
+
+
+@pytest.fixture
+def relay(s3):
+    with relay_to(s3) as relay:
+        yield relay

@@ -19,7 +19,7 @@ from pyiceberg.table.metadata import TableMetadataV1, new_table_metadata
 from pyiceberg.table.sorting import SortOrder
 from pyiceberg.table.update import update_table_metadata
 
-from tests.lake.relay import QuietHandler, serving
+from tests.relay import QuietHandler, serving
 
 WAREHOUSE, CLIENT, SECRET = "team", "loader", "oauth-secret-5Tz8"
 _ROOT = "/api/catalog"

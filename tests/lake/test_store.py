@@ -12,7 +12,7 @@ from lakegate import LakegateError, LoadRefused
 from lakegate.lake.s3 import PART_BYTES
 from lakegate.lake.settings import StorageSettings
 from lakegate.lake.store import S3Access, Store, side_by_side
-from tests.lake.relay import relay_to
+from tests.relay import relay_to
 from tests.servers import S3Server, free_port
 
 

@@ -13,8 +13,8 @@ from lakegate import LakegateError
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import Store
 from lakegate.upkeep.doctor import check_up
-from tests.lake.relay import QuietHandler, relay_to, serving
 from tests.lake.rest_stand_in import WAREHOUSE, rest_catalog
+from tests.relay import QuietHandler, relay_to, serving
 from tests.servers import S3Server, free_port, new_database
 
 PLANTED = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.lake.processes import asset_keys, eventually, running
+from tests.processes import asset_keys, eventually, running
 from tests.servers import free_port, new_database, on_services
 
 SETTINGS = Path(__file__).parents[2] / "examples" / "deployment" / "dagster.yaml"

@@ -15,7 +15,7 @@ from lakegate.load import stages, staging
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
 from lakegate.load.workers import Workers
-from tests.lake.relay import relay_to
+from tests.relay import relay_to
 from tests.servers import free_port
 from tests.site import Site
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.lake.processes import asset_keys, eventually, running
+from tests.processes import asset_keys, eventually, running
 from tests.servers import free_port
 
 pytestmark = pytest.mark.slow
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[1]
 PACKAGES = ("lakegate", "ingest_assets", "resources")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "VIRTUAL_ENV"))}
 

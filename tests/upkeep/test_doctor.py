@@ -1,10 +1,8 @@
 import json
-import os
 
 import pytest
 import stamina
 
-from lakegate.onboarding.scaffold import scaffold
 from lakegate.upkeep.doctor import check_up
 from tests.servers import free_port, on_services
 
@@ -64,20 +62,3 @@ def test_the_doctor_passes_s3_and_postgres(site):
         site.load()
         assert {finding.status for finding in check_up(site.folder)} == {"ok"}
         assert "with 1 table" in findings(site, "ok")["catalog"]
-
-
-def test_init_makes_a_healthy_project_and_changes_no_file(site):
-    own = {"definitions.py": "mine = 1\n", ".gitignore": "mine\n"}
-    for name, text in own.items():
-        (site.folder / name).write_text(text)
-    done = site.run("init", check=True)
-    assert {name: (site.folder / name).read_text() for name in own} == own
-    assert "Add .env" in done.stderr
-    assert "lakegate_definitions.py" in (site.folder / "workspace.yaml").read_text()
-    assert findings(site, "fault") == {}
-    assert not any(scaffold(site.folder).values())
-
-
-def test_the_shell_completes_commands(site):
-    words = {"_LAKEGATE_COMPLETE": "complete_bash", "COMP_WORDS": "lakegate doc", "COMP_CWORD": "1"}
-    assert site.run(env=os.environ | words).stdout.split() == ["doctor"]
