@@ -44,8 +44,7 @@ def validating(
         yield
     except ValidationError as invalid:
         lines = []
-        for keys, problem, kind in mistakes_in(invalid):
-            problem = problem if kind == "value_error" else problem[0].lower() + problem[1:]
+        for keys, problem, _ in mistakes_in(invalid):
             key = f"--{keys[0]}".replace("_", "-") if flags and keys else ".".join(map(str, keys))
             lines.append(f"{': '.join(filter(None, (where, key, problem)))}. {remedy}".rstrip())
         raise error("\n".join(lines)) from None
