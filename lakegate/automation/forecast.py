@@ -15,6 +15,7 @@ from lakegate.load.feed import Feed, list_files
 from lakegate.load.request import LoadRequest
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import Discovery
+from lakegate.sources.kinds import kind_of
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.paths import date_order_of, path_facts
 from lakegate.sources.routing import Router
@@ -50,7 +51,7 @@ def dates_of(dataset: Dataset, files: Sequence[SourceFile]) -> list[date]:
 def watchable_source(workspace: Workspace, dataset: Dataset) -> str | None:
     """The dataset's source, if it is something that can be listed."""
     source = dataset.contract.source
-    return workspace.locate(source) if source and not source.startswith(("http://", "https://")) else None
+    return workspace.locate(source) if source and not kind_of(source).fetched else None
 
 
 def source_files(workspace: Workspace, dataset: Dataset) -> Sequence[SourceFile]:

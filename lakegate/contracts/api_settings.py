@@ -24,6 +24,9 @@ class ApiSettings(Strict):
     attempts: int = Field(5, ge=1, le=100)
     max_pages: int = Field(100_000, ge=1)
 
+    def overridden(self, flags: "ApiSettings") -> "ApiSettings":
+        return self.model_copy(update=flags.model_dump(exclude_unset=True))
+
     @field_validator("token_env")
     @classmethod
     def _variable_name(cls, name: str | None) -> str | None:

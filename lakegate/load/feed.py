@@ -4,51 +4,24 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
-from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.secrets import public_url, redact
-from lakegate.lake.settings import SETTINGS_FILE, expand
+from lakegate.lake.settings import expand
 from lakegate.lake.store import is_local, resolve
 from lakegate.lake.workspace import Workspace
 from lakegate.load.request import LoadRequest
-from lakegate.sources.listing import Listing, list_source, source_root
+from lakegate.sources.kinds import WEB, SourceRequest, kind_of
+from lakegate.sources.listing import Listing, source_root
 from lakegate.sources.paths import path_facts
 
 if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
-
-# A project's own files, which a load of the project folder must not take for data.
-_GENERATED = (
-    "datasets",
-    "lake",
-    "manifests",
-    "docs/data-dictionary",
-    "notebooks/profiling",
-    "skills",
-    "tests",
-    SETTINGS_FILE,
-)
-# Likewise in a dataset's own place in the store, which may be its source.
-_RECORDS = (
-    "files",
-    "ledger",
-    "rejects",
-    "metadata",
-    "config",
-    "manifests",
-    "checkpoints",
-    "_ingest_progress.jsonl",
-    "_committing.json",
-    WORKERS_FOLDER,
-)
 
 
 @dataclass(frozen=True)
@@ -58,6 +31,8 @@ class Feed:
     """An absolute path, a URL or a data frame; None if there is nothing to list."""
     own: bool
     """The source is the contract's."""
+    written: str = ""
+    """The source before its variables were filled in."""
     mappers: "Mappers | None" = None
 
     @property
@@ -88,7 +63,7 @@ def find_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     stated = feed.dataset.contract.profile
     if request.profile and (not stated or workspace.locate(stated) != resolve(request.profile, Path.cwd())):
         raise UsageError(f"--profile is for a new dataset. Set `profile` in {feed.dataset.shown_path}.")
-    if not _is_address(feed.source) and (request.paging or request.token_env or request.resume_from):
+    if kind_of(feed.source) != WEB and (request.paging or request.token_env or request.resume_from):
         raise UsageError(
             "--paging, --token-env and --resume-from are for a dataset whose source is an http(s) address."
         )
@@ -103,14 +78,10 @@ def mappers_of(workspace: Workspace, dataset: Dataset) -> "Mappers | None":
     from lakegate.sources.profiles.feeding import Mappers
     from lakegate.sources.profiles.profile import ProfileCode
 
-    if not contract.source or _is_address(contract.source):
+    if not contract.source or kind_of(contract.source).fetched:
         raise UsageError(f"A profile's globs need a folder to start in. Give {dataset.name} one as its source.")
     root = source_root(workspace.store, workspace.locate(contract.source))
     return Mappers(ProfileCode.read(Path(workspace.locate(contract.profile))), Path(root))
-
-
-def _is_address(source: Any) -> bool:
-    return isinstance(source, str) and source.startswith(("http://", "https://"))
 
 
 def _as_stated(workspace: Workspace, place: str) -> str:
@@ -119,37 +90,37 @@ def _as_stated(workspace: Workspace, place: str) -> str:
     return str(Path(place).relative_to(workspace.folder)) if inside else public_url(place)
 
 
-def _api_settings(stated: ApiSettings, request: LoadRequest) -> ApiSettings:
+def _api_flags(request: LoadRequest) -> ApiSettings:
     flags = {name: value for name in ("paging", "token_env") if (value := getattr(request, name))}
     with validating(flags=True):
-        return ApiSettings(**stated.model_dump() | flags)
+        return ApiSettings(**flags)
 
 
 def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     if request.source is None:
         dataset = workspace.datasets.get(request.dataset or "")
         source = dataset.contract.source
-        return Feed(_checked(dataset, request), source and workspace.locate(source), own=True)
-    source, stated = request.source, None
+        return Feed(_checked(dataset, request), source and workspace.locate(source), True, source or "")
+    source, written, stated = request.source, "", None
     if isinstance(source, str | Path):
-        source = resolve(str(source), Path.cwd())
+        source = written = resolve(str(source), Path.cwd())
         stated = _as_stated(workspace, source)
-        source = expand(source, workspace.environment) if _is_address(source) else source
+        source = expand(source, workspace.environment) if kind_of(source).fetched else source
     name = _dataset_name(workspace, request, stated)
     if found := workspace.datasets.find(name):
-        return Feed(_checked(found, request), source, stated is not None and found.contract.source == stated)
+        return Feed(_checked(found, request), source, stated is not None and found.contract.source == stated, written)
     draft = request.draft or Contract()
     flags = {
         "source": stated,
         "tenant": request.tenant,
         "frequency": request.frequency,
         "profile": request.profile and _as_stated(workspace, resolve(request.profile, Path.cwd())),
-        "api": _api_settings(draft.api, request),
+        "api": draft.api.overridden(_api_flags(request)),
     }
     settings = draft.model_dump(exclude_defaults=True) | {name: value for name, value in flags.items() if value}
     with validating(flags=True):
         contract = Contract(**settings)
-    return Feed(Dataset(name, contract, workspace.datasets.path(name), None), source, own=stated is not None)
+    return Feed(Dataset(name, contract, workspace.datasets.path(name), None), source, stated is not None, written)
 
 
 def _dataset_name(workspace: Workspace, request: LoadRequest, stated: str | None) -> str:
@@ -182,45 +153,29 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
 
 
 def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: Path) -> Listing:
-    """Downloads and frames are written into `folder`."""
-    source, own_source = feed.source, feed.dataset.contract.source
-    if source is None:
+    """What has to be fetched is written into `folder`."""
+    if feed.source is None:
         return Listing()
-    if not isinstance(source, str):
-        from lakegate.sources.frames import list_frame
-
-        return list_frame(source, feed.dataset.name, folder)
-    if _is_address(source):
-        return _list_address(workspace, feed, request, folder)
-    own = source if feed.own else _own_folder(workspace, own_source)
-    excluded = [workspace.store.root, workspace.staging, *(str(workspace.folder / name) for name in _GENERATED)]
-    excluded += map(workspace.home(feed.dataset).url, _RECORDS)
+    kind = kind_of(feed.source)
+    asked = SourceRequest(
+        workspace=workspace,
+        dataset=feed.dataset,
+        source=feed.source,
+        written=feed.written,
+        own=feed.own,
+        folder=folder,
+        table=request.table,
+        dry_run=request.dry_run,
+        api_flags=_api_flags(request),
+        resume_from=request.resume_from,
+    )
     try:
-        listing = list_source(workspace.store, source, own, excluded)
+        listing = kind.list_files(asked)
     except UsageError as error:
-        if request.source is not None:
+        if request.source is not None or kind.fetched:
             raise
         if request.reload:
             return Listing()
         raise LakegateError(f"{error} It is the source in {feed.dataset.shown_path}.") from None
-    return replace(listing, files=tuple(filter(request.admit, listing.files))) if request.admit else listing
-
-
-def _list_address(workspace: Workspace, feed: Feed, request: LoadRequest, folder: Path) -> Listing:
-    from lakegate.sources.web.downloads import Download, list_download
-
-    contract, environment = feed.dataset.contract, workspace.environment
-    # A one-off address elsewhere gets neither the contract's token nor its way of paging.
-    at_home = feed.own or urlsplit(feed.source)[:2] == urlsplit(contract.source or "")[:2]
-    api = _api_settings(contract.api if at_home else ApiSettings(), request)
-    table = contract.tables.get(request.table or "") or next(iter(contract.tables.values()), None)
-    reader = table.reader if table else ReaderSettings()
-    home = workspace.home(feed.dataset)
-    return list_download(
-        Download(feed.source, not feed.own, api, reader, environment, home, request.dry_run, request.resume_from),
-        folder,
-    )
-
-
-def _own_folder(workspace: Workspace, source: str | None) -> str | None:
-    return workspace.locate(source) if source and not _is_address(source) else None
+    admit = None if kind.fetched else request.admit
+    return replace(listing, files=tuple(filter(admit, listing.files))) if admit else listing

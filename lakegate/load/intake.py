@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,6 @@ from lakegate.sources.opening import Opener
 from lakegate.sources.paths import date_order_of, path_facts
 from lakegate.sources.routing import Router, new_tables
 from lakegate.sources.units import Unit
-from lakegate.sources.web.pages import Pages
 
 if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
@@ -72,8 +71,6 @@ def take_in(
     candidates = [
         found for file, hashed in zip(files, hashes, strict=True) for found in discovery.candidates(file, *hashed)
     ]
-    if isinstance(listing, Pages):
-        candidates = [replace(candidate, paged=True) for candidate in candidates]
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
 
     @cache

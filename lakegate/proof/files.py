@@ -19,9 +19,8 @@ from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze, sha256_of
 from lakegate.sources.discovery import Discovery
+from lakegate.sources.kinds import kind_of
 from lakegate.sources.listing import SourceFile, list_source
-
-_NOT_FILES = ("http://", "https://", "frame:")
 
 
 def check_bronze(home: DatasetHome, tables: Sequence[LedgeredTable]) -> tuple[dict[str, str | None], list[Finding]]:
@@ -52,7 +51,7 @@ def check_sources(
     for table in tables:
         versions: dict[str, list[Entry]] = defaultdict(list)
         for entry in table.ledger.entries:
-            if not entry.unit.location.startswith(_NOT_FILES):
+            if not kind_of(entry.unit.location).fetched:
                 versions[entry.unit.location].append(entry)
         for location, entries in versions.items():
             known[location].append(entries)
@@ -91,7 +90,7 @@ def _compared(location: str, sha256: str, histories: list[list[Entry]], loaded: 
 def _own_files(workspace: Workspace, dataset: Dataset, bronze: Bronze) -> Sequence[SourceFile]:
     request = LoadRequest(dataset=dataset.name, dry_run=True)
     feed = find_feed(workspace, request)
-    if feed.source is None or feed.source.startswith(_NOT_FILES):
+    if feed.source is None or kind_of(feed.source).fetched:
         return ()
     try:
         return list_files(workspace, feed, request, bronze.folder).files

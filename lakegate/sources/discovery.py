@@ -91,7 +91,7 @@ class Discovery:
         return self._candidate(Unit(file.location, file.relative, "", file.size, found.name), file, file.relative)
 
     def candidates(self, file: SourceFile, sha256: str, size: int) -> Iterator[Candidate]:
-        whole = Unit(file.location, file.relative, sha256, size, "")
+        whole = Unit(file.location, file.relative, sha256, size, "", encoding=file.encoding)
         if not is_zip(file.name):
             yield from self._parts(whole, file, file.relative)
             return
@@ -104,7 +104,9 @@ class Discovery:
         top = tops.pop() if len(tops) == 1 else ""
         top = top if path_facts(f"{top}/_", self.order).folder and not path_facts(f"{top}/_", self.order).date else ""
         lead = "".join(f"{name}/" for name in (file.relative.rpartition("/")[0], outer.date) if name)
-        packed = SourceFile("", "", "", fold(top) or outer.family or file.folder, 0, one_off=file.one_off)
+        packed = SourceFile(
+            "", "", "", fold(top) or outer.family or file.folder, 0, one_off=file.one_off, paged=file.paged
+        )
         for member in members:
             yield from self._parts(whole._replace(member=member), packed, lead + member.removeprefix(f"{top}/"))
 
@@ -138,7 +140,7 @@ class Discovery:
         unit = unit._replace(date=facts.date, values=facts.values)
         path += f"#{unit.part}" if unit.part else ""
         nameless = names == (home,) and not facts.family
-        return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided)
+        return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided, file.paged)
 
 
 _DEFAULTS = ReaderSettings()

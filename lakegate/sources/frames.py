@@ -1,18 +1,17 @@
 """A polars, pandas or Arrow frame is loaded as the Parquet file that it makes, which bronze then keeps."""
 
 import hashlib
-from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakegate.errors import UsageError
+from lakegate.sources.kinds import SourceRequest
 from lakegate.sources.listing import Listing, SourceFile
 
 
-def list_frame(frame: Any, table: str, folder: Path) -> Listing:
-    path = folder / "frame"
+def list_files(request: SourceRequest) -> Listing:
+    frame, table, path = request.source, request.dataset.name, request.folder / "frame"
     try:
         if hasattr(frame, "sink_parquet") or hasattr(frame, "write_parquet"):
             frame.lazy().sink_parquet(path)

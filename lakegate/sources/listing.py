@@ -35,6 +35,9 @@ class SourceFile:
     one_off: bool = False
     members: tuple[tuple[str, str], ...] = ()
     """For a table that is a folder of files: each one's name in the bundle, and its URL."""
+    paged: bool = False
+    """It is one of all the pages that an address has now, so a known page that is not among them has vanished."""
+    encoding: str = ""
 
     @property
     def name(self) -> str:

@@ -37,7 +37,8 @@ class Opener:
     mappers: "Mappers | None" = None
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
-        settings = self.settings.model_copy(update={"format": unit.format})
+        stated = {"format": unit.format, "encoding": self.settings.encoding or unit.encoding or None}
+        settings = self.settings.model_copy(update=stated)
         if unit.format == MAPPED:
             mapped = partial(self.mappers.chunks, unit, path, self.folder) if self.mappers else None
             return Input(unit.location, path, settings, unit.part, mapped=mapped)

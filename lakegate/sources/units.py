@@ -16,6 +16,8 @@ class Unit(NamedTuple):
     """Its path inside a zip."""
     part: str = ""
     """Its sheet, or its table in a database or dump."""
+    encoding: str = ""
+    """The charset that the server stated for a download."""
     date: datetime.date | None = None
     values: tuple[tuple[str, str], ...] = ()
     """From `key=value` folders."""

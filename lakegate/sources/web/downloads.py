@@ -1,8 +1,7 @@
 """Fetches an http(s) source, which is one download or the pages of an API, into a load's temporary folder."""
 
 import mimetypes
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from email.message import Message
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -10,40 +9,33 @@ from urllib.parse import unquote, urlsplit
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
-from lakegate.lake.layout import DatasetHome
 from lakegate.lake.secrets import public_url, redact
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import is_zip
-from lakegate.sources.listing import SourceFile
+from lakegate.sources.kinds import SourceRequest
+from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import split_name
 from lakegate.sources.web.checkpoints import Checkpoint
 from lakegate.sources.web.fetching import Answer, Fetcher, FetchFailed
-from lakegate.sources.web.pages import Pages, page_location
+from lakegate.sources.web.pages import page_location
 from lakegate.sources.web.paging import Page, Pager
 
 _SUFFIXES = {"application/x-ndjson": ".jsonl", "application/xml": ".xml", "application/vnd.apache.parquet": ".parquet"}
 
 
-@dataclass(frozen=True)
-class Download:
-    url: str
-    one_off: bool
-    api: ApiSettings
-    reader: ReaderSettings
-    environment: Mapping[str, str]
-    home: DatasetHome
-    dry_run: bool
-    resume_from: str | None = None
-
-
-def list_download(download: Download, folder: Path) -> Pages:
-    api, shown = download.api, redact(public_url(download.url))
-    fetcher = Fetcher(download.url, api, download.environment)
-    pager = Pager(fetcher.bare(download.url), api, Opener(folder, download.reader))
-    token = download.environment.get(api.token_env or "", "")
-    checkpoint = Checkpoint(download.home, f"{shown} {pager.api.paging}", token, writes=not download.dry_run)
-    fetched = checkpoint.resume(download.resume_from, folder) if download.resume_from else []
+def list_files(request: SourceRequest) -> Listing:
+    contract, environment, folder = request.dataset.contract, request.workspace.environment, request.folder
+    # A one-off address elsewhere gets neither the contract's token nor its way of paging.
+    at_home = request.own or urlsplit(request.source)[:2] == urlsplit(contract.source or "")[:2]
+    api = (contract.api if at_home else ApiSettings()).overridden(request.api_flags)
+    stated = contract.tables.get(request.table or "") or next(iter(contract.tables.values()), None)
+    shown = redact(public_url(request.source))
+    fetcher = Fetcher(request.source, api, environment)
+    pager = Pager(fetcher.bare(request.source), api, Opener(folder, stated.reader if stated else ReaderSettings()))
+    token, home = environment.get(api.token_env or "", ""), request.workspace.home(request.dataset)
+    checkpoint = Checkpoint(home, f"{shown} {pager.api.paging}", token, writes=not request.dry_run)
+    fetched = checkpoint.resume(request.resume_from, folder) if request.resume_from else []
     pager.pages += [page for page, _ in fetched]
     try:
         with fetcher.client:
@@ -62,12 +54,20 @@ def list_download(download: Download, folder: Path) -> Pages:
 
     filled = [path for page, path in fetched if page.digest] or [fetched[0][1]]
     name = fetched[0][0].name
-    first, table = shown if download.one_off else name, split_name(name)[0]
+    first, table = name if request.own else shown, split_name(name)[0]
     files = (
-        SourceFile(str(path), page_location(first, number), name, table, path.stat().st_size, one_off=download.one_off)
+        SourceFile(
+            str(path),
+            page_location(first, number),
+            name,
+            table,
+            path.stat().st_size,
+            one_off=not request.own,
+            paged=True,
+        )
         for number, path in enumerate(filled, 1)
     )
-    return Pages(tuple(files), lone=True)
+    return Listing(tuple(files), lone=True)
 
 
 def _fetch_page(fetcher: Fetcher, pager: Pager, url: str, path: Path) -> Page:

@@ -1,0 +1,41 @@
+"""A source that is a file, a folder or a pattern, on a disk or in an object store."""
+
+from lakegate.lake.layout import WORKERS_FOLDER
+from lakegate.lake.settings import SETTINGS_FILE
+from lakegate.sources.kinds import SourceRequest, kind_of
+from lakegate.sources.listing import Listing, list_source
+
+# A project's own files, which a load of the project folder must not take for data.
+_GENERATED = (
+    "datasets",
+    "lake",
+    "manifests",
+    "docs/data-dictionary",
+    "notebooks/profiling",
+    "skills",
+    "tests",
+    SETTINGS_FILE,
+)
+# Likewise in a dataset's own place in the store, which may be its source.
+_RECORDS = (
+    "files",
+    "ledger",
+    "rejects",
+    "metadata",
+    "config",
+    "manifests",
+    "checkpoints",
+    "_ingest_progress.jsonl",
+    "_committing.json",
+    WORKERS_FOLDER,
+)
+
+
+def list_files(request: SourceRequest) -> Listing:
+    workspace, stated = request.workspace, request.dataset.contract.source
+    own = request.source if request.own else None
+    if stated and not own and not kind_of(stated).fetched:
+        own = workspace.locate(stated)
+    excluded = [workspace.store.root, workspace.staging, *(str(workspace.folder / name) for name in _GENERATED)]
+    excluded += map(workspace.home(request.dataset).url, _RECORDS)
+    return list_source(workspace.store, request.source, own, excluded)

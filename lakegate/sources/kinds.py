@@ -1,0 +1,57 @@
+"""The register of kinds of source. Each is a module with `list_files(request: SourceRequest) -> Listing`.
+
+A module is imported only when a source needs it.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from lakegate.contracts.api_settings import ApiSettings
+from lakegate.contracts.files import Dataset
+from lakegate.lake.workspace import Workspace
+from lakegate.sources.listing import Listing
+
+
+@dataclass(frozen=True)
+class SourceRequest:
+    workspace: Workspace
+    dataset: Dataset
+    source: Any
+    """An absolute path, a URL with its variables filled in, or a data frame."""
+    written: str
+    """The path or URL as its user wrote it, with each `${NAME}`."""
+    own: bool
+    """The source is the contract's, and not a one-off delivery."""
+    folder: Path
+    """Temporary. What is fetched is written here."""
+    table: str | None
+    dry_run: bool
+    api_flags: ApiSettings
+    resume_from: str | None
+
+
+@dataclass(frozen=True)
+class SourceKind:
+    module_name: str
+    fetched: bool = True
+    """Its files do not exist until they are fetched, so no sensor can watch them and `verify` cannot hash them."""
+
+    def list_files(self, request: SourceRequest) -> Listing:
+        listing: Listing = import_module(f"lakegate.sources.{self.module_name}").list_files(request)
+        return listing
+
+
+FOLDER = SourceKind("folders", fetched=False)
+FRAME = SourceKind("frames")
+WEB = SourceKind("web.downloads")
+_BY_SCHEME = {"http": WEB, "https": WEB, "frame": FRAME}
+
+
+def kind_of(source: Any) -> SourceKind:
+    """The kind of a source, or of a location in a ledger."""
+    if not isinstance(source, str):
+        return FRAME
+    scheme, colon, _ = source.partition(":")
+    return _BY_SCHEME.get(scheme, FOLDER) if colon else FOLDER
