@@ -1,22 +1,25 @@
-"""The Python door to lakegate."""
+"""lakegate from Python. Each method imports its job, and the view of its result, so that starting stays quick."""
 
 import os
+from dataclasses import fields
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lakegate.display import load as _load_views  # noqa: F401  (registers them)
 from lakegate.errors import UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace, project_folder
-from lakegate.load.report import LoadRefused, LoadReport, Plan
-from lakegate.load.request import LoadRequest
-from lakegate.load.run import preview, requests_for, run_load
-from lakegate.proof.query import run_query
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from lakegate.load.report import LoadReport, Plan
+    from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.profile import Profile
+    from lakegate.proof.findings import VerifyReport
+    from lakegate.proof.history import History
+    from lakegate.proof.inventory import Tables
+    from lakegate.upkeep.rollback import Rollback
 
 
 class Project:
@@ -29,22 +32,28 @@ class Project:
     def __repr__(self) -> str:
         return f"Project({str(self.path)!r})"
 
-    def load(self, source_or_dataset: Any = None, **options: Any) -> LoadReport:
+    def load(self, source_or_dataset: Any = None, **options: Any) -> "LoadReport":
         """Loads a path, URL, data frame or dataset, or every dataset. Raises LoadRefused if that does not go through.
 
         The options are those of `lakegate load`: dataset, tenant, table, key, partition_by, frequency, mode, on_drift,
         on_duplicate, on_changed_file, date, reload, skip and dry_run.
         """
-        report = LoadReport.joined(
-            [run_load(self.workspace, one) for one in self._requests(source_or_dataset, options)]
-        )
+        import lakegate.display.report  # noqa: F401
+        from lakegate.load.report import LoadRefused, LoadReport
+        from lakegate.load.run import requests_for, run_load
+
+        requests = requests_for(self.workspace, _request(source_or_dataset, options))
+        report = LoadReport.joined([run_load(self.workspace, request) for request in requests])
         if not report.success:
             raise LoadRefused(report)
         return report
 
-    def plan(self, source_or_dataset: Any = None, **options: Any) -> Plan:
+    def plan(self, source_or_dataset: Any = None, **options: Any) -> "Plan":
         """What `load` would set out to do. It hashes and samples the files, and writes nothing."""
-        first, *others = self._requests(source_or_dataset, options)
+        import lakegate.display.plan  # noqa: F401
+        from lakegate.load.run import preview, requests_for
+
+        first, *others = requests_for(self.workspace, _request(source_or_dataset, options))
         if others:
             raise UsageError(f"A plan is for one dataset. Name one of {', '.join(self.workspace.datasets.names())}.")
         return preview(self.workspace, first)
@@ -54,18 +63,69 @@ class Project:
 
         Of a large table only the first 10,000 rows are read, unless `all_rows`. Options: dataset, table and date.
         """
-        from lakegate.display import inspection as _profile_views  # noqa: F401
+        import lakegate.display.inspection  # noqa: F401
         from lakegate.onboarding.inspection.source import inspect_source
 
-        return inspect_source(self.workspace, LoadRequest.of(source=source_or_dataset, **options), all_rows)
+        return inspect_source(self.workspace, _request(source_or_dataset, options), all_rows)
 
     def sql(self, query: str) -> "pl.DataFrame":
         """A DuckDB query over the tables, which are named `tenant.dataset.table`."""
         import polars as pl
 
+        from lakegate.proof.query import run_query
+
         with explained(), run_query(self.workspace.catalog, query) as rows:
             return pl.DataFrame(rows.read_all())
 
-    def _requests(self, source: Any, options: dict[str, Any]) -> list[LoadRequest]:
-        options.pop("yes", None)  # nothing here ever asks
-        return requests_for(self.workspace, LoadRequest.of(source=source, **options))
+    def tables(self, name: str | None = None) -> "Tables":
+        """A list of the lake's tables, or those of one tenant, dataset or table, with their rows and columns."""
+        import lakegate.display.inventory  # noqa: F401
+        from lakegate.proof.inventory import list_tables
+
+        return list_tables(self.workspace.catalog, name)
+
+    def history(self, name: str | None = None, limit: int | None = None) -> "History":
+        """A list of the loads and rollbacks of the lake, or of one tenant, dataset or table, newest first."""
+        import lakegate.display.inventory  # noqa: F401
+        from lakegate.proof.history import history
+
+        return history(self.workspace, name, limit)
+
+    def rejects(self, name: str | None = None) -> "pl.DataFrame":
+        """The rejected rows of the lake, or of one tenant, dataset or table: file, line, reason and raw text."""
+        import polars as pl
+
+        from lakegate.proof.inventory import identifiers_under
+        from lakegate.proof.query import rejects_of
+
+        return pl.DataFrame(rejects_of(self.workspace.catalog, identifiers_under(self.workspace.catalog, name)))
+
+    def verify(
+        self, dataset: str | None = None, manifest: str | os.PathLike[str] | None = None, quick: bool = False
+    ) -> "VerifyReport":
+        """Compares sources, bronze and tables with the ledgers. The report has `success` and `findings`."""
+        import lakegate.display.proof  # noqa: F401
+        from lakegate.proof.verify import verify
+
+        return verify(self.workspace, dataset, Path(manifest) if manifest else None, quick)
+
+    def rollback(self, dataset: str, to: str | None = None) -> "Rollback":
+        """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""
+        import lakegate.display.upkeep  # noqa: F401
+        from lakegate.upkeep.rollback import rollback
+
+        return rollback(self.workspace, dataset, to)
+
+
+def _request(source: Any, options: dict[str, Any]) -> "LoadRequest":
+    from lakegate.contracts.model import Policies
+    from lakegate.load.request import LoadRequest
+
+    options.pop("yes", None)  # nothing here ever asks
+    known = {field.name for field in fields(LoadRequest)} - {"source", "policies", "dates"}
+    known |= {*Policies.model_fields, "date", "source_or_dataset"}
+    for name in options.keys() - known:
+        meant = get_close_matches(name, known, 1, cutoff=0.5)
+        advice = f"Did you mean {meant[0]}?" if meant else "`lakegate load --help` lists the options."
+        raise UsageError(f"There is no option {name}. {advice}")
+    return LoadRequest.of(source=source, **options)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from lakegate.cli.loading import Terminal, present
+from lakegate.cli.loading import Terminal
 from lakegate.cli.terminal import ask, show, tell
 from lakegate.contracts.model import FREQUENCIES, Contract, TableContract
 from lakegate.display.inspection import render_profile
-from lakegate.display.load import plain
+from lakegate.display.text import plain
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import public_url
 from lakegate.lake.workspace import Workspace
@@ -167,7 +167,7 @@ def _try_out(workspace: Workspace, request: LoadRequest) -> int:
     with closing(Terminal()) as terminal:
         report = run_load(workspace, request, terminal)
     show("")
-    present(report, quiet=False)
+    show(report)
     project = [] if workspace.folder == Path.cwd() else ["--project", str(workspace.folder)]
     dataset = workspace.datasets.get(request.dataset or "")
     what = [dataset.name]

@@ -83,7 +83,7 @@ def _build(request: "IndexRequest") -> "IndexReport":
 def _present(report: "IndexReport", json: bool, quiet: bool = False) -> None:
     from dataclasses import asdict, astuple
 
-    from lakegate.display.load import grid, plain
+    from lakegate.display.text import grid, plain
     from lakegate.gates.results import listed
     from lakegate.lake.secrets import redact
 

@@ -3,12 +3,13 @@
 from contextlib import closing
 from dataclasses import replace
 
+import lakegate.display.report  # noqa: F401
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
-from lakegate.display.load import notices, outcome
+from lakegate.display.plan import plan_view
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, Stage
-from lakegate.load.run import requests_for, run_load
+from lakegate.load.run import run_load
 from lakegate.onboarding.recognition import Match, recognised
 
 _MOST_OFFERS = 3
@@ -22,20 +23,15 @@ _STAGES = {
 
 
 class Terminal(Observer):
-    def __init__(self, shows_plan: bool = False, asks: bool = False) -> None:
-        self._shows_plan, self._asks = shows_plan, asks
+    """Shows a progress bar, where there is a terminal."""
+
+    def __init__(self) -> None:
         self._bar = None
         if console(stderr=True).is_terminal:
             from rich.progress import Progress
 
             self._bar = Progress(console=console(stderr=True), transient=True)
             self._task = self._bar.add_task("", total=None)
-
-    def confirm(self, plan: Plan) -> bool:
-        self.close()
-        if self._shows_plan:
-            tell(plan)
-        return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
     def stage(self, stage: Stage, table: str | None = None) -> None:
         if self._bar:
@@ -51,68 +47,47 @@ class Terminal(Observer):
             self._bar.stop()
 
 
-def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, quiet: bool = False) -> LoadReport:
-    asks = can_ask() and not yes
-    request = replace(request, unattended=not (yes or asks))
-    reports = []
-    for one in requests_for(workspace, request):
-        one = replace(one, unattended=one.unattended and one.source is None)
-        one, report = _first_run(workspace, one, asks, quiet)
-        while asks and not one.dry_run and (answered := _answered(one, report)):
-            one = answered
-            report = _run(workspace, one, Terminal(shows_plan=False, asks=False), quiet)
-        reports.append(report)
-    return LoadReport.joined(reports)
+class _Confirming(Terminal):
+    """Also shows the plan. Before files start a table of their own, it offers a known table with their columns."""
 
-
-class _Recognising(Terminal):
-    """Before files start a table of their own, looks for a known table with their columns."""
-
-    def __init__(self, workspace: Workspace, asks: bool) -> None:
-        super().__init__(shows_plan=True, asks=asks)
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, request: LoadRequest, asks: bool) -> None:
+        super().__init__()
+        directed = request.dataset or request.table or request.tenant or request.frequency or request.partition_by
+        self._offers = request.source is not None and not directed and not request.key
+        self._workspace, self._asks = workspace, asks
         self.accepted: Match | None = None
         self.hints: list[str] = []
 
     def confirm(self, plan: Plan) -> bool:
         self.close()
-        found = recognised(self._workspace.datasets.all(), plan)[:_MOST_OFFERS] if plan.has_work else []
-        for match in found:
-            if not self._asks:  # nobody to ask, and rows must not join a table on a guess
+        found = recognised(self._workspace.datasets.all(), plan) if self._offers and plan.has_work else []
+        for match in found[:_MOST_OFFERS]:
+            if not self._asks:  # rows must not join a table on a guess
                 flags = f"--dataset {match.dataset.name} --table {match.table}"
                 self.hints.append(f"{plan.source} is like {match}. To load it there instead, pass {flags}.")
             elif ask(f"This matches {match}. Load it into that table?", ("yes", "no"), "yes") == "yes":
                 self.accepted = match
                 return False
-        return super().confirm(plan)
+        tell(plan_view(plan))
+        return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
 
-def _first_run(workspace: Workspace, request: LoadRequest, asks: bool, quiet: bool) -> tuple[LoadRequest, LoadReport]:
-    """The request comes back with the table that the user accepted for it, if any."""
-    directed = request.dataset or request.table or request.tenant or request.frequency or request.partition_by
-    if request.source is not None and not directed and not request.key:
-        with closing(_Recognising(workspace, asks)) as terminal:
-            report = run_load(workspace, request, terminal)
-        if terminal.accepted is None:
-            report = replace(report, warnings=[*report.warnings, *terminal.hints])
-            present(report, quiet)
-            return request, report
-        request = replace(request, dataset=terminal.accepted.dataset.name, table=terminal.accepted.table)
-    return request, _run(workspace, request, Terminal(shows_plan=True, asks=asks), quiet)
-
-
-def _run(workspace: Workspace, request: LoadRequest, terminal: Terminal, quiet: bool) -> LoadReport:
-    with closing(terminal):
+def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, quiet: bool = False) -> LoadReport:
+    """Loads one dataset, and again after each answer that changes the request."""
+    asks = can_ask() and not yes
+    request = replace(request, unattended=not (yes or asks) and request.source is None)
+    with closing(_Confirming(workspace, request, asks)) as terminal:
         report = run_load(workspace, request, terminal)
-    present(report, quiet)
+    if match := terminal.accepted:
+        request = replace(request, dataset=match.dataset.name, table=match.table)
+        return load_with_questions(workspace, request, yes, quiet)
+    report = replace(report, warnings=[*report.warnings, *terminal.hints])
+    show(report, quiet)
+    while asks and not request.dry_run and (answered := _answered(request, report)):
+        with closing(Terminal()) as progress:
+            request, report = answered, run_load(workspace, answered, progress)
+        show(report, quiet)
     return report
-
-
-def present(report: LoadReport, quiet: bool) -> None:
-    if not quiet:
-        show(outcome(report))
-    for line in notices(report):
-        tell(line)
 
 
 def _answered(request: LoadRequest, report: LoadReport) -> LoadRequest | None:
@@ -124,8 +99,5 @@ def _answered(request: LoadRequest, report: LoadReport) -> LoadRequest | None:
     question = {"on_drift": "Change the table and its contract?", "on_duplicate": "What about the duplicates?"}
     # Never by default: most of these answers remove rows or change a contract.
     answer = ask(question.get(choice.policy, "What is the changed file?"), (*choice.options, "leave"), "leave")
-    return (
-        None
-        if answer == "leave"
-        else replace(request, policies=request.policies.model_copy(update={choice.policy: answer}))
-    )
+    policies = request.policies.model_copy(update={choice.policy: answer})
+    return None if answer == "leave" else replace(request, policies=policies)

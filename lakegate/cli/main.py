@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli import index, load, onboarding, proof, query, serving, setup
+from lakegate.cli import index, load, onboarding, proof, query, serving, setup, upkeep
+from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
 
 app = typer.Typer(
@@ -22,10 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(load.load)
-app.command()(query.sql)
-app.command()(query.tables)
-app.command()(query.rejects)
-for group in (onboarding, proof, serving, index, setup):
+for group in (query, onboarding, proof, upkeep, serving, index, setup):
     app.add_typer(group.commands)
 
 
@@ -54,7 +52,6 @@ def _options(
 def main() -> None:
     # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0005)  # a thread back from Arrow or the disk should not wait 5 ms for its turn
     atexit.register(gc.freeze)
     from lakegate.lake.failures import explained
     from lakegate.lake.secrets import redact
@@ -68,8 +65,6 @@ def main() -> None:
         with explained():
             app(args=load.with_reload_value(sys.argv[1:]), prog_name="lakegate")
     except LakegateError as error:
-        from lakegate.cli.terminal import tell
-
         tell(redact(str(error)), "red")
         sys.exit(error.exit_code)
     except BrokenPipeError:

@@ -105,7 +105,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the contract; write nothing.")] = False,
 ) -> None:
     """Turn another tool's configuration into a contract."""
-    from lakegate.display.load import plain
+    from lakegate.display.text import plain
     from lakegate.gates.results import counted
     from lakegate.onboarding.importing.importer import import_file
 

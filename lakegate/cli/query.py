@@ -1,16 +1,23 @@
-"""`lakegate sql`, `tables` and `rejects`: reading the lake."""
+"""`lakegate sql`, `tables`, `rejects` and `history`: the commands that read the lake."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, open_workspace, show, show_json, tell
+import lakegate
+from lakegate.cli.terminal import Dataset, Json, console, open_workspace, present, show, tell
+from lakegate.errors import UsageError
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+commands = typer.Typer()
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
-Dataset = Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: every dataset.")]
+_UNWRAPPED_WIDTH = 100_000
 
 
+@commands.command()
 def sql(
     context: typer.Context,
     query: Annotated[str, typer.Argument(help="DuckDB SQL over tenant.dataset.table; - reads standard input.")],
@@ -18,46 +25,53 @@ def sql(
     csv: Csv = False,
 ) -> None:
     """Query the tables."""
-    from lakegate.cli.rows import print_rows
     from lakegate.proof.query import run_query
 
     with run_query(open_workspace(context).catalog, sys.stdin.read() if query == "-" else query) as rows:
-        print_rows(rows, json, csv)
+        _print_rows(rows, json, csv)
 
 
+@commands.command()
 def tables(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="A tenant or dataset to list, or a table to describe.")] = None,
     json: Json = False,
 ) -> None:
     """List tenants, datasets and tables."""
-    from lakegate.display.load import grid
-    from lakegate.proof.inventory import list_tables
-
-    found = list_tables(open_workspace(context).catalog, name)
-    if json:
-        show_json(found)
-    elif not found:
-        tell("No tables yet. `lakegate load SOURCE` makes some.")
-    else:
-        rows = (
-            [t.identifier, t.rows, len(t.columns), t.files, ", ".join(t.partition_by), t.loaded_at or ""] for t in found
-        )
-        show(grid(["table", "rows", "columns", "files", "partitioned by", "last change"], rows))
-        if name and len(found) == 1:
-            show("")
-            show(grid(["column", "type"], found[0].columns.items()))
+    present(lakegate.Project(context.obj).tables(name), json)
 
 
+@commands.command()
 def rejects(context: typer.Context, name: Dataset = None, json: Json = False, csv: Csv = False) -> None:
     """Show rejected rows: file, line, reason and raw text."""
-    from lakegate.cli.rows import print_rows
-    from lakegate.proof.inventory import identifiers_under
-    from lakegate.proof.query import rejects_of
-
-    catalog = open_workspace(context).catalog
-    rows = rejects_of(catalog, identifiers_under(catalog, name))
+    rows = lakegate.Project(context.obj).rejects(name).to_arrow()
     if json or csv or len(rows):
-        print_rows((rows if json or csv else rows.drop_columns("sha256")).to_reader(), json, csv)
+        _print_rows((rows if json or csv else rows.drop_columns("sha256")).to_reader(), json, csv)
     else:
         tell("No rows were rejected.")
+
+
+@commands.command()
+def history(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Or a tenant or table. Default: all.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the newest N.")] = None,
+    json: Json = False,
+) -> None:
+    """List loads and rollbacks, newest first."""
+    present(lakegate.Project(context.obj).history(name, limit), json)
+
+
+def _print_rows(rows: "pa.RecordBatchReader", json: bool, csv: bool) -> None:
+    from lakegate.display.rows import rows_view, write_csv, write_json
+
+    if json and csv:
+        raise UsageError("Choose one of --json and --csv.")
+    if json:
+        write_json(rows, sys.stdout)
+    elif csv:
+        write_csv(rows, sys.stdout.buffer)
+    else:
+        if not console().is_terminal or len(rows.schema) * 12 > console().width:  # long lines beat shredded cells
+            console().width = _UNWRAPPED_WIDTH
+        show(rows_view(rows))

@@ -17,7 +17,7 @@ def init(
     folder: Annotated[Path | None, typer.Argument(help="Default: the project folder.", show_default=False)] = None,
 ) -> None:
     """Make a project that the dagster command can use too. No existing file is changed."""
-    from lakegate.display.load import plain
+    from lakegate.display.text import plain
     from lakegate.lake.workspace import project_folder
     from lakegate.onboarding.scaffold import definitions_file, scaffold
 
@@ -36,7 +36,7 @@ def init(
 @commands.command()
 def doctor(context: typer.Context, json: Json = False) -> None:
     """Check the settings, store, catalog and cluster, and say what to set for each fault."""
-    from lakegate.display.load import plain
+    from lakegate.display.text import plain
     from lakegate.upkeep.doctor import check_up
 
     findings = []

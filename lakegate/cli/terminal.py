@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Dataset = Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: every dataset.")]
 _PIPED_WIDTH = 160
+
+
+def option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 @cache
@@ -26,14 +31,22 @@ def console(stderr: bool = False) -> "Console":
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False, width=_PIPED_WIDTH if piped else None)
 
 
-def show(renderable: Any) -> None:
-    """A result, on standard output."""
-    console().print(renderable, crop=False, soft_wrap=hasattr(renderable, "plain"))
+def show(result: Any, quiet: bool = False) -> None:
+    """Prints a result to standard output, unless `quiet`, and the notices in it to standard error."""
+    from rich.console import Group
+    from rich.protocol import rich_cast
+
+    from lakegate.display.text import Notice
+
+    shown = rich_cast(result)
+    for part in shown.renderables if isinstance(shown, Group) else [shown]:
+        if isinstance(part, Notice) or not quiet:
+            console(stderr=isinstance(part, Notice)).print(part, crop=False, soft_wrap=hasattr(part, "plain"))
 
 
 def tell(message: Any, style: str = "") -> None:
-    """Progress, a warning or an error, on standard error."""
-    from lakegate.display.load import plain
+    """Prints a plan, a warning or an error to standard error."""
+    from lakegate.display.text import plain
 
     message = plain(message, style) if isinstance(message, str) else message
     console(stderr=True).print(message, crop=False, soft_wrap=hasattr(message, "plain"))
@@ -42,30 +55,17 @@ def tell(message: Any, style: str = "") -> None:
 def show_json(value: Any) -> None:
     from lakegate.load.views import to_plain
 
-    print(json.dumps(to_plain(value), ensure_ascii=False, indent=None))
+    print(json.dumps(to_plain(value), ensure_ascii=False))
+
+
+def present(result: Any, json: bool) -> None:
+    (show_json if json else show)(result)
 
 
 def open_workspace(context: typer.Context) -> "Workspace":
     from lakegate.lake.workspace import Workspace
 
-    _spare_pandas()
     return Workspace.open(context.obj)
-
-
-def _spare_pandas() -> None:
-    """Where pandas is installed, pyarrow's first array imports it to look for Series. No command has any."""
-    import pyarrow as pa
-
-    class NoPandas:
-        def find_spec(self, name: str, *_: object) -> None:
-            if name == "pandas":
-                raise ImportError(name)
-
-    sys.meta_path.insert(0, finder := NoPandas())
-    try:
-        pa.array([])
-    finally:
-        sys.meta_path.remove(finder)
 
 
 def can_ask() -> bool:

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
-from lakegate.display.load import grid, plain
+from lakegate.display.text import grid, plain
 from lakegate.gates.results import counted, listed
 from lakegate.load.views import view
 from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile

@@ -1,8 +1,10 @@
-"""What a verification answers."""
+"""The results of `verify`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from lakegate.load.views import Displayed
 
 
 @dataclass(frozen=True)
@@ -12,16 +14,33 @@ class Finding:
     problem: str
     severity: Literal["fail", "warn"] = "fail"
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.subject}: {self.problem}."
+
 
 @dataclass(frozen=True)
 class Verification:
+    """One dataset's findings, and how much was checked."""
+
     namespace: str
     success: bool
     sources: int
-    """How many were hashed; likewise `bronze_files`."""
     bronze_files: int
     tables: int
     rows: int
     rows_compared: int
-    """With a fresh reading of bronze."""
+    """The rows whose values were compared with a fresh reading of bronze."""
     findings: Sequence[Finding]
+
+
+@dataclass(frozen=True, repr=False)
+class VerifyReport(Displayed):
+    success: bool
+    datasets: Sequence[Verification]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for dataset in self.datasets for finding in dataset.findings]
+
+    def __bool__(self) -> bool:
+        return self.success

@@ -4,22 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lakegate.commit.entries import Commit
+from lakegate.commit.entries import Commit, Counts
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
+from lakegate.load.views import Displayed
 from lakegate.proof.inventory import identifiers_under, ledgered
 
 
-@dataclass(frozen=True)
-class TableChange:
+@dataclass(frozen=True, kw_only=True)
+class TableChange(Counts):
     name: str
     snapshot_id: int
     files: int
-    rows_read: int
-    rows_written: int
-    rows_rejected: int
-    rows_duplicate: int
-    rows_replaced: int
     rows_total: int
     undone: bool
 
@@ -35,24 +31,23 @@ class Event:
     tables: Sequence[TableChange]
 
 
-def history(workspace: Workspace, name: str | None = None) -> list[Event]:
-    """Of a tenant, dataset or table, or of the whole lake; newest first. A refused load committed nothing to list."""
+class History(Displayed, list[Event]):
+    pass
+
+
+@explained()
+def history(workspace: Workspace, name: str | None = None, limit: int | None = None) -> History:
+    """The events of a tenant, dataset or table, or of the whole lake, newest first. Refused loads are not listed."""
     commits: dict[tuple[str, str], list[tuple[Commit, TableChange]]] = defaultdict(list)
-    with explained():
-        for table in ledgered(workspace.catalog, identifiers_under(workspace.catalog, name)):
-            standing = {ledger.path for ledger, _ in table.ledger.standing()}
-            for ledger, commit in table.ledger.history():
-                change = TableChange(
-                    table.name,
-                    commit.snapshot_id,
-                    commit.files,
-                    **vars(commit.counts),
-                    rows_total=commit.rows_total,
-                    undone=commit.kind == "load" and ledger.path not in standing,
-                )
-                commits[table.identifier.rpartition(".")[0], commit.load_id].append((commit, change))
+    for table in ledgered(workspace.catalog, identifiers_under(workspace.catalog, name)):
+        standing = {ledger.path for ledger, _ in table.ledger.standing()}
+        for ledger, commit in table.ledger.history():
+            facts = commit.model_dump(include={"snapshot_id", "files", "rows_total"}) | vars(commit.counts)
+            undone = commit.kind != "rollback" and ledger.path not in standing
+            change = TableChange(name=table.name, undone=undone, **facts)
+            commits[table.identifier.rpartition(".")[0], commit.load_id].append((commit, change))
     newest_first = sorted(commits.items(), key=lambda item: max(commit.at for commit, _ in item[1]), reverse=True)
-    return [_event(namespace, *zip(*pairs, strict=True)) for (namespace, _), pairs in newest_first]
+    return History(_event(namespace, *zip(*pairs, strict=True)) for (namespace, _), pairs in newest_first[:limit])
 
 
 def _event(namespace: str, commits: Sequence[Commit], changes: Sequence[TableChange]) -> Event:

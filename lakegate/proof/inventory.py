@@ -1,16 +1,20 @@
-"""The listing of a lake's tenants, datasets and tables."""
+"""Finds a lake's tables, and lists them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from pyiceberg.table import Table
 
 from lakegate.commit.definition import Definition
+from lakegate.commit.entries import Commit
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.errors import UsageError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.catalog import Catalog
+from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
+from lakegate.load.views import Displayed
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,18 @@ class TableListing:
     tenant: str
     dataset: str
     name: str
-    rows: int
-    files: int
-    columns: dict[str, str]
-    partition_by: list[str]
-    loaded_at: str | None
-    metadata_location: str
+    rows: int | None = None
+    files: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    partition_by: Sequence[str] = ()
+    loaded_at: str | None = None
+    metadata_location: str | None = None
+    error: str | None = None
+    """Why the table cannot be read, if it cannot."""
+
+
+class Tables(Displayed, list[TableListing]):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,14 +42,27 @@ class LedgeredTable:
     identifier: str
     table: Table
     ledger: Ledger
+    commit: Commit
+    """The latest in its ledger."""
 
     @property
     def name(self) -> str:
         return self.identifier.rpartition(".")[2]
 
 
+@contextmanager
+def reading(identifier: str) -> Iterator[None]:
+    """Names the table when one of its files is missing or damaged."""
+    try:
+        with explained():
+            yield
+    except (LakegateError, ValueError, EOFError) as error:  # the last two come from damaged Iceberg files
+        raise LakegateError(f"{identifier} cannot be read: {error}") from None
+
+
+@explained()
 def identifiers_under(catalog: Catalog, name: str | None) -> list[str]:
-    """The tables that a tenant's, dataset's or table's name stands for; all, for no name."""
+    """The tables of a tenant, dataset or table with this name, or all tables if there is no name."""
     identifiers = catalog.identifiers()
     found = [identifier for identifier in identifiers if name is None or f".{name.lower()}." in f".{identifier}."]
     if name and not found:
@@ -48,35 +71,42 @@ def identifiers_under(catalog: Catalog, name: str | None) -> list[str]:
     return found
 
 
+def identifiers_in(catalog: Catalog, namespace: str) -> list[str]:
+    return [identifier for identifier in catalog.identifiers() if identifier.rpartition(".")[0] == namespace]
+
+
 def ledgered_tables(catalog: Catalog, namespace: str) -> list[LedgeredTable]:
     """The tables of a dataset that lakegate has loaded."""
-    return ledgered(catalog, [name for name in catalog.identifiers() if name.rpartition(".")[0] == namespace])
+    return ledgered(catalog, identifiers_in(catalog, namespace))
 
 
 def ledgered(catalog: Catalog, identifiers: Iterable[str]) -> list[LedgeredTable]:
-    tables = ((identifier, catalog.table(identifier)) for identifier in identifiers)
-    found = (LedgeredTable(name, table, Ledger.of(catalog.store, table)) for name, table in tables if table)
-    return [table for table in found if table.ledger.path]
+    found = []
+    for identifier in identifiers:
+        with reading(identifier):
+            if (table := catalog.table(identifier)) and (ledger := Ledger.of(catalog.store, table)).commit:
+                found.append(LedgeredTable(identifier, table, ledger, ledger.commit))
+    return found
 
 
-def list_tables(catalog: Catalog, name: str | None = None) -> list[TableListing]:
-    listings = []
+def list_tables(catalog: Catalog, name: str | None = None) -> Tables:
+    listings = Tables()
     for identifier in identifiers_under(catalog, name):
-        if table := catalog.table(identifier):
-            ledger = Ledger.of(catalog.store, table)
-            tenant, dataset, short = identifier.split(".", 2)
-            listings.append(
-                TableListing(
-                    identifier,
-                    tenant,
-                    dataset,
-                    short,
-                    LiveFiles(table).rows,
-                    len(ledger.held),
-                    {field.name: spell_iceberg(field.field_type) for field in table.schema().fields},
-                    list(map(str, Definition.of(table).partition)),
-                    ledger.commit.shown_time if ledger.commit else None,
-                    table.metadata_location,
-                )
-            )
+        tenant, dataset, short = identifier.split(".", 2)
+        try:
+            with reading(identifier):
+                if table := catalog.table(identifier):
+                    ledger = Ledger.of(catalog.store, table)
+                    listing = TableListing(
+                        *(identifier, tenant, dataset, short),
+                        rows=LiveFiles(table).rows,
+                        files=len(ledger.held),
+                        columns={column.name: spell_iceberg(column.field_type) for column in table.schema().fields},
+                        partition_by=list(map(str, Definition.of(table).partition)),
+                        loaded_at=ledger.commit.shown_time if ledger.commit else None,
+                        metadata_location=table.metadata_location,
+                    )
+                    listings.append(listing)
+        except LakegateError as error:
+            listings.append(TableListing(identifier, tenant, dataset, short, error=str(error)))
     return listings

@@ -1,28 +1,25 @@
 """SQL over the lake's tables."""
 
+import os
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+import duckdb
 import pyarrow as pa
 
-from lakegate.commit.ledger import Ledger
 from lakegate.commit.rejects import rejected_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
-from lakegate.contracts.names import quoted
+from lakegate.contracts.names import quoted, unclaimed
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.duck import connect, name_view, words_of
+from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection, DuckDBPyRelation
-    from pyiceberg.table import Table
+from lakegate.proof.inventory import identifiers_in, ledgered, reading
 
 REJECTS_VIEW = "_rejects"
-_DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # as it comes through a stream of rows
+_DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
 
 
 def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
@@ -34,60 +31,60 @@ def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
 
 
 def expose(
-    connection: "DuckDBPyConnection",
+    connection: duckdb.DuckDBPyConnection,
     catalog: Catalog,
     query: str | None = None,
     aliases: Mapping[str, str] | None = None,
-) -> None:
-    """Makes the tables views in a connection: all of them, or only those that a query may mean.
+) -> list[str]:
+    """Makes a view of each table, or only of those that a query may mean. `aliases` maps further names to identifiers.
 
-    `aliases` are further names, each with the identifier that it stands for.
+    A table that cannot be read gets no view, so that it stops only the queries that need it. The reasons are returned.
     """
     tables = [identifier for identifier in catalog.identifiers() if identifier.count(".") == 2]
-    namespaces = Counter(identifier.rpartition(".")[0] for identifier in tables)
-    identifiers = [*tables, *(f"{namespace}.{REJECTS_VIEW}" for namespace in namespaces)]
-    words = words_of(query or "")
+    identifiers = [*tables, *{f"{table.rpartition('.')[0]}.{REJECTS_VIEW}" for table in tables}]
+    words, unreadable = words_of(query or ""), []
     everything = query is None or words & {"information_schema", "show", "duckdb_views", "duckdb_columns"}
     for identifier in identifiers:
-        namespace, _, name = identifier.rpartition(".")
         others = [alias for alias, meant in (aliases or {}).items() if meant == identifier]
-        if not everything and words.isdisjoint([name, *others]):
-            continue
-        if name == REJECTS_VIEW:
-            rows = rejects_of(catalog, [table for table in tables if table.startswith(f"{namespace}.")])
-            connection.register(identifier, rows)
-        elif table := catalog.table(identifier):
-            _register(connection, identifier, table)
-        for alias in (identifier, *short_names(identifier, identifiers), *others):
-            name_view(connection, alias, f"temp.main.{quoted(identifier)}")
+        if everything or words & {identifier.rpartition(".")[2], *others}:
+            try:
+                connection.register(identifier, _rows_of(catalog, identifier))
+            except LakegateError as error:
+                unreadable.append(str(error))
+                continue
+            for alias in (identifier, *short_names(identifier, identifiers), *others):
+                name_view(connection, alias, f"temp.main.{quoted(identifier)}")
+    return unreadable
 
 
-def _register(connection: "DuckDBPyConnection", identifier: str, table: "Table") -> None:
-    import os
-
+def _rows_of(catalog: Catalog, identifier: str) -> object:
     import polars as pl
 
+    if identifier.endswith(f".{REJECTS_VIEW}"):
+        return rejects_of(catalog, identifiers_in(catalog, identifier.rpartition(".")[0]))
     os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
-    connection.register(identifier, pl.scan_iceberg(table))
+    with reading(identifier):
+        if table := catalog.table(identifier):
+            return pl.scan_iceberg(table)
+    raise LakegateError(f"{identifier} has just been dropped.")
 
 
+@explained()
 def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
     """The rejected rows of the files that the tables hold."""
     found = [REJECTS_SCHEMA.insert(0, pa.field("table_name", pa.string())).empty_table()]
-    for identifier in identifiers:
-        ledger = Ledger.of(catalog.store, catalog.table(identifier))
-        for _, rows in rejected_rows(catalog.store, ledger.held):
-            found.append(rows.add_column(0, "table_name", pa.repeat(identifier.rpartition(".")[2], len(rows))))
-    return pa.concat_tables(found).sort_by([(name, "ascending") for name in ("table_name", "file", "line")])
+    for table in ledgered(catalog, identifiers):
+        for _, rows in rejected_rows(catalog.store, table.ledger.held):
+            found.append(rows.add_column(0, "table_name", pa.repeat(table.name, len(rows))))
+    return pa.concat_tables(found).sort_by([(column, "ascending") for column in ("table_name", "file", "line")])
 
 
 @contextmanager
 def run_query(
     catalog: Catalog, query: str, read_only: bool = False, aliases: Mapping[str, str] | None = None
 ) -> Iterator[pa.RecordBatchReader]:
-    """A query's rows as a stream. With `read_only` it is one SELECT, which reaches the lake's tables and no file."""
-    import duckdb
-
+    """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""
+    unreadable: list[str] = []
     with scratch_folder() as spill, connect(spill, memory=None, files=True) as connection:
         try:
             statements = connection.extract_statements(query)
@@ -95,26 +92,25 @@ def run_query(
                 raise LakegateError("The query is empty. Try: SELECT * FROM tenant.dataset.table LIMIT 10")
             if read_only and [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise LakegateError("Only one SELECT statement is allowed here.")
-            expose(connection, catalog, query, aliases)
+            unreadable = expose(connection, catalog, query, aliases)
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
             result = connection.sql(query)
-            yield (
-                pa.table({}).to_reader() if result is None else _with_intervals_as_text(result).to_arrow_reader(65_536)
-            )
-        except duckdb.CatalogException as error:
-            raise LakegateError(f"{error}\n`lakegate tables` lists the tables.") from None
+            yield pa.table({}).to_reader() if result is None else _portable(result).to_arrow_reader(65_536)
+        except (duckdb.CatalogException, duckdb.BinderException) as error:
+            raise LakegateError("\n".join([*unreadable, str(error), "`lakegate tables` lists the tables."])) from None
         except (duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
             raise LakegateError(str(error)) from None
 
 
-def _with_intervals_as_text(result: "DuckDBPyRelation") -> "DuckDBPyRelation":
-    """Neither polars, CSV nor JSON has a type for months and days together."""
-    casts = ["::VARCHAR" if str(kind) == "INTERVAL" else "" for kind in result.types]
-    columns = (
-        f"#{place}{cast} AS {quoted(name)}"
-        for place, (name, cast) in enumerate(zip(result.columns, casts, strict=True), 1)
-    )
-    return result.project(", ".join(columns)) if any(casts) else result
+def _portable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Polars, CSV and JSON have no type for an interval, and need each column to have a name of its own."""
+    names: list[str] = []
+    columns = []
+    for place, (name, kind) in enumerate(zip(result.columns, map(str, result.types), strict=True), 1):
+        names.append(unclaimed(name, names))
+        columns.append(f"#{place}{'::VARCHAR' if kind == 'INTERVAL' else ''} AS {quoted(names[-1])}")
+    changed = names != result.columns or "INTERVAL" in map(str, result.types)
+    return result.project(", ".join(columns)) if changed else result

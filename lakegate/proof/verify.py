@@ -10,24 +10,25 @@ from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.files import check_bronze, check_sources
-from lakegate.proof.findings import Finding, Verification
+from lakegate.proof.findings import Finding, Verification, VerifyReport
 from lakegate.proof.inventory import ledgered_tables
 from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path
 from lakegate.proof.tables import TableCheck
 from lakegate.sources.bronze import Bronze
 
 
+@explained()
 def verify(
-    workspace: Workspace, dataset: str | None = None, manifest: Path | None = None, values: bool = True
-) -> list[Verification]:
-    """One dataset, the one that `manifest` is of, or all. With `values`, bronze is read again to compare every row."""
+    workspace: Workspace, dataset: str | None = None, manifest: Path | None = None, quick: bool = False
+) -> VerifyReport:
+    """Verifies one dataset, the dataset of `manifest`, or all. Unless `quick`, every row is compared with bronze."""
     receipt = read_receipt(manifest) if manifest else None
     name = dataset or (receipt.dataset if receipt else None)
     datasets = [workspace.datasets.get(name)] if name else workspace.datasets.all()
     if not datasets:
         raise UsageError(f"{workspace.folder} has no datasets to verify. Make one with `lakegate load SOURCE`.")
-    with explained():
-        return [_verify(workspace, found, receipt, values) for found in datasets]
+    results = [_verify(workspace, found, receipt, not quick) for found in datasets]
+    return VerifyReport(all(result.success for result in results), results)
 
 
 def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, values: bool) -> Verification:

@@ -1,4 +1,4 @@
-"""Takes loads back with a new commit to each table that they touched."""
+"""Undoes loads with a new commit to each table that they touched."""
 
 import difflib
 import uuid
@@ -24,9 +24,19 @@ from lakegate.lake.store import Store, is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.load.resuming import read_marker, unmark
 from lakegate.load.run import new_load_id
+from lakegate.load.views import Displayed
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 from lakegate.upkeep.reverting import reverted_contract, undone_entries
-from lakegate.upkeep.targets import after_load, before_last_load, loads_undone, snapshot_with
+from lakegate.upkeep.targets import (
+    Targets,
+    after_load,
+    before_last_load,
+    loads_undone,
+    mark_finished,
+    mark_unfinished,
+    snapshot_with,
+    unfinished,
+)
 
 
 @dataclass(frozen=True)
@@ -35,19 +45,21 @@ class TableRollback:
     identifier: str
     undoes: tuple[str, ...]
     returns_to: str | None
-    """A load; None where the table is left empty."""
+    """The id of a load, or None if the table is left empty."""
     rows_before: int
     rows_after: int
 
 
-@dataclass(frozen=True)
-class Rollback:
+@dataclass(frozen=True, repr=False)
+class Rollback(Displayed):
     namespace: str
     load_id: str
-    """The rollback's own place in the history."""
+    """The id of the rollback itself, as the history shows it."""
     tables: Sequence[TableRollback]
     contract_changes: Sequence[str]
-    """Lines of the contract that go (-) and come (+)."""
+    """Lines that are removed from the contract (-) and added to it (+)."""
+    resumed: bool = False
+    """It finishes a rollback that was interrupted."""
     done: bool = False
 
 
@@ -60,27 +72,43 @@ class _Restoration:
     summary: TableRollback
 
 
+@explained()
 def rollback(
-    workspace: Workspace, dataset: str, to: str | None = None, confirm: Callable[[Rollback], bool] | None = None
+    workspace: Workspace,
+    name: str,
+    to: str | None = None,
+    confirm: Callable[[Rollback], bool] = lambda plan: True,
+    announce: Callable[[Rollback], None] = lambda done: None,
 ) -> Rollback:
-    """Undoes the last load that stands, or returns to the state after the load `to`, even if that was undone.
+    """Undoes a dataset's last load, or returns to the state after the load `to`, even if that load was undone.
 
-    `confirm` is shown what would change. A rollback that was cut short is finished by running it again.
+    A rollback counts as unfinished until `announce` has told the user. Until then, running it again finishes it and
+    undoes no further load.
     """
-    with explained():
-        found = workspace.datasets.get(dataset)
-        tables = ledgered_tables(workspace.catalog, found.namespace)
-        targets = before_last_load(tables) if to is None else after_load(tables, to)
-        if not targets:
-            raise LakegateError(f"{found.namespace} has no load to undo. `lakegate history {found.name}` shows why.")
-        work = [_plan(t, targets[t.name]) for t in tables if targets[t.name].path != t.ledger.last_load]
-        contract = reverted_contract(found, {one.table.name: one.target for one in work})
-        plan = Rollback(found.namespace, new_load_id(), [one.summary for one in work], _changed_lines(found, contract))
-        if work and confirm and not confirm(plan):
-            return plan
-        if work:
-            _apply(workspace, found, contract, plan.load_id, work)
-        return replace(plan, done=True)
+    dataset = workspace.datasets.get(name)
+    home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace)
+    targets = before_last_load(tables) if to is None else after_load(tables, to)
+    interrupted = unfinished(home, tables, None if to is None else targets)
+    load_id, targets = interrupted or (new_load_id(), targets)
+    if not targets:
+        raise LakegateError(f"{dataset.namespace} has no load to undo. `lakegate history {dataset.name}` shows why.")
+    work = [_plan(t, targets[t.name]) for t in tables if targets[t.name].path != t.ledger.last_load]
+    contract = reverted_contract(dataset, {one.table.name: one.target for one in work})
+    changes = _changed_lines(dataset, contract)
+    plan = Rollback(dataset.namespace, load_id, [one.summary for one in work], changes, bool(interrupted))
+    if work and not confirm(plan):
+        return plan
+    try:
+        with explained():
+            if work:
+                _apply(workspace, dataset, contract, load_id, work, targets)
+            _log(workspace, dataset, load_id)
+    except (StaleCommit, LakegateError) as error:
+        cause = f"{dataset.namespace} changed meanwhile." if isinstance(error, StaleCommit) else str(error)
+        raise LakegateError(f"{cause}\nThe rollback is not finished. Run it again to finish it.") from None
+    announce(done := replace(plan, done=True))
+    mark_finished(home)
+    return done
 
 
 def _plan(table: LedgeredTable, target: Ledger) -> _Restoration:
@@ -104,26 +132,31 @@ def _changed_lines(dataset: Dataset, contract: Contract) -> list[str]:
 
 
 def _apply(
-    workspace: Workspace, dataset: Dataset, contract: Contract, load_id: str, work: Sequence[_Restoration]
+    workspace: Workspace,
+    dataset: Dataset,
+    contract: Contract,
+    load_id: str,
+    work: Sequence[_Restoration],
+    targets: Targets,
 ) -> None:
-    home, finished = workspace.home(dataset), []
-    journal = Journal(home, dataset, load_id, workspace.user)
-    try:
-        with explained(), ExitStack() as stack:
-            commits = [_prepare(workspace, dataset, load_id, one, stack) for one in work]
-            stack.enter_context(unrivalled(workspace, dataset, {one.table.identifier: one.table.table for one in work}))
-            if marker := read_marker(home):  # a half-finished load is not to be resumed after this
-                unmark(home, marker.load_id)
-            # The contract first: once the last table is back, a second run would undo one more load.
-            journal.keep_configuration(dataset.save(contract), {})
-            for one, pending in zip(work, commits, strict=True):
-                pending.publish()
-                finished.append(one.table.name)
-                journal.rolled_back(one.table.name, one.summary.undoes, one.summary.rows_after)
-    except (StaleCommit, LakegateError) as error:
-        cause = f"{dataset.namespace} changed meanwhile." if isinstance(error, StaleCommit) else str(error)
-        state = f"Rolled back before that: {', '.join(finished)}." if finished else "No table was rolled back."
-        raise LakegateError(f"{cause}\n{state} See `lakegate history {dataset.name}` before you try again.") from None
+    home = workspace.home(dataset)
+    with ExitStack() as stack:
+        commits = [_prepare(workspace, dataset, load_id, one, stack) for one in work]
+        stack.enter_context(unrivalled(workspace, dataset, {one.table.identifier: one.table.table for one in work}))
+        if marker := read_marker(home):  # a half-finished load must not be resumed after this
+            unmark(home, marker.load_id)
+        mark_unfinished(home, load_id, targets)
+        Journal(home, dataset, load_id, workspace.user).keep_configuration(dataset.save(contract), {})
+        for pending in commits:
+            pending.publish()
+
+
+def _log(workspace: Workspace, dataset: Dataset, load_id: str) -> None:
+    """Reads the commits back, since an interrupted run may have made some of them."""
+    journal = Journal(workspace.home(dataset), dataset, load_id, workspace.user)
+    for table in ledgered_tables(workspace.catalog, dataset.namespace):
+        if table.commit.load_id == load_id:
+            journal.rolled_back(table.name, table.commit.undoes, table.commit.rows_total)
 
 
 def _prepare(
@@ -135,16 +168,15 @@ def _prepare(
     held = {part.url for part in live.parts}
     added = _copies(workspace.store, pending, [part for part in one.parts if part.url not in held])
 
-    assert table.ledger.commit
     then = one.target.commit
     record = Commit(
         kind="rollback",
         load_id=load_id,
-        at=commit_time(table.ledger.commit),
+        at=commit_time(table.commit),
         snapshot_id=pending.snapshot_id,
         schema_id=pending.schema_id,
         rows_total=one.summary.rows_after,
-        contract=(then or table.ledger.commit).contract,
+        contract=(then or table.commit).contract,
         read_with=then.read_with if then else {},
         filled=then.filled if then else (),
         restores=one.target.path,

@@ -1,5 +1,6 @@
 """Finds the state that a rollback returns each table to, and the snapshot that still has it."""
 
+import json
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -7,10 +8,33 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.layout import DatasetHome
 from lakegate.proof.inventory import LedgeredTable
 
 Targets = dict[str, Ledger]
-"""By table: the ledger as a load left it, or the empty one."""
+"""For each table, its ledger as a load left it, or the empty ledger."""
+_MARKER = "ledger/_rollback.json"
+
+
+def mark_unfinished(home: DatasetHome, load_id: str, targets: Targets) -> None:
+    paths = {name: ledger.path for name, ledger in targets.items()}
+    home.store.write(home.url(_MARKER), json.dumps({"load_id": load_id, "targets": paths}).encode())
+
+
+def mark_finished(home: DatasetHome) -> None:
+    home.store.remove(home.url(_MARKER))
+
+
+def unfinished(
+    home: DatasetHome, tables: Sequence[LedgeredTable], wanted: Targets | None
+) -> tuple[str, Targets] | None:
+    """The id and targets of an interrupted rollback, if it made the dataset's latest commit and is the one `wanted`."""
+    if not tables or not home.store.exists(home.url(_MARKER)):
+        return None
+    marker = json.loads(home.store.read(home.url(_MARKER)))
+    latest = max((table.commit for table in tables), key=lambda commit: commit.at)
+    targets = {name: Ledger(home.store, path) for name, path in marker["targets"].items()}
+    return (latest.load_id, targets) if latest.load_id == marker["load_id"] and wanted in (None, targets) else None
 
 
 def before_last_load(tables: Sequence[LedgeredTable]) -> Targets:

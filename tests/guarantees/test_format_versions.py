@@ -14,7 +14,6 @@ from lakegate import LoadRefused
 from lakegate.errors import LakegateError
 from lakegate.proof.history import history
 from lakegate.proof.receipt import make_receipt
-from lakegate.proof.verify import verify
 from tests.guarantees.processes import load
 
 pytestmark = pytest.mark.disk_only
@@ -43,7 +42,7 @@ def test_a_version_1_lake_is_read_verified_and_loaded_into(old):
     workspace, receipt = old.project.workspace, STORED / "project/manifests/shop.json"
     assert [event.kind for event in history(workspace)] == ["rollback", "load", "load", "load"]
     assert make_receipt(workspace, "shop").text == receipt.read_text("utf-8")
-    (result,) = verify(workspace, manifest=receipt)
+    (result,) = old.project.verify(manifest=receipt).datasets
     assert (result.success, result.rows_compared) == (True, 3)
     assert old.project.sql("SELECT raw FROM raw.shop._rejects").rows() == [("4,short",)]
 

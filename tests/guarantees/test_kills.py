@@ -10,7 +10,6 @@ import pytest
 from ruamel.yaml import YAML
 
 from lakegate.proof.history import history
-from lakegate.proof.verify import verify
 from lakegate.upkeep.rollback import rollback
 from tests.guarantees.processes import FORKS, PATIENCE, At, child, die, load, outcome, roll_back_until
 
@@ -119,7 +118,7 @@ def test_loads_killed_at_random_times_end_in_the_same_rows(site, kills):
         site.load(key="id", **CORRECTING)
         assert {name: sorted(rows) for name, rows in held(site).items()} == expected
     assert_records_are_complete(site)
-    assert not verify(site.project.workspace)[0].findings
+    assert not site.project.verify().findings
     print(f"{killed} of {number} loads were killed")
 
 

@@ -7,7 +7,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate.errors import UsageError
-from lakegate.proof.verify import verify
 from lakegate.upkeep.maintain import maintain
 
 HOME = "tenant-general-warehouse/raw/datasets/shop"
@@ -67,7 +66,7 @@ def test_orphans_go_after_three_days_and_bronze_and_ledgers_never(scattered):
     assert upkeep(scattered, 31).tables[0].snapshots_expired == 3
     assert len(files_in(scattered, f"{location}/data/")) == 2
     assert files_in(scattered, store.url(HOME)) == records
-    assert not verify(scattered.project.workspace)[0].findings
+    assert not scattered.project.verify().findings
 
 
 def test_a_tagged_snapshot_stays(scattered):

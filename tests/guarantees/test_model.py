@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lakegate.errors import LakegateError
-from lakegate.proof.verify import verify
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 from tests.guarantees.model import Delivery, Row, State
@@ -141,4 +140,4 @@ def test_the_table_equals_the_model_after_every_step(site, seed, steps):
         history.step()
         history.check()
         if number % 10 == 0:
-            assert not verify(site.project.workspace)[0].findings
+            assert not site.project.verify().findings

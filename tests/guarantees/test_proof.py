@@ -13,7 +13,6 @@ import pytest
 from lakegate.errors import LakegateError, UsageError
 from lakegate.proof.history import history
 from lakegate.proof.receipt import make_receipt, read_receipt, write_receipt
-from lakegate.proof.verify import verify
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 from tests.site import Site
@@ -36,7 +35,7 @@ def colleague(tmp_path):
 
 
 def findings(site, **options):
-    (result,) = verify(site.project.workspace, **options)
+    (result,) = site.project.verify(**options).datasets
     assert result.success == all(finding.severity == "warn" for finding in result.findings)
     return [f"{f.severity} {f.kind} {f.subject}: {f.problem}" for f in result.findings]
 
@@ -116,7 +115,7 @@ def test_an_altered_value_is_named_with_its_file_and_line(loaded):
     rows = table.scan().to_arrow()
     amounts = [31 if amount == 30 else amount for amount in rows["amount"].to_pylist()]
     table.overwrite(rows.set_column(1, "amount", pa.array(amounts)))
-    assert findings(loaded, values=False) == []
+    assert findings(loaded, quick=True) == []
     (found,) = findings(loaded)
     assert found.startswith("fail table raw.shop.orders: differs from bronze in 1 row of orders/2.csv, first at line 3")
     loaded.load(reload=True)
@@ -166,7 +165,7 @@ def test_databases_nested_values_and_frames_verify(site):
     site.deliver("events.jsonl", '{"at": "2024-01-01T00:00:00+02:00", "tags": ["a", null], "who": {"id": 1}}\n')
     site.load()
     site.load(pa.table({"n": [float("nan"), None]}), table="frames")
-    (result,) = verify(site.project.workspace)
+    (result,) = site.project.verify().datasets
     assert (result.findings, result.rows_compared, result.sources) == ([], 4, 2)
 
 

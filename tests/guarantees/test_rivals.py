@@ -8,7 +8,6 @@ from functools import partial
 import pytest
 
 from lakegate.errors import LakegateError
-from lakegate.proof.verify import verify
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 from tests.guarantees.processes import FORKS, PATIENCE, At, child, load
@@ -66,7 +65,7 @@ def test_racing_merges_lose_no_row_and_double_no_key(site, count):
     sites = [site if n % 3 == 0 else neighbour(site, f"neighbour{n}") for n in range(count)]
     assert written(race(*zip(sites, files, strict=True), on_duplicate="replace")) == 2 * count
     assert sorted(key for key, _ in site.rows()) == list(range(count + 1))
-    assert not verify(site.project.workspace)[0].findings
+    assert not site.project.verify().findings
 
 
 def test_two_first_loads_from_different_sources_keep_both(site):

@@ -1,0 +1,54 @@
+"""`lakegate rollback` and `maintain`: the commands that correct and tidy a lake."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from lakegate.cli.terminal import Dataset, Json, Yes, ask, can_ask, open_workspace, option, present, show_json, tell
+
+commands = typer.Typer()
+
+
+@commands.command()
+def rollback(
+    context: typer.Context,
+    dataset: Annotated[str, typer.Argument(metavar="DATASET")],
+    to: Annotated[str | None, option("LOAD", "Return to the state after this load.")] = None,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Undo a dataset's last load, in every table that it touched."""
+    import lakegate.display.upkeep  # noqa: F401
+    from lakegate.upkeep.rollback import rollback
+
+    confirm = partial(_confirm, "Roll back?", yes, json)
+    rollback(open_workspace(context), dataset, to, confirm, announce=partial(present, json=json))
+
+
+@commands.command()
+def maintain(
+    context: typer.Context,
+    dataset: Dataset = None,
+    keep_days: Annotated[float | None, option("DAYS", "How long a replaced snapshot is kept. Default: 30.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # scripts pass it to every command
+    json: Json = False,
+) -> None:
+    """Compact small files, expire old snapshots and remove orphans. Safe beside a running load."""
+    from lakegate.display.upkeep import upkeep_view
+    from lakegate.upkeep.maintain import KEEP_DAYS, maintain
+
+    done = maintain(open_workspace(context), dataset, KEEP_DAYS if keep_days is None else keep_days, dry_run)
+    present(done if json else upkeep_view(done), json)
+
+
+def _confirm(question: str, yes: bool, json: bool, plan: object) -> bool:
+    """Shows what a command would change, and ends the command unless the user agrees."""
+    tell(plan)
+    if yes or (can_ask() and ask(question, ("yes", "no"), "no") == "yes"):
+        return True
+    if json:
+        show_json(plan)
+    tell("Nothing was changed." + ("" if can_ask() else " Pass --yes to go ahead without a terminal."), "red")
+    raise typer.Exit(1)

@@ -1,0 +1,56 @@
+"""How rollbacks and upkeep look."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType, group
+from rich.filesize import decimal as file_size
+
+from lakegate.display.inventory import NOTHING_YET
+from lakegate.display.text import grid, plain, warning
+from lakegate.gates.results import counted, listed
+from lakegate.load.views import view
+from lakegate.upkeep.maintain import Upkeep
+from lakegate.upkeep.rollback import Rollback
+
+
+@view.register
+@group()
+def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
+    tables = rollback.tables
+    if not rollback.done:
+        yield plain(f"Rollback of {rollback.namespace}", "bold")
+        rows = (
+            [t.name, ", ".join(listed(t.undoes, 2)), t.returns_to or "empty", t.rows_before, t.rows_after]
+            for t in tables
+        )
+        yield grid(["table", "undoes", "returns to", "rows", "after"], rows)
+        if rollback.contract_changes:
+            yield plain("\n  ".join(["The contract changes:", *rollback.contract_changes]))
+    elif rollback.resumed:
+        yield plain(
+            f"Finished rollback {rollback.load_id}, which was interrupted. No further load was undone.", "green"
+        )
+    elif tables:
+        yield plain(f"Rolled back {counted(len(tables), 'table')} of {rollback.namespace}.", "green")
+        yield plain("Sensors and schedules pass over undone files until they change; a load by hand takes them.")
+    else:
+        yield plain(f"{rollback.namespace} is in that state already.", "green")
+
+
+@view.register
+@group()
+def upkeep_view(upkeep: Upkeep) -> Iterator[RenderableType]:
+    rows = []
+    for table in upkeep.tables:
+        joined = f"{table.files_compacted:,} -> {table.files_written:,}" if table.files_compacted else "none"
+        rows.append(
+            [table.identifier, joined, table.snapshots_expired, table.orphans_removed, file_size(table.bytes_freed)]
+        )
+    yield (
+        grid(["table", "files joined", "snapshots expired", "orphans removed", "freed"], rows) if rows else NOTHING_YET
+    )
+    yield from (warning(f"{table.identifier}: {note}") for table in upkeep.tables for note in table.notes)
+    if upkeep.staged_files_removed:
+        yield plain(f"Removed {counted(upkeep.staged_files_removed, 'file')} that killed loads had left.")
+    if upkeep.dry_run:
+        yield plain("Dry run: nothing was changed.", "green")
