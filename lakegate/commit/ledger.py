@@ -144,8 +144,8 @@ def _encode(entries: Sequence[Entry]) -> bytes:
 
 def _decode(encoded: bytes) -> Iterator[Entry]:
     table = pq.ParquetFile(pa.py_buffer(encoded)).read(use_threads=False)
-    columns = {name: [""] * table.num_rows for name in _SEGMENT.names}  # older ledgers lack some fields of text
-    columns |= table.to_pydict()
+    absent = {name: [""] * table.num_rows for name in _SEGMENT.names}  # older ledgers lack some fields of text
+    columns = absent | table.to_pydict()
     values = {text: tuple(map(tuple, json.loads(text))) for text in set(columns["values"])}
     columns["values"] = [values[text] for text in columns["values"]]
     columns["rejects"] = list(map(tuple, columns["rejects"]))
