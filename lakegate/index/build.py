@@ -1,59 +1,144 @@
-"""One run of a profile over its corpus into an index."""
+"""One run of a profile over its corpus into an index: list, map, judge each file, and write in rounds."""
 
 import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+from lakegate.contracts.gate_specs import RejectedRows
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import counted, listed
+from lakegate.index.checkpoints import held_files
 from lakegate.index.database import LINEAGE, Database, open_database
 from lakegate.index.manifest import manifest_path, write_manifest
+from lakegate.index.merging import write_round
 from lakegate.index.report import IndexReport, SourceCounts
-from lakegate.index.run import IndexRequest, Progress, Run
-from lakegate.sources.profiles.corpus import files_of
+from lakegate.index.rows import index_rows
+from lakegate.sources.profiles.corpus import claim, list_corpus
+from lakegate.sources.profiles.pool import map_corpus
 from lakegate.sources.profiles.profile import Profile, ProfileCode, load_profile
+from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
+
+ROUND_ROWS = 250_000
+_ROUND_FILES = 25_000
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class IndexRequest:
+    profile: Path
+    data_root: Path
+    database: Path
+    manifest: Path | None = None
+    sources: tuple[str, ...] = ()
+    year: int | None = None
+    limit: int | None = None
+    force: bool = False
+    workers: int | None = None
 
 
 def build_index(request: IndexRequest, progress: Progress = lambda done, total: None) -> IndexReport:
     profile = load_profile(ProfileCode.read(request.profile))
-    manifest = manifest_path(request.database, request.manifest)
-    report = IndexReport(str(request.database), str(manifest))
-    corpus = _corpus(profile, request, manifest, report)
+    report = IndexReport(str(request.database), str(manifest_path(request.database, request.manifest)))
+    corpus = _corpus(profile, request, report)
     with open_database(request.database) as database:
         database.forget_dropped_tables()
         for table, columns in profile.tables.items():
             database.declare(database.spelling(table), columns)
+        files = _numbered(corpus, database, request.force)
+        root = request.data_root.absolute()
+        job = MapJob(profile.code, profile.declared, root, database.folder, request.limit, index_rows)
         try:
-            Run(profile, request, database, report).index(corpus, progress)
+            with closing(map_corpus(job, files, request.workers)) as results:
+                for round_ in _rounds(results, lambda done: progress(done, len(corpus))):
+                    _write(database, round_, profile, report)
         except LakegateError as error:
             report.fail(str(error))
         report.warnings += _warnings(profile, database) + database.finish(profile.indexes)
-        for table, rows in database.table_counts().items():
-            counts = report.table(table)
-            counts.rows_total = rows
-            counts.rows_read = counts.rows_written + counts.rows_rejected + counts.rows_duplicate
         heading = {"profile": profile.name, "profile_sha256": profile.code.sha256}
-        write_manifest(database, manifest, heading, list(profile.sources))
+        write_manifest(database, report, heading, list(profile.sources))
     return report
 
 
-def _corpus(profile: Profile, request: IndexRequest, manifest: Path, report: IndexReport) -> dict[str, list[str]]:
-    root = request.data_root
+def _corpus(profile: Profile, request: IndexRequest, report: IndexReport) -> list[tuple[str, str, str, int]]:
+    """The source, location, path and size of each file to map."""
+    root = request.data_root.absolute()
     if not root.is_dir():
-        raise UsageError(f"--data-root {root} is not a folder. Check the path.")
+        raise UsageError(f"--data-root {request.data_root} is not a folder. Check the path.")
     if unknown := [name for name in request.sources if name not in profile.sources]:
         raise UsageError(f"--source {unknown[0]}: the profile's sources are {', '.join(profile.sources)}.")
-    own = {os.path.relpath(path, root) for path in (manifest, request.database)}
-    corpus = {}
-    for source in (s for s in profile.sources.values() if not request.sources or s.id in request.sources):
-        corpus[source.id] = [file for file in files_of(source, root, request.year) if file not in own]
-        report.sources[source.id] = SourceCounts(source.id, len(corpus[source.id]))
-        if not corpus[source.id]:
+    sources = [source for source in profile.sources.values() if source.id in (request.sources or profile.sources)]
+    files, passed_over = list_corpus(sources, root, request.year)
+    own = {os.path.relpath(path, root) for path in (report.manifest, report.database)}
+    claimed = claim(sources, files.keys() - own, request.year)
+    matched = Counter(source for source, _ in claimed)
+    for source in sources:
+        report.sources[source.id] = SourceCounts(source.id, matched[source.id])
+        if not matched[source.id]:
             wanted = "no folder with .xml files" if source.format == "xml_dir" else "no file"
             year = "" if request.year is None else f" for {request.year}"
-            report.warnings.append(f"{source.id}: {source.glob} matches {wanted}{year} in {root}.")
-    if not any(corpus.values()):
+            report.warnings.append(f"{source.id}: {source.glob} matches {wanted}{year} in {request.data_root}.")
+    left = [path for _, path in claim(sources, passed_over, request.year) if passed_over[path] != "hidden"]
+    report.warnings += listed([f"{path} is not indexed: its name says it is {passed_over[path]}." for path in left])
+    if not claimed:
         raise LakegateError("\n".join([*report.warnings, "Nothing was indexed. Check --data-root and the globs."]))
-    return corpus
+    return [(source, location, files[location].url, files[location].size) for source, location in claimed]
+
+
+def _numbered(corpus: Iterable[tuple[str, str, str, int]], database: Database, force: bool) -> Iterator[CorpusFile]:
+    """A file keeps its number when it changes, since the lowest number wins a key."""
+    held = held_files(database)
+    numbers = count(max((number for number, _ in held.values()), default=-1) + 1)
+    for source, location, path, size in corpus:
+        number, sha256 = held.get((source, location)) or (next(numbers), None)
+        yield CorpusFile(number, source, location, path, size, known_sha256="" if force and sha256 else sha256)
+
+
+def _rounds(results: Iterable[Mapped], progress: Callable[[int], None]) -> Iterator[Mapped]:
+    """Gathers the workers' results into rounds, each of which is worth a transaction."""
+    round_, rows, done = Mapped(), 0, 0
+    for mapped in results:
+        round_ = Mapped(round_.files + mapped.files, round_.pieces + mapped.pieces, mapped.fault)
+        rows += sum(file.rows for file in mapped.files)
+        progress(done := done + len(mapped.files))
+        if rows >= ROUND_ROWS or len(round_.files) >= _ROUND_FILES:
+            yield round_
+            round_, rows = Mapped(), 0
+    yield round_
+
+
+def _write(database: Database, round_: Mapped, profile: Profile, report: IndexReport) -> None:
+    accepted = []
+    for file in round_.files:
+        if file.unchanged:
+            report.sources[file.source].files_unchanged += 1
+        elif problem := file.unreadable or _too_many_rejects(file):
+            report.sources[file.source].files_failed += 1
+            report.fail(problem)
+        else:
+            accepted.append(file)
+    if accepted:
+        report.add(database.with_room(lambda: write_round(database, accepted, round_.pieces, profile.code.sha256)))
+    for file in accepted:
+        report.add_file(file, database.spelling)
+    for _, path in round_.pieces:
+        path.unlink()
+    if round_.fault:
+        raise LakegateError(f"{round_.fault} The files before it are indexed.")
+
+
+def _too_many_rejects(file: CorpusFile) -> str | None:
+    read = file.rows + sum(table is None for table, _ in file.rejects)
+    if not file.rejects or not RejectedRows(check="rejected_rows").exceeded(len(file.rejects), read + file.skipped):
+        return None
+    first = file.rejects[0][1]
+    return (
+        f"{file.location}: {len(file.rejects):,} of {counted(read, 'row')} are rejected (line or record "
+        f"{first.line}: {first.reason}), so it is not indexed. Mend the file, the mapper or the type."
+    )
 
 
 def _warnings(profile: Profile, database: Database) -> list[str]:
@@ -64,11 +149,11 @@ def _warnings(profile: Profile, database: Database) -> list[str]:
             warnings.append(
                 f"{table} has keys that TABLES does not declare, kept as text: {', '.join(listed(others))}."
             )
-    for count, file, line, reason in database.rows(
+    for rejected, file, line, reason in database.rows(
         "SELECT count(*) OVER (), file_path, line, reason FROM _ingest_rejects ORDER BY ALL LIMIT 1"
     ):
         warnings.append(
-            f"The table _ingest_rejects has {counted(count, 'rejected row')} (first: {file}, line {line}: {reason})."
+            f"The table _ingest_rejects has {counted(rejected, 'rejected row')} (first: {file}, line {line}: {reason})."
         )
     if partial := database.count(
         "SELECT count(*) FROM _ingest._files ANTI JOIN _ingest_checkpoints USING (source_id, file_path)"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -15,6 +15,7 @@ from lakegate.sources.profiles.profile import ProfileColumn
 
 LINEAGE = {"_source_id": "VARCHAR", "_source_file": "VARCHAR", "_source_row": "BIGINT"}
 RANK = "_source_rank"
+Result = TypeVar("Result")
 _MEMORY = "256MB"
 _RECORDS = """
     CREATE SCHEMA _ingest;
@@ -28,8 +29,13 @@ _RECORDS = """
 """
 
 
+def main_table(table: str) -> str:
+    """A table's full name, which no temporary view can hide."""
+    return f"lakegate_index.main.{quoted(table)}"
+
+
 def outranked(table: str) -> str:
-    """Where a keyed table's rows wait whose key an earlier row has, in case that row's file changes."""
+    """The table for rows whose key an earlier row has. They are kept in case that row's file changes."""
     return f"_ingest.{quoted(f'_outranked_{table}')}"
 
 
@@ -177,13 +183,13 @@ class Database:
     def _build(self, statement: str) -> None:
         self.with_room(lambda: self.sql.execute(statement))
 
-    def with_room(self, work: Callable[[], object]) -> None:
+    def with_room(self, work: Callable[[], Result]) -> Result:
         """DuckDB cannot spill an index or a very long row, so the limit on memory is lifted for what needs that."""
         try:
-            work()
+            return work()
         except (duckdb.OutOfMemoryException, duckdb.TransactionException):
             self.sql.execute("RESET memory_limit")
-            work()
+            return work()
 
     def forget_dropped_tables(self) -> None:
         """The checkpoints go with a table that somebody dropped, so that its rows are made again."""

@@ -7,9 +7,9 @@ from pyiceberg.table import Table
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.contracts.names import fold, quoted
+from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
-from lakegate.index.database import Database, open_database
+from lakegate.index.database import Database, main_table, open_database
 from lakegate.index.manifest import manifest_path, write_manifest
 from lakegate.index.report import IndexReport, TableCounts
 from lakegate.lake.parts import REPEATED_TEXT, read_part
@@ -27,8 +27,7 @@ def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | N
     if mappers := mappers_of(workspace, dataset):
         stated = ((fold(table), list(map(fold, columns))) for table, columns in mappers.profile.indexes)
         indexes += [index for index in stated if index[0] in tables]
-    manifest = manifest_path(path, manifest)
-    report = IndexReport(str(path), str(manifest))
+    report = IndexReport(str(path), str(manifest_path(path, manifest)))
     with open_database(path) as database:
         for name in tables:
             database.require_ours(name, exporting=True)
@@ -36,37 +35,31 @@ def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | N
             if holder not in ("", dataset.identifier(name)):
                 raise LakegateError(f"The table {name} in {path} is {holder}. Export this dataset to another --db.")
 
-        def copy_changed() -> None:
+        def copy_changed() -> list[TableCounts]:
+            origins = {name: f"{dataset.identifier(name)} {table.metadata_location}" for name, table in tables.items()}
+            current = [name for name in database.tables() if database.exported.get(name) == origins.get(name)]
             with database.transaction():
-                for name, table in tables.items():
-                    origin = f"{dataset.identifier(name)} {table.metadata_location}"
-                    if force or database.exported.get(name) != origin or not database.columns(name):
-                        _copy(workspace, database, name, table, report.table(name))
-                        database.register(name, (), origin)
+                return [
+                    _copy(workspace, database, n, tables[n], origins[n]) for n in tables if force or n not in current
+                ]
 
-        database.with_room(copy_changed)
+        report.add(database.with_room(copy_changed))
         report.warnings += database.finish(indexes)
-        for name, rows in database.table_counts().items():
-            report.table(name).rows_total = rows
         snapshots = {name: table.metadata.current_snapshot_id for name, table in tables.items()}
-        write_manifest(database, manifest, {"profile": dataset.namespace, "snapshots": snapshots}, list(tables))
+        write_manifest(database, report, {"profile": dataset.namespace, "snapshots": snapshots}, list(tables))
     return report
 
 
-def _copy(workspace: Workspace, database: Database, name: str, table: Table, counts: TableCounts) -> None:
-    live = LiveFiles(table)
-    parts, schema = (
-        live.parts,
-        pa.schema(f.with_type(pa.string()) if f.type == REPEATED_TEXT else f for f in live.schema),
+def _copy(workspace: Workspace, database: Database, name: str, table: Table, origin: str) -> TableCounts:
+    live, target = LiveFiles(table), main_table(name)
+    schema = pa.schema(f.with_type(pa.string()) if f.type == REPEATED_TEXT else f for f in live.schema)
+    tables = (rows for part in live.parts for rows in read_part(workspace.store, part, list(schema)))
+    replaced = database.count(f"SELECT count(*) FROM {target}") if database.columns(name) else 0
+    database.sql.register(
+        "staged", pa.RecordBatchReader.from_batches(schema, (b for t in tables for b in t.to_batches()))
     )
-    batches = (
-        b for part in parts for rows in read_part(workspace.store, part, list(schema)) for b in rows.to_batches()
-    )
-    target = f"lakegate_index.main.{quoted(name)}"
-    if database.columns(name):
-        counts.rows_replaced = database.count(f"SELECT count(*) FROM {target}")
-    database.sql.register("staged", pa.RecordBatchReader.from_batches(schema, batches))
-    counts.rows_read = counts.rows_written = database.count(f"CREATE OR REPLACE TABLE {target} AS FROM staged")
+    written = database.count(f"CREATE OR REPLACE TABLE {target} AS FROM staged")
+    database.register(name, (), origin)
 
     held = Ledger.of(workspace.store, table).held
     files = {
@@ -85,3 +78,4 @@ def _copy(workspace: Workspace, database: Database, name: str, table: Table, cou
         "INSERT INTO _ingest_checkpoints SELECT ?, file_path, file_sha256, row_count, now() FROM staged",
     ):
         database.rows(statement, name)
+    return TableCounts(name, rows_written=written, rows_replaced=replaced)

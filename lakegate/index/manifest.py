@@ -1,6 +1,6 @@
 """The manifest beside an index: its tables' sizes, and each file's hash."""
 
-from collections import defaultdict
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ import orjson
 from lakegate.durable import write_atomically
 from lakegate.errors import UsageError
 from lakegate.index.database import Database
+from lakegate.index.report import IndexReport
 
-_STAMP = b'"generated_at": "'
+_TIME = re.compile(rb'"generated_at": "[^"]*"')
+_COUNTS = ("files_ingested", "rows_emitted", "records_read", "records_skipped", "rejected")
 
 
 def manifest_path(database: Path, stated: Path | None) -> Path:
@@ -21,39 +23,32 @@ def manifest_path(database: Path, stated: Path | None) -> Path:
     return path
 
 
-def write_manifest(database: Database, path: Path, heading: dict[str, Any], sources: list[str]) -> None:
-    """It describes the whole index, not the last run, and is left alone while it is true."""
-    files = defaultdict(list)
-    for source, file, sha256, rows, complete in database.rows("""
-        SELECT source_id, file_path, file_sha256, file.row_count, done.ingested_at IS NOT NULL
+def write_manifest(database: Database, report: IndexReport, heading: dict[str, Any], names: list[str]) -> None:
+    """Describes the whole index, not the last run, and adds its totals to the report. A true manifest is left alone."""
+    totals = dict.fromkeys(names, (0,) * len(_COUNTS))
+    for name, *counts in database.rows("""
+        SELECT source_id, count(*), sum(row_count), sum(records_read), sum(records_skipped), sum(rejected)
+        FROM _ingest._files GROUP BY ALL ORDER BY ALL
+    """):
+        totals[name] = tuple(counts)
+    files: dict[str, list[Any]] = {name: [] for name in totals}
+    for name, path, sha256, rows, partial in database.rows("""
+        SELECT source_id, file_path, file_sha256, file.row_count, done.ingested_at IS NULL
         FROM _ingest._files file LEFT JOIN _ingest_checkpoints done USING (source_id, file_path, file_sha256)
         ORDER BY source_id, number
     """):
-        files[source].append({"path": file, "sha256": sha256, "rows": rows} | ({} if complete else {"partial": True}))
-    totals = database.rows("""
-        SELECT source_id, sum(row_count), sum(records_read), sum(records_skipped), sum(rejected)
-        FROM _ingest._files GROUP BY ALL ORDER BY ALL
-    """)
-    sums = dict.fromkeys(sources, (0, 0, 0, 0)) | {source: tuple(numbers) for source, *numbers in totals}
-    manifest = {
-        **heading,
+        files[name].append({"path": path, "sha256": sha256, "rows": rows} | ({"partial": True} if partial else {}))
+    table_counts = database.table_counts()
+    for table, rows in table_counts.items():
+        report.table(table).rows_total = rows
+    manifest = heading | {
         "generated_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "table_counts": database.table_counts(),
+        "table_counts": table_counts,
         "sources": [
-            {
-                "source_id": source,
-                "files_ingested": len(files[source]),
-                **dict(zip(("rows_emitted", "records_read", "records_skipped", "rejected"), numbers, strict=True)),
-                "files": files[source],
-            }
-            for source, numbers in sums.items()
+            {"source_id": name, **dict(zip(_COUNTS, counts, strict=True)), "files": files[name]}
+            for name, counts in totals.items()
         ],
     }
-    text = orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-    if not path.exists() or _undated(path.read_bytes()) != _undated(text):
+    path, text = Path(report.manifest), orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    if not path.exists() or _TIME.sub(b"", path.read_bytes(), 1) != _TIME.sub(b"", text, 1):
         write_atomically(path, text)
-
-
-def _undated(text: bytes) -> tuple[bytes, bytes]:
-    before, _, after = text.partition(_STAMP)
-    return before, after.partition(b'"')[2]

@@ -6,76 +6,88 @@ so that after a file changes the tables are what indexing everything afresh woul
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
-from lakegate.index.database import RANK, Database, first_line, listing, outranked
-from lakegate.index.report import IndexReport, TableCounts
-from lakegate.index.rounds import POSITION_BITS, ArrivedFile, Round, StagedRows
+from lakegate.index.checkpoints import record_files, stage_files
+from lakegate.index.database import RANK, Database, first_line, listing, main_table, outranked
+from lakegate.index.report import TableCounts
+from lakegate.sources.profiles.profile import ProfileColumn
+from lakegate.sources.profiles.rows import FILE_NUMBER
+from lakegate.sources.profiles.tasks import CorpusFile, read_piece
 
+_POSITION_BITS = 36  # a rank is the file's number and then the row's position
 _OF_ARRIVED = "_source_id = arrived.source_id AND _source_file = arrived.file_path"
 
 
-def write_round(database: Database, round_: Round, profile_sha256: str, report: IndexReport) -> None:
-    accepted = [file for file in round_.files if file.number >= 0]
-    if not accepted:
-        return
-    staged: dict[str, StagedRows] = {}
-    grouped = defaultdict(list)
-    for table, path, places in round_.pieces:
-        grouped[table.lower()].append((table, path, places))
-    for pieces in grouped.values():
-        table = database.spelling(pieces[0][0])
-        staged[table] = StagedRows(table, [piece[1:] for piece in pieces], round_.files)
-        if table not in database.tables():
-            database.declare(table, staged[table].as_text_columns())
-        database.add_columns(table, dict.fromkeys(staged[table].names, "VARCHAR"))
+def write_round(
+    database: Database, files: Sequence[CorpusFile], pieces: Sequence[tuple[str, Path]], profile_sha256: str
+) -> list[TableCounts]:
+    by_table = defaultdict(list)
+    for table, path in pieces:
+        if database.spelling(table) not in database.keys:
+            names = [name for name in read_piece(path).column_names if not name.startswith("_source_")]
+            database.declare(table, dict.fromkeys(names, ProfileColumn("VARCHAR")))
+        by_table[database.spelling(table)].append(read_piece(path))
+    staged = {table: _ranked(found, [file.number for file in files]) for table, found in by_table.items()}
+    for table, rows in staged.items():
+        database.require_ours(table, exporting=False)
+        database.add_columns(table, {name: "VARCHAR" for name in rows.column_names if name != RANK})
 
-    replacing = any(file.replaces for file in accepted)
-    tables = database.tables() if replacing else list(staged)
-    counts = {table: replace(report.table(table)) for table in tables}
-    database.sql.register("arrived", _arrived(accepted))
-    table = ""
+    replacing = any(file.known_sha256 is not None for file in files)
+    tables = [table for table in database.tables() if table in staged or (replacing and table not in database.exported)]
+    stage_files(database, files, profile_sha256)
+    counts, table = [], ""
     try:
         with database.transaction():
-            for table in (table for table in tables if table not in database.exported):
+            for table in tables:
                 merge = _merge_keyed if database.keys[table] else _merge
-                merge(database, table, staged.get(table), replacing, counts[table])
-            _record(database, accepted, profile_sha256)
+                counts.append(merge(database, table, staged.get(table), replacing))
+            record_files(database, files, replacing)
     except (duckdb.ConversionException, duckdb.ConstraintException, duckdb.InvalidInputException) as error:
-        place = staged[table].first_uncastable(database) if table in staged else None
-        raise LakegateError(
-            f"{place or first_line(error)}. Correct the mapper, or the declaration of {table} in TABLES."
-        ) from None
-    report.tables |= counts
+        problem = (table in staged and _first_uncastable(database, table, staged[table])) or first_line(error)
+        raise LakegateError(f"{problem}. Correct the mapper, or the declaration of {table} in TABLES.") from None
+    return counts
 
 
-def _insert(database: Database, target: str, staged: StagedRows | None, columns: str) -> int:
-    if staged is None:
+def _ranked(pieces: Sequence[pa.Table], accepted: Sequence[int]) -> pa.Table:
+    """The accepted files' rows as one table, in which names that differ only in case are one column."""
+    fields: dict[str, pa.Field] = {}
+    alike = [
+        piece.rename_columns([fields.setdefault(field.name.lower(), field).name for field in piece.schema])
+        for piece in pieces
+    ]
+    alike = [piece.cast(pa.schema(fields[name.lower()] for name in piece.column_names)) for piece in alike]
+    rows = pa.concat_tables(alike, promote_options="default")
+    numbers = rows[FILE_NUMBER].to_numpy()
+    rows = rows.drop_columns(FILE_NUMBER).append_column(RANK, [(numbers << _POSITION_BITS) + np.arange(len(rows)) + 1])
+    return rows if (wanted := np.isin(numbers, accepted)).all() else rows.filter(wanted)
+
+
+def _insert(database: Database, target: str, rows: pa.Table | None, columns: str) -> int:
+    if rows is None:
         return 0
-    database.sql.register("staged", staged.stream())
+    database.sql.register("staged", rows.to_reader())
     return database.count(f"INSERT INTO {target} BY NAME SELECT {columns} FROM staged")
 
 
-def _merge(database: Database, table: str, staged: StagedRows | None, replacing: bool, counts: TableCounts) -> None:
-    target = f"lakegate_index.main.{quoted(table)}"
-    if replacing:
-        counts.rows_replaced += database.count(f"DELETE FROM {target} USING arrived WHERE {_OF_ARRIVED}")
-    counts.rows_written += _insert(database, target, staged, f"* EXCLUDE ({RANK})")
+def _merge(database: Database, table: str, rows: pa.Table | None, replacing: bool) -> TableCounts:
+    target = main_table(table)
+    replaced = database.count(f"DELETE FROM {target} USING arrived WHERE {_OF_ARRIVED}") if replacing else 0
+    written = _insert(database, target, rows, f"* EXCLUDE ({RANK})")
+    return TableCounts(table, rows_written=written, rows_replaced=replaced)
 
 
-def _merge_keyed(
-    database: Database, table: str, staged: StagedRows | None, replacing: bool, counts: TableCounts
-) -> None:
-    target, aside, key = f"lakegate_index.main.{quoted(table)}", outranked(table), listing(database.keys[table])
+def _merge_keyed(database: Database, table: str, rows: pa.Table | None, replacing: bool) -> TableCounts:
+    target, aside, key = main_table(table), outranked(table), listing(database.keys[table])
     database.sql.execute(f"CREATE OR REPLACE TEMP TABLE _ingest_new AS FROM {aside} LIMIT 0")
-    arriving = _insert(database, "_ingest_new", staged, "*")
-    if replacing:
-        counts.rows_replaced += _reopen_keys(database, table)
+    arriving = _insert(database, "_ingest_new", rows, "*")
+    replaced = _reopen_keys(database, table) if replacing else 0
     winners = database.count(f"""
         CREATE OR REPLACE TEMP TABLE _ingest_winners AS
         SELECT {key}, min({RANK}) AS {RANK} FROM _ingest_new ANTI JOIN {target} USING ({key}) GROUP BY {key}
@@ -89,16 +101,15 @@ def _merge_keyed(
             INSERT INTO {aside} BY NAME FROM _ingest_new ANTI {rivals}
         """)
         winners = database.count(
-            f"SELECT count(*) FROM _ingest_winners WHERE {RANK} >> {POSITION_BITS} IN (SELECT number FROM arrived)"
+            f"SELECT count(*) FROM _ingest_winners WHERE {RANK} >> {_POSITION_BITS} IN (SELECT number FROM arrived)"
         )
     database.sql.execute("DROP TABLE _ingest_new; DROP TABLE _ingest_winners")
-    counts.rows_written += winners
-    counts.rows_duplicate += arriving - winners
+    return TableCounts(table, rows_written=winners, rows_duplicate=arriving - winners, rows_replaced=replaced)
 
 
 def _reopen_keys(database: Database, table: str) -> int:
     """Removes the changed files' rows, and makes the rows that may win or lose by that contend again."""
-    target, aside, key = f"lakegate_index.main.{quoted(table)}", outranked(table), listing(database.keys[table])
+    target, aside, key = main_table(table), outranked(table), listing(database.keys[table])
     database.sql.execute(f"""
         DELETE FROM {aside} USING arrived WHERE {_OF_ARRIVED};
         CREATE OR REPLACE TEMP TABLE _ingest_heirs AS
@@ -112,7 +123,7 @@ def _reopen_keys(database: Database, table: str) -> int:
     database.sql.execute(f"""
         CREATE OR REPLACE TEMP TABLE _ingest_ousted AS
         FROM (
-            SELECT held.*, file.number << {POSITION_BITS} AS {RANK} FROM {target} held
+            SELECT held.*, file.number << {_POSITION_BITS} AS {RANK} FROM {target} held
             JOIN _ingest._files file ON _source_id = file.source_id AND _source_file = file.file_path
         ) held SEMI JOIN _ingest_new rival ON {same_key} AND rival.{RANK} < held.{RANK};
         INSERT INTO _ingest_new BY NAME FROM _ingest_ousted
@@ -120,26 +131,15 @@ def _reopen_keys(database: Database, table: str) -> int:
     return removed + database.count(f"DELETE FROM {target} held USING _ingest_ousted rival WHERE {same_key}")
 
 
-def _arrived(files: Sequence[ArrivedFile]) -> pa.Table:
-    names = [name for name in ArrivedFile.__slots__ if name not in ("rejected", "unreadable", "copy")]
-    columns = {name: [getattr(file, name) for file in files] for name in names}
-    return pa.table(columns | {"rejected": [len(file.rejected) for file in files]})
-
-
-def _record(database: Database, files: Sequence[ArrivedFile], profile_sha256: str) -> None:
-    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects") * any(f.replaces for f in files):
-        database.sql.execute(f"""
-            DELETE FROM {records} old USING arrived
-            WHERE old.source_id = arrived.source_id AND old.file_path = arrived.file_path
-        """)
-    database.rows(
-        "INSERT INTO _ingest._files BY NAME SELECT * EXCLUDE (replaces, complete), ? AS profile_sha256 FROM arrived",
-        profile_sha256,
-    )
-    database.sql.execute("""
-        INSERT INTO _ingest_checkpoints
-        SELECT source_id, file_path, file_sha256, row_count, now() FROM arrived WHERE complete
-    """)
-    if rejects := [(file.source_id, file.file_path, *row) for file in files for row in file.rejected]:
-        database.sql.register("staged", pa.table(list(map(list, zip(*rejects, strict=True))), names=list("abcdef")))
-        database.sql.execute("INSERT INTO _ingest_rejects FROM staged")
+def _first_uncastable(database: Database, table: str, rows: pa.Table) -> str | None:
+    """Finds the value at fault, for the types that are narrower in DuckDB than in Arrow, such as INTEGER and UUID."""
+    types = database.columns(table)
+    for name in rows.column_names[:-1]:
+        database.sql.register("staged", rows.to_reader())
+        column, sql_type = quoted(name), types[name.lower()]
+        for file, record, value in database.rows(f"""
+            SELECT _source_file, _source_row, {column}::VARCHAR FROM staged
+            WHERE {column} IS NOT NULL AND TRY_CAST({column} AS {sql_type}) IS NULL LIMIT 1
+        """):
+            return f"{file}, record {record}: {table}.{name} is {sql_type}, which cannot hold {value[:60]!r}"
+    return None

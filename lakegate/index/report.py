@@ -1,6 +1,11 @@
 """What a run of `lakegate index` did."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any, Self
+
+from lakegate.lake.secrets import redact
+from lakegate.sources.profiles.tasks import CorpusFile
 
 
 @dataclass
@@ -44,6 +49,30 @@ class IndexReport:
     def table(self, name: str) -> TableCounts:
         return self.tables.setdefault(name, TableCounts(name))
 
-    def fail(self, error: str) -> None:
+    def add(self, written: Iterable[TableCounts]) -> None:
+        for more in written:
+            counts = self.table(more.name)
+            counts.rows_read += more.rows_written + more.rows_rejected + more.rows_duplicate
+            counts.rows_written += more.rows_written
+            counts.rows_rejected += more.rows_rejected
+            counts.rows_duplicate += more.rows_duplicate
+            counts.rows_replaced += more.rows_replaced
+
+    def add_file(self, file: CorpusFile, spelling: Callable[[str], str]) -> None:
+        counts = self.sources[file.source]
+        counts.files_ingested += 1
+        counts.files_replaced += file.known_sha256 is not None
+        counts.records_read += file.records
+        counts.records_skipped += file.skipped
+        counts.records_rejected += sum(table is None for table, _ in file.rejects)
+        counts.rows_emitted += file.rows
+        self.add(TableCounts(spelling(table), rows_rejected=1) for table, _ in file.rejects if table)
+
+    def fail(self, error: str) -> Self:
         self.success = False
-        self.errors.append(error)
+        self.errors.append(redact(error))
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        tables = [self.tables[name] for name in sorted(self.tables)]
+        return vars(self) | {"sources": list(self.sources.values()), "tables": tables}

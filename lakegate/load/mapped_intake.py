@@ -14,6 +14,7 @@ from lakegate.readers.formats import MAPPED
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import Candidate, matches
 from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.profiles.corpus import claim
 from lakegate.sources.profiles.feeding import Mappers
 from lakegate.sources.units import Unit
 
@@ -30,7 +31,7 @@ def take_in_mapped(
     if (request.dates and not request.undated) or (request.table and request.source is not None):
         raise UsageError(f"The profile decides where {feed.dataset.name}'s rows go. Leave out --date and --table.")
     intake = Intake(passed_over=list(listing.passed_over), mappers=mappers)
-    intake.declared = {fold(name): table for name, table in mappers.declared.items()}
+    intake.declared = {fold(name): table for name, table in mappers.profile.declared.items()}
     files = _claimed(listing.files, mappers, intake)
     if not files and not (request.source is None and contract.tables):
         globs = ", ".join(source.glob for source in mappers.profile.sources.values())
@@ -72,17 +73,15 @@ def take_in_mapped(
 
 
 def _claimed(files: Sequence[SourceFile], mappers: Mappers, intake: Intake) -> list[SourceFile]:
-    """Those that a source matches, in the order in which `lakegate index` maps them."""
-    order = {name: place for place, name in enumerate(mappers.profile.sources)}
-    places = {}
-    for file in files:
-        if file.one_off:
-            intake.passed_over.append((file.location, "outside the source, where the profile's globs start"))
-        elif sources := mappers.sources_of(file.location):
-            places[file] = (order[sources[0]], file.location.split("/"))
-        else:
-            intake.passed_over.append((file.location, "no source of the profile matches it"))
-    return sorted(places, key=places.__getitem__)
+    """Those that a source matches, in the order in which they are mapped."""
+    inside = {file.location: file for file in files if not file.one_off}
+    claimed = {location: inside[location] for _, location in claim(mappers.profile.sources.values(), inside)}
+    reasons = {
+        True: "outside the source, where the profile's globs start",
+        False: "no source of the profile matches it",
+    }
+    intake.passed_over += [(file.location, reasons[file.one_off]) for file in files if file.location not in claimed]
+    return list(claimed.values())
 
 
 def _known_tables(
@@ -93,7 +92,7 @@ def _known_tables(
     same = [entry for entry in entries if entry.unit.sha256 == unit.sha256 and entry.unit.format == MAPPED]
     if not same and any(matches(unit.location, pattern) for pattern in request.skip):
         # It may be the file that cannot be mapped. Any table can record that it was declined.
-        return sorted({entry.unit.part for entry in entries}) or [*mappers.declared, *contract.tables][:1]
+        return sorted({entry.unit.part for entry in entries}) or [*mappers.profile.tables, *contract.tables][:1]
     rereads = policies_for(request.policies, contract).mode == "overwrite" or matches(
         unit.location, request.reload or ""
     )

@@ -3,8 +3,7 @@ import json
 import duckdb
 import pytest
 
-from lakegate.index.build import build_index
-from lakegate.index.run import IndexRequest
+from lakegate.index.build import IndexRequest, build_index
 
 PROFILE = """
 NAME = "shop"

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from lakegate.errors import LakegateError
-from lakegate.index import run
+from lakegate.index import build
 from lakegate.sources.profiles import pool
 
 
@@ -94,7 +94,7 @@ def random_orders(dice):
 
 
 def test_after_any_changes_the_tables_are_those_of_a_fresh_index(corpus, monkeypatch):
-    monkeypatch.setattr(run, "ROUND_ROWS", 25)
+    monkeypatch.setattr(build, "ROUND_ROWS", 25)
     monkeypatch.setattr(pool, "TASK_BYTES", 300)
     dice = random.Random(1)
     for name in "abcdef":
@@ -114,8 +114,7 @@ def test_rows_and_their_order_do_not_depend_on_workers_or_on_splitting(corpus, m
     for name in range(8):
         corpus.orders(name, *(order for _ in range(1 + 10 * (name == 3)) for order in random_orders(dice)))
     corpus.index()
-    for module in (run, pool):
-        monkeypatch.setattr(module, "TASK_BYTES", 400)
+    monkeypatch.setattr(pool, "TASK_BYTES", 400)
     other = corpus.database.with_name("other.duckdb")
 
     assert corpus.index(database=other, workers=2).success
@@ -127,8 +126,7 @@ def test_rows_and_their_order_do_not_depend_on_workers_or_on_splitting(corpus, m
 
 
 def test_a_fault_late_in_a_split_file_leaves_none_of_its_rows(corpus, monkeypatch):
-    for module in (run, pool):
-        monkeypatch.setattr(module, "TASK_BYTES", 100)
+    monkeypatch.setattr(pool, "TASK_BYTES", 100)
     corpus.orders("a", {"id": 0})
     corpus.orders("b", *({"id": number} for number in range(1, 50)), {"no": "id"})
     assert "line 50" in corpus.index().errors[0]
@@ -303,3 +301,25 @@ def test_a_worker_that_dies_is_an_error(corpus):
     done = corpus.site.run(*corpus.arguments(), "--workers", 2)
     assert done.returncode == 1 and "process died" in done.stderr
     assert sorted(path.name for path in corpus.database.parent.iterdir()) == ["shop.duckdb", "shop.manifest.json"]
+
+
+def test_a_file_that_cannot_be_opened_fails_also_when_forced(corpus):
+    first, note = corpus.orders("a", {"id": 1}), corpus.site.deliver("notes_1/n.xml", "<n/>")
+    corpus.index()
+    for path in (first, note):
+        path.unlink()
+        path.symlink_to(corpus.root / "absent")
+    errors = corpus.index(force=True).errors
+    assert [error.partition(": cannot be read")[0] for error in errors] == ["2024/orders_2024a.jsonl", "notes_1/n.xml"]
+    assert corpus.rows("SELECT id FROM orders") == [(1,)]
+
+
+@pytest.mark.parametrize("glob", ["../else[[]where]/*.json", "{root}/else*/*.json", "./../else*/old.json"])
+def test_a_glob_may_leave_the_data_root_and_a_file_passed_over_is_named(corpus, glob):
+    (folder := corpus.site.root / "else[where]").mkdir()
+    (folder / "old.json").write_text('[{"id": 3}]')
+    (folder / "~old.json").write_text('[{"id": 4}]')
+    corpus.edit("legacy/*.json", glob.format(root=corpus.site.root))
+    report = corpus.index(sources=("legacy",))
+    assert corpus.rows("SELECT id FROM orders") == [(3,)]
+    assert ("~old.json is not indexed" in "".join(report.warnings)) == glob.endswith("*.json")

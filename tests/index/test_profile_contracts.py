@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from lakegate.index.build import build_index
+from lakegate.index.build import IndexRequest, build_index
 from lakegate.index.export import export_index
-from lakegate.index.run import IndexRequest
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
 from lakegate.sources.profiles import pool

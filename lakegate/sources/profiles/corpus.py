@@ -1,41 +1,43 @@
-"""Finds the files that a profile's sources stand for."""
+"""Matches a profile's globs against a listing, and puts the files in the order in which they are mapped."""
 
-import glob
 import os
 import re
+from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
-from lakegate.sources.listing import not_data
+from lakegate.lake.store import Store
+from lakegate.sources.listing import Listing, SourceFile, list_source
 from lakegate.sources.profiles.profile import Source
 
-_YEAR = "{year}"
-_ANY_YEAR = "[0-9]" * 4
+
+def claim(sources: Iterable[Source], locations: Iterable[str], year: int | None = None) -> list[tuple[str, str]]:
+    """Each source's id with each location that it matches: sources in the profile's order, their files sorted."""
+    ordered = sorted(locations, key=lambda location: location.split("/"))
+    return [(source.id, location) for source in sources for location in filter(_matcher(source, year).match, ordered)]
+
+
+def list_corpus(
+    sources: Collection[Source], root: Path, year: int | None
+) -> tuple[dict[str, SourceFile], dict[str, str]]:
+    """The files of the folders that the globs start in, and why others are passed over, both by their locations."""
+    files, passed_over = dict[str, SourceFile](), dict[str, str]()
+    for start in {re.sub(r"[^/]*([*?\[].*|$)", "", _pattern(source, year), count=1) for source in sources}:
+        folder = os.path.normpath(root / start)
+        listing = list_source(Store(folder), folder, folder) if Path(folder).is_dir() else Listing()
+        files |= {start + file.location: file for file in listing.files}
+        passed_over |= {start + location: reason for location, reason in listing.passed_over}
+    return files, passed_over
 
 
 def _pattern(source: Source, year: int | None) -> str:
-    return source.glob.replace(_YEAR, _ANY_YEAR if year is None else f"{year:04}")
+    pattern = source.glob.replace("{year}", "[0-9]" * 4 if year is None else f"{year:04}")
+    return os.path.normpath(pattern + "/*.xml" * (source.format == "xml_dir"))
 
 
-def matcher(source: Source) -> re.Pattern[str]:
-    """For locations that need not be on a disk: in an object store, or by now only in bronze."""
+@cache
+def _matcher(source: Source, year: int | None) -> re.Pattern[str]:
     from fsspec.utils import glob_translate
 
-    pattern = _pattern(source, None) + "/*.xml" * (source.format == "xml_dir")
-    steps = (step if step == "**" else re.sub(r"\*+", "*", step) for step in os.path.normpath(pattern).split("/"))
+    steps = (step if step == "**" else re.sub(r"\*+", "*", step) for step in _pattern(source, year).split("/"))
     return re.compile(glob_translate("/".join(steps)))
-
-
-def files_of(source: Source, root: Path, year: int | None = None) -> list[str]:
-    """Relative to `root`, in the order in which they are mapped."""
-    # As text, since a corpus can have a million files. Like a shell, `glob` passes over hidden ones.
-    matched = glob.glob(_pattern(source, year), root_dir=root, recursive=True)  # noqa: PTH207
-    paths = sorted({os.path.normpath(path) for path in matched}, key=lambda path: path.split("/"))
-    if source.format != "xml_dir":
-        return [path for path in paths if not (root / path).is_dir()]
-    return [
-        name if folder == "." else f"{folder}/{name}"
-        for folder in paths
-        if (root / folder).is_dir()
-        for name in sorted(os.listdir(root / folder))  # noqa: PTH208
-        if name.endswith(".xml") and (name[0].isalnum() or not not_data(name))
-    ]

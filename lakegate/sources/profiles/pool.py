@@ -1,4 +1,4 @@
-"""Runs mapping tasks in other processes, since mappers are Python and hold the interpreter's lock."""
+"""Shares the mapping of a corpus among processes, since mappers are Python and hold the interpreter's lock."""
 
 import gc
 import os
@@ -6,19 +6,25 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from itertools import chain, islice
-from typing import TypeVar
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import chain, groupby, islice
+from pathlib import Path
 
 from lakegate.cores import core_count
-from lakegate.errors import LakegateError
-from lakegate.sources.profiles.mapping import Item, MapResult, MapTask
+from lakegate.errors import LakegateError, UnreadableFile
+from lakegate.readers.json import lines as json_lines
+from lakegate.sources.bronze import copy_hashing
+from lakegate.sources.profiles.mapping import map_files
+from lakegate.sources.profiles.profile import load_profile
+from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
 
-Result = TypeVar("Result", bound=MapResult)
 TASK_BYTES = 8 * 2**20
 _TASK_FILES = 1_000
 _AHEAD_A_WORKER = 16
+_SPLIT = ".split"
 _WORKER_VARIABLES = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
     # An XML tree is thousands of small allocations. Keeping a whole tree's worth at hand takes a quarter off parsing.
@@ -26,46 +32,79 @@ _WORKER_VARIABLES = {
 }
 
 
-def batched(items: Iterable[tuple[Item, int]]) -> Iterator[tuple[Item, ...]]:
-    """Groups items by their sizes. Never by the number of workers, which must not show in a result."""
-    batch: list[Item] = []
-    filled = 0
-    for item, size in items:
-        batch.append(item)
-        filled += size
-        if filled >= TASK_BYTES or len(batch) >= _TASK_FILES:
-            yield tuple(batch)
-            batch, filled = [], 0
-    if batch:
-        yield tuple(batch)
+def map_corpus(job: MapJob, files: Iterable[CorpusFile], workers: int | None = None) -> Generator[Mapped, None, None]:
+    """Maps files for a load or an index. Whole files come back in their order, up to a mapper's first fault."""
+    with closing(_run_in_order(job, _tasks(job, files), workers)) as results:
+        # The tasks for the spans of one file all begin with that file.
+        for _, group in groupby(results, lambda done: done[0][0].number):
+            mapped, *spans = (result for _, result in group)
+            if fault := next((span.fault for span in spans if span.fault), ""):
+                mapped = Mapped(fault=mapped.fault or fault)
+            for span in () if mapped.fault else spans:
+                mapped = Mapped([mapped.files[0].joined(span.files[0])], mapped.pieces + span.pieces)
+            for copy in (Path(file.path) for file in mapped.files if file.span and file.path.endswith(_SPLIT)):
+                copy.unlink()
+            yield mapped
+            if mapped.fault:
+                return
 
 
-def run_in_order(
-    work: Callable[[MapTask], Result], tasks: Iterable[MapTask], workers: int | None = None
-) -> Generator[tuple[MapTask, Result], None, None]:
+def _tasks(job: MapJob, files: Iterable[CorpusFile]) -> Iterator[list[CorpusFile]]:
+    """Groups files by their sizes, and never by the number of workers, which must not show in a result."""
+    if job.limit:  # one worker counts all the records of a source
+        yield from (list(group) for _, group in groupby(files, lambda file: file.source))
+        return
+    task, size, sources = list[CorpusFile](), 0, load_profile(job.code).sources
+    for file in files:
+        large = file.size > 2 * TASK_BYTES and sources[file.source].format == "jsonl"
+        if task and (large or size >= TASK_BYTES or len(task) >= _TASK_FILES):
+            yield task
+            task, size = [], 0
+        if large:
+            yield from ([span] for span in _spans(job, file))
+        else:
+            task.append(file)
+            size += file.size
+    if task:
+        yield task
+
+
+def _spans(job: MapJob, file: CorpusFile) -> list[CorpusFile]:
+    """Splits a large JSON Lines file, so that all cores share it."""
+    copy = job.folder / f"{file.number}{_SPLIT}"
+    with suppress(OSError, UnreadableFile):  # the worker meets the same error, and reports it
+        if not file.sha256:
+            file = replace(file, sha256=copy_hashing(Path(file.path), copy), path=str(copy))
+        if not file.unchanged:
+            text = job.json_input(load_profile(job.code).sources[file.source], file)
+            return [replace(file, span=span) for span in json_lines.split(text, TASK_BYTES)]
+        copy.unlink()
+    return [file]
+
+
+def _run_in_order(
+    job: MapJob, tasks: Iterator[list[CorpusFile]], workers: int | None
+) -> Generator[tuple[list[CorpusFile], Mapped], None, None]:
     """Each task with its result. The workers run ahead while the caller deals with one; closing this ends them."""
-    tasks = iter(tasks)
     first = list(islice(tasks, 2))
-    workers = 1 if len(first) < 2 else workers or core_count()
-    if workers == 1:
-        yield from ((task, work(task)) for task in chain(first, tasks))
+    tasks, workers = chain(first, tasks), workers or core_count()
+    if workers == 1 or len(first) < 2 or job.limit:
+        yield from ((task, map_files(job, task)) for task in tasks)
         return
     import loky
 
     variables = {name: value for name, value in _WORKER_VARIABLES.items() if name not in os.environ}
     pool = loky.ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(os.getpid(),), env=variables)
-    running: deque[tuple[MapTask, Future[Result]]] = deque()
+    started = ((task, pool.submit(map_files, job, task)) for task in tasks)
+    running: deque[tuple[list[CorpusFile], Future[Mapped]]] = deque()
     try:
-        waiting = chain(first, tasks)
-        while True:
-            for task in islice(waiting, workers * _AHEAD_A_WORKER - len(running)):
-                running.append((task, pool.submit(work, task)))
-            if not running:
-                return
-            result = running[0][1].result()
-            yield running.popleft()[0], result
+        running += islice(started, workers * _AHEAD_A_WORKER)
+        while running:
+            yield running[0][0], running[0][1].result()
+            running.popleft()
+            running += islice(started, 1)
     except BrokenExecutor:
-        where = f" at or after {running[0][0].items[0].location}" if running else ""
+        where = f" at or after {running[0][0][0].location}" if running else ""
         raise LakegateError(
             f"A mapper's process died{where}: it ran out of memory or was ended. Run this again with fewer workers."
         ) from None

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
@@ -42,7 +42,6 @@ class _Table(_Block):
 class _Declarations(_Block):
     NAME: str
     SOURCES: list[Source] = Field(min_length=1)
-    DESCRIPTION: str | None = None
     TABLES: dict[str, _Table] | None = None
     INDEXES: list[tuple[str, list[str]]] | None = None
 
@@ -93,16 +92,13 @@ class ProfileCode:
 class Profile:
     code: ProfileCode
     name: str
-    description: str | None
     sources: dict[str, Source]
     mappers: dict[str, Mapper]
     """By the id of their source."""
     tables: dict[str, dict[str, ProfileColumn]]
     indexes: list[tuple[str, list[str]]]
 
-    def key(self, table: str) -> tuple[str, ...]:
-        return tuple(name for name, column in self.tables.get(table, {}).items() if column.key)
-
+    @cached_property
     def declared(self) -> dict[str, DeclaredTable]:
         """The tables in the engine's types. One that the engine lacks, such as HUGEINT, is text."""
         from lakegate.readers.sql.types import contract_type
@@ -114,7 +110,7 @@ class Profile:
                     DeclaredColumn(name, contract_type(column.type, "duckdb") or "string", column.required)
                     for name, column in columns.items()
                 ),
-                self.key(table),
+                tuple(name for name, column in columns.items() if column.key),
             )
             for table, columns in self.tables.items()
         }
@@ -138,7 +134,7 @@ def load_profile(code: ProfileCode) -> Profile:
         for name, table in (stated.TABLES or {}).items()
     }
     mappers = {source.id: getattr(module, source.mapper) for source in stated.SOURCES}
-    return Profile(code, stated.NAME, stated.DESCRIPTION, sources, mappers, tables, stated.INDEXES or [])
+    return Profile(code, stated.NAME, sources, mappers, tables, stated.INDEXES or [])
 
 
 def _run(code: ProfileCode) -> ModuleType:

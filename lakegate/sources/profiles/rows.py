@@ -15,57 +15,54 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from lakegate.readers.chunks import Kind
+from lakegate.contracts.types import parse_type
+from lakegate.readers.chunks import DeclaredTable, Kind
 from lakegate.readers.records import json_text, to_array
 
-ITEM = "_source_item"
-"""Which of a task's files a row is from."""
-RECORD = "_source_record"
-RESERVED_PREFIX = "_source_"
+FILE_NUMBER = "_source_number"
+RECORD = "_source_row"
 _SCALARS = {NoneType, str, bool, int, float, Decimal}
+_BAD_ROW = (TypeError, ValueError, RecursionError, pa.ArrowException)
 
 
-class BadRow(Exception):
-    def __init__(self, item: int, record: int, problem: str) -> None:
+class MapperFault(Exception):
+    def __init__(self, file: int, record: int, problem: str) -> None:
         super().__init__(problem)
-        self.item, self.record = item, record
+        self.file, self.record = file, record
 
 
 @dataclass
 class TableRows:
-    types: Mapping[str, pa.DataType]
-    """Of the declared columns. Any other is text."""
+    declared: DeclaredTable
     rows: list[Any] = field(default_factory=list)
     origins: list[tuple[int, int, int]] = field(default_factory=list)
-    """For each record that gave rows: its item, its number, and how many."""
+    """For each record that gave rows: its file's number, its own number, and how many rows."""
 
     def to_table(self) -> pa.Table:
-        """The values are as the mappers typed them, except in text columns."""
-        items, records, counts = np.array(self.origins, np.int64).T
-        lineage = {ITEM: np.repeat(items, counts), RECORD: np.repeat(records, counts)}
+        """Values keep the types that the mapper gave them, except in text columns. An undeclared column is text."""
+        files, records, counts = np.array(self.origins, np.int64).T
+        lineage = {FILE_NUMBER: np.repeat(files, counts), RECORD: np.repeat(records, counts)}
+        types = {column.name: parse_type(column.type or "string") for column in self.declared.columns}
         try:
-            return pa.table(self._columns(self.rows) | lineage)
-        except (TypeError, ValueError, RecursionError, pa.ArrowException):
-            for row, item, record in zip(self.rows, *lineage.values(), strict=True):
+            return pa.table(_columns(self.rows, types) | lineage)
+        except _BAD_ROW:
+            for row, file, record in zip(self.rows, *lineage.values(), strict=True):
                 try:
-                    self._columns([row])
-                except (TypeError, ValueError, RecursionError, pa.ArrowException) as error:
-                    raise BadRow(int(item), int(record), str(error)) from None
+                    _columns([row], types)
+                except _BAD_ROW as error:
+                    raise MapperFault(int(file), int(record), str(error)) from None
             raise
 
-    def _columns(self, rows: list[Any]) -> dict[str, pa.Array]:
-        if not all(issubclass(kind, dict) for kind in set(map(type, rows))):
-            raise TypeError(f"a row must be a dict, and this is a {type(rows[0]).__name__}")
-        others: list[Any] = []
-        if set().union(*rows) - self.types.keys():
-            others = [key for key in dict.fromkeys(chain.from_iterable(rows)) if key not in self.types]
-        for key in others:
-            if not isinstance(key, str) or not key or key.startswith(RESERVED_PREFIX):
-                raise ValueError(f"{key!r} cannot name a column")
-        return {
-            key: _array(list(map(dict.get, rows, repeat(key))), self.types.get(key, pa.string()))
-            for key in (*self.types, *others)
-        }
+
+def _columns(rows: list[Any], types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
+    if not all(issubclass(kind, dict) for kind in set(map(type, rows))):
+        raise TypeError(f"a row must be a dict, and this is a {type(rows[0]).__name__}")
+    if set().union(*rows) - types.keys():
+        others = [key for key in dict.fromkeys(chain.from_iterable(rows)) if key not in types]
+        if wrong := [key for key in others if not isinstance(key, str) or not key or key.startswith("_source_")]:
+            raise ValueError(f"{wrong[0]!r} cannot name a column")
+        types = {**types, **dict.fromkeys(others, pa.string())}
+    return {key: _array(list(map(dict.get, rows, repeat(key))), dtype) for key, dtype in types.items()}
 
 
 def _array(values: list[Any], dtype: pa.DataType) -> pa.Array:

@@ -1,7 +1,6 @@
-"""A worker's task for an index: mapping, then giving the rows their declared types."""
+"""Gives mapped rows their declared types and their lineage. It runs in the workers."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,41 +10,18 @@ from numpy.typing import NDArray
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Misfit, convert, fits
 from lakegate.contracts.types import parse_type
-from lakegate.readers.chunks import DeclaredTable, Kind
+from lakegate.errors import LakegateError
+from lakegate.readers.chunks import DeclaredTable, Kind, Reject
 from lakegate.readers.records import json_text
-from lakegate.sources.profiles.mapping import MapResult, MapTask, map_files, read_piece, write_piece
-from lakegate.sources.profiles.rows import ITEM, RECORD
+from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
+from lakegate.sources.profiles.tasks import CorpusFile
 
 
-class Rejected(NamedTuple):
-    line: int
-    table: str | None
-    """None for a record that never reached its mapper."""
-    reason: str
-    raw: str
-
-
-@dataclass
-class TypedResult(MapResult):
-    rejected: dict[int, list[Rejected]] = field(default_factory=dict)
-    """By item."""
-
-
-def map_and_type(task: MapTask) -> TypedResult:
-    mapped = map_files(task)
-    result = TypedResult(mapped.files)
-    for table, path in mapped.pieces:
-        if table in task.tables:
-            typed = _typed(read_piece(path), task.tables[table], result.rejected)
-            path.unlink()
-            path = write_piece(typed, task.folder)
-        result.pieces.append((table, path))
-    return result
-
-
-def _typed(rows: pa.Table, table: DeclaredTable, rejected: dict[int, list[Rejected]]) -> pa.Table:
-    typed = rows
-    reasons: dict[int, str] = {}
+def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusFile]) -> pa.Table:
+    """A row with a value that its type would change is left out, and added to its file's rejects."""
+    if len(set(map(str.lower, rows.column_names))) < rows.num_columns:
+        raise LakegateError(f"Two keys of {table.name}'s rows differ only in case. Correct the mapper or TABLES.")
+    typed, reasons = rows, dict[int, str]()
     for place, declared in enumerate(table.columns):
         given = rows[declared.name].combine_chunks()
         values, misfits = _converted(given, Column(declared.name, parse_type(declared.type or "string"), guessed=False))
@@ -55,13 +31,14 @@ def _typed(rows: pa.Table, table: DeclaredTable, rejected: dict[int, list[Reject
             for row in pc.indices_nonzero(values.is_null()).to_pylist():
                 reasons.setdefault(row, f"{declared.name} is null, but it is a key or NOT NULL")
         typed = typed.set_column(place, declared.name, values)
-    if not reasons:
-        return typed
-    places = sorted(reasons)
-    for row, cells in zip(places, rows.take(places).to_pylist(), strict=True):
-        item, line = cells.pop(ITEM), cells.pop(RECORD)
-        rejected.setdefault(item, []).append(Rejected(line, table.name, reasons[row], json_text(cells)))
-    return typed.filter(np.isin(np.arange(len(rows)), places, invert=True))
+    if rejected := sorted(reasons):
+        for row, cells in zip(rejected, rows.take(rejected).to_pylist(), strict=True):
+            number, line = cells.pop(FILE_NUMBER), cells.pop(RECORD)
+            files[number].rejects.append((table.name, Reject(line, reasons[row], json_text(cells))))
+        typed = typed.filter(np.isin(np.arange(len(rows)), rejected, invert=True))
+    origins = pc.index_in(typed[FILE_NUMBER], pa.array(files))
+    typed = typed.append_column("_source_id", pa.array([file.source for file in files.values()]).take(origins))
+    return typed.append_column("_source_file", pa.array([file.location for file in files.values()]).take(origins))
 
 
 def _converted(given: pa.Array, column: Column) -> tuple[pa.Array, NDArray[np.int64]]:
