@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from lakegate.sources.units import Unit
 
 LEDGER_FORMAT = 1
+READING_RULES = 1
+"""Goes up with each release that reads some file differently under the same contract."""
 
 State = Literal["held", "replaced", "copy", "unchanged", "declined", "undone"]
 """held: loaded, and not since emptied. replaced: its rows are gone. copy: the table held this content already.
@@ -34,6 +36,8 @@ class Entry(NamedTuple):
     rows_held: int = 0
     rejects: tuple[str, ...] = ()
     """Files in the store that hold its rejected rows, among others."""
+    reading_rules: int = 0
+    """The `READING_RULES` under which its rows were read."""
 
     @property
     def lineage(self) -> tuple[str, str]:

@@ -23,7 +23,7 @@ LEDGER_PROPERTY = "lakegate.ledger"
 _TYPES = {"size": pa.int64(), "date": pa.date32(), "number": pa.int64(), "rejects": pa.list_(pa.string())}
 _OWN_FIELDS = [name for name in Entry._fields if name != "unit"]
 _SEGMENT = pa.schema(
-    (name, pa.int64() if name.startswith("rows_") else _TYPES.get(name, pa.string()))
+    (name, pa.int64() if name.startswith(("rows_", "reading_")) else _TYPES.get(name, pa.string()))
     for name in (*Unit._fields, *_OWN_FIELDS)
 )
 
@@ -144,7 +144,8 @@ def _encode(entries: Sequence[Entry]) -> bytes:
 
 def _decode(encoded: bytes) -> Iterator[Entry]:
     table = pq.ParquetFile(pa.py_buffer(encoded)).read(use_threads=False)
-    absent = {name: [""] * table.num_rows for name in _SEGMENT.names}  # older ledgers lack some fields of text
+    # Older ledgers lack some fields.
+    absent = {name: [Entry._field_defaults.get(name, "")] * table.num_rows for name in _SEGMENT.names}
     columns = absent | table.to_pydict()
     values = {text: tuple(map(tuple, json.loads(text))) for text in set(columns["values"])}
     columns["values"] = [values[text] for text in columns["values"]]

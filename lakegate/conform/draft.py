@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import storable
 from lakegate.conform.column import Column, Values, match_headers
+from lakegate.conform.conforming import Mismatch
 from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
 from lakegate.conform.guess import guess, open_readings
 from lakegate.conform.numbers import CODE
@@ -52,6 +53,10 @@ class Draft:
 
     def match(self, headers: Sequence[str]) -> list[str]:
         return match_headers(headers, list(self._floors.values()))
+
+    def learn(self, mismatches: Iterable[Mismatch]) -> None:
+        for mismatch in mismatches:
+            self.see(mismatch.name, mismatch.header, mismatch.values)
 
     def see(self, name: str, header: str | None, values: Values) -> None:
         """Takes note of values that the column must be able to hold."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lakegate.commit.duplicates import Duplicates, resolve_duplicates
-from lakegate.commit.entries import Counts, Entry
+from lakegate.commit.entries import READING_RULES, Counts, Entry
 from lakegate.commit.rejects import rejected_rows
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.survivors import keep_survivors
@@ -139,6 +139,7 @@ def _counted(entry: Entry, counts: FileCounts | None, left_out: int) -> Entry:
         rows_duplicate=left_out,
         rows_held=written,
         rejects=counts.rejects,
+        reading_rules=READING_RULES,
     )
 
 

@@ -1,19 +1,58 @@
 """The contract that a table's load starts from, before its rows have been seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import pyarrow as pa
 from pyiceberg.table import Table
 
+from lakegate.commit.ledger import Ledger
 from lakegate.conform.column import Column
+from lakegate.conform.conforming import columns_of, is_padding
+from lakegate.conform.draft import Draft
 from lakegate.contracts.model import ColumnContract, PartitionField, TableContract
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, column_names, fold
 from lakegate.contracts.types import spell
 from lakegate.lake.schemas import arrow_type
 from lakegate.load.request import LoadRequest
-from lakegate.readers.chunks import DeclaredTable
+from lakegate.readers.chunks import SAMPLE_ROWS, DeclaredTable
+from lakegate.sources.opening import Sample
 from lakegate.sources.units import Unit
+
+Item = TypeVar("Item")
+_SAMPLED_FILES = 12
+_SAMPLED_CELLS = 500_000
+
+
+def spread(items: Sequence[Item], most: int = _SAMPLED_FILES) -> list[Item]:
+    """A few from first to last."""
+    count = min(len(items), most)
+    return [items[place * (len(items) - 1) // max(count - 1, 1)] for place in range(count)]
+
+
+def start_draft(
+    contract: TableContract,
+    declared: DeclaredTable | None,
+    key_flag: Sequence[str],
+    table: Table | None,
+    ledger: Ledger,
+    samples: Sequence[Sample],
+    sample_of: Callable[[Unit], Sample],
+) -> Draft:
+    """The table's columns, as far as its contract, its ledger and the samples of this load's files show them."""
+    text = {name for name, column in contract.columns.items() if column.guessed and column.type == "string"}
+    blank = text.difference(ledger.commit.filled) if ledger.commit else set()
+    draft = Draft(contract.columns or declared_columns(declared), contract.reader, table is None, blank)
+    for sample in samples:
+        rows = min(SAMPLE_ROWS, _SAMPLED_CELLS // max(sample.table.num_columns, 1)) // len(samples) + 1
+        headers = sample.table.column_names
+        columns = columns_of(sample.table.slice(0, rows), sample.unit.shown)
+        for name, header, values in zip(draft.match(headers), headers, columns, strict=True):
+            # Staging tells what a known column cannot hold, with the place.
+            if draft.settles(name) or not (name in draft.known or (draft.known and is_padding(header, values))):
+                draft.see(name, header, values)
+    return draft
 
 
 def with_table_columns(contract: TableContract, table: Table | None) -> TableContract:

@@ -1,9 +1,8 @@
 """Plans a load: which files go where, and what a sample says about their columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyiceberg.table import Table
@@ -11,30 +10,25 @@ from pyiceberg.table import Table
 from lakegate.commit.decisions import Rules, Step, decide
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.conform.conforming import columns_of, is_padding
-from lakegate.conform.draft import Draft
 from lakegate.contracts.model import ColumnContract, PartitionField, TableContract
 from lakegate.contracts.names import fold
 from lakegate.contracts.types import spell
 from lakegate.errors import UsageError
 from lakegate.lake.workspace import Workspace
-from lakegate.load.drafting import declared_columns, drafted_layout, with_table_columns, without_key
+from lakegate.load.drafting import drafted_layout, spread, start_draft, with_table_columns, without_key
 from lakegate.load.feed import Feed
 from lakegate.load.intake import Intake, selected_tables, take_in
 from lakegate.load.report import FileReport, Plan, TablePlan
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.load.resuming import resume
 from lakegate.load.table_load import TableLoad
-from lakegate.readers.chunks import SAMPLE_ROWS, DeclaredTable
+from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import Candidate
 from lakegate.sources.listing import Listing
-from lakegate.sources.opening import Opener, Sample
+from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
 
-Item = TypeVar("Item")
-_SAMPLED_FILES = 12
-_SAMPLED_CELLS = 500_000
 _READING_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type"}
 
 
@@ -106,16 +100,14 @@ def _plan_table(
         first, last = request.dates
         steps = [step for step in steps if step.unit.date and first <= step.unit.date <= last]
     units = [step.unit for step in steps if step.reads]
-    samples = [opener.sample(unit, bronze.path(unit)) for unit in spread(units, _SAMPLED_FILES)]
+    samples = [opener.sample(unit, bronze.path(unit)) for unit in spread(units)]
 
     required = request.key or (declared.key if declared else ())
     if declared is None and samples:  # one file's own key says nothing about several files together
         declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
-    draft = Draft(
-        contract.columns or declared_columns(declared), contract.reader, table is None, _never_filled(contract, ledger)
+    draft = start_draft(
+        contract, declared, request.key, table, ledger, samples, lambda unit: opener.sample(unit, bronze.path(unit))
     )
-    for sample in samples:
-        _learn(draft, sample, len(samples))
     if not contract.columns and samples:
         contract = drafted_layout(contract, draft.columns(), units, declared, request)
         if not contract.dated_by_path:
@@ -130,30 +122,9 @@ def _plan_table(
     return load
 
 
-def _never_filled(contract: TableContract, ledger: Ledger) -> set[str]:
-    text = {name for name, column in contract.columns.items() if column.guessed and column.type == "string"}
-    return text.difference(ledger.commit.filled) if ledger.commit else set()
-
-
 def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | None:
     names = (name for candidate in offered[:1] for name in reversed(candidate.names))
     return next((intake.declared[name] for name in names if name in intake.declared), None)
-
-
-def spread(items: Sequence[Item], most: int) -> list[Item]:
-    """A few from first to last."""
-    count = min(len(items), most)
-    return [items[place * (len(items) - 1) // max(count - 1, 1)] for place in range(count)]
-
-
-def _learn(draft: Draft, sample: Sample, samples: int) -> None:
-    rows = min(SAMPLE_ROWS, _SAMPLED_CELLS // max(sample.table.num_columns, 1)) // samples + 1
-    headers = sample.table.column_names
-    columns = columns_of(sample.table.slice(0, rows), sample.unit.shown)
-    for name, header, values in zip(draft.match(headers), headers, columns, strict=True):
-        # Staging tells what a known column cannot hold, with the place.
-        if draft.settles(name) or not (name in draft.known or (draft.known and is_padding(header, values))):
-            draft.see(name, header, values)
 
 
 def reading_of(reader: Any, columns: dict[str, ColumnContract]) -> dict[str, Any]:

@@ -152,8 +152,7 @@ def _learn(table: StagedTable) -> None:
     draft = table.load.draft
     for job in table.jobs:
         if job.outcome and job.outcome.mismatches:
-            for mismatch in job.outcome.mismatches:
-                draft.see(mismatch.name, mismatch.header, mismatch.values)
+            draft.learn(job.outcome.mismatches)
             table.mismatches += job.outcome.mismatches
             job.outcome = None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lakegate.gates.results import counted
-from lakegate.load.planning import spread
+from lakegate.load.drafting import spread
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Span
 from lakegate.sources.bronze import Bronze
