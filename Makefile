@@ -34,6 +34,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry lakegate ingest_assets resources
 
 bench: install
 	$(BIN)/python -m compileall -q lakegate

@@ -20,7 +20,7 @@ tables:
     columns:
       sku: {type: string, required: true}
       product: string
-      unit_price: decimal(9,2)
+      unit_price: {type: 'decimal(9,2)', decimal_mark: .}
   orders:
     description: One row an order, from one file a day.
     key: [order_id]

@@ -1,5 +1,6 @@
-"""Local writes that survive a power cut."""
+"""Local writes that a kill, a full disk or a power cut cannot leave half done."""
 
+import fcntl
 import os
 import uuid
 from collections.abc import Collection
@@ -19,6 +20,20 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def append(path: Path, data: bytes) -> None:
+    """A full disk must not leave half a line, to which the next would be joined."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = path.stat().st_size
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(size)
+            raise
 
 
 def flush(paths: Collection[str]) -> None:

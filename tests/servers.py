@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from lakegate.lake.store import S3Access, Store
+from lakegate.lake.s3_access import S3Access
+from lakegate.lake.store import Store
 
 
 def free_port():

@@ -71,18 +71,34 @@ class Definition:
         return next((order for order in orders if order.fields == fields), SortOrder(*fields, order_id=new_id))
 
     def updates(self, metadata: TableMetadata) -> list[update.TableUpdate]:
-        schema, spec, order = self.schema_in(metadata), self.spec_in(metadata), self.order_in(metadata)
-        updates: list[update.TableUpdate] = []
-        if metadata.schema_by_id(schema.schema_id) is None:
-            updates += [update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate(schema_id=-1)]
-        elif schema.schema_id != metadata.current_schema_id:
-            updates.append(update.SetCurrentSchemaUpdate(schema_id=schema.schema_id))
-        if spec.spec_id not in metadata.specs():
-            updates += [update.AddPartitionSpecUpdate(spec=spec), update.SetDefaultSpecUpdate(spec_id=-1)]
-        elif spec.spec_id != metadata.default_spec_id:
-            updates.append(update.SetDefaultSpecUpdate(spec_id=spec.spec_id))
-        if metadata.sort_order_by_id(order.order_id) is None:
-            updates += [update.AddSortOrderUpdate(sort_order=order), update.SetDefaultSortOrderUpdate(sort_order_id=-1)]
-        elif order.order_id != metadata.default_sort_order_id:
-            updates.append(update.SetDefaultSortOrderUpdate(sort_order_id=order.order_id))
-        return updates
+        return _updates(self.schema_in(metadata), self.spec_in(metadata), self.order_in(metadata), metadata)
+
+
+def creation_updates(staged: TableMetadata) -> list[update.TableUpdate]:
+    return [
+        update.AssignUUIDUpdate(uuid=staged.table_uuid),
+        update.UpgradeFormatVersionUpdate(format_version=staged.format_version),
+        *_updates(staged.schema(), staged.spec(), staged.sort_order(), None),
+        update.SetLocationUpdate(location=staged.location),
+        update.SetPropertiesUpdate(updates=staged.properties),
+    ]
+
+
+def _updates(
+    schema: Schema, spec: PartitionSpec, order: SortOrder, now: TableMetadata | None
+) -> list[update.TableUpdate]:
+    """An id of -1 stands for the one that was just added."""
+    updates: list[update.TableUpdate] = []
+    if not now or now.schema_by_id(schema.schema_id) is None:
+        updates += [update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate(schema_id=-1)]
+    elif schema.schema_id != now.current_schema_id:
+        updates.append(update.SetCurrentSchemaUpdate(schema_id=schema.schema_id))
+    if not now or spec.spec_id not in now.specs():
+        updates += [update.AddPartitionSpecUpdate(spec=spec), update.SetDefaultSpecUpdate(spec_id=-1)]
+    elif spec.spec_id != now.default_spec_id:
+        updates.append(update.SetDefaultSpecUpdate(spec_id=spec.spec_id))
+    if not now or now.sort_order_by_id(order.order_id) is None:
+        updates += [update.AddSortOrderUpdate(sort_order=order), update.SetDefaultSortOrderUpdate(sort_order_id=-1)]
+    elif order.order_id != now.default_sort_order_id:
+        updates.append(update.SetDefaultSortOrderUpdate(sort_order_id=order.order_id))
+    return updates

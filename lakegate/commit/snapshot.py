@@ -16,7 +16,7 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Operation
 
-from lakegate.commit.definition import Definition
+from lakegate.commit.definition import Definition, creation_updates
 from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
@@ -34,13 +34,12 @@ class PendingCommit:
         self._requirements: tuple[update.TableRequirement, ...]
         if live.table is None:
             try:
-                creation = catalog.begin_creation(
+                self._table = catalog.stage(
                     identifier, definition.schema, definition.spec_in(None), definition.order_in(None)
                 )
             except TableAlreadyExistsError:
                 raise StaleCommit(identifier) from None
-            # The transaction has no public way to add a snapshot that it did not produce.
-            self._table, self._updates = creation._table, list(creation._updates)
+            self._updates = creation_updates(self._table.metadata)
             self._requirements = (update.AssertCreate(),)
             if self._table.schema().fields != definition.schema.fields:
                 raise LakegateError(f"The catalog numbered the columns of {identifier} in an order of its own.")

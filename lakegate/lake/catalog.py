@@ -1,8 +1,8 @@
-"""The Iceberg catalog. Looking something up never creates it; only `connect` does."""
+"""The Iceberg catalog. Looking something up never creates it; only using `iceberg` does."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog as IcebergCatalog
     from pyiceberg.partitioning import PartitionSpec
     from pyiceberg.schema import Schema
-    from pyiceberg.table import CreateTableTransaction, Table
+    from pyiceberg.table import Table
     from pyiceberg.table.sorting import SortOrder
 
 SQLITE = "sqlite:///"
@@ -72,16 +72,11 @@ class Catalog:
         # Readers disagree on how a file URL spells such characters, and agree on a bare path.
         return f"file://{url}" if is_local(url) and not set(url) & set("#?%; ") and url.isascii() else url
 
-    def connect(self) -> "IcebergCatalog":
-        return self._connection
-
     @cached_property
-    def _connection(self) -> "IcebergCatalog":
-        from lakegate.lake.iceberg_io import s3_properties
-
+    def iceberg(self) -> "IcebergCatalog":
         properties = {
             "py-io-impl": "lakegate.lake.iceberg_io.StoreFileIO",
-            **s3_properties(self.store.s3),
+            **self.store.s3.properties,
             **self.properties,
         }
         if is_rest(self.uri):
@@ -104,7 +99,7 @@ class Catalog:
         from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 
         try:
-            table = self.connect().load_table(self.stored_name(identifier))
+            table = self.iceberg.load_table(self.stored_name(identifier))
         except (NoSuchTableError, NoSuchNamespaceError):
             return None
         except FileNotFoundError as error:
@@ -115,11 +110,9 @@ class Catalog:
             if not Path(plain(location)).resolve().is_relative_to(self.store.root):
                 raise self._moved(identifier, location)
         if is_s3(table.location()) and "s3.access-key-id" not in table.io.properties:
-            from lakegate.lake.iceberg_io import s3_properties
-
             # Other readers take their keys from here, and given none they would go looking by themselves.
             access = self.store.s3.with_keys()
-            found = s3_properties(replace(access, profile=None)) if access.access_key else {"s3.anonymous": "true"}
+            found = access.properties if access.access_key else {"s3.anonymous": "true"}
             given = {name: value for name, value in table.io.properties.items() if name != "s3.profile-name"}
             table.io.properties = {**found, **given}
         return table
@@ -136,7 +129,7 @@ class Catalog:
             return []
         from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError
 
-        catalog, found = self.connect(), []
+        catalog, found = self.iceberg, []
         for (tenant,) in catalog.list_namespaces():
             with suppress(ForbiddenError, NoSuchNamespaceError):
                 for dataset in catalog.list_namespaces(self.stored_name(tenant)):
@@ -144,13 +137,13 @@ class Catalog:
                         found += [".".join((tenant, *table[-2:])) for table in catalog.list_tables(dataset)]
         return sorted(found)
 
-    def begin_creation(
-        self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder"
-    ) -> "CreateTableTransaction":
+    def stage(self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder") -> "Table":
         """Makes the table's namespace, and prepares a table that exists only once it is committed."""
+        from pyiceberg.io import load_file_io
+        from pyiceberg.table import StagedTable
         from sqlalchemy.exc import IntegrityError
 
-        catalog, name = self.connect(), self.stored_name(identifier)
+        catalog, name = self.iceberg, self.stored_name(identifier)
         # Asking first, since a user may well be allowed to create a table and no namespace.
         missing = list(takewhile(lambda depth: not catalog.namespace_exists(name[:depth]), range(len(name) - 1, 0, -1)))
         for depth in reversed(missing):
@@ -159,6 +152,5 @@ class Catalog:
         if not is_rest(self.uri):
             # The SQL catalog stages a table only under a namespace of one part, and stores nested ones joined anyway.
             name = (".".join(name[:-1]), name[-1])
-        return catalog.create_table_transaction(
-            name, schema, partition_spec=spec, sort_order=order, properties={"format-version": "2"}
-        )
+        metadata = catalog.create_table_transaction(name, schema, None, spec, order).table_metadata
+        return StagedTable(name, metadata, "", load_file_io(catalog.properties), catalog)

@@ -1,4 +1,4 @@
-"""Says what went wrong around a command (disk, store, catalog) in terms of what to do about it."""
+"""Turns failures of the disk, store and catalog into messages that say what to do."""
 
 import errno
 import re
@@ -26,34 +26,25 @@ _BY_NAME = {
     "ProfileNotFound": "{}. Correct AWS_PROFILE, or set the store's keys.",
 }
 _BY_LIBRARY = {
-    "botocore": _STORE,
-    "aiobotocore": _STORE,
-    "aiohttp": _STORE,
-    "fsspec": _STORE,
-    "gcsfs": _STORE,
-    "sqlalchemy": _CATALOG,
-    "sqlite3": _CATALOG,
-    "pyiceberg": _CATALOG,
-    "requests": _CATALOG,
+    **dict.fromkeys(("botocore", "aiobotocore", "aiohttp", "fsspec", "gcsfs"), _STORE),
+    **dict.fromkeys(("sqlalchemy", "sqlite3", "pyiceberg", "requests"), _CATALOG),
 }
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turns a failure of the surroundings into a LakegateError. A fault of lakegate's own passes through."""
+    """Raises such a failure as a LakegateError. Any other exception is a bug, and passes through."""
     try:
+        yield
+    except Exception as error:
         try:
-            yield
-        except LakegateError:
+            if not isinstance(error, LakegateError) and (message := _explanation(error)):
+                raise LakegateError(redact(message)) from None
             raise
-        except Exception as error:
-            if (message := _explanation(error)) is None:
-                raise
-            raise LakegateError(redact(message)) from None
-    except LakegateError as error:
-        # Dagster records even an error that `from None` hides, and a library's own words may hold a secret.
-        error.__context__ = None
-        raise
+        except LakegateError as shown:
+            # Dagster records even an error that `from None` hides, and a library's own words may hold a secret.
+            shown.__context__ = None
+            raise
 
 
 def _explanation(error: Exception) -> str | None:
@@ -64,15 +55,11 @@ def _explanation(error: Exception) -> str | None:
         return f"The disk is full ({cause}). Free some space, then run this again; every table is whole."
     for raised in (error, error.__cause__):
         if template := _BY_LIBRARY.get(type(raised).__module__.partition(".")[0]):
-            return _BY_NAME.get(type(raised).__name__, template).format(_unwrapped(cause))
+            cause = re.sub(r"^\([\w.]+\) ", "", cause)  # SQLAlchemy puts the name of the driver's class first
+            return _BY_NAME.get(type(raised).__name__, template).format(cause[:_LONGEST_CAUSE])
     from_duckdb = type(error).__name__ == "IOException"
     if from_duckdb or (isinstance(error, OSError) and not isinstance(error, BrokenPipeError)):
         return (
             f"A file could not be read or written: {cause}. Check that it is there and permitted, then run this again."
         )
     return None
-
-
-def _unwrapped(cause: str) -> str:
-    """Without the name of the driver's class, which SQLAlchemy puts first."""
-    return re.sub(r"^\([\w.]+\) ", "", cause)[:_LONGEST_CAUSE]

@@ -1,17 +1,15 @@
 """Splits rows by Iceberg partition, and spells partitions for people."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lakegate.contracts.model import PartitionField
 
-_EPOCH = datetime(1970, 1, 1)
-_MICROS = {"day": 86_400_000_000, "hour": 3_600_000_000}
+_UNITS = {"year": "Y", "month": "M", "day": "D", "hour": "h"}
+"""Iceberg's time transforms count these units since 1970, as numpy's dates do."""
 
 
 def split_by_partition(rows: pa.Table, fields: Sequence[PartitionField]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
@@ -35,14 +33,9 @@ def split_by_partition(rows: pa.Table, fields: Sequence[PartitionField]) -> Iter
 
 
 def _transformed(values: pa.Array, transform: str) -> pa.Array:
-    if transform in ("year", "month"):
-        naive = values.cast(pa.timestamp("us"))
-        years = pc.subtract(pc.year(naive), 1970)
-        return years if transform == "year" else pc.add(pc.multiply(years, 12), pc.subtract(pc.month(naive), 1))
-    if transform in _MICROS:
-        micros = values.cast(pa.timestamp("us")).cast(pa.int64())
-        absent = micros.is_null().to_numpy(zero_copy_only=False)
-        return pa.array(micros.fill_null(0).to_numpy() // _MICROS[transform], mask=absent)
+    if transform in _UNITS:
+        times = values.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+        return pa.array(times.astype(f"datetime64[{_UNITS[transform]}]").view(np.int64), mask=np.isnat(times))
     if pa.types.is_temporal(values.type):
         return values.view(pa.int32() if pa.types.is_date(values.type) else pa.int64())
     return values.cast(pa.string()) if pa.types.is_dictionary(values.type) else values
@@ -57,15 +50,6 @@ def spell_partition(key: Sequence[Any], fields: Sequence[PartitionField], schema
 def _spelled(value: Any, field: PartitionField, dtype: pa.DataType) -> str:
     if value is None:
         return "null"
-    try:
-        if field.transform == "year":
-            return str(1970 + value)
-        if field.transform == "month":
-            return f"{1970 + value // 12}-{value % 12 + 1:02}"
-        if field.transform == "hour":
-            return f"{_EPOCH + timedelta(hours=value):%Y-%m-%dT%H}"
-        if field.transform == "day" or pa.types.is_date(dtype):
-            return str(date(1970, 1, 1) + timedelta(days=value))
-        return str(_EPOCH + timedelta(microseconds=value) if pa.types.is_timestamp(dtype) else value)
-    except OverflowError:
-        return str(value)
+    if unit := _UNITS.get("day" if pa.types.is_date(dtype) and field.transform == "identity" else field.transform):
+        return str(np.array(value, f"datetime64[{unit}]"))
+    return str(np.datetime64(value, "us").item() if pa.types.is_timestamp(dtype) else value)

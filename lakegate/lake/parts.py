@@ -1,7 +1,7 @@
 """A Parquet data file, staged or in a table, with the statistics that Iceberg keeps of it."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,7 +68,7 @@ def column_bounds(footer: pq.FileMetaData, schema: pa.Schema) -> tuple[dict[int,
 
 
 def _leaves(dtype: pa.DataType) -> int:
-    return sum(_leaves(dtype.field(index).type) for index in range(dtype.num_fields)) or 1
+    return sum(_leaves(child.type) for child in _children(dtype)) or 1
 
 
 def _shortened_up(text: str) -> str:
@@ -78,19 +78,51 @@ def _shortened_up(text: str) -> str:
 
 
 def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iterator[pa.Table]:
-    """The file's rows under today's columns, which are matched by field id as Iceberg requires."""
+    """The file's rows under today's columns. Columns and nested fields are matched by id, as Iceberg requires."""
     with pa.OSFile(plain(part.url)) if is_local(part.url) else store.open(part.url) as source:
-        footer = pq.read_metadata(source)
-        stored = footer.schema.to_arrow_schema()
-        by_id = {field_id(column): column.name for column in stored if FIELD_ID in (column.metadata or {})}
-        names = [by_id.get(field_id(c)) if by_id else c.name if c.name in stored.names else None for c in columns]
-        repeated = [name for name, column in zip(names, columns, strict=True) if name and column.type == REPEATED_TEXT]
+        footer, names_by_id = pq.read_metadata(source), dict(_names_by_id(columns))
+        stored = {_name(column, names_by_id): column.name for column in footer.schema.to_arrow_schema()}
+        wanted = [column for column in columns if column.name in stored]
+        repeated = [stored[column.name] for column in wanted if column.type == REPEATED_TEXT]
         file = pq.ParquetFile(source, metadata=footer, read_dictionary=repeated, pre_buffer=False)
         for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, [name for name in names if name], use_threads=False)
-            length = footer.row_group(group).num_rows
+            rows = file.read_row_group(group, [stored[column.name] for column in wanted], use_threads=False)
             arrays = [
-                rows[name].combine_chunks().cast(column.type) if name else pa.nulls(length, column.type)
-                for name, column in zip(names, columns, strict=True)
+                _renamed(rows[stored[column.name]].combine_chunks(), names_by_id).cast(column.type)
+                if column.name in stored
+                else pa.nulls(footer.row_group(group).num_rows, column.type)
+                for column in columns
             ]
             yield pa.Table.from_arrays(arrays, schema=pa.schema(columns))
+
+
+def _children(dtype: pa.DataType) -> list[pa.Field]:
+    return [dtype.field(index) for index in range(dtype.num_fields)]
+
+
+def _names_by_id(fields: Iterable[pa.Field]) -> Iterator[tuple[int, str]]:
+    for column in fields:
+        if FIELD_ID in (column.metadata or {}):
+            yield field_id(column), column.name
+        yield from _names_by_id(_children(column.type))
+
+
+def _name(stored: pa.Field, names_by_id: Mapping[int, str]) -> str:
+    """Today's name of a stored field. A dropped one gets a name that no field has; one without an id keeps its own."""
+    has_id = FIELD_ID in (stored.metadata or {})
+    return names_by_id.get(field_id(stored), f"\0{stored.name}") if has_id else str(stored.name)
+
+
+def _renamed(values: pa.Array, names_by_id: Mapping[int, str]) -> pa.Array:
+    """With today's names for its nested fields, since a cast matches those by name."""
+
+    def renamed(dtype: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(dtype):
+            return pa.struct(pa.field(_name(f, names_by_id), renamed(f.type), f.nullable) for f in dtype)
+        if pa.types.is_map(dtype):
+            return pa.map_(renamed(dtype.key_type), renamed(dtype.item_type))
+        if pa.types.is_nested(dtype):
+            return (pa.large_list if pa.types.is_large_list(dtype) else pa.list_)(renamed(dtype.value_type))
+        return dtype
+
+    return values.view(renamed(values.type)) if pa.types.is_nested(values.type) else values

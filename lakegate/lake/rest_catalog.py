@@ -1,5 +1,9 @@
-"""Connects to an Iceberg REST catalog, such as Polaris."""
+"""Connects to an Iceberg REST catalog, such as Polaris.
 
+This is the one module that uses private names of pyiceberg, which has no public way to reach its HTTP session.
+"""
+
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,25 +18,20 @@ from lakegate.lake.secrets import public_url, redact, remember
 _DELEGATION = "X-Iceberg-Access-Delegation"
 _POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"
 _CONNECT_SECONDS, _READ_SECONDS, _COMMIT_SECONDS = 5, 15, 120
+_RETRY = Retry(
+    total=4,
+    connect=3,
+    read=1,
+    other=0,
+    backoff_factor=0.2,
+    status_forcelist=(429, 500, 502, 503, 504),
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 
 
-class _Patient(HTTPAdapter):  # type: ignore[misc]
+class _RetryingAdapter(HTTPAdapter):  # type: ignore[misc]
     """pyiceberg alone waits for ever and retries nothing. A POST is not sent twice, since it may have taken effect."""
-
-    def __init__(self) -> None:
-        statuses = (429, 500, 502, 503, 504)
-        super().__init__(
-            max_retries=Retry(
-                total=4,
-                connect=3,
-                read=1,
-                other=0,
-                backoff_factor=0.2,
-                status_forcelist=statuses,
-                raise_on_status=False,
-                respect_retry_after_header=False,
-            )
-        )
 
     def send(self, request: Any, **options: Any) -> Any:
         remember(request.headers.get("Authorization", "").partition(" ")[2])
@@ -45,7 +44,8 @@ class _Patient(HTTPAdapter):  # type: ignore[misc]
                 "running, and catalog.uri; then run this again."
             ) from None
         if not response.ok:  # it may quote what it was sent, and pyiceberg puts its words in an exception
-            response._content = redact(response.text).encode()
+            words = response.raw.read(decode_content=True).decode(errors="replace")
+            response.raw = io.BytesIO(redact(words).encode())
         return response
 
 
@@ -54,7 +54,7 @@ class _Catalog(RestCatalog):
     def _config_headers(self, session: Any) -> None:
         super()._config_headers(session)
         for scheme in ("http://", "https://"):
-            session.mount(scheme, _Patient())
+            session.mount(scheme, _RetryingAdapter(max_retries=_RETRY))
         # Files are written with the store's keys, and a catalog that cannot vend others refuses whoever asks.
         if f"header.{_DELEGATION}" not in self.properties:
             del session.headers[_DELEGATION]

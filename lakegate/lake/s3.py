@@ -1,175 +1,121 @@
-"""s3fs, with uploads that the server checks, a short patience for passing faults, and errors that say what to set."""
+"""s3fs with checksummed uploads, short retries, and errors that name the setting to correct.
+
+All three are handlers of botocore's events, so they apply to every request that s3fs makes.
+"""
 
 import asyncio
 import base64
 import hashlib
-from collections.abc import Awaitable, Callable
-from functools import cache, partial
+import random
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import aiohttp
 import botocore.session
-import stamina
+from aiobotocore.session import AioSession
 from botocore import exceptions as boto
-from fsspec.asyn import sync_wrapper
-from s3fs import S3File, S3FileSystem
+from s3fs import S3FileSystem
 
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import redact
 
-PART_BYTES = 8 * 2**20
+LONGEST_WAIT = 2.0
+_ATTEMPTS, _APPEND_ATTEMPTS = 7, 20
 _KEYS = "MINIO_ACCESS_KEY and MINIO_SECRET_KEY (or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
 _BROKEN_LINK = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, TimeoutError)
-_DAMAGED_ON_THE_WAY = ("BadDigest", "IncompleteBody", "RequestTimeout", "XAmzContentSHA256Mismatch")
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_APPEND_ATTEMPTS = 20
-
-stamina.instrumentation.set_on_retry_hooks([])  # it would log to standard output
-
-
-def _answer(error: BaseException) -> tuple[int, str]:
-    """The HTTP status and S3 error code behind one of s3fs's errors."""
-    response = getattr(error.__cause__, "response", None) or {}
-    return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")
-
-
-def _may_pass(error: BaseException) -> bool:
-    status, code = _answer(error)
-    broken = isinstance(error, _BROKEN_LINK) and not isinstance(error, boto.SSLError)
-    return broken or status in _PASSING_STATUSES or code in _DAMAGED_ON_THE_WAY
-
-
-_PATIENCE: dict[str, Any] = {"on": _may_pass, "attempts": 7, "timeout": 20, "wait_max": 2, "wait_jitter": 0.1}
-
-
-class _PatientReader(S3File):  # type: ignore[misc]
-    @stamina.retry(**_PATIENCE)
-    def _fetch_range(self, start: int, end: int) -> Any:
-        return super()._fetch_range(start, end)
+_DAMAGED_IN_TRANSIT = ("BadDigest", "IncompleteBody", "RequestTimeout", "XAmzContentSHA256Mismatch")
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_CONFIG = {
+    "retries": {"total_max_attempts": 1},  # botocore's own would take minutes to give up on a store that is gone
+    "max_pool_connections": 64,
+    # Older servers refuse or even store the newer checksum trailers. All of them check Content-MD5.
+    "request_checksum_calculation": "when_required",
+}
 
 
 class CheckedS3(S3FileSystem):  # type: ignore[misc]
-    # The retries of s3fs and botocore multiply, to minutes for a store that is gone. `_patiently` stands in for both.
-    retries = 1
+    def __init__(self, **options: Any) -> None:
+        session = AioSession()
+        session.register("provide-client-params.s3", _prepare_request)
+        session.register("needs-retry.s3", self.seconds_to_retry)
+        # No cache of listings, since other processes write here too.
+        super().__init__(session=session, config_kwargs=_CONFIG, max_concurrency=4, use_listings_cache=False, **options)
 
-    async def _call_s3(self, method: str, *arguments: Any, **request: Any) -> Any:
-        if method in ("put_object", "upload_part"):
-            digest = await asyncio.to_thread(hashlib.md5, request.get("Body", b""), usedforsecurity=False)
-            request["ContentMD5"] = base64.b64encode(digest.digest()).decode()
-        place = f"{request.get('Bucket', '')}/{request.get('Key') or request.get('Prefix') or ''}"
-        return await self._patiently(place, partial(super()._call_s3, method, *arguments, **request))
+    def seconds_to_retry(self, attempts: int, response: Any, caught_exception: Any, **event: Any) -> float | None:
+        """None leaves the answer to s3fs. Giving up raises an error of ours, which s3fs does not retry in its turn."""
+        error, place = caught_exception, event["request_dict"]["context"]["place"]
+        status, code = _status_and_code(response[1] if response else {})
+        if code == "NoSuchBucket":
+            problem = f"has no bucket {place.partition('/')[0]}. Create it, or correct the s3:// address (storage.url)."
+        elif status in (401, 403) and self.anon:
+            problem = f"wants keys for s3://{place}. Set {_KEYS}, in the environment or the project's .env."
+        elif status in (401, 403):
+            problem = f"refused access to s3://{place} ({code}). Check {_KEYS}, and what those keys may do."
+        elif error and (isinstance(error, boto.SSLError) or "SSL" in str(error.__context__)):
+            problem = "gave no trusted TLS connection. For plain HTTP set MINIO_SECURE=false; else set AWS_CA_BUNDLE."
+        elif not (isinstance(error, _BROKEN_LINK) or status in _TRANSIENT_STATUSES or code in _DAMAGED_IN_TRANSIT):
+            return None
+        elif attempts < (2 if isinstance(error, boto.ReadTimeoutError) else _ATTEMPTS):
+            return min(0.05 * 2.0**attempts + random.uniform(0, 0.1), LONGEST_WAIT)
+        elif error:
+            problem = (
+                f"does not answer ({type(error).__name__}). Check that it is running, and MINIO_ENDPOINT_URL (or "
+                "storage.endpoint); then run this again."
+            )
+        else:
+            problem = f"keeps failing on s3://{place} ({status} {code}). Run this again when it has recovered."
+        raise LakegateError(redact(f"The object store at {self.endpoint_url or 'AWS'} {problem}"))
 
-    call_s3 = sync_wrapper(_call_s3)
+    def download(self, url: str, path: str) -> Any:
+        """s3fs retries a body that is cut off, except where it downloads a large file in parts."""
+        for _ in range(self.retries - 1):
+            with suppress(*_BROKEN_LINK):
+                return self.get_file(url, path)
+        return self.get_file(url, path)
 
-    async def _cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> Any:
-        options["max_concurrency"] = 1  # which saves asking for the size first
-        return await self._patiently(path, partial(super()._cat_file, path, start=start, end=end, **options))
-
-    async def _get_file(self, rpath: str, lpath: str, **options: Any) -> None:
-        await self._patiently(rpath, partial(super()._get_file, rpath, lpath, **options))
-
-    async def _put_file(self, lpath: str, rpath: str, **options: Any) -> None:
-        await super()._put_file(lpath, rpath, **{"chunksize": PART_BYTES, **options})
-
-    def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
-        return (
-            _PatientReader(self, path, block_size=PART_BYTES) if mode == "rb" else super()._open(path, mode, **options)
-        )
-
-    def has_file(self, url: str) -> bool:
+    def head(self, url: str) -> Any:
         bucket, key, _ = self.split_path(url)
-        try:
-            self.call_s3("head_object", Bucket=bucket, Key=key)
-        except FileNotFoundError:
-            return False
-        return True
+        return self.call_s3("head_object", Bucket=bucket, Key=key)
 
     def append(self, url: str, data: bytes) -> None:
         """Rewrites the object on condition that nobody else did in between, where the server knows such conditions."""
-        bucket, key, _ = self.split_path(url)
         for attempt in range(_APPEND_ATTEMPTS):
             try:
-                condition = {"IfMatch": self.call_s3("head_object", Bucket=bucket, Key=key)["ETag"].strip('"')}
-                before = self.cat_file(url)
+                condition, before = {"IfMatch": self.head(url)["ETag"].strip('"')}, self.cat_file(url)
             except FileNotFoundError:
                 condition, before = {"IfNoneMatch": "*"}, b""
             if attempt and data in before:  # the write went through, and only its answer was lost
                 return
             try:
-                self.call_s3("put_object", Bucket=bucket, Key=key, Body=before + data, **condition)
+                self.pipe_file(url, before + data, **condition)
                 return
             except OSError as error:
-                if _answer(error)[0] == 501:
+                status, _ = _status_and_code(getattr(error.__cause__, "response", {}))
+                if status == 501:
                     break
-                if _answer(error)[0] not in (409, 412):
+                if status not in (409, 412):
                     raise
         self.pipe_file(url, before + data)
 
-    async def _patiently(self, place: str, call: Callable[[], Awaitable[Any]]) -> Any:
-        try:
-            async for attempt in stamina.retry_context(**_PATIENCE):
-                with attempt:
-                    return await call()
-        except (OSError, boto.BotoCoreError, aiohttp.ClientError) as error:
-            if problem := self._problem(error, place.removeprefix("s3://")):
-                raise LakegateError(redact(f"The object store at {self.endpoint_url or 'AWS'} {problem}")) from None
-            raise
 
-    def _problem(self, error: Exception, place: str) -> str | None:
-        status, code = _answer(error)
-        if code == "NoSuchBucket" or isinstance(error, boto.ParamValidationError):
-            return f"has no bucket {place.partition('/')[0]}. Create it, or correct the s3:// address (storage.url)."
-        if status in (401, 403):
-            if self.anon:
-                return f"wants keys for s3://{place}. Set {_KEYS}, in the environment or the project's .env."
-            return f"refused access to s3://{place} ({code}). Check {_KEYS}, and what those keys may do."
-        if isinstance(error, boto.SSLError) or "SSL" in str(error.__cause__ or error.__context__):
-            return "gave no trusted TLS connection. For plain HTTP set MINIO_SECURE=false; else set AWS_CA_BUNDLE."
-        if isinstance(error, _BROKEN_LINK):
-            return (
-                f"does not answer ({type(error).__name__}). Check that it is running, and MINIO_ENDPOINT_URL (or "
-                "storage.endpoint); then run this again."
-            )
-        if _may_pass(error):
-            return f"keeps failing on s3://{place} ({status} {code}). Run this again when it has recovered."
-        return None
+async def _prepare_request(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:
+    context["place"] = f"{params.get('Bucket', '')}/{params.get('Key') or params.get('Prefix') or ''}"
+    if model.name in ("PutObject", "UploadPart"):
+        digest = await asyncio.to_thread(hashlib.md5, params.get("Body", b""), usedforsecurity=False)
+        params["ContentMD5"] = base64.b64encode(digest.digest()).decode()
 
 
-def open_s3(endpoint: str | None, region: str, key: str | None, secret: str | None, token: str | None) -> CheckedS3:
-    """Without a key, requests go unsigned, as for a public bucket."""
-    return CheckedS3(
-        anon=key is None,
-        key=key,
-        secret=secret,
-        token=token,
-        endpoint_url=endpoint,
-        client_kwargs={"region_name": region},
-        config_kwargs={
-            "retries": {"total_max_attempts": 1},
-            "max_pool_connections": 64,
-            # Older servers refuse or even store the newer checksum trailers. All of them check Content-MD5.
-            "request_checksum_calculation": "when_required",
-        },
-        default_block_size=PART_BYTES,
-        max_concurrency=4,
-        use_listings_cache=False,  # other processes write here too
-    )
-
-
-def ambient_keys(profile: str | None, on_aws: bool) -> tuple[str | None, str | None, str | None]:
-    """The keys that AWS's own tools would find just now: those of a profile or a role."""
-    credentials = _credentials(profile, on_aws)
-    if credentials is None:
-        return None, None, None
-    keys = credentials.get_frozen_credentials()
-    return keys.access_key, keys.secret_key, keys.token
+def _status_and_code(answer: dict[str, Any]) -> tuple[int, str]:
+    return answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), answer.get("Error", {}).get("Code", "")
 
 
 @cache
-def _credentials(profile: str | None, on_aws: bool) -> Any:
+def aws_credentials(profile: str | None, on_aws: bool) -> Any:
+    """The credentials of a profile or a role, as AWS's own tools would find them. None if there are none."""
     session = botocore.session.Session(profile=profile)
     providers = session.get_component("credential_provider")
     providers.remove("env")  # the project's environment was read already
     if not on_aws:
-        providers.remove("iam-role")  # a machine's role means nothing to another store, so nobody asks for it
+        providers.remove("iam-role")  # a machine's role means nothing to another store, so it is not asked for
     return session.get_credentials()

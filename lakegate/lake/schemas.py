@@ -13,24 +13,6 @@ from lakegate.contracts.types import PRIMITIVES, spell
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import FIELD_ID, REPEATED_TEXT
 
-_ICEBERG: dict[pa.DataType, iceberg.PrimitiveType] = {
-    PRIMITIVES[str(primitive)]: primitive
-    for primitive in (
-        iceberg.BooleanType(),
-        iceberg.IntegerType(),
-        iceberg.LongType(),
-        iceberg.FloatType(),
-        iceberg.DoubleType(),
-        iceberg.DateType(),
-        iceberg.TimeType(),
-        iceberg.TimestampType(),
-        iceberg.TimestamptzType(),
-        iceberg.StringType(),
-        iceberg.BinaryType(),
-    )
-}
-_PROMOTIONS = {("int", "long"), ("float", "double")}
-
 
 class Wanted(NamedTuple):
     name: str
@@ -112,9 +94,14 @@ def _type(dtype: pa.DataType, old: iceberg.IcebergType | None, next_id: Callable
     elif pa.types.is_list(dtype) and isinstance(old, iceberg.ListType | None):
         element = _field("element", dtype.value_type, old.element_field if old else None, next_id)
         return iceberg.ListType(element.field_id, element.field_type, element_required=False)
-    elif pa.types.is_decimal(dtype) and isinstance(old, iceberg.DecimalType | None):
-        if old is None or (old.scale == dtype.scale and old.precision <= dtype.precision):
-            return iceberg.DecimalType(dtype.precision, dtype.scale)
-    elif (new := _ICEBERG.get(dtype)) and (old is None or old == new or (str(old), str(new)) in _PROMOTIONS):
-        return new
+    elif not pa.types.is_nested(dtype):
+        new = iceberg.IcebergType.model_validate(spell(dtype))
+        if old is None or _promotes(old, new):
+            return new
     raise _NotPromotable
+
+
+def _promotes(old: iceberg.IcebergType, new: iceberg.IcebergType) -> bool:
+    if isinstance(old, iceberg.DecimalType) and isinstance(new, iceberg.DecimalType):
+        return old.scale == new.scale and old.precision <= new.precision
+    return old == new or (str(old), str(new)) in (("int", "long"), ("float", "double"))

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 
 from lakegate.errors import LakegateError
 
-_NAME = "lakegate"
+NAME = "lakegate"
 _FORMS = (
     "catalog.uri is not understood. Write postgresql://user:${PASSWORD}@host:5432/database, sqlite:///path/catalog.db, "
     "or the http(s):// address of a REST catalog."
@@ -25,19 +25,15 @@ def connect_sql(address: Path | str, properties: Mapping[str, str]) -> SqlCatalo
         settings = {"uri": f"sqlite:///{str(address).replace('%', '%25').replace('?', '%3F')}?timeout=60"}
     else:
         settings = {"uri": _postgres_uri(address), "pool_pre_ping": "true"}  # staging can outlast an idle connection
-    catalog = _opened({**settings, **properties}, server=isinstance(address, str))
+    for attempts_left in (2, 1, 0):
+        try:
+            catalog = SqlCatalog(NAME, **{**settings, **properties})
+            break
+        except DatabaseError as error:  # a rival may be creating the catalog's two tables just now
+            if not attempts_left or (isinstance(address, str) and isinstance(error, OperationalError)):
+                raise
     weakref.finalize(catalog, catalog.engine.dispose)
     return catalog
-
-
-def _opened(properties: Mapping[str, str], server: bool) -> SqlCatalog:
-    for _ in range(2):
-        try:
-            return SqlCatalog(_NAME, **properties)
-        except DatabaseError as error:  # a rival may be creating the catalog's two tables just now
-            if server and isinstance(error, OperationalError):
-                raise
-    return SqlCatalog(_NAME, **properties)
 
 
 def _postgres_uri(uri: str) -> str:

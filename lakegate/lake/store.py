@@ -1,25 +1,29 @@
 """The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
 
-import fcntl
+import errno
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from lakegate import durable
 from lakegate.errors import LakegateError
-from lakegate.lake.secrets import remember
-from lakegate.lake.settings import StorageSettings, expand
+from lakegate.lake.s3_access import S3Access
+from lakegate.lake.scratch import scratch_folder
 
 TRANSFERS = 16
+PART_BYTES = 8 * 2**20
+_MOST_PARTS = 10_000
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def side_by_side(transfer: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The first failure calls off the transfers that have not begun."""
+    """Runs transfers in threads. The first failure cancels those that have not begun."""
     with ThreadPoolExecutor(TRANSFERS) as pool:
         return list(pool.map(transfer, items))
 
@@ -40,66 +44,26 @@ def is_s3(url: str) -> bool:
 def resolve(url: str, base: Path) -> str:
     """A URL as it is, or a path made absolute."""
     url = plain(url)
-    return str((base / Path(url).expanduser()).resolve()) if is_local(url) else url
+    # Path.expanduser would take `./~x` for the home of a user x.
+    return str((base / os.path.expanduser(url)).resolve()) if is_local(url) else url  # noqa: PTH111
 
 
-def _append_whole(path: Path, data: bytes) -> None:
-    """A full disk must not leave half a line, to which the next would be glued."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab", buffering=0) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = path.stat().st_size
+def _move(moves: Mapping[str, str]) -> None:
+    """Renames files durably. One on another file system is first copied to a scratch folder beside its target."""
+    durable.flush(moves)
+    distant: dict[Path, list[str]] = {}
+    for source, target in moves.items():
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
         try:
-            while data:
-                data = data[file.write(data) :]
-        except OSError:
-            file.truncate(size)
-            raise
-
-
-@dataclass(frozen=True)
-class S3Access:
-    endpoint: str | None = None
-    region: str = "us-east-1"
-    access_key: str | None = field(default=None, repr=False)
-    secret_key: str | None = field(default=None, repr=False)
-    session_token: str | None = field(default=None, repr=False)
-    profile: str | None = None
-
-    def __post_init__(self) -> None:
-        for secret in (self.access_key, self.secret_key, self.session_token):
-            remember(secret)
-
-    @classmethod
-    def configured(cls, settings: StorageSettings, environment: Mapping[str, str]) -> "S3Access":
-        def first(*names: str) -> str | None:
-            return next((environment[name] for name in names if environment.get(name)), None)
-
-        endpoint = expand(settings.endpoint or "", environment) or first(
-            "MINIO_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
-        )
-        if endpoint and "://" not in endpoint:
-            secure = environment.get("MINIO_SECURE", "true").lower() not in ("false", "0", "no")
-            endpoint = f"{'https' if secure else 'http'}://{endpoint}"
-        region = expand(settings.region or "", environment) or first("AWS_REGION", "AWS_DEFAULT_REGION") or cls.region
-        if first("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"):
-            return cls(endpoint, region, first("MINIO_ACCESS_KEY"), first("MINIO_SECRET_KEY"))
-        keys = map(first, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"))
-        return cls(endpoint, region, *keys)
-
-    def with_keys(self) -> "S3Access":
-        """Where no keys are set, with those of an AWS profile or role, if there are any."""
-        if self.access_key and self.secret_key:
-            return self
-        if self.access_key or self.secret_key:
-            raise LakegateError(
-                "Only one of the object store's two keys is set. Set both MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or "
-                "both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-            )
-        from lakegate.lake.s3 import ambient_keys
-
-        key, secret, token = ambient_keys(self.profile, on_aws=self.endpoint is None)
-        return replace(self, access_key=key, secret_key=secret, session_token=token)
+            Path(source).replace(target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            distant.setdefault(Path(target).parent, []).append(source)
+    for folder, sources in distant.items():
+        with scratch_folder(folder) as scratch:
+            _move({shutil.copy(source, f"{scratch}/{number}"): moves[source] for number, source in enumerate(sources)})
+    durable.flush(moves.values())
 
 
 @dataclass(frozen=True)
@@ -107,7 +71,7 @@ class Store:
     """Methods take whole URLs or paths, inside the store or not; `url` makes one inside it."""
 
     root: str
-    s3: S3Access = S3Access()
+    s3: S3Access = field(default_factory=S3Access)
 
     @property
     def local(self) -> bool:
@@ -116,15 +80,21 @@ class Store:
     def url(self, *parts: str) -> str:
         return "/".join((self.root.rstrip("/"), *parts))
 
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A temporary folder whose files `place` can rename into a local store, and need not copy."""
+        return scratch_folder(Path(self.root) if self.local else None)
+
     def filesystem(self, url: str) -> Any:
         import fsspec
 
         scheme = "file" if is_local(url) else plain(url).partition("://")[0]
         if scheme == "s3":
-            from lakegate.lake.s3 import open_s3
+            from lakegate.lake.s3 import CheckedS3
 
             s3 = self.s3.with_keys()
-            return open_s3(s3.endpoint, s3.region, s3.access_key, s3.secret_key, s3.session_token)
+            keys = {"key": s3.access_key, "secret": s3.secret_key, "token": s3.session_token}
+            place = {"endpoint_url": s3.endpoint, "client_kwargs": {"region_name": s3.region}}
+            return CheckedS3(anon=not s3.access_key, default_block_size=PART_BYTES, **keys, **place)
         if scheme not in ("file", "gs"):
             raise LakegateError(f"{scheme}:// is not supported. Use a path, s3://, gs:// or an http(s) download.")
         try:
@@ -142,7 +112,10 @@ class Store:
         return path.open(mode)
 
     def read(self, url: str) -> bytes:
-        return Path(plain(url)).read_bytes() if is_local(url) else bytes(self.filesystem(url).cat_file(plain(url)))
+        if is_local(url):
+            return Path(plain(url)).read_bytes()
+        options = {"max_concurrency": 1} if is_s3(url) else {}  # which saves asking for the size first
+        return bytes(self.filesystem(url).cat_file(plain(url), **options))
 
     def read_range(self, url: str, start: int, end: int) -> bytes:
         return bytes(self.filesystem(url).cat_file(plain(url), start=start, end=end))
@@ -156,7 +129,7 @@ class Store:
 
     def append(self, url: str, data: bytes) -> None:
         if is_local(url):
-            _append_whole(Path(plain(url)), data)
+            durable.append(Path(plain(url)), data)
         elif is_s3(url):
             self.filesystem(url).append(plain(url), data)
         else:
@@ -165,9 +138,14 @@ class Store:
     def exists(self, url: str) -> bool:
         return Path(plain(url)).exists() if is_local(url) else bool(self.filesystem(url).exists(plain(url)))
 
-    def has_file(self, url: str) -> bool:
-        """As `exists`, in half the requests, since it does not look for a folder of that name."""
-        return bool(self.filesystem(url).has_file(plain(url))) if is_s3(url) else self.exists(url)
+    def size(self, url: str) -> int | None:
+        """None where there is no such file. On S3 this takes one request, where `exists` may take two."""
+        try:
+            if is_s3(url):
+                return int(self.filesystem(url).head(plain(url))["ContentLength"])
+            return Path(plain(url)).stat().st_size if is_local(url) else int(self.filesystem(url).size(url))
+        except FileNotFoundError:
+            return None
 
     def find(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """Every file at or below a URL, with the details that its filesystem gives."""
@@ -188,17 +166,14 @@ class Store:
     def download(self, url: str, path: Path) -> None:
         if is_local(url):
             shutil.copyfile(plain(url), path)
+        elif is_s3(url):
+            self.filesystem(url).download(plain(url), str(path))
         else:
-            self.filesystem(url).get_file(plain(url), str(path))
+            self.filesystem(url).get_file(url, str(path))
 
     def place(self, moves: Collection[tuple[str, str]]) -> None:
-        """Puts temporary files at their lasting URLs, durably. A local source may be gone afterwards."""
-        renames = {plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)}
-        durable.flush(renames)
-        for source, target in renames.items():
-            Path(target).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(source, target)
-        durable.flush(renames.values())
+        """Puts files at their final URLs, where each appears whole or not at all. Local ones may be moved."""
+        _move({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
         side_by_side(self._transfer, [move for move in moves if not all(map(is_local, move))])
 
     def _transfer(self, move: tuple[str, str]) -> None:
@@ -206,6 +181,7 @@ class Store:
         if is_local(target):
             self.write(target, self.read(source))
         elif is_local(source):
-            self.filesystem(target).put_file(source, target)
+            part = max(PART_BYTES, Path(source).stat().st_size // _MOST_PARTS + 1)
+            self.filesystem(target).put_file(source, target, chunksize=part)
         else:
             self.filesystem(target).cp_file(source, target)

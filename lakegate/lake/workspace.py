@@ -11,12 +11,13 @@ from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import SQLITE, USER_PROPERTY, Catalog, is_rest
 from lakegate.lake.layout import DatasetHome
-from lakegate.lake.settings import CatalogSettings, Settings, expand, read_environment, read_settings
-from lakegate.lake.store import S3Access, Store, resolve
+from lakegate.lake.s3_access import S3Access
+from lakegate.lake.settings import Settings, expand, read_environment, read_settings
+from lakegate.lake.store import Store, resolve
 
 
 def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
-    folder = Path(path or os.environ.get("LAKEGATE_PROJECT") or ".").expanduser().resolve()
+    folder = Path(resolve(os.fspath(path or os.environ.get("LAKEGATE_PROJECT") or "."), Path()))
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"The project {folder} is a file. Name a folder; an empty one will do.")
     return folder
@@ -37,7 +38,8 @@ class Workspace:
         settings, environment = read_settings(folder), read_environment(folder)
         root = resolve(expand(settings.storage.url, environment), folder)
         store = Store(root, S3Access.configured(settings.storage, environment))
-        return cls(folder, settings, environment, store, _catalog(folder, settings, environment, store))
+        catalog = _catalog(settings.catalog.uri or "", folder, settings, environment, store)
+        return cls(folder, settings, environment, store, catalog)
 
     @property
     def datasets(self) -> Datasets:
@@ -61,8 +63,7 @@ class Workspace:
 
     def catalog_at(self, uri: str, store: Store) -> Catalog:
         """The catalog that this project would have, if `uri` were its catalog.uri."""
-        catalog = self.settings.catalog.model_copy(update={"uri": uri})
-        return _catalog(self.folder, self.settings.model_copy(update={"catalog": catalog}), self.environment, store)
+        return _catalog(uri, self.folder, self.settings, self.environment, store)
 
     def home(self, dataset: Dataset) -> DatasetHome:
         return DatasetHome.of(self.store, dataset.contract.tenant, dataset.name, self.user)
@@ -76,9 +77,11 @@ def _user(settings: Settings, environment: Mapping[str, str]) -> str:
         return f"uid_{os.getuid()}"
 
 
-def _catalog(folder: Path, settings: Settings, environment: Mapping[str, str], store: Store) -> Catalog:
-    uri = expand(settings.catalog.uri or "", environment)
-    properties = _catalog_properties(settings.catalog, environment)
+def _catalog(uri: str, folder: Path, settings: Settings, environment: Mapping[str, str], store: Store) -> Catalog:
+    uri = expand(uri, environment)
+    named = settings.catalog.model_dump(include={"warehouse", "token", "credential", "scope"})
+    named |= {"oauth2-server-uri": settings.catalog.oauth_url, **settings.catalog.properties}
+    properties = {name: expand(value, environment) for name, value in named.items() if value}
     if is_rest(uri):
         if not properties.keys() & {"token", "credential"} and environment.get("KBASE_AUTH_TOKEN"):
             properties["token"] = environment["KBASE_AUTH_TOKEN"]
@@ -91,15 +94,3 @@ def _catalog(folder: Path, settings: Settings, environment: Mapping[str, str], s
     if uri.startswith(SQLITE):
         uri = SQLITE + resolve(uri.removeprefix(SQLITE), folder)
     return Catalog(uri or Catalog.embedded(home, store).uri, store, properties)
-
-
-def _catalog_properties(settings: CatalogSettings, environment: Mapping[str, str]) -> dict[str, str]:
-    named = {
-        "warehouse": settings.warehouse,
-        "token": settings.token,
-        "credential": settings.credential,
-        "oauth2-server-uri": settings.oauth_url,
-        "scope": settings.scope,
-        **settings.properties,
-    }
-    return {name: expand(value, environment) for name, value in named.items() if value}

@@ -2,9 +2,10 @@
 
 import uuid
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import IO, Any
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,15 +33,31 @@ class FileLayout:
     sort_by: tuple[str, ...] = ()
 
 
-@dataclass
 class _OpenFile:
-    url: str
-    sink: IO[bytes]
-    writer: pq.ParquetWriter
-    footers: list[pq.FileMetaData]
-    nulls: Counter[int] = field(default_factory=Counter)
-    nans: Counter[int] = field(default_factory=Counter)
-    filled: int = 0
+    def __init__(self, store: Store, folder: str, schema: pa.Schema, options: dict[str, Any]) -> None:
+        self.url = f"{folder}/{uuid.uuid4().hex}.parquet"
+        self.filled = 0
+        self._nulls, self._nans = Counter[int](), Counter[int]()
+        self._footers: list[pq.FileMetaData] = []
+        self._sink = pa.OSFile(self.url, "wb") if is_local(self.url) else store.open(self.url, "wb")
+        self._writer = pq.ParquetWriter(self._sink, schema, metadata_collector=self._footers, **options)
+
+    def write(self, rows: pa.Table, ids: Sequence[int]) -> None:
+        self._writer.write_table(rows)
+        for identity, column in zip(ids, rows.columns, strict=True):
+            self._nulls[identity] += column.null_count
+            if pa.types.is_floating(column.type):
+                self._nans[identity] += sum(pc.is_nan(chunk).true_count for chunk in column.chunks)
+
+    def close(self, partition: Key) -> DataPart:
+        try:
+            with self._sink:
+                self._writer.close()
+                size, [footer] = self._sink.tell(), self._footers
+        finally:
+            self._writer.is_open = False  # or it would try again when it is collected
+        bounds = column_bounds(footer, self._writer.schema)
+        return DataPart(self.url, footer.num_rows, size, partition, dict(self._nulls), dict(self._nans), *bounds)
 
 
 class PartWriter:
@@ -76,18 +93,16 @@ class PartWriter:
                 self._flush(key)
 
     def finish(self) -> list[DataPart]:
-        for key in list(self._waiting):
-            self._flush(key)
-            self._close(key)
-        for key in list(self._open):
+        for key in [*self._waiting, *self._open]:
+            if key in self._waiting:
+                self._flush(key)
             self._close(key)
         return self._parts
 
     def abandon(self) -> None:
-        while self._open:
-            _, file = self._open.popitem()
+        for key in list(self._open):
             with suppress(OSError, RuntimeError):  # the failure that led here is the one to report
-                _shut(file)
+                self._close(key)
 
     def _flush(self, key: Key) -> None:
         rows = pa.concat_tables(self._waiting.pop(key))
@@ -95,44 +110,29 @@ class PartWriter:
         if self._layout.sort_by:
             order = pa.table({name: _sortable(rows[name]) for name in self._layout.sort_by})
             rows = rows.take(pc.sort_indices(order, [(name, "ascending") for name in self._layout.sort_by]))
-        file = self._open.get(key) or self._start(key)
-        file.writer.write_table(rows)
+        if key not in self._open:
+            if len(self._open) >= _OPEN_FILES:
+                self._close(next(reversed(self._open)))
+            self._open[key] = _OpenFile(self._store, self._folder, self._layout.schema, self._options)
+        file = self._open[key]
+        file.write(rows, self._ids)
         file.filled += size
-        for identity, column in zip(self._ids, rows.columns, strict=True):
-            file.nulls[identity] += column.null_count
-            if pa.types.is_floating(column.type):
-                file.nans[identity] += sum(pc.is_nan(chunk).true_count for chunk in column.chunks)
         if self._layout.sort_by or file.filled >= _FILE_BYTES:  # a sorted file is sorted from end to end
             self._close(key)
 
-    def _start(self, key: Key) -> _OpenFile:
-        if len(self._open) >= _OPEN_FILES:
-            self._close(next(reversed(self._open)))
-        url = f"{self._folder}/{uuid.uuid4().hex}.parquet"
-        sink = pa.OSFile(url, "wb") if is_local(url) else self._store.open(url, "wb")
-        footers: list[pq.FileMetaData] = []
-        writer = pq.ParquetWriter(sink, self._layout.schema, metadata_collector=footers, **self._options)
-        self._open[key] = _OpenFile(url, sink, writer, footers)
-        return self._open[key]
-
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):
-            size = _shut(file)
-            footer = file.footers[0]
-            bounds = column_bounds(footer, self._layout.schema)
-            self._parts.append(
-                DataPart(file.url, footer.num_rows, size, key, dict(file.nulls), dict(file.nans), *bounds)
-            )
+            self._parts.append(file.close(key))
 
 
-def _shut(file: _OpenFile) -> int:
-    """Returns the file's size."""
+def write_parts(store: Store, folder: str, layout: FileLayout, batches: Iterable[pa.Table]) -> list[DataPart]:
+    writer = PartWriter(store, folder, layout)
     try:
-        with file.sink:
-            file.writer.close()
-            return file.sink.tell()
+        for rows in batches:
+            writer.write(rows)
+        return writer.finish()
     finally:
-        file.writer.is_open = False  # or it would try again when it is collected
+        writer.abandon()
 
 
 def _sortable(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from importlib.metadata import version
 from threading import Event, Thread
 from typing import Any
@@ -17,16 +16,9 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Cluster:
-    executor: Executor
-    workers: int
-    threads: int
-
-
 @contextmanager
-def open_cluster(address: str, patience: float, store: Store, folder: str) -> Iterator[Cluster]:
-    """A cluster whose workers are known to run this lakegate and to see `folder`, which is removed afterwards."""
+def open_cluster(address: str, patience: float, store: Store, folder: str) -> Iterator[tuple[Executor, list[int]]]:
+    """An executor and each worker's threads. The workers run this lakegate and see `folder`, which is removed after."""
     shown = public_url(address)
     with _connected(address) as client:
         from distributed import KilledWorker
@@ -36,23 +28,22 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
         try:
             client.wait_for_workers(1, timeout=patience)
         except TimeoutError:
-            raise _deserted(shown, patience) from None
+            raise _no_workers(shown, patience) from None
         marker = f"{folder}/marker"
         store.write(marker, b"")
-        executor, done, deserted = client.get_executor(pure=False), Event(), Event()
-        Thread(target=_watch, args=(client, patience, done, deserted), daemon=True).start()
+        executor, done, no_workers = client.get_executor(pure=False), Event(), Event()
+        Thread(target=_watch, args=(client, patience, done, no_workers), daemon=True).start()
         try:
             _check_workers(client, executor, store, marker)
-            threads = client.nthreads()
-            yield Cluster(executor, len(threads), max(1, sum(threads.values())))
+            yield executor, list(client.nthreads().values())
         except KilledWorker:
             raise LakegateError(
                 "One part of this load killed worker after worker, most likely for lack of memory. Nothing was loaded. "
                 "Give the workers more memory or fewer threads, then run this again."
             ) from None
         except (CancelledError, ClosedClientError, CommClosedError):
-            if deserted.is_set():
-                raise _deserted(shown, patience) from None
+            if no_workers.is_set():
+                raise _no_workers(shown, patience) from None
             raise LakegateError(
                 f"The Dask scheduler at {shown} went away. Nothing was loaded. Run this again when it is back."
             ) from None
@@ -68,17 +59,13 @@ def _connected(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise LakegateError(
-            'cluster.scheduler needs an extra: install lakegate with `pip install ".[dask]"`.'
-        ) from None
+        raise LakegateError('A cluster needs an extra: install lakegate with `pip install ".[dask]"`.') from None
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="lakegate")
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise LakegateError(
-            redact(
-                f"No Dask scheduler answers at {public_url(address)} ({error}). Start it, or correct cluster.scheduler "
-                "(tcp://host:8786). Without that setting, loads run on this machine."
-            )
+            f"No Dask scheduler answers at {public_url(address)} ({redact(str(error))}). Start it, or correct "
+            "cluster.scheduler (tcp://host:8786). Without that setting, loads run on this machine."
         ) from None
 
 
@@ -95,7 +82,7 @@ def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -
             raise LakegateError(f"The worker {worker} does not run this lakegate ({theirs}). {install}")
     if executor.submit(_version).exception():  # the scheduler unpickles tasks too
         raise LakegateError(f"The scheduler cannot read lakegate's tasks. {install}")
-    for worker, seen in client.run(store.has_file, marker, on_error="return").items():
+    for worker, seen in client.run(store.exists, marker, on_error="return").items():
         if isinstance(seen, Exception) and not isinstance(seen, OSError):
             raise LakegateError(redact(f"On the worker {worker}: {seen}"))
         if seen is False:
@@ -105,7 +92,7 @@ def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -
             )
 
 
-def _watch(client: Any, patience: float, done: Event, deserted: Event) -> None:
+def _watch(client: Any, patience: float, done: Event, no_workers: Event) -> None:
     """Dask would wait for ever for a worker to come."""
     last_seen = time.monotonic()
     while not done.wait(_POLL_SECONDS):
@@ -113,12 +100,12 @@ def _watch(client: Any, patience: float, done: Event, deserted: Event) -> None:
             if client.nthreads():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > patience:
-                deserted.set()
+                no_workers.set()
                 client.close()  # which cancels every task
                 return
 
 
-def _deserted(address: str, patience: float) -> LakegateError:
+def _no_workers(address: str, patience: float) -> LakegateError:
     return LakegateError(
         f"The Dask scheduler at {address} had no worker for {patience:g} s. Start some with `dask worker {address}`, "
         "or raise cluster.patience; then run this again."

@@ -87,7 +87,8 @@ def mappers_of(workspace: Workspace, dataset: Dataset) -> "Mappers | None":
 def _as_stated(workspace: Workspace, place: str) -> str:
     """A path or URL as a contract writes it."""
     inside = is_local(place) and Path(place).is_relative_to(workspace.folder)
-    return str(Path(place).relative_to(workspace.folder)) if inside else public_url(place)
+    stated = str(Path(place).relative_to(workspace.folder)) if inside else public_url(place)
+    return f"./{stated}" if stated.startswith("~") else stated  # or it would be read as a home folder
 
 
 def _api_flags(request: LoadRequest) -> ApiSettings:

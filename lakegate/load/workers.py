@@ -10,6 +10,7 @@ from threading import Event
 from lakegate.cores import core_count
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.workspace import Workspace
+from lakegate.load.cluster import open_cluster
 from lakegate.sources.bronze import Bronze
 
 
@@ -27,12 +28,10 @@ class Workers:
 def open_workers(workspace: Workspace, bronze: Bronze, dry_run: bool) -> Iterator[Workers]:
     # A cluster works through the store, to which a dry run must not write.
     if workspace.scheduler and not dry_run:
-        from lakegate.load.cluster import open_cluster
-
         folder = bronze.home.url(WORKERS_FOLDER, uuid.uuid4().hex)
         patience = workspace.settings.cluster.patience
-        with open_cluster(workspace.scheduler, patience, workspace.store, folder) as cluster:
-            yield Workers(cluster.executor, cluster.threads, folder)
+        with open_cluster(workspace.scheduler, patience, workspace.store, folder) as (remote, threads):
+            yield Workers(remote, max(1, sum(threads)), folder)
         return
     count = core_count()
     executor, cancelled = ThreadPoolExecutor(count), Event()

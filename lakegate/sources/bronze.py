@@ -73,11 +73,11 @@ class Bronze:
             durable.flush([str(path) for path in list(self._copies.values()) if self._store.local])
 
     def keep(self, units: Iterable[Unit]) -> None:
-        """Puts the files that bronze lacks there."""
+        """Puts in bronze the files that it lacks, or of which it has only a cut copy."""
         wanted = {url: unit for unit in units if (url := self.home.bronze(unit.sha256, unit.name)) not in self._kept}
         with ThreadPoolExecutor(TRANSFERS) as pool:
-            there = list((map if self._store.local else pool.map)(self._store.has_file, wanted))
-        moves = {url: unit for (url, unit), exists in zip(wanted.items(), there, strict=True) if not exists}
+            sizes = list((map if self._store.local else pool.map)(self._store.size, wanted))
+        moves = {url: unit for (url, unit), size in zip(wanted.items(), sizes, strict=True) if size != unit.size}
         self._store.place([(str(self.path(unit)), url) for url, unit in moves.items()])
         self._kept.update(wanted)
         if self._store.local:

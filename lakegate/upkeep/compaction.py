@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from pyiceberg.table.snapshots import Operation
 
@@ -12,9 +11,7 @@ from lakegate.commit.snapshot import PendingCommit
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.parts import DataPart, read_part
-from lakegate.lake.scratch import scratch_folder
-from lakegate.lake.store import Store
-from lakegate.lake.writer import FileLayout, PartWriter
+from lakegate.lake.writer import write_parts
 from lakegate.proof.inventory import LedgeredTable
 
 _SMALL_BYTES = 32 * 2**20
@@ -53,8 +50,9 @@ def compact(catalog: Catalog, table: LedgeredTable, groups: Sequence[Sequence[Da
     assert table.ledger.path and table.ledger.commit
     try:
         for group in groups:
-            with scratch_folder(Path(store.root) if store.local else None) as folder:
-                joined = _joined(store, group, definition.layout, folder)
+            with store.scratch() as folder:
+                batches = (rows for part in group for rows in read_part(store, part, definition.layout.schema))
+                joined = write_parts(store, str(folder), definition.layout, batches)
                 if sum(part.rows for part in joined) != sum(part.rows for part in group):
                     raise LakegateError(
                         f"The files of {table.identifier} do not have the rows that its manifests state, so it is "
@@ -69,14 +67,3 @@ def compact(catalog: Catalog, table: LedgeredTable, groups: Sequence[Sequence[Da
     finally:
         pending.discard()
     return len(removed), len(added)
-
-
-def _joined(store: Store, parts: Sequence[DataPart], layout: FileLayout, folder: Path) -> list[DataPart]:
-    writer = PartWriter(store, str(folder), layout)
-    try:
-        for part in parts:
-            for rows in read_part(store, part, list(layout.schema)):
-                writer.write(rows)
-        return writer.finish()
-    finally:
-        writer.abandon()

@@ -17,6 +17,7 @@ from lakegate.lake.secrets import redact
 from lakegate.lake.settings import SETTINGS_FILE, expand
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
+from lakegate.load.cluster import open_cluster
 
 _WORKER_SECONDS = 5
 
@@ -35,20 +36,20 @@ def check_up(project: Path | None) -> Iterator[Finding]:
     except LakegateError as error:
         yield Finding("settings", "fault", redact(str(error)))
         return
-    yield _tried("settings", _settings, workspace)
-    yield from (Finding("settings", "warning", warning) for warning in _doubts(workspace))
-    yield _tried("contracts", _contracts, workspace)
-    yield (store := _tried("store", _store, workspace))
+    yield _run("settings", _settings, workspace)
+    yield from (Finding("settings", "warning", warning) for warning in _warnings(workspace))
+    yield _run("contracts", _contracts, workspace)
+    yield (store := _run("store", _store, workspace))
     if store.status == "ok":
-        yield _tried("staging", _staging, workspace)
-    yield _tried("catalog", _catalog, workspace)
+        yield _run("staging", _staging, workspace)
+    yield _run("catalog", _catalog, workspace)
     if store.status == "ok" or not workspace.settings.cluster.scheduler:
-        yield _tried("cluster", _cluster, workspace)
+        yield _run("cluster", _cluster, workspace)
     else:
         yield Finding("cluster", "skipped", "Its workers are checked against the store, so mend that first.")
 
 
-def _tried(name: str, check: Callable[[Workspace], str], workspace: Workspace) -> Finding:
+def _run(name: str, check: Callable[[Workspace], str], workspace: Workspace) -> Finding:
     try:
         with explained():
             return Finding(name, "ok", redact(check(workspace)))
@@ -64,7 +65,7 @@ def _settings(workspace: Workspace) -> str:
     return f"{' and '.join(files) or 'the defaults'} in {workspace.folder}, as user {workspace.user}"
 
 
-def _doubts(workspace: Workspace) -> Iterator[str]:
+def _warnings(workspace: Workspace) -> Iterator[str]:
     store, catalog, written = workspace.store, workspace.catalog, workspace.settings.catalog
     if store.local and store.s3.endpoint:
         yield "An S3 endpoint is set, but the lake is on this disk. To move it there, set storage.url to s3://BUCKET."
@@ -139,8 +140,6 @@ def _catalog(workspace: Workspace) -> str:
 def _cluster(workspace: Workspace) -> str:
     if not (address := workspace.scheduler):
         return "none; loads run on this machine's cores"
-    from lakegate.load.cluster import open_cluster
-
     patience = min(workspace.settings.cluster.patience, _WORKER_SECONDS)
-    with open_cluster(address, patience, workspace.store, _probe_folder(workspace)) as cluster:
-        return f"Dask at {address}: {counted(cluster.workers, 'worker')} with {counted(cluster.threads, 'thread')}"
+    with open_cluster(address, patience, workspace.store, _probe_folder(workspace)) as (_, threads):
+        return f"Dask at {address}: {counted(len(threads), 'worker')} with {counted(sum(threads), 'thread')}"

@@ -4,7 +4,7 @@ It takes no lock. Its commits hold only if the table is as it found it, and it r
 to belong to a running load.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -19,9 +19,9 @@ from lakegate.errors import StaleCommit, UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.failures import explained
 from lakegate.lake.layout import WORKERS_FOLDER
-from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.scratch import remove_abandoned
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.inventory import LedgeredTable, ledgered, ledgered_tables
+from lakegate.proof.inventory import ledgered, ledgered_tables
 from lakegate.upkeep import compaction, orphans
 
 KEEP_DAYS = 30
@@ -64,80 +64,67 @@ def maintain(
     with explained():
         for found in [workspace.datasets.get(dataset)] if dataset else workspace.datasets.all():
             for table in ledgered_tables(workspace.catalog, found.namespace):
-                done.append(_Keeper(workspace.catalog, TableUpkeep(table.identifier), dry_run, now).run(keep_days))
-            old = (now or datetime.now(UTC)) - ORPHAN_AGE
-            left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), old)
+                done.append(report := TableUpkeep(table.identifier))
+                _compact(workspace.catalog, report, dry_run)
+                expired = _expire(workspace.catalog, report, _ago(timedelta(days=keep_days), now), dry_run)
+                _remove_orphans(workspace.catalog, report, _ago(ORPHAN_AGE, now), expired, dry_run)
+            left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), _ago(ORPHAN_AGE, now))
             staged += len(left)
             for url in () if dry_run else left:
                 store.remove(url)
-        if store.local and Path(store.root).is_dir() and not dry_run:
-            with scratch_folder(Path(store.root)):  # making one clears those of killed loads
-                pass
+        if store.local and not dry_run:
+            remove_abandoned(Path(store.root))
     return Upkeep(done, staged, dry_run)
 
 
-@dataclass(frozen=True)
-class _Keeper:
-    catalog: Catalog
-    report: TableUpkeep
-    dry_run: bool
-    now: datetime | None
+def _ago(age: timedelta, now: datetime | None) -> datetime:
+    return (now or datetime.now(UTC)) - age
 
-    def run(self, keep_days: float) -> TableUpkeep:
-        self._compact()
-        now = self.now or datetime.now(UTC)
-        expired = self._expire(now - timedelta(days=keep_days))
-        self._remove_orphans(now - ORPHAN_AGE, expired)
-        return self.report
 
-    def _current(self) -> LedgeredTable:
-        return ledgered(self.catalog, [self.report.identifier])[0]
-
-    def _compact(self) -> None:
-        report = self.report
-        for _ in range(_ATTEMPTS):
-            table = self._current()
-            if obstacle := compaction.obstacle(table):
-                report.notes.append(f"Not compacted: {obstacle}.")
-                return
-            groups = compaction.small_files(table)
-            with suppress(StaleCommit):
-                planned = sum(map(len, groups)), len(groups)
-                counts = planned if self.dry_run or not groups else compaction.compact(self.catalog, table, groups)
-                report.files_compacted, report.files_written = counts
-                return
-        report.notes.append("Not compacted: loads kept coming first.")
-
-    def _expire(self, before: datetime) -> list[int]:
-        for _ in range(_ATTEMPTS):
-            table = self._current().table
-            expired = _superseded(table, before)
-            unchanged = update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=table.metadata.current_snapshot_id)
-            # A ValueError says that a rival expired one of them first.
-            with suppress(CommitFailedException, ValueError):
-                if expired and not self.dry_run:
-                    removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": expired})
-                    table.catalog.commit_table(table, (unchanged,), (removal,))
-                self.report.snapshots_expired = len(expired)
-                return expired
-        self.report.notes.append("No snapshot expired: loads kept coming first.")
-        return []
-
-    def _remove_orphans(self, before: datetime, expired: Collection[int]) -> None:
-        store = self.catalog.store
-        files = orphans.table_files(store, self._current().table, before)
-        # Read after the listing, so that whatever was committed meanwhile counts.
-        table = self._current().table
-        found = orphans.unreferenced(table, files, expired) if files else {}
-        if other := orphans.other_tables_file(store, table, found):
-            self.report.notes.append(
-                f"No orphan removed: {other} belongs to another table in the same folder. If no other catalog uses "
-                "this store, delete that file."
-            )
+def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:
+    for _ in range(_ATTEMPTS):
+        [table] = ledgered(catalog, [report.identifier])
+        if obstacle := compaction.obstacle(table):
+            report.notes.append(f"Not compacted: {obstacle}.")
             return
-        self.report.orphans_removed, self.report.bytes_freed = len(found), sum(found.values())
-        for url in () if self.dry_run else found:
-            store.remove(url)
+        groups = compaction.small_files(table)
+        with suppress(StaleCommit):
+            planned = sum(map(len, groups)), len(groups)
+            counts = planned if dry_run or not groups else compaction.compact(catalog, table, groups)
+            report.files_compacted, report.files_written = counts
+            return
+    report.notes.append("Not compacted: loads kept changing the table. Run this again later.")
+
+
+def _expire(catalog: Catalog, report: TableUpkeep, before: datetime, dry_run: bool) -> list[int]:
+    for _ in range(_ATTEMPTS):
+        table = ledgered(catalog, [report.identifier])[0].table
+        expired = _superseded(table, before)
+        unchanged = update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=table.metadata.current_snapshot_id)
+        # A ValueError says that a rival expired one of them first.
+        with suppress(CommitFailedException, ValueError):
+            if expired and not dry_run:
+                removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": expired})
+                table.catalog.commit_table(table, (unchanged,), (removal,))
+            report.snapshots_expired = len(expired)
+            return expired
+    report.notes.append("No snapshot expired: loads kept changing the table. Run this again later.")
+    return []
+
+
+def _remove_orphans(catalog: Catalog, report: TableUpkeep, before: datetime, expired: list[int], dry_run: bool) -> None:
+    files = orphans.table_files(catalog.store, ledgered(catalog, [report.identifier])[0].table, before)
+    table = ledgered(catalog, [report.identifier])[0].table  # again, so that what was committed meanwhile counts
+    found = orphans.unreferenced(table, files, expired) if files else {}
+    if other := orphans.other_tables_file(catalog.store, table, found):
+        report.notes.append(
+            f"No orphan removed: {other} belongs to another table in the same folder. If no other catalog uses "
+            "this store, delete that file."
+        )
+        return
+    report.orphans_removed, report.bytes_freed = len(found), sum(found.values())
+    for url in () if dry_run else found:
+        catalog.store.remove(url)
 
 
 def _superseded(table: Table, before: datetime) -> list[int]:

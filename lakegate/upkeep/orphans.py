@@ -30,7 +30,7 @@ def table_files(store: Store, table: Table, before: datetime) -> dict[str, int]:
 def unreferenced(table: Table, files: Mapping[str, int], expired: Collection[int] = ()) -> dict[str, int]:
     """Files are told apart by name alone, so that another spelling of the same folder cannot make one an orphan."""
     needed = {url.rpartition("/")[2] for url in _referenced(table, expired)}
-    ours = (".parquet", ".avro", ".metadata.json")
+    ours = (".parquet", ".avro", ".metadata.json", ".tmp")
     return {url: size for url, size in files.items() if url.endswith(ours) and url.rpartition("/")[2] not in needed}
 
 

@@ -29,7 +29,7 @@ def old(site):
     (head,) = (path for path in (STORED / "home/ledger/orders").glob("*.json") if '"rollback"' in path.read_text())
     site.head = f"{HOME}/ledger/orders/{head.name}"
 
-    rows, catalog = pq.read_table(STORED / "rows.parquet"), site.project.workspace.catalog.connect()
+    rows, catalog = pq.read_table(STORED / "rows.parquet"), site.project.workspace.catalog.iceberg
     catalog.create_namespace("raw")
     catalog.create_namespace(("raw", "shop"))
     table = catalog.create_table(("raw.shop", "orders"), rows.schema, properties={"lakegate.ledger": site.head})

@@ -6,20 +6,18 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-import stamina
 
 from lakegate import LakegateError, LoadRefused
-from lakegate.lake.s3 import PART_BYTES
+from lakegate.lake.s3_access import S3Access
 from lakegate.lake.settings import StorageSettings
-from lakegate.lake.store import S3Access, Store, side_by_side
+from lakegate.lake.store import PART_BYTES, Store, side_by_side
 from tests.relay import relay_to
 from tests.servers import S3Server, free_port
 
 
 @pytest.fixture
-def no_waiting():
-    with stamina.set_testing(True, attempts=100, cap=True):
-        yield
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("lakegate.lake.s3.LONGEST_WAIT", 0)
 
 
 def access(**environment):
@@ -113,6 +111,14 @@ def test_a_load_outlasts_passing_faults(site, relay, no_waiting):
         site.deliver(f"orders_{day}.csv", f"id,item\n{day},a\n")
         site.load(table="orders")
     assert site.rows() == [(1, "a"), (2, "a")]
+
+
+def test_a_large_download_that_is_cut_off_is_fetched_again(relay, tmp_path):
+    store, content, faults = relay.s3.new_bucket(), random.Random(2).randbytes(PART_BYTES + 5), ["cut"]
+    store.write(store.url("large"), content)
+    relay.spoil = lambda request: ("Range" in request.headers and faults and faults.pop()) or None
+    store.download(store.url("large"), tmp_path / "back")
+    assert (faults, (tmp_path / "back").read_bytes()) == ([], content)
 
 
 def test_a_store_that_vanishes_midway_fails_the_load_and_a_rerun_completes_it(site, relay, no_waiting):

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import stamina
 
 from lakegate.upkeep.doctor import check_up
 from tests.servers import free_port, on_services
@@ -19,14 +18,14 @@ def test_the_doctor_passes_an_empty_folder_and_leaves_it_empty(site):
     assert site.files() == set()
 
 
-def test_the_doctor_reports_every_fault_with_its_setting(site):
+def test_the_doctor_reports_every_fault_with_its_setting(site, monkeypatch):
     nowhere = f"http://127.0.0.1:{free_port()}"
     keys = {"MINIO_ENDPOINT_URL": nowhere, "MINIO_ACCESS_KEY": "some-access", "MINIO_SECRET_KEY": "some-secret"}
     site.configure(keys, storage={"url": "s3://lake"}, catalog={"uri": nowhere})
     site.contract.parent.mkdir()
     site.contract.write_text("sorce: here\n")
-    with stamina.set_testing(True):
-        faults = findings(site, "fault")
+    monkeypatch.setattr("lakegate.lake.s3.LONGEST_WAIT", 0)
+    faults = findings(site, "fault")
     assert "MINIO_ENDPOINT_URL" in faults["store"]
     assert "catalog.uri" in faults["catalog"]
     assert "shop.yaml, line 1" in faults["contracts"]
