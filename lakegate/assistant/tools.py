@@ -17,8 +17,8 @@ from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
 from lakegate.onboarding.choices import name_from, with_settings
+from lakegate.onboarding.documents import write_recipe
 from lakegate.onboarding.inspection.source import inspect_source
-from lakegate.onboarding.recipe import recipe_path, write_recipe
 from lakegate.onboarding.recognition import matching_tables
 from lakegate.proof.inventory import TableListing, list_tables
 from lakegate.proof.query import run_query
@@ -117,11 +117,11 @@ class Tools:
         target = find_target(self.workspace, self.home, table_name)
         table, notes = with_columns(target, LoadRequest.of(key=business_key).key, columns_json)
         table = table.model_copy(update={"description": table.description or description or None})
-        path = recipe_path(self.workspace.folder, name_from(skill_name))
+        skill_name = name_from(skill_name)
         contract = target.dataset.contract
         dataset = target.dataset.save(with_settings(contract, {"tables": contract.tables | {target.name: table}}))
-        fate = write_recipe(path, dataset, [target.name], description)
-        return {"skill": str(path), "status": fate, "contract": str(dataset.path), "notes": notes}
+        path, status = write_recipe(self.workspace.folder, skill_name, dataset, [target.name], description)
+        return {"skill": str(path), "status": status, "contract": str(dataset.path), "notes": notes}
 
     def execute_sql(self, sql: str) -> Answer:
         """Run one DuckDB SELECT over the lake's tables; it reaches no file and changes nothing. A table made here is

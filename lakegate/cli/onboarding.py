@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, can_ask, open_workspace, show, show_json, tell
+from lakegate.cli.terminal import Json, can_ask, open_workspace, option, show, show_json, tell
 from lakegate.errors import LakegateError, UsageError
 
 commands = typer.Typer()
 Text = str | None
-Paging = Annotated[Text, typer.Option(metavar="HOW", help="For an API, as in `load`.")]
-TokenVariable = Annotated[Text, typer.Option(metavar="NAME", help="The variable that holds an API's token.")]
+Paging = Annotated[Text, option("HOW", "For an API, as in `load`.")]
+TokenVariable = Annotated[Text, option("NAME", "The variable that holds an API's token.")]
 
 
 @commands.command()
@@ -21,13 +21,11 @@ def inspect(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, folder, pattern, URL or dataset.")],
     all_rows: Annotated[bool, typer.Option("--all", help="Read every row, not only the first 10,000.")] = False,
     rows: Annotated[int, typer.Option(metavar="N", min=0, max=10_000, help="How many first rows to show.")] = 5,
-    dataset: Annotated[Text, typer.Option(metavar="NAME", help="Read SOURCE under this dataset's contract.")] = None,
-    table: Annotated[
-        Text, typer.Option(metavar="NAME", help="Take all of SOURCE for this table, or only this one of a dataset.")
-    ] = None,
+    dataset: Annotated[Text, option("NAME", "Read SOURCE under this dataset's contract.")] = None,
+    table: Annotated[Text, option("NAME", "Take all of SOURCE for this table, or only this one of a dataset.")] = None,
     sql: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the draft to a new FILE as CREATE TABLE statements; - prints them."),
+        option("FILE", "Write the draft to a new FILE as CREATE TABLE statements; - prints them."),
     ] = None,
     paging: Paging = None,
     token_env: TokenVariable = None,
@@ -71,15 +69,15 @@ def inspect(
 def onboard(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, folder, pattern, URL or dataset.")],
-    dataset: Annotated[Text, typer.Option(metavar="NAME", help="Default: named after the source.")] = None,
-    owner: Annotated[Text, typer.Option(metavar="WHO", help="The person or team that answers for it.")] = None,
-    contact: Annotated[Text, typer.Option(metavar="WHERE", help="An address or channel for questions.")] = None,
-    frequency: Annotated[Text, typer.Option(metavar="F", help="on-demand, on-arrival, daily, weekly or cron.")] = None,
-    description: Annotated[Text, typer.Option(metavar="TEXT", help="What the dataset is.")] = None,
-    tenant: Annotated[Text, typer.Option(metavar="NAME", help="Default: raw.")] = None,
-    table: Annotated[Text, typer.Option(metavar="NAME", help="Put all of SOURCE in this table.")] = None,
-    key: Annotated[Text, typer.Option(metavar="A,B", help="The business key, or none. Default: suggested.")] = None,
-    rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a column.")] = None,
+    dataset: Annotated[Text, option("NAME", "Default: named after the source.")] = None,
+    owner: Annotated[Text, option("WHO", "The person or team that answers for it.")] = None,
+    contact: Annotated[Text, option("WHERE", "An address or channel for questions.")] = None,
+    frequency: Annotated[Text, option("F", "on-demand, on-arrival, daily, weekly or cron.")] = None,
+    description: Annotated[Text, option("TEXT", "What the dataset is.")] = None,
+    tenant: Annotated[Text, option("NAME", "Default: raw.")] = None,
+    table: Annotated[Text, option("NAME", "Put all of SOURCE in this table.")] = None,
+    key: Annotated[Text, option("A,B", "The business key, or none. Default: suggested.")] = None,
+    rename: Annotated[list[str] | None, option("OLD=NEW", "Rename a column.")] = None,
     types: Annotated[list[str] | None, typer.Option("--type", metavar="COLUMN=TYPE", help="Declare a type.")] = None,
     paging: Paging = None,
     token_env: TokenVariable = None,
@@ -88,20 +86,21 @@ def onboard(
     """Write a dataset's contract, dictionary, notebook, test and recipe."""
     from lakegate.cli import conversation
     from lakegate.load.request import LoadRequest
+    from lakegate.onboarding.drafting import Flags
 
     settings = {"tenant": tenant, "owner": owner, "contact": contact, "frequency": frequency}
-    given = conversation.Given(settings | {"description": description}, key, rename or (), types or ())
+    flags = Flags(settings | {"description": description}, key, rename or (), types or ())
     request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
-    raise typer.Exit(conversation.onboard(open_workspace(context), request, given, can_ask() and not yes))
+    raise typer.Exit(conversation.onboard(open_workspace(context), request, flags, can_ask() and not yes))
 
 
 @commands.command("import")
 def import_(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A BERDL config JSON or a kdb schema YAML.")],
-    dataset: Annotated[Text, typer.Option(metavar="NAME", help="Default: as in the file, or its name.")] = None,
-    tenant: Annotated[Text, typer.Option(metavar="NAME", help="Default: as in the file.")] = None,
-    source: Annotated[Text, typer.Option(metavar="PATH", help="Where the data is. Default: as in the file.")] = None,
+    dataset: Annotated[Text, option("NAME", "Default: as in the file, or its name.")] = None,
+    tenant: Annotated[Text, option("NAME", "Default: as in the file.")] = None,
+    source: Annotated[Text, option("PATH", "Where the data is. Default: as in the file.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the contract; write nothing.")] = False,
 ) -> None:
     """Turn another tool's configuration into a contract."""
@@ -126,10 +125,10 @@ def import_(
 @commands.command()
 def mcp(
     context: typer.Context,
-    dataset: Annotated[str, typer.Option(metavar="NAME", help="The dataset for new tables.")] = "ingest",
+    dataset: Annotated[str, option("NAME", "The dataset for new tables.")] = "ingest",
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="DIR|URL", help="Read sources only from here and from the project. May be repeated."),
+        option("DIR|URL", "Read sources only from here and from the project. May be repeated."),
     ] = None,
     skill: Annotated[bool, typer.Option("--skill", help="Print the workflow's SKILL.md, and stop.")] = False,
 ) -> None:

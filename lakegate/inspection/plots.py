@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.errors import LakegateError
-from lakegate.onboarding.inspection.plottable import categorical, lists, numeric, temporal
 from lakegate.onboarding.inspection.profile import TableProfile
 from lakegate.onboarding.inspection.wording import share, short
 
@@ -48,7 +47,7 @@ def completeness(table: TableProfile) -> None:
 
 def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """How the values are spread."""
-    columns = columns or numeric(table)[:_MOST_PANELS]
+    columns = columns or table.numeric[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             values = pc.cast(table.sample[name].drop_null(), pa.float64(), safe=False).to_numpy()
@@ -57,7 +56,7 @@ def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """The commonest values, in rows."""
-    columns, profiles = columns or categorical(table)[:_MOST_PANELS], {c.name: c for c in table.columns}
+    columns, profiles = columns or table.categorical[:_MOST_PANELS], {c.name: c for c in table.columns}
     with _panels([f"{name} ({profiles[name].distinct:,} distinct)" for name in columns]) as panels:
         for axes, name in zip(panels, columns, strict=True):
             _bars(axes, profiles[name].commonest)
@@ -66,7 +65,7 @@ def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """Rows by date."""
-    columns = columns or temporal(table)[:_MOST_PANELS]
+    columns = columns or table.temporal[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             moments = table.sample[name].drop_null().to_numpy().astype("datetime64[ms]")
@@ -82,7 +81,7 @@ def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 def list_lengths(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """How many items the rows have."""
-    columns = columns or lists(table)[:_MOST_PANELS]
+    columns = columns or table.lists[:_MOST_PANELS]
     with _panels(columns, note=_extent(table)) as panels:
         for axes, name in zip(panels, columns, strict=True):
             _histogram(axes, pc.list_value_length(table.sample[name].drop_null()).to_numpy())

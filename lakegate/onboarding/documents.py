@@ -1,46 +1,43 @@
-"""Writes an onboarded dataset's contract and everything that goes with it."""
+"""Writes what goes with an onboarded dataset's contract: its dictionary, notebook, recipe, fixtures and test."""
 
-from collections.abc import Collection, Iterator
+import json
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Contract
+from lakegate.contracts.names import fold
+from lakegate.gates.results import listed
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import TableReport
-from lakegate.onboarding.dictionary import dictionary_path, write_dictionary
-from lakegate.onboarding.fixtures import code_of_test, fixtures_folder, settle_fixture
-from lakegate.onboarding.gates import with_first_gates
+from lakegate.onboarding.fixtures import try_fixture
 from lakegate.onboarding.inspection.profile import Profile
-from lakegate.onboarding.keeping import keep_python
-from lakegate.onboarding.notebook import notebook_path, write_notebook
-from lakegate.onboarding.recipe import recipe_path, write_recipe
+from lakegate.onboarding.regenerating import renew_markdown, renew_notebook, renew_python
+from lakegate.onboarding.rendering import render, render_markdown, text
+
+_LONGEST_SKILL_NAME = 64
+_LONGEST_SKILL_DESCRIPTION = 1024
 
 
-def new_to_onboarding(workspace: Workspace, profile: Profile) -> list[str]:
-    """The tables that get suggestions. The others' keys and gates are as people left them."""
-    dataset = profile.dataset
-    before = dataset.contract.tables if dictionary_path(workspace.folder, dataset.name).exists() else {}
-    return [table.name for table in profile.tables if table.name not in before]
-
-
-def gated(contract: Contract, profile: Profile, names: Collection[str]) -> Contract:
-    tables = {t.name: with_first_gates(contract.tables[t.name], t) for t in profile.tables if t.name in names}
-    return contract.model_copy(update={"tables": contract.tables | tables})
+def dictionary_path(project: Path, dataset: Dataset) -> Path:
+    return project / "docs" / "data-dictionary" / f"{dataset.name}.md"
 
 
 def write_documents(workspace: Workspace, dataset: Dataset, profile: Profile) -> Iterator[tuple[Path, str]]:
     """Each file, with what became of it."""
-    project, name = workspace.folder, dataset.name
-    path = dictionary_path(project, name)
-    yield path, write_dictionary(path, dataset, profile)
-    path = notebook_path(project, name)
-    yield path, write_notebook(path, dataset, profile)
-    path = recipe_path(project, f"load_{name}")
-    yield path, write_recipe(path, dataset, list(dataset.contract.tables), dataset.contract.description)
+    project, name, contract = workspace.folder, dataset.name, dataset.contract
+    path, body = dictionary_path(project, dataset), render_markdown("dictionary.md", dataset=dataset, profile=profile)
+    yield path, renew_markdown(path, f"# {text(contract.title or name)}\n", body)
+    path = project / "notebooks" / "profiling" / f"{name}_profile.ipynb"
+    cells = re.findall(
+        r"# %% (\w+)\n(.*?)\s*(?=\n# %%|\Z)", render_markdown("notebook", dataset=dataset, profile=profile), re.S
+    )
+    yield path, renew_notebook(path, cells)
+    yield write_recipe(project, f"load_{name}", dataset, list(contract.tables), contract.description)
     passing = {}
     for table in profile.tables:
-        folder = fixtures_folder(project, name) / table.name
-        existed, outcome = folder.exists(), settle_fixture(workspace, dataset, table)
+        folder = project / "tests" / "fixtures" / name / table.name
+        existed, outcome = folder.exists(), try_fixture(workspace, dataset, table, folder)
         if isinstance(outcome, TableReport):
             passing[table.name] = outcome
             yield folder, "unchanged" if existed else "written; it holds real rows, so look before you commit"
@@ -48,4 +45,19 @@ def write_documents(workspace: Workspace, dataset: Dataset, profile: Profile) ->
             yield folder, f"left out of the test: {outcome.splitlines()[0].rstrip(':')}"
     if passing:
         path = project / "tests" / f"test_{name}.py"
-        yield path, keep_python(path, code_of_test(dataset, passing))
+        yield path, renew_python(path, render("test.py", dataset=dataset, reports=passing))
+
+
+def write_recipe(
+    project: Path, name: str, dataset: Dataset, tables: Sequence[str], description: str | None
+) -> tuple[Path, str]:
+    """Writes a `SKILL.md` that tells an assistant, or a colleague, how to load the next delivery."""
+    name = fold(name).replace("_", "-")[:_LONGEST_SKILL_NAME].rstrip("-")
+    columns = ", ".join(listed(list(dataset.contract.tables[tables[0]].columns), 8))
+    purpose = f"Load a new delivery into {dataset.identifier(tables[0]) if len(tables) == 1 else dataset.namespace}."
+    purpose += f" Use for files with columns such as {columns}." if columns else ""
+    summary = " ".join(f"{description or ''} {purpose}".split())[:_LONGEST_SKILL_DESCRIPTION]
+    quoted = json.dumps(summary, ensure_ascii=not summary.isprintable())  # a JSON string is also one in YAML
+    opening = f'---\nname: "{name}"\ndescription: {quoted}\n---\n\n# Load {dataset.name}\n'
+    body = render_markdown("recipe.md", dataset=dataset, tables=tables, description=description)
+    return (path := project / "skills" / name / "SKILL.md"), renew_markdown(path, opening, body)

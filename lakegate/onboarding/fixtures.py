@@ -1,7 +1,7 @@
-"""A few rows of each table as a fixture, and the test that loads them under the contract."""
+"""A few rows of each table, as the fixture for a dataset's generated test."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,67 +20,9 @@ from lakegate.load.run import run_load
 from lakegate.onboarding.inspection.profile import TableProfile
 from lakegate.onboarding.inspection.source import EXCERPT_ROWS, with_empty_lake
 
-_TEST = '''\
-"""Loads a few rows of {namespace} under its contract, into a lake that is thrown away."""
 
-from pathlib import Path
-
-import pytest
-from ruamel.yaml import YAML
-
-from lakegate import Project
-
-ROOT = Path(__file__).resolve().parents[1]
-DATASET = "{dataset}"
-FIXTURES = ROOT / "tests" / "fixtures" / DATASET
-# For each table, the rows of its fixture that are written and that are rejected.
-EXPECTED = {{
-{expected}
-}}
-
-
-@pytest.fixture
-def project(tmp_path):
-    yaml = YAML()
-    contract = yaml.load(ROOT / "datasets" / f"{{DATASET}}.yaml")
-    contract.pop("source", None)
-    (tmp_path / "datasets").mkdir()
-    yaml.dump(contract, tmp_path / "datasets" / f"{{DATASET}}.yaml")
-    (tmp_path / "lakegate.yaml").write_text("storage: {{url: lake}}\\n")
-    return Project(tmp_path)
-
-
-def load(project, table):
-    """Raises if a gate fails."""
-    (report,) = project.load(FIXTURES / table, dataset=DATASET, table=table).tables
-    return report
-
-
-@pytest.mark.parametrize("table", EXPECTED)
-def test_the_fixture_passes_every_gate(project, table):
-    report = load(project, table)
-    assert (report.rows_written, report.rows_rejected) == EXPECTED[table]
-
-
-@pytest.mark.parametrize("table", EXPECTED)
-def test_loading_it_again_adds_no_rows(project, table):
-    load(project, table)
-    assert load(project, table).rows_total == EXPECTED[table][0]
-'''
-
-
-def fixtures_folder(project: Path, dataset: str) -> Path:
-    return project / "tests" / "fixtures" / dataset
-
-
-def code_of_test(dataset: Dataset, reports: Mapping[str, TableReport]) -> str:
-    expected = "\n".join(f'    "{name}": ({r.rows_written}, {r.rows_rejected}),' for name, r in reports.items())
-    return _TEST.format(namespace=dataset.namespace, dataset=dataset.name, expected=expected)
-
-
-def settle_fixture(workspace: Workspace, dataset: Dataset, table: TableProfile) -> TableReport | str:
-    """What loading the table's fixture comes to, or why it has none that passes. One that exists is never changed."""
-    folder = fixtures_folder(workspace.folder, dataset.name) / table.name
+def try_fixture(workspace: Workspace, dataset: Dataset, table: TableProfile, folder: Path) -> TableReport | str:
+    """The report of a trial load of the table's fixture, or why it failed. A fixture that exists is never changed."""
     if folder.exists():
         return _trial(workspace, dataset, table.name, folder)
     outcome: TableReport | str = "It has no rows."
@@ -95,7 +37,7 @@ def settle_fixture(workspace: Workspace, dataset: Dataset, table: TableProfile) 
 
 
 def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
-    """The start of the file itself where that can be cut off, since it also tries the reader's settings."""
+    """Files to try, with their paths. The start of the real file comes first, since it tests the reader too."""
     if not table.rows:
         return
     if table.excerpt:  # a name from inside an archive may point anywhere

@@ -15,6 +15,7 @@ from lakegate import LoadRefused
 from lakegate.cli import conversation
 from lakegate.errors import UsageError
 from lakegate.load.request import LoadRequest
+from lakegate.onboarding.drafting import Flags
 
 ORDERS = "Order ID,Unit Price,Day,Region\n" + "".join(
     f"{n},{n % 9}.25,0{n % 9 + 1}/02/2024,{'north' if n % 3 else 'south'}\n" for n in range(1, 41)
@@ -25,9 +26,7 @@ NOTEBOOK = "notebooks/profiling/shop_profile.ipynb"
 
 def onboard(site, source=None, key=None, renames=(), types=(), table=None, asks=False, **settings):
     request = LoadRequest.of(source=str(source or site.source), dataset="shop", table=table)
-    return conversation.onboard(
-        site.project.workspace, request, conversation.Given(settings, key, renames, types), asks
-    )
+    return conversation.onboard(site.project.workspace, request, Flags(settings, key, renames, types), asks)
 
 
 def answer(monkeypatch, *answers):

@@ -1,15 +1,16 @@
 """What `inspect` found."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import python_values
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
-from lakegate.contracts.names import column_names, fold
+from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
 from lakegate.errors import UsageError
 from lakegate.load.views import Displayed, to_plain
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
@@ -85,6 +86,31 @@ class TableProfile(Displayed):
     def anomalies(self) -> list[str]:
         return [*self.warnings, *(f"{c.name}: {anomaly}" for c in self.columns for anomaly in c.anomalies)]
 
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that are worth a histogram. The next three are those for the other plots."""
+        found = self._filled(pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+        return [name for name in found if [name] != list(self.key) and not name.endswith(NANOS_SUFFIX)]
+
+    @property
+    def categorical(self) -> list[str]:
+        found = self._filled(pa.types.is_string, pa.types.is_boolean)
+        return [c.name for c in self.columns if c.name in found and 1 < (c.distinct or 0) <= (self.rows - c.nulls) / 5]
+
+    @property
+    def temporal(self) -> list[str]:
+        dated = self.contract.dated_by_path and len(self.sample[SOURCE_DATE].unique()) > 1
+        return self._filled(pa.types.is_date, pa.types.is_timestamp) + [SOURCE_DATE] * dated
+
+    @property
+    def lists(self) -> list[str]:
+        found = self._filled(pa.types.is_list)
+        return [name for name in found if pc.count_distinct(pc.list_value_length(self.sample[name])).as_py() > 1]
+
+    def _filled(self, *tests: Callable[[pa.DataType], bool]) -> list[str]:
+        filled = [name for name in self.contract.columns if self.sample[name].null_count < len(self.sample)]
+        return [name for name in filled if any(test(self.sample[name].type) for test in tests)]
+
     def declared(self) -> DeclaredTable:
         """The table as a `.sql` beside its files would declare it. A suggested key is only a suggestion."""
         stated = self.contract
@@ -109,7 +135,7 @@ class Profile(Displayed):
     notes: Sequence[str]
     dataset: Dataset = field(metadata=_UNLISTED)
     draft: Contract = field(metadata=_UNLISTED)
-    """The contract that a first load would write."""
+    """The contract that a first load would write, but with the tables that the dataset states as they are."""
 
     def __getitem__(self, name: str) -> TableProfile:
         if found := [table for table in self.tables if table.name == name]:

@@ -77,6 +77,8 @@ def inspect_source(
     dataset, plan = feed.dataset, planned.plan
     stated = None if dataset.text is None else dataset.shown_path
     draft = contract_after(planned, judged)
+    given = {name: table for name, table in dataset.contract.tables.items() if table.columns}
+    draft = draft.model_copy(update={"tables": draft.tables | given})
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from lakegate.onboarding.inspection.profile import ColumnProfile, TableProfile
 
 _CELL_WIDTH = 24
+_FEW_VALUES = 8
 
 
 def short(value: Any, width: int = _CELL_WIDTH) -> str:
@@ -18,7 +19,7 @@ def short(value: Any, width: int = _CELL_WIDTH) -> str:
 
 
 def share(rate: float) -> str:
-    """Never rounded to none or all."""
+    """A percentage, which is 0% or 100% only if it is exactly that."""
     if rate in (0, 1):
         return f"{rate:.0%}"
     return "<0.1%" if rate < 0.001 else ">99.9%" if rate > 0.999 else f"{rate:.1%}"
@@ -27,6 +28,15 @@ def share(rate: float) -> str:
 def value_range(column: ColumnProfile, width: int = _CELL_WIDTH) -> str:
     ends = dict.fromkeys(short(end, width) for end in (column.min, column.max) if end is not None)
     return " to ".join(ends)
+
+
+def typical_values(column: ColumnProfile, width: int = 40) -> str:
+    """The range of numbers and dates, all of a few texts, or examples of many."""
+    if column.distinct is None or column.type not in ("string", "boolean", "binary"):
+        return value_range(column, width)
+    if column.distinct <= _FEW_VALUES:
+        return "; ".join(short(value, width) for value, _ in column.commonest)
+    return "such as " + "; ".join(short(example, width) for example in column.examples)
 
 
 def read_as(table: TableProfile) -> str:

@@ -5,7 +5,6 @@ import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,8 @@ class _Worker:
         for given in files:
             if not self._allowance:
                 break
-            file = self._files[given.number] = replace(given, rejects=[])
+            file = self._files[given.number] = CorpusFile(**vars(given))  # a copy, since it may be mapped again
+            file.rejects = []
             try:
                 self._map(file)
             except UnreadableFile as error:

@@ -1,0 +1,96 @@
+"""The contract that `onboard` writes: a profile's draft, with a person's choices and the first gates."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from glob import escape
+from math import ceil
+
+from lakegate.contracts.gate_specs import GateSpec, NullRate, RowCount, RowCountChange
+from lakegate.contracts.model import Contract, TableContract
+from lakegate.errors import UsageError
+from lakegate.onboarding.choices import Choices, with_settings
+from lakegate.onboarding.inspection.profile import Profile, TableProfile
+from lakegate.sources.discovery import EVERYTHING, matches
+
+_MOST_NULL_GATES = 12
+_HEADROOM = 0.1
+_MOSTLY_FILLED = 0.5
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The options of `lakegate onboard`. On a terminal they are the answers that are offered."""
+
+    settings: Mapping[str, str | None]
+    key: str | None
+    renames: Sequence[str]
+    types: Sequence[str]
+
+
+def flagged(offers: Mapping[str, Choices], flags: Flags, profile: Profile) -> dict[str, Choices]:
+    """Applies each flag to every table that has its columns."""
+    chosen = dict(offers)
+    for flag, texts, apply in (
+        ("--rename", flags.renames, Choices.with_renames),
+        ("--type", flags.types, Choices.with_types),
+        ("--key", [] if flags.key is None else [flags.key], Choices.with_key),
+    ):
+        for text in texts:
+            mistakes = []
+            for name in chosen:
+                try:
+                    chosen[name] = apply(chosen[name], text)
+                except UsageError as error:
+                    mistakes.append(str(error))
+            if len(mistakes) == len(chosen):
+                late = f"{profile.namespace} is loaded already. Edit {profile.dataset.shown_path} to change it."
+                raise UsageError(f"{flag} {text}: {mistakes[0] if mistakes else late}")
+    return chosen
+
+
+def chosen_contract(profile: Profile, contract: Contract, choices: Mapping[str, Choices]) -> Contract:
+    tables = {}
+    for name, table in contract.tables.items():
+        new_name, table = (choices[name].name, choices[name].contract()) if name in choices else (name, table)
+        if new_name in tables:
+            raise UsageError(f"Two tables would be called {new_name}. Choose another name.")
+        tables[new_name] = table.model_dump(exclude_defaults=True)
+        if new_name != name and not table.files:  # the name no longer finds the table's files
+            tables[new_name]["files"] = [EVERYTHING] if len(contract.tables) == 1 else _patterns(profile, name)
+    return with_settings(contract, {"tables": tables})
+
+
+def _patterns(profile: Profile, table: str) -> list[str]:
+    """Patterns for a table's files and for later ones, which differ by a number or date."""
+    exact = [escape(path) for path in profile[table].paths]
+    parts = (path.partition("#") for path in exact)
+    wide = list(dict.fromkeys(re.sub(r"\d+([-_./]\d+)*", "*", file) + mark + part for file, mark, part in parts))
+    others = [path for other in profile.tables if other.name != table for path in other.paths]
+    return exact if any(matches(path, pattern) for pattern in wide for path in others) else wide
+
+
+def with_first_gates(contract: Contract, profile: Profile, names: Collection[str]) -> Contract:
+    tables = {seen.name: _gated(contract.tables[seen.name], seen) for seen in profile.tables if seen.name in names}
+    return contract.model_copy(update={"tables": contract.tables | tables})
+
+
+def _gated(table: TableContract, profile: TableProfile) -> TableContract:
+    """An empty delivery fails, one of unusual size warns, and the fullest columns must stay about as full.
+
+    A load may be of one file, so the limits start from the file with the most nulls.
+    """
+    optional = {name for name, column in table.columns.items() if not column.required and not column.sparse}
+    rates = {column.name: column.worst_null_rate for column in profile.columns if column.name in optional}
+    fullest = sorted(rates, key=rates.__getitem__)[:_MOST_NULL_GATES]
+    gates: list[GateSpec] = [RowCountChange(check="row_count_change", severity="warn")]
+    if profile.rows:
+        gates.append(RowCount(check="row_count", min=1))
+        gates += [
+            NullRate(check="null_rate", column=name, max=ceil(round((rate + _HEADROOM) * 20, 6)) / 20)
+            for name, rate in rates.items()
+            if name in fullest and rate < _MOSTLY_FILLED
+        ]
+    taken = {gate.title for gate in table.gates}
+    added = {gate.title: gate for gate in gates if gate.title not in taken}
+    return table.model_copy(update={"gates": (*table.gates, *added.values())})
