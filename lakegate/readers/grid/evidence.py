@@ -46,14 +46,24 @@ def value_kind(cell: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith(("#", "//"))
+
+
+def filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def starts_plainly(rows: Sequence[Row]) -> bool:
+    """Names right above even rows of values: the usual file, which thousands at a time must not be slow."""
+    if len(rows) < 2 or len(set(map(len, rows))) > 1 or is_comment(rows[0]) or not _is_all_names(tuple(rows[0])):
+        return False
+    return len(list(islice(filter(value_kind, rows[1]), 2))) == 2
+
+
 @lru_cache(maxsize=64)
-def is_all_names(row: tuple[str, ...]) -> bool:
-    """Whether the cells are all different, and none is missing or a value."""
+def _is_all_names(row: tuple[str, ...]) -> bool:
     return len(set(row)) == len(row) and not any(cell.strip().lower() in _MISSING or value_kind(cell) for cell in row)
-
-
-def has_values(row: Row, at_least: int) -> bool:
-    return len(list(islice(filter(value_kind, row), at_least))) == at_least
 
 
 def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
@@ -86,9 +96,7 @@ def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
 def numbers_its_columns(row: Row) -> bool:
     """Whether a row ends in a count such as 1, 2, 3."""
     numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 6]
-    if len(numbers) < 3 or 2 * len(numbers) <= sum(bool(cell.strip()) for cell in row):
-        return False
-    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    return len(numbers) > max(2, filled(row) / 2) and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def differs_in_style(row: Row, beneath: Sequence[Row]) -> bool:

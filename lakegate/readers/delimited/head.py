@@ -2,15 +2,17 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from lakegate import limits
 from lakegate.errors import UnreadableFile
-from lakegate.readers.chunks import Input
-from lakegate.readers.dialect import NO_SEPARATOR, Dialect
-from lakegate.readers.dialect_guess import Opening, Reading, guess_dialect
-from lakegate.readers.disguises import refuse_other_text
-from lakegate.readers.header import Layout, find_header
-from lakegate.readers.text_blocks import DAMAGE, TextBlocks, line_bounds, record_too_long
+from lakegate.readers.chunks import Input, Notes
+from lakegate.readers.delimited.blocks import line_bounds
+from lakegate.readers.delimited.dialect import NO_SEPARATOR, Dialect
+from lakegate.readers.delimited.disguises import refuse_other_text
+from lakegate.readers.delimited.sniffing import Opening, Reading, guess_dialect
+from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long
+from lakegate.readers.grid.header import Layout, find_header
 
 _HEAD_BYTES = 2**17
 _LONG_HEAD_BYTES = 2**21
@@ -23,21 +25,22 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\n|\r)', re.IGN
 class Head:
     dialect: Dialect
     headers: tuple[str, ...]
-    lines_above_data: int
-    facts: dict[str, str]
-    warnings: tuple[str, ...]
+    first_line: int
+    """Of the records."""
+    notes: Notes
 
 
-def read_head(source: Input, blocks: TextBlocks) -> tuple[Head, bytes]:
+def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     """The head, and the text after it that has been read already."""
-    block = blocks.read(_HEAD_BYTES)
-    refuse_other_text(source, block)
-    hint = _SEPARATOR_LINE.match(block)
+    text = file.read(_HEAD_BYTES)
+    refuse_other_text(source, text)
+    hint = _SEPARATOR_LINE.match(text)
     separator = source.settings.separator or (hint[1].decode() if hint else None)
     _check_marks(source, separator)
+    skipped = max(bool(hint), source.settings.skip_rows or 0)
     while True:
-        start = max(hint.end() if hint else 0, _past_lines(block, source.settings.skip_rows or 0))
-        opening = Opening(block, start, blocks.exhausted, _GLANCE_ROWS)
+        start = int(line_bounds(text)[: skipped + 1][-1]) if skipped else 0
+        opening = Opening(text, start, file.exhausted, _GLANCE_ROWS)
         reading = guess_dialect(source, opening, separator)
         # Nearly every file is a header above even rows, and many small files must not each pay for a long study.
         if len(reading.even) == len(reading.records) == _GLANCE_ROWS and not reading.warnings:
@@ -45,27 +48,24 @@ def read_head(source: Input, blocks: TextBlocks) -> tuple[Head, bytes]:
             if layout.header_row == 0 and not layout.warnings:
                 break
         reading = guess_dialect(source, replace(opening, wanted_rows=_STUDY_ROWS), separator)
-        enough_rows = _STUDY_ROWS if len(block) < _LONG_HEAD_BYTES else 2
-        if blocks.exhausted or (len(reading.table) >= enough_rows and reading.table is not reading.records):
+        rows, is_long = 0 if reading.table is reading.records else len(reading.table), len(text) >= _LONG_HEAD_BYTES
+        if file.exhausted or rows >= _STUDY_ROWS or (is_long and (rows >= 2 or len(reading.records) > 10_000)):
             layout = _layout(source, reading)
             break
-        if len(block) - (reading.records[-1].end if reading.records else start) > limits.MAX_RECORD_BYTES:
+        if len(text) - (reading.records[-1].end if reading.records else start) > limits.MAX_RECORD_BYTES:
             raise record_too_long(source, "One of the first records")
-        if len(block) >= _LONG_HEAD_BYTES and len(reading.records) > _STUDY_ROWS * _STUDY_ROWS:
-            layout = _layout(source, reading)
-            break
-        block += blocks.read(len(block))
+        text += file.read(len(text))
     if not layout.headers:
         remedy = "Lower `reader: skip_rows`." if source.settings.skip_rows else "Leave it out with --skip."
         raise UnreadableFile(source.name, f"It holds no header and no rows. {remedy}")
     if any(DAMAGE in header for header in layout.headers):
-        raise UnreadableFile(source.name, f"Its header is not valid {blocks.encoding}. Set `reader: encoding`.")
-    starts = [record.start for record in reading.records] + [reading.records[-1].end]
-    data_start = starts[layout.first_data_row]
+        raise UnreadableFile(source.name, f"Its header is not valid {file.encoding.name}. Set `reader: encoding`.")
+    above = reading.records[: layout.first_data_row]
+    lines = list(accumulate((len(text[r.start : r.end].splitlines()) for r in above), initial=skipped + 1))
     headers, mismatch = _fitted_headers(reading, layout)
-    facts = _facts(reading, layout, block, starts)
-    warnings = reading.warnings + layout.warnings + mismatch
-    return Head(reading.dialect, headers, _lines_before(block, data_start), facts, warnings), block[data_start:]
+    facts = reading.dialect.facts() | layout.facts(lines, "line")
+    notes = Notes(facts, reading.warnings + layout.warnings + mismatch)
+    return Head(reading.dialect, headers, lines[-1], notes), text[above[-1].end if above else start :]
 
 
 def _check_marks(source: Input, separator: str | None) -> None:
@@ -76,23 +76,11 @@ def _check_marks(source: Input, separator: str | None) -> None:
         raise UnreadableFile(source.name, problem)
 
 
-def _past_lines(block: bytes, count: int) -> int:
-    return int(line_bounds(block)[: count + 1][-1]) if count else 0
-
-
-def _lines_before(block: bytes, position: int) -> int:
-    return len(block[:position].splitlines())
-
-
 def _layout(source: Input, reading: Reading) -> Layout:
-    rows = [record.cells for record in reading.records]
-    if any(len(row) > limits.MAX_COLUMNS for row in rows[:1] + [record.cells for record in reading.even[:1]]):
+    if any(len(record.cells) > limits.MAX_COLUMNS for record in reading.records[:1] + reading.even[:1]):
         problem = f"It has more than the limit of {limits.MAX_COLUMNS:,} columns. Save the columns as rows instead."
         raise UnreadableFile(source.name, problem)
-    settings = source.settings
-    if settings.skip_rows:
-        settings = settings.model_copy(update={"skip_rows": 0})
-    return find_header(rows, settings, source.known_columns)
+    return find_header([record.cells for record in reading.records], source.settings, source.known_columns)
 
 
 def _fitted_headers(reading: Reading, layout: Layout) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -109,18 +97,3 @@ def _fitted_headers(reading: Reading, layout: Layout) -> tuple[tuple[str, ...], 
             warning = "The header is one name short, so the first column is taken for row names, as R writes them."
             return ("", *headers), (f"{warning} If that is wrong, add the missing name to the file.",)
     return headers, ()
-
-
-def _facts(reading: Reading, layout: Layout, block: bytes, starts: list[int]) -> dict[str, str]:
-    dialect = reading.dialect
-    facts = {"separator": dialect.describe(), "header": "none"}
-    if layout.header_row is not None:
-        facts["header"] = f"line {_lines_before(block, starts[layout.header_row]) + 1}"
-    passed_over = sum(len(block[starts[at] : starts[at + 1]].splitlines()) for at in layout.passed_over)
-    if count := passed_over + _lines_before(block, starts[0]):
-        facts["passed over"] = f"{count} line{'s' * (count > 1)} above the data"
-    if not dialect.quote:
-        facts["quotes"] = "plain text"
-    if dialect.escape:
-        facts["escape"] = dialect.escape
-    return facts

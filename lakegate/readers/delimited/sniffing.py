@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from lakegate.readers.chunks import Input
-from lakegate.readers.dialect import NO_SEPARATOR, SEPARATOR_NAMES, Dialect, Record, grammar_of
-from lakegate.readers.header import is_comment
-from lakegate.readers.header_evidence import value_kind, weigh
+from lakegate.readers.delimited.dialect import NO_SEPARATOR, SEPARATOR_NAMES, Dialect, Record, grammar_of
+from lakegate.readers.grid.evidence import is_comment, value_kind, weigh
 
 _TAB_NAME_BONUS = 0.3
 _ODD_START_PENALTY = 0.1
@@ -82,7 +81,7 @@ def guess_dialect(source: Input, opening: Opening, separator: str | None) -> Rea
     readings = [reading for mark in present if (reading := _with_quoting(source, opening, mark)).even]
     if not readings:
         return _one_column(source, opening)
-    named_tabs = (source.settings.format or source.name.lower().rpartition(".")[2]) in ("tsv", "tab")
+    named_tabs = source.settings.format == "tsv"
 
     def score(reading: Reading) -> float:
         return reading.score + _TAB_NAME_BONUS * (named_tabs and reading.dialect.separator == "\t")

@@ -25,10 +25,27 @@ class Dialect:
     padded: bool = False
     """A space follows every separator, and belongs to it."""
 
+    @property
+    def strict_quote(self) -> str:
+        """The quote of the strict CSV that pyarrow is given, in which escaped separators are quoted instead."""
+        return self.quote or '"' * bool(self.escape)
+
+    @property
+    def marks(self) -> list[bytes]:
+        """A line without any of these is one record, and can be cut at each separator."""
+        return [mark.encode() for mark in (self.strict_quote, self.escape) if mark]
+
+    def unpadded(self, text: bytes) -> bytes:
+        return text.replace(self.separator.encode() + b" ", self.separator.encode()) if self.padded else text
+
     def describe(self) -> str:
         if self.separator == NO_SEPARATOR:
             return "none (one column)"
         return SEPARATOR_NAMES.get(self.separator, repr(self.separator)) + " and a space" * self.padded
+
+    def facts(self) -> dict[str, str]:
+        facts = {"separator": self.describe(), "quotes": "" if self.quote else "plain text", "escape": self.escape}
+        return {name: fact for name, fact in facts.items() if fact}
 
 
 class Flaw(Enum):
@@ -49,8 +66,10 @@ class Grammar:
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._marks = [mark.encode() for mark in (dialect.quote, dialect.escape) if mark]
-        sep, quote, escape = (_code(mark) for mark in (dialect.separator, dialect.quote, dialect.escape))
+        self._marks = dialect.marks
+        sep, quote, escape = (
+            mark and f"\\x{ord(mark):02x}" for mark in (dialect.separator, dialect.quote, dialect.escape)
+        )
         gap = sep + " ?+" * dialect.padded
         escaped = rf"|{escape}(?:\r\n|[\s\S]|\Z)" if escape else ""
         opening = quote or "(?!)"
@@ -61,10 +80,8 @@ class Grammar:
         still_open = rf"{opening}{inside}" + (rf"|{bare}(?<=[\r\n])" if escape else "")
         self._unfinished = re.compile(rf"(?:{cell}{gap})*+(?:{still_open})\Z".encode())
         self._cells = re.compile(rf"(?:{opening}({inside}){quote} *+(?={sep}|\Z)|({bare}))({gap})?")
-        self._escaped = re.compile(rf"{escape}([{sep}{quote}{escape}\r\n])") if escape else None
-        self._escaped_in_quotes = (
-            re.compile(rf"(?:{escape}|{quote}(?={quote}))([{sep}{quote}{escape}\r\n])") if escape else None
-        )
+        self._escaped = re.compile(rf"{escape}([{sep}{quote}{escape}\r\n])" if escape else "((?!))")
+        self._escaped_in_quotes = re.compile(rf"{opening}({opening})|{self._escaped.pattern}")
         plain_cell = rf"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{sep}][^{sep}]*|)"
         self.plain_line = rf"^{plain_cell}(?:{sep}{plain_cell})*[\r\n]*$"
         """In RE2's syntax: a line that is one whole record, and that pyarrow reads as it is meant."""
@@ -74,10 +91,8 @@ class Grammar:
         line = _LINE.match(block, start)
         assert line is not None
         if not any(mark in line[1] for mark in self._marks):
-            text, separator = line[1].decode(errors="replace"), self.dialect.separator
-            if self.dialect.padded:
-                text = text.replace(separator + " ", separator)
-            return Record(text.split(separator, limits.MAX_COLUMNS), start, line.end())
+            text = self.dialect.unpadded(line[1]).decode(errors="replace")
+            return Record(text.split(self.dialect.separator, limits.MAX_COLUMNS), start, line.end())
         if not is_last_block and self._unfinished.match(block, start):
             return None
         # A record with unsound quotes ends with its first line, so that it cannot swallow its neighbours.
@@ -86,17 +101,17 @@ class Grammar:
         return Record(cells, start, whole.end(), flaw)
 
     def _split(self, text: str) -> tuple[list[str], Flaw | None]:
-        quote, cells, flaw = self.dialect.quote, [], None
+        quote, escape, cells, flaw = self.dialect.quote, self.dialect.escape, [], None
         for match in islice(self._cells.finditer(text), limits.MAX_COLUMNS + 1):
             quoted, bare, gap = match.groups()
             if quoted is None:
-                cells.append(self._escaped.sub(r"\1", bare) if self._escaped else bare)
+                cells.append(self._escaped.sub(r"\1", bare) if escape else bare)
                 if quote and bare.startswith(quote) and flaw is not Flaw.UNCLOSED_QUOTE:
                     # Tab-separated files are often written with no quoting at all.
                     is_text = bare.count(quote) % 2 == 0 or self.dialect.separator == "\t"
                     flaw = Flaw.STRAY_QUOTE if is_text else Flaw.UNCLOSED_QUOTE
-            elif self._escaped_in_quotes:
-                cells.append(self._escaped_in_quotes.sub(r"\1", quoted))
+            elif escape:
+                cells.append(self._escaped_in_quotes.sub(r"\1\2", quoted))
             else:
                 cells.append(quoted.replace(quote * 2, quote))
             if gap is None:
@@ -104,10 +119,4 @@ class Grammar:
         return cells, flaw
 
 
-@lru_cache(maxsize=256)
-def grammar_of(dialect: Dialect) -> Grammar:
-    return Grammar(dialect)
-
-
-def _code(mark: str) -> str:
-    return f"\\x{ord(mark):02x}" if mark else ""
+grammar_of = lru_cache(maxsize=256)(Grammar)

@@ -1,24 +1,30 @@
 """Reads the sheets of an Excel workbook, cell by cell as they were stored, so that no type is forced on a column."""
 
+import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
+from operator import length_hint
 from types import NoneType
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes
-from lakegate.readers.header import find_header
+from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Kind, Notes
+from lakegate.readers.grid.header import find_header
 from lakegate.readers.records import EXACT_IN_DOUBLE
-from lakegate.readers.xlsx_package import damaged, open_package
+from lakegate.readers.workbook.package import Package
 
+NumberedRow = tuple[int, Sequence[Any]]
 _HEAD_ROWS = 200
-_CHUNK_CELLS = 500_000
+_CELL_BYTES = 16
+_DAMAGE = (BadZipFile, CalamineError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError, SyntaxError)
 _TYPES = {
     bool: pa.bool_(),
     date: pa.date32(),
@@ -28,88 +34,81 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class _Sheet:
-    cells: CalamineSheet
-    uncalculated: int
-
-
 # A sheet can only be parsed whole, so the last one sampled is kept for the full reading that follows.
-_sampled: dict[tuple[object, ...], _Sheet] = {}
+_sampled: dict[tuple[object, ...], tuple[CalamineSheet, dict[str, str], int]] = {}
 
 
 def parts(source: Input) -> list[str]:
-    with open_package(source) as package:
+    with _package(source) as package:
         return [name for name, member in package.sheets().items() if package.has_values(member)]
 
 
 def read(source: Input) -> Iterator[Chunk]:
-    sheet = _load(source)
-    rows = _numbered_rows(sheet.cells)
-    skipped = source.settings.skip_rows or 0
-    head = list(islice(((number, row) for number, row in rows if number > skipped), _HEAD_ROWS))
-    grid = _with_gaps(head)
-    settings = source.settings.model_copy(update={"skip_rows": 0}) if skipped else source.settings
-    layout = find_header([[_text(cell) or "" for cell in row] for _, row in grid], settings, source.known_columns)
-
-    facts = {"header": "none" if layout.header_row is None else f"row {grid[layout.header_row][0]}"}
-    if layout.passed_over:
-        facts["rows passed over"] = ", ".join(str(grid[at][0]) for at in layout.passed_over)
+    sheet, long_texts, uncalculated = _load(source)
+    rows = _numbered_rows(sheet, long_texts, source.settings.skip_rows or 0)
+    head: list[NumberedRow] = []
+    for number, row in islice(rows, _HEAD_ROWS):
+        # One blank row, numbered 0, stands for each run of them: a gap sets a title apart from the table.
+        head += [(0, [None] * len(row))] * bool(head and number > head[-1][0] + 1) + [(number, row)]
+    texts = [[_text(cell) or "" for cell in row] for _, row in head]
+    layout = find_header(texts, source.settings, source.known_columns)
     warnings = layout.warnings
-    if sheet.uncalculated:
+    if uncalculated:
         warnings += (
-            f"{sheet.uncalculated:,} formula(s) were saved without a result and are null. "
+            f"{uncalculated:,} formula(s) were saved without a result and are null. "
             "Open and save the workbook in a spreadsheet program to have them calculated.",
         )
-    body = chain((entry for entry in grid[layout.first_data_row :] if entry[0]), rows)
-    if source.sample:
-        body = chain(islice(body, SAMPLE_ROWS))
-    size = max(1, _CHUNK_CELLS // max(1, len(layout.headers)))
-    yield _chunk(layout.headers, list(islice(body, size)), Notes(facts, warnings))
-    while batch := list(islice(body, size)):
-        yield _chunk(layout.headers, batch, Notes(facts, warnings))
+    notes = Notes(layout.facts([number for number, _ in head], "row"), warnings)
+    body = chain((entry for entry in head[layout.first_data_row :] if entry[0]), rows)
+    batch, size = [], 0
+    for number, row in islice(body, SAMPLE_ROWS if source.sample else None):
+        if size > CHUNK_BYTES:
+            yield _chunk(layout.headers, batch, notes)
+            batch, size = [], 0
+        batch.append((number, row))
+        size += _CELL_BYTES * len(row) + sum(map(length_hint, row))
+    yield _chunk(layout.headers, batch, notes)
 
 
-def _load(source: Input) -> _Sheet:
+@contextmanager
+def _package(source: Input) -> Iterator[Package]:
+    with source.path.open("rb") as file:
+        if file.read(4) == b"\xd0\xcf\x11\xe0":
+            raise UnreadableFile(source.name, "It is an old .xls workbook, or has a password. Save it as .xlsx.")
+    try:
+        with ZipFile(source.path) as archive:
+            yield Package(source, archive)
+    except _DAMAGE as error:
+        remedy = "If it was cut off, fetch it again; if it is another format, set `reader: format`."
+        raise UnreadableFile(source.name, f"It is not a readable workbook ({error}). {remedy}") from None
+
+
+def _load(source: Input) -> tuple[CalamineSheet, dict[str, str], int]:
     status = source.path.stat()
     key = (source.path, status.st_size, status.st_mtime_ns, source.part)
-    sheet = _sampled.pop(key, None)
-    if sheet is None:
+    if (loaded := _sampled.pop(key, None)) is None:
         _sampled.clear()
-        with open_package(source) as package:
-            uncalculated = package.survey(source.part)
-        try:
-            with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-                sheet = _Sheet(workbook.get_sheet_by_name(source.part, load_merged_cells=False), uncalculated)
-        except (CalamineError, OSError) as error:
-            raise damaged(source, error) from None
+        with _package(source) as package:
+            cells, uncalculated = package.survey(source.part)
+            file, long_texts = package.with_short_texts(cells)
+            with CalamineWorkbook.from_filelike(file) as workbook:
+                loaded = workbook.get_sheet_by_name(source.part, load_merged_cells=False), long_texts, uncalculated
     if source.sample:
-        _sampled[key] = sheet
-    return sheet
+        _sampled[key] = loaded
+    return loaded
 
 
-def _numbered_rows(cells: CalamineSheet) -> Iterator[tuple[int, Sequence[Any]]]:
+def _numbered_rows(sheet: CalamineSheet, long_texts: dict[str, str], skipped: int) -> Iterator[NumberedRow]:
     """The rows that are not blank, from the first filled column on, under the numbers that Excel shows."""
-    if cells.start is None:
-        return
-    width = cells.width
-    rows: Iterator[list[Any]] = cells.iter_rows(preserve_errors=True)
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True) if sheet.start else iter(())
+    width = sheet.width
     for number, row in enumerate(rows, 1):
-        if row.count("") < len(row):
+        if number > skipped and row.count("") < len(row):
+            row = [long_texts.get(cell, cell) if type(cell) is str else cell for cell in row] if long_texts else row
             yield number, row[-width:]
 
 
-def _with_gaps(rows: list[tuple[int, Sequence[Any]]]) -> list[tuple[int, Sequence[Any]]]:
-    """One blank row, numbered 0, for each run of them: a gap sets a title apart from the table."""
-    grid: list[tuple[int, Sequence[Any]]] = []
-    for number, row in rows:
-        if grid and number > grid[-1][0] + 1:
-            grid.append((0, [""] * len(row)))
-        grid.append((number, row))
-    return grid
-
-
-def _chunk(headers: Sequence[str], batch: list[tuple[int, Sequence[Any]]], notes: Notes) -> Chunk:
+def _chunk(headers: Sequence[str], batch: list[NumberedRow], notes: Notes) -> Chunk:
     cells = zip(*(row for _, row in batch), strict=True) if batch else [()] * len(headers)
     columns = [_column([None if cell == "" else cell for cell in column]) for column in cells]
     schema = pa.schema(kind.field(header, array.type) for header, (array, kind) in zip(headers, columns, strict=True))

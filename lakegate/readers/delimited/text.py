@@ -1,0 +1,98 @@
+"""Reads a text file in any encoding as pieces of UTF-8 that end where a line ends."""
+
+import codecs
+import io
+import re
+from itertools import islice
+from typing import BinaryIO, NamedTuple
+
+from lakegate import limits
+from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import Input
+from lakegate.readers.encoding import UTF8_WORD, guessed_encoding, is_ascii, is_utf8
+
+DAMAGE = "\ufdd0"
+"""Stands for bytes that the encoding does not have. Unlike U+FFFD it is never found in real text."""
+_MARK_DAMAGE = "lakegate.mark-damage"
+codecs.register_error(_MARK_DAMAGE, lambda error: (DAMAGE, getattr(error, "end", 0)))
+_EXTENDS_ASCII = re.compile(r"utf-8.*|ascii|cp125\d|iso8859-\d+|mac-roman")
+_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,12}[^\x00-\x7f][^\x00-\x40\x7c]{0,12}")
+
+
+class Encoding(NamedTuple):
+    codec: str | None
+    """None while it is yet to be guessed, which happens at the first byte beyond ASCII, so most files are read once."""
+    is_guessed: bool
+    words: str = ""
+    """Some words as a guessed legacy codec decodes them, by which a person can check it."""
+
+    @property
+    def extends_ascii(self) -> bool:
+        """Whether every ASCII byte is that character, so that records can be found without decoding."""
+        return bool(_EXTENDS_ASCII.fullmatch(self.name))
+
+    @property
+    def name(self) -> str:
+        return (self.codec or "utf-8").removesuffix("-sig")
+
+
+class TextFile:
+    def __init__(self, source: Input, stream: BinaryIO, encoding: Encoding, start: int, end: int) -> None:
+        self.source, self.encoding, self.offset, self.end = source, encoding, start, end
+        self.exhausted, self.is_damaged, self._is_raw = start >= end, False, encoding.extends_ascii
+        stream.seek(start)
+        # Latin-1 has a character for each byte, so its positions and lengths are the file's.
+        self._lines = io.TextIOWrapper(stream, "latin-1" if self._is_raw else encoding.codec, _MARK_DAMAGE, newline="")
+
+    def read(self, size: int) -> bytes:
+        if not self._is_raw:
+            return self._read_decoded(size)
+        mark = codecs.BOM_UTF8 if self.offset == 0 else b""
+        data, codec = self.read_raw(size).removeprefix(mark), self.encoding.name
+        if not self.encoding.codec or is_ascii(data) or (codec == "utf-8" and is_utf8(data)):
+            return data
+        if self.encoding.is_guessed and codec != "utf-8" and (word := UTF8_WORD.search(data)):
+            return self._encoded(data[: word.start()].decode(codec, _MARK_DAMAGE) + DAMAGE + "\n")
+        return self._encoded(data.decode(codec, _MARK_DAMAGE))
+
+    def read_raw(self, size: int) -> bytes:
+        stop = min(self.offset + size, self.end)
+        if stop < self.end:
+            self._lines.seek(stop)
+            stop = min(stop + len(self._rest_of_line()), self.end)
+        self._lines.buffer.seek(self.offset)
+        data = self._lines.buffer.read(stop - self.offset)
+        self.offset, self.exhausted = stop, stop >= self.end
+        if not self.encoding.codec and not is_ascii(data):
+            codec = guessed_encoding(self.source.path)
+            lines = (line for line in data.splitlines(True) if not line.isascii()) if codec != "utf-8" else ()
+            words = dict.fromkeys(_WORD_BEYOND_ASCII.findall(b"".join(islice(lines, 50)).decode(codec, "ignore")))
+            self.encoding = Encoding(codec, True, ", ".join(islice(words, 4)))
+        return data
+
+    def _read_decoded(self, size: int) -> bytes:
+        try:
+            text, rest = self._lines.read(size), self._rest_of_line()
+        except UnicodeError as error:
+            problem = f"It is not {self.encoding.name} ({error}). Set `reader: encoding`."
+            raise UnreadableFile(self.source.name, problem) from None
+        self.exhausted = not rest.endswith(("\n", "\r"))
+        return self._encoded(text + rest)
+
+    def _rest_of_line(self) -> str:
+        rest = self._lines.readline(limits.MAX_RECORD_BYTES)
+        if len(rest) == limits.MAX_RECORD_BYTES:
+            raise record_too_long(self.source, "A line")
+        return rest
+
+    def _encoded(self, text: str) -> bytes:
+        self.is_damaged = self.is_damaged or DAMAGE in text
+        return text.encode()
+
+
+def record_too_long(source: Input, which: str) -> UnreadableFile:
+    return UnreadableFile(
+        source.name,
+        f"{which} is longer than the limit of {limits.MAX_RECORD_BYTES // 2**20} MB. "
+        'If a quote is never closed, close it, or make quotes plain text with `reader: quote: ""`.',
+    )
