@@ -79,8 +79,8 @@ MAPPED = "mapped"
 FORMATS = {
     entry.name: entry
     for entry in (
-        Format("csv", "delimited", (".csv", ".txt", ".psv", ".dat"), line_based=True, divisible=True),
-        Format("tsv", "delimited", (".tsv", ".tab"), line_based=True, divisible=True),
+        Format("csv", "delimited.reader", (".csv", ".txt", ".psv", ".dat"), line_based=True, divisible=True),
+        Format("tsv", "delimited.reader", (".tsv", ".tab"), line_based=True, divisible=True),
         Format("json", "json.reader", (".json", ".geojson"), b"{", keyed=True, divisible=True, enveloped=True),
         Format(
             "jsonl",
@@ -101,7 +101,7 @@ FORMATS = {
             divisible=True,
         ),
         Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
-        Format("xlsx", "xlsx", (".xlsx", ".xlsm"), has_parts=True, has_sheets=True),
+        Format("xlsx", "workbook.reader", (".xlsx", ".xlsm"), has_parts=True, has_sheets=True),
         Format("sqlite", "sqlite.reader", (".sqlite", ".sqlite3", ".db", ".db3"), b"SQLite format 3", has_parts=True),
         Format("sql", "sql.reader", (".sql",), has_parts=True, declares_tables=True),
         Format("kdb", "kdb.reader", (".kdb",), folder_marker=".d"),

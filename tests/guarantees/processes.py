@@ -16,7 +16,7 @@ PATIENCE = 300
 FORKS = multiprocessing.get_context("forkserver")
 # A module that is not installed is passed over; pyarrow imports pandas wherever it finds it.
 _LIBRARIES = ["pytest", "duckdb", "pandas", "s3fs", "pyarrow.acero", "pyiceberg.catalog.sql", "pyiceberg.io.pyarrow"]
-FORKS.set_forkserver_preload([*_LIBRARIES, "lakegate.readers.delimited", __name__])
+FORKS.set_forkserver_preload([*_LIBRARIES, "lakegate.readers.delimited.reader", __name__])
 
 
 class At(Observer):

@@ -10,7 +10,7 @@ from lakegate.readers.chunks import Input, Notes
 from lakegate.readers.delimited.blocks import line_bounds
 from lakegate.readers.delimited.dialect import NO_SEPARATOR, Dialect
 from lakegate.readers.delimited.disguises import refuse_other_text
-from lakegate.readers.delimited.sniffing import Opening, Reading, guess_dialect
+from lakegate.readers.delimited.sniffing import Reading, guess_dialect
 from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long
 from lakegate.readers.grid.header import Layout, find_header
 
@@ -35,24 +35,25 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     text = file.read(_HEAD_BYTES)
     refuse_other_text(source, text)
     hint = _SEPARATOR_LINE.match(text)
-    separator = source.settings.separator or (hint[1].decode() if hint else None)
-    _check_marks(source, separator)
-    skipped = max(bool(hint), source.settings.skip_rows or 0)
+    if hint and not source.settings.separator:
+        source = replace(source, settings=source.settings.model_copy(update={"separator": hint[1].decode()}))
+    _check_marks(source)
+    skipped, wanted = max(bool(hint), source.settings.skip_rows or 0), _GLANCE_ROWS
     while True:
-        start = int(line_bounds(text)[: skipped + 1][-1]) if skipped else 0
-        opening = Opening(text, start, file.exhausted, _GLANCE_ROWS)
-        reading = guess_dialect(source, opening, separator)
+        rest = text[line_bounds(text)[: skipped + 1][-1] :] if skipped else text
+        reading, doubts = guess_dialect(source, rest, file.exhausted, wanted)
+        layout = _layout(source, reading)
         # Nearly every file is a header above even rows, and many small files must not each pay for a long study.
-        if len(reading.even) == len(reading.records) == _GLANCE_ROWS and not reading.warnings:
-            layout = _layout(source, reading)
-            if layout.header_row == 0 and not layout.warnings:
-                break
-        reading = guess_dialect(source, replace(opening, wanted_rows=_STUDY_ROWS), separator)
-        rows, is_long = 0 if reading.table is reading.records else len(reading.table), len(text) >= _LONG_HEAD_BYTES
-        if file.exhausted or rows >= _STUDY_ROWS or (is_long and (rows >= 2 or len(reading.records) > 10_000)):
-            layout = _layout(source, reading)
+        is_plain = len(reading.even) == len(reading.records) == wanted and layout.header_row == 0
+        if (is_plain and not doubts + layout.warnings) or (file.exhausted and len(reading.table) < wanted):
             break
-        if len(text) - (reading.records[-1].end if reading.records else start) > limits.MAX_RECORD_BYTES:
+        if wanted < _STUDY_ROWS:
+            wanted = _STUDY_ROWS
+            continue
+        rows, is_long = 0 if reading.table is reading.records else len(reading.table), len(text) >= _LONG_HEAD_BYTES
+        if file.exhausted or rows >= wanted or (is_long and (rows >= 2 or len(reading.records) > 10_000)):
+            break
+        if len(rest) - (reading.records[-1].end if reading.records else 0) > limits.MAX_RECORD_BYTES:
             raise record_too_long(source, "One of the first records")
         text += file.read(len(text))
     if not layout.headers:
@@ -61,16 +62,16 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     if any(DAMAGE in header for header in layout.headers):
         raise UnreadableFile(source.name, f"Its header is not valid {file.encoding.name}. Set `reader: encoding`.")
     above = reading.records[: layout.first_data_row]
-    lines = list(accumulate((len(text[r.start : r.end].splitlines()) for r in above), initial=skipped + 1))
+    lines = list(accumulate((len(reading.text_of([record]).splitlines()) for record in above), initial=skipped + 1))
     headers, mismatch = _fitted_headers(reading, layout)
     facts = reading.dialect.facts() | layout.facts(lines, "line")
-    notes = Notes(facts, reading.warnings + layout.warnings + mismatch)
-    return Head(reading.dialect, headers, lines[-1], notes), text[above[-1].end if above else start :]
+    notes = Notes(facts, doubts + layout.warnings + mismatch)
+    return Head(reading.dialect, headers, lines[-1], notes), rest[above[-1].end if above else 0 :]
 
 
-def _check_marks(source: Input, separator: str | None) -> None:
+def _check_marks(source: Input) -> None:
     quote = '"' if source.settings.quote is None else source.settings.quote
-    marks = [mark for mark in (separator, quote, source.settings.escape) if mark]
+    marks = [mark for mark in (source.settings.separator, quote, source.settings.escape) if mark]
     if len(set(marks)) < len(marks) or any(not mark.isascii() or mark in "\r\n\0" for mark in marks):
         problem = "`reader: separator`, `quote` and `escape` must be different ASCII characters, and not line ends."
         raise UnreadableFile(source.name, problem)

@@ -49,7 +49,7 @@ def _chunk(block: Block, table: pa.Table, miscounted: dict[int, int], head: Head
         Reject(int(block.lines[index]), reason, block.record_text(index).replace(DAMAGE, "\ufffd"))
         for index, reason in sorted(reasons.items())
     )
-    warnings = _stray_quotes(block, reasons) + _swallowed_rows(block, head, reasons)
+    warnings = tuple(_doubts_about_quotes(block, head, reasons))
     return Chunk(table, lines, rejects, Notes({}, warnings), raw=block.raw)
 
 
@@ -76,8 +76,8 @@ def _read_csv(text: bytes | memoryview, head: Head, step: int) -> tuple[pa.Table
         return "skip"
 
     reading = csv.ReadOptions(use_threads=False, block_size=step, column_names=names)
-    quote = head.dialect.strict_quote or False
-    parsing = csv.ParseOptions(head.dialect.separator, quote, ignore_empty_lines=False, invalid_row_handler=set_aside)
+    marks = {"delimiter": head.dialect.separator, "quote_char": head.dialect.strict_quote or False}
+    parsing = csv.ParseOptions(**marks, ignore_empty_lines=False, invalid_row_handler=set_aside)
     table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
     return pa.Table.from_arrays(table.columns, schema=schema), miscounted
 
@@ -127,28 +127,22 @@ def _maybe_blank(table: pa.Table) -> list[tuple[int, bool]]:
     return list(zip(rows.to_pylist(), nulls.take(rows).to_pylist(), strict=True))
 
 
-def _stray_quotes(block: Block, rejected: dict[int, str]) -> tuple[str, ...]:
-    for index, record in block.irregular.items():
-        if record.flaw is Flaw.STRAY_QUOTE and index not in rejected:
-            return (
-                f"Quotes that do not enclose a whole cell were kept as text, as on line {block.lines[index]}. "
-                "If the file has other rules, set `reader: quote` or `reader: escape`.",
-            )
-    return ()
-
-
-def _swallowed_rows(block: Block, head: Head, rejected: dict[int, str]) -> tuple[str, ...]:
-    """Two stray quotes, such as ditto marks, make valid CSV of the rows between them."""
+def _doubts_about_quotes(block: Block, head: Head, rejected: dict[int, str]) -> Iterator[str]:
+    if strays := [index for index, record in block.irregular.items() if record.flaw and index not in rejected]:
+        yield (
+            f"Quotes that do not enclose a whole cell were kept as text, as on line {block.lines[strays[0]]}. "
+            "If the file has other rules, set `reader: quote` or `reader: escape`."
+        )
     if len(head.headers) == 1 or not block.has_quoted_line_breaks:
-        return ()
+        return
+    # Two stray quotes, such as ditto marks, make valid CSV of the rows between them.
     is_separator = (np.frombuffer(block.text, np.uint8) == ord(head.dialect.separator)).view(np.uint8)
     # Counting in one byte is several times faster, and a count that is wrong by 256 costs only a needless warning.
     counts = np.add.reduceat(is_separator, line_bounds(block.text)[:-1], dtype=np.uint8)
     whole_rows = np.append(0, np.cumsum(counts == (len(head.headers) - 1) % 256))[block.lines - block.lines[0]]
-    for index in np.flatnonzero(np.diff(whole_rows) > np.maximum(1, 0.8 * np.diff(block.lines))).tolist():
-        if index not in rejected:
-            return (
-                f"Quotes join lines {block.lines[index]} to {block.lines[index + 1] - 1} into one record, though "
-                'each looks like a row. If the quotes are only text, set `reader: quote: ""`.',
-            )
-    return ()
+    joined = np.flatnonzero(np.diff(whole_rows) > np.maximum(1, 0.8 * np.diff(block.lines)))
+    for index in [index for index in joined.tolist() if index not in rejected][:1]:
+        yield (
+            f"Quotes join lines {block.lines[index]} to {block.lines[index + 1] - 1} into one record, though each "
+            'looks like a row. If the quotes are only text, set `reader: quote: ""`.'
+        )

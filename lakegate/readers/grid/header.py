@@ -1,7 +1,7 @@
 """Finds the header, if there is one, among the first rows of a grid of text cells: a CSV file or a sheet."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, islice
@@ -50,7 +50,8 @@ def find_header(rows: Sequence[Row], settings: ReaderSettings, known_columns: Se
         # A header that is itself a comment may have more comments beneath it, such as the columns' types.
         while is_comment(grid.rows[last]) and grid.names_columns(last + 1) and is_comment(grid.rows[last + 1]):
             above.append(last := last + 1)
-        if grid.names_columns(last + 1) and grid.weigh(last + 1).typed_columns > 1:
+        below = grid.weigh(last + 1)
+        if below.names and below.typed_columns > 1 and not any(map(value_kind, grid.rows[last + 1])):
             warnings.append(
                 f"{_shown(grid.rows[last + 1])} is read as a record, but looks like units or more of the header. "
                 "Remove it, or make it the header with `reader: skip_rows`."
@@ -191,7 +192,7 @@ def _under_groups(groups: Row, names: Row) -> tuple[str, ...] | None:
     named = [name for name in names if name.strip()]
     if len(groups) != len(names) or filled(groups) < 2 or len(set(named)) == len(named) or is_comment(groups):
         return None
-    spread = accumulate(map(str.strip, groups), lambda left, own: own or left)
+    spread: Iterable[str] = accumulate(map(str.strip, groups), lambda left, own: own or left)
     return tuple(f"{group} {name}".strip() for group, name in zip(spread, names, strict=True))
 
 

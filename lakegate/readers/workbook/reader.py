@@ -60,7 +60,8 @@ def read(source: Input) -> Iterator[Chunk]:
         )
     notes = Notes(layout.facts([number for number, _ in head], "row"), warnings)
     body = chain((entry for entry in head[layout.first_data_row :] if entry[0]), rows)
-    batch, size = [], 0
+    batch: list[NumberedRow] = []
+    size = 0
     for number, row in islice(body, SAMPLE_ROWS if source.sample else None):
         if size > CHUNK_BYTES:
             yield _chunk(layout.headers, batch, notes)

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lakegate.readers import delimited
 from lakegate.readers.chunks import Input
+from lakegate.readers.delimited import reader as delimited
 
 LINES = st.sampled_from(["1,x,y", "2,,", '3,"a\nb",c', "4,short", "5,a,b,long", "", ",,", '6,5" disk,z', '7,"open,z'])
 FILES = st.tuples(st.lists(LINES, max_size=6), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from lakegate import limits
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
-from lakegate.readers import delimited, delimited_head
 from lakegate.readers.chunks import Chunk, Input, Kind
+from lakegate.readers.delimited import head as delimited_head
+from lakegate.readers.delimited import reader as delimited
 from lakegate.readers.encoding import text_encoding
 
 Save = Callable[..., Input]
@@ -121,6 +122,7 @@ def test_settings_outrank_guesses(save: Save) -> None:
     escaped = save('a,b\n1,x\\,y\\\nz\n2,"q\n3,\\N\n', quote="", escape="\\")
     assert read(escaped).rows == [["1", "x,y\nz"], ["2", '"q'], ["3", "\\N"]]
     assert read(save('"junk\nx;y\na,b\n1,2\n', skip_rows=2)) == Result(["a", "b"], [["1", "2"]], [4], [])
+    assert read(save("a,b\n\nc,d\n3,4", skip_rows=2)).headers == ["c", "d"]
     assert read(save("a,b\n1,2\n", header=False)).rows == [["a", "b"], ["1", "2"]]
     assert read(save("n,x\n1,é\n".encode("mac-roman"), encoding="mac-roman")).rows == [["1", "é"]]
 
@@ -143,7 +145,7 @@ def test_lines_are_physical_lines(save: Save, line_end: str) -> None:
         "encoding": "utf-8",
         "separator": "comma",
         "header": "line 3",
-        "passed over": "1 line above the data",
+        "passed over": "line 1",
     }
 
 
@@ -175,6 +177,9 @@ def test_ambiguous_separators_name_the_setting(save: Save) -> None:
     [
         ("cp1252", ["Gemüse", "Bäckerei"]),
         ("cp1252", ["£12", "£30"]),
+        ("cp1252", ["Café", "from £5", "£2m"]),
+        ("cp1252", ["µg/m³", "20 °C"]),
+        ("cp1254", ["Eskişehir", "Çanakkale", "Ağrı"]),
         ("cp1250", ["Łódź", "Gdańsk", "Białystok"]),
         ("cp1251", ["Москва", "Новосибирск"]),
         ("cp932", ["東京", "さくら", "表示"]),
@@ -196,8 +201,24 @@ def test_the_only_accent_may_come_last(save: Save, tiny_blocks: None) -> None:
     assert facts(source)["encoding"] == "cp1252, guessed: Zürich"
 
 
-def test_a_damaged_byte_rejects_its_row_alone(save: Save) -> None:
-    result = read(save("id,x\n1,Zoë\n2,é\n".encode() + b"3,a\xc3\n4,b\n"))
+@pytest.mark.parametrize(
+    ("first", "second", "line"), [("utf-8", "cp1252", 53), ("cp1252", "utf-8", 2), ("utf-8", "cp1250", 53)]
+)
+def test_mixed_encodings_are_refused_with_the_first_such_line(save: Save, first: str, second: str, line: int) -> None:
+    source = save(("id,town\n1,Zürich\n" + "2,Oslo\n" * 50).encode(first) + "3,Köln\n4,Nîmes\n".encode(second))
+    for reading in (read, lambda source: read_in_spans(source, 60)):
+        with pytest.raises(UnreadableFile, match=f"mixes encodings.*line {line} "):
+            reading(source)
+
+
+def test_utf8_far_into_a_legacy_file_is_refused(save: Save) -> None:
+    source = save("id,town\n1,Zürich\n".encode("cp1252") + b"2,Oslo\n" * 200_000 + "3,Köln\n".encode())
+    with pytest.raises(UnreadableFile, match="line 200003 is not cp1252"):
+        read(source)
+
+
+def test_in_a_stated_encoding_a_damaged_byte_rejects_its_row_alone(save: Save) -> None:
+    result = read(save("id,x\n1,Zoë\n2,é\n".encode() + b"3,a\xc3\n4,b\n", encoding="utf-8"))
     assert (result.rows, result.rejects) == ([["1", "Zoë"], ["2", "é"], ["4", "b"]], [(4, "3,a\ufffd")])
 
 

@@ -1,3 +1,5 @@
+import os
+import subprocess
 from dataclasses import replace
 from datetime import date, datetime, time
 
@@ -9,8 +11,9 @@ from hypothesis import strategies as st
 
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
-from lakegate.readers import xlsx, xlsx_package
 from lakegate.readers.chunks import Input, Kind
+from lakegate.readers.workbook import package as xlsx_package
+from lakegate.readers.workbook import reader as xlsx
 
 
 @pytest.fixture
@@ -93,6 +96,16 @@ def test_a_cut_off_workbook_is_refused(workbook, keep):
         xlsx.parts(source)
 
 
+def test_cells_that_share_a_long_text_come_in_small_batches(workbook):
+    text = "line_x0041_\r\n<é> " * 1800
+    sizes = []
+    for chunk in xlsx.read(workbook([("n", "note"), *((n, text) for n in range(5000))])):
+        assert chunk.data["note"].unique().to_pylist() == [text]
+        sizes.append((len(chunk.lines), chunk.data.nbytes))
+    assert sum(rows for rows, _ in sizes) == 5000
+    assert max(size for _, size in sizes) < 10 * 2**20
+
+
 TEXT = st.text(st.characters(categories=["L", "N", "Zs"]), min_size=1)
 ROW = st.tuples(st.integers(-(10**14), 10**14), st.none() | TEXT, st.none() | st.dates(date(1901, 1, 1)))
 
@@ -102,3 +115,13 @@ def test_round_trip(workbook, rows):
     source = replace(workbook([("n", "text", "day"), *rows]), settings=ReaderSettings(header=True, skip_rows=0))
     (chunk,) = xlsx.read(source)
     assert [tuple(row.values()) for row in chunk.data.to_pylist()] == rows
+
+
+@pytest.mark.slow
+def test_a_small_workbook_of_one_long_shared_text_loads_in_little_memory(site, workbook):
+    site.deliver("notes.xlsx", workbook([("n", "note"), *((n, "x" * 30_000) for n in range(20_000))]).path.read_bytes())
+    with subprocess.Popen(site.command("load", site.source, "--dataset", "shop", "--yes")) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    assert usage.ru_maxrss < 1_000_000  # kB; its cells hold 600 MB
+    assert site.table("data").scan(selected_fields=("n",)).to_arrow().num_rows == 20_000
