@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.readers.chunks import Chunk
+from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import as_table, with_path_values
 from lakegate.sources.units import Unit
 
@@ -68,7 +69,9 @@ def batches(chunks: Iterable[SourceChunk]) -> Iterator[Batch]:
         if isinstance(data, list):
             fill += max(len(data) / _RECORDS, sourced.unit.size / _BYTES)
         else:
-            fill += max(data.num_rows * data.num_columns / _CELLS, sourced.unit.size / _BYTES)
+            # A small workbook or Parquet file can decode to a lot. Text cannot, and measuring it would cost time.
+            decoded = 0 if FORMATS[sourced.unit.format].line_based else data.nbytes
+            fill += max(data.num_rows * data.num_columns / _CELLS, max(sourced.unit.size, decoded) / _BYTES)
         if fill >= 1:
             yield Batch(waiting)
             waiting, fill = [], 0.0
