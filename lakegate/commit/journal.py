@@ -4,7 +4,7 @@ import io
 import json
 import subprocess
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -27,15 +27,13 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def completed_tables(home: DatasetHome) -> set[str]:
-    """Those that the progress log shows to have been loaded at some time."""
-    url, tables = home.url(PROGRESS_LOG), set()
+def logged_events(home: DatasetHome) -> Iterator[dict[str, Any]]:
+    """The lines that lakegate wrote to the progress log."""
+    url = home.url(PROGRESS_LOG)
     for line in home.store.read(url).splitlines() if home.store.exists(url) else ():
-        with suppress(ValueError, KeyError, TypeError):  # a line cut short, or another program's
-            event = json.loads(line)
-            if event["status"] == "complete" and "snapshot_id" in event:
-                tables.add(event["table"])
-    return tables
+        with suppress(ValueError, TypeError):  # a line cut short, or another program's
+            if "load_id" in (event := dict(json.loads(line))):
+                yield event
 
 
 class Journal:

@@ -1,11 +1,10 @@
-"""Holds source files and their bronze copies against the ledgers."""
+"""Compares source files and their bronze copies with the ledgers. Downloads are not fetched again."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from lakegate.commit.entries import Entry
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
 from lakegate.lake.layout import DatasetHome
@@ -23,68 +22,64 @@ from lakegate.sources.kinds import kind_of
 from lakegate.sources.listing import SourceFile, list_source
 
 
-def check_bronze(home: DatasetHome, tables: Sequence[LedgeredTable]) -> tuple[dict[str, str | None], list[Finding]]:
-    """Also gives what is wrong with each bronze file, by its URL: None where nothing is."""
-    entries = (entry for table in tables for entry in table.ledger.entries if entry.state not in ("declined", "undone"))
-    units = {home.bronze(entry.unit.sha256, entry.unit.name): entry.unit for entry in entries}
+def check_bronze(home: DatasetHome, tables: Sequence[LedgeredTable]) -> dict[str, Finding | None]:
+    """The URL of each bronze file that the ledgers name, and what is wrong with it, if anything."""
+    units = {home.bronze(e.unit.sha256, e.unit.name): e.unit for table in tables for e in table.given}
 
-    def problem(url: str) -> str | None:
+    def check(url: str) -> Finding | None:
         try:
-            return None if sha256_of(home.store, url) == units[url].sha256 else "was altered"
+            problem = None if sha256_of(home.store, url) == units[url].sha256 else "was altered"
         except FileNotFoundError:
-            return "is missing"
+            problem = "is missing"
+        return (
+            Finding("bronze", units[url].location, f"its copy {url} {problem}. Put the original there")
+            if problem
+            else None
+        )
 
     with ThreadPoolExecutor(2 if home.store.local else TRANSFERS) as pool:
-        problems = dict(zip(units, pool.map(problem, units), strict=True))
-    return problems, [
-        Finding("bronze", units[url].location, f"its copy {url} {found}. Put the original there")
-        for url, found in problems.items()
-        if found
-    ]
+        return dict(zip(units, pool.map(check, units), strict=True))
 
 
 def check_sources(
     workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], bronze: Bronze, damaged: Collection[str]
 ) -> tuple[int, list[Finding]]:
-    """Also gives how many were hashed. Downloads are not fetched again."""
-    known: dict[str, list[list[Entry]]] = defaultdict(list)
+    """How many source files were hashed, and the findings. `damaged` are the URLs of unsound bronze files."""
+    loaded: dict[str, list[str]] = defaultdict(list)  # the hash of each table's latest version of a file
+    held: dict[str, set[str]] = defaultdict(set)
+    declined = set()
     for table in tables:
-        versions: dict[str, list[Entry]] = defaultdict(list)
-        for entry in table.ledger.entries:
-            if not kind_of(entry.unit.location).fetched:
-                versions[entry.unit.location].append(entry)
-        for location, entries in versions.items():
-            known[location].append(entries)
-    own = _own_files(workspace, dataset, bronze)
-    present = {file.location: file for file in (*own, *_one_offs(workspace, known)) if file.location in known}
-    hashes, findings = _hashed(bronze, list(present.values()))
+        for location, entry in {entry.unit.location: entry for entry in table.given}.items():
+            loaded[location].append(entry.unit.sha256)
+        for entry in table.ledger.held:
+            held[entry.unit.location].add(bronze.home.bronze(entry.unit.sha256, entry.unit.name))
+        latest = {entry.unit.location: entry for entry in table.ledger.entries}.values()
+        declined |= {(entry.unit.location, entry.unit.sha256) for entry in latest if entry.state == "declined"}
+    known = [name for name in sorted({*loaded, *dict(declined)}) if not kind_of(name).fetched]
+    own = {file.location: file for file in _own_files(workspace, dataset, bronze)}
+    present = own | {file.location: file for file in _one_offs(workspace, known)}
+    hashes, findings = _hashed(bronze, [present[location] for location in known if location in present])
 
-    for location, histories in known.items():
-        given = [[e for e in entries if e.state not in ("declined", "undone")] for entries in histories]
-        held = [entry for entries in given for entry in entries if entry.state == "held"]
-        if location in hashes:
-            findings += _compared(location, hashes[location], histories, [entries[-1] for entries in given if entries])
-        elif location not in present and held:
-            kept = not any(bronze.home.bronze(entry.unit.sha256, entry.unit.name) in damaged for entry in held)
-            problem = "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy"
-            findings.append(Finding("source", location, problem, "warn" if kept else "fail"))
+    def note(location: str, problem: str, warn: bool) -> None:
+        findings.append(Finding("source", location, problem, "warn" if warn else "fail"))
+
+    for location in known:
+        sha256, versions = hashes.get(location), loaded[location]
+        if location not in present and held[location]:
+            kept = held[location].isdisjoint(damaged)
+            note(location, "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy", kept)
+        elif sha256 and sha256 not in versions:
+            if (location, sha256) in declined:
+                note(location, "was declined with --skip", True)
+            elif versions:
+                note(location, f"changed since it was loaded: its SHA-256 was {versions[-1]} and is {sha256}", False)
+            else:
+                note(location, "is not loaded", True)
     discovery = Discovery(dataset.contract, bronze, None, lone=False)
-    new = (file for file in own if file.location not in known and not may_declare_tables(file.name))
-    data = (file for file in new if is_zip(file.name) or discovery.format_of(file.relative))
-    return len(hashes), [*findings, *(Finding("source", file.location, "is not loaded", "warn") for file in data)]
-
-
-def _compared(location: str, sha256: str, histories: list[list[Entry]], loaded: list[Entry]) -> Iterator[Finding]:
-    last = [entries[-1] for entries in histories if entries[-1].unit.sha256 == sha256]
-    if any(entry.unit.sha256 == sha256 for entry in loaded):
-        return
-    if any(entry.state == "declined" for entry in last):
-        yield Finding("source", location, "was declined with --skip", "warn")
-    elif not loaded:
-        yield Finding("source", location, "is not loaded", "warn")
-    else:
-        problem = f"changed since it was loaded: its SHA-256 was {loaded[-1].unit.sha256} and is {sha256}"
-        yield Finding("source", location, problem)
+    for file in (own[location] for location in sorted(own.keys() - known)):
+        if not may_declare_tables(file.name) and (is_zip(file.name) or discovery.format_of(file.relative)):
+            note(file.location, "is not loaded", True)
+    return len(hashes), findings
 
 
 def _own_files(workspace: Workspace, dataset: Dataset, bronze: Bronze) -> Sequence[SourceFile]:
@@ -109,7 +104,7 @@ def _one_offs(workspace: Workspace, locations: Collection[str]) -> Iterator[Sour
 
 def _hashed(bronze: Bronze, files: Sequence[SourceFile]) -> tuple[dict[str, str], list[Finding]]:
     uncopied = {(file.location, file.size) for file in files}
-    with suppress(UnreadableFile):  # side by side first; one by one, below, to name every file that fails
+    with suppress(UnreadableFile):  # all at once for speed, then one by one to name each file that fails
         bronze.fingerprint(files, uncopied)
     hashes, findings = {}, []
     for file in files:

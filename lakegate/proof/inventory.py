@@ -1,13 +1,14 @@
 """Finds a lake's tables, and lists them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from pyiceberg.table import Table
 
 from lakegate.commit.definition import Definition
-from lakegate.commit.entries import Commit
+from lakegate.commit.entries import Commit, Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.errors import LakegateError, UsageError
@@ -15,6 +16,8 @@ from lakegate.lake.catalog import Catalog
 from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
 from lakegate.load.views import Displayed
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class LedgeredTable:
     @property
     def name(self) -> str:
         return self.identifier.rpartition(".")[2]
+
+    @property
+    def given(self) -> list[Entry]:
+        """The ledger's entries, without the files that were declined or undone."""
+        return [entry for entry in self.ledger.entries if entry.state not in ("declined", "undone")]
 
 
 @contextmanager
@@ -87,6 +95,19 @@ def ledgered(catalog: Catalog, identifiers: Iterable[str]) -> list[LedgeredTable
             if (table := catalog.table(identifier)) and (ledger := Ledger.of(catalog.store, table)).commit:
                 found.append(LedgeredTable(identifier, table, ledger, ledger.commit))
     return found
+
+
+def read_current(catalog: Catalog, table: LedgeredTable, read: Callable[[LedgeredTable], Result]) -> Result:
+    """Reads a table's rows, and starts again if that fails after a commit: upkeep may have removed the old files."""
+    while True:
+        try:
+            with reading(table.identifier):
+                return read(table)
+        except LakegateError:
+            now = next(iter(ledgered(catalog, [table.identifier])), table)
+            if now.table.metadata_location == table.table.metadata_location:
+                raise
+            table = now
 
 
 def list_tables(catalog: Catalog, name: str | None = None) -> Tables:

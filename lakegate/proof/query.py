@@ -20,6 +20,7 @@ from lakegate.proof.inventory import identifiers_in, ledgered, reading
 
 REJECTS_VIEW = "_rejects"
 _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
+_UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
 
 
 def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
@@ -102,7 +103,7 @@ def run_query(
         except (duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
-            raise LakegateError(str(error)) from None
+            raise LakegateError(_UNREADABLE.sub(r"\1 cannot be read", str(error))) from None
 
 
 def _portable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lakegate.commit.entries import Entry
-from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import LINEAGE
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
@@ -15,8 +15,8 @@ from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.digests import Digest, hashed_rows
-from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+from lakegate.proof.digests import Digest, digests_by_entry, hash_rows
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables, read_current
 from lakegate.sources.units import Unit
 
 RECEIPT_FORMAT = 1
@@ -33,7 +33,7 @@ class FileReceipt(_Part):
     rows_read: int
     rows_rejected: int
     rows: int
-    """Those that the table holds."""
+    """How many of its rows the table holds."""
     values: str | None
     """A digest of those rows."""
 
@@ -58,23 +58,26 @@ def receipt_path(workspace: Workspace, dataset: str) -> Path:
     return workspace.folder / "manifests" / f"{dataset}.json"
 
 
+@explained()
 def make_receipt(workspace: Workspace, dataset: str) -> Receipt:
-    """Reads every row."""
-    found, receipts = workspace.datasets.get(dataset), {}
-    with explained(), scratch_folder() as spill:
-        for table in ledgered_tables(workspace.catalog, found.namespace):
-            with hashed_rows(table, spill) as rows:
-                receipts[table.name] = table_receipt(table, rows.by_entry())
+    """Reads every row of the dataset."""
+
+    def read(table: LedgeredTable) -> TableReceipt:
+        with scratch_folder() as folder:
+            return table_receipt(table, digests_by_entry(hash_rows(table, LiveFiles(table.table).parts, folder)))
+
+    found, catalog = workspace.datasets.get(dataset), workspace.catalog
+    receipts = {table.name: read_current(catalog, table, read) for table in ledgered_tables(catalog, found.namespace)}
     if not receipts:
         raise LakegateError(f"{found.namespace} has no table yet. `lakegate load {found.name}` loads it.")
     return Receipt(format=RECEIPT_FORMAT, dataset=found.name, tables=receipts)
 
 
+@explained()
 def write_receipt(workspace: Workspace, dataset: str, path: Path | None = None) -> tuple[Receipt, Path]:
     receipt = make_receipt(workspace, dataset)
     path = path or receipt_path(workspace, receipt.dataset)
-    with explained():
-        write_atomically(path, receipt.text.encode())
+    write_atomically(path, receipt.text.encode())
     return receipt, path
 
 
@@ -103,19 +106,17 @@ def table_receipt(table: LedgeredTable, digests: Mapping[int, Digest]) -> TableR
             values=digest.values if digest else None,
         )
 
+    # The held files and the last version of each other file, but not the versions that a correction replaced.
+    current = {*table.ledger.held, *{(entry.slot, entry.unit.place): entry for entry in table.given}.values()}
     fields = sorted(table.table.schema().fields, key=lambda field: field.name)
     return TableReceipt(
         rows=sum(digest.rows for digest in digests.values()),
         columns={field.name: spell_iceberg(field.field_type) for field in fields if field.name not in LINEAGE},
-        files=sorted(map(file, _current(table.ledger)), key=lambda one: (one.file, one.sha256, one.values or "")),
+        files=sorted(
+            map(file, sorted(current, key=lambda entry: entry.number)),
+            key=lambda one: (one.file, one.sha256, one.values or ""),
+        ),
     )
-
-
-def _current(ledger: Ledger) -> list[Entry]:
-    """The held files, and the last version of each other file; not the versions that a correction replaced."""
-    given = [entry for entry in ledger.entries if entry.state not in ("declined", "undone")]
-    latest = {(entry.slot, entry.unit.place): entry for entry in given}
-    return list({entry.number: entry for entry in (*ledger.held, *latest.values())}.values())
 
 
 def _portable_name(unit: Unit) -> str:
@@ -124,7 +125,7 @@ def _portable_name(unit: Unit) -> str:
 
 
 def differences(ours: Mapping[str, TableReceipt], theirs: Mapping[str, TableReceipt]) -> Iterator[tuple[str, str]]:
-    """Each place where the lake is not as a receipt says, with what is the matter."""
+    """Each place where the lake differs from a receipt, and how."""
     for name in sorted(ours.keys() | theirs.keys()):
         if name not in ours or name not in theirs:
             yield name, "is not in the lake" if name in theirs else "is not in the manifest"

@@ -1,7 +1,9 @@
-"""Holds a table's rows against its ledger, and against a fresh reading of its files in bronze."""
+"""Compares a table's rows with its ledger, and with a fresh reading of its files in bronze."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from lakegate.commit.decisions import Step
 from lakegate.commit.definition import Definition
@@ -13,16 +15,17 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
-from lakegate.gates.results import counted
+from lakegate.gates.results import counted, listed
+from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
-from lakegate.lake.store import plain
+from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.planning import needs_reload
 from lakegate.load.request import DEFAULT_POLICIES, Observer
 from lakegate.load.staging import Stager
 from lakegate.load.table_load import TableLoad
 from lakegate.load.workers import open_workers
-from lakegate.proof.digests import Digest, HashedRows, hashed_rows
+from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
 from lakegate.proof.findings import Finding
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import TableReceipt, table_receipt
@@ -31,96 +34,93 @@ from lakegate.sources.bronze import Bronze
 from lakegate.sources.opening import Opener
 
 
-@dataclass
+@dataclass(frozen=True)
 class TableCheck:
-    workspace: Workspace
-    dataset: Dataset
-    table: LedgeredTable
-    findings: list[Finding] = field(default_factory=list)
-    receipt: TableReceipt | None = None
-    """None if the table cannot be read."""
-    rows_compared: int = 0
+    findings: Sequence[Finding]
+    receipt: TableReceipt
+    rows_compared: int
 
-    def run(self, rereadable: Sequence[Entry]) -> "TableCheck":
-        """The values of the `rereadable` entries are compared too."""
+
+def check_table(
+    workspace: Workspace, dataset: Dataset, damaged: Collection[str], quick: bool, table: LedgeredTable
+) -> TableCheck:
+    """Unless `quick`, values are compared too, except those of files whose bronze copies are `damaged`."""
+    home, parts = workspace.home(dataset), LiveFiles(table.table).parts
+    if problems := list(filter(None, side_by_side(partial(_damage, workspace.store), parts))):
+        raise LakegateError("; ".join(listed(problems)))
+    sound = [e for e in table.ledger.held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
+    with scratch_folder() as folder:
+        hashes, compared = hash_rows(table, parts, folder), 0
+        digests = digests_by_entry(hashes)
+        findings = [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
         try:
-            self.findings += self._missing_files()
-            if not self.findings:
-                with scratch_folder() as folder, hashed_rows(self.table, folder) as rows:
-                    digests = rows.by_entry()
-                    self.receipt = table_receipt(self.table, digests)
-                    self.findings += self._miscounts(digests)
-                    if rereadable:
-                        self._compare_values(rows, rereadable, Bronze(self.workspace.home(self.dataset), folder))
-        except FileNotFoundError as error:
-            self._note(f"its file {error.filename or error} is missing")
-        except LakegateError as error:
-            self._note(str(error).removeprefix(f"{self.table.identifier} ").rstrip("."))
-        return self
+            if sound and not quick:
+                again = hash_rows(table, _read_again(workspace, dataset, table, sound, folder), folder)
+                findings += _altered(dataset, table, sound, rows_not_among(hashes, again))
+                compared = sum(entry.rows_held for entry in sound)
+        except _Incomparable as reason:
+            findings.append(Finding("table", table.identifier, f"values not compared: {reason}", "warn"))
+    return TableCheck(findings, table_receipt(table, digests), compared)
 
-    def _note(self, problem: str) -> None:
-        self.findings.append(Finding("table", self.table.identifier, problem))
 
-    def _missing_files(self) -> list[Finding]:
-        store, name = self.workspace.store, self.table.identifier
-        sizes = {url: details["size"] for url, details in store.find(f"{self.table.table.location()}/data/")}
-        problems = [
-            f"its data file {plain(part.url)} {'was altered' if plain(part.url) in sizes else 'is missing'}"
-            for part in LiveFiles(self.table.table).parts
-            if (sizes[plain(part.url)] != part.size if plain(part.url) in sizes else not store.exists(part.url))
-        ]
-        return [Finding("table", name, problem) for problem in problems]
+class _Incomparable(Exception):
+    """Bronze cannot be expected to give the table's values."""
 
-    def _miscounts(self, digests: Mapping[int, Digest]) -> Iterator[Finding]:
-        store, name = self.workspace.store, self.table.identifier
-        for entry in self.table.ledger.held:
-            rows = digests[entry.number].rows if entry.number in digests else 0
-            if rows != entry.rows_held:
-                problem = f"has {counted(rows, 'row')} of {entry.unit.shown}; the ledger has {entry.rows_held:,}"
-                yield Finding("table", name, problem)
-        if NO_ENTRY in digests:
-            yield Finding("table", name, f"has {counted(digests[NO_ENTRY].rows, 'row')} from no file that it holds")
-        for path in sorted({path for entry in self.table.ledger.held for path in entry.rejects}):
-            if not store.exists(store.url(path)):
-                yield Finding("table", name, f"its file of rejected rows, {store.url(path)}, is missing")
 
-    def _compare_values(self, rows: HashedRows, entries: Sequence[Entry], bronze: Bronze) -> None:
-        load = self._reload_of(entries, bronze)
-        if any(entry.unit.format == MAPPED for entry in entries):
-            return self._not_compared("a profile's code made them, and may have changed since")
-        if needs_reload(load):
-            return self._not_compared("its files were read under different settings; --reload makes them one")
-        with open_workers(self.workspace, bronze, dry_run=True) as workers:
-            (staged,) = Stager(bronze, workers, Observer()).stage([load], "")
-        if staged.definition.layout.schema != Definition.of(self.table.table).layout.schema:
-            return self._not_compared("its files no longer give the table's columns")
-        files = {entry.number: entry.unit.shown for entry in entries}
-        for altered in rows.not_among(staged.parts()):
-            if altered.entry in files:
-                self._note(
-                    f"differs from bronze in {counted(altered.rows, 'row')} of {files[altered.entry]}, first at line "
-                    f"{altered.first_line}. `lakegate load {self.dataset.name} --reload` reads it again"
-                )
-        self.rows_compared = sum(entry.rows_held for entry in entries)
-        return None
+def _damage(store: Store, part: DataPart) -> str | None:
+    sizes = [details["size"] for _, details in store.find(part.url)]
+    return (
+        None if sizes == [part.size] else f"its data file {plain(part.url)} {'was altered' if sizes else 'is missing'}"
+    )
 
-    def _not_compared(self, reason: str) -> None:
-        self.findings.append(Finding("table", self.table.identifier, f"values not compared: {reason}", "warn"))
 
-    def _reload_of(self, entries: Sequence[Entry], bronze: Bronze) -> TableLoad:
-        """Under the contract that the table was committed with, whatever has been edited since."""
-        ledger = self.table.ledger
-        assert ledger.commit
-        contract = TableContract.model_validate(ledger.commit.contract)
-        expected = tuple(fold(column.header or name) for name, column in contract.columns.items() if not column.sparse)
-        return TableLoad(
-            self.dataset,
-            self.table.name,
-            contract,
-            DEFAULT_POLICIES,
-            LiveFiles(self.table.table),
-            ledger,
-            [Step(entry.unit, "reload", entry.slot, retires=(entry,)) for entry in entries],
-            Opener(bronze.folder, contract.reader, expected),
-            Draft(contract.columns, contract.reader),
-        )
+def _miscounts(table: LedgeredTable, digests: Mapping[int, Digest]) -> Iterator[str]:
+    store = table.ledger.store
+    for entry in table.ledger.held:
+        rows = digests[entry.number].rows if entry.number in digests else 0
+        if rows != entry.rows_held:
+            yield f"has {counted(rows, 'row')} of {entry.unit.shown}; the ledger has {entry.rows_held:,}"
+    if NO_ENTRY in digests:
+        yield f"has {counted(digests[NO_ENTRY].rows, 'row')} from no file that it holds"
+    for url in sorted({store.url(path) for entry in table.ledger.held for path in entry.rejects}):
+        if not store.exists(url):
+            yield f"its file of rejected rows, {url}, is missing"
+
+
+def _altered(
+    dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int]]
+) -> Iterator[Finding]:
+    files = {entry.number: entry.unit.shown for entry in entries}
+    for number, rows, line in lacking:
+        if number in files:
+            where = f"{counted(rows, 'row')} of {files[number]}, first at line {line}"
+            remedy = f"`lakegate load {dataset.name} --reload` reads it again"
+            yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
+
+
+def _read_again(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], folder: Path
+) -> list[DataPart]:
+    """Stages the files under the contract that the table was committed with, whatever has been edited since."""
+    bronze, contract = Bronze(workspace.home(dataset), folder), TableContract.model_validate(table.commit.contract)
+    expected = tuple(fold(column.header or name) for name, column in contract.columns.items() if not column.sparse)
+    load = TableLoad(
+        dataset,
+        table.name,
+        contract,
+        DEFAULT_POLICIES,
+        LiveFiles(table.table),
+        table.ledger,
+        [Step(entry.unit, "reload", entry.slot, retires=(entry,)) for entry in entries],
+        Opener(bronze.folder, contract.reader, expected),
+        Draft(contract.columns, contract.reader),
+    )
+    if any(entry.unit.format == MAPPED for entry in entries):
+        raise _Incomparable("a profile's code made them, and may have changed since")
+    if needs_reload(load):
+        raise _Incomparable("its files were read under different settings; --reload reads them all alike")
+    with open_workers(workspace, bronze, dry_run=True) as workers:
+        (staged,) = Stager(bronze, workers, Observer()).stage([load], "")
+    if staged.definition.layout.schema != Definition.of(table.table).layout.schema:
+        raise _Incomparable("its files no longer give the table's columns")
+    return staged.parts()

@@ -1,9 +1,11 @@
-"""Holds a dataset's sources, bronze and tables against its ledgers, and against a receipt. It writes nothing."""
+"""Compares a dataset's sources, bronze and tables with its ledgers, and with a receipt. It writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from lakegate.commit.journal import completed_tables
+from lakegate.commit.journal import logged_events
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
@@ -11,9 +13,9 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.files import check_bronze, check_sources
 from lakegate.proof.findings import Finding, Verification, VerifyReport
-from lakegate.proof.inventory import ledgered_tables
+from lakegate.proof.inventory import LedgeredTable, identifiers_in, ledgered, read_current
 from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path
-from lakegate.proof.tables import TableCheck
+from lakegate.proof.tables import TableCheck, check_table
 from lakegate.sources.bronze import Bronze
 
 
@@ -27,53 +29,58 @@ def verify(
     datasets = [workspace.datasets.get(name)] if name else workspace.datasets.all()
     if not datasets:
         raise UsageError(f"{workspace.folder} has no datasets to verify. Make one with `lakegate load SOURCE`.")
-    results = [_verify(workspace, found, receipt, not quick) for found in datasets]
+    results = [_verify(workspace, found, receipt, quick) for found in datasets]
     return VerifyReport(all(result.success for result in results), results)
 
 
-def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, values: bool) -> Verification:
-    home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace)
-    bronze, in_bronze = check_bronze(home, tables)
-    damaged = {url for url, problem in bronze.items() if problem}
+def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, quick: bool) -> Verification:
+    catalog, home = workspace.catalog, workspace.home(dataset)
+    tables: list[LedgeredTable] = []
+    unreadable: dict[str, Finding] = {}
+
+    @contextmanager
+    def noting_failure(identifier: str) -> Iterator[None]:
+        try:
+            yield
+        except LakegateError as error:
+            problem = str(error).removeprefix(f"{identifier} ").rstrip(".")
+            unreadable[identifier.rpartition(".")[2]] = Finding("table", identifier, problem)
+
+    for identifier in identifiers_in(catalog, dataset.namespace):
+        with noting_failure(identifier):
+            # Asking for the entries reads them here, where a damaged ledger becomes a finding.
+            tables += [table for table in ledgered(catalog, [identifier]) if table.ledger.entries]
+    bronze = check_bronze(home, tables)
+    damaged = {url: finding for url, finding in bronze.items() if finding}
     with scratch_folder() as folder:
         sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
-    findings += in_bronze
-
-    checks = []
+    checks: dict[str, TableCheck] = {}
     for table in tables:
-        sound = [e for e in table.ledger.held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
-        checks.append(TableCheck(workspace, dataset, table).run(sound if values else ()))
-        findings += checks[-1].findings
-    for name in sorted(dataset.contract.tables.keys() - {table.name for table in tables}):
-        lost = name in completed_tables(home)
+        with noting_failure(table.identifier):
+            checks[table.name] = read_current(catalog, table, partial(check_table, workspace, dataset, damaged, quick))
+    findings += [*damaged.values(), *unreadable.values(), *(f for check in checks.values() for f in check.findings)]
+    for name in sorted(dataset.contract.tables.keys() - checks.keys() - unreadable.keys()):
+        lost = any((event["table"], event["status"]) == (name, "complete") for event in logged_events(home))
         problem = "was loaded, and the catalog no longer has it" if lost else "is not loaded yet"
         findings.append(Finding("table", dataset.identifier(name), problem, "fail" if lost else "warn"))
 
-    ours = {check.table.name: check.receipt for check in checks if check.receipt}
+    ours = {name: check.receipt for name, check in checks.items()}
     if receipt:
-        unreadable = {check.table.name for check in checks if not check.receipt}
         theirs = {name: table for name, table in receipt.tables.items() if name not in unreadable}
         findings += [Finding("manifest", *difference) for difference in differences(ours, theirs)]
     else:
         findings += _own_receipt(receipt_path(workspace, dataset.name), ours)
-    return Verification(
-        dataset.namespace,
-        all(finding.severity == "warn" for finding in findings),
-        sources,
-        len(bronze),
-        len(tables),
-        sum(table.rows for table in ours.values()),
-        sum(check.rows_compared for check in checks),
-        findings,
-    )
+    success = all(finding.severity == "warn" for finding in findings)
+    rows, compared = sum(table.rows for table in ours.values()), sum(check.rows_compared for check in checks.values())
+    return Verification(dataset.namespace, success, sources, len(bronze), len(tables), rows, compared, findings)
 
 
 def _own_receipt(path: Path, tables: Mapping[str, TableReceipt]) -> list[Finding]:
-    """Only a warning: every load since it was written makes it out of date."""
+    """A difference is only a warning, since every later load makes the receipt out of date."""
     try:
         if not path.exists() or read_receipt(path).tables == tables:
             return []
-        problem = "is not of today's tables. --manifest names the differences; `lakegate manifest` renews it"
+        problem = "is out of date. --manifest names the differences; `lakegate manifest` renews it"
     except LakegateError as error:
         problem = str(error).removeprefix(f"{path} ").rstrip(".")
     return [Finding("manifest", f"{path.parent.name}/{path.name}", problem, "warn")]

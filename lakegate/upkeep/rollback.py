@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Commit, commit_time
-from lakegate.commit.journal import Journal
+from lakegate.commit.journal import Journal, logged_events
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rivals import unrivalled
@@ -152,10 +152,12 @@ def _apply(
 
 
 def _log(workspace: Workspace, dataset: Dataset, load_id: str) -> None:
-    """Reads the commits back, since an interrupted run may have made some of them."""
-    journal = Journal(workspace.home(dataset), dataset, load_id, workspace.user)
+    """Reads the commits and the log back, since an interrupted run may have written some of each."""
+    home = workspace.home(dataset)
+    logged = {event["table"] for event in logged_events(home) if event["load_id"] == load_id}
+    journal = Journal(home, dataset, load_id, workspace.user)
     for table in ledgered_tables(workspace.catalog, dataset.namespace):
-        if table.commit.load_id == load_id:
+        if table.commit.load_id == load_id and table.name not in logged:
             journal.rolled_back(table.name, table.commit.undoes, table.commit.rows_total)
 
 
