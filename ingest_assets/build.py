@@ -4,18 +4,18 @@ import os
 
 import dagster as dg
 
-from ingest_assets.broken import broken_contracts
+from ingest_assets.checks import as_code
 from ingest_assets.freshness import freshness_definitions
-from ingest_assets.launching import Job, Launcher
-from ingest_assets.loading import first_load_op, table_assets
-from ingest_assets.names import ascii_name
-from ingest_assets.outside_loads import outside_loads_sensor
+from ingest_assets.loading import load_definition
+from ingest_assets.names import ascii_name, job_name
+from ingest_assets.outside_loads import outside_loads
 from ingest_assets.schedules import load_schedules, upkeep_schedule
-from ingest_assets.sensors import file_sensors
+from ingest_assets.sensors import file_sensor
 from ingest_assets.specs import daily_partitions, files_spec
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
-from lakegate.lake.workspace import Workspace
+from lakegate.lake.secrets import redact
+from lakegate.lake.workspace import Workspace, project_folder
 from resources.iceberg_catalog import IcebergCatalogResource
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource
@@ -33,45 +33,56 @@ def build_definitions(
     `project` is its folder: by default LAKEGATE_PROJECT, or else the current one. `store` and `catalog` take the place
     of those in its settings.
     """
-    workspace = Workspace.open(getattr(project, "path", project))
+    folder = str(project_folder(getattr(project, "path", project)))
     lake = LakeResource(
-        project=str(workspace.folder), store=store or ObjectStoreResource(), catalog=catalog or IcebergCatalogResource()
+        project=folder, store=store or ObjectStoreResource(), catalog=catalog or IcebergCatalogResource()
     )
     with lake.process_config_and_initialize_cm() as resolved:
         workspace = resolved.workspace()
-    parts, mistakes = [], {}
+    parts = []
     for name in workspace.datasets.names():
         try:
             if dataset := workspace.datasets.find(name):
                 parts.append(_dataset_definitions(workspace, dataset))
         except LakegateError as error:
-            mistakes[name] = str(error)
+            parts.append(_broken_contract(name, redact(str(error))))
         except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
-            mistakes[name] = f"{workspace.datasets.path(name)}: {error}"
+            parts.append(_broken_contract(name, redact(f"{workspace.datasets.path(name)}: {error}")))
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}
-    shared = dg.Definitions(
-        assets=broken_contracts(mistakes),
-        sensors=[outside_loads_sensor()],
-        schedules=[upkeep_schedule(workspace)],
-        resources=resources,
-    )
+    shared = dg.Definitions(sensors=[outside_loads], schedules=[upkeep_schedule(workspace)], resources=resources)
     return dg.Definitions.merge(shared, *parts)
 
 
 def _dataset_definitions(workspace: Workspace, dataset: Dataset) -> dg.Definitions:
-    name, description = f"{ascii_name(dataset.name)}_load", f"Loads {dataset.namespace}."
-    days = daily_partitions(workspace, dataset)
-    assets: list[dg.AssetSpec | dg.AssetsDefinition] = [files_spec(workspace, dataset)]
-    job: Job
-    if dataset.contract.tables:
-        assets.append(tables := table_assets(dataset, days))
-        selection = dg.AssetSelection.assets(*tables.keys).without_checks()
-        selection |= dg.AssetSelection.checks(*tables.check_keys)
-        job = dg.define_asset_job(name, selection, description=description, executor_def=dg.in_process_executor)
+    days, description = daily_partitions(workspace, dataset), f"Loads {dataset.namespace}."
+    load, files = load_definition(dataset, days), files_spec(workspace, dataset)
+    if isinstance(load, dg.AssetsDefinition):
+        selection = dg.AssetSelection.assets(*load.keys).without_checks() | dg.AssetSelection.checks(*load.check_keys)
+        job = dg.define_asset_job(job_name(dataset), selection, None, description, executor_def=dg.in_process_executor)
+        tables = dg.Definitions(assets=[files, load], jobs=[job])
     else:
-        graph = dg.GraphDefinition(name, node_defs=[first_load_op(dataset)])
-        job = graph.to_job(description=description, executor_def=dg.in_process_executor)
-    launcher = Launcher(dataset, job, days)
-    own = dg.Definitions(assets=assets, jobs=[job], sensors=file_sensors(launcher), schedules=load_schedules(launcher))
-    return dg.Definitions.merge(own, freshness_definitions(dataset))
+        graph = dg.GraphDefinition(job_name(dataset), description=description, node_defs=[load])
+        tables = dg.Definitions(assets=[files], jobs=[graph.to_job(executor_def=dg.in_process_executor)])
+    sensors = [file_sensor(dataset, days, "staging")]
+    if dataset.contract.frequency == "on-arrival" and dataset.contract.source:
+        sensors.append(file_sensor(dataset, days, "source"))
+    triggers = dg.Definitions(sensors=sensors, schedules=load_schedules(dataset))
+    return dg.Definitions.merge(tables, triggers, freshness_definitions(dataset))
+
+
+def _broken_contract(name: str, mistake: str) -> dg.Definitions:
+    """An asset that says what is wrong. Under `dagster definitions validate`, which sets this variable, an error."""
+    if os.environ.get("DAGSTER_IS_DEFS_VALIDATION_CLI"):
+        raise LakegateError(mistake)
+    dg.get_dagster_logger().warning(f"The dataset {name} is left out. {mistake}")
+
+    @dg.asset(
+        key=["broken_contracts", ascii_name(name)],
+        group_name="broken_contracts",
+        description=f"Nothing of this dataset is loaded until its contract is corrected.\n\n{as_code(mistake)}",
+    )
+    def refuse() -> None:
+        raise dg.Failure(mistake, allow_retries=False)
+
+    return dg.Definitions(assets=[refuse])

@@ -1,12 +1,14 @@
 """A gate's answer as the result of an asset check, for a table or for one of its dates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
+from ingest_assets.internals import check_target
 from ingest_assets.manifests import table_of
+from lakegate.automation.table_state import Day
 from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
 from lakegate.load.report import FileReport
@@ -33,8 +35,22 @@ def for_date(gate: GateResult, read: Sequence[FileReport]) -> GateResult:
     return gate
 
 
-def check_fields(gate: GateResult, dry_run: bool = False) -> dict[str, Any]:
-    """The arguments that AssetCheckResult and AssetCheckEvaluation share."""
+def evaluations(
+    instance: dg.DagsterInstance, key: dg.AssetKey, day: Day, gates: Sequence[GateResult], dry_run: bool = False
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """To be reported after the date's materialization, if it gets one."""
+    of_date = dg.AssetRecordsFilter(key, [str(day)] if day else None)
+    target = next(map(check_target, instance.fetch_materializations(of_date, 1).records), None)
+    for gate in gates:
+        summary = " ".join([gate.summary, "; ".join(" ".join(line.split()) for line in gate.details[:3])]).strip()
+        severity = dg.AssetCheckSeverity.ERROR if gate.severity == "fail" else dg.AssetCheckSeverity.WARN
+        description = redact(f"Dry run: {summary}" if dry_run else summary)
+        yield dg.AssetCheckEvaluation(
+            key, gate.name, gate.passed, _metadata(gate), target, severity, description, True, day and str(day)
+        )
+
+
+def _metadata(gate: GateResult) -> dict[str, Any]:
     metadata: dict[str, Any] = {name: to_plain(figure) for name, figure in gate.figures.items()}
     if gate.details:
         metadata["details"] = dg.MetadataValue.md(as_code("\n".join(gate.details)))
@@ -44,14 +60,7 @@ def check_fields(gate: GateResult, dry_run: bool = False) -> dict[str, Any]:
         metadata["remedy"] = redact(gate.remedy)
     if gate.choice:
         metadata["in_the_launchpad"] = f"Set {gate.choice.policy} to {' or '.join(gate.choice.options)}."
-    summary = " ".join([gate.summary, "; ".join(" ".join(line.split()) for line in gate.details[:3])]).strip()
-    return {
-        "check_name": gate.name,
-        "passed": gate.passed,
-        "severity": dg.AssetCheckSeverity.ERROR if gate.severity == "fail" else dg.AssetCheckSeverity.WARN,
-        "description": redact(f"Dry run: {summary}" if dry_run else summary),
-        "metadata": metadata,
-    }
+    return metadata
 
 
 def as_code(text: str) -> str:

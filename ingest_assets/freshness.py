@@ -7,7 +7,7 @@ import dagster as dg
 
 from ingest_assets.names import ascii_name, table_key
 from ingest_assets.schedules import cron_of
-from lakegate.automation.holdings import Holdings
+from lakegate.automation.table_state import TableState
 from lakegate.contracts.files import Dataset
 from lakegate.lake.failures import explained
 from resources.lake import LakeResource
@@ -37,7 +37,7 @@ def freshness_definitions(dataset: Dataset) -> dg.Definitions:
         workspace, due = lake.workspace(), deadline(cron, datetime.now(UTC))
         for key in sorted(check.asset_key for check in context.selected_asset_check_keys):
             with explained():
-                result = _freshness(key, Holdings.of(workspace, dataset.identifier(tables[key])), due)
+                result = _freshness(key, TableState.of(workspace, dataset.identifier(tables[key])), due)
             yield result
 
     job = dg.define_asset_job(
@@ -55,8 +55,8 @@ def deadline(cron: str, now: datetime) -> datetime:
     return last.start if last else _LONG_AGO
 
 
-def _freshness(key: dg.AssetKey, holdings: Holdings, due: datetime) -> dg.AssetCheckResult:
-    loads = (commit for _, commit in holdings.ledger.history() if commit.kind == "load" and commit.files)
+def _freshness(key: dg.AssetKey, state: TableState, due: datetime) -> dg.AssetCheckResult:
+    loads = (commit for _, commit in state.ledger.history() if commit.kind == "load" and commit.files)
     last = next((datetime.fromisoformat(commit.at) for commit in loads if not commit.reloaded), None)
     latest = f"Its last new files came at {last:%Y-%m-%d %H:%M} UTC" if last else "It has never been loaded"
     return dg.AssetCheckResult(

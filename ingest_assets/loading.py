@@ -8,12 +8,12 @@ from typing import Any
 import dagster as dg
 
 from ingest_assets.config import LoadConfig
-from ingest_assets.event_log import connections_kept
-from ingest_assets.names import DATASET_TAG, ascii_name, files_key, load_tag, op_name, table_key
-from ingest_assets.reporting import Event, Reporter
+from ingest_assets.internals import tag_run
+from ingest_assets.names import DATASET_TAG, SESSION_TAG, files_key, op_name, output_name, table_key
+from ingest_assets.reporting import report_events
 from ingest_assets.runs import heartbeat
 from ingest_assets.specs import check_specs, table_spec
-from lakegate.automation.alerts import alert_for, failure_alert, send_alert
+from lakegate.automation.alerts import alert_of_failure, alert_of_report
 from lakegate.automation.arrivals import Watcher, load_complete_files
 from lakegate.automation.sessions.running import run_session
 from lakegate.contracts.files import Dataset
@@ -23,60 +23,39 @@ from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer, Stage
+from lakegate.load.run import run_load
 from resources.lake import LakeResource
-from resources.lake_duckdb import LakeDuckDBResource
 
 
-def table_assets(dataset: Dataset, days: dg.DailyPartitionsDefinition | None) -> dg.AssetsDefinition:
-    tables = dataset.contract.tables
+def load_definition(
+    dataset: Dataset, days: dg.DailyPartitionsDefinition | None
+) -> dg.AssetsDefinition | dg.OpDefinition:
+    """A plain op for a contract without tables, which has no assets until a load has drafted them."""
 
-    @dg.multi_asset(
+    def load(context, config: LoadConfig, lake: LakeResource) -> Any:  # type: ignore[no-untyped-def]
+        yield from _load(context.op_execution_context, dataset, config, lake.workspace())
+
+    if not (tables := dataset.contract.tables):
+        description = f"Loads {dataset.namespace} and drafts its tables."
+        return dg.op(name=op_name(dataset), description=description, out=dg.Out(dg.Nothing, is_required=False))(load)
+    return dg.multi_asset(
         name=op_name(dataset),
-        description=f"Loads the selected tables of {dataset.namespace}. None commits unless all pass their gates.",
-        # Named here, since Dagster would give a table orders_nulls the same output as the check nulls of orders.
-        outs={f"table__{ascii_name(name)}": _output(table_spec(dataset, name, days)) for name in tables},
+        description=f"Loads the selected tables of {dataset.namespace} together.",
+        outs={
+            output_name(name): dg.AssetOut.from_spec(table_spec(dataset, name, days), dg.Nothing, is_required=False)
+            for name in tables
+        },
         deps=[files_key(dataset)],
         check_specs=[spec for name in tables for spec in check_specs(dataset, name, days)],
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
-    )
-    def load(
-        context: dg.AssetExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
-    ) -> Any:
-        yield from _load(context.op_execution_context, dataset, config, lake.workspace(), lake_duckdb)
-
-    return load
+    )(load)
 
 
-def _output(spec: dg.AssetSpec) -> dg.AssetOut:
-    return dg.AssetOut.from_spec(spec, dagster_type=dg.Nothing, is_required=False)
-
-
-def first_load_op(dataset: Dataset) -> dg.OpDefinition:
-    """A contract without tables has no assets until a load has drafted them."""
-
-    @dg.op(
-        name=op_name(dataset),
-        out=dg.Out(dg.Nothing, is_required=False),
-        description=f"Loads {dataset.namespace} and drafts its tables.",
-    )
-    def load(
-        context: dg.OpExecutionContext, config: LoadConfig, lake: LakeResource, lake_duckdb: LakeDuckDBResource
-    ) -> Any:
-        yield from _load(context, dataset, config, lake.workspace(), lake_duckdb)
-
-    return load
-
-
-def _load(
-    context: dg.OpExecutionContext,
-    dataset: Dataset,
-    config: LoadConfig,
-    workspace: Workspace,
-    duckdb: LakeDuckDBResource,
-) -> Iterator[Event]:
-    context.instance.add_run_tags(context.run_id, {DATASET_TAG: dataset.name})
-    with heartbeat(context.instance, context.run_id), connections_kept(context.instance, context.run_id):
+def _load(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfig, workspace: Workspace) -> Iterator[Any]:
+    session = {SESSION_TAG: config.session} if config.session else {}
+    tag_run(context.instance, context.run_id, {DATASET_TAG: dataset.name, **session})
+    with heartbeat(context.instance, context.run_id):
         days, started_at = _days(context), datetime.now(UTC)
         try:
             with explained():
@@ -84,16 +63,13 @@ def _load(
         except LakegateError as error:
             report = LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run)
         except Exception as error:
-            _alert(context, workspace, failure_alert(dataset.name, [repr(error)]))
+            alert_of_failure(workspace, dataset.name, [repr(error)], context.run_id, context.log)
             raise
         _log(context, report)
-        _alert(context, workspace, alert_for(dataset.name, report))
+        alert_of_report(workspace, dataset.name, report, context.run_id, context.log)
         try:
-            loaded = [table.identifier for table in report.tables if report.success or table.status == "loaded"]
-            with explained(), duckdb.get_connection(" ".join(loaded)) as connection:
-                yield from Reporter(context, workspace, dataset, report, connection, days).events()
-            if report.datasets:
-                context.instance.add_run_tags(context.run_id, {load_tag(dataset): report.datasets[0].load_id})
+            with explained():
+                yield from report_events(context, workspace, dataset, report, days)
         except LakegateError as error:  # the catalog or store, which may well be why the load failed
             report = replace(report, success=False, errors=report.errors or [f"Loaded, but not reported. {error}"])
     if not report.success:
@@ -128,8 +104,6 @@ def _request(context: dg.OpExecutionContext, dataset: Dataset, config: LoadConfi
 
 
 def _run(context: dg.OpExecutionContext, workspace: Workspace, request: LoadRequest, config: LoadConfig) -> LoadReport:
-    from lakegate.load.run import run_load
-
     observer = _Logger(context)
     if config.session:
         return run_session(workspace, config.session, request, observer, context.run_id)
@@ -154,11 +128,3 @@ def _log(context: dg.OpExecutionContext, report: LoadReport) -> None:
         context.log.info(f"{table.identifier}: {table.status}; {counts}, {table.rows_duplicate:,} duplicate.")
     for warning in (*report.warnings, *(warning for table in report.tables for warning in table.warnings)):
         context.log.warning(redact(warning))
-
-
-def _alert(context: dg.OpExecutionContext, workspace: Workspace, alert: dict[str, Any] | None) -> None:
-    try:
-        if alert:
-            send_alert(workspace, alert | {"run_id": context.run_id})
-    except LakegateError as error:
-        context.log.warning(str(error))

@@ -1,65 +1,65 @@
-"""A materialization's metadata: the files that a table or one of its dates holds, and what a load did there."""
+"""A materialization and its metadata: the files that a table or one of its dates holds, and what a load did there."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
 from typing import Any
 
 import dagster as dg
-import duckdb
 
-from lakegate.automation.holdings import Holdings
+from lakegate.automation.table_state import Day, TableState, count_rows
 from lakegate.contracts.names import SOURCE_DATE, quoted
+from lakegate.errors import LakegateError
+from lakegate.lake.catalog import Catalog
 from lakegate.lake.secrets import redact
 from lakegate.load.views import to_plain
 
+VERSION_TAG = "dagster/data_version"
+COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate")
 _MOST_FILES = 100
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _CELL_LENGTH = 5, 30, 200
-_COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate")
 
 
-def manifest(holdings: Holdings, day: date | None, load_id: str | None, read: Sequence[Any]) -> dict[str, Any]:
-    """`read` has the row counts of each file that the load read for this table or date."""
-    held, ledger = holdings.held(day), holdings.ledger
-    counts = {name: sum(getattr(file, name) for file in read) for name in _COUNTS}
-    metadata: dict[str, Any] = {"dagster/row_count": holdings.rows(), **counts}
+def materialization(
+    key: dg.AssetKey, state: TableState, day: Day, load_id: str, read: Sequence[Any], more: dict[str, Any]
+) -> dg.AssetMaterialization:
+    """`read` has the row counts of each file that the load read for this date."""
+    held, ledger = state.files[day], state.ledger
+    counts = {name: sum(getattr(file, name) for file in read) for name in COUNTS}
+    metadata: dict[str, Any] = {"dagster/row_count": state.rows, **counts, "load_id": load_id}
     metadata |= {"data_quality_alert": counts["rows_rejected"], "files_read": len(read), "files_held": len(held)}
     if day:
-        metadata["dagster/partition_row_count"] = holdings.rows(day)
-    if load_id:
-        metadata["load_id"] = load_id
+        metadata["dagster/partition_row_count"] = count_rows(held)
     if ledger.commit and ledger.path:
         # As text: a browser rounds numbers this long, and nobody wants them plotted.
         metadata["snapshot_id"] = str(ledger.commit.snapshot_id)
         metadata["ledger"] = dg.MetadataValue.path(ledger.store.url(ledger.path))
-    if held:
-        metadata["files"] = table_of(
-            {"file": e.unit.shown, "sha256": e.unit.sha256, "rows": e.rows_held, "rejected": e.rows_rejected}
-            for e in held[-_MOST_FILES:]
-        )
+    metadata["files"] = table_of(
+        {"file": e.unit.shown, "sha256": e.unit.sha256, "rows": e.rows_held, "rejected": e.rows_rejected}
+        for e in held[-_MOST_FILES:]
+    )
     if len(held) > _MOST_FILES:
-        dataset = holdings.identifier.split(".")[1]
+        dataset = state.identifier.split(".")[1]
         metadata["all_files"] = f"The latest {_MOST_FILES} of {len(held):,}; `lakegate manifest {dataset}` lists all."
-    return metadata
+    return dg.AssetMaterialization(key, None, metadata | more, day and str(day), {VERSION_TAG: state.version(day)})
 
 
-def column_schema(holdings: Holdings) -> dict[str, Any]:
-    columns = [dg.TableColumn(*column) for column in holdings.columns]
-    return {"dagster/column_schema": dg.TableSchema(columns)} if columns else {}
+def preview(catalog: Catalog, state: TableState, day: Day) -> dict[str, Any]:
+    """The table's columns, and the date's first rows."""
+    from lakegate.lake.schemas import spell_iceberg  # definitions load sooner without pyiceberg
+    from lakegate.proof.query import run_query
 
-
-def preview(connection: duckdb.DuckDBPyConnection, holdings: Holdings, day: date | None) -> dict[str, Any]:
-    if not holdings.rows(day):
-        return {}
-    columns = ", ".join(quoted(name) for name, _, _ in holdings.columns[:_PREVIEW_COLUMNS])
-    table = ".".join(map(quoted, holdings.identifier.split(".")))
+    fields = state.table.schema().fields if state.table else ()
+    schema = dg.TableSchema([dg.TableColumn(f.name, spell_iceberg(f.field_type), f.doc) for f in fields])
+    columns = ", ".join(quoted(field.name) for field in fields[:_PREVIEW_COLUMNS])
+    table = ".".join(map(quoted, state.identifier.split(".")))
     where = f"WHERE {SOURCE_DATE} = DATE '{day}'" if day else ""
     # As text, since Python has no value for some that a table can hold, such as a date in the year 20000.
     query = f"SELECT COLUMNS(*)::VARCHAR FROM (SELECT {columns} FROM {table} {where} LIMIT {_PREVIEW_ROWS})"
     try:
-        rows = connection.sql(query).to_arrow_table().to_pylist()
-    except duckdb.Error as error:  # the rows are committed, so this must not fail the run
-        return {"preview": redact(f"None could be made: {error}")}
-    return {"preview": table_of(rows)} if rows else {}
+        with run_query(catalog, query) as reader:
+            shown = table_of(rows) if (rows := reader.read_all().to_pylist()) else "There are no rows."
+    except LakegateError as error:  # the rows are committed, so this must not fail the run
+        shown = redact(f"No preview could be made: {error}")
+    return {"dagster/column_schema": schema, "preview": shown}
 
 
 def table_of(rows: Iterable[Mapping[str, Any]]) -> dg.TableMetadataValue:

@@ -1,14 +1,12 @@
 """What datasets, tables and runs are called in Dagster."""
 
 import re
-from datetime import date
 
 import dagster as dg
 
 from lakegate.contracts.files import Dataset
 
 DATASET_TAG = "lakegate/dataset"
-DATES_TAG = "lakegate/dates"
 SESSION_TAG = "lakegate/session"
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
@@ -26,15 +24,18 @@ def files_key(dataset: Dataset) -> dg.AssetKey:
     return dg.AssetKey(["files", ascii_name(dataset.name)])
 
 
-def partition_key(day: date | None) -> str | None:
-    return str(day) if day else None
-
-
 def op_name(dataset: Dataset) -> str:
-    """Run configuration goes under this name."""
     return f"load_{ascii_name(dataset.name)}"
 
 
-def load_tag(dataset: Dataset) -> str:
-    """Its value is the id of the load that a run made and reported."""
-    return f"lakegate/{op_name(dataset)}"
+def run_config(dataset: Dataset, **config: object) -> dict[str, object]:
+    return {"ops": {op_name(dataset): {"config": config}}}
+
+
+def job_name(dataset: Dataset) -> str:
+    return f"{ascii_name(dataset.name)}_load"
+
+
+def output_name(table: str) -> str:
+    """Dagster's own name for the output of a table orders_nulls would be that of the check nulls of orders."""
+    return f"table__{ascii_name(table)}"

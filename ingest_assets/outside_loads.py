@@ -2,129 +2,77 @@
 
 import json
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date, datetime
-from itertools import islice, takewhile
 
 import dagster as dg
 
-from ingest_assets.event_log import connections_kept
-from ingest_assets.manifests import column_schema, manifest, preview
-from ingest_assets.names import DATASET_TAG, load_tag, partition_key, table_key
-from ingest_assets.runs import is_alive, unfinished_runs
-from lakegate.automation.forecast import note_dates
-from lakegate.automation.holdings import Holdings
-from lakegate.commit.entries import Commit
-from lakegate.commit.ledger import Ledger
+from ingest_assets.checks import evaluations
+from ingest_assets.manifests import VERSION_TAG, materialization, preview
+from ingest_assets.names import DATASET_TAG, table_key
+from ingest_assets.runs import is_running
+from lakegate.automation.dates import note_dates
+from lakegate.automation.table_state import TableState
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates.register import gates_of
+from lakegate.gates.results import GateResult
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
-from resources.lake_duckdb import LakeDuckDBResource
 
-_TICK_SECONDS = 20  # Dagster ends a tick after 60; what is left is reported by the next
-_MOST_COMMITS = 20
+_TICK_SECONDS = 20  # Dagster ends a tick after 60; the next tick reports what is left
 
 
-def outside_loads_sensor() -> dg.SensorDefinition:
-    @dg.sensor(
-        name="outside_loads",
-        description="Reports the loads and rollbacks that were made outside Dagster.",
-        minimum_interval_seconds=15,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
-    def sensor(
-        context: dg.SensorEvaluationContext, lake: LakeResource, lake_duckdb: LakeDuckDBResource
-    ) -> dg.SkipReason:
-        workspace, mirror = lake.workspace(), _Mirror(context, lake_duckdb)
-        with explained(), connections_kept(context.instance):
-            for name in workspace.datasets.names():
-                try:
-                    mirror.catch_up(workspace, workspace.datasets.get(name))
-                except LakegateError as error:
-                    context.log.info(f"{name} is passed over. {redact(str(error))}")
-        context.update_cursor(json.dumps(mirror.cursor))
-        return dg.SkipReason(f"Reported {mirror.reported} materializations.")
-
-    return sensor
-
-
-class _Mirror:
-    def __init__(self, context: dg.SensorEvaluationContext, duckdb: LakeDuckDBResource) -> None:
-        self._instance, self._duckdb, self._stop_at = context.instance, duckdb, time.monotonic() + _TICK_SECONDS
-        self.cursor: dict[str, tuple[str | None, int]] = json.loads(context.cursor or "{}")
-        """For each table: the last commit that is reported, and how many dates of the next one are."""
-        self.reported = 0
-
-    def catch_up(self, workspace: Workspace, dataset: Dataset) -> None:
-        for name in dataset.contract.tables:
-            if time.monotonic() > self._stop_at:
-                return
-            current = Holdings.of(workspace, dataset.identifier(name))
-            if current.ledger.path != self.cursor.get(current.identifier, (None, 0))[0]:
-                if any(map(is_alive, unfinished_runs(self._instance, {DATASET_TAG: dataset.name}))):
-                    return  # the commit may be that run's own
-                note_dates(workspace, dataset, current.by_date)
-                self._report_table(dataset, name, current)
-
-    def _report_table(self, dataset: Dataset, name: str, current: Holdings) -> None:
-        shown, done = self.cursor.get(current.identifier, (None, 0))
-        unseen = takewhile(lambda step: step[0].path != shown, current.ledger.history())
-        for ledger, commit in reversed(list(islice(unseen, _MOST_COMMITS))):
-            by_run = self._instance.get_runs(dg.RunsFilter(tags={load_tag(dataset): commit.load_id}), limit=1)
-            if not by_run:
-                then = Holdings(current.identifier, current.table, ledger)
-                days: list[date | None] = [None]
-                if dataset.contract.tables[name].dated_by_path:
-                    days = [*then.dates_changed_since(Ledger(ledger.store, shown))]
-                key = table_key(dataset, name)
-                newer = self._reported_by_runs_since(key, commit)
-                for events in self._events(key, then, commit, days[done:], ledger.path == current.ledger.path):
-                    if time.monotonic() > self._stop_at:
-                        self.cursor[current.identifier] = shown, done
-                        return
-                    for event in (event for event in events if event.partition not in newer):
-                        self._instance.report_runless_asset_event(event)
-                    done, self.reported = done + 1, self.reported + 1
-            shown, done = self.cursor[current.identifier] = ledger.path, 0
-
-    def _reported_by_runs_since(self, key: dg.AssetKey, commit: Commit) -> set[str | None]:
-        """The partitions whose manifest is newer than the commit's, and must stay the one that is shown."""
-        since = datetime.fromisoformat(commit.at).timestamp() + 1  # a commit's time is in whole seconds
-        records = self._instance.fetch_materializations(
-            dg.AssetRecordsFilter(key, after_timestamp=since), 10_000
-        ).records
-        return {record.partition_key for record in records if record.run_id}
-
-    def _events(
-        self, key: dg.AssetKey, then: Holdings, commit: Commit, days: list[date | None], latest: bool
-    ) -> Iterator[list[dg.AssetMaterialization | dg.AssetCheckEvaluation]]:
-        read = defaultdict(list)
-        for entry in (entry for entry in then.ledger.held if entry.load_id == commit.load_id):
-            read[entry.unit.date if days != [None] else None].append(entry)
-        gates = _gates_passed(commit)
-        for day in days:
-            metadata = manifest(then, day, commit.load_id, read[day]) | {"committed_at": commit.at}
-            if latest and day == days[-1]:
-                with self._duckdb.get_connection(then.identifier) as connection:
-                    metadata |= preview(connection, then, day) | column_schema(then)
-            partition, note = partition_key(day), f"A {commit.kind} made outside Dagster."
-            passed = [
-                dg.AssetCheckEvaluation(key, gate, True, description=f"{note} It passed.", partition=partition)
-                for gate in gates
-            ]
-            yield [dg.AssetMaterialization(key, note, metadata, partition), *passed]
+@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+def outside_loads(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
+    """Reports the loads and rollbacks that were made outside Dagster."""
+    workspace, stop_at = lake.workspace(), time.monotonic() + _TICK_SECONDS
+    shown: dict[str, str | None] = json.loads(context.cursor or "{}")  # each table's ledger, when it was last reported
+    for name in workspace.datasets.names():
+        try:
+            dataset = workspace.datasets.get(name)
+            for table, contract in dataset.contract.tables.items():
+                with explained():
+                    state = TableState.of(workspace, dataset.identifier(table), contract.dated_by_path)
+                    if state.ledger.path == shown.get(state.identifier):
+                        continue
+                    if is_running(context.instance, {DATASET_TAG: name}):  # the commit may be that run's own
+                        break
+                    for _ in _catch_up(context.instance, workspace, dataset, table, state):
+                        if time.monotonic() > stop_at:
+                            return dg.SkipReason("The next tick reports the rest.")
+                shown[state.identifier] = state.ledger.path
+                context.update_cursor(json.dumps(shown))
+        except LakegateError as error:
+            context.log.info(f"{name} is passed over. {redact(str(error))}")
+    return dg.SkipReason("Dagster shows what the tables hold.")
 
 
-def _gates_passed(commit: Commit) -> list[str]:
-    """A load commits only past its gates, so the commit vouches for all but those that merely warn."""
-    if commit.kind != "load":
-        return []
-    contract = TableContract.model_validate(commit.contract)
+def _catch_up(
+    instance: dg.DagsterInstance, workspace: Workspace, dataset: Dataset, table: str, state: TableState
+) -> Iterator[None]:
+    """Reports each date whose rows differ from those that Dagster last heard of, and pauses after each."""
+    key, contract = table_key(dataset, table), dataset.contract.tables[table]
+    versions: dict[str | None, str | None] = {}
+    page = instance.fetch_materializations(key, 1000)
+    while page.records:
+        for event in filter(None, (record.asset_materialization for record in page.records)):
+            versions.setdefault(event.partition, (event.tags or {}).get(VERSION_TAG))
+        page = instance.fetch_materializations(key, 1000, page.cursor)
+    note_dates(workspace, dataset, state.files)
+    if versions.keys() - {day and str(day) for day in state.files}:
+        instance.wipe_assets([key])  # Dagster cannot take back the materialization of one date
+        versions = {}
+    stale = [day for day in state.files if versions.get(day and str(day)) != state.version(day)]
+    # A load commits only if it passes its gates, except those that merely warn.
     warning = {gate.title for gate in contract.gates if gate.severity == "warn"}
-    return [name for name in gates_of(contract) if name not in warning]
+    gates = [GateResult(name, True, "The load passed it.") for name in gates_of(contract) if name not in warning]
+    for day in stale:
+        load_id = max(entry.load_id for entry in state.files[day])
+        read = [entry for entry in state.files[day] if entry.load_id == load_id]
+        more = preview(workspace.catalog, state, day) if day == stale[-1] else {}
+        instance.report_runless_asset_event(materialization(key, state, day, load_id, read, more))
+        for evaluation in evaluations(instance, key, day, gates):
+            instance.report_runless_asset_event(evaluation)
+        yield

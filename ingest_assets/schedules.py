@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from ingest_assets.launching import Launcher
-from ingest_assets.names import ascii_name
+from ingest_assets.names import DATASET_TAG, ascii_name, job_name, run_config
+from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
@@ -17,8 +17,7 @@ def cron_of(contract: Contract) -> str | None:
     return _CRON_LINES.get(contract.frequency, " ".join(contract.frequency.split()))
 
 
-def load_schedules(launcher: Launcher) -> list[dg.ScheduleDefinition]:
-    dataset = launcher.dataset
+def load_schedules(dataset: Dataset) -> list[dg.ScheduleDefinition]:
     if not (cron := cron_of(dataset.contract)):
         return []
     return [
@@ -26,9 +25,9 @@ def load_schedules(launcher: Launcher) -> list[dg.ScheduleDefinition]:
             f"{ascii_name(dataset.name)}_schedule",
             description=f"Loads whatever is new in the source of {dataset.namespace}, of any date.",
             cron_schedule=cron,
-            job=launcher.job,
-            execution_fn=lambda _: launcher.request(None, {}, watch="schedule"),
-            execution_timezone="UTC",
+            job_name=job_name(dataset),
+            run_config=run_config(dataset, watch="schedule"),
+            tags={DATASET_TAG: dataset.name},
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )
     ]
@@ -56,7 +55,6 @@ def upkeep_schedule(workspace: Workspace) -> dg.ScheduleDefinition:
             "lake_upkeep_schedule",
             cron_schedule=workspace.settings.upkeep,
             job=lake_upkeep,
-            execution_timezone="UTC",
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )
     except dg.DagsterInvalidDefinitionError:

@@ -1,61 +1,49 @@
 """The sensors that start loads: on each dataset's staging folder, and on the source of an on-arrival one."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import dagster as dg
 
-from ingest_assets.launching import Launcher
-from ingest_assets.names import SESSION_TAG, ascii_name
-from ingest_assets.runs import is_alive, unfinished_runs
-from lakegate.automation.alerts import failure_alert, send_alert
+from ingest_assets.names import DATASET_TAG, RANGE_TAGS, SESSION_TAG, ascii_name, job_name, run_config, table_key
+from ingest_assets.runs import fail_dead_runs, is_running
+from lakegate.automation.alerts import alert_of_failure
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
-from lakegate.automation.forecast import forecast, watchable_source
-from lakegate.automation.sessions.folders import StagingFolder
-from lakegate.automation.sessions.running import fail_session, session_files
+from lakegate.automation.sessions.running import fail_session, session_plan
 from lakegate.automation.sessions.starting import start_marked
 from lakegate.automation.sessions.statuses import Statuses
 from lakegate.contracts.files import Dataset
-from lakegate.errors import LakegateError
+from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
+from lakegate.load.report import Plan
 from resources.lake import LakeResource
 
-_WATCH_TAG = "lakegate/watch"
 _ATTEMPTS = 3
+_PLACES = {"staging": (5, "sessions and loose files in its staging folder"), "source": (10, "new files in its source")}
 
 
-def file_sensors(launcher: Launcher) -> list[dg.SensorDefinition]:
-    sensors = [_sensor(launcher, "staging", 5, "sessions and loose files in its staging folder", _Tick.staging)]
-    if launcher.dataset.contract.frequency == "on-arrival" and launcher.dataset.contract.source:
-        sensors.append(_sensor(launcher, "source", 10, "new and changed files in its source", _Tick.source))
-    return sensors
-
-
-def _sensor(
-    launcher: Launcher, place: Place, seconds: int, what: str, look: Callable[["_Tick"], dg.RunRequest | None]
-) -> dg.SensorDefinition:
-    name = launcher.dataset.name
+def file_sensor(dataset: Dataset, days: dg.DailyPartitionsDefinition | None, place: Place) -> dg.SensorDefinition:
+    seconds, what = _PLACES[place]
+    name = f"{ascii_name(dataset.name)}_{place}"
+    tags = {DATASET_TAG: dataset.name, "dagster/sensor_name": name}
 
     @dg.sensor(
-        name=f"{ascii_name(name)}_{place}",
-        description=f"Loads {launcher.dataset.namespace} from {what}.",
-        job=launcher.job,
+        name=name,
+        description=f"Loads {dataset.namespace} from {what}.",
+        job_name=job_name(dataset),
         minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
+        fail_dead_runs(context.instance, tags)
+        if is_running(context.instance, tags):
+            return dg.SkipReason("Its last load is still running.")
         try:
             with explained():
                 workspace = lake.workspace()
-                tick = _Tick(
-                    context, launcher, workspace, workspace.datasets.get(name), {_WATCH_TAG: f"{name}/{place}"}
-                )
-                if tick.is_busy():
-                    return dg.SkipReason("Its last load is still running.")
-                return look(tick) or dg.SkipReason("Nothing new.")
+                tick = _Tick(context, workspace, workspace.datasets.get(dataset.name), dataset, days, tags)
+                return (place == "staging" and tick.session()) or tick.files(place) or dg.SkipReason("Nothing new.")
         except NothingThere as error:
             return dg.SkipReason(redact(str(error)))
 
@@ -65,62 +53,56 @@ def _sensor(
 @dataclass(frozen=True)
 class _Tick:
     context: dg.SensorEvaluationContext
-    launcher: Launcher
     workspace: Workspace
     dataset: Dataset
+    defined: Dataset
+    """The dataset as it was when the definitions were loaded."""
+    days: dg.DailyPartitionsDefinition | None
     tags: dict[str, str]
 
-    def is_busy(self) -> bool:
-        """A sensor has one run at a time. One whose process has died is failed here, and its work starts again."""
-        runs = unfinished_runs(self.context.instance, self.tags)
-        for dead in (record.dagster_run for record in runs if not is_alive(record)):
-            self.context.instance.report_run_failed(dead, "Its process has died. The sensor starts the load again.")
-        return any(map(is_alive, runs))
-
-    def source(self) -> dg.RunRequest | None:
-        if not watchable_source(self.workspace, self.dataset):
-            raise LakegateError(f"{self.dataset.shown_path}: on-arrival needs a source that is a folder or S3 prefix.")
-        return self._arrivals("source")
-
-    def staging(self) -> dg.RunRequest | None:
-        return self._session() or self._arrivals("staging")
-
-    def _arrivals(self, place: Place) -> dg.RunRequest | None:
+    def files(self, place: Place) -> dg.RunRequest | None:
         watcher = Watcher(self.workspace, self.dataset, place)
-        memory = watcher.recall()
-        if memory.ordered and (reason := self._reason_to_give_up(memory.attempts)):
-            watcher.refuse(memory.ordered, reason)
-        if not (files := watcher.look()):
-            return None
-        return self.launcher.request(forecast(self.workspace, self.dataset, files), self.tags, watch=place)
+        if (state := watcher.state()).ordered and (reason := self._reason_to_give_up(state.attempts)):
+            watcher.refuse(state.ordered, reason)
+        due, plan = watcher.look()
+        return self._request(plan, watch=place) if due else None
 
-    def _session(self) -> dg.RunRequest | None:
+    def session(self) -> dg.RunRequest | None:
         workspace, dataset, statuses = self.workspace, self.dataset, Statuses(self.workspace.store)
         start_marked(workspace, dataset)
         for session in statuses.open(dataset.name):
-            if session.run_id and any(map(is_alive, unfinished_runs(self.context.instance, run_id=session.run_id))):
+            if is_running(self.context.instance, {DATASET_TAG: dataset.name, SESSION_TAG: session.name}):
                 return None  # launched by hand
             if session.attempts and (reason := self._reason_to_give_up(session.attempts)):
-                inventory = StagingFolder.of(workspace, dataset.name).inventory(session.name)
-                fail_session(workspace, dataset, session, reason, inventory)
+                fail_session(workspace, dataset, session, reason)
                 continue
-            expected = None
-            with suppress(LakegateError):  # the run will say what is wrong with the folder
-                expected = forecast(workspace, dataset, session_files(workspace, dataset, session.name))
             statuses.save(session.model_copy(update={"attempts": session.attempts + 1}))
-            return self.launcher.request(expected, {**self.tags, SESSION_TAG: session.name}, session=session.name)
+            plan = None if session.attempts else session_plan(workspace, dataset, session.name)
+            return self._request(plan, session=session.name)
         return None
+
+    def _request(self, plan: Plan | None, **config: str) -> dg.RunRequest:
+        """The plan only shapes what the UI shows of the run; `config` decides what it loads."""
+        tables = [t for t in (plan.tables if plan else ()) if t.has_work and t.name in self.defined.contract.tables]
+        dates = sorted({file.date for table in tables for file in table.files if file.date and file.read})
+        tags = dict(self.tags)
+        if dates:  # a run's partitions are one unbroken range of known dates; any other run lists its dates in a tag
+            ends, unbroken = [str(dates[0]), str(dates[-1])], (dates[-1] - dates[0]).days + 1 == len(dates)
+            if unbroken and self.days and all(map(self.days.has_partition_key, ends)):
+                tags |= dict(zip(RANGE_TAGS, ends, strict=True))
+            else:
+                tags["lakegate/dates"] = ", ".join(listed(list(map(str, dates)), 5))
+        selection = [table_key(self.defined, table.name) for table in tables] or None
+        return dg.RunRequest(asset_selection=selection, run_config=run_config(self.dataset, **config), tags=tags)
 
     def _reason_to_give_up(self, attempts: int) -> str | None:
         """For work whose run ended without an answer."""
-        last = self.context.instance.get_runs(dg.RunsFilter(tags=self.tags), limit=1)
-        if last and last[0].status == dg.DagsterRunStatus.CANCELED:
-            return f"Its run {last[0].run_id} was cancelled."
+        records = self.context.instance.get_run_records(dg.RunsFilter(tags=self.tags), limit=1)
+        run_id = records[0].dagster_run.run_id if records else ""
+        if records and records[0].dagster_run.status == dg.DagsterRunStatus.CANCELED:
+            return f"Its run {run_id} was cancelled."
         if attempts < _ATTEMPTS:
             return None
         reason = f"{attempts} runs ended without finishing the load. See their logs in Dagster."
-        try:
-            send_alert(self.workspace, failure_alert(self.dataset.name, [reason]))
-        except LakegateError as error:
-            self.context.log.warning(str(error))
+        alert_of_failure(self.workspace, self.dataset.name, [reason], run_id, self.context.log)
         return reason

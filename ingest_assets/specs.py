@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from ingest_assets.names import ascii_name, files_key, table_key
-from lakegate.automation.forecast import date_span
+from lakegate.automation.dates import date_span
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Contract
 from lakegate.contracts.names import fold
@@ -27,12 +27,9 @@ _STANDING_GATES = {
 
 
 def daily_partitions(workspace: Workspace, dataset: Dataset) -> dg.DailyPartitionsDefinition | None:
-    """From the dataset's first date to today, or to its last date if that is later."""
-    if not any(table.dated_by_path for table in dataset.contract.tables.values()):
+    if not (span := date_span(workspace, dataset)):
         return None
-    today = datetime.now(UTC).date()
-    first, last = date_span(workspace, dataset) or (today, today)
-    return dg.DailyPartitionsDefinition(start_date=str(min(first, today)), end_offset=max((last - today).days, 0) + 1)
+    return dg.DailyPartitionsDefinition(str(span[0]), end_offset=(span[1] - datetime.now(UTC).date()).days + 1)
 
 
 def files_spec(workspace: Workspace, dataset: Dataset) -> dg.AssetSpec:

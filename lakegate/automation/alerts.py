@@ -1,7 +1,11 @@
-"""Tells the project's webhook of a failed load or of doubtful data."""
+"""Tells the project's webhook of a failed load or of doubtful data. A webhook that fails is only logged."""
 
 from collections.abc import Sequence
+from logging import Logger
 from typing import Any
+
+import httpx
+from tenacity import Retrying, stop_after_attempt, wait_exponential
 
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
@@ -13,44 +17,36 @@ from lakegate.load.report import LoadReport
 _TIMEOUT_SECONDS = 10
 
 
-def alert_for(dataset: str, report: LoadReport) -> dict[str, Any] | None:
-    if report.dry_run:
-        return None
-    if not report.success:
-        return failure_alert(dataset, report.errors)
+def alert_of_report(workspace: Workspace, dataset: str, report: LoadReport, run_id: str, log: Logger) -> None:
     doubts = [f"{t.identifier}: {counted(t.rows_rejected, 'row')} rejected." for t in report.tables if t.rows_rejected]
     doubts += [gate.summary for table in report.tables for gate in table.gates if not gate.passed]
-    if not doubts:
-        return None
-    alert = _alert("data_quality_alert", dataset, f"{dataset} was loaded, with a data quality alert.", doubts)
-    return alert | {"rows_rejected": sum(table.rows_rejected for table in report.tables)}
+    if not report.dry_run and not report.success:
+        alert_of_failure(workspace, dataset, report.errors, run_id, log)
+    elif not report.dry_run and doubts:
+        body = _body("data_quality_alert", dataset, f"{dataset} was loaded, with a data quality alert.", doubts)
+        _send(workspace, body | {"run_id": run_id, "rows_rejected": sum(t.rows_rejected for t in report.tables)}, log)
 
 
-def failure_alert(dataset: str, errors: Sequence[str]) -> dict[str, Any]:
-    return _alert("load_failed", dataset, f"The load of {dataset} failed.", errors)
+def alert_of_failure(workspace: Workspace, dataset: str, errors: Sequence[str], run_id: str, log: Logger) -> None:
+    _send(workspace, _body("load_failed", dataset, f"The load of {dataset} failed.", errors) | {"run_id": run_id}, log)
 
 
-def _alert(event: str, dataset: str, headline: str, details: Sequence[str]) -> dict[str, Any]:
+def _body(event: str, dataset: str, headline: str, details: Sequence[str]) -> dict[str, Any]:
     details = list(map(redact, details))
     # Chat services show `text`, and take angle brackets in it for mentions and links.
     text = "\n".join([headline, *details]).replace("<", "&lt;")
     return {"event": event, "dataset": dataset, "text": text, "details": details}
 
 
-def send_alert(workspace: Workspace, alert: dict[str, Any]) -> None:
-    """Does nothing where the project has no webhook."""
+def _send(workspace: Workspace, body: dict[str, Any], log: Logger) -> None:
     if not workspace.settings.webhook:
         return
-    import httpx
-    import stamina
-
-    url = expand(workspace.settings.webhook, workspace.environment)
-    remember(url)  # the path of a webhook is its password
     try:
-        for attempt in stamina.retry_context(on=httpx.HTTPError, attempts=3):
+        remember(url := expand(workspace.settings.webhook, workspace.environment))  # a webhook's path is its password
+        for attempt in Retrying(stop=stop_after_attempt(3), wait=wait_exponential(0.2), reraise=True):
             with attempt:
-                if not (answer := httpx.post(url, json=alert, timeout=_TIMEOUT_SECONDS)).is_success:
+                if not (answer := httpx.post(url, json=body, timeout=_TIMEOUT_SECONDS)).is_success:
                     raise httpx.HTTPError(f"HTTP {answer.status_code}")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, LakegateError) as error:
         cause = redact(str(error)) or type(error).__name__
-        raise LakegateError(f"The webhook was not told ({cause}). Check webhook in lakegate.yaml.") from None
+        log.warning(f"The webhook was not told ({cause}). Check webhook in lakegate.yaml.")

@@ -1,56 +1,48 @@
-"""Watches a dataset's source, or the loose files in its staging folder, for what its ledgers do not know."""
+"""Watches a dataset's source, or the loose files in its staging folder, for files that no load has looked at."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel
 
-from lakegate.automation.holdings import Holdings
+from lakegate.automation.dates import listable_source
+from lakegate.automation.forecast import forecast, listed_files
 from lakegate.automation.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.automation.settling import is_settled
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.lake.scratch import scratch_folder
+from lakegate.errors import LakegateError
 from lakegate.lake.workspace import Workspace
-from lakegate.load.feed import find_feed, list_files
-from lakegate.load.report import LoadReport
+from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, policies_for
-from lakegate.readers.formats import MAPPED, may_declare_tables
-from lakegate.sources.bronze import Bronze
+from lakegate.load.run import run_load
+from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.listing import SourceFile
 
 Place = Literal["source", "staging"]
-_HASHED_BYTES, _HASHED_FILES = 256 * 2**20, 20_000  # a look must be quick; a load hashes whatever is left
+Stamps = dict[str, str]
+"""Each file's size and times, or its ETag, by its location."""
 
 
 class NothingThere(LakegateError):
-    """The watched place does not exist. An S3 prefix or a pattern does not, until its first file comes."""
+    """The watched place does not exist. An S3 prefix or a pattern does not exist until its first file comes."""
 
 
-class Memory(BaseModel):
-    """By each file's location. It only saves work: without it, files are hashed once more and found in the ledger."""
+class WatchState(BaseModel):
+    """This only saves work. If it is lost, the files are offered to a load again, and the ledger knows them."""
 
-    hashes: dict[str, tuple[str, str]] = {}
-    """A stamp and its SHA-256, which is empty for a file that no table took."""
-    ordered: dict[str, str] = {}
-    """The stamps of the files that a load was started for, until it ends."""
-    refused: dict[str, str] = {}
+    known: Stamps = {}
+    """Files that a table's ledger has."""
+    unused: Stamps = {}
+    """Files that no table takes."""
+    ordered: Stamps = {}
+    """Files that a run was started for, until it ends."""
+    refused: Stamps = {}
     attempts: int = 0
     contract: str = ""
-
-
-def contract_digest(dataset: Dataset) -> str:
-    return hashlib.sha256((dataset.text or "").encode()).hexdigest()
-
-
-def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
-    tables = list(dataset.contract.tables.values()) or [TableContract()]
-    return any(policies_for(request.policies, table, dataset.contract).mode == "overwrite" for table in tables)
 
 
 @dataclass(frozen=True)
@@ -59,157 +51,132 @@ class Watcher:
     dataset: Dataset
     place: Place
 
-    def look(self) -> list[SourceFile]:
-        """The files to load now. They are noted as ordered, and `load` takes exactly these."""
-        memory, files = self.recall(), self._files()
-        before, stamps = memory.model_copy(deep=True), {file.location: file.stamp for file in files}
-        if not files and memory == Memory(contract=memory.contract):
-            return []
-        edited = memory.contract != contract_digest(self.dataset)
-        memory.hashes = {at: seen for at, seen in memory.hashes.items() if at in stamps and (seen[1] or not edited)}
-        if edited or any(stamps.get(at) != stamp for at, stamp in memory.refused.items()):
-            memory.refused = {}  # files are refused together, so a change to one may let the others through
-        memory.contract = contract_digest(self.dataset)
+    def look(self) -> tuple[Stamps, Plan | None]:
+        """The files to load now, and that load's plan if it is known. `load` takes exactly these files."""
+        state, files = self.state(), self._files()
+        stamps = {file.location: file.stamp for file in files}
+        contract = hashlib.sha256((self.dataset.text or "").encode()).hexdigest() if files else ""
+        if state.contract != contract:
+            state.contract, state.unused, state.refused = contract, {}, {}
+        if not state.refused.items() <= stamps.items():
+            state.refused = {}  # files are refused together, so a change to one may let the others through
+        state.known, state.unused = (dict(seen.items() & stamps.items()) for seen in (state.known, state.unused))
 
-        changed = [file for file in files if memory.hashes.get(file.location, ("",))[0] != file.stamp]
-        writing = {file.location for file in changed if not is_settled(self.workspace.store, file)}
-        unknown = self._unknown([file for file in files if file.location not in writing], memory)
-        memory.refused = {file.location: file.stamp for file in unknown if file.location in memory.refused}
-        due = [file for file in unknown if file.location not in memory.refused]
+        waiting = [file for file in files if file.location not in state.known and file.location not in state.unused]
+        due = [file for file in waiting if file.location not in state.refused]
+        complete = [file for file in due if is_settled(self.workspace.store, file)]
         if self._takes_all(LoadRequest()):
-            due = unknown if due and not writing else []
-        memory.ordered = {file.location: file.stamp for file in due}
-        memory.attempts = memory.attempts + 1 if due else 0
-        self._remember(memory, before)
-        return due
+            complete = waiting if due and complete == due else []
+        state.ordered = {file.location: file.stamp for file in complete}
+        state.attempts = state.attempts + 1 if complete else 0
+        self._save(state)  # before planning, so that a plan which outlasts the sensor's tick is not tried again
+        if state.attempts != 1:
+            return state.ordered, None
+        request = self._request(LoadRequest(unattended=True), state, state.ordered)
+        plan = forecast(self.workspace, self.dataset, request, complete)
+        if plan and not plan.has_work:
+            self._settle(state.ordered, plan)
+            return {}, plan
+        return state.ordered, plan
 
     def load(self, request: LoadRequest, observer: Observer) -> LoadReport:
         """Loads the ordered files. A run launched again by hand finds no order, and takes the refused ones."""
-        from lakegate.load.run import run_load
-
-        memory = self.recall()
-        wanted = memory.ordered or memory.refused
-        if not wanted and self.place == "staging":
-            raise LakegateError(f"No file in {self._staging.url} is waiting to be loaded.")
-        request = replace(self._request(request), admit=self._admission(memory, wanted, request) if wanted else None)
-        report = run_load(self.workspace, request, observer)
+        state = self.state()
+        wanted = state.ordered or state.refused
+        if not wanted:
+            raise LakegateError(f"No file in the {self.place} of {self.dataset.name} is waiting to be loaded.")
+        report = run_load(self.workspace, self._request(request, state, wanted), observer)
         if report.success and not report.dry_run:
-            strays = {at: why for at, why in report.passed_over if at in wanted and self.place == "staging"}
-            self._note_loaded({at: stamp for at, stamp in wanted.items() if at not in strays})
-            for at, why in strays.items():
-                self.refuse({at: wanted[at]}, f"{at} is not loaded: {why}.")
+            self._settle(wanted, report)
         elif not report.dry_run:
             self.refuse(wanted, "\n".join(report.errors), {f for t in report.tables for g in t.gates for f in g.files})
         return report
 
-    def refuse(self, stamps: dict[str, str], reason: str, at_fault: set[str] | None = None) -> None:
+    def refuse(self, stamps: Stamps, reason: str, at_fault: Collection[str] = ()) -> None:
         """Sets files aside until one of them or the contract changes."""
-        before = self.recall()
         if self.place == "staging":  # each loose file is its own delivery, so the innocent ones go again
-            named = {at: stamp for at, stamp in stamps.items() if at in reason or at in (at_fault or ())}
-            stamps = named or stamps
+            stamps = {at: stamp for at, stamp in stamps.items() if at in reason or at in at_fault} or stamps
             for location in stamps:
                 self._staging.leave_reason(location.rpartition("/")[2], reason)
-        update = {"ordered": {}, "attempts": 0, "refused": before.refused | stamps}
-        self._remember(before.model_copy(update=update), before)
+        state = self.state()
+        state.ordered, state.attempts, state.refused = {}, 0, state.refused | stamps
+        self._save(state)
 
-    def recall(self) -> Memory:
+    def state(self) -> WatchState:
         with suppress(FileNotFoundError, ValueError):
-            return Memory.model_validate_json(self.workspace.store.read(self._memory_url))
-        return Memory()
+            return WatchState.model_validate_json(self.workspace.store.read(self._state_url))
+        return WatchState()
 
-    def _remember(self, memory: Memory, before: Memory) -> None:
-        if memory != before:
-            self.workspace.store.write(self._memory_url, memory.model_dump_json().encode())
-        if self.place == "staging":
-            for location in before.refused.keys() - memory.refused.keys():
-                self._staging.remove_reason(location.rpartition("/")[2])
+    def _settle(self, stamps: Stamps, outcome: Plan | LoadReport) -> None:
+        """Notes that a load has looked at these files, and has nothing more to do with them."""
+        state, reasons = self.state(), dict(outcome.passed_over)
+        taken = {file.file.partition("#")[0] for table in outcome.tables for file in table.files}
+        for location, stamp in stamps.items():
+            (state.known if location in taken else state.unused)[location] = stamp
+            state.refused.pop(location, None)
+        state.ordered, state.attempts = {}, 0
+        self._save(state)
+        for location in stamps.keys() & reasons.keys() if self.place == "staging" else ():
+            self.refuse({location: stamps[location]}, f"{location} is not loaded: {reasons[location]}.")
+
+    def _save(self, state: WatchState) -> None:
+        if state != (before := self.state()):
+            self.workspace.store.write(self._state_url, state.model_dump_json().encode())
+        for location in before.refused.keys() - state.refused.keys() if self.place == "staging" else ():
+            self._staging.remove_reason(location.rpartition("/")[2])
 
     @property
-    def _memory_url(self) -> str:
+    def _state_url(self) -> str:
         return self.workspace.store.url("_watch", self.dataset.name, f"{self.place}.json")
 
     @property
     def _staging(self) -> StagingFolder:
         return StagingFolder.of(self.workspace, self.dataset.name)
 
-    def _request(self, request: LoadRequest) -> LoadRequest:
-        source = self._staging.url if self.place == "staging" else None
-        return replace(request, dataset=self.dataset.name, source=source, only=(), dates=None, automatic=True)
+    @property
+    def _everything(self) -> LoadRequest:
+        return LoadRequest(self._staging.url if self.place == "staging" else None, self.dataset.name)
 
-    def _files(self) -> list[SourceFile]:
-        loose = self._staging.entries()[1] if self.place == "staging" else None
-        if loose is not None and all(name.endswith(REASON_SUFFIX) for name in loose):
-            return []
-        request = self._request(LoadRequest())
-        feed = find_feed(self.workspace, request)
+    def _files(self) -> Sequence[SourceFile]:
+        loose = set()
+        if self.place == "source" and not listable_source(self.workspace, self.dataset):
+            raise LakegateError(f"{self.dataset.shown_path}: on-arrival needs a folder or S3 prefix as its source.")
+        if self.place == "staging":
+            names = self._staging.entries()[1]
+            if not (loose := {f"{self._staging.url}/{name}" for name in names if not name.endswith(REASON_SUFFIX)}):
+                return []
         try:
-            files = list_files(self.workspace, feed, request, self.workspace.folder).files
+            files = listed_files(self.workspace, self._everything)
         except LakegateError as error:
             raise NothingThere(str(error)) from None
-        if loose is None:
-            return list(files)
-        urls = {f"{self._staging.url}/{name}" for name in loose if not name.endswith(REASON_SUFFIX)}
-        return [file for file in files if file.url in urls]
-
-    def _given(self) -> tuple[dict[str, set[str]], set[tuple[str, int]]]:
-        """From the ledgers: each location's latest hashes, and the sizes that it has had."""
-        hashes, sizes = defaultdict(set), set()
-        for table in self.workspace.datasets.get(self.dataset.name).contract.tables:
-            units = [entry.unit for entry in Holdings.of(self.workspace, self.dataset.identifier(table)).ledger.entries]
-            # One table having a file of several tables says nothing of the others, so a load must look at it.
-            sizes |= {(u.location, u.size) for u in units if not (u.part or u.member or u.format == MAPPED)}
-            for location, sha256 in {unit.location: unit.sha256 for unit in units}.items():
-                hashes[location].add(sha256)
-        return hashes, sizes
-
-    def _unknown(self, files: Sequence[SourceFile], memory: Memory) -> list[SourceFile]:
-        """Those that no ledger has as they are now. Only a file that may be a known one is hashed to find out."""
-        given, sizes = self._given()
-
-        def hashed(file: SourceFile) -> bool:
-            return file.location in memory.hashes and memory.hashes[file.location][0] == file.stamp
-
-        doubtful, budget = [], _HASHED_BYTES
-        for file in files:
-            if not hashed(file) and (file.location, file.size) in sizes and file.size <= budget:
-                doubtful.append(file)
-                budget -= file.size + _HASHED_BYTES // _HASHED_FILES
-        if doubtful:
-            with scratch_folder() as folder, suppress(UnreadableFile):
-                found = Bronze(self.workspace.home(self.dataset), folder).fingerprint(doubtful, sizes)
-                memory.hashes |= {f.location: (f.stamp, sha256) for f, (sha256, _) in zip(doubtful, found, strict=True)}
-        return [f for f in files if not hashed(f) or memory.hashes[f.location][1] not in {"", *given[f.location]}]
+        return [file for file in files if self.place == "source" or file.url in loose]
 
     def _takes_all(self, request: LoadRequest) -> bool:
-        """An overwritten partition needs all of its files, not only the new ones."""
         return self.place == "source" and overwrites(self.dataset, request)
 
-    def _admission(self, memory: Memory, wanted: dict[str, str], request: LoadRequest) -> Callable[[SourceFile], bool]:
-        takes_all = self._takes_all(request)
+    def _request(self, request: LoadRequest, state: WatchState, wanted: Stamps) -> LoadRequest:
+        """The ordinary load, limited to the wanted files and those that it cannot do without."""
+        takes_all, seen = self._takes_all(request), state.known | state.unused | wanted
 
         def admit(file: SourceFile) -> bool:
-            stamp, sha256 = memory.hashes.get(file.location, (None, ""))
-            if wanted.get(file.location) == file.stamp:
-                return True
-            if takes_all and stamp != file.stamp and (sha256 or file.location in wanted):
+            unchanged = seen.get(file.location) == file.stamp
+            if takes_all and file.location in seen and not unchanged:
                 raise LakegateError(f"{file.location} is being changed. It will be loaded once it is complete.")
-            declares_tables = not sha256 and may_declare_tables(file.name)
-            return stamp == file.stamp and (takes_all or declares_tables)
+            declares_tables = file.location in state.unused and may_declare_tables(file.name)
+            return unchanged and (takes_all or file.location in wanted or declares_tables)
 
-        return admit
+        source, dataset = self._everything.source, self.dataset.name
+        return replace(request, source=source, dataset=dataset, only=(), dates=None, automatic=True, admit=admit)
 
-    def _note_loaded(self, stamps: dict[str, str]) -> None:
-        before, (given, _) = self.recall(), self._given()
-        hashes = before.hashes | {at: (stamp, min(given[at], default="")) for at, stamp in stamps.items()}
-        refused = {at: stamp for at, stamp in before.refused.items() if at not in stamps}
-        self._remember(Memory(hashes=hashes, refused=refused, contract=before.contract), before)
+
+def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
+    """An overwritten partition needs all of its files, not only the new ones."""
+    tables = list(dataset.contract.tables.values()) or [TableContract()]
+    return any(policies_for(request.policies, table, dataset.contract).mode == "overwrite" for table in tables)
 
 
 def load_complete_files(workspace: Workspace, request: LoadRequest, observer: Observer) -> LoadReport:
-    """A scheduled load: the whole source, less what is being written just now."""
-    from lakegate.load.run import run_load
-
+    """A scheduled load: the whole source, except for files that are still being written."""
     takes_all = overwrites(workspace.datasets.get(request.dataset or ""), request)
 
     def admit(file: SourceFile) -> bool:

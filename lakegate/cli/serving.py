@@ -3,12 +3,15 @@
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lakegate.cli.terminal import open_workspace, tell
 from lakegate.errors import LakegateError, UsageError
+
+if TYPE_CHECKING:
+    from lakegate.automation.serving.reloading import Reloader
 
 commands = typer.Typer()
 
@@ -42,10 +45,8 @@ def dev(
         tell(f"Dagster:    {ui}  (ready in a few seconds)\nIngest API: {api}/ingest")
         tell(f"Staging:    {workspace.staging}/<dataset>/\nCtrl-C stops them.")
         while dagster.poll() is None:
-            if reloader.reload_if_stale():
-                tell("A contract or its dates changed; Dagster has reloaded.")
-            time.sleep(_POLL_SECONDS)
-        raise LakegateError("Dagster has stopped; its last words are above. Start `lakegate dev` again.")
+            _poll(reloader)
+        raise LakegateError("Dagster has stopped; its last messages are above. Start `lakegate dev` again.")
 
 
 @commands.command()
@@ -68,6 +69,10 @@ def api(
     with suppress(KeyboardInterrupt), serving_api(workspace, host, port, "--port") as address:
         tell(f"Ingest API: {address}/ingest")
         while True:
-            if reloader and reloader.reload_if_stale():
-                tell("A contract or its dates changed; Dagster has reloaded.")
-            time.sleep(_POLL_SECONDS)
+            _poll(reloader)
+
+
+def _poll(reloader: "Reloader | None") -> None:
+    if reloader and reloader.reload_if_stale():
+        tell("A contract or its dates changed; Dagster has reloaded.")
+    time.sleep(_POLL_SECONDS)

@@ -97,9 +97,9 @@ def test_a_file_that_cannot_be_mapped_refuses_the_load_until_it_is_declined(corp
 @pytest.mark.slow
 def test_a_profiles_tables_are_assets_that_a_sensor_feeds(corpus, monkeypatch):
     import dagster as dg
+    from tests.dagster.room import Room
 
     from lakegate.automation import settling
-    from tests.dagster.room import Room
 
     monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
     corpus.orders("a", {"id": 1, "skus": ["s"]})

@@ -3,41 +3,86 @@
 import hmac
 import ipaddress
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import Route
 
 from lakegate.automation.sessions.folders import MODES
-from lakegate.automation.sessions.openapi import describe_api
-from lakegate.automation.sessions.starting import NameTaken, NoSuchSession, datasets_called, request_session
-from lakegate.automation.sessions.statuses import Session, SessionStatus, Statuses
-from lakegate.contracts.mistakes import validating
+from lakegate.automation.sessions.starting import NameTaken, NoSuchSession, find_session, request_session
+from lakegate.automation.sessions.statuses import SessionStatus, Statuses
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
 
-_LONGEST_BODY = 16_384
-_CODES = {UsageError: 400, NoSuchSession: 404, NameTaken: 409}
+_CODES: dict[type, int] = {UsageError: 400, NoSuchSession: 404, NameTaken: 409}
 
 
-class IngestRequest(BaseModel):
-    # A misspelt `mode` must not pass for none, which overwrites.
-    model_config = ConfigDict(extra="forbid")
-
+class IngestRequest(BaseModel, extra="forbid"):  # a misspelt `mode` must not pass for none, which overwrites
     name: str = Field(description="A folder in the staging folder of a dataset.")
     mode: Literal["overwrite", "merge", "append"] | None = Field(
         None, description="overwrite (the default) replaces the dates supplied; merge and append add rows."
     )
     dataset: str | None = Field(None, description="Needed only where two datasets have a folder of this name.")
+
+
+class Refusal(BaseModel):
+    error: str
+
+
+def ingest_api(project: Path, token: str | None = None) -> FastAPI:
+    api = FastAPI(
+        title="lakegate ingest API",
+        version=version("lakegate"),
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=16_384,
+        strict_content_type=False,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}},
+        exception_handlers=dict.fromkeys((LakegateError, RequestValidationError, HTTPException), _explain),
+    )
+    starting = threading.Lock()
+
+    def open_workspace() -> Iterator[Workspace]:
+        with explained():
+            yield Workspace.open(project)
+
+    opened = Depends(open_workspace, scope="function")
+
+    @api.middleware("http")
+    async def check_caller(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        if refusal := _refuse_caller(request, token):
+            return refusal
+        # `curl -d` labels its JSON as a form. Without the label, FastAPI reads the body as JSON.
+        request.scope["headers"] = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        return await answer(request)
+
+    @api.post("/ingest", operation_id="startSession")
+    def start_session(asked: IngestRequest, workspace: Annotated[Workspace, opened]) -> SessionStatus:
+        """Answers 404 if there is no such folder, and 409 if a session of that name is running or has completed."""
+        with starting:
+            return request_session(workspace, asked.name, asked.dataset, MODES.get(asked.mode or ""))
+
+    @api.get("/ingest", operation_id="listSessions")
+    def list_sessions(workspace: Annotated[Workspace, opened], dataset: str | None = None) -> list[SessionStatus]:
+        """Oldest first."""
+        return [session for session in Statuses(workspace.store).all() if dataset in (None, session.dataset)]
+
+    @api.get("/ingest/{name}", operation_id="getSession")
+    def get_session(name: str, workspace: Annotated[Workspace, opened], dataset: str | None = None) -> SessionStatus:
+        """Answers 200 for a session that errored too."""
+        return find_session(workspace, name, dataset)
+
+    return api
 
 
 def is_loopback(host: str) -> bool:
@@ -47,78 +92,28 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def ingest_api(project: Path, token: str | None = None) -> Starlette:
-    starting = threading.Lock()
-
-    def start(workspace: Workspace, _: Request, body: bytes) -> Any:
-        with validating("The body", 'Send JSON such as {"name": "backfill"}.'):
-            asked = IngestRequest.model_validate_json(body)
-        with starting:
-            return _shown(request_session(workspace, asked.name, asked.dataset, MODES.get(asked.mode or "")))
-
-    def route(path: str, method: str, answer: Callable[[Workspace, Request, bytes], Any]) -> Route:
-        return Route(path, _endpoint(project, token, answer), methods=[method])
-
-    routes = [
-        route("/ingest", "POST", start),
-        route("/ingest", "GET", _list),
-        route("/ingest/{name}", "GET", _status),
-        route("/openapi.json", "GET", lambda *_: describe_api(IngestRequest, SessionStatus)),
-    ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, LakegateError: _refusal})
-
-
-def _list(workspace: Workspace, request: Request, _: bytes) -> Any:
-    dataset = request.query_params.get("dataset")
-    return [_shown(session) for session in Statuses(workspace.store).all() if dataset in (None, session.dataset)]
-
-
-def _status(workspace: Workspace, request: Request, _: bytes) -> Any:
-    name, statuses = request.path_params["name"], Statuses(workspace.store)
-    datasets = datasets_called(workspace, request.query_params.get("dataset"))
-    found = [session for dataset in datasets if (session := statuses.find(dataset, name))]
-    if not found:
-        raise NoSuchSession(f"No session {name} was started. GET /ingest lists those that were.")
-    return _shown(max(found, key=lambda session: session.requested_at))
-
-
-def _shown(session: Session) -> dict[str, Any]:
-    return session.model_dump(mode="json", include=set(SessionStatus.model_fields))
-
-
-def _endpoint(
-    project: Path, token: str | None, answer: Callable[[Workspace, Request, bytes], Any]
-) -> Callable[[Request], Awaitable[JSONResponse]]:
-    def answered(request: Request, body: bytes) -> Any:
-        with explained():
-            return answer(Workspace.open(project), request, body)
-
-    async def endpoint(request: Request) -> JSONResponse:
-        _check_caller(request, token)
-        body = b""
-        async for piece in request.stream():
-            if len(body := body + piece) > _LONGEST_BODY:
-                raise HTTPException(413, "The body is too long. It names a folder; the files go in that folder.")
-        return JSONResponse(await run_in_threadpool(answered, request, body))
-
-    return endpoint
-
-
-def _check_caller(request: Request, token: str | None) -> None:
+def _refuse_caller(request: Request, token: str | None) -> Response | None:
     headers = request.headers
     if token and not hmac.compare_digest(headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
-        raise HTTPException(401, "Send the header `Authorization: Bearer <token>`.", {"WWW-Authenticate": "Bearer"})
+        return _refusal(401, "Send the header `Authorization: Bearer <token>`.", {"WWW-Authenticate": "Bearer"})
     # A browser names the page that it posts for; and a page that points its own name at loopback shows in Host.
     if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-        raise HTTPException(403, "Web pages may not call this API.")
+        return _refusal(403, "Web pages may not call this API.")
     if not token and not is_loopback(request.url.hostname or ""):
-        raise HTTPException(403, "Call this API as localhost or 127.0.0.1, or give it a token.")
+        return _refusal(403, "Call this API as localhost or 127.0.0.1, or give it a token.")
     if headers.get("content-type", "").lower().startswith(("text/plain", "multipart/")):
-        raise HTTPException(415, "Send the body as application/json.")
+        return _refusal(415, "Send the body as application/json.")
+    return None
 
 
-def _refusal(_: Request, error: Exception) -> JSONResponse:
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        place, problem = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
+        return _refusal(400, f'{place}: {problem}. Send JSON such as {{"name": "backfill"}}.')
     if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    code = _CODES.get(type(error), 503) if isinstance(error, LakegateError) else 503
-    return JSONResponse({"error": redact(str(error))}, code)
+        return _refusal(error.status_code, error.detail, error.headers)
+    return _refusal(_CODES.get(type(error), 503), redact(str(error)))
+
+
+def _refusal(code: int, reason: str, headers: Any = None) -> Response:
+    return JSONResponse({"error": reason}, code, headers)

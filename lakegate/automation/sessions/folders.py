@@ -50,18 +50,12 @@ class StagingFolder:
 
     def entries(self) -> tuple[list[str], list[str]]:
         """The names of its sessions and of its loose files. A link is no session: clearing it would reach outside."""
-        folders: list[str] = []
-        files: list[str] = []
+        found = []
         with suppress(FileNotFoundError, NotADirectoryError):
-            if is_local(self.url):
-                found = list(Path(self.url).iterdir())
-                folders = [path.name for path in found if path.is_dir() and not path.is_symlink()]
-                files = [path.name for path in found if path.is_file()]
-            else:
-                for details in self.store.filesystem(self.url).ls(self.url, detail=True):
-                    path = details["name"].rstrip("/")
-                    if not self.url.endswith(f"://{path}"):
-                        (folders if details["type"] == "directory" else files).append(path.rpartition("/")[2])
+            found = self.store.filesystem(self.url).ls(f"{self.url}/", detail=True)
+        inside = [entry for entry in found if not self.url.endswith(f"://{entry['name'].rstrip('/')}")]
+        folders = [Path(e["name"]).name for e in inside if e["type"] == "directory"]
+        files = [Path(entry["name"]).name for entry in inside if entry["type"] != "directory"]
         return sorted(filter(is_session_name, folders)), sorted(files)
 
     def has(self, name: str) -> bool:
@@ -100,9 +94,7 @@ class StagingFolder:
         top, now = self.session(name), self.inventory(name)
         # The marker goes first, so that whatever is left cannot start as a session of its own.
         for path in sorted(now.keys() - changed_since(kept, now), key=lambda path: path != READY):
-            if is_local(top):
-                Path(top, path).unlink(missing_ok=True)
-            else:
+            with suppress(FileNotFoundError):
                 self.store.filesystem(top).rm_file(f"{top}/{path}")
         if is_local(top):
             for folder, _, _ in os.walk(top, topdown=False):

@@ -1,13 +1,15 @@
 """Runs a session: one load, every file into bronze, and only then the folder's removal."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lakegate.automation.holdings import Holdings
+from lakegate.automation.forecast import forecast, listed_files
 from lakegate.automation.sessions.folders import READY, Inventory, StagingFolder
 from lakegate.automation.sessions.starting import circumstances, new_session
 from lakegate.automation.sessions.statuses import Session, Statuses, now
+from lakegate.automation.table_state import TableState
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import PartitionField
 from lakegate.contracts.names import SOURCE_DATE
@@ -18,10 +20,10 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
-from lakegate.load.feed import find_feed, list_files
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import LoadReport, Plan, TablePlan
 from lakegate.load.request import LoadRequest, Observer, Stage
+from lakegate.load.run import run_load
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.units import Unit
@@ -43,13 +45,20 @@ def run_session(workspace: Workspace, name: str, request: LoadRequest, observer:
     return _Run(workspace, dataset, staging, session, observer, request.dry_run).run(request, run_id)
 
 
-def session_files(workspace: Workspace, dataset: Dataset, name: str) -> tuple[SourceFile, ...]:
-    request = LoadRequest(source=StagingFolder.of(workspace, dataset.name).session(name), dataset=dataset.name)
-    return list_files(workspace, find_feed(workspace, request), request, workspace.folder).files
+def session_plan(workspace: Workspace, dataset: Dataset, name: str) -> Plan | None:
+    source = StagingFolder.of(workspace, dataset.name).session(name)
+    request = LoadRequest(source, dataset.name, session=True, unattended=True)
+    with suppress(LakegateError):  # the run will say what is wrong with the folder
+        return forecast(workspace, dataset, request, listed_files(workspace, request))
+    return None
 
 
-def fail_session(workspace: Workspace, dataset: Dataset, session: Session, reason: str, seen: Inventory) -> None:
-    StagingFolder.of(workspace, dataset.name).leave_reason(session.name, reason)
+def fail_session(
+    workspace: Workspace, dataset: Dataset, session: Session, reason: str, seen: Inventory | None = None
+) -> None:
+    staging = StagingFolder.of(workspace, dataset.name)
+    staging.leave_reason(session.name, reason)
+    seen = seen or staging.inventory(session.name)
     ending = {"status": "errored", "stage": "", "error": redact(reason), "ended_at": now()}
     Statuses(workspace.store).save(session.model_copy(update={**ending, "tried": circumstances(dataset, seen)}))
 
@@ -84,8 +93,6 @@ class _Run(Observer):
         return report
 
     def _load(self, request: LoadRequest) -> LoadReport:
-        from lakegate.load.run import run_load
-
         session = self.session
         mode = request.policies.mode or session.mode or self.staging.marked_mode(session.name)
         self.unstated_overwrite = mode is None and session.started_by == "api"
@@ -96,7 +103,7 @@ class _Run(Observer):
 
     def confirm(self, plan: Plan) -> bool:
         for table in plan.tables if self.unstated_overwrite else ():
-            if table.has_work and not _by_date(table) and Holdings.of(self.workspace, table.identifier).rows():
+            if table.has_work and not _by_date(table) and TableState.of(self.workspace, table.identifier).rows:
                 raise LakegateError(
                     f"{table.identifier} has rows, and this session does not supply it by date, so overwriting could "
                     'replace them all. Nothing was loaded. Start the session with "mode": "merge" or "overwrite".'
@@ -113,11 +120,10 @@ class _Run(Observer):
         self._note(stage="keep")
         home, top = self.workspace.home(self.dataset), self.staging.session(self.session.name)
         loaded = {file.file: file.sha256 for table in report.tables for file in table.files}
-        files = list(session_files(self.workspace, self.dataset, self.session.name))
-        known = {url for file in files for url in (file.url, *(url for _, url in file.members))}
-        others = [f"{top}/{path}" for path in inventory if path != READY and f"{top}/{path}" not in known]
-        files += [SourceFile(url, url, url, "", 0) for url in others]
-        files = [file for file in files if file.members or not is_local(file.url) or Path(file.url).is_file()]
+        files = listed_files(self.workspace, LoadRequest(top, self.dataset.name))
+        known = {f"{top}/{READY}", *(url for file in files for _, url in (("", file.url), *file.members))}
+        others = [SourceFile(url, url, url, "", 0) for path in inventory if (url := f"{top}/{path}") not in known]
+        files = [f for f in (*files, *others) if f.members or not is_local(f.url) or Path(f.url).is_file()]
 
         hashes = {file: loaded[file.location] for file in files if file.location in loaded}
         missing = [f for f in files if f not in hashes or not home.store.exists(home.bronze(hashes[f], f.name))]

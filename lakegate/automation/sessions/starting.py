@@ -24,7 +24,7 @@ class NameTaken(LakegateError):
 
 def request_session(workspace: Workspace, name: str, dataset: str | None, mode: Mode | None) -> Session:
     checked_name(name)
-    statuses, known = Statuses(workspace.store), datasets_called(workspace, dataset)
+    statuses, known = Statuses(workspace.store), _datasets_called(workspace, dataset)
     taken = {found.dataset: found for one in known if (found := statuses.find(one, name)) and found.status != "errored"}
     holders = [one for one in known if StagingFolder.of(workspace, one).has(name)]
     if len(holders) > 1:
@@ -35,6 +35,14 @@ def request_session(workspace: Workspace, name: str, dataset: str | None, mode: 
         raise NoSuchSession(f"There is no folder {workspace.settings.staging}/{dataset or '<dataset>'}/{name}.")
     workspace.datasets.get(holders[0])  # with a broken contract, nothing would ever run it
     return statuses.save(new_session(workspace, holders[0], name, mode=mode, started_by="api"))
+
+
+def find_session(workspace: Workspace, name: str, dataset: str | None) -> Session:
+    """The latest of that name."""
+    found = filter(None, (Statuses(workspace.store).find(one, name) for one in _datasets_called(workspace, dataset)))
+    if not (latest := max(found, key=lambda session: session.requested_at, default=None)):
+        raise NoSuchSession(f"No session {name} was started. GET /ingest lists those that were.")
+    return latest
 
 
 def new_session(workspace: Workspace, dataset: str, name: str, **asked: Any) -> Session:
@@ -49,7 +57,7 @@ def new_session(workspace: Workspace, dataset: str, name: str, **asked: Any) -> 
     return Session(name=name, dataset=dataset, **asked)
 
 
-def datasets_called(workspace: Workspace, dataset: str | None) -> list[str]:
+def _datasets_called(workspace: Workspace, dataset: str | None) -> list[str]:
     """Every dataset, if none is named."""
     names = workspace.datasets.names()
     if dataset is None:

@@ -1,10 +1,19 @@
 """A project under Dagster, in this process: materializing, and standing in for the daemon."""
 
+import json
+import threading
+import warnings
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import dagster as dg
+import pytest
 
 from ingest_assets import build_definitions
 from ingest_assets.names import RANGE_TAGS
+from lakegate.automation import settling
 
+CUSTOMERS = "id,name\n1,Ana\n2,Bo\n"
+DAYS = ("2023-01-01", "2023-01-03")
 CONTRACT = """\
 source: {source}
 owner: Ada <ada@example.org>
@@ -32,7 +41,7 @@ def stage(site, path, text=""):
     return file
 
 
-class Room:
+class InProcessDagster:
     def __init__(self, site, instance):
         self.site, self.instance = site, instance
         self.cursors = {}
@@ -95,3 +104,43 @@ def failed_checks(result):
         for c in result.get_asset_check_evaluations()
         if not c.passed
     }
+
+
+@pytest.fixture
+def dagster(site, monkeypatch):
+    warnings.filterwarnings("ignore", module=r"dagster\._core")
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
+    write_contract(site)
+    with dg.DagsterInstance.ephemeral() as instance:
+        yield InProcessDagster(site, instance)
+
+
+@pytest.fixture
+def listener():
+    """A server's address, and the JSON bodies that were posted to it."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(404 if "gone" in self.path else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", received
+        server.shutdown()
+
+
+def start(api, name, **body):
+    return api.post("/ingest", json={"name": name, **body}).status_code
+
+
+def deliver_three_days(site):
+    site.deliver("customers.csv", CUSTOMERS)
+    site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n")
+    site.deliver("orders_2023-01-03.csv", "id,qty\n2,6\n3,7\n")
+    site.deliver("orders_2023-01-04.csv", "id,qty\n4,8\n")

@@ -1,8 +1,8 @@
 import pytest
 
 from lakegate.lake.scratch import locked
-from tests.dagster.dev_server import DevServer
-from tests.dagster.room import stage, write_contract
+from tests.dev_server import DevServer
+from tests.in_process import stage, write_contract
 from tests.kdb_writer import write_splayed
 
 pytestmark = pytest.mark.slow

@@ -6,8 +6,7 @@ import pytest
 from ingest_assets import build_definitions
 from ingest_assets.freshness import deadline
 from lakegate import LakegateError
-from lakegate.automation.serving.reloading import Reloader
-from tests.dagster.room import failed_checks, write_contract
+from tests.in_process import failed_checks, write_contract
 
 ORDERS = dg.AssetKey(["raw", "shop", "orders"])
 
@@ -17,10 +16,10 @@ def keys(defs):
     return {key.to_user_string() for key in defs.resolve_all_asset_keys()}
 
 
-def test_a_contract_gives_assets_checks_and_partitions(room, site):
+def test_a_contract_gives_assets_checks_and_partitions(dagster, site):
     site.deliver("orders_2023-01-05.csv", "id,qty\n1,5\n")
     site.deliver("orders_2090-01-01.csv", "id,qty\n2,5\n")
-    tables = room.defs.resolve_assets_def(ORDERS)
+    tables = dagster.defs.resolve_assets_def(ORDERS)
     spec = tables.specs_by_key[ORDERS]
     assert (spec.description, spec.owners, spec.group_name) == ("One row an order.", ["ada@example.org"], "shop")
     assert [dep.asset_key.path for dep in spec.deps] == [["files", "shop"]]
@@ -37,9 +36,9 @@ def test_an_empty_project_is_valid_and_stays_empty(site):
 
 
 @pytest.mark.parametrize("text", ["tabels: {}", "frequency: 99 * * * *"])
-def test_a_broken_contract_is_shown_beside_the_good_ones(room, site, monkeypatch, text):
+def test_a_broken_contract_is_shown_beside_the_good_ones(dagster, site, monkeypatch, text):
     (site.folder / "datasets" / "other.yaml").write_text(text)
-    assert {"broken_contracts/other", "raw/shop/orders"} <= keys(room.defs)
+    assert {"broken_contracts/other", "raw/shop/orders"} <= keys(dagster.defs)
     monkeypatch.setenv("DAGSTER_IS_DEFS_VALIDATION_CLI", "1")
     with pytest.raises(LakegateError, match=r"other\.yaml"):
         build_definitions(site.folder)
@@ -57,33 +56,23 @@ def test_names_that_dagster_would_refuse(site):
     assert len(result.get_asset_materialization_events()) == 4
 
 
-def test_the_schedule_loads_every_date_and_freshness_follows_the_ledger(room, site):
+def test_the_schedule_loads_every_date_and_freshness_follows_the_ledger(dagster, site):
     write_contract(site, "weekly")
     site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n")
     site.deliver("orders_2023-01-09.csv", "id,qty\n2,5\n")
-    schedule = room.defs.resolve_schedule_def("shop_schedule")
+    schedule = dagster.defs.resolve_schedule_def("shop_schedule")
     assert (schedule.cron_schedule, schedule.default_status) == ("0 2 * * 1", dg.DefaultScheduleStatus.RUNNING)
-    assert room.run(*schedule.evaluate_tick(dg.build_schedule_context()).run_requests).success
-    assert room.partitions() == ["2023-01-01", "2023-01-09"]
-    stale = failed_checks(room.defs.resolve_job_def("shop_freshness").execute_in_process())
+    assert dagster.run(*schedule.evaluate_tick(dg.build_schedule_context()).run_requests).success
+    assert dagster.partitions() == ["2023-01-01", "2023-01-09"]
+    stale = failed_checks(dagster.defs.resolve_job_def("shop_freshness").execute_in_process())
     assert list(stale) == [("customers", "freshness", None)]
     assert deadline("0 2 * * *", datetime(2024, 3, 10, 9, tzinfo=UTC)) == datetime(2024, 3, 9, 2, tzinfo=UTC)
 
 
 @pytest.mark.slow
-def test_upkeep_compacts(room, site):
+def test_upkeep_compacts(dagster, site):
     for number in range(6):
         site.deliver(f"customers/part_{number}.csv", f"id,name\n{number},x\n")
         site.load()
-    assert room.defs.resolve_job_def("lake_upkeep").execute_in_process().success
+    assert dagster.defs.resolve_job_def("lake_upkeep").execute_in_process().success
     assert len(list(site.table("customers").scan().plan_files())) == 1 and len(site.rows("customers")) == 6
-
-
-def test_dagster_is_reloaded_once_for_each_change(room, site, listener):
-    address, received = listener
-    reloader, unheard = Reloader(site.folder, address), Reloader(site.folder, f"{address}/gone")
-    assert not reloader.reload_if_stale()
-    (site.folder / "datasets" / "other.yaml").write_text("source: there\n")
-    assert [reloader.reload_if_stale(), reloader.reload_if_stale()] == [True, False]
-    assert [unheard.reload_if_stale(), unheard.reload_if_stale()] == [False, False]
-    assert len(received) == 3

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.dagster.dev_server import PATIENCE_SECONDS, DevServer
-from tests.dagster.room import write_contract
+from tests.dev_server import PATIENCE_SECONDS, DevServer
+from tests.in_process import write_contract
 
 pytestmark = pytest.mark.slow
 ROWS = "id,qty\n3,7\n4,8\n"

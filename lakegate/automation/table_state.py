@@ -1,0 +1,52 @@
+"""Which files and rows a table holds, in all and for each date."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
+from lakegate.lake.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyiceberg.table import Table
+
+Day = date | None
+"""A date of a table that is dated by its paths, or None for the whole of any other table."""
+
+
+@dataclass(frozen=True)
+class TableState:
+    identifier: str
+    table: "Table | None"
+    ledger: Ledger
+    dated: bool
+
+    @classmethod
+    def of(cls, workspace: Workspace, identifier: str, dated: bool = False) -> "TableState":
+        table = workspace.catalog.table(identifier)
+        return cls(identifier, table, Ledger.of(workspace.store, table), dated)
+
+    @cached_property
+    def files(self) -> dict[Day, list[Entry]]:
+        """The files held for each date that has rows."""
+        grouped = defaultdict(list)
+        for entry in self.ledger.held:
+            grouped[entry.unit.date if self.dated else None].append(entry)
+        return {day: held for day, held in grouped.items() if not self.dated or (day and count_rows(held))}
+
+    @cached_property
+    def rows(self) -> int:
+        return count_rows(self.ledger.held)
+
+    def version(self, day: Day) -> str:
+        """A digest that changes whenever the date's rows do."""
+        held = [(entry.number, entry.load_id, entry.rows_held) for entry in self.files[day]]
+        return hashlib.sha256(repr(held).encode()).hexdigest()
+
+
+def count_rows(entries: list[Entry]) -> int:
+    return sum(entry.rows_held for entry in entries)

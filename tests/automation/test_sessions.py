@@ -1,0 +1,115 @@
+import hashlib
+
+import pytest
+
+from lakegate.automation.sessions.folders import StagingFolder
+from tests.in_process import stage, start, write_contract
+
+
+def load_three_days(site):
+    for day in (1, 2, 3):
+        site.deliver(f"orders_2023-01-0{day}.csv", f"id,qty\n{day},0\n")
+    site.load()
+
+
+def test_a_session_replaces_just_its_dates_and_is_cleared_into_bronze(dagster, site, api):
+    load_three_days(site)
+    stage(site, "fix/2023.01.01/orders/a.csv", "id,qty\n11,1\n")
+    stage(site, "fix/2023.01.03/orders/a.csv", "id,qty\n13,1\n")
+    stage(site, "fix/scan.pdf", "no table")
+    folder = stage(site, "fix/.notes/why.md", "a correction").parents[1]
+    assert dagster.tick("staging") is None
+    assert [start(api, "fix"), start(api, "fix"), start(api, "other")] == [200, 409, 404]
+    assert dagster.tick("staging").success
+    assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)] and dagster.partitions() == ["2023-01-01", "2023-01-03"]
+    status = api.get("/ingest/fix").json()
+    assert (status["status"], status["error"], status["rows_written"]) == ("completed", "", {"orders": 2})
+    assert ["scan.pdf is not loaded" in warning for warning in status["warnings"]] == [True]
+    assert not folder.exists() and start(api, "fix") == 409
+    (kept,) = (site.folder / "lake").rglob(f"{hashlib.sha256(b'a correction').hexdigest()}/why.md")
+    assert kept.read_text() == "a correction"
+    assert [session["name"] for session in api.get("/ingest").json()] == ["fix"]
+
+
+@pytest.mark.parametrize(("marker", "rows"), [("", 4), ("overwrite\n", 3), ('{"mode": "merge"}', 4)])
+def test_a_marker_starts_a_session_in_its_mode(dagster, site, marker, rows):
+    load_three_days(site)
+    stage(site, "día #1/2023.01.01/orders/a.csv", "id,qty\n11,1\n")
+    folder = stage(site, "día #1/_READY", marker).parent
+    assert dagster.tick("staging").success and len(site.rows()) == rows and not folder.exists()
+
+
+def test_a_failed_session_stays_with_its_reason_until_something_changes(dagster, site, api):
+    file = stage(site, "s/2023.01.01/orders/a.csv", "id,qty,note\n1,1,x\n")
+    stage(site, "s/_READY", "ovrewrite")
+    reason = site.folder / "staging/shop/s.error"
+    assert not dagster.tick("staging").success and "names no mode" in reason.read_text()
+    stage(site, "s/_READY")
+    assert not dagster.tick("staging").success and "+ note" in api.get("/ingest/s").json()["error"]
+    assert dagster.tick("staging") is None and file.exists()
+    write_contract(site, extra="on_drift: evolve\n")
+    assert dagster.tick("staging").success and not list(reason.parent.iterdir())
+
+
+def test_an_undated_table_with_rows_needs_a_stated_mode(dagster, site, api):
+    site.deliver("customers.csv", "id,name\n1,Ana\n")
+    site.load()
+    stage(site, "s/customers.csv", "id,name\n2,Bo\n")
+    start(api, "s")
+    assert not dagster.tick("staging").success and '"mode"' in api.get("/ingest/s").json()["error"]
+    assert start(api, "s", mode="merge") == 200
+    assert dagster.tick("staging").success and sorted(site.rows("customers")) == [(1, "Ana"), (2, "Bo")]
+
+
+@pytest.mark.parametrize("ending", [RuntimeError, PermissionError])
+def test_a_half_cleared_session_is_not_loaded_again(dagster, site, api, monkeypatch, ending):
+    first = stage(site, "s/2023.01.01/orders/a.csv", "id,qty\n1,1\n")
+    stage(site, "s/2023.01.01/orders/b.csv", "id,qty\n2,2\n")
+
+    def stop_midway(*_):
+        first.unlink()
+        raise ending("stopped")
+
+    start(api, "s")
+    with monkeypatch.context() as patch:
+        patch.setattr(StagingFolder, "clear", stop_midway)
+        assert not dagster.tick("staging").success
+    start(api, "s")
+    assert dagster.tick("staging").success and site.rows() == [(1, 1), (2, 2)]
+    assert api.get("/ingest/s").json()["status"] == "completed" and not first.parent.exists()
+
+
+def test_clearing_follows_no_link(dagster, site, api):
+    outside = site.deliver("orders/a.csv", "id,qty\n1,1\n")
+    folder = stage(site, "s/_READY").parent
+    (folder / "2023.01.01").symlink_to(site.source)
+    (folder.parent / "link").symlink_to(site.source)
+    assert start(api, "link") == 404
+    assert dagster.tick("staging").success and site.rows() == [(1, 1)]
+    assert outside.exists() and not folder.exists()
+
+
+@pytest.mark.slow
+def test_source_and_staging_on_s3(dagster, site, api, moto):
+    bucket = moto.new_bucket()
+    site.configure(moto.variables, storage={"url": bucket.url("lake")}, staging=bucket.url("staging"))
+    site.contract.write_text(site.contract.read_text().replace(str(site.source), bucket.url("in")))
+    assert dagster.tick("staging") is None and dagster.tick("source") is None
+    files = {
+        "in/orders_2023-01-01.csv": "id,qty\n1,1\n",
+        "staging/shop/s/2023.01.01/orders/a.csv": "id,qty\n2,2\n",
+        "staging/shop/s/README.md": "why",
+        "staging/shop/s2/2023.01.02/orders/a.csv": "id,qty\n3,3\n",
+        "staging/shop/orders_2023-01-03.csv": "id,qty\n4,4\n",
+    }
+    for path, text in files.items():
+        bucket.write(bucket.url(path), text.encode())
+    s3 = bucket.filesystem(bucket.root)
+    s3.call_s3("put_object", Bucket=bucket.root.removeprefix("s3://"), Key="staging/shop/s/2023.01.01/")
+    assert dagster.tick("source").success and dagster.tick("source") is None
+    assert start(api, "s") == 200 and dagster.tick("staging").success
+    assert StagingFolder.of(site.project.workspace, "shop").entries() == (["s2"], ["orders_2023-01-03.csv"])
+    bucket.write(bucket.url("staging/shop/s2/_READY"), b"")
+    assert dagster.tick("staging").success and dagster.tick("staging").success and dagster.tick("staging") is None
+    assert sorted(site.rows()) == [(2, 2), (3, 3), (4, 4)]
+    assert [session["status"] for session in api.get("/ingest").json()] == ["completed", "completed"]

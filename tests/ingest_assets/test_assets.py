@@ -1,0 +1,77 @@
+import hashlib
+
+import pytest
+
+from tests.in_process import CUSTOMERS, DAYS, deliver_three_days, failed_checks, manifests
+
+
+def test_a_materialization_is_the_manifest(dagster, site):
+    deliver_three_days(site)
+    manifest = manifests(dagster.materialize("customers"), "customers")[None]
+    assert manifest["dagster/row_count"] == manifest["rows_written"] == 2
+    assert manifest["snapshot_id"] == str(site.table("customers").metadata.current_snapshot_id)
+    (file,) = manifest["files"].records
+    assert (file.data["file"], file.data["sha256"]) == ("customers.csv", hashlib.sha256(CUSTOMERS.encode()).hexdigest())
+    assert [row.data["name"] for row in manifest["preview"].records] == ["Ana", "Bo"]
+    assert site.table("orders") is None
+
+
+def test_a_range_and_an_undated_table_are_one_load(dagster, site):
+    deliver_three_days(site)
+    result = dagster.materialize("orders", "customers", days=DAYS)
+    assert result.success
+    assert site.rows() == [(1, 5), (2, 6), (3, 7)] and len(site.rows("customers")) == 2
+    assert len(site.table().snapshots()) == 1
+    assert {day: m["dagster/partition_row_count"] for day, m in manifests(result).items()} == {DAYS[0]: 1, DAYS[1]: 2}
+    counts = [c for c in result.get_asset_check_evaluations() if c.check_name == "row_count" and c.partition]
+    assert [(c.partition[-2:], c.metadata["read"].value) for c in counts if c.metadata] == [("01", 1), ("03", 2)]
+
+
+def test_a_backfill_with_nothing_new_reports_just_the_dates_that_are_held(dagster, site):
+    deliver_three_days(site)
+    site.load()
+    result = dagster.materialize("orders", days=DAYS, tags={"dagster/backfill": "some"})
+    shown = {day: (m["dagster/partition_row_count"], m["rows_written"]) for day, m in manifests(result).items()}
+    assert shown == {DAYS[0]: (1, 0), DAYS[1]: (2, 0)}
+
+
+def test_a_backfill_claims_nothing_for_tables_that_have_no_files_yet(dagster, site):
+    result = dagster.materialize("orders", "customers", days=DAYS, tags={"dagster/backfill": "some"})
+    assert result.success and not result.get_asset_materialization_events() and site.state()[0] == {}
+
+
+def test_drift_in_one_table_stops_both_until_the_launchpad_accepts_it(dagster, site):
+    deliver_three_days(site)
+    site.deliver("orders_2023-01-03.csv", "id,qty,note\n2,6,x\n")
+    refused = dagster.materialize("orders", "customers", days=DAYS)
+    assert not refused.success and not refused.get_asset_materialization_events() and site.state()[0] == {}
+    ((place, check),) = failed_checks(refused).items()
+    assert place == ("orders", "schema_drift", "2023-01-03") and "+ note (string)" in check.metadata["details"].value
+
+    rehearsed = dagster.materialize("orders", days=DAYS, on_drift="evolve", dry_run=True)
+    assert rehearsed.success and not manifests(rehearsed) and site.state()[0] == {}
+    assert dagster.materialize("orders", days=DAYS, on_drift="evolve").success
+    assert site.rows() == [(1, 5, None), (2, 6, "x")]
+
+
+def test_a_failed_gate_shows_its_rows_and_calls_the_webhook(dagster, site, listener):
+    address, received = listener
+    (site.folder / "lakegate.yaml").write_text(f"webhook: {address}/hook\n")
+    site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n2,-7\n")
+    check = failed_checks(dagster.materialize("orders", days=DAYS[0]))["orders", "range_qty", DAYS[0]]
+    assert check.blocking and [row.data["qty"] for row in check.metadata["rows"].records] == ["-7"]
+
+    site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n2,6\n3,many\n")
+    assert dagster.materialize("orders", days=DAYS[0]).success
+    assert [(alert["event"], alert.get("rows_rejected")) for alert in received] == [
+        ("load_failed", None),
+        ("data_quality_alert", 1),
+    ]
+
+
+@pytest.mark.slow
+def test_past_a_hundred_files_the_manifest_points_to_the_rest(dagster, site):
+    for number in range(101):
+        site.deliver(f"customers/part_{number}.csv", f"id,name\n{number},x\n")
+    manifest = manifests(dagster.materialize("customers"), "customers")[None]
+    assert len(manifest["files"].records) == 100 and "lakegate manifest shop" in manifest["all_files"]

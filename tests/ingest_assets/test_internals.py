@@ -1,0 +1,37 @@
+"""What lakegate takes from Dagster beyond its public interface still does what lakegate needs."""
+
+import re
+from pathlib import Path
+
+import dagster as dg
+
+from ingest_assets import internals
+
+DAYS = dg.DailyPartitionsDefinition("2023-01-01")
+
+
+def test_no_other_module_imports_a_private_name():
+    root = Path(internals.__file__).parents[1]
+    modules = [*root.glob("ingest_assets/*.py"), *root.glob("resources/*.py"), root / "definitions.py"]
+    assert [path.name for path in modules if re.search(r"dagster\w*\._", path.read_text())] == ["internals.py"]
+
+
+def test_a_bare_output_lets_the_next_step_run_and_materializes_nothing():
+    @dg.asset(partitions_def=DAYS, dagster_type=dg.Nothing)
+    def table():
+        yield internals.bare_output("result")
+
+    @dg.asset(deps=[table])
+    def mart(): ...
+
+    result = dg.materialize([table, mart], partition_key="2023-01-02")
+    assert [event.asset_key for event in result.get_asset_materialization_events()] == [mart.key]
+
+
+def test_a_run_is_tagged_and_failed_from_outside():
+    with dg.DagsterInstance.ephemeral() as instance:
+        run = instance.add_run(dg.DagsterRun("job", status=dg.DagsterRunStatus.STARTED))
+        internals.tag_run(instance, run.run_id, {"a": "b"})
+        internals.fail_run(instance, run, "It died.")
+        (record,) = instance.get_run_records(dg.RunsFilter(tags={"a": "b"}))
+    assert record.dagster_run.status == dg.DagsterRunStatus.FAILURE
