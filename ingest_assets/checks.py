@@ -8,6 +8,7 @@ import dagster as dg
 
 from ingest_assets.internals import check_target
 from ingest_assets.manifests import table_of
+from ingest_assets.names import partition_key
 from lakegate.automation.table_state import Day
 from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
@@ -46,7 +47,7 @@ def evaluations(
         severity = dg.AssetCheckSeverity.ERROR if gate.severity == "fail" else dg.AssetCheckSeverity.WARN
         description = redact(f"Dry run: {summary}" if dry_run else summary)
         yield dg.AssetCheckEvaluation(
-            key, gate.name, gate.passed, _metadata(gate), target, severity, description, True, day and str(day)
+            key, gate.name, gate.passed, _metadata(gate), target, severity, description, True, partition_key(day)
         )
 
 

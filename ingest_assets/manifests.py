@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from ingest_assets.names import partition_key
 from lakegate.automation.table_state import Day, TableState, count_rows
 from lakegate.contracts.names import SOURCE_DATE, quoted
 from lakegate.errors import LakegateError
@@ -39,7 +40,7 @@ def materialization(
     if len(held) > _MOST_FILES:
         dataset = state.identifier.split(".")[1]
         metadata["all_files"] = f"The latest {_MOST_FILES} of {len(held):,}; `lakegate manifest {dataset}` lists all."
-    return dg.AssetMaterialization(key, None, metadata | more, day and str(day), {VERSION_TAG: state.version(day)})
+    return dg.AssetMaterialization(key, None, metadata | more, partition_key(day), {VERSION_TAG: state.version(day)})
 
 
 def preview(catalog: Catalog, state: TableState, day: Day) -> dict[str, Any]:

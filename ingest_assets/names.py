@@ -1,6 +1,7 @@
 """What datasets, tables and runs are called in Dagster."""
 
 import re
+from datetime import date
 
 import dagster as dg
 
@@ -22,6 +23,10 @@ def table_key(dataset: Dataset, table: str) -> dg.AssetKey:
 
 def files_key(dataset: Dataset) -> dg.AssetKey:
     return dg.AssetKey(["files", ascii_name(dataset.name)])
+
+
+def partition_key(day: date | None) -> str | None:
+    return str(day) if day else None
 
 
 def op_name(dataset: Dataset) -> str:

@@ -8,7 +8,7 @@ import dagster as dg
 
 from ingest_assets.checks import evaluations
 from ingest_assets.manifests import VERSION_TAG, materialization, preview
-from ingest_assets.names import DATASET_TAG, table_key
+from ingest_assets.names import DATASET_TAG, partition_key, table_key
 from ingest_assets.runs import is_running
 from lakegate.automation.dates import note_dates
 from lakegate.automation.table_state import TableState
@@ -61,10 +61,10 @@ def _catch_up(
             versions.setdefault(event.partition, (event.tags or {}).get(VERSION_TAG))
         page = instance.fetch_materializations(key, 1000, page.cursor)
     note_dates(workspace, dataset, state.files)
-    if versions.keys() - {day and str(day) for day in state.files}:
+    if versions.keys() - {partition_key(day) for day in state.files}:
         instance.wipe_assets([key])  # Dagster cannot take back the materialization of one date
         versions = {}
-    stale = [day for day in state.files if versions.get(day and str(day)) != state.version(day)]
+    stale = [day for day in state.files if versions.get(partition_key(day)) != state.version(day)]
     # A load commits only if it passes its gates, except those that merely warn.
     warning = {gate.title for gate in contract.gates if gate.severity == "warn"}
     gates = [GateResult(name, True, "The load passed it.") for name in gates_of(contract) if name not in warning]

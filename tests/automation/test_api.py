@@ -38,9 +38,8 @@ def test_json_is_taken_as_curl_labels_it_and_only_the_status_is_shown(dagster, s
     stage(site, "s/a.csv")
     answer = api.post("/ingest", content='{"name": "s", "mode": "merge"}', headers=label).json()
     assert (answer["status"], answer["mode"]) == ("pending", "append")
-    assert (
-        answer.keys() == api.get("/openapi.json").json()["components"]["schemas"]["SessionStatus"]["properties"].keys()
-    )
+    schemas = api.get("/openapi.json").json()["components"]["schemas"]
+    assert answer.keys() == schemas["SessionStatus"]["properties"].keys()
     assert not answer.keys() & {"kept", "hashes", "attempts"}
 
 

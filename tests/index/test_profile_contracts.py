@@ -97,24 +97,24 @@ def test_a_file_that_cannot_be_mapped_refuses_the_load_until_it_is_declined(corp
 @pytest.mark.slow
 def test_a_profiles_tables_are_assets_that_a_sensor_feeds(corpus, monkeypatch):
     import dagster as dg
-    from tests.dagster.room import Room
 
     from lakegate.automation import settling
+    from tests.in_process import InProcessDagster
 
     monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
     corpus.orders("a", {"id": 1, "skus": ["s"]})
     corpus.orders("void", {"void": True})
     load(corpus, frequency="on-arrival")
     with dg.DagsterInstance.ephemeral() as instance:
-        room = Room(corpus.site, instance)
-        assert room.tick("source").success  # no ledger has the file that gives no rows, so it is tried once
-        assert room.tick("source") is None
+        dagster = InProcessDagster(corpus.site, instance)
+        assert dagster.tick("source").success  # no ledger has the file that gives no rows, so it is tried once
+        assert dagster.tick("source") is None
         corpus.orders("b", {"id": 2, "skus": ["t"]})
-        assert room.materialize("items").success and len(corpus.site.rows()) == 1
-        assert room.materialize("orders").success
+        assert dagster.materialize("items").success and len(corpus.site.rows()) == 1
+        assert dagster.materialize("orders").success
         corpus.orders("c", {"id": 3, "skus": ["u"]})
-        assert room.tick("source").success
-        assert room.tick("source") is None
+        assert dagster.tick("source").success
+        assert dagster.tick("source") is None
     assert [row[0] for row in corpus.site.rows()] == [row[0] for row in corpus.site.rows("items")] == [1, 2, 3]
 
 
