@@ -52,7 +52,7 @@ def of_nulls(nulls: int, rows: int) -> list[str]:
 
 
 @dataclass
-class _Tally:
+class _Matches:
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
@@ -66,8 +66,8 @@ class _Tally:
         return f"{counted(self.count, 'value')} ({', '.join(repr(example[:30]) for example in self.examples)})"
 
 
-class Oddities:
-    """Is shown a column's distinct values with their counts, a batch at a time."""
+class AnomalyFinder:
+    """Looks through a column's distinct values and their counts, a batch at a time."""
 
     def __init__(self, column: Column, head: pa.Array) -> None:
         self._is_text = pa.types.is_string(head.type)
@@ -76,8 +76,8 @@ class Oddities:
         afresh = guess(Column("", pa.null()), [Values(head, Kind.CELLS)]) if open_text else column
         self.undecided = column.undecided or afresh.undecided
         self._reading = _likely_reading(head) if open_text and not self.undecided else None
-        self._marks = {message: _Tally() for message in _TEXT_MARKS}
-        self._strays = _Tally()
+        self._marks = {message: _Matches() for message in _TEXT_MARKS}
+        self._strays = _Matches()
         self._stand_ins: Counter[Any] = Counter()
         self._ordinary: list[float] = []
 

@@ -1,4 +1,4 @@
-"""A column's figures. DuckDB groups its values, spilling to disk, and the groups stream by."""
+"""A column's figures. DuckDB counts each distinct value, spilling to disk, and the counts are read in batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from lakegate.conform.arrow_types import as_text, python_values
 from lakegate.conform.column import Column
 from lakegate.contracts.model import ColumnContract
 from lakegate.contracts.names import SOURCE_FILE, quoted
-from lakegate.onboarding.inspection.anomalies import Oddities, of_nulls
+from lakegate.onboarding.inspection.anomalies import AnomalyFinder, of_nulls
 from lakegate.onboarding.inspection.profile import ColumnProfile
 
 if TYPE_CHECKING:
@@ -43,11 +43,11 @@ class _Summary:
 def profile_column(
     sql: "DuckDBPyConnection", column: Column, stated: ColumnContract, head: pa.Array, rows: int, nulls: int
 ) -> ColumnProfile:
-    nested, summary, oddities = pa.types.is_nested(head.type), _Summary(), Oddities(column, head)
+    nested, summary, finder = pa.types.is_nested(head.type), _Summary(), AnomalyFinder(column, head)
     if not nested and nulls < rows:
         for values, counts in _groups(sql, column.name, head, rows):
             summary.add(values, counts)
-            oddities.add(values, counts)
+            finder.add(values, counts)
     ends = python_values(summary.extremes[0]) if summary.extremes else [None, None]
     least, greatest = (end[:_EXAMPLE_LENGTH] if isinstance(end, str | bytes) else end for end in ends)
     return ColumnProfile(
@@ -61,8 +61,8 @@ def profile_column(
         greatest,
         examples=_examples(head) or [value for value, _ in summary.commonest[:_EXAMPLES]],
         commonest=summary.commonest,
-        anomalies=[*of_nulls(nulls, rows), *oddities.found(rows - nulls, least, greatest)],
-        undecided=oddities.undecided,
+        anomalies=[*of_nulls(nulls, rows), *finder.found(rows - nulls, least, greatest)],
+        undecided=finder.undecided,
     )
 
 

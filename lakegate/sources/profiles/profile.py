@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from lakegate.contracts.mistakes import validating
 from lakegate.errors import LakegateError, UsageError
@@ -23,11 +23,7 @@ _PRIMARY_KEY = re.compile(r"\s*\bPRIMARY\s+KEY\b", re.IGNORECASE)
 _CONSTRAINT = re.compile(r"\s+(?=(NOT\s+NULL|NULL|DEFAULT|UNIQUE|CHECK|REFERENCES|COLLATE)\b)", re.IGNORECASE)
 
 
-class _Block(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Source(_Block):
+class Source(BaseModel, frozen=True):
     id: str
     format: Literal["json_array", "jsonl", "xml_dir"]
     glob: str = Field(min_length=1)
@@ -35,11 +31,11 @@ class Source(_Block):
     records: str | None = None
 
 
-class _Table(_Block):
+class _Table(BaseModel):
     columns: dict[str, str] = Field(min_length=1)
 
 
-class _Declarations(_Block):
+class _Declarations(BaseModel):
     NAME: str
     SOURCES: list[Source] = Field(min_length=1)
     TABLES: dict[str, _Table] | None = None
@@ -103,17 +99,13 @@ class Profile:
         """The tables in the engine's types. One that the engine lacks, such as HUGEINT, is text."""
         from lakegate.readers.sql.types import contract_type
 
-        return {
-            table: DeclaredTable(
-                table,
-                tuple(
-                    DeclaredColumn(name, contract_type(column.type, "duckdb") or "string", column.required)
-                    for name, column in columns.items()
-                ),
-                tuple(name for name, column in columns.items() if column.key),
+        declared = {}
+        for table, columns in self.tables.items():
+            typed = (
+                DeclaredColumn(n, contract_type(c.type, "duckdb") or "string", c.required) for n, c in columns.items()
             )
-            for table, columns in self.tables.items()
-        }
+            declared[table] = DeclaredTable(table, tuple(typed), tuple(name for name in columns if columns[name].key))
+        return declared
 
 
 @lru_cache(maxsize=16)
@@ -124,16 +116,15 @@ def load_profile(code: ProfileCode) -> Profile:
     sources = {source.id: source for source in stated.SOURCES}
     if len(sources) < len(stated.SOURCES):
         raise LakegateError(f"{code.path}: two SOURCES have the same id. Give each its own.")
-    for source in stated.SOURCES:
-        if not callable(getattr(module, source.mapper, None)):
-            raise LakegateError(
-                f"{code.path}: source {source.id} names the mapper {source.mapper}, and there is no such function."
-            )
+    mappers: dict[str, Any] = {source.id: getattr(module, source.mapper, None) for source in stated.SOURCES}
+    if lacking := [
+        f"{name} names the mapper {sources[name].mapper}" for name in mappers if not callable(mappers[name])
+    ]:
+        raise LakegateError(f"{code.path}: source {lacking[0]}, and there is no such function.")
     tables = {
         name: {column: ProfileColumn.parse(text) for column, text in table.columns.items()}
         for name, table in (stated.TABLES or {}).items()
     }
-    mappers = {source.id: getattr(module, source.mapper) for source in stated.SOURCES}
     return Profile(code, stated.NAME, sources, mappers, tables, stated.INDEXES or [])
 
 
