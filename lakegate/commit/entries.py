@@ -12,10 +12,10 @@ LEDGER_FORMAT = 1
 READING_RULES = 1
 """Goes up with each release that reads some file differently under the same contract."""
 
-State = Literal["held", "replaced", "copy", "unchanged", "declined", "undone"]
+State = Literal["held", "replaced", "copy", "unchanged", "absent", "declined", "undone"]
 """held: loaded, and not since emptied. replaced: its rows are gone. copy: the table held this content already.
-unchanged: a new version of a database or workbook with the same rows for this table. declined: by --skip.
-undone: by a rollback."""
+unchanged: a new version of an archive, database or workbook with the same rows for this table. absent: a new version
+that lacks this member or part. declined: by --skip. undone: by a rollback."""
 
 
 class Entry(NamedTuple):
@@ -36,6 +36,15 @@ class Entry(NamedTuple):
     rows_held: int = 0
     rejects: tuple[str, ...] = ()
     """Files in the store that hold its rejected rows, among others."""
+    read_at: str = ""
+    """When its file was read, in UTC to the microsecond. Of two versions of a file, the one read later is newer."""
+    corrected: bool = False
+    """A later version took its place, so it no longer counts as delivered."""
+
+    @property
+    def accepted(self) -> bool:
+        return self.state not in ("declined", "undone")
+
     reading_rules: int = 0
     """The `READING_RULES` under which its rows were read."""
 

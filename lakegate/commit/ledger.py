@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from pyiceberg.table import Table
 
 LEDGER_PROPERTY = "lakegate.ledger"
-_TYPES = {"size": pa.int64(), "date": pa.date32(), "number": pa.int64(), "rejects": pa.list_(pa.string())}
+_TYPES = {
+    "corrected": pa.bool_(),
+    "size": pa.int64(),
+    "date": pa.date32(),
+    "number": pa.int64(),
+    "rejects": pa.list_(pa.string()),
+}
 _OWN_FIELDS = [name for name in Entry._fields if name != "unit"]
 _SEGMENT = pa.schema(
     (name, pa.int64() if name.startswith(("rows_", "reading_")) else _TYPES.get(name, pa.string()))
@@ -61,7 +67,15 @@ class Ledger:
     @cached_property
     def entries(self) -> list[Entry]:
         """In the order that the table was given them."""
-        return self._merged(self.commit.segments if self.commit else (), ())
+        entries = self._merged(self.commit.segments if self.commit else (), ())
+        # The first release did not record corrections: a replaced file with a later version is taken for one.
+        latest = {(entry.slot, entry.unit.place): entry for entry in entries if entry.accepted}
+        return [
+            entry._replace(corrected=True)
+            if entry.state == "replaced" and not entry.read_at and entry != latest[entry.slot, entry.unit.place]
+            else entry
+            for entry in entries
+        ]
 
     @cached_property
     def held(self) -> list[Entry]:

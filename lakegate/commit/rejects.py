@@ -23,3 +23,12 @@ def rejected_rows(store: Store, entries: Iterable[Entry]) -> Iterator[tuple[Entr
                 entry,
                 rows.filter(pc.and_(pc.equal(rows["file"], entry.label), pc.equal(rows["sha256"], entry.unit.sha256))),
             )
+
+
+def rejected_lines(store: Store, entries: Iterable[Entry]) -> pa.Table:
+    schema = pa.schema({"_entry": pa.int64(), "_line": pa.int64()})
+    found = [
+        pa.table([pa.repeat(entry.number, len(rows)), rows["line"]], schema=schema)
+        for entry, rows in rejected_rows(store, entries)
+    ]
+    return pa.concat_tables([schema.empty_table(), *found])

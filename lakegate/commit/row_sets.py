@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count
 from lakegate.lake.parts import DataPart, field_id, read_part
@@ -22,16 +23,26 @@ Numbers = NDArray[np.int64]
 
 class RowSet:
     def __init__(
-        self, store: Store, layout: FileLayout, parts: Sequence[DataPart], entries: Mapping[tuple[str, str], int]
+        self,
+        store: Store,
+        layout: FileLayout,
+        files: LiveFiles | Sequence[DataPart],
+        entries: Mapping[tuple[str, str], int],
     ) -> None:
-        self.parts = list(parts)
+        self.is_live = isinstance(files, LiveFiles)
+        self._files = files
         self.layout = layout
         self.struck: Counter[int] = Counter()
         """How many rows each ledger entry lost."""
-        self._store = store
+        self.store = store
         self._entries = entries
         self._gone: dict[int, list[Numbers]] = {}
         self._lineage = [layout.schema.field(name) for name in (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW)]
+
+    @property
+    def parts(self) -> Sequence[DataPart]:
+        """A table's manifests are read only once this is asked for, which a plain append never does."""
+        return self._files.parts if isinstance(self._files, LiveFiles) else self._files
 
     def scan(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> Iterator[pa.Table]:
         """The rows still there: which part, where in it, from which entry and line, and the named columns."""
@@ -64,16 +75,16 @@ class RowSet:
         wanted = np.array(sorted({sha256.encode() for sha256 in hashes}), "S64")
         return [
             index
-            for index, part in enumerate(self.parts)
+            for index, part in enumerate(self.parts if len(wanted) else ())
             if wanted.searchsorted(part.lower.get(identity, b""))
             < wanted.searchsorted(part.upper.get(identity, b"g"), "right")
         ]
 
-    def rewrite(self, folder: str) -> tuple[list[DataPart], list[DataPart], list[DataPart]]:
-        """The parts that stay as they are, those that go, and the new ones with the rest of their rows."""
+    def rewrite(self, folder: str) -> tuple[set[str], list[DataPart]]:
+        """The URLs of the parts that lose a row, and new parts with the rest of their rows."""
 
         def remainder(index: int) -> list[DataPart]:
-            writer = PartWriter(self._store, folder, self.layout)
+            writer = PartWriter(self.store, folder, self.layout)
             if sum(map(len, self._gone[index])) < self.parts[index].rows:
                 for _, alive, rows in self._read(index, list(self.layout.schema)):
                     writer.write(rows if alive is None else rows.filter(alive))
@@ -81,15 +92,14 @@ class RowSet:
 
         with ThreadPoolExecutor(core_count()) as pool:
             written = [part for parts in pool.map(remainder, self._gone) for part in parts]
-        untouched = [part for index, part in enumerate(self.parts) if index not in self._gone]
-        return untouched, [self.parts[index] for index in self._gone], written
+        return {self.parts[index].url for index in self._gone}, written
 
     def _read(self, index: int, fields: list[pa.Field]) -> Iterator[tuple[int, NDArray[np.bool_] | None, pa.Table]]:
         alive = np.ones(self.parts[index].rows if index in self._gone else 0, bool)
         for positions in self._gone.get(index, ()):
             alive[positions] = False
         start = 0
-        for rows in read_part(self._store, self.parts[index], fields):
+        for rows in read_part(self.store, self.parts[index], fields):
             mask = alive[start : start + len(rows)]
             yield start, None if mask.all() else mask, rows
             start += len(rows)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 
 import pyarrow as pa
@@ -47,6 +48,12 @@ class Draft:
         self._floors |= {name: replace(self._floors[name], dtype=pa.null()) for name in blank}
         self._seen: dict[str, list[Values]] = defaultdict(list)
         self._guesses: dict[str, Column] = {}
+
+    def copy(self) -> "Draft":
+        twin = copy(self)
+        twin._floors, twin._guesses = dict(self._floors), dict(self._guesses)
+        twin._seen = defaultdict(list, {name: list(seen) for name, seen in self._seen.items()})
+        return twin
 
     def settles(self, name: str) -> bool:
         return name in self._floors and self._floors[name].settling

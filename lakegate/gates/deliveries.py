@@ -4,13 +4,15 @@ from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
 
 
 def changed_files(evidence: Evidence) -> GateResult:
-    changed = [(step.unit, step.changes) for step in evidence.steps if step.changes]
+    changed = [(step, step.changes) for step in evidence.steps if step.changes]
     figures = {"changed_files": len(changed)}
     details = listed(
         [
-            f"{unit.shown}: {old.unit.sha256[:12]} -> {unit.sha256[:12]}, {counted(old.rows_held, 'row')} held"
-            + (f" from {old.unit.shown}" if old.unit.shown != unit.shown else "")
-            for unit, old in changed
+            f"{step.unit.shown}: {old.unit.sha256[:12]} -> "
+            + ("no longer in the file" if step.action == "absent" else step.unit.sha256[:12])
+            + f", {counted(old.rows_held + sum(e.rows_held for e in step.retires if e != old), 'row')} held"
+            + (f" from {old.unit.shown}" if old.unit.shown != step.unit.shown else "")
+            for step, old in changed
         ]
     )
     if not changed:
@@ -29,7 +31,7 @@ def changed_files(evidence: Evidence) -> GateResult:
         remedy="Pass --on-changed-file replace for a correction (the old version's rows go), or --on-changed-file "
         f"append for a new delivery. Recommended: {advice}.",
         choice=Choice("on_changed_file", ("replace", "append"), "replace", advice),
-        files=[unit.shown for unit, _ in changed],
+        files=[step.unit.shown for step, _ in changed],
     )
 
 
@@ -51,7 +53,9 @@ def duplicates(evidence: Evidence) -> GateResult:
         f"{found.with_table:,} already in the table"
     )
     if evidence.policies.on_duplicate != "fail":
-        winner = "the later row wins" if evidence.policies.on_duplicate == "replace" else "the earlier row stays"
+        winner = (
+            "the row of the newer file wins" if evidence.policies.on_duplicate == "replace" else "the earlier row stays"
+        )
         return GateResult("duplicates", True, f"{summary}; {winner}:", figures, details, examples)
     advice = "skip if the rows were sent again, replace if they are updates"
     return GateResult(

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from lakegate.commit.decisions import Step
-    from lakegate.commit.duplicates import Duplicates
     from lakegate.commit.entries import Counts, Entry
     from lakegate.commit.ledger import Ledger
+    from lakegate.commit.merging import Duplicates
+    from lakegate.commit.modes.base import WriteMode
+    from lakegate.commit.steps import Step
     from lakegate.contracts.files import Dataset
     from lakegate.contracts.model import Policies, TableContract
     from lakegate.gates.drift import Drift
@@ -58,6 +59,7 @@ class Evidence:
     name: str
     contract: "TableContract"
     policies: "Policies"
+    mode: "WriteMode"
     steps: Sequence["Step"]
     entries: Sequence["Entry"]
     """Of the files that were read."""

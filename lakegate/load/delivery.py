@@ -1,19 +1,18 @@
-"""The files that a load is offered, and the temporary folder that holds their copies."""
+"""The first stage: the files that a load is offered, and the temporary folder that holds their copies."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
-from lakegate.commit.journal import PROGRESS_LOG
 from lakegate.lake.scratch import scratch_folder
-from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import Feed, find_feed, list_files
-from lakegate.load.request import LoadRequest
+from lakegate.load.request import LoadRequest, Observer
 from lakegate.readers.formats import format_for
+from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import Listing
 from lakegate.sources.paths import split_name
@@ -23,52 +22,38 @@ _SLOW_IMPORTS = ("lakegate.load.stages", "lakegate.lake.sql_catalog")
 
 @dataclass(frozen=True)
 class Delivery:
+    workspace: Workspace
+    request: LoadRequest
+    observer: Observer
     feed: Feed
     listing: Listing
     bronze: Bronze
 
-    def listed_for(self, feed: Feed) -> bool:
-        """Not so once a rival's first load has named another source: the files then have other locations."""
+    def renewed(self) -> "Delivery | None":
+        """The same files under the contract as it is now. None if that has another source, since locations differ."""
+        feed = find_feed(self.workspace, self.request)
         then, now = self.feed.dataset, feed.dataset
-        return (then.namespace, then.contract.source) == (now.namespace, now.contract.source)
+        same = (then.namespace, then.contract.source) == (now.namespace, now.contract.source)
+        return replace(self, feed=feed) if same else None
 
 
 @contextmanager
-def open_delivery(workspace: Workspace, request: LoadRequest) -> Iterator[Delivery]:
+def open_delivery(
+    workspace: Workspace, request: LoadRequest, observer: Observer, keeper: type[Bronze] = Bronze
+) -> Iterator[Delivery]:
+    observer.stage("fingerprint")
     feed = find_feed(workspace, request)
     # Beside a local lake, files are renamed into it and not copied again.
     beside = Path(workspace.store.root) if workspace.store.local else None
     parent = beside and next(folder for folder in (beside, *beside.parents) if folder.exists())
     if not request.dry_run:
         workspace.folder.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(None if request.dry_run else parent) as folder:
-        bronze = Bronze(workspace.home(feed.dataset), folder)
-        delivery = Delivery(feed, list_files(workspace, feed, request, folder), bronze)
-        if not (request.dates or request.only or feed.mappers or (request.table and request.source is None)):
-            _hash_while_importing(delivery)
-        yield delivery
-
-
-def _hash_while_importing(delivery: Delivery) -> None:
-    """Hashing need not wait for the catalog where it is plain whether a file should be copied on the way.
-
-    A first load copies everything, and a file older than the last load has probably been loaded. If that is wrong,
-    it is only read once more.
-    """
-    files = [file for file in delivery.listing.files if format_for(split_name(file.name)[1])]
-    seen = set()
-    if delivery.feed.dataset.text is not None:
-        last_load = _modified(delivery.bronze.home.url(PROGRESS_LOG)) or 0
-        files = [file for file in files if 0 < (_modified(file.url) or 0) < last_load]
-        seen = {(file.location, file.size) for file in files}
-    with ThreadPoolExecutor(1) as pool:
-        imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
-        delivery.bronze.fingerprint(files, seen)
-    imports.result()
-
-
-def _modified(url: str) -> float | None:
-    try:
-        return Path(url).stat().st_mtime if is_local(url) else None
-    except OSError:
-        return None
+    with scratch_folder(None if request.dry_run else parent) as folder, unpacking(folder):
+        listing, bronze = list_files(workspace, feed, request, folder), keeper(workspace.home(feed.dataset), folder)
+        if feed.dataset.text is None and not (request.dates or request.only or feed.mappers):
+            # A first load copies every file, so hashing need not wait for the catalog's libraries.
+            with ThreadPoolExecutor(1) as pool:
+                imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
+                bronze.fingerprint([file for file in listing.files if format_for(split_name(file.name)[1])])
+            imports.result()
+        yield Delivery(workspace, request, observer, feed, listing, bronze)

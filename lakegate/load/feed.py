@@ -60,6 +60,8 @@ def as_named(workspace: Workspace, request: LoadRequest) -> LoadRequest:
 
 def find_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     feed = _named_feed(workspace, request)
+    if request.contract:
+        feed = replace(feed, dataset=replace(feed.dataset, contract=request.contract))
     stated = feed.dataset.contract.profile
     if request.profile and (not stated or workspace.locate(stated) != resolve(request.profile, Path.cwd())):
         raise UsageError(f"--profile is for a new dataset. Set `profile` in {feed.dataset.shown_path}.")
@@ -155,7 +157,7 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
 
 def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: Path) -> Listing:
     """What has to be fetched is written into `folder`."""
-    if feed.source is None:
+    if feed.source is None or request.rereads:
         return Listing()
     kind = kind_of(feed.source)
     asked = SourceRequest(

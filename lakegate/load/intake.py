@@ -12,12 +12,13 @@ from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import listed
 from lakegate.load.feed import Feed
+from lakegate.load.report import NO_TABLE
 from lakegate.load.request import LoadRequest
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Discovery, matches
+from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery
 from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import date_order_of, path_facts
@@ -27,8 +28,6 @@ from lakegate.sources.units import Unit
 if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
 
-NO_TABLE = "matches no table of the contract"
-
 
 @dataclass
 class Intake:
@@ -37,6 +36,7 @@ class Intake:
     """The `files` setting of new tables whose names do not find their files."""
     declared: dict[str, DeclaredTable] = field(default_factory=dict)
     schema_files: list[Unit] = field(default_factory=list)
+    containers: list[Container] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     date_order: DateOrder | None = None
     mappers: "Mappers | None" = None
@@ -72,6 +72,7 @@ def take_in(
         found for file, hashed in zip(files, hashes, strict=True) for found in discovery.candidates(file, *hashed)
     ]
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
+    intake.containers = discovery.containers
 
     @cache
     def headers(candidate: Candidate) -> frozenset[str]:
@@ -85,15 +86,15 @@ def take_in(
     unclaimed_units = []
     for candidate in candidates:
         unit = candidate.unit
-        if not request.undated and not _in_dates(unit, request):
+        if not request.undated and not request.covers(unit):
             continue
         tables = [forced] if forced else router.by_path(candidate)
         if not tables and (holder := holders().get((unit.location, *unit.place))):
             tables = [holder]
         tables = tables or router.by_likeness(candidate, headers)
-        if not _in_dates(unit, request) and not (tables := [table for table in tables if table in request.undated]):
+        if not request.covers(unit) and not (tables := [table for table in tables if table in request.undated]):
             continue
-        if not tables and any(matches(unit.shown, pattern) for pattern in request.skip):
+        if not tables and unit.matches(*request.skip):
             intake.passed_over.append((unit.shown, "declined"))
         elif not tables:
             unclaimed_units.append(candidate)
@@ -141,10 +142,6 @@ def _may_be_wanted(
         discovery.passed_over.append((file.location, "its path has no date"))
         return False
     return not only or not tables or bool(set(tables) & set(only))
-
-
-def _in_dates(unit: Unit, request: LoadRequest) -> bool:
-    return not request.dates or (unit.date is not None and request.dates[0] <= unit.date <= request.dates[1])
 
 
 def _forced_patterns(feed: Feed, candidates: list[Candidate]) -> tuple[str, ...]:

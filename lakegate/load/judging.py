@@ -1,35 +1,40 @@
-"""Puts every staged table before its gates."""
+"""The fourth stage: works out each table's changes, and puts them before its gates."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
+from lakegate.commit.changes import Changes, Write, totals
 from lakegate.commit.live import LiveFiles
-from lakegate.conform.task import FileCounts
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.gates.drift import Drift
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import Evidence, GateResult
 from lakegate.gates.rows import RowQueries, Rows
-from lakegate.lake.catalog import Catalog
 from lakegate.lake.partitions import spell_partition
 from lakegate.lake.parts import field_id
-from lakegate.load.changes import Changes, counted_only, work_out_changes
-from lakegate.load.evolution import find_drift, find_warnings, settled_contract
-from lakegate.load.planning import file_report
+from lakegate.load.describing import file_report
+from lakegate.load.evolution import find_drift, settled_contract
+from lakegate.load.planning import PlannedLoad
 from lakegate.load.report import TableReport
 from lakegate.load.staging import StagedTable
+from lakegate.load.table_load import TableLoad
+from lakegate.load.warnings import find_warnings
+from lakegate.load.workers import Workers
+from lakegate.sources.bronze import Bronze
 
 
 @dataclass(frozen=True)
 class JudgedTable:
     staged: StagedTable
-    file_counts: dict[int, FileCounts]
     drift: Drift
     changes: Changes
     gates: Sequence[GateResult] = ()
+
+    @property
+    def load(self) -> TableLoad:
+        return self.staged.load
 
     @property
     def blocked(self) -> bool:
@@ -37,28 +42,32 @@ class JudgedTable:
 
     @cached_property
     def nulls(self) -> dict[str, int]:
-        totals: Counter[int] = Counter()
+        counts: Counter[int] = Counter()
         for part in self.changes.incoming:
-            totals.update(part.nulls)
-        return {column.name: totals[field_id(column)] for column in self.staged.definition.layout.schema}
+            counts.update(part.nulls)
+        return {column.name: counts[field_id(column)] for column in self.load.definition.layout.schema}
 
     @cached_property
     def contract(self) -> TableContract:
-        return settled_contract(self.staged, self.file_counts, self.nulls, self.drift)
+        return settled_contract(self.staged, self.nulls, self.drift)
 
     @property
     def result(self) -> Rows:
-        changes, live = self.changes, self.staged.load.live
+        changes, live = self.changes, self.load.live
         return Rows(
-            self.staged.definition.layout.schema,
+            self.load.definition.layout.schema,
             lambda: [*(p for p in live.parts if p.url not in changes.removed), *changes.rewritten, *changes.incoming],
         )
 
+    @property
+    def rows_total(self) -> int:
+        return self.load.live.rows + self.changes.counts.rows_written - self.changes.counts.rows_replaced
+
     def report(self, status: str) -> TableReport:
-        load, changes, layout = self.staged.load, self.changes, self.staged.definition.layout
+        load, changes, layout, table = self.load, self.changes, self.load.definition.layout, self.load.live.table
         takes_effect = status in ("loaded", "dry-run")
         counts = changes.counts if takes_effect else replace(changes.counts, rows_written=0, rows_replaced=0)
-        read = {entry.unit: entry for entry in changes.entries if entry.number in self.file_counts}
+        read = {entry.unit: entry for entry in changes.entries}
         files = []
         for step in load.steps:
             file = file_report(step)
@@ -66,10 +75,8 @@ class JudgedTable:
                 numbers = {name: getattr(entry, name) for name in ("rows_read", "rows_rejected", "rows_duplicate")}
                 file = replace(file, rows_written=entry.rows_written * takes_effect, **numbers)
             files.append(file)
-        warnings = find_warnings(self.staged, self.file_counts, self.nulls, changes.counts.rows_written)
-        warnings += [gate.message for gate in self.gates if not gate.passed and not gate.blocks]
+        warnings = find_warnings(self.staged, self.nulls, changes.counts.rows_written)
         partitions = {spell_partition(part.partition, layout.partition, layout.schema) for part in changes.incoming}
-        table = load.live.table
         return TableReport(
             load.name,
             load.identifier,
@@ -78,48 +85,83 @@ class JudgedTable:
             table.metadata.current_snapshot_id if table else None,
             **vars(counts),
             data_quality_alert=counts.rows_rejected,
-            rows_total=load.live.rows + counts.rows_written - counts.rows_replaced,
+            rows_total=self.rows_total if takes_effect else load.live.rows,
             partitions=sorted(partitions - {""}),
-            warnings=[*load.notes, *warnings],
+            warnings=[*warnings, *(gate.message for gate in self.gates if not gate.passed and not gate.blocks)],
             gates=self.gates,
             files=files,
             ledger=load.ledger.path and load.ledger.store.url(load.ledger.path),
         )
 
 
-def judge(tables: Sequence[StagedTable], catalog: Catalog, staging: str, spill: Path) -> list[JudgedTable]:
+@dataclass(frozen=True)
+class JudgedLoad:
+    planned: PlannedLoad
+    tables: Sequence[JudgedTable]
+
+    @property
+    def refusals(self) -> list[str]:
+        return [gate.message for table in self.tables for gate in table.gates if gate.blocks]
+
+    @property
+    def contract(self) -> Contract:
+        """The dataset's contract once the load is accepted."""
+        before = self.planned.dataset.contract
+        tables = before.tables | {table.load.name: table.contract for table in self.tables if table.load.has_work}
+        dated = any(table.dated_by_path for table in tables.values())
+        order = self.planned.intake.date_order if dated else before.path_date_order
+        return before.model_copy(update={"tables": tables, "path_date_order": order})
+
+
+def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers) -> JudgedLoad:
     """Changes are worked out for all tables first, since one table's gate may look at another's rows."""
-    pending = {}
-    for table in tables:
-        file_counts = table.file_counts()
-        drift = find_drift(table, file_counts)
-        if _comparable(table, drift):
-            changes = work_out_changes(table, file_counts, catalog.store, staging, spill)
-        else:
-            changes = counted_only(table, file_counts, Counter())
-        pending[table.load.identifier] = JudgedTable(table, file_counts, drift, changes)
+    catalog, bronze = planned.delivery.workspace.catalog, planned.delivery.bronze
+    planned.delivery.observer.stage("gates")
+    pending = {
+        table.load.identifier: JudgedTable(table, find_drift(table, bronze), _changes(table, workers, bronze))
+        for table in staged
+    }
 
     def other(identifier: str) -> Rows | None:
-        if identifier in pending and _comparable(pending[identifier].staged, pending[identifier].drift):
+        if identifier in pending and not pending[identifier].load.refuses_retyping:
             return pending[identifier].result
         live = LiveFiles(catalog.table(identifier))
         return Rows(live.schema, lambda: live.parts) if live.table else None
 
-    judged = []
-    for table_ in pending.values():
-        incoming = Rows(table_.result.schema, table_.changes.incoming.copy)
-        evidence = _evidence(table_, RowQueries(catalog.store, spill, incoming, table_.result, other))
-        judged.append(replace(table_, gates=run_gates(evidence, _comparable(table_.staged, table_.drift))))
-    return judged
+    def gated(table: JudgedTable) -> JudgedTable:
+        incoming = Rows(table.result.schema, lambda: table.changes.incoming)
+        evidence = _evidence(table, RowQueries(catalog.store, bronze.folder, incoming, table.result, other))
+        return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
+
+    return JudgedLoad(planned, list(map(gated, pending.values())))
 
 
-def _comparable(table: StagedTable, drift: Drift) -> bool:
-    """A retype that is going to be refused is not worth rebuilding the table for."""
-    return not (drift.retyped and table.rebuilt and table.load.policies.on_drift == "fail")
+def _changes(table: StagedTable, workers: Workers, bronze: Bronze) -> Changes:
+    load = table.load
+    if load.refuses_retyping:
+        return Changes(table.entries, totals(table.entries), table.parts)
+    write = Write(
+        dataset=load.dataset,
+        identifier=load.identifier,
+        contract=load.contract,
+        policies=load.policies,
+        definition=load.definition,
+        live=load.live,
+        ledger=load.ledger,
+        steps=load.steps,
+        entries=table.entries,
+        parts=table.parts,
+        rebuilt=load.rebuilt,
+        carried=table.carried,
+        carried_parts=table.carried_parts,
+        folder=workers.folder,
+        spill=bronze.folder,
+    )
+    return load.mode.changes(write)
 
 
 def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
-    load, changes = table.staged.load, table.changes
+    load, changes, file_counts = table.load, table.changes, table.staged.file_counts
 
     def describe(number: int) -> str:
         entries = (entry for group in (changes.entries, load.ledger.entries) for entry in group)
@@ -130,9 +172,10 @@ def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
         name=load.name,
         contract=table.contract,
         policies=load.policies,
-        steps=load.steps if load.policies.mode == "append" else [],
-        entries=[entry for entry in changes.entries if entry.number in table.file_counts],
-        bad_rows={number: counts.examples for number, counts in table.file_counts.items()},
+        mode=load.mode,
+        steps=load.steps,
+        entries=[entry for entry in changes.entries if entry.number in file_counts],
+        bad_rows={number: counts.examples for number, counts in file_counts.items()},
         counts=changes.counts,
         rows_staged=sum(part.rows for part in changes.incoming),
         nulls=table.nulls,

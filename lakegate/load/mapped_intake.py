@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.load.feed import Feed
-from lakegate.load.intake import NO_TABLE, Intake, selected_tables
+from lakegate.load.intake import Intake, selected_tables
+from lakegate.load.report import NO_TABLE
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.discovery import Candidate, matches
+from lakegate.sources.discovery import Candidate
 from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.profiles.corpus import claim
 from lakegate.sources.profiles.feeding import Mappers
@@ -90,12 +92,10 @@ def _known_tables(
     """The tables to offer a file to without mapping it; none if it is to be mapped."""
     contract = feed.dataset.contract
     same = [entry for entry in entries if entry.unit.sha256 == unit.sha256 and entry.unit.format == MAPPED]
-    if not same and any(matches(unit.location, pattern) for pattern in request.skip):
+    if not same and unit.matches(*request.skip):
         # It may be the file that cannot be mapped. Any table can record that it was declined.
         return sorted({entry.unit.part for entry in entries}) or [*mappers.profile.tables, *contract.tables][:1]
-    rereads = policies_for(request.policies, contract).mode == "overwrite" or matches(
-        unit.location, request.reload or ""
-    )
+    rereads = mode_of(policies_for(request.policies, contract)).rereads_seen or unit.matches(request.reload or "")
     if any(entry.state == "undone" and not request.automatic for entry in same) or (
         rereads and any(entry.state != "declined" for entry in same)
     ):

@@ -11,6 +11,7 @@ from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
 from lakegate.load.views import Displayed, to_plain
 
+NO_TABLE = "matches no table of the contract"
 _UNLISTED = {"listed": False}
 
 
@@ -21,7 +22,7 @@ class FileReport:
     size: int
     date: datetime.date | None
     action: str
-    """load, reload, seen, copy, unchanged or declined. Only the first two have row counts."""
+    """load, reload, seen, copy, unchanged, absent or declined. Only the first two have row counts."""
     note: str = ""
     rows_read: int = 0
     rows_written: int = 0

@@ -12,9 +12,11 @@ from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 
 if TYPE_CHECKING:
+    from lakegate.commit.entries import Entry
     from lakegate.contracts.model import Contract
     from lakegate.load.report import Plan
     from lakegate.sources.listing import SourceFile
+    from lakegate.sources.units import Unit
 
 Stage = Literal["fingerprint", "plan", "stage", "gates", "bronze", "contract", "commit", "records"]
 DEFAULT_POLICIES = Policies(mode="append", on_changed_file="fail", on_drift="fail", on_duplicate="fail")
@@ -46,6 +48,10 @@ class LoadRequest:
     """The source is a staging session."""
     draft: "Contract | None" = None
     """Where the dataset has no contract yet, the one to start from."""
+    contract: "Contract | None" = None
+    """For a dry run: a contract that stands in for the dataset's own."""
+    rereads: "Callable[[Entry], bool] | None" = None
+    """For a dry run: the held files to read again from bronze. The source is then not listed."""
     undated: tuple[str, ...] = ()
     """Tables that `dates` does not limit."""
     admit: "Callable[[SourceFile], bool] | None" = None
@@ -84,6 +90,12 @@ class LoadRequest:
             skip=(skip,) if isinstance(skip, str) else tuple(skip or ()),
             **options,
         )
+
+    def covers(self, unit: "Unit") -> bool:
+        return not self.dates or (unit.date is not None and self.dates[0] <= unit.date <= self.dates[1])
+
+    def reloads(self, entry: "Entry") -> bool:
+        return self.rereads(entry) if self.rereads else bool(self.reload and entry.unit.matches(self.reload))
 
 
 def _items(value: str | list[str] | tuple[str, ...] | None) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from lakegate.commit.journal import Journal
+from lakegate.commit.steps import Step
 from lakegate.contracts.files import Dataset
 from lakegate.lake.layout import DatasetHome
 
@@ -47,24 +48,27 @@ def _committed_by(marker: Marker, tables: Sequence["TableLoad"]) -> list["TableL
     return [load for load in tables if load.ledger.commit and load.ledger.commit.load_id == marker.load_id]
 
 
-def resume(home: DatasetHome, load_id: str, tables: Sequence["TableLoad"]) -> tuple[str, list[str]]:
-    """The id to load under, and a note if that finishes an earlier load. Its finished tables are not done again."""
+def resume(home: DatasetHome, load_id: str, tables: list["TableLoad"]) -> tuple[str, list["TableLoad"], list[str]]:
+    """The id to load under, the tables with what is left to do, and a note if that finishes an earlier load."""
     marker = read_marker(home)
     if marker is None or marker.load_id == load_id:
-        return load_id, []
+        return load_id, tables, []
     finished = _committed_by(marker, tables)
     waiting = [load for load in tables if load.name in marker.tables and load not in finished]
     if not any(load.has_work for load in waiting):
-        return load_id, []
+        return load_id, tables, []
     done = f" Finished already: {', '.join(load.name for load in finished)}." if finished else ""
     same_files = all(_delivery(load) == marker.tables[load.name] for load in waiting)
     if not same_files or not all(_repeats(load, marker) for load in finished):
         # Under its own id, so that a rollback takes back only what this load does.
-        return load_id, [f"Load {marker.load_id} has not finished, and this one has other files.{done}"]
-    for load in finished:
-        load.steps = [replace(step, action="seen", changes=None, retires=()) for step in load.steps]
+        return load_id, tables, [f"Load {marker.load_id} has not finished, and this one has other files.{done}"]
+    left = [
+        replace(load, steps=[Step(step.unit, "seen", step.slot) for step in load.steps]) if load in finished else load
+        for load in tables
+    ]
     to_do = ", ".join(load.name for load in waiting)
-    return marker.load_id, [f"Resuming load {marker.load_id}, which was interrupted.{done} Still to do: {to_do}."]
+    note = f"Resuming load {marker.load_id}, which was interrupted.{done} Still to do: {to_do}."
+    return marker.load_id, left, [note]
 
 
 def finish_records(home: DatasetHome, dataset: Dataset, user: str, tables: Sequence["TableLoad"]) -> None:

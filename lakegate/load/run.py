@@ -6,18 +6,15 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from lakegate.errors import LakegateError, StaleCommit, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.delivery import open_delivery
-from lakegate.load.feed import as_named, find_feed
+from lakegate.load.feed import as_named
+from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer
-
-if TYPE_CHECKING:
-    from lakegate.load.stages import Load
 
 _ATTEMPTS = 50
 _PAUSE_SECONDS = 0.02
@@ -38,37 +35,30 @@ def requests_for(workspace: Workspace, request: LoadRequest) -> list[LoadRequest
 
 def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | None = None) -> LoadReport:
     """A refusal or failure is in the report; only a fault of lakegate's own is raised."""
-    observer, started_at, load = observer or Observer(), datetime.now(UTC), None
+    recorder = Recorder(request, new_load_id())
     try:
         with explained(), ExitStack() as stack:
             delivery = None
             for attempt in range(_ATTEMPTS):  # once more whenever a rival commits first
-                if delivery is None or not delivery.listed_for(find_feed(workspace, request)):
+                if delivery is None:
                     stack.close()
-                    observer.stage("fingerprint")
-                    delivery = stack.enter_context(open_delivery(workspace, request))
-                load = load or _load(workspace, request, observer, started_at)
+                    delivery = stack.enter_context(open_delivery(workspace, request, observer or Observer()))
+                from lakegate.load.stages import run_stages  # not sooner: a first load hashes during this import
+
                 with suppress(StaleCommit):
-                    return load.run(delivery)
+                    return run_stages(delivery, recorder)
                 time.sleep(random.uniform(0, _PAUSE_SECONDS * attempt))
+                delivery = delivery.renewed()
         raise LakegateError("Other loads keep changing this dataset first. Run this one again when they are done.")
     except LakegateError as error:
-        return (load or _load(workspace, request, observer, started_at)).report([str(error)], error.exit_code)
+        return recorder.report([str(error)], error.exit_code)
     except BaseException as error:
-        if load:
-            load.record_failure(f"Interrupted ({type(error).__name__}).")
+        recorder.fail(f"Interrupted ({type(error).__name__}).")
         raise
 
 
 def preview(workspace: Workspace, request: LoadRequest) -> Plan:
-    trial = replace(request, dry_run=True)
-    while True:
-        with suppress(StaleCommit), explained(), open_delivery(workspace, trial) as delivery:
-            planned = _load(workspace, trial, Observer(), datetime.now(UTC)).plan(delivery)
-            return replace(planned.plan, dry_run=request.dry_run)
+    from lakegate.load.stages import open_trial
 
-
-def _load(workspace: Workspace, request: LoadRequest, observer: Observer, started_at: datetime) -> "Load":
-    from lakegate.load.stages import Load  # not sooner: a first load hashes its files while this is imported
-
-    return Load(workspace, request, observer, new_load_id(), started_at)
+    with open_trial(workspace, request) as planned:
+        return replace(planned.plan, dry_run=request.dry_run)

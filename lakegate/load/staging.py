@@ -1,15 +1,16 @@
-"""Stages a load's tables on an executor, running a task again whenever a guess about its columns proves wrong."""
+"""The third stage: files become staged Parquet. A task runs again if a guess about its columns proves wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from lakegate.commit.definition import Definition
-from lakegate.commit.entries import Entry
+from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.conform.conforming import Mismatch
-from lakegate.conform.task import FileCounts, Outcome, Piece, Task, stage
+from lakegate.conform.task import FileCounts, Outcome, Piece, Task
+from lakegate.conform.task import stage as run_task
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import DataPart
+from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import Observer
 from lakegate.load.table_load import TableLoad
 from lakegate.load.workers import Workers
@@ -36,28 +37,66 @@ class _Job:
         return sum(piece.size for piece in self.pieces)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class StagedTable:
     load: TableLoad
+    """With the columns that all its rows fit."""
+    entries: Sequence[Entry]
+    """Of this load's files, counted as if every good row were written."""
+    parts: Sequence[DataPart]
+    file_counts: Mapping[int, FileCounts]
+    """By the number of each entry that was read."""
+    mismatches: Sequence[Mismatch]
+    carried: Sequence[Entry]
+    """Held files that were read again to rebuild the table."""
+    carried_parts: Sequence[DataPart]
+
+    def not_everywhere(self, columns: Sequence[str]) -> list[str]:
+        """The columns that some file lacks."""
+        layouts = {counts.columns for counts in self.file_counts.values() if counts.columns}
+        return [name for name in columns if not all(name in layout for layout in layouts)]
+
+
+@dataclass(eq=False)
+class _Table:
+    """A table while it is being staged."""
+
+    load: TableLoad
     entries: list[Entry]
-    definition: Definition
-    rebuilt: bool = False
+    jobs: list[_Job]
     mismatches: list[Mismatch] = field(default_factory=list)
     carried: list[Entry] = field(default_factory=list)
-    jobs: list[_Job] = field(default_factory=list)
 
-    def parts(self, carried: bool = False) -> list[DataPart]:
-        return [part for job in self.jobs if job.outcome and job.carried == carried for part in job.outcome.parts]
+    def learn(self) -> None:
+        """Widens the columns for the values that did not fit, whose jobs are then due again."""
+        found = [mismatch for job in self.jobs if job.outcome for mismatch in job.outcome.mismatches]
+        if found:
+            draft = self.load.draft.copy()
+            draft.learn(found)
+            self.load = replace(self.load, draft=draft)
+            self.mismatches += found
+        for job in self.jobs:
+            job.outcome = None if job.outcome and job.outcome.mismatches else job.outcome
 
-    def file_counts(self) -> dict[int, FileCounts]:
-        file_counts: dict[int, FileCounts] = {}
-        for outcome in (job.outcome for job in self.jobs if job.outcome and not job.carried):
-            for number, counts in outcome.file_counts.items():
-                file_counts.setdefault(number, FileCounts()).add(counts)
-        return file_counts
+    def staged(self) -> StagedTable:
+        own, carried = ([j.outcome for j in self.jobs if j.outcome and j.carried is wanted] for wanted in (False, True))
+        counts: dict[int, FileCounts] = {}
+        for outcome in own:
+            for number, counted in outcome.file_counts.items():
+                counts.setdefault(number, FileCounts()).add(counted)
+        entries = [_counted(entry, counts.get(entry.number)) for entry in self.entries]
+        parts, carried_parts = ([part for one in outcomes for part in one.parts] for outcomes in (own, carried))
+        return StagedTable(self.load, entries, parts, counts, self.mismatches, self.carried, carried_parts)
 
 
-class Stager:
+def stage(planned: PlannedLoad, workers: Workers) -> list[StagedTable]:
+    delivery = planned.delivery
+    delivery.observer.stage("stage")
+    loads = [load for load in planned.tables if load.live.table or load.reads]
+    return _Stager(delivery.bronze, workers, delivery.observer).stage(loads, planned.load_id)
+
+
+class _Stager:
     def __init__(self, bronze: Bronze, workers: Workers, observer: Observer) -> None:
         self._bronze, self._workers, self._observer = bronze, workers, observer
         self._done = self._total = 0
@@ -65,22 +104,20 @@ class Stager:
     def stage(self, loads: Sequence[TableLoad], load_id: str) -> list[StagedTable]:
         tables = []
         for load in loads:
-            table = StagedTable(load, load.new_entries(load_id), load.definition()[0])
-            table.jobs = self._jobs(load, [entry for entry in table.entries if entry.state == "held"], carried=False)
-            tables.append(table)
+            entries = load.new_entries(load_id, self._bronze.read_at)
+            read = [entry for entry in entries if entry.state == "held"]
+            tables.append(_Table(load, entries, self._jobs(load, read, carried=False)))
         while jobs := [job for table in tables for job in self._due(table)]:
             self._run(jobs)
             for table in tables:
-                _learn(table)
-        return tables
+                table.learn()
+        return [table.staged() for table in tables]
 
-    def _due(self, table: StagedTable) -> list[_Job]:
-        """Surprised jobs first, until the columns are settled; then those staged under earlier columns."""
+    def _due(self, table: _Table) -> list[_Job]:
+        """Jobs with mismatches first, until the columns are settled; then those staged under earlier columns."""
         load = table.load
-        table.definition, table.rebuilt = load.definition()
-        columns, layout = load.draft.columns(), table.definition.layout
-        refused = table.rebuilt and load.policies.on_drift == "fail" and load.retyped()
-        if table.rebuilt and not table.carried and not refused and not load.replaces_everything:
+        columns, layout = load.draft.columns(), load.definition.layout
+        if load.rebuilt and not table.carried and not load.refuses_retyping:
             retiring = {entry.number for step in load.steps for entry in step.retires}
             table.carried = [entry for entry in load.ledger.held if entry.number not in retiring and entry.rows_held]
             table.jobs += self._jobs(load, table.carried, carried=True)
@@ -102,7 +139,7 @@ class Stager:
         self._total += sum(job.size for job in jobs)
         self._observer.progress(self._done, self._total)
         running: dict[Future[Outcome], _Job] = {
-            self._workers.executor.submit(stage, job.task, self._workers.cancelled): job for job in jobs if job.task
+            self._workers.executor.submit(run_task, job.task, self._workers.cancelled): job for job in jobs if job.task
         }
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -148,13 +185,19 @@ class Stager:
         return [_Job(tuple(pieces), carried) for pieces in jobs]
 
 
-def _learn(table: StagedTable) -> None:
-    draft = table.load.draft
-    for job in table.jobs:
-        if job.outcome and job.outcome.mismatches:
-            draft.learn(job.outcome.mismatches)
-            table.mismatches += job.outcome.mismatches
-            job.outcome = None
+def _counted(entry: Entry, counts: FileCounts | None) -> Entry:
+    if counts is None:
+        return entry
+    good = counts.read - counts.rejected
+    return entry._replace(
+        rows_read=counts.read,
+        rows_written=good,
+        rows_rejected=counts.rejected,
+        rows_duplicate=0,
+        rows_held=good,
+        rejects=counts.rejects,
+        reading_rules=READING_RULES,
+    )
 
 
 def _unfit(load: TableLoad, mismatch: Mismatch) -> LakegateError:

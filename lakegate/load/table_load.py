@@ -1,17 +1,19 @@
 """One table's share of a load, as planned: its steps, its draft columns, and the table they lead to."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 
-from lakegate.commit.decisions import Step
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.conform.column import Column
+from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.modes.register import mode_of
+from lakegate.commit.reading import is_read_otherwise
+from lakegate.commit.steps import Step
 from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Policies, TableContract
@@ -22,13 +24,13 @@ from lakegate.lake.parts import field_id
 from lakegate.lake.schemas import Wanted, evolved
 from lakegate.load.drafting import annotated
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.sources.opening import Opener
+from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
 
 _LINEAGE_TYPES = dict(zip(LINEAGE, (pa.string(), pa.string(), pa.int64(), pa.date32()), strict=True))
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class TableLoad:
     dataset: Dataset
     name: str
@@ -37,14 +39,13 @@ class TableLoad:
     policies: Policies
     live: LiveFiles
     ledger: Ledger
-    steps: list[Step]
+    steps: Sequence[Step]
     opener: Opener
     draft: Draft
     declared: DeclaredTable | None = None
     required: tuple[str, ...] = ()
-    read_as: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    _defined: tuple[tuple[Column, ...], tuple[Definition, bool]] | None = None
+    sample: Sample | None = None
+    """Of the first file that is read."""
 
     @property
     def identifier(self) -> str:
@@ -56,6 +57,14 @@ class TableLoad:
         return not self.contract.columns
 
     @property
+    def mode(self) -> WriteMode:
+        return mode_of(self.policies)
+
+    @property
+    def read_as(self) -> dict[str, str]:
+        return {"format": self.sample.unit.format, **self.sample.notes.facts} if self.sample else {}
+
+    @cached_property
     def reads(self) -> list[Step]:
         return [step for step in self.steps if step.reads]
 
@@ -64,29 +73,39 @@ class TableLoad:
         if any(step.action != "seen" for step in self.steps):
             return self.live.table is not None or bool(self.reads)
         table = self.live.table
-        return table is not None and bool(self.definition()[0].updates(table.metadata))
+        return table is not None and bool(self.definition.updates(table.metadata))
 
     @property
     def replaces_everything(self) -> bool:
-        return (
-            self.policies.mode == "overwrite"
-            and not self.contract.partition_by
-            and any(s.action == "load" for s in self.steps)
-        )
+        return self.mode.replaces_everything(self.contract, self.steps)
+
+    @property
+    def needs_reload(self) -> bool:
+        """Whether the held files would be read otherwise under today's contract."""
+        return is_read_otherwise(self.ledger, self.contract)
 
     def columns(self, sparse: Iterable[str] = ()) -> dict[str, ColumnContract]:
         """As the contract is to state them."""
         columns = self.draft.contracts(sparse)
         return annotated(columns, self.declared, self.required) if self.drafting else columns
 
-    def definition(self) -> tuple[Definition, bool]:
-        """The table that the draft calls for, and whether its rows must be rebuilt from bronze to get there."""
-        columns = self.draft.columns()
-        if self._defined is None or self._defined[0] != columns:
-            self._defined = columns, self._define()
-        return self._defined[1]
+    @property
+    def definition(self) -> Definition:
+        """The table that the draft calls for."""
+        return self._defined[0]
 
-    def _define(self) -> tuple[Definition, bool]:
+    @property
+    def rebuilt(self) -> bool:
+        """Whether the table's rows must be read again from bronze to fit `definition`."""
+        return self._defined[1] and not self.replaces_everything
+
+    @property
+    def refuses_retyping(self) -> bool:
+        """A new type that the drift gate is going to refuse is not worth rebuilding the table for."""
+        return self._defined[1] and self.policies.on_drift == "fail" and bool(self.retyped())
+
+    @cached_property
+    def _defined(self) -> tuple[Definition, bool]:
         table, columns = self.live.table, self.columns()
         current = table.schema() if table else None
         present = set(current.column_names) if current else set()
@@ -141,15 +160,15 @@ class TableLoad:
                     f"{self.identifier} cannot be partitioned by {transform} of {column}, a {spell(dtype)}. {where}"
                 )
 
-    def new_entries(self, load_id: str) -> list[Entry]:
+    def new_entries(self, load_id: str, read_at: Callable[[Unit], str]) -> list[Entry]:
         """A ledger entry for each step that needs one, in the steps' order. A reload keeps its number."""
         entries, number = [], self.ledger.next_number
         for step in self.steps:
             if step.action == "reload":
                 entries.append(step.retires[0])
             elif step.action != "seen":
-                state = "held" if step.action == "load" else step.action
-                entries.append(Entry(number, step.unit, self._label(step.unit), step.slot, load_id, state))
+                state, label = "held" if step.action == "load" else step.action, self._label(step.unit)
+                entries.append(Entry(number, step.unit, label, step.slot, load_id, state, read_at=read_at(step.unit)))
                 number += 1
         return entries
 

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import hashlib
 import lzma
-import shutil
 import uuid
 import zipfile
 import zlib
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import IO, Any
 
 import pyarrow as pa
@@ -30,22 +30,25 @@ _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "zstd": lambda packed: pa.CompressedInputStream(pa.PythonFile(packed, "r"), "zstd"),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_OPEN_ARCHIVES = 4
+_open_archives: dict[Path, dict[Path, zipfile.ZipFile]] = {}
+_opening = Lock()
 
 
 def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def zip_members(path: Path, location: str) -> list[str]:
+def zip_members(path: Path, location: str, folder: Path) -> list[str]:
     """The files in a zip, with each table that is a folder as one."""
     with _damage_named(location, "zip"):
-        entries = [entry for entry in _zip(path).infolist() if not entry.is_dir()]
+        entries = [entry for entry in _zip(path, folder).infolist() if not entry.is_dir()]
     names = [entry.filename for entry in entries]
     if len(entries) > MAX_ARCHIVE_MEMBERS or sum(entry.file_size for entry in entries) > _allowance(path):
         raise _too_large(location)
     if len(set(names)) < len(names):
         raise UnreadableFile(location, "two members have the same name. Unpack it, rename one, and load the folder.")
-    bundles = _bundles_in(path)
+    bundles = _bundles_in(path, folder)
     bundled = {name for bundle in bundles.values() for _, name in bundle.members}
     return [name for name in names if name not in bundled] + list(bundles)
 
@@ -65,15 +68,15 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(uuid.uuid4().hex)
     if FORMATS[unit.format].folder_marker:
-        _unpack_bundle(unit, path, partial)
+        _unpack_bundle(unit, path, folder, partial)
     else:
         compression = split_name(unit.member or unit.name)[2]
         with _damage_named(unit.shown, "zip"):
-            packed = _zip(path).open(unit.member) if unit.member else path.open("rb")
+            packed = _zip(path, folder).open(unit.member) if unit.member else path.open("rb")
         allowance = _allowance(path)
         if unit.member:  # members share the archive's allowance, or each could be a small bomb
-            share = _zip(path).getinfo(unit.member).compress_size * MAX_EXPANSION
-            allowance = allowance if not compression else max(share, allowance // len(_zip(path).filelist))
+            share = _zip(path, folder).getinfo(unit.member).compress_size * MAX_EXPANSION
+            allowance = allowance if not compression else max(share, allowance // len(_zip(path, folder).filelist))
         with packed:
             _copy(_OPENERS[compression](packed) if compression else packed, partial, unit, compression, allowance)
     with suppress(OSError):  # another thread was first with the same folder
@@ -81,16 +84,15 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
     return target
 
 
-def _unpack_bundle(unit: Unit, path: Path, folder: Path) -> None:
+def _unpack_bundle(unit: Unit, path: Path, folder: Path, target: Path) -> None:
     with _damage_named(unit.shown, f"{unit.format} bundle"):
-        archive = _zip(path)
-    bundle = _bundles_in(path).get(unit.member or TABLE_FOLDER + FORMATS[unit.format].suffixes[0])
-    shutil.rmtree(folder, ignore_errors=True)
-    (folder / TABLE_FOLDER).mkdir(parents=True)
+        archive = _zip(path, folder)
+    bundle = _bundles_in(path, folder).get(unit.member or TABLE_FOLDER + FORMATS[unit.format].suffixes[0])
+    (target / TABLE_FOLDER).mkdir(parents=True)
     for name, member in bundle.members if bundle else ():
         if not name.endswith("/.."):
             with archive.open(member) as packed:
-                _copy(packed, folder / name, unit, None, _allowance(path))
+                _copy(packed, target / name, unit, None, _allowance(path))
 
 
 def _copy(stream: Any, path: Path, unit: Unit, compression: str | None, allowance: int) -> None:
@@ -105,15 +107,29 @@ def _copy(stream: Any, path: Path, unit: Unit, compression: str | None, allowanc
                 raise _too_large(unit.shown)
 
 
-@lru_cache(maxsize=4)
-def _zip(path: Path) -> zipfile.ZipFile:
-    """Kept open, since reading the directory again for each of many members would take quadratic time."""
-    return zipfile.ZipFile(path)
+@contextmanager
+def unpacking(folder: Path) -> Iterator[None]:
+    """Closes the archives that are opened for unpacking into `folder` when the block ends."""
+    try:
+        yield
+    finally:
+        for archive in _open_archives.pop(folder, {}).values():
+            archive.close()
+
+
+def _zip(path: Path, folder: Path) -> zipfile.ZipFile:
+    """The last few stay open, since reading the directory again for each member would take quadratic time."""
+    with _opening:
+        archives = _open_archives.setdefault(folder, {})
+        archives[path] = archive = archives.pop(path, None) or zipfile.ZipFile(path)
+        if len(archives) > _OPEN_ARCHIVES:
+            del archives[next(iter(archives))]  # it closes once no thread reads from it
+    return archive
 
 
 @lru_cache(maxsize=4)
-def _bundles_in(path: Path) -> dict[str, Bundle]:
-    return find_bundles({name for name in _zip(path).namelist() if not name.endswith("/")}, lambda _: False)
+def _bundles_in(path: Path, folder: Path) -> dict[str, Bundle]:
+    return find_bundles({name for name in _zip(path, folder).namelist() if not name.endswith("/")}, lambda _: False)
 
 
 def _allowance(path: Path) -> int:

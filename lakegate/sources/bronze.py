@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from itertools import count, cycle
 from pathlib import Path
 
@@ -41,6 +42,8 @@ class Bronze:
         self._origins: dict[tuple[str, str], SourceFile] = {}
         self._numbers = count()
         self._kept: set[str] = set()
+        self._started = _now()
+        self._read_at: dict[str, str] = {}
         self._hashes: dict[SourceFile, tuple[str, int]] = {}
 
     def fingerprint(self, files: Sequence[SourceFile], seen: Collection[tuple[str, int]] = ()) -> list[tuple[str, int]]:
@@ -48,6 +51,8 @@ class Bronze:
 
         def hash_all(batch: Sequence[SourceFile]) -> None:
             for file in batch:
+                if not file.url.startswith(str(self.folder)):
+                    self._read_at[file.location] = _now()
                 found = self._receive(file, keep=(file.location, file.size) not in seen)
                 self._hashes[file] = found
                 self._origins[found[0], file.name] = file
@@ -57,6 +62,10 @@ class Bronze:
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(hash_all, (waiting[start::workers] for start in range(min(workers, len(waiting))))))
         return [self._hashes[file] for file in files]
+
+    def read_at(self, unit: Unit) -> str:
+        """When the unit's file was read. For a download, that is when the load began."""
+        return self._read_at.get(unit.location, self._started)
 
     def path(self, unit: Unit) -> Path:
         """A local copy of the unit's file, from its source or from bronze, whose hash has been checked."""
@@ -167,6 +176,10 @@ def _copy_with_log(file: SourceFile, path: Path) -> None:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     except sqlite3.Error as error:
         raise UnreadableFile(file.location, f"its -wal file cannot be applied ({error}). Export it again.") from None
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def _changing(location: str) -> UnreadableFile:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
@@ -15,7 +14,7 @@ from lakegate.sources.archives import is_zip, zip_members
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
-from lakegate.sources.paths import PathFacts, natural_order, path_facts, split_name
+from lakegate.sources.paths import PathFacts, matches, may_match, natural_order, path_facts, split_name
 from lakegate.sources.units import Unit
 
 EVERYTHING = "**"
@@ -40,15 +39,18 @@ class Candidate:
     paged: bool = False
     """It is one of all the pages that an address has now."""
 
+    def matches(self, pattern: str) -> bool:
+        part = self.unit.part
+        return matches(self.path.removesuffix(f"#{part}") if part else self.path, pattern, part)
 
-def matches(path: str, pattern: str) -> bool:
-    """`*` also spans folders. A pattern may name the file alone, and may end in `#sheet`."""
-    path = path if "#" in pattern else path.partition("#")[0]
-    return (
-        pattern == path
-        or fnmatchcase(path, pattern.replace("**/", "*"))
-        or fnmatchcase(path.rpartition("/")[2], pattern)
-    )
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """An archive, workbook or database, with the member and part of each unit that it has now."""
+
+    unit: Unit
+    one_off: bool
+    places: frozenset[tuple[str, str]]
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Discovery:
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     declared: dict[str, DeclaredTable] = field(default_factory=dict)
     schema_files: list[Unit] = field(default_factory=list)
+    containers: list[Container] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for name, table in self.contract.tables.items():
@@ -71,9 +74,7 @@ class Discovery:
 
     def settings_for(self, path: str) -> ReaderSettings:
         tables = self.contract.tables.values()
-        claimed = (
-            table.reader for table in tables if any(matches(path, glob.partition("#")[0]) for glob in table.files)
-        )
+        claimed = (table.reader for table in tables if any(may_match(path, glob) for glob in table.files))
         return next(claimed, _DEFAULTS)
 
     def format_of(self, path: str) -> Format | None:
@@ -90,12 +91,16 @@ class Discovery:
             return None
         return self._candidate(Unit(file.location, file.relative, "", file.size, found.name), file, file.relative)
 
-    def candidates(self, file: SourceFile, sha256: str, size: int) -> Iterator[Candidate]:
+    def candidates(self, file: SourceFile, sha256: str, size: int) -> list[Candidate]:
         whole = Unit(file.location, file.relative, sha256, size, "", encoding=file.encoding)
-        if not is_zip(file.name):
-            yield from self._parts(whole, file, file.relative)
-            return
-        members = sorted(zip_members(self.bronze.path(whole), file.location), key=natural_order)
+        found = list(self._members(whole, file) if is_zip(file.name) else self._parts(whole, file, file.relative))
+        places = frozenset(candidate.unit.place for candidate in found)
+        if places != {whole.place}:
+            self.containers.append(Container(found[0].unit if found else whole, file.one_off, places))
+        return found
+
+    def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
+        members = sorted(zip_members(self.bronze.path(whole), file.location, self.bronze.folder), key=natural_order)
         skipped = {member: reason for member in members if (reason := not_data(member))}
         self.passed_over += [(f"{file.location}/{member}", reason) for member, reason in skipped.items()]
         members = [member for member in members if member not in skipped]

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -43,6 +44,24 @@ def without_numbers(name: str) -> str:
 def natural_order(path: str) -> tuple[str, str]:
     """Sorts part_9 before part_10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), path), path
+
+
+def matches(path: str, pattern: str, part: str = "") -> bool:
+    """`*` also spans folders. A pattern may name the file alone, and may end in `#sheet` to name a `part` of it."""
+    name = path.rpartition("/")[2]
+    endings = ("", f"#{part}") if part and "#" in pattern else ("",)
+    return any(
+        pattern == path + ending
+        or fnmatchcase(path + ending, pattern.replace("**/", "*"))
+        or fnmatchcase(name + ending, pattern)
+        for ending in endings
+    )
+
+
+def may_match(path: str, pattern: str) -> bool:
+    """Whether the pattern names the file, or some sheet of it. Any `#` may belong to the file's name."""
+    ends = [len(pattern), *(sign.start() for sign in re.finditer("#", pattern))]
+    return any(matches(path, pattern[:end]) for end in ends)
 
 
 def split_name(name: str) -> tuple[str, str, str | None]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, fold
-from lakegate.sources.discovery import EVERYTHING, Candidate, matches
+from lakegate.sources.discovery import EVERYTHING, Candidate
 from lakegate.sources.paths import without_numbers
 
 Headers = Callable[[Candidate], frozenset[str]]
@@ -28,7 +28,7 @@ class Router:
 
     def by_path(self, candidate: Candidate) -> list[str]:
         """The contract's tables that claim a unit by pattern or by name."""
-        if claimed := [name for name, glob in self._patterns if matches(candidate.path, glob)]:
+        if claimed := [name for name, glob in self._patterns if candidate.matches(glob)]:
             return list(dict.fromkeys(claimed))
         for name in reversed(candidate.names):
             table = self._tables.get(name)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from lakegate.sources.paths import matches
+
 
 class Unit(NamedTuple):
     location: str
@@ -32,9 +34,16 @@ class Unit(NamedTuple):
         return self.member, self.part
 
     @property
+    def address(self) -> tuple[str, str, str]:
+        return self.location, self.member, self.part
+
+    @property
     def partition(self) -> tuple[object, ...]:
         """The partition that its path puts it in."""
         return self.date, self.values
+
+    def matches(self, *patterns: str) -> bool:
+        return any(matches(self._replace(part="").shown, pattern, self.part) for pattern in patterns)
 
     def feeding(self, tables: Sequence[str]) -> "Unit":
         """For a file that a profile maps, `relative` names all the tables that it feeds.

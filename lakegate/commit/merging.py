@@ -1,10 +1,11 @@
 """Finds rows that share a business key, within a load and with the table, and strikes out the losers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
+import pyarrow as pa
 from pyiceberg.conversions import from_bytes
 from pyiceberg.schema import Schema
 from pyiceberg.types import PrimitiveType
@@ -15,6 +16,7 @@ from lakegate.contracts.names import quoted
 from lakegate.lake.duck import connect
 
 _EXAMPLES = 5
+_RANKS = pa.schema({"_entry": pa.int64(), "_rank": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,16 @@ class Duplicates:
     """Some keys, each with the entries and lines that have it."""
 
 
-def resolve_duplicates(
-    incoming: RowSet, held: RowSet, schema: Schema, key: Sequence[str], policy: OnDuplicate, folder: Path
+def merge(
+    incoming: RowSet,
+    held: RowSet,
+    schema: Schema,
+    key: Sequence[str],
+    policy: OnDuplicate,
+    ranks: Callable[[], Mapping[int, int]],
+    folder: Path,
 ) -> Duplicates:
+    """`ranks` orders the ledger's entries from oldest to newest. It is asked only if a policy has to choose."""
     columns = ", ".join(map(quoted, key))
 
     def same_key(left: str, right: str) -> str:
@@ -44,23 +53,26 @@ def resolve_duplicates(
             CREATE TABLE held AS FROM held_rows SEMI JOIN incoming ON {same_key("held_rows", "incoming")};
             RESET disabled_optimizers;
             CREATE VIEW every AS SELECT true AS _new, * FROM incoming UNION ALL SELECT false, * FROM held;
-            CREATE TABLE shared AS SELECT {columns} FROM every GROUP BY ALL HAVING count(*) > 1;
-            CREATE TABLE rivals AS FROM every SEMI JOIN shared ON {same_key("every", "shared")};
+            CREATE TABLE shared AS SELECT {columns}, count(*) AS _rows, count(*) FILTER (_new) AS _incoming
+            FROM every GROUP BY ALL HAVING _rows > 1;
         """)
-        within_load, with_table = sql.execute(f"""
-            SELECT coalesce(sum(new - 1), 0), count(*) FILTER (old > 0)
-            FROM (SELECT count_if(_new) AS new, count_if(NOT _new) AS old FROM rivals GROUP BY {columns})
-        """).fetchall()[0]
+        within_load, with_table = sql.execute(
+            "SELECT coalesce(sum(_incoming - 1), 0), count(*) FILTER (_rows > _incoming) FROM shared"
+        ).fetchall()[0]
         if not within_load and not with_table:
             return Duplicates()
         examples = sql.execute(f"""
-            SELECT {columns}, min([_entry, _line], 3) FROM rivals
-            GROUP BY {columns} ORDER BY {columns} LIMIT {_EXAMPLES}
+            SELECT {columns}, min([_entry, _line], 3) FROM every
+            SEMI JOIN (FROM shared ORDER BY {columns} LIMIT {_EXAMPLES}) AS shown ON {same_key("every", "shown")}
+            GROUP BY {columns} ORDER BY {columns}
         """).fetchall()
-        # Entries are numbered by load, then path. Only `replace` ever takes a row from the table.
-        order = "_entry DESC, _line DESC" if policy == "replace" else "_new, _entry, _line"
+        ranked = {} if policy == "fail" else ranks()
+        sql.register("ranks", pa.table([list(ranked), list(ranked.values())], schema=_RANKS))
+        # Only `replace` ever takes a row from the table.
+        order = "_rank DESC, _entry DESC, _line DESC" if policy == "replace" else "_new, _rank, _entry, _line"
         sql.execute(f"""
-            CREATE TABLE losers AS SELECT _new, _part, _position, _entry FROM rivals
+            CREATE TABLE rivals AS FROM every SEMI JOIN shared ON {same_key("every", "shared")};
+            CREATE TABLE losers AS SELECT _new, _part, _position, _entry FROM rivals LEFT JOIN ranks USING (_entry)
             QUALIFY row_number() OVER (PARTITION BY {columns} ORDER BY {order}) > 1
         """)
         for rows, new in [(incoming, True)] + [(held, False)] * (policy == "replace"):

@@ -1,0 +1,1 @@
+"""Write modes. Each is one module with a `WriteMode`, and one line in `register.py`."""

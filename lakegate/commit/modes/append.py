@@ -1,0 +1,52 @@
+"""`mode: append` loads the files that the table has not seen. Corrections and keys can take rows out."""
+
+from dataclasses import replace
+
+from lakegate.commit.changes import Changes, Write
+from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.steps import Known, Offer, Step
+from lakegate.commit.versions import Versions
+from lakegate.readers.formats import MAPPED
+from lakegate.sources.units import Unit
+from lakegate.sources.web.pages import first_page_of
+
+
+class Append(WriteMode):
+    def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
+        versions = Versions(offer, known)
+        pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
+        later_pages = {location for location in pages if first_page_of(location) != location}
+        one_offs = {candidate.unit.location for candidate in offer.candidates if candidate.one_off} - later_pages
+        steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
+        steps = _without_copies(steps, known, exempt=pages if later_pages else set())
+        return [versions.by_name(step) if step.unit.location in one_offs else step for step in steps]
+
+    def changes(self, write: Write) -> Changes:
+        return write.merged(write.incoming_rows(), write.staying_rows())
+
+
+def _without_copies(steps: list[Step], known: Known, exempt: set[str]) -> list[Step]:
+    """Skips content that the table holds, and loads a skipped copy once its original has been corrected."""
+
+    def content(unit: Unit) -> tuple[object, ...]:
+        return unit.sha256, unit.place, unit.partition
+
+    retiring = {entry.number for step in steps for entry in step.retires}
+    loaded = [e for e in known.given if e.state in ("held", "replaced") and not (e.corrected or e.number in retiring)]
+    delivered = {content(entry.unit) for entry in loaded}
+    holders = {content(entry.unit): entry.unit.shown for entry in loaded if entry.state == "held"}
+    holders |= {content(step.unit): step.unit.shown for step in steps if step.changes and step.reads}
+
+    def decided(step: Step) -> Step:
+        unit, entry = step.unit, known.accepted(step.unit)
+        orphaned = step.action == "seen" and entry and entry.state == "copy" and content(unit) not in delivered
+        # Mappers see paths, so the same content can give other rows.
+        new = step.action == "load" and not (step.changes or unit.format == MAPPED or unit.location in exempt)
+        if not (new or orphaned):
+            return step
+        holder = holders.setdefault(content(unit), unit.shown)
+        if holder == unit.shown:
+            return replace(step, action="load")
+        return step if orphaned else replace(step, action="copy", skipped=f"has the same content as {holder}")
+
+    return list(map(decided, steps))

@@ -1,0 +1,47 @@
+"""`mode: overwrite` replaces the partitions that the supplied files have rows in, or a whole unpartitioned table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lakegate.commit.changes import Changes, Write
+from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.steps import Known, Offer, Step
+from lakegate.contracts.model import TableContract
+
+
+class Overwrite(WriteMode):
+    rereads_seen = True
+    needs_rows = True
+
+    def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
+        """A sensor or schedule supplies only the partitions that have something new."""
+        new = {step.unit.partition for step in steps if step.action == "load"}
+
+        def supplied(step: Step) -> bool:
+            passed_over = known.passes_over(step.unit) or step.unit.matches(*offer.skip)
+            return step.action == "seen" and not passed_over and (not offer.automatic or step.unit.partition in new)
+
+        return [replace(step, action="load") if supplied(step) else step for step in steps]
+
+    def replaces_everything(self, contract: TableContract, steps: Sequence[Step]) -> bool:
+        return not contract.partition_by and any(step.action == "load" for step in steps)
+
+    def changes(self, write: Write) -> Changes:
+        incoming = write.incoming_rows()
+        if self.replaces_everything(write.contract, write.steps):
+            return write.merged(incoming, write.no_rows())
+        held = write.staying_rows()
+        # Reloaded files replace only their own rows.
+        reloaded = [step.retires[0].number for step in write.steps if step.action == "reload"]
+        supplied = {
+            part.partition
+            for index, part in enumerate(incoming.parts)
+            if not reloaded
+            or any(not np.isin(rows["_entry"].to_numpy(), reloaded).all() for rows in incoming.scan(among=[index]))
+        }
+        replaced = [index for index, part in enumerate(held.parts) if part.partition in supplied] if supplied else []
+        for rows in held.scan(among=replaced):
+            held.strike(rows)
+        return write.merged(incoming, held)

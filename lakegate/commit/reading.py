@@ -1,0 +1,29 @@
+"""The settings that a table's files were read with, as a commit records them."""
+
+from typing import Any
+
+from lakegate.commit.ledger import Ledger
+from lakegate.contracts.model import TableContract
+
+_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type"}
+
+
+def reading_of(contract: TableContract) -> dict[str, Any]:
+    columns = {name: one.model_dump(mode="json", include=_COLUMN_SETTINGS) for name, one in contract.columns.items()}
+    return {"reader": contract.reader.model_dump(mode="json", exclude_defaults=True), "columns": columns}
+
+
+def is_read_otherwise(ledger: Ledger, contract: TableContract) -> bool:
+    """Whether the contract would give other rows for the held files than they gave when they were loaded."""
+    before = ledger.commit.read_with if ledger.commit and ledger.held else None
+    if not before:
+        return False
+    now = reading_of(contract)
+    # A new type takes effect by itself; only rows that it once rejected need a reload.
+    ignored = set() if any(entry.rows_rejected for entry in ledger.held) else {"type", "guessed"}
+    return now["reader"] != before["reader"] or any(
+        settings[key] != old[key]
+        for name, settings in now["columns"].items()
+        if (old := before["columns"].get(name))
+        for key in _COLUMN_SETTINGS - {"aliases"} - ignored
+    )

@@ -1,0 +1,105 @@
+"""A known file with new content: what it changes, and which rows go if it is a correction (`on_changed_file`)."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from lakegate.commit.entries import Entry
+from lakegate.commit.steps import Known, Offer, Step
+from lakegate.errors import LakegateError
+from lakegate.readers.formats import FORMATS
+from lakegate.sources.units import Unit
+from lakegate.sources.web.pages import first_page_of
+
+
+class Versions:
+    def __init__(self, offer: Offer, known: Known) -> None:
+        self._offer, self._known = offer, known
+        self._appends = offer.on_changed_file == "append"
+        self._pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
+        self._earlier: dict[tuple[str, tuple[str, str]], list[Entry]] = defaultdict(list)
+        for entry in known.given:
+            self._earlier[entry.slot, entry.unit.place].append(entry)
+
+    def by_location(self, step: Step) -> Step:
+        """A file with a known path is a new version of the one that lay there."""
+        if step.action in ("load", "seen") and self._has_returned(step.unit):
+            return replace(step, action="load")
+        return self._as_version(step.unit, step.slot) if step.action == "load" else step
+
+    def by_name(self, step: Step) -> Step:
+        """So is a file from outside the source that has a known file's name."""
+        if step.action != "load" or not (slot := self._namesake(step.unit)):
+            return step
+        version = self._as_version(step.unit, slot)
+        separate = version.action == "load" and self._appends and not step.unit.part
+        return replace(version, slot=step.slot) if separate else version
+
+    def absent(self) -> Iterator[Step]:
+        """A step for each member or part that the table holds, and that a new version of its file lacks."""
+        for container in self._offer.containers:
+            slot = (container.one_off and self._namesake(container.unit)) or self._known.slot(container.unit)
+            versions = self._known.versions.get(slot, ())
+            standing = (entry for entry in reversed(versions) if entry.unit.location == container.unit.location)
+            last = next(standing, versions[-1] if versions else None)
+            if last is None or last.unit.sha256 == container.unit.sha256:
+                continue
+            for place in dict.fromkeys(entry.unit.place for entry in versions if entry.state == "held"):
+                old = self._earlier[slot, place][-1]
+                unit = container.unit._replace(member=place[0], part=place[1], format=old.unit.format)
+                if place in container.places or self._known.passes_over(unit):
+                    continue
+                if unit.matches(*self._offer.skip):
+                    yield Step(unit, "declined", slot)
+                elif not (self._appends and old.state == "absent"):
+                    yield Step(unit._replace(date=old.unit.date), "absent", slot, old, self._held(slot, place))
+
+    def with_vanished_pages(self, steps: list[Step]) -> list[Step]:
+        """When an API shrinks, the rows of its last pages move to earlier ones, so they go with those pages' rows."""
+        changed = next((step for step in steps if step.changes and step.unit.location in self._pages), None)
+        if changed is None or self._appends:
+            return steps
+        first, held = first_page_of(changed.unit.location), self._known.held
+        gone = [e for e in held if e.unit.location not in self._pages and first_page_of(e.unit.location) == first]
+        return [replace(step, retires=(*step.retires, *gone)) if step is changed else step for step in steps]
+
+    def _as_version(self, unit: Unit, slot: str) -> Step:
+        earlier = self._earlier.get((slot, unit.place))
+        if not earlier:
+            return Step(unit, "load", slot)
+        kind = FORMATS[unit.format]
+        wrapped = unit.member or kind.is_container or (kind.enveloped and unit.location in self._pages)
+        if wrapped and earlier[-1].state != "absent" and self._offer.same_rows(earlier[-1].unit, unit):
+            return Step(unit, "unchanged", slot)
+        return Step(unit, "load", slot, earlier[-1], self._held(slot, unit.place))
+
+    def _held(self, slot: str, place: tuple[str, str]) -> tuple[Entry, ...]:
+        return () if self._appends else tuple(entry for entry in self._earlier[slot, place] if entry.state == "held")
+
+    def _has_returned(self, unit: Unit) -> bool:
+        """A page's rows went when the API had fewer pages, so whatever it holds now is new."""
+        page = unit.location
+        if self._appends or page not in self._pages or first_page_of(page) == page or self._known.passes_over(unit):
+            return False
+        states = {entry.state for entry in self._known.versions.get(page, ())}
+        return "replaced" in states and "held" not in states
+
+    def _namesake(self, unit: Unit) -> str | None:
+        if self._offer.session or self._known.slot(unit) in self._known.versions:
+            return None
+        slots = self._slots_by_name.get((unit.name, unit.partition), {})
+        closest = [slot for slot, relative in slots.items() if relative == unit.relative] or list(slots)
+        if len(closest) > 1 and self._offer.on_changed_file == "replace":
+            raise LakegateError(
+                f"{unit.location} could replace any of {', '.join(closest[:5])}. Put it in the place of the one that "
+                "it corrects, or load it as a new delivery with --on-changed-file append."
+            )
+        return closest[-1] if closest else None
+
+    @cached_property
+    def _slots_by_name(self) -> dict[tuple[object, ...], dict[str, str]]:
+        slots: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
+        for entry in self._known.given:
+            slots[entry.unit.name, entry.unit.partition][entry.slot] = entry.unit.relative
+        return slots

@@ -1,0 +1,45 @@
+"""A table's share of a load, as its plan shows it."""
+
+import pyarrow as pa
+
+from lakegate.commit.steps import Step
+from lakegate.contracts.types import spell
+from lakegate.load.report import FileReport, TablePlan
+from lakegate.load.table_load import TableLoad
+
+
+def table_plan(load: TableLoad) -> TablePlan:
+    return TablePlan(
+        load.name,
+        load.identifier,
+        load.live.table is None,
+        load.policies.mode or "",
+        list(map(file_report, load.steps)),
+        {column.name: spell(column.dtype) for column in load.draft.columns()},
+        load.contract.key,
+        load.contract.partition_by,
+        load.read_as,
+        table_notes(load),
+        load.has_work,
+    )
+
+
+def file_report(step: Step) -> FileReport:
+    changed = "no longer in its file" if step.action == "absent" else "changed since it was loaded"
+    note = step.skipped.removeprefix("has the ") or (changed if step.changes else "")
+    return FileReport(step.unit.shown, step.unit.sha256, step.unit.size, step.unit.date, step.action, note)
+
+
+def table_notes(load: TableLoad) -> list[str]:
+    notes = []
+    reloading = load.replaces_everything or any(step.action == "reload" for step in load.steps)
+    if load.live.table is not None and load.rebuilt:
+        notes.append("A type or the partitioning changes, so the table's rows are rebuilt from bronze.")
+    elif load.needs_reload and not reloading:
+        notes.append("The reading settings have changed since the held files were loaded. --reload applies them.")
+    if load.contract.dated_by_path and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
+        notes.append(f"{undated[0]} has no date in its path, so its _source_date is null.")
+    fields = load.sample.table.schema if load.sample and load.drafting else ()
+    if durations := [field.name for field in fields if pa.types.is_duration(field.type)]:
+        notes.append(f"Iceberg has no durations, so these are counts of nanoseconds: {', '.join(durations)}.")
+    return notes

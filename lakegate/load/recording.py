@@ -1,0 +1,90 @@
+"""Keeps a load's journal as its stages go by, and makes its report, however far it came."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from lakegate.commit.journal import Journal
+from lakegate.errors import LakegateError
+from lakegate.lake.failures import explained
+from lakegate.load.report import NO_TABLE, DatasetReport, LoadReport, Plan, TableReport
+from lakegate.load.request import LoadRequest
+from lakegate.load.resuming import finish_records
+
+if TYPE_CHECKING:
+    from lakegate.load.judging import JudgedLoad
+    from lakegate.load.planning import PlannedLoad
+
+
+class Recorder:
+    """It outlives an attempt that a rival overtakes, which the stages' results do not."""
+
+    def __init__(self, request: LoadRequest, load_id: str) -> None:
+        self.load_id = load_id
+        self.journal: Journal | None = None
+        self.tables: dict[str, TableReport] = {}
+        self._request, self._started_at = request, datetime.now(UTC)
+        self._plan: Plan | None = None
+        self._dataset: DatasetReport | None = None
+
+    @property
+    def loaded(self) -> list[str]:
+        return [name for name, report in self.tables.items() if report.status == "loaded"]
+
+    def begin(self, planned: "PlannedLoad") -> bool:
+        """Whether the load may go on. Its caller is asked about the first plan only."""
+        delivery, confirmed, self._plan = planned.delivery, self._plan is not None, planned.plan
+        if not (confirmed or delivery.observer.confirm(planned.plan)):
+            return False
+        if not self._request.dry_run:
+            home, user = delivery.bronze.home, delivery.workspace.user
+            finish_records(home, planned.dataset, user, planned.tables)
+            working = [load.name for load in planned.tables if load.has_work]
+            if self.journal:
+                self.journal.close_idle(working)
+            if working:
+                self.load_id = planned.load_id
+                self.journal = self.journal or Journal(home, planned.dataset, planned.load_id, user)
+                self.journal.begin(working)
+        return True
+
+    def note(self, judged: "JudgedLoad") -> None:
+        """Reports each table as it stands before any commit."""
+        waiting = "dry-run" if self._request.dry_run and not judged.refusals else "withheld"
+        for table in judged.tables:
+            status = "refused" if table.blocked else waiting if table.load.has_work else "unchanged"
+            self.tables[table.load.name] = table.report(status)
+        planned = judged.planned
+        dataset, home = planned.dataset, planned.delivery.bronze.home
+        self._dataset = DatasetReport(
+            dataset.namespace, planned.load_id, home.url("files"), home.url(), str(dataset.path), judged.contract
+        )
+
+    def fail(self, reason: str) -> None:
+        if self.journal:
+            with suppress(LakegateError), explained():  # the store may be what failed
+                self.journal.fail(reason)
+
+    def refusal(self, reasons: Sequence[str]) -> LoadReport:
+        return self.report([*reasons[:-1], reasons[-1] + ("" if self.loaded else "\nNothing was loaded.")])
+
+    def report(self, errors: Sequence[str] = (), exit_code: int = 1) -> LoadReport:
+        notes, passed_over = (self._plan.notes, self._plan.passed_over) if self._plan else ((), ())
+        if errors:
+            self.fail("\n".join(errors))
+        if errors and self.loaded:
+            left = [name for name, table in self.tables.items() if table.status in ("withheld", "refused")]
+            rest = f"Not loaded: {', '.join(left)}. Run this again to finish." if left else "Only records are lacking."
+            errors = [*errors, f"Loaded before that: {', '.join(self.loaded)}. {rest}"]
+        strays = [f"{path} {NO_TABLE}, so it is not loaded." for path, why in passed_over if why == NO_TABLE]
+        return LoadReport.ending_now(
+            self._started_at,
+            errors,
+            tables=list(self.tables.values()),
+            warnings=[*notes, *strays[:20]],
+            passed_over=passed_over,
+            datasets=[self._dataset] if self._dataset else [],
+            dry_run=self._request.dry_run,
+            exit_code=exit_code if errors else 0,
+        )
