@@ -156,7 +156,7 @@ class Write:
 
 def totals(entries: Sequence[Entry], replaced: int = 0) -> Counts:
     names = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate")
-    return Counts(*(sum(getattr(entry, name) for entry in entries) for name in names), replaced)
+    return Counts(**{name: sum(getattr(entry, name) for entry in entries) for name in names}, rows_replaced=replaced)
 
 
 def _without(entry: Entry, duplicates: int) -> Entry:

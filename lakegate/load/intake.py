@@ -12,7 +12,6 @@ from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import listed
 from lakegate.load.feed import Feed
-from lakegate.load.report import NO_TABLE
 from lakegate.load.request import LoadRequest
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS
@@ -27,6 +26,8 @@ from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
+
+NO_TABLE = "matches no table of the contract"
 
 
 @dataclass

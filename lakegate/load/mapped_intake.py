@@ -9,8 +9,7 @@ from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.load.feed import Feed
-from lakegate.load.intake import Intake, selected_tables
-from lakegate.load.report import NO_TABLE
+from lakegate.load.intake import NO_TABLE, Intake, selected_tables
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.bronze import Bronze

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from lakegate.commit.journal import Journal
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
-from lakegate.load.report import NO_TABLE, DatasetReport, LoadReport, Plan, TableReport
+from lakegate.load.intake import NO_TABLE
+from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.resuming import finish_records
 

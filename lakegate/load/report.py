@@ -11,7 +11,6 @@ from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
 from lakegate.load.views import Displayed, to_plain
 
-NO_TABLE = "matches no table of the contract"
 _UNLISTED = {"listed": False}
 
 

@@ -54,15 +54,15 @@ class FirstRows(Opener):
         return ((place, chunk) for place, file in enumerate(files) for chunk in self.read(*file))
 
 
-def narrow(load: TableLoad) -> None:
+def narrowed(load: TableLoad) -> TableLoad:
     """Of many files it takes some from first to last, since a source changes over time."""
     reads = load.reads
     taken = spread(reads, _MOST_FILES)
     # Staging would split a unit that it knows to be large.
-    load.steps = [replace(step, unit=step.unit._replace(size=min(step.unit.size, _UNSPLIT_BYTES))) for step in taken]
+    steps = [replace(step, unit=step.unit._replace(size=min(step.unit.size, _UNSPLIT_BYTES))) for step in taken]
     large = sum(step.unit.size for step in taken) >= _LARGE_BYTES
     limit = max(SAMPLE_ROWS // len(taken), _LEAST_ROWS_A_FILE) if large else SAMPLE_ROWS
-    load.opener = FirstRows(**vars(load.opener), limit=limit, files=len(reads))
+    return replace(load, steps=steps, opener=FirstRows(**vars(load.opener), limit=limit, files=len(reads)))
 
 
 def extent(load: TableLoad) -> str | None:

@@ -13,22 +13,18 @@ from lakegate.contracts.model import Contract, Policies
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.duck import connect
-from lakegate.lake.failures import explained
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store
 from lakegate.lake.workspace import Workspace
-from lakegate.load.feed import as_named, find_feed, list_files
-from lakegate.load.judging import JudgedTable, judge
-from lakegate.load.planning import PlannedLoad, plan_load
-from lakegate.load.publishing import contract_after
+from lakegate.load.feed import as_named
+from lakegate.load.judging import JudgedTable
+from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
-from lakegate.load.run import new_load_id
-from lakegate.load.staging import Stager
-from lakegate.load.workers import open_workers
+from lakegate.load.stages import judge_trial, open_trial
 from lakegate.onboarding.inspection.keys import suggest_key
 from lakegate.onboarding.inspection.profile import Excerpt, Profile, TableProfile, plain_rows
-from lakegate.onboarding.inspection.sampling import InPlace, extent, narrow
+from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
 from lakegate.onboarding.inspection.statistics import ROWS, profile_column, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
 from lakegate.readers.formats import FORMATS
@@ -53,30 +49,18 @@ def inspect_source(
 
     A `contract` stands in for the dataset's own.
     """
-    request = replace(as_named(workspace, request), dry_run=True, policies=_AS_THEY_ARE)
-    observer = observer or Observer()
-    with explained(), scratch_folder() as folder:
-        feed = find_feed(workspace, request)
-        if feed.source is None:
-            raise UsageError(f"{feed.dataset.shown_path} names no source. Name the files to look at instead.")
-        feed = replace(feed, dataset=replace(feed.dataset, contract=contract or feed.dataset.contract))
-        empty = with_empty_lake(workspace, folder)  # so that files which the real one holds are read too
-        bronze = (Bronze if everything else InPlace)(empty.home(feed.dataset), folder)
-        observer.stage("fingerprint")
-        listing = list_files(workspace, feed, request, folder)
-        planned = plan_load(empty, feed, request, listing, bronze, new_load_id())
-        loads = [load for load in planned.tables if load.reads]
-        for load in () if everything else loads:
-            narrow(load)
-        with open_workers(empty, bronze, dry_run=True) as workers:
-            observer.stage("stage")
-            staged = Stager(bronze, workers, observer).stage(loads, planned.load_id)
-            observer.stage("gates")
-            judged = judge(staged, empty.catalog, workers.folder, folder)
-        tables = [_profile_table(planned, table, bronze, first_rows) for table in judged]
-    dataset, plan = feed.dataset, planned.plan
+    request = replace(as_named(workspace, request), policies=_AS_THEY_ARE, contract=contract)
+    with scratch_folder() as folder:
+        # With an empty catalog, files that the real one holds are read too.
+        empty = replace(workspace, catalog=Catalog.embedded(folder, workspace.store))
+        with open_trial(empty, request, observer, Bronze if everything else InPlace) as planned:
+            if planned.delivery.feed.source is None:
+                raise UsageError(f"{planned.dataset.shown_path} names no source. Name the files to look at instead.")
+            loads = [load if everything else narrowed(load) for load in planned.tables if load.reads]
+            judged = judge_trial(replace(planned, tables=loads))
+            tables = [_profile_table(planned, table, planned.delivery.bronze, first_rows) for table in judged.tables]
+    dataset, plan, draft = planned.dataset, planned.plan, judged.contract
     stated = None if dataset.text is None else dataset.shown_path
-    draft = contract_after(planned, judged)
     given = {name: table for name, table in dataset.contract.tables.items() if table.columns}
     draft = draft.model_copy(update={"tables": draft.tables | given})
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
@@ -88,9 +72,9 @@ def with_empty_lake(workspace: Workspace, folder: Path) -> Workspace:
 
 
 def _profile_table(planned: PlannedLoad, table: JudgedTable, bronze: Bronze, first_rows: int) -> TableProfile:
-    load, contract, parts = table.staged.load, table.contract, table.staged.parts()
+    load, contract, parts = table.load, table.contract, table.staged.parts
     rows, report = sum(part.rows for part in parts), table.report("dry-run")
-    store, schema = bronze.home.store, table.staged.definition.layout.schema
+    store, schema = bronze.home.store, load.definition.layout.schema
     head = _rows_at(np.arange(min(rows, SAMPLE_ROWS)), store, parts, schema)
     drawn = np.sort(np.random.default_rng(0).choice(rows, len(head), replace=False))
     drafted = {column.name: column for column in load.draft.columns()}
@@ -150,7 +134,7 @@ def _rows_at(positions: NDArray[np.int64], store: Store, parts: Sequence[DataPar
 
 def _excerpt(table: JudgedTable, bronze: Bronze) -> Excerpt | None:
     """The first file, up to the line on which the row after the last wanted one starts."""
-    load = table.staged.load
+    load = table.load
     unit = load.reads[0].unit
     if not FORMATS[unit.format].line_based:
         return None
