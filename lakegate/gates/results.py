@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from lakegate.commit.merging import Duplicates
     from lakegate.commit.modes.base import WriteMode
     from lakegate.commit.steps import Step
+    from lakegate.conform.drift import Drift
     from lakegate.contracts.files import Dataset
     from lakegate.contracts.model import Policies, TableContract
-    from lakegate.gates.drift import Drift
     from lakegate.gates.rows import RowQueries
     from lakegate.readers.chunks import Reject
 

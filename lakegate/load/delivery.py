@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
-from pathlib import Path
 
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
@@ -43,12 +42,9 @@ def open_delivery(
 ) -> Iterator[Delivery]:
     observer.stage("fingerprint")
     feed = find_feed(workspace, request)
-    # Beside a local lake, files are renamed into it and not copied again.
-    beside = Path(workspace.store.root) if workspace.store.local else None
-    parent = beside and next(folder for folder in (beside, *beside.parents) if folder.exists())
     if not request.dry_run:
         workspace.folder.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(None if request.dry_run else parent) as folder, unpacking(folder):
+    with scratch_folder() if request.dry_run else workspace.store.scratch() as folder, unpacking(folder):
         listing, bronze = list_files(workspace, feed, request, folder), keeper(workspace.home(feed.dataset), folder)
         if feed.dataset.text is None and not (request.dates or request.only or feed.mappers):
             # A first load copies every file, so hashing need not wait for the catalog's libraries.

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from lakegate.conform.drift import Drift
 from lakegate.contracts.model import TableContract
-from lakegate.gates.drift import Drift
 from lakegate.load.staging import StagedTable
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze

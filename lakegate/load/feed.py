@@ -102,7 +102,7 @@ def _api_flags(request: LoadRequest) -> ApiSettings:
 def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     if request.source is None:
         dataset = workspace.datasets.get(request.dataset or "")
-        source = dataset.contract.source
+        source = None if request.rereads else dataset.contract.source
         return Feed(_checked(dataset, request), source and workspace.locate(source), True, source or "")
     source, written, stated = request.source, "", None
     if isinstance(source, str | Path):
@@ -157,7 +157,7 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
 
 def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: Path) -> Listing:
     """What has to be fetched is written into `folder`."""
-    if feed.source is None or request.rereads:
+    if feed.source is None:
         return Listing()
     kind = kind_of(feed.source)
     asked = SourceRequest(

@@ -7,21 +7,21 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from lakegate.commit.ledger import Ledger
-from lakegate.contracts.names import column_names, unclaimed
+from lakegate.contracts.names import column_names
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import listed
+from lakegate.load.delivery import Delivery
 from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS
 from lakegate.sources.archives import is_zip
-from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery
-from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import date_order_of, path_facts
-from lakegate.sources.routing import Router, new_tables
+from lakegate.sources.routing import Router, named_tables, new_tables
 from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:
@@ -52,16 +52,12 @@ def selected_tables(feed: Feed, request: LoadRequest) -> tuple[str, ...]:
     return only
 
 
-def take_in(
-    feed: Feed, request: LoadRequest, listing: Listing, bronze: Bronze, ledger_of: Callable[[str], Ledger]
-) -> Intake:
-    if feed.mappers:
-        from lakegate.load.mapped_intake import take_in_mapped
-
-        return take_in_mapped(feed, feed.mappers, request, listing, bronze, ledger_of)
+def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
+    feed, request, listing, bronze = delivery.feed, delivery.request, delivery.listing, delivery.bronze
     contract, only = feed.dataset.contract, selected_tables(feed, request)
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
-    discovery, router = Discovery(contract, bronze, order, listing.lone), Router(contract)
+    discovery = Discovery(contract, bronze, order, listing.lone)
+    router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))
     forced = request.table if request.source is not None else None
     intake = Intake(passed_over=list(listing.passed_over), date_order=order)
 
@@ -82,7 +78,7 @@ def take_in(
 
     @cache
     def holders() -> dict[tuple[str, ...], str]:
-        return {(e.unit.location, *e.unit.place): name for name in contract.tables for e in ledger_of(name).held}
+        return {e.unit.address: name for name in contract.tables for e in ledger_of(name).held}
 
     unclaimed_units = []
     for candidate in candidates:
@@ -90,7 +86,7 @@ def take_in(
         if not request.undated and not request.covers(unit):
             continue
         tables = [forced] if forced else router.by_path(candidate)
-        if not tables and (holder := holders().get((unit.location, *unit.place))):
+        if not tables and (holder := holders().get(unit.address)):
             tables = [holder]
         tables = tables or router.by_likeness(candidate, headers)
         if not request.covers(unit) and not (tables := [table for table in tables if table in request.undated]):
@@ -105,10 +101,9 @@ def take_in(
     if only or (request.unattended and contract.tables):
         intake.passed_over += [(candidate.unit.shown, NO_TABLE) for candidate in unclaimed_units]
     else:
-        for wanted, group in new_tables(unclaimed_units, headers):
-            name = unclaimed(wanted, {*contract.tables, *intake.offered})
-            intake.offered[name] = group
-            intake.patterns[name] = () if name == wanted else tuple(c.path for c in group if not c.one_off)
+        groups = list(new_tables(unclaimed_units, headers))
+        for name, patterns, group in named_tables(groups, {*contract.tables, *intake.offered}):
+            intake.offered[name], intake.patterns[name] = group, patterns
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
     intake.passed_over += discovery.passed_over

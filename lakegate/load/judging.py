@@ -7,8 +7,8 @@ from functools import cached_property
 
 from lakegate.commit.changes import Changes, Write, totals
 from lakegate.commit.live import LiveFiles
+from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
-from lakegate.gates.drift import Drift
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import Evidence, GateResult
 from lakegate.gates.rows import RowQueries, Rows

@@ -2,32 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
+from lakegate.load.delivery import Delivery
 from lakegate.load.feed import Feed
 from lakegate.load.intake import NO_TABLE, Intake, selected_tables
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.readers.formats import MAPPED
-from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import Candidate
-from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.listing import SourceFile
 from lakegate.sources.profiles.corpus import claim
-from lakegate.sources.profiles.feeding import Mappers
 from lakegate.sources.units import Unit
 
+if TYPE_CHECKING:
+    from lakegate.sources.profiles.feeding import Mappers
 
-def take_in_mapped(
-    feed: Feed,
-    mappers: Mappers,
-    request: LoadRequest,
-    listing: Listing,
-    bronze: Bronze,
-    ledger_of: Callable[[str], Ledger],
-) -> Intake:
+
+def take_in_mapped(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
+    feed, request, listing, bronze = delivery.feed, delivery.request, delivery.listing, delivery.bronze
+    mappers = feed.mappers
+    assert mappers
     contract, only = feed.dataset.contract, selected_tables(feed, request)
     if (request.dates and not request.undated) or (request.table and request.source is not None):
         raise UsageError(f"The profile decides where {feed.dataset.name}'s rows go. Leave out --date and --table.")
@@ -73,7 +72,7 @@ def take_in_mapped(
     return intake
 
 
-def _claimed(files: Sequence[SourceFile], mappers: Mappers, intake: Intake) -> list[SourceFile]:
+def _claimed(files: Sequence[SourceFile], mappers: "Mappers", intake: Intake) -> list[SourceFile]:
     """Those that a source matches, in the order in which they are mapped."""
     inside = {file.location: file for file in files if not file.one_off}
     claimed = {location: inside[location] for _, location in claim(mappers.profile.sources.values(), inside)}
@@ -86,7 +85,7 @@ def _claimed(files: Sequence[SourceFile], mappers: Mappers, intake: Intake) -> l
 
 
 def _known_tables(
-    unit: Unit, entries: Sequence[Entry], feed: Feed, request: LoadRequest, mappers: Mappers
+    unit: Unit, entries: Sequence[Entry], feed: Feed, request: LoadRequest, mappers: "Mappers"
 ) -> list[str]:
     """The tables to offer a file to without mapping it; none if it is to be mapped."""
     contract = feed.dataset.contract

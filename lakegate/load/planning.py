@@ -19,6 +19,7 @@ from lakegate.load.delivery import Delivery
 from lakegate.load.describing import table_plan
 from lakegate.load.drafting import drafted_layout, spread, start_draft, with_table_columns, without_key
 from lakegate.load.intake import Intake, selected_tables, take_in
+from lakegate.load.mapped_intake import take_in_mapped
 from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.load.resuming import resume
@@ -56,7 +57,7 @@ def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ())
         table = workspace.catalog.table(dataset.identifier(name))
         return table, Ledger.of(workspace.store, table)
 
-    intake = take_in(feed, request, delivery.listing, delivery.bronze, lambda name: current(name)[1])
+    intake = (take_in_mapped if feed.mappers else take_in)(delivery, lambda name: current(name)[1])
     wanted = selected_tables(feed, request) or (dataset.contract.tables if feed.own or request.reload else ())
     # A one-off archive or workbook also concerns the tables that an earlier version of it fed.
     others = dataset.contract.tables if intake.containers and not request.table else ()

@@ -11,7 +11,8 @@ from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import UsageError
 from lakegate.onboarding.choices import Choices, with_settings
 from lakegate.onboarding.inspection.profile import Profile, TableProfile
-from lakegate.sources.discovery import EVERYTHING, matches
+from lakegate.sources.discovery import EVERYTHING
+from lakegate.sources.paths import matches
 
 _MOST_NULL_GATES = 12
 _HEADROOM = 0.1

@@ -1,37 +1,29 @@
 """Compares a table's rows with its ledger, and with a fresh reading of its files in bronze."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from lakegate.commit.decisions import Step
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Entry
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.row_sets import NO_ENTRY
-from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted, listed
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
-from lakegate.load.planning import needs_reload
-from lakegate.load.request import DEFAULT_POLICIES, Observer
-from lakegate.load.staging import Stager
-from lakegate.load.table_load import TableLoad
-from lakegate.load.workers import open_workers
+from lakegate.load.request import LoadRequest
+from lakegate.load.stages import open_trial, stage_trial
 from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
 from lakegate.proof.findings import Finding
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import TableReceipt, table_receipt
 from lakegate.readers.formats import MAPPED
-from lakegate.sources.bronze import Bronze
-from lakegate.sources.opening import Opener
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,8 @@ def check_table(
         findings = [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
         try:
             if sound and not quick:
-                again = hash_rows(table, _read_again(workspace, dataset, table, sound, folder), folder)
+                with _read_again(workspace, dataset, table, sound) as staged:
+                    again = hash_rows(table, staged, folder)
                 findings += _altered(dataset, table, sound, rows_not_among(hashes, again))
                 compared = sum(entry.rows_held for entry in sound)
         except _Incomparable as reason:
@@ -98,29 +91,20 @@ def _altered(
             yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
 
 
+@contextmanager
 def _read_again(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], folder: Path
-) -> list[DataPart]:
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry]
+) -> Iterator[Sequence[DataPart]]:
     """Stages the files under the contract that the table was committed with, whatever has been edited since."""
-    bronze, contract = Bronze(workspace.home(dataset), folder), TableContract.model_validate(table.commit.contract)
-    expected = tuple(fold(column.header or name) for name, column in contract.columns.items() if not column.sparse)
-    load = TableLoad(
-        dataset,
-        table.name,
-        contract,
-        DEFAULT_POLICIES,
-        LiveFiles(table.table),
-        table.ledger,
-        [Step(entry.unit, "reload", entry.slot, retires=(entry,)) for entry in entries],
-        Opener(bronze.folder, contract.reader, expected),
-        Draft(contract.columns, contract.reader),
-    )
     if any(entry.unit.format == MAPPED for entry in entries):
         raise _Incomparable("a profile's code made them, and may have changed since")
-    if needs_reload(load):
-        raise _Incomparable("its files were read under different settings; --reload reads them all alike")
-    with open_workers(workspace, bronze, dry_run=True) as workers:
-        (staged,) = Stager(bronze, workers, Observer()).stage([load], "")
-    if staged.definition.layout.schema != Definition.of(table.table).layout.schema:
-        raise _Incomparable("its files no longer give the table's columns")
-    return staged.parts()
+    tables, numbers = {table.name: TableContract.model_validate(table.commit.contract)}, {e.number for e in entries}
+    contract = dataset.contract.model_copy(update={"tables": tables, "source": None, "profile": None})
+    request = LoadRequest(dataset=dataset.name, contract=contract, rereads=lambda entry: entry.number in numbers)
+    with open_trial(workspace, request) as planned:
+        if planned.tables[0].needs_reload:
+            raise _Incomparable("its files were read under different settings; --reload reads them all alike")
+        (staged,) = stage_trial(planned)
+        if staged.load.definition.layout.schema != Definition.of(table.table).layout.schema:
+            raise _Incomparable("its files no longer give the table's columns")
+        yield staged.parts

@@ -19,6 +19,7 @@ import pyarrow as pa
 from lakegate.errors import UnreadableFile
 from lakegate.limits import FREE_EXPANSION_BYTES, MAX_ARCHIVE_MEMBERS, MAX_EXPANSION
 from lakegate.readers.formats import FORMATS
+from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal
 from lakegate.sources.bundles import TABLE_FOLDER, Bundle, find_bundles
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
@@ -79,9 +80,20 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
             allowance = allowance if not compression else max(share, allowance // len(_zip(path, folder).filelist))
         with packed:
             _copy(_OPENERS[compression](packed) if compression else packed, partial, unit, compression, allowance)
+        if unit.member and may_have_journal(partial):
+            _apply_journals(_zip(path, folder), unit, partial, allowance)
     with suppress(OSError):  # another thread was first with the same folder
         partial.rename(target)
     return target
+
+
+def _apply_journals(archive: zipfile.ZipFile, unit: Unit, copy: Path, allowance: int) -> None:
+    suffixes = [suffix for suffix in JOURNAL_SUFFIXES if unit.member + suffix in archive.namelist()]
+    for suffix in suffixes:
+        with archive.open(unit.member + suffix) as packed:
+            _copy(packed, Path(f"{copy}{suffix}"), unit, None, allowance)
+    if suffixes:
+        apply_journals(copy, unit.shown)
 
 
 def _unpack_bundle(unit: Unit, path: Path, folder: Path, target: Path) -> None:

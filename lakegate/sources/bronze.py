@@ -1,12 +1,10 @@
 """Hashes source files and keeps them in bronze. Readers get only private copies of the bytes that were hashed."""
 
 import hashlib
-import os
 import shutil
-import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count, cycle
 from pathlib import Path
@@ -16,6 +14,7 @@ from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, Store, is_local
+from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
 from lakegate.sources.bundles import write_bundle
 from lakegate.sources.listing import SourceFile, local_stamp
 from lakegate.sources.units import Unit
@@ -112,10 +111,22 @@ class Bronze:
                 write_bundle(self._store, file.members, path)
             elif not is_local(file.url):
                 self._store.download(file.url, path)
-            elif _has_log(file.url):
-                _copy_with_log(file, path)
+                if may_have_journal(path):
+                    self._apply_journals(file.url, path, file.location)
+            elif not Path(file.url).is_file():
+                raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
+            elif may_have_journal(source := Path(file.url)):
+                source = source.resolve()
+                journals = [Path(f"{source}{suffix}") for suffix in JOURNAL_SUFFIXES]
+                with _unchanging(file.location, source, *journals):
+                    if not any(journal.exists() and journal.stat().st_size for journal in journals):
+                        require_unlocked(source, file.location)
+                        return self._receive_local(file, path if keep else None)
+                    shutil.copyfile(source, path)
+                    self._apply_journals(str(source), path, file.location)
             else:
-                return self._receive_local(file, path if keep else None)
+                with _unchanging(file.location, source):
+                    return self._receive_local(file, path if keep else None)
         except OSError as error:
             if error.filename is None or error.filename == str(path):
                 raise
@@ -128,22 +139,24 @@ class Bronze:
 
     def _receive_local(self, file: SourceFile, copy: Path | None) -> tuple[str, int]:
         source = Path(file.url)
-        if not source.is_file():
-            raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
-        before = source.stat()
+        size = source.stat().st_size
         if copy is None:
-            sha256 = sha256_of(self._store, file.url)
-        elif before.st_size <= _SMALL_BYTES:
+            return sha256_of(self._store, file.url), size
+        if size <= _SMALL_BYTES:
             content = source.read_bytes()
             copy.write_bytes(content)
             sha256 = hashlib.sha256(content).hexdigest()
         else:
             sha256 = copy_hashing(source, copy)
-        if local_stamp(source.stat()) != local_stamp(before):
-            raise _changing(file.location)
-        if copy:
-            self._copies[sha256, file.name] = copy
-        return sha256, before.st_size
+        self._copies[sha256, file.name] = copy
+        return sha256, size
+
+    def _apply_journals(self, url: str, copy: Path, location: str) -> None:
+        suffixes = [suffix for suffix in JOURNAL_SUFFIXES if self._store.size(url + suffix)]
+        for suffix in suffixes:
+            self._store.download(url + suffix, Path(f"{copy}{suffix}"))
+        if suffixes:
+            apply_journals(copy, location)
 
 
 def copy_hashing(source: Path, copy: Path) -> str:
@@ -159,23 +172,17 @@ def copy_hashing(source: Path, copy: Path) -> str:
     return digest.hexdigest()
 
 
-def _has_log(path: str) -> bool:
-    return os.access(f"{path}-wal", os.F_OK) and Path(f"{path}-wal").stat().st_size > 0
+@contextmanager
+def _unchanging(location: str, *paths: Path) -> Iterator[None]:
+    def stamps() -> list[str | None]:
+        return [local_stamp(path.stat()) if path.exists() else None for path in paths]
 
-
-def _copy_with_log(file: SourceFile, path: Path) -> None:
-    """A SQLite database's newest rows can be in its write-ahead log. They are folded into the copy, not the source."""
-    sources = (Path(file.url), Path(f"{file.url}-wal"))
-    before = [local_stamp(source.stat()) for source in sources]
-    shutil.copyfile(sources[0], path)
-    shutil.copyfile(sources[1], f"{path}-wal")
-    if [local_stamp(source.stat()) for source in sources] != before:
-        raise _changing(file.location)
+    before = stamps()
     try:
-        with closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    except sqlite3.Error as error:
-        raise UnreadableFile(file.location, f"its -wal file cannot be applied ({error}). Export it again.") from None
+        yield
+    finally:  # a change is also the likeliest cause of a failure
+        if stamps() != before:
+            raise _changing(location)
 
 
 def _now() -> str:

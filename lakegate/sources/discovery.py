@@ -38,6 +38,8 @@ class Candidate:
     undecided_date: bool
     paged: bool = False
     """It is one of all the pages that an address has now."""
+    file_parts: frozenset[str] = frozenset()
+    """All the sheets or tables of its file."""
 
     def matches(self, pattern: str) -> bool:
         part = self.unit.part
@@ -131,21 +133,22 @@ class Discovery:
             self.schema_files.append(unit)
         elif not parts:
             self.passed_over.append((unit.shown, "it holds no table"))
+        file_parts = frozenset(parts)
         for part in parts:
-            yield self._candidate(unit._replace(part=part), file, path, only_part=len(parts) == 1)
+            yield self._candidate(unit._replace(part=part), file, path, file_parts)
 
     def _sniff(self, unit: Unit) -> Format:
         with Opener(self.bronze.folder, _DEFAULTS).input(unit, self.bronze.path(unit)).path.open("rb") as file:
             return format_by_magic(file.read(64))
 
-    def _candidate(self, unit: Unit, file: SourceFile, path: str, only_part: bool = False) -> Candidate:
+    def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:
         facts = path_facts(path, self.order)
         home = file.folder or "data"
-        names, lone_name = _names(facts, unit, home, only_part)
+        names, lone_name = _names(facts, unit, home, only_part=len(parts) == 1)
         unit = unit._replace(date=facts.date, values=facts.values)
         path += f"#{unit.part}" if unit.part else ""
         nameless = names == (home,) and not facts.family
-        return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided, file.paged)
+        return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided, file.paged, parts)
 
 
 _DEFAULTS = ReaderSettings()

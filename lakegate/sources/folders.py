@@ -5,17 +5,8 @@ from lakegate.lake.settings import SETTINGS_FILE
 from lakegate.sources.kinds import SourceRequest, kind_of
 from lakegate.sources.listing import Listing, list_source
 
-# A project's own files, which a load of the project folder must not take for data.
-_GENERATED = (
-    "datasets",
-    "lake",
-    "manifests",
-    "docs/data-dictionary",
-    "notebooks/profiling",
-    "skills",
-    "tests",
-    SETTINGS_FILE,
-)
+# What lakegate writes into a project for each dataset, which a load of the project folder must not take for data.
+_GENERATED = ("datasets/{}.yaml", "manifests/{}.json", "tests/fixtures/{}")
 # Likewise in a dataset's own place in the store, which may be its source.
 _RECORDS = (
     "files",
@@ -36,6 +27,8 @@ def list_files(request: SourceRequest) -> Listing:
     own = request.source if request.own else None
     if stated and not own and not kind_of(stated).fetched:
         own = workspace.locate(stated)
-    excluded = [workspace.store.root, workspace.staging, *(str(workspace.folder / name) for name in _GENERATED)]
+    generated = [place.format(name) for name in workspace.datasets.names() for place in _GENERATED]
+    excluded = [str(workspace.folder / name) for name in (*generated, SETTINGS_FILE)]
+    excluded += [workspace.store.root, workspace.staging, str(workspace.catalog.file)]
     excluded += map(workspace.home(request.dataset).url, _RECORDS)
     return list_source(workspace.store, request.source, own, excluded)

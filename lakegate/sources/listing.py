@@ -80,6 +80,10 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
     covers = _coverage(store, own_source, own_root) if own_source and own_root is not None else None
 
     reasons = {} if lone else {url: reason for url in found if (reason := not_data(url[len(root) + 1 :]))}
+    inside_root = (place for place in excluded if place.startswith(f"{root}/") and not lone and store.exists(place))
+    reasons |= {
+        place: "lakegate's own" for place in inside_root if not place.startswith(tuple(f"{p}/" for p in excluded))
+    }
     bundles = find_bundles(found.keys() - reasons.keys(), store.exists)
     for name, bundle in bundles.items():
         details = [found.get(url, (0, "")) for _, url in bundle.members]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -17,8 +17,10 @@ from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.archives import unpacked
 from lakegate.sources.units import Unit
 
-if TYPE_CHECKING:
-    from lakegate.sources.profiles.feeding import Mappers
+
+class MappedRows(Protocol):
+    def chunks(self, unit: Unit, path: Path, folder: Path) -> Iterator[Chunk]:
+        """The rows that a profile's mappers give the unit's table."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Opener:
     """For unpacked copies."""
     settings: ReaderSettings
     known_columns: tuple[str, ...] = ()
-    mappers: "Mappers | None" = None
+    mappers: MappedRows | None = None
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
         stated = {"format": unit.format, "encoding": self.settings.encoding or unit.encoding or None}

@@ -1,0 +1,45 @@
+"""How a delivery's columns differ from its contract's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+
+@dataclass(frozen=True)
+class Drift:
+    added: Mapping[str, str] = field(default_factory=dict)
+    """Each column's type."""
+    missing: Mapping[str, str] = field(default_factory=dict)
+    retyped: Mapping[str, tuple[str, str, str]] = field(default_factory=dict)
+    """Each column's old type, its new type, and what made it necessary."""
+    files: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.missing or self.retyped)
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        """For missing columns, the added column that each has probably become."""
+        pairs: dict[str, str] = {}
+        alone = len(self.added) == len(self.missing) == 1
+        for old, old_type in list(self.missing.items())[:100]:
+            scores = {
+                new: SequenceMatcher(None, old, new).ratio() + (0.6 if alone else 0.15) * (new_type == old_type)
+                for new, new_type in list(self.added.items())[:100]
+                if new not in pairs.values()
+            }
+            if scores and max(scores.values()) >= 0.6:
+                pairs[old] = max(scores, key=scores.__getitem__)
+        return pairs
+
+    @property
+    def lines(self) -> list[str]:
+        renamed = self.renamed
+        rows = [(f"+ {name} ({kind})", "new column") for name, kind in self.added.items()]
+        rows += [
+            (f"- {name}", f"missing; likely renamed to {renamed[name]}" if name in renamed else "missing")
+            for name in self.missing
+        ]
+        rows += [(f"~ {name} ({old} -> {new})", cause) for name, (old, new, cause) in self.retyped.items()]
+        width = min(40, max((len(change) for change, _ in rows), default=0))
+        return [f"{change:<{width}}    {note}" for change, note in rows]
