@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from tests.guarantees.release_0_1.make import ARCHIVE, BUCKET, bucket_on
+from tests.guarantees.release_0_1.make import ARCHIVE, BUCKET, bucket_on, zipped
 
 pytestmark = pytest.mark.disk_only  # it brings its own store
 ORDERS = [(1, 10, None), (3, 30, None), (2, 21, None), (4, 40, None), (6, 6.5, "new")]
@@ -33,3 +33,25 @@ def test_it_opens_verifies_and_has_nothing_new(old):
     before = old.state()
     old.load()
     assert (old.state(), old.rows()) == (before, ORDERS)
+
+
+def test_it_takes_merges_corrections_and_look_alike_names(old):
+    old.deliver("orders/5.csv", "id,amount,note\n4,41,again\n")
+    old.deliver("visits/1.csv", "who,n\ncy,3\n")
+    old.deliver("parts/all.zip", zipped({"1.csv": "sku,kg\np1,1.5\n"}))
+    old.deliver("blood/2.csv", "site,A-,A+,Price (€),Price ($)\nRye,20,10,40,30\n")
+    old.deliver("skills/2.jsonl", '{"who": "bob", "C++": 20, "rated": {"C#": 40}, "jobs": []}\n')
+    old.load(on_duplicate="replace", on_changed_file="replace", on_drift="evolve")
+    assert old.rows() == [*ORDERS[:3], ORDERS[4], (4, 41, "again")]
+    assert old.rows("visits") == [("cy", 3), ("ann", 1), ("bob", 2)]  # the copy stands in for its replaced original
+    assert old.rows("parts") == [("p1", 1.5)]
+    assert old.rows("blood") == [("Ely", 1, 2, 3, 4), ("Rye", 10, 20, 30, 40)]
+    assert old.rows("skills")[1] == ("bob", None, 20, {"c": None, "c_2": 40}, [])
+    assert [finding.kind for finding in old.project.verify().findings] == ["manifest"]  # which is now out of date
+
+    old.project.rollback("shop")
+    assert not [
+        f for f in old.project.verify(manifest=old.folder / "manifests/shop.json").findings if f.kind != "source"
+    ]
+    old.project.rollback("shop")
+    assert old.rows() == [row[:2] for row in ORDERS[:4]]
