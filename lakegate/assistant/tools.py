@@ -9,8 +9,7 @@ from typing import Any, Literal
 from lakegate.assistant.access import Access
 from lakegate.assistant.answers import drift_answer, gates_of, load_answer
 from lakegate.assistant.targets import SQL_PREFIX, Target, find_target, home_dataset, with_columns
-from lakegate.contracts.names import unclaimed
-from lakegate.display.json_rows import json_rows
+from lakegate.display.rows import json_rows
 from lakegate.errors import UsageError
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport
@@ -129,17 +128,14 @@ class Tools:
         own = home_dataset(self.workspace, self.home)
         aliases = {SQL_PREFIX + name: own.identifier(name) for name in own.contract.tables}
         with run_query(self.workspace.catalog, sql, read_only=True, aliases=aliases) as reader:
-            names: list[str] = []
-            for name in reader.schema.names:
-                names.append(unclaimed(name, names))
-            batches = (batch[: MOST_ROWS + 1].rename_columns(names) for batch in reader)
+            batches = (batch[: MOST_ROWS + 1] for batch in reader)
             found = list(islice((row for batch in batches for row in json_rows(batch)), MOST_ROWS + 1))
         rows, room = [], _MOST_CHARACTERS
         for row in found[:MOST_ROWS]:
             if (room := room - len(row)) < 0:
                 break
             rows.append(json.loads(row, parse_float=_exact))
-        return {"columns": names, "rows": rows, "truncated": len(rows) < len(found)}
+        return {"columns": reader.schema.names, "rows": rows, "truncated": len(rows) < len(found)}
 
     def _existing(self, table_name: str) -> Target:
         target = find_target(self.workspace, self.home, table_name)

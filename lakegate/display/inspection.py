@@ -1,13 +1,14 @@
 """A profile as people read it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, group
 from rich.text import Text
 
-from lakegate.display.text import grid, plain
+from lakegate.display.text import Facts, grid, plain
 from lakegate.gates.results import counted, listed
 from lakegate.load.views import view
 from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
@@ -15,25 +16,21 @@ from lakegate.onboarding.inspection.wording import read_as, share, short, value_
 
 
 @view.register
-def render_profile(profile: Profile) -> RenderableType:
+@group()
+def render_profile(profile: Profile) -> Iterator[RenderableType]:
     under = f", read under {profile.contract_path}" if profile.contract_path else ""
-    parts: list[RenderableType] = [plain(f"{profile.source}: {counted(len(profile.tables), 'table')}{under}", "bold")]
-    parts += [plain(note, "yellow") for note in profile.notes]
-    parts += [Group("", render_table(table)) for table in profile.tables]
+    yield plain(f"{profile.source}: {counted(len(profile.tables), 'table')}{under}", "bold")
+    yield from (plain(note, "yellow") for note in profile.notes)
+    yield from (Group("", render_table(table)) for table in profile.tables)
     if profile.passed_over:
-        lines = listed([f"{path}: {why}" for path, why in profile.passed_over], 20)
-        parts += ["", plain("Not read:"), *(plain(f"  {line}") for line in lines)]
-    return Group(*parts)
+        yield plain("\n  ".join(["\nNot read:", *listed([f"{path}: {why}" for path, why in profile.passed_over], 20)]))
 
 
 @view.register
-def render_table(table: TableProfile) -> RenderableType:
+@group()
+def render_table(table: TableProfile) -> Iterator[RenderableType]:
     size = f": {counted(table.rows, 'row')}, {counted(len(table.columns), 'column')}"
-    title = Text.assemble(plain(table.name, "bold cyan"), size)
-    return Group(title, *_sections(table))
-
-
-def _sections(table: TableProfile) -> Iterator[RenderableType]:
+    yield Text.assemble(plain(table.name, "bold cyan"), size)
     facts = {
         "looked at": table.sampled and f"{table.sampled} only; --all reads everything",
         "files": ", ".join(listed(table.files, 4)),
@@ -41,51 +38,46 @@ def _sections(table: TableProfile) -> Iterator[RenderableType]:
         "partitions": ", ".join(table.partition_by),
         "key" if table.key_is_stated else "suggested key": ", ".join(table.key) or "none found",
     }
-    yield from (Text.assemble((f"  {name:<15}", "dim"), plain(value)) for name, value in facts.items() if value)
-    yield from ("", _Columns(table.columns))
-    if table.first_rows:
-        yield from ("", _FirstRows(table))
+    yield from (Facts(facts), "", _Fitted(table))
     if anomalies := table.anomalies:
         yield from ("", plain("Anomalies", "bold"))
         yield from (plain(f"- {line}", "yellow") for line in listed(anomalies, 40))
 
 
-class _Columns:
-    def __init__(self, columns: Sequence[ColumnProfile]) -> None:
-        self._columns = columns
+@dataclass(frozen=True)
+class _Fitted:
+    """A table's columns and first rows, shortened to the width of the screen."""
+
+    table: TableProfile
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        wide = options.max_width >= 120
-        rows: list[list[Any]] = [
-            [
-                column.name,
-                short(column.type, 24 if wide else 13),
-                share(column.null_rate),
-                "" if column.distinct is None else column.distinct,
-                value_range(column, 19 if wide else 11),
-            ]
-            for column in self._columns
-        ]
-        headers = ["column", "type", "null", "distinct", "range"]
-        used = sum(3 + max(cell_len(str(cell)) for cell in cells) for cells in zip(headers, *rows, strict=True))
-        for row, column in zip(rows, self._columns, strict=True):
-            row.append(short(", ".join(column.examples), min(60, max(12, options.max_width - used))))
-        yield grid([*headers, "examples"], rows)
+        yield _columns(self.table.columns, options.max_width)
+        if self.table.first_rows:
+            yield from _first_rows(self.table, options.max_width)
 
 
-class _FirstRows:
-    """As many columns as fit."""
+def _columns(columns: Sequence[ColumnProfile], width: int) -> RenderableType:
+    type_width, range_width = (24, 19) if width >= 120 else (13, 11)
+    rows: list[list[Any]] = []
+    for column in columns:
+        distinct = "" if column.distinct is None else column.distinct
+        kind, values = short(column.type, type_width), value_range(column, range_width)
+        rows.append([column.name, kind, share(column.null_rate), distinct, values])
+    headers = ["column", "type", "null", "distinct", "range"]
+    used = sum(3 + max(cell_len(str(cell)) for cell in cells) for cells in zip(headers, *rows, strict=True))
+    for row, column in zip(rows, columns, strict=True):
+        row.append(short(", ".join(column.examples), min(60, max(12, width - used))))
+    return grid([*headers, "examples"], rows)
 
-    def __init__(self, table: TableProfile) -> None:
-        self._rows = [{name: v if v is None else short(v) for name, v in row.items()} for row in table.first_rows]
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        names, room = list[str](), options.max_width
-        for name in self._rows[0]:
-            room -= 3 + max(cell_len(short(name)), *(cell_len(row[name] or "NULL") for row in self._rows))
-            if room < 0 and names:
-                break
-            names.append(name)
-        yield grid(list(map(short, names)), [[row[name] for name in names] for row in self._rows])
-        if hidden := len(self._rows[0]) - len(names):
-            yield plain(f"and {counted(hidden, 'more column')}", "dim")
+def _first_rows(table: TableProfile, room: int) -> Iterator[RenderableType]:
+    rows = [{name: v if v is None else short(v) for name, v in row.items()} for row in table.first_rows]
+    names: list[str] = []
+    for name in rows[0]:
+        room -= 3 + max(cell_len(short(name)), *(cell_len(row[name] or "NULL") for row in rows))
+        if room < 0 and names:
+            break
+        names.append(name)
+    yield from ("", grid(list(map(short, names)), [[row[name] for name in names] for row in rows]))
+    if hidden := len(rows[0]) - len(names):
+        yield plain(f"and {counted(hidden, 'more column')}", "dim")

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from rich.console import Console, ConsoleOptions, RenderableType, group
+from rich.console import RenderableType, group
 from rich.filesize import decimal as file_size
 from rich.text import Text
 
-from lakegate.display.text import plain
+from lakegate.display.text import Facts, plain
 from lakegate.gates.results import counted, listed
 from lakegate.load.report import Plan, TablePlan
 from lakegate.load.views import view
@@ -55,17 +54,4 @@ def _table_plan(table: TablePlan) -> Iterator[RenderableType]:
         "partitions": ", ".join(table.partition_by),
         "note": " ".join(table.notes),
     }
-    yield from (_Fact(name, plain(value)) for name, value in facts.items() if value)
-
-
-@dataclass(frozen=True)
-class _Fact:
-    """A label and a value that wraps beside it. A grid would pad every line with spaces."""
-
-    label: str
-    value: Text
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        for number, line in enumerate(self.value.wrap(console, max(options.max_width - 14, 20))):
-            line.rstrip()
-            yield Text.assemble((f"  {'' if number else self.label:<12}", "dim"), line)
+    yield Facts(facts)

@@ -1,11 +1,13 @@
 """The pieces that every view is made of. Text from files is never taken for markup or terminal codes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
 from rich import box
+from rich.console import Console, ConsoleOptions
 from rich.table import Table
 from rich.text import Text
 
@@ -26,6 +28,21 @@ def notice(message: str, style: str = "") -> Notice:
 
 def warning(message: str) -> Notice:
     return notice(f"Warning: {message}", "yellow")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labels with values that wrap beside them. Empty values are left out. A grid would pad every line with spaces."""
+
+    facts: Mapping[str, object]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        width = max(map(len, self.facts)) + 2
+        for label, value in self.facts.items():
+            lines = plain(value).wrap(console, max(options.max_width - width - 2, 20)) if value else ()
+            for number, line in enumerate(lines):
+                line.rstrip()
+                yield Text.assemble((f"  {'' if number else label:<{width}}", "dim"), line)
 
 
 def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]], separators: bool = True) -> Table:
