@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lakegate import limits
 
 NO_SEPARATOR = "\x1f"
 """For a file of one column: the parser must have a separator, and people do not type this one."""
 SEPARATOR_NAMES = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma"}
+Flaw = Literal["stray quote", "unclosed quote"]
+"""A cell with a stray quote starts with one but does not end with its partner. It is kept as written."""
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 
@@ -46,12 +47,6 @@ class Dialect:
     def facts(self) -> dict[str, str]:
         facts = {"separator": self.describe(), "quotes": "" if self.quote else "plain text", "escape": self.escape}
         return {name: fact for name, fact in facts.items() if fact}
-
-
-class Flaw(Enum):
-    STRAY_QUOTE = auto()
-    """A cell starts with a quote but does not end with its partner. It is kept as written, quotes and all."""
-    UNCLOSED_QUOTE = auto()
 
 
 class Record(NamedTuple):
@@ -106,10 +101,10 @@ class Grammar:
             quoted, bare, gap = match.groups()
             if quoted is None:
                 cells.append(self._escaped.sub(r"\1", bare) if escape else bare)
-                if quote and bare.startswith(quote) and flaw is not Flaw.UNCLOSED_QUOTE:
+                if quote and bare.startswith(quote) and flaw != "unclosed quote":
                     # Tab-separated files are often written with no quoting at all.
                     is_text = bare.count(quote) % 2 == 0 or self.dialect.separator == "\t"
-                    flaw = Flaw.STRAY_QUOTE if is_text else Flaw.UNCLOSED_QUOTE
+                    flaw = "stray quote" if is_text else "unclosed quote"
             elif escape:
                 cells.append(self._escaped_in_quotes.sub(r"\1\2", quoted))
             else:

@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
 from lakegate.readers.delimited.blocks import Block, line_bounds
-from lakegate.readers.delimited.dialect import Dialect, Flaw
+from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
 from lakegate.readers.delimited.text import DAMAGE
 
@@ -109,7 +109,7 @@ def _reasons(block: Block, miscounted: dict[int, int], head: Head) -> dict[int, 
             reasons[index] = f"{count} field{'s' * (count > 1)} where {len(head.headers)} are expected"
             if (last := block.lines[index + 1] - 1) > block.lines[index]:
                 reasons[index] += f"; a quote joins lines {block.lines[index]} to {last}"
-    unclosed = (index for index, record in block.irregular.items() if record.flaw is Flaw.UNCLOSED_QUOTE)
+    unclosed = (index for index, record in block.irregular.items() if record.flaw == "unclosed quote")
     reasons |= dict.fromkeys(unclosed, "a quote is opened and never closed")
     return reasons | dict(block.rejected)
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from itertools import chain, islice
 from operator import length_hint
 from types import NoneType
@@ -25,17 +26,7 @@ NumberedRow = tuple[int, Sequence[Any]]
 _HEAD_ROWS = 200
 _CELL_BYTES = 16
 _DAMAGE = (BadZipFile, CalamineError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError, SyntaxError)
-_TYPES = {
-    bool: pa.bool_(),
-    date: pa.date32(),
-    datetime: pa.timestamp("us"),
-    time: pa.time64("us"),
-    timedelta: pa.duration("us"),
-}
-
-
-# A sheet can only be parsed whole, so the last one sampled is kept for the full reading that follows.
-_sampled: dict[tuple[object, ...], tuple[CalamineSheet, dict[str, str], int]] = {}
+_TYPED = ({bool}, {date}, {datetime}, {time}, {timedelta})
 
 
 def parts(source: Input) -> list[str]:
@@ -44,7 +35,11 @@ def parts(source: Input) -> list[str]:
 
 
 def read(source: Input) -> Iterator[Chunk]:
-    sheet, long_texts, uncalculated = _load(source)
+    sheet, long_texts, uncalculated = _load(
+        Input(source.name, source.path, part=source.part), source.path.stat().st_mtime_ns
+    )
+    if not source.sample:
+        _load.cache_clear()
     rows = _numbered_rows(sheet, long_texts, source.settings.skip_rows or 0)
     head: list[NumberedRow] = []
     for number, row in islice(rows, _HEAD_ROWS):
@@ -84,19 +79,14 @@ def _package(source: Input) -> Iterator[Package]:
         raise UnreadableFile(source.name, f"It is not a readable workbook ({error}). {remedy}") from None
 
 
-def _load(source: Input) -> tuple[CalamineSheet, dict[str, str], int]:
-    status = source.path.stat()
-    key = (source.path, status.st_size, status.st_mtime_ns, source.part)
-    if (loaded := _sampled.pop(key, None)) is None:
-        _sampled.clear()
-        with _package(source) as package:
-            cells, uncalculated = package.survey(source.part)
-            file, long_texts = package.with_short_texts(cells)
-            with CalamineWorkbook.from_filelike(file) as workbook:
-                loaded = workbook.get_sheet_by_name(source.part, load_merged_cells=False), long_texts, uncalculated
-    if source.sample:
-        _sampled[key] = loaded
-    return loaded
+@lru_cache(maxsize=1)
+def _load(source: Input, _modified: int) -> tuple[CalamineSheet, dict[str, str], int]:
+    """A sheet can only be parsed whole, so the last one sampled is kept for the full reading that follows."""
+    with _package(source) as package:
+        cells, uncalculated = package.survey(source.part)
+        file, long_texts = package.with_short_texts(cells)
+        with CalamineWorkbook.from_filelike(file) as workbook:
+            return workbook.get_sheet_by_name(source.part, load_merged_cells=False), long_texts, uncalculated
 
 
 def _numbered_rows(sheet: CalamineSheet, long_texts: dict[str, str], skipped: int) -> Iterator[NumberedRow]:
@@ -132,8 +122,8 @@ def _column(cells: list[Any]) -> tuple[pa.Array, Kind]:
         # Excel stores a date as its midnight, which matters where other cells tell the time.
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
         found = found - {date} | {datetime}
-    if len(found) == 1 and (dtype := _TYPES.get(found.pop())):
-        return pa.array(cells, dtype), Kind.TYPED
+    if found in _TYPED:
+        return pa.array(cells), Kind.TYPED
     return pa.array(map(_text, cells), pa.string()), Kind.CELLS
 
 
