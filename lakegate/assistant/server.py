@@ -11,14 +11,13 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from lakegate.assistant.tools import Answer, Tools
-from lakegate.assistant.workflow import skill_text
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 
 
-def build_server(tools: Tools) -> MCPServer:
-    workflow = skill_text().split("---\n", 2)[-1].strip()
+def build_server(tools: Tools, skill: str) -> MCPServer:
+    workflow = skill.split("---\n", 2)[-1].strip()
     server = MCPServer("lakegate", instructions=workflow, version=version("lakegate"), log_level="WARNING")
     one_at_a_time = Lock()  # two tools may rewrite one contract
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from lakegate.cli.loading import Terminal
 from lakegate.cli.terminal import ask, show, tell
 from lakegate.contracts.model import FREQUENCIES, Contract
-from lakegate.display.inspection import render_profile
+from lakegate.display.inspection import profile_view
 from lakegate.display.text import plain
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import public_url
@@ -43,7 +43,7 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     profile = _inspect(workspace, request)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
-    show(render_profile(profile))
+    show(profile_view(profile))
     before, contract = profile.dataset, with_settings(profile.draft, flags.settings)
     # Tables that were onboarded before keep their keys and gates as people left them.
     known = before.contract.tables if dictionary_path(workspace.folder, before).exists() else {}

@@ -33,7 +33,7 @@ def inspect(
 ) -> None:
     """Show what a source holds, and how it would be read."""
     from lakegate.cli.loading import Terminal
-    from lakegate.display.inspection import render_profile
+    from lakegate.display.inspection import profile_view
     from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.source import inspect_source
 
@@ -48,7 +48,7 @@ def inspect(
     if json:
         show_json(profile)
     elif not printed:
-        show(render_profile(profile))
+        show(profile_view(profile))
     if sql:
         from lakegate.durable import write_atomically
         from lakegate.readers.sql.ddl import write_ddl
@@ -133,12 +133,12 @@ def mcp(
     skill: Annotated[bool, typer.Option("--skill", help="Print the workflow's SKILL.md, and stop.")] = False,
 ) -> None:
     """Serve tools for an assistant, over standard input and output."""
+    from importlib.resources import files
     from importlib.util import find_spec
 
-    from lakegate.assistant.workflow import skill_text
-
+    workflow = files("lakegate.assistant").joinpath("SKILL.md").read_text("utf-8")
     if skill:
-        print(skill_text(), end="")
+        print(workflow, end="")
         return
     if find_spec("mcp") is None:
         raise LakegateError('`lakegate mcp` needs an extra: install lakegate with `pip install ".[mcp]"`.')
@@ -148,4 +148,4 @@ def mcp(
     from lakegate.onboarding.choices import name_from
 
     workspace = open_workspace(context)
-    build_server(Tools(workspace, Access(workspace.folder, allow or ()), name_from(dataset))).run()
+    build_server(Tools(workspace, Access(workspace.folder, allow or ()), name_from(dataset)), workflow).run()

@@ -17,18 +17,18 @@ from lakegate.onboarding.inspection.wording import read_as, share, short, value_
 
 @view.register
 @group()
-def render_profile(profile: Profile) -> Iterator[RenderableType]:
+def profile_view(profile: Profile) -> Iterator[RenderableType]:
     under = f", read under {profile.contract_path}" if profile.contract_path else ""
     yield plain(f"{profile.source}: {counted(len(profile.tables), 'table')}{under}", "bold")
     yield from (plain(note, "yellow") for note in profile.notes)
-    yield from (Group("", render_table(table)) for table in profile.tables)
+    yield from (Group("", table_view(table)) for table in profile.tables)
     if profile.passed_over:
         yield plain("\n  ".join(["\nNot read:", *listed([f"{path}: {why}" for path, why in profile.passed_over], 20)]))
 
 
 @view.register
 @group()
-def render_table(table: TableProfile) -> Iterator[RenderableType]:
+def table_view(table: TableProfile) -> Iterator[RenderableType]:
     size = f": {counted(table.rows, 'row')}, {counted(len(table.columns), 'column')}"
     yield Text.assemble(plain(table.name, "bold cyan"), size)
     facts = {

@@ -121,7 +121,7 @@ def _write(database: Database, round_: Mapped, profile: Profile, report: IndexRe
         else:
             accepted.append(file)
     if accepted:
-        report.add(database.with_room(lambda: write_round(database, accepted, round_.pieces, profile.code.sha256)))
+        report.add(database.with_room(write_round, database, accepted, round_.pieces, profile.code.sha256))
     for file in accepted:
         report.add_file(file, database.spelling)
     for _, path in round_.pieces:

@@ -167,29 +167,30 @@ class Database:
         for table in self.tables():
             # DuckDB cannot add a key beside an index; lakegate keeps the key unique without it.
             if self.keys[table] and (table,) not in (*keyed, *indexed):
-                self._build(f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})")
+                self.with_room(
+                    self.sql.execute, f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})"
+                )
         warnings = []
         made = {name.lower() for (name,) in self.rows("SELECT index_name FROM duckdb_indexes()")}
         for table, columns in indexes:
             name = "_".join(["idx", table, *columns])
             try:
                 if name.lower() not in made:
-                    self._build(f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})")
+                    self.with_room(
+                        self.sql.execute, f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})"
+                    )
                     made.add(name.lower())
             except (duckdb.CatalogException, duckdb.BinderException, duckdb.InvalidTypeException) as error:
                 warnings.append(f"The index {name} is not made: {first_line(error)}.")
         return warnings
 
-    def _build(self, statement: str) -> None:
-        self.with_room(lambda: self.sql.execute(statement))
-
-    def with_room(self, work: Callable[[], Result]) -> Result:
+    def with_room(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """DuckDB cannot spill an index or a very long row, so the limit on memory is lifted for what needs that."""
         try:
-            return work()
+            return work(*arguments)
         except (duckdb.OutOfMemoryException, duckdb.TransactionException):
             self.sql.execute("RESET memory_limit")
-            return work()
+            return work(*arguments)
 
     def forget_dropped_tables(self) -> None:
         """The checkpoints go with a table that somebody dropped, so that its rows are made again."""

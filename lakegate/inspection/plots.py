@@ -47,11 +47,9 @@ def completeness(table: TableProfile) -> None:
 
 def numbers(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """How the values are spread."""
-    columns = columns or table.numeric[:_MOST_PANELS]
-    with _panels(columns, note=_extent(table)) as panels:
-        for axes, name in zip(panels, columns, strict=True):
-            values = pc.cast(table.sample[name].drop_null(), pa.float64(), safe=False).to_numpy()
-            _histogram(axes, values[np.isfinite(values)])
+    for axes, values in _samples(table, columns or table.numeric[:_MOST_PANELS]):
+        floats = pc.cast(values, pa.float64(), safe=False).to_numpy()
+        _histogram(axes, floats[np.isfinite(floats)])
 
 
 def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
@@ -65,30 +63,30 @@ def categories(table: TableProfile, columns: Sequence[str] = ()) -> None:
 
 def timeline(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """Rows by date."""
-    columns = columns or table.temporal[:_MOST_PANELS]
-    with _panels(columns, note=_extent(table)) as panels:
-        for axes, name in zip(panels, columns, strict=True):
-            moments = table.sample[name].drop_null().to_numpy().astype("datetime64[ms]")
-            # matplotlib knows only the years 1 to 9999, and pads the axis.
-            moments = moments[(moments > np.datetime64("1000")) & (moments < np.datetime64("9000"))]
-            periods, counts, unit = _by_period(moments)
-            starts, ends = (edge.astype("datetime64[ms]") for edge in (periods, periods + 1))
-            axes.bar(starts, counts, (ends - starts) * 0.9, align="edge")
-            axes.set_ylabel(f"rows per {unit}")
-            axes.tick_params(axis="x", labelsize=8)
-            axes.locator_params(axis="y", integer=True)
+    for axes, values in _samples(table, columns or table.temporal[:_MOST_PANELS]):
+        moments = values.to_numpy().astype("datetime64[ms]")
+        # matplotlib knows only the years 1 to 9999, and pads the axis.
+        periods, counts, unit = _by_period(
+            moments[(moments > np.datetime64("1000")) & (moments < np.datetime64("9000"))]
+        )
+        starts, ends = (edge.astype("datetime64[ms]") for edge in (periods, periods + 1))
+        axes.bar(starts, counts, (ends - starts) * 0.9, align="edge")
+        axes.set_ylabel(f"rows per {unit}")
+        axes.tick_params(axis="x", labelsize=8)
+        axes.locator_params(axis="y", integer=True)
 
 
 def list_lengths(table: TableProfile, columns: Sequence[str] = ()) -> None:
     """How many items the rows have."""
-    columns = columns or table.lists[:_MOST_PANELS]
-    with _panels(columns, note=_extent(table)) as panels:
-        for axes, name in zip(panels, columns, strict=True):
-            _histogram(axes, pc.list_value_length(table.sample[name].drop_null()).to_numpy())
+    for axes, values in _samples(table, columns or table.lists[:_MOST_PANELS]):
+        _histogram(axes, pc.list_value_length(values).to_numpy())
 
 
-def _extent(table: TableProfile) -> str:
-    return f"A random {len(table.sample):,} of {table.rows:,} rows" if len(table.sample) < table.rows else ""
+def _samples(table: TableProfile, columns: Sequence[str]) -> Iterator[tuple["Axes", pa.ChunkedArray]]:
+    """A panel for each column, with the column's values in the sample. The figure is shown after the last."""
+    note = f"A random {len(table.sample):,} of {table.rows:,} rows" if len(table.sample) < table.rows else ""
+    with _panels(columns, note=note) as panels:
+        yield from zip(panels, (table.sample[name].drop_null() for name in columns), strict=True)
 
 
 def _by_period(moments: Any) -> tuple[Any, Any, str]:

@@ -37,7 +37,7 @@ def write_documents(workspace: Workspace, dataset: Dataset, profile: Profile) ->
     passing = {}
     for table in profile.tables:
         folder = project / "tests" / "fixtures" / name / table.name
-        existed, outcome = folder.exists(), try_fixture(workspace, dataset, table, folder)
+        existed, outcome = folder.exists(), try_fixture(dataset, table, folder)
         if isinstance(outcome, TableReport):
             passing[table.name] = outcome
             yield folder, "unchanged" if existed else "written; it holds real rows, so look before you commit"

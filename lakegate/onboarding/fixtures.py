@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +17,18 @@ from lakegate.load.report import TableReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
 from lakegate.onboarding.inspection.profile import TableProfile
-from lakegate.onboarding.inspection.source import EXCERPT_ROWS, with_empty_lake
+from lakegate.onboarding.inspection.source import EXCERPT_ROWS
 
 
-def try_fixture(workspace: Workspace, dataset: Dataset, table: TableProfile, folder: Path) -> TableReport | str:
+def try_fixture(dataset: Dataset, table: TableProfile, folder: Path) -> TableReport | str:
     """The report of a trial load of the table's fixture, or why it failed. A fixture that exists is never changed."""
     if folder.exists():
-        return _trial(workspace, dataset, table.name, folder)
+        return _trial(dataset, table.name, folder)
     outcome: TableReport | str = "It has no rows."
     for path, content in _candidates(table):
         with scratch_folder() as scratch:
             write_atomically(scratch / table.name / path, content)
-            outcome = _trial(workspace, dataset, table.name, scratch / table.name)
+            outcome = _trial(dataset, table.name, scratch / table.name)
         if isinstance(outcome, TableReport):
             write_atomically(folder / path, content)
             break
@@ -41,7 +40,7 @@ def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
     if not table.rows:
         return
     if table.excerpt:  # a name from inside an archive may point anywhere
-        yield "/".join(name for name in table.excerpt.path.split("/") if name.strip(".")), table.excerpt.content
+        yield "/".join(name for name in table.excerpt[0].split("/") if name.strip(".")), table.excerpt[1]
     rows, day = table.head, None
     if table.contract.dated_by_path and (day := rows[SOURCE_DATE][0].as_py()):
         rows = rows.filter(np.asarray(rows[SOURCE_DATE]) == np.datetime64(day))
@@ -53,8 +52,8 @@ def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
     yield f"{day}/rows.parquet" if day else "rows.parquet", content.getvalue()
 
 
-def _trial(workspace: Workspace, dataset: Dataset, table: str, source: Path) -> TableReport | str:
+def _trial(dataset: Dataset, table: str, source: Path) -> TableReport | str:
     request = LoadRequest(str(source), dataset.name, table=table, dry_run=True, draft=dataset.contract)
-    with scratch_folder() as folder:
-        report = run_load(replace(with_empty_lake(workspace, folder), folder=folder), request)
+    with scratch_folder() as folder:  # an empty project, whose lake is inside it
+        report = run_load(Workspace.open(folder), request)
     return next(found for found in report.tables if found.name == table) if report.success else report.errors[0]

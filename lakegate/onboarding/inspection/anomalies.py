@@ -45,12 +45,6 @@ _READINGS = (
 )
 
 
-def of_nulls(nulls: int, rows: int) -> list[str]:
-    if nulls and nulls == rows:
-        return ["odd nulls: it has no value in any row"]
-    return [f"odd nulls: only {nulls:,} of {counted(rows, 'row')} are null"] if 0 < nulls <= _RARE * rows else []
-
-
 @dataclass
 class _Matches:
     count: int = 0
@@ -94,10 +88,14 @@ class AnomalyFinder:
             self._stand_ins.update(dict(found))
             self._ordinary.append(pc.max(pc.abs(numbers.filter(pc.invert(suspect)))).as_py() or 0)
 
-    def found(self, filled: int, least: Any, greatest: Any) -> Iterator[str]:
+    def found(self, rows: int, nulls: int, least: Any, greatest: Any) -> Iterator[str]:
+        if 0 < nulls == rows:
+            yield "odd nulls: it has no value in any row"
+        elif 0 < nulls <= _RARE * rows:
+            yield f"odd nulls: only {nulls:,} of {counted(rows, 'row')} are null"
         if self.undecided:
             yield _UNDECIDED[self.undecided]
-        if self._reading and 0 < self._strays.count <= (1 - _MOSTLY) * filled + 1:
+        if self._reading and 0 < self._strays.count <= (1 - _MOSTLY) * (rows - nulls) + 1:
             yield f"mixed types: it holds {self._reading[0]} but for {self._strays}, so it is text"
         yield from (message.format(counts) for message, counts in self._marks.items() if counts.count)
         for number, count in sorted(self._stand_ins.items()):

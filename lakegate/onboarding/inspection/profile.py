@@ -41,15 +41,6 @@ class ColumnProfile:
     """The setting, `date_order` or `decimal_mark`, without which the column stays text."""
 
 
-@dataclass(frozen=True)
-class Excerpt:
-    """The start of a text file, as it came."""
-
-    path: str
-    content: bytes
-    rows: int
-
-
 @dataclass(frozen=True, repr=False)
 class TableProfile(Displayed):
     name: str
@@ -73,7 +64,8 @@ class TableProfile(Displayed):
     """As many, drawn from all the rows that were read."""
     paths: Sequence[str] = field(metadata=_UNLISTED)
     """Its files, as a contract's `files` patterns see them."""
-    excerpt: Excerpt | None = field(metadata=_UNLISTED)
+    excerpt: tuple[str, bytes] | None = field(metadata=_UNLISTED)
+    """The path and the first lines of a text file."""
 
     @property
     def frame(self) -> "pl.DataFrame":

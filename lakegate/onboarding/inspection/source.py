@@ -1,4 +1,4 @@
-"""Profiles a source: the engine stages it into a lake that is thrown away, and the staged rows are summed up."""
+"""Profiles a source: a trial load stages its rows in a temporary folder, and those rows are summed up."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.stages import judge_trial, open_trial
 from lakegate.onboarding.inspection.keys import suggest_key
-from lakegate.onboarding.inspection.profile import Excerpt, Profile, TableProfile, plain_rows
+from lakegate.onboarding.inspection.profile import Profile, TableProfile, plain_rows
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
 from lakegate.onboarding.inspection.statistics import ROWS, profile_column, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
@@ -58,7 +58,7 @@ def inspect_source(
                 raise UsageError(f"{planned.dataset.shown_path} names no source. Name the files to look at instead.")
             loads = [load if everything else narrowed(load) for load in planned.tables if load.reads]
             judged = judge_trial(replace(planned, tables=loads))
-            tables = [_profile_table(planned, table, planned.delivery.bronze, first_rows) for table in judged.tables]
+            tables = [_profile_table(planned, table, first_rows) for table in judged.tables]
     dataset, plan, draft = planned.dataset, planned.plan, judged.contract
     stated = None if dataset.text is None else dataset.shown_path
     given = {name: table for name, table in dataset.contract.tables.items() if table.columns}
@@ -66,13 +66,8 @@ def inspect_source(
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
 
 
-def with_empty_lake(workspace: Workspace, folder: Path) -> Workspace:
-    store = replace(workspace.store, root=str(folder))
-    return replace(workspace, store=store, catalog=Catalog.embedded(folder, store))
-
-
-def _profile_table(planned: PlannedLoad, table: JudgedTable, bronze: Bronze, first_rows: int) -> TableProfile:
-    load, contract, parts = table.load, table.contract, table.staged.parts
+def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) -> TableProfile:
+    load, contract, parts, bronze = table.load, table.contract, table.staged.parts, planned.delivery.bronze
     rows, report = sum(part.rows for part in parts), table.report("dry-run")
     store, schema = bronze.home.store, load.definition.layout.schema
     head = _rows_at(np.arange(min(rows, SAMPLE_ROWS)), store, parts, schema)
@@ -132,8 +127,8 @@ def _rows_at(positions: NDArray[np.int64], store: Store, parts: Sequence[DataPar
     return pa.concat_tables(found).combine_chunks()
 
 
-def _excerpt(table: JudgedTable, bronze: Bronze) -> Excerpt | None:
-    """The first file, up to the line on which the row after the last wanted one starts."""
+def _excerpt(table: JudgedTable, bronze: Bronze) -> tuple[str, bytes] | None:
+    """The path of the first file, and its lines up to the end of the last wanted row."""
     load = table.load
     unit = load.reads[0].unit
     if not FORMATS[unit.format].line_based:
@@ -144,4 +139,4 @@ def _excerpt(table: JudgedTable, bronze: Bronze) -> Excerpt | None:
     with load.opener.input(unit, bronze.path(unit)).path.open("rb") as file:
         content = b"".join(islice(iter(lambda: file.readline(2**16), b""), end))
     path = Path(unit.member or unit.relative)
-    return Excerpt(str(path.with_name("".join(split_name(path.name)[:2]))), content, rows)
+    return (str(path.with_name("".join(split_name(path.name)[:2]))), content)

@@ -1,7 +1,7 @@
 """A column's figures. DuckDB counts each distinct value, spilling to disk, and the counts are read in batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from lakegate.conform.arrow_types import as_text, python_values
 from lakegate.conform.column import Column
 from lakegate.contracts.model import ColumnContract
 from lakegate.contracts.names import SOURCE_FILE, quoted
-from lakegate.onboarding.inspection.anomalies import AnomalyFinder, of_nulls
+from lakegate.onboarding.inspection.anomalies import AnomalyFinder
 from lakegate.onboarding.inspection.profile import ColumnProfile
 
 if TYPE_CHECKING:
@@ -25,30 +25,17 @@ _EXAMPLE_LENGTH = 200
 _BATCH_VALUES = 65_536
 
 
-@dataclass
-class _Summary:
-    distinct: int = 0
-    extremes: list[pa.Array] = field(default_factory=list)
-    commonest: list[tuple[str, int]] = field(default_factory=list)
-
-    def add(self, values: pa.Array, counts: pa.Array) -> None:
-        self.distinct += len(values)
-        self.extremes = [_extremes(pa.concat_arrays([*self.extremes, _extremes(values)]))]
-        groups = pa.table({"value": as_text(values), "count": counts})
-        top = groups.take(pc.select_k_unstable(groups, _COMMONEST, [("count", "descending"), ("value", "ascending")]))
-        found = [(row["value"][:_EXAMPLE_LENGTH], row["count"]) for row in top.to_pylist()]
-        self.commonest = sorted([*self.commonest, *found], key=lambda pair: (-pair[1], pair[0]))[:_COMMONEST]
-
-
 def profile_column(
     sql: "DuckDBPyConnection", column: Column, stated: ColumnContract, head: pa.Array, rows: int, nulls: int
 ) -> ColumnProfile:
-    nested, summary, finder = pa.types.is_nested(head.type), _Summary(), AnomalyFinder(column, head)
-    if not nested and nulls < rows:
-        for values, counts in _groups(sql, column.name, head, rows):
-            summary.add(values, counts)
-            finder.add(values, counts)
-    ends = python_values(summary.extremes[0]) if summary.extremes else [None, None]
+    nested, finder = pa.types.is_nested(head.type), AnomalyFinder(column, head)
+    distinct, extremes, commonest = 0, list[pa.Array](), list[tuple[str, int]]()
+    for values, counts in () if nested or nulls == rows else _groups(sql, column.name, head, rows):
+        distinct += len(values)
+        extremes = [_extremes(pa.concat_arrays([*extremes, _extremes(values)]))]
+        commonest = sorted(commonest + _commonest(values, counts), key=lambda pair: (-pair[1], pair[0]))[:_COMMONEST]
+        finder.add(values, counts)
+    ends = python_values(extremes[0]) if extremes else [None, None]
     least, greatest = (end[:_EXAMPLE_LENGTH] if isinstance(end, str | bytes) else end for end in ends)
     return ColumnProfile(
         column.name,
@@ -56,12 +43,12 @@ def profile_column(
         stated.header,
         nulls,
         nulls / rows if rows else 0.0,
-        None if nested else summary.distinct,
+        None if nested else distinct,
         least,
         greatest,
-        examples=_examples(head) or [value for value, _ in summary.commonest[:_EXAMPLES]],
-        commonest=summary.commonest,
-        anomalies=[*of_nulls(nulls, rows), *finder.found(rows - nulls, least, greatest)],
+        examples=_examples(head) or [value for value, _ in commonest[:_EXAMPLES]],
+        commonest=commonest,
+        anomalies=[*finder.found(rows, nulls, least, greatest)],
         undecided=finder.undecided,
     )
 
@@ -86,6 +73,12 @@ def _groups(sql: "DuckDBPyConnection", name: str, head: pa.Array, rows: int) -> 
     query = f"SELECT {quoted(name)}, count(*) FROM {ROWS} WHERE {quoted(name)} IS NOT NULL GROUP BY 1"
     for batch in sql.sql(query).to_arrow_reader(_BATCH_VALUES):
         yield batch.column(0).cast(head.type), batch.column(1)
+
+
+def _commonest(values: pa.Array, counts: pa.Array) -> list[tuple[str, int]]:
+    groups = pa.table({"value": as_text(values), "count": counts})
+    top = groups.take(pc.select_k_unstable(groups, _COMMONEST, [("count", "descending"), ("value", "ascending")]))
+    return [(row["value"][:_EXAMPLE_LENGTH], row["count"]) for row in top.to_pylist()]
 
 
 def _extremes(values: pa.Array) -> pa.Array:
