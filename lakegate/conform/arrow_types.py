@@ -5,16 +5,15 @@ import json
 import uuid
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.contracts.names import column_names
 from lakegate.contracts.types import MAX_PRECISION
 
 types = pa.types
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 _WIDER = {
     pa.int8(): pa.int32(),
     pa.int16(): pa.int32(),
@@ -33,14 +32,12 @@ _WIDER = {
 }
 
 
-def is_list_like(dtype: pa.DataType) -> bool:
-    return isinstance(
-        dtype, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
-    )
-
-
 def simplify(array: pa.Array) -> pa.Array:
     """One Arrow type for each Iceberg type. Nanoseconds and the spelling of nested names are left as they are."""
+    return _map_leaves(array, _simple_leaf)
+
+
+def _simple_leaf(array: pa.Array) -> pa.Array:
     dtype = array.type
     if dtype in _WIDER:
         return array.cast(_WIDER[dtype])
@@ -60,28 +57,41 @@ def simplify(array: pa.Array) -> pa.Array:
         scale = max(dtype.scale, 0)
         precision = max(dtype.precision - dtype.scale, 0) + scale
         return array.cast(pa.decimal128(precision, scale) if precision <= MAX_PRECISION else pa.string())
-    if types.is_union(dtype) or types.is_interval(dtype):
-        return as_text(array)
+    return as_text(array) if types.is_union(dtype) or types.is_interval(dtype) else array
+
+
+def storable(array: pa.Array) -> pa.Array:
+    """With text wherever no value has shown what belongs there: for nulls alone, and for empty objects."""
+    return _map_leaves(array, lambda leaf: as_text(leaf) if leaf.type in (pa.null(), pa.struct([])) else leaf)
+
+
+def _map_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    dtype = array.type
     if types.is_map(dtype):
-        return remap(array, simplify, simplify)
-    if is_list_like(dtype):
-        return relist(array, simplify)
+        return as_map(_map_leaves(map_entries(array), change))
+    if isinstance(dtype, _LISTS):
+        return relist(array, _map_leaves(array.flatten(), change))
     if types.is_struct(dtype) and dtype.num_fields:
-        return restruct(array, [(field.name, simplify(array.field(place))) for place, field in enumerate(dtype)])
-    return array
+        return restruct(array, dtype.names, [_map_leaves(child, change) for child in array.flatten()])
+    return change(array)
 
 
 def _null_mask(array: pa.Array) -> pa.Array | None:
     return array.is_null() if array.null_count else None
 
 
-def _offsets(lists: pa.Array) -> pa.Array:
-    lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
-    return pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])
+def list_lengths(lists: pa.Array) -> pa.Array:
+    return pc.list_value_length(lists).fill_null(0).cast(pa.int32())
 
 
-def relist(lists: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    return pa.ListArray.from_arrays(_offsets(lists), change(lists.flatten()), mask=_null_mask(lists))
+def relist(rows: pa.Array, items: pa.Array, lengths: pa.Array | None = None) -> pa.Array:
+    """Lists of the items, null where `rows` is, and by default as long as its own lists."""
+    ends = pc.cumulative_sum_checked(list_lengths(rows) if lengths is None else lengths.cast(pa.int32()))
+    return pa.ListArray.from_arrays(pa.concat_arrays([pa.array([0], pa.int32()), ends]), items, mask=_null_mask(rows))
+
+
+def restruct(rows: pa.Array, names: list[str], children: list[pa.Array]) -> pa.Array:
+    return pa.StructArray.from_arrays(children, names, mask=_null_mask(rows))
 
 
 def map_entries(maps: pa.Array) -> pa.Array:
@@ -89,47 +99,23 @@ def map_entries(maps: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(maps.offsets.to_numpy()), maps.values, mask=_null_mask(maps))
 
 
-def remap(maps: pa.Array, keys: Callable[[pa.Array], pa.Array], items: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    entries = map_entries(maps)
-    old_keys, old_items = entries.flatten().flatten()
-    return pa.MapArray.from_arrays(_offsets(entries), keys(old_keys), items(old_items), mask=_null_mask(maps))
+def as_map(entries: pa.Array) -> pa.Array:
+    """The reverse of `map_entries`, for lists that `relist` made."""
+    return pa.MapArray.from_arrays(entries.offsets, *entries.values.flatten(), mask=_null_mask(entries))
 
 
-def restruct(structs: pa.Array, fields: list[tuple[str, pa.Array]]) -> pa.Array:
-    return pa.StructArray.from_arrays(
-        [child for _, child in fields], [name for name, _ in fields], mask=_null_mask(structs)
-    )
-
-
-def children(structs: pa.Array) -> dict[str, pa.Array]:
-    """A struct's fields under the names that the table gives them."""
-    return dict(zip(_field_names(tuple(field.name for field in structs.type)), structs.flatten(), strict=True))
-
-
-@lru_cache(maxsize=4096)
-def _field_names(keys: tuple[str, ...]) -> list[str]:
-    # Sorted, so that keys which fold together get the same names in whatever order a file has them.
-    order = sorted(range(len(keys)), key=lambda place: keys[place].swapcase())
-    names = dict(zip(order, column_names([keys[place] for place in order]), strict=True))
-    return [names[place] for place in range(len(keys))]
-
-
-def storable(dtype: pa.DataType) -> pa.DataType:
-    """The type with text wherever no value has shown what belongs there."""
-    if types.is_map(dtype):
-        return pa.map_(storable(dtype.key_type), storable(dtype.item_type))
-    if types.is_list(dtype):
-        return pa.list_(storable(dtype.value_type))
-    if types.is_struct(dtype) and dtype.num_fields:
-        return pa.struct([(field.name, storable(field.type)) for field in dtype])
-    return pa.string() if types.is_null(dtype) or types.is_struct(dtype) else dtype
+def struct_fields(dtype: pa.DataType) -> list[pa.Field]:
+    """The fields of the struct that the type is, or that its lists or maps hold."""
+    while isinstance(dtype, _LISTS):
+        dtype = dtype.item_type if types.is_map(dtype) else dtype.value_type
+    return list(dtype) if types.is_struct(dtype) else []
 
 
 def as_text(array: pa.Array) -> pa.Array:
     """Values as text: JSON for nested ones, and bytes that are not UTF-8 in hexadecimal."""
     dtype = array.type
     if types.is_nested(dtype) or types.is_interval(dtype):
-        return pa.array([_json(value) for value in _moments_as_text(array).to_pylist()], pa.string())
+        return pa.array([_json(value) for value in _map_leaves(array, _moment_as_text).to_pylist()], pa.string())
     try:
         return array.cast(pa.string())
     except pa.ArrowInvalid:
@@ -146,18 +132,10 @@ def python_values(array: pa.Array) -> list[Any]:
     return list(as_text(array).to_pylist())
 
 
-def _moments_as_text(array: pa.Array) -> pa.Array:
+def _moment_as_text(array: pa.Array) -> pa.Array:
     """Python's own dates hold neither far years nor nanoseconds."""
-    dtype = array.type
-    if types.is_map(dtype):
-        return remap(array, _moments_as_text, _moments_as_text)
-    if is_list_like(dtype):
-        return relist(array, _moments_as_text)
-    if types.is_struct(dtype) and dtype.num_fields:
-        return restruct(array, [(f.name, _moments_as_text(array.field(place))) for place, f in enumerate(dtype)])
-    return (
-        array.cast(pa.string()) if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_time(dtype) else array
-    )
+    is_moment = types.is_timestamp(array.type) or types.is_date(array.type) or types.is_time(array.type)
+    return array.cast(pa.string()) if is_moment else array
 
 
 def _json(value: Any) -> str | None:

@@ -1,13 +1,16 @@
-"""Gathers readers' chunks into batches, so that many small files cost little more than one large one."""
+"""Gathers readers' chunks into batches, of a bounded size: many small files become one, and a vast chunk several."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lakegate.conform.arrow_types import map_entries
 from lakegate.readers.chunks import Chunk
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import as_table, with_path_values
@@ -16,6 +19,8 @@ from lakegate.sources.units import Unit
 _CELLS = 1_000_000
 _RECORDS = 2_000
 _BYTES = 8 * 2**20
+_MOST_DECODED_BYTES = 32 * 2**20
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,47 +41,72 @@ class Batch:
     def table(self) -> pa.Table:
         first = self.chunks[0]
         if isinstance(first.chunk.data, list):
-            records = [record for sourced in self.chunks for record in sourced.chunk.data]
+            records = [record for source in self.chunks for record in source.chunk.data]
             return with_path_values(as_table(records, first.chunk.records_kind, first.unit), first.unit)
-        tables = [with_path_values(sourced.chunk.data, sourced.unit) for sourced in self.chunks]
+        tables = [with_path_values(source.chunk.data, source.unit) for source in self.chunks]
         return as_table(pa.concat_tables(tables), first.chunk.records_kind, first.unit)
 
     @cached_property
     def lines(self) -> NDArray[np.int64]:
-        return np.concatenate([sourced.chunk.lines for sourced in self.chunks], dtype=np.int64)
+        return np.concatenate([source.chunk.lines for source in self.chunks], dtype=np.int64)
 
     @cached_property
     def origins(self) -> NDArray[np.int32]:
         """For each row, which chunk it is from."""
-        lengths = [len(sourced.chunk.lines) for sourced in self.chunks]
+        lengths = [len(source.chunk.lines) for source in self.chunks]
         return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
 
     def place(self, row: int) -> str:
-        if row >= len(self.lines):
-            return self.chunks[0].unit.shown
         return f"{self.chunks[self.origins[row]].unit.shown}, line {self.lines[row]}"
 
 
 def batches(chunks: Iterable[SourceChunk]) -> Iterator[Batch]:
     waiting: list[SourceChunk] = []
     fill = 0.0
-    for sourced in chunks:
-        if waiting and not _joinable(waiting[0], sourced):
+    for source, share in chain.from_iterable(map(_measured, chunks)):
+        if waiting and not _joinable(waiting[0], source):
             yield Batch(waiting)
             waiting, fill = [], 0.0
-        waiting.append(sourced)
-        data = sourced.chunk.data
-        if isinstance(data, list):
-            fill += max(len(data) / _RECORDS, sourced.unit.size / _BYTES)
-        else:
-            # A small workbook or Parquet file can decode to a lot. Text cannot, and measuring it would cost time.
-            decoded = 0 if FORMATS[sourced.unit.format].line_based else data.nbytes
-            fill += max(data.num_rows * data.num_columns / _CELLS, max(sourced.unit.size, decoded) / _BYTES)
+        waiting.append(source)
+        fill += max(share, source.unit.size / _BYTES)
         if fill >= 1:
             yield Batch(waiting)
             waiting, fill = [], 0.0
     if waiting:
         yield Batch(waiting)
+
+
+def _measured(source: SourceChunk) -> Iterator[tuple[SourceChunk, float]]:
+    """The chunk, halved until it is small enough, with the share of a batch that each piece fills."""
+    chunk, data = source.chunk, source.chunk.data
+    if isinstance(data, list):
+        yield source, len(data) / _RECORDS
+        return
+    # A small workbook or Parquet file can decode to a lot. Text cannot, and measuring it would cost time.
+    size = 0 if FORMATS[source.unit.format].line_based else decoded_bytes(data)
+    if size <= _MOST_DECODED_BYTES or len(data) <= 1:
+        yield source, max(data.num_rows * data.num_columns / _CELLS, size / _BYTES)
+    else:
+        for rows, rejects in ((slice(len(data) // 2), chunk.rejects), (slice(len(data) // 2, None), ())):
+            half = replace(chunk, data=data[rows], lines=chunk.lines[rows], rejects=rejects)
+            yield from _measured(replace(source, chunk=half))
+
+
+def decoded_bytes(table: pa.Table) -> int:
+    """Its size once dictionaries are spelled out, where one long text may stand for millions of cells."""
+    if not any(pa.types.is_dictionary(dtype) or dtype.num_fields for dtype in table.schema.types):
+        return int(table.nbytes)
+    return sum(_decoded_bytes(array) for column in table.columns for array in column.chunks)
+
+
+def _decoded_bytes(array: pa.Array) -> int:
+    if pa.types.is_dictionary(array.type) and array.type.value_type in _TEXTS:
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices), min_count=0).as_py())
+    if pa.types.is_struct(array.type):
+        return sum(map(_decoded_bytes, array.flatten()))
+    if pa.types.is_nested(array.type) and not pa.types.is_union(array.type):
+        return _decoded_bytes((map_entries(array) if pa.types.is_map(array.type) else array).flatten())
+    return int(array.nbytes)
 
 
 def _joinable(first: SourceChunk, other: SourceChunk) -> bool:

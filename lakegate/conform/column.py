@@ -1,19 +1,25 @@
-"""A column as a load reads it."""
+"""A column as a load reads it, and a run of its values."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from lakegate.contracts.model import ColumnContract
-from lakegate.contracts.names import column_names, fold, unclaimed
+from lakegate.conform.arrow_types import struct_fields
+from lakegate.contracts.model import ColumnContract, Reading
+from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
+
+READER_DEFAULTS = ("date_order", "decimal_mark")
+"""What a table's `reader` block can say for all of its columns."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column of the table, or a field of a nested one. A list's or map's items are read with its own settings."""
+
     name: str
     dtype: pa.DataType
     """Arrow's null type, here or further in, where no value has been seen yet."""
@@ -23,23 +29,42 @@ class Column:
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     format: str | None = None
+    fields: tuple["Column", ...] = ()
+    """Those of the struct that it is, or that its lists or maps hold."""
+    key: bool = False
     undecided: Literal["date_order", "decimal_mark"] | None = None
     """The column is text only because every value so far can be read in two ways."""
+    mixed: bool = False
+    """The column is text because its values have shapes that no one type holds."""
     settling: bool = False
     """Its type is declared, and its values are yet to show their date order or decimal mark."""
+    unclaimed: frozenset[str] = field(default=frozenset(), compare=False)
+    """Its name and aliases that have met no header yet. Until then `price` may stand for `Price ($)`."""
 
     @classmethod
     def of(cls, name: str, contract: ColumnContract, reader: ReaderSettings) -> "Column":
-        return cls(
-            name,
-            contract.dtype,
-            contract.guessed,
-            contract.header,
-            contract.aliases,
-            contract.date_order or reader.date_order,
-            contract.decimal_mark or reader.decimal_mark,
-            contract.format,
-        )
+        def build(path: tuple[str, ...], dtype: pa.DataType, reading: Reading) -> Column:
+            settings = {setting: getattr(reading, setting) for setting in Reading.model_fields}
+            settings |= {setting: settings[setting] or getattr(reader, setting) for setting in READER_DEFAULTS}
+            fields = tuple(
+                build((*path, f.name), f.type, contract.fields.get(".".join((*path[1:], f.name))) or Reading())
+                for f in struct_fields(dtype)
+            )
+            unclaimed = _plain_names(path[-1], reading)
+            return cls(path[-1], dtype, contract.guessed, **settings, fields=fields, unclaimed=unclaimed)
+
+        return build((name,), contract.dtype, contract)
+
+    def reading(self, stated: Reading, reader: ReaderSettings) -> dict[str, Any]:
+        """Its settings for the contract, which does not repeat those of the `reader` block."""
+        inherited = [setting for setting in READER_DEFAULTS if getattr(reader, setting)]
+        return {setting: getattr(stated if setting in inherited else self, setting) for setting in Reading.model_fields}
+
+    def descendants(self, prefix: str = "") -> Iterator[tuple[str, "Column"]]:
+        """Every nested field, with its dotted path."""
+        for inner in self.fields:
+            yield prefix + inner.name, inner
+            yield from inner.descendants(f"{prefix}{inner.name}.")
 
 
 class Values(NamedTuple):
@@ -49,26 +74,8 @@ class Values(NamedTuple):
     kind: Kind
 
 
-def match_headers(headers: Sequence[str], columns: Sequence[Column]) -> list[str]:
-    """For each header, the name of the column that it fills, which is a new name where none matches."""
-    exact: dict[str, list[str]] = {}
-    for column in columns:
-        exact.setdefault(column.header or column.name, []).append(column.name)
-    loose = {fold(other): column.name for column in columns for other in (column.header or "", *column.aliases)}
-    loose |= {column.name: column.name for column in columns}
-
-    # Exact spellings go first, so that headers which fold together cannot swap when their order changes.
-    matched = [exact[header].pop(0) if exact.get(header) else None for header in headers]
-    filled = set(matched)
-    taken = {column.name for column in columns}
-    folded = column_names(headers)
-    names = []
-    for header, name, own in zip(headers, matched, folded, strict=True):
-        if name is None:
-            candidates = (loose.get(spelling) for spelling in (fold(header) or own, own))
-            name = next((known for known in candidates if known and known not in filled), None)
-            name = name or unclaimed(fold(header) if own in taken and fold(header) else own, taken)
-        filled.add(name)
-        taken.add(name)
-        names.append(name)
-    return names
+def _plain_names(name: str, reading: Reading) -> frozenset[str]:
+    """Beside the header `A+`, the alias `a` is claimed already: it must not let `A-` in."""
+    stated = (reading.header or name, *reading.aliases)
+    claimed = {fold(spelling) for spelling in stated if identity(spelling) != identity(fold(spelling))}
+    return frozenset(map(fold, reading.aliases if reading.header else stated)) - claimed

@@ -2,34 +2,40 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_text, simplify
+from lakegate.conform.arrow_types import as_text, simplify, storable
 from lakegate.conform.batches import Batch, SourceChunk
-from lakegate.conform.column import Column, Values, match_headers
-from lakegate.conform.convert import Converted, Misfit, convert, convert_inner
+from lakegate.conform.column import Column, Values
+from lakegate.conform.convert import Converted, Misfit, convert
 from lakegate.conform.guess import guess
+from lakegate.conform.matching import Match, match_headers, match_values
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
+from lakegate.readers.formats import FORMATS
+from lakegate.sources.units import Unit
 
-_WITNESSES = 500
+_MOST_MISFITS = 500
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """Values that the columns, as guessed so far, have no place for."""
+    """Values that the columns, as drafted so far, have no place for."""
 
     name: str
-    header: str | None
     values: Values
     place: str
     example: str | None = None
+    headers: tuple[str, ...] = ()
+    """All of the batch's. Only the draft names a new column: other workers may be finding look-alikes of it."""
+    position: int = 0
 
 
 @dataclass
@@ -39,101 +45,83 @@ class Conformed:
     mismatches: list[Mismatch] = field(default_factory=list)
 
 
-def columns_of(table: pa.Table, shown: str) -> list[Values]:
+def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[Match]:
     try:
-        return [
+        given = [
             Values(simplify(cells.combine_chunks()), Kind.of(column))
             for column, cells in zip(table.schema, table.columns, strict=True)
         ]
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise UnreadableFile(
-            shown, f"a value has no Iceberg type that holds it ({error}). Export it as text."
-        ) from None
+        problem = f"a value has no Iceberg type that holds it ({error}). Export it as text."
+        raise UnreadableFile(unit.shown, problem) from None
+    return match_values(table.column_names, given, columns, FORMATS[unit.format].keyed)
 
 
-def is_padding(header: str, values: Values) -> bool:
+def is_padding(match: Match) -> bool:
     """A separator at the end of each line makes a column with neither name nor values, which is no drift."""
-    return not header and values.array.null_count == len(values.array)
+    return not match.header and match.values.array.null_count == len(match.values.array)
 
 
 class Conformer:
     def __init__(self, columns: Sequence[Column], schema: pa.Schema) -> None:
         self._columns = {column.name: column for column in columns}
         self._schema = schema
-        self._matches: dict[tuple[str, ...], list[str]] = {}
-
-    def names(self, headers: tuple[str, ...]) -> list[str]:
-        if headers not in self._matches:
-            self._matches[headers] = match_headers(headers, list(self._columns.values()))
-        return self._matches[headers]
+        self.names = cache(lambda headers: frozenset(column.name for column in match_headers(headers, columns)))
+        """The columns that a tuple of headers fills."""
 
     def conform(self, batch: Batch) -> Conformed:
-        result, arrays = Conformed(), {}
+        arrays, mismatches = _lineage(batch), []
         reasons: dict[int, str] = {}
-        headers = tuple(batch.table.column_names)
-        names = self.names(headers)
-        for name, header, values in zip(names, headers, columns_of(batch.table, batch.place(0)), strict=True):
-            if name not in self._columns and is_padding(header, values):
+        matches = match_table(batch.table, list(self._columns.values()), batch.chunks[0].unit)
+        headers, names = tuple(match.header for match in matches), {match.column.name for match in matches}
+        for position, match in enumerate(matches):
+            column, _, values = match
+            if column.name not in self._columns and is_padding(match):
                 continue
-            converted = self._convert(name, header, values, batch, result.mismatches)
-            if converted is None:
+            converted = self._convert(column, values, batch)
+            if isinstance(converted, Mismatch):
+                mismatches.append(replace(converted, headers=headers, position=position))
                 continue
-            arrays[name] = converted.array
+            arrays[column.name] = converted.array
             if converted.misfits is not None:
-                reasons = _reasons(self._columns[name], values, converted.misfits) | reasons
-            finer = name + NANOS_SUFFIX
+                reasons = _reasons(column, values, converted.misfits) | reasons
+            finer = column.name + NANOS_SUFFIX
             if finer in self._columns and finer not in names and pa.types.is_temporal(converted.array.type):
                 zeros = pc.if_else(converted.array.is_valid(), pa.scalar(0, pa.int32()), None)
                 arrays[finer] = zeros if converted.nanos is None else converted.nanos
             elif converted.nanos is not None and finer in names:
-                raise UnreadableFile(
-                    batch.place(0), f"{name} has nanoseconds, and {finer} is taken. Rename that column."
-                )
+                problem = f"{column.name} has nanoseconds, and {finer} is taken. Rename that column."
+                raise UnreadableFile(batch.place(0), problem)
             elif converted.nanos is not None:
-                result.mismatches.append(Mismatch(finer, None, Values(converted.nanos[:1], Kind.TYPED), batch.place(0)))
-        if result.mismatches:
-            return result
-        result.rows = self._assemble(arrays | _lineage(batch), len(batch.lines))
+                nanos = Values(converted.nanos[:1], Kind.TYPED)
+                mismatches.append(Mismatch(finer, nanos, batch.place(0), headers=(finer,)))
+        if mismatches:
+            return Conformed(mismatches=mismatches)
+        length = len(batch.lines)
+        stored = [storable(arrays[f.name]) if f.name in arrays else pa.nulls(length, f.type) for f in self._schema]
+        rows = pa.Table.from_arrays(stored, schema=self._schema)
         if reasons:
-            result.rejects = [_reject(batch, row, reason) for row, reason in sorted(reasons.items())]
-            result.rows = result.rows.filter(np.isin(np.arange(len(batch.lines)), list(reasons), invert=True))
-        return result
+            rows = rows.filter(np.isin(np.arange(length), list(reasons), invert=True))
+        return Conformed(rows, [_reject(batch, matches, row, reason) for row, reason in sorted(reasons.items())])
 
-    def _convert(
-        self, name: str, header: str, values: Values, batch: Batch, mismatches: list[Mismatch]
-    ) -> Converted | None:
-        column, array = self._columns.get(name), values.array
+    def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
+        array, file = values.array, batch.chunks[0].unit.shown
+        if column != self._columns.get(column.name):
+            return Mismatch(column.name, Values(array.take(np.arange(min(len(array), SAMPLE_ROWS))), values.kind), file)
         try:
-            converted = convert(values, column) if column else None
+            converted = convert(values, column)
         except Misfit:
-            converted = None
-        if column is None or converted is None:
-            # Only the whole of a nested column is sure to hold the misfit.
-            shown = array if column else array.take(np.arange(min(len(array), SAMPLE_ROWS)))
-            mismatches.append(Mismatch(name, header, Values(shown, values.kind), batch.place(len(array))))
-            return None
-        if converted.misfits is not None and column.settling and guess(column, [values]) != column:
-            mismatches.append(Mismatch(name, header, values, batch.place(len(array))))
-            return None
-        if converted.misfits is None or not column.guessed:
+            return Mismatch(column.name, values, file)
+        if converted.misfits is None:
             return converted
+        if not column.guessed:  # it can still learn its date order or decimal mark, or the type of a new field
+            return converted if guess(column, [values]) == column else Mismatch(column.name, values, file)
         rows = pc.indices_nonzero(converted.misfits).to_numpy()
-        spread = rows[:: max(1, len(rows) // _WITNESSES)]
+        spread = rows[:: max(1, len(rows) // _MOST_MISFITS)]
         if pa.types.is_string(array.type):  # the longest tells how many digits are needed
             spread = np.append(spread, rows[np.argmax(pc.binary_length(array.take(rows)).to_numpy())])
-        misfits = array.take(spread)
-        example = as_text(misfits[:1])[0].as_py()
-        mismatches.append(Mismatch(name, header, Values(misfits, values.kind), batch.place(int(rows[0])), example[:60]))
-        return None
-
-    def _assemble(self, arrays: dict[str, pa.Array], length: int) -> pa.Table:
-        stored = []
-        for column in self._schema:
-            array = arrays.get(column.name)
-            if array is None:
-                array = pa.nulls(length, column.type)
-            stored.append(array if array.type == column.type else convert_inner(array, column.type))
-        return pa.Table.from_arrays(stored, schema=self._schema)
+        example = as_text(array.take(rows[:1]))[0].as_py()[:60]
+        return Mismatch(column.name, Values(array.take(spread), values.kind), batch.place(int(rows[0])), example)
 
 
 def _lineage(batch: Batch) -> dict[str, pa.Array]:
@@ -145,11 +133,11 @@ def _lineage(batch: Batch) -> dict[str, pa.Array]:
         return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, safe=False)
 
     lineage = {
-        SOURCE_FILE: repeated([sourced.label for sourced in batch.chunks]),
-        SOURCE_SHA256: repeated([sourced.unit.sha256 for sourced in batch.chunks]),
+        SOURCE_FILE: repeated([source.label for source in batch.chunks]),
+        SOURCE_SHA256: repeated([source.unit.sha256 for source in batch.chunks]),
         SOURCE_ROW: pa.array(batch.lines),
     }
-    if any(dates := [sourced.unit.date for sourced in batch.chunks]):
+    if any(dates := [source.unit.date for source in batch.chunks]):
         lineage[SOURCE_DATE] = pa.array(dates, pa.date32()).take(origins)
     return lineage
 
@@ -166,11 +154,9 @@ def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, str
     }
 
 
-def _reject(batch: Batch, row: int, reason: str) -> tuple[SourceChunk, Reject]:
-    sourced, line = batch.chunks[batch.origins[row]], int(batch.lines[row])
-    if sourced.chunk.raw:
-        return sourced, Reject(line, reason, sourced.chunk.raw(line))
-    cells = [as_text(values.array)[0].as_py() for values in columns_of(batch.table.slice(row, 1), batch.place(row))]
-    return sourced, Reject(
-        line, reason, json.dumps(dict(zip(batch.table.column_names, cells, strict=True)), ensure_ascii=False)
-    )
+def _reject(batch: Batch, matches: Sequence[Match], row: int, reason: str) -> tuple[SourceChunk, Reject]:
+    source, line = batch.chunks[batch.origins[row]], int(batch.lines[row])
+    if source.chunk.raw:
+        return source, Reject(line, reason, source.chunk.raw(line))
+    cells = {header: as_text(values.array.slice(row, 1))[0].as_py() for _, header, values in matches}
+    return source, Reject(line, reason, json.dumps(cells, ensure_ascii=False))

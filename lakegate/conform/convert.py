@@ -2,20 +2,19 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_text, children, relist, remap, restruct
+from lakegate.conform.arrow_types import as_map, as_text, list_lengths, map_entries, relist, restruct
 from lakegate.conform.column import Column, Values
-from lakegate.conform.dates import parse_moments, plain_moments
-from lakegate.conform.numbers import parse_numbers, plain_numbers
+from lakegate.conform.matching import match_fields
+from lakegate.conform.plain import plain_moments, plain_numbers
+from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.readers.chunks import Kind
 
 types = pa.types
-MARKUP_TEXT = "text"
 UNTYPED = (Kind.CELLS, Kind.MARKUP)
 _NULL_WORDS = ("", "NA", "N/A", "NULL", "#N/A", "n/a", "null")
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -35,7 +34,7 @@ READINGS: dict[str, list[dict[str, object]]] = {
 
 
 class Misfit(Exception):
-    """The values have another shape than the type, or a nested value would change."""
+    """The values have another shape than the type, or a field that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,18 @@ class Converted:
 
 def convert(values: Values, column: Column) -> Converted:
     array, dtype = values.array, column.dtype
-    if array.type == dtype and not column.undecided:
+    if array.type == dtype and not (column.undecided or types.is_nested(dtype)):
         return Converted(array)
     if array.null_count == len(array):
         return Converted(pa.nulls(len(array), dtype))
     if types.is_nested(dtype):
-        return Converted(_convert_nested(values, column))
+        return _convert_nested(Values(as_shape(values, dtype), values.kind), column)
     if column.undecided:
         readings = [replace(column, undecided=None, **reading) for reading in READINGS[column.undecided]]  # type: ignore[arg-type]
         settling = [found for reading in readings if (found := convert(values, reading).misfits) is not None]
         return Converted(as_text(array), pc.or_(settling[0], settling[-1]) if settling else None)
+    if values.kind is Kind.MARKUP and types.is_nested(array.type) and column.guessed and not column.mixed:
+        raise Misfit  # an element repeats or has children for the first time
     if types.is_string(dtype):
         return Converted(as_text(array))
     if types.is_string(array.type) and not types.is_binary(dtype):
@@ -97,8 +98,12 @@ def _convert_text(values: Values, column: Column) -> Converted:
     if types.is_boolean(dtype):
         parsed = _parse_booleans(cells, column.guessed)
     elif types.is_temporal(dtype):
+        from lakegate.conform.dates import parse_moments
+
         parsed, nanos = parse_moments(cells, column, iso_only=not untyped)
     else:
+        from lakegate.conform.numbers import parse_numbers
+
         parsed = parse_numbers(cells, column)
     misfits = pc.and_(parsed.is_null(), cells.is_valid()) if parsed.null_count > cells.null_count else None
     return Converted(parsed, misfits, nanos)
@@ -118,7 +123,7 @@ def _convert_typed(array: pa.Array, column: Column) -> Converted:
     if (source, dtype) in _EXACT_CASTS or (types.is_floating(source) and types.is_integer(dtype)):
         with suppress(pa.ArrowInvalid):
             return Converted(array.cast(dtype))
-    if getattr(source, "unit", None) == "ns" and source.id == dtype.id and _zone(source) == _zone(dtype):
+    if getattr(source, "unit", None) == "ns" and in_microseconds(source) == dtype:
         micros, nanos = np.divmod(array.cast(pa.int64()).fill_null(0).to_numpy(), 1000)
         absent = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
         rest = pa.array(nanos.astype(np.int32), mask=absent) if nanos.any() else None
@@ -128,44 +133,44 @@ def _convert_typed(array: pa.Array, column: Column) -> Converted:
     return _convert_text(Values(as_text(array), Kind.CELLS), neutral)
 
 
-def _zone(dtype: pa.DataType) -> str | None:
-    return getattr(dtype, "tz", None)
+def in_microseconds(dtype: pa.DataType) -> pa.DataType:
+    if types.is_timestamp(dtype):
+        return pa.timestamp("us", dtype.tz)
+    return pa.time64("us") if types.is_time(dtype) else dtype
 
 
-def as_shape(values: Values, shape: pa.DataType) -> pa.Array:
-    """XML cannot tell one element from a list of one, nor bare text from an element that only has text."""
-    array = values.array
-    if values.kind is not Kind.MARKUP or array.type.id == shape.id:
-        return array
-    if types.is_list(shape):
-        present = array.is_valid().to_numpy(zero_copy_only=False)
-        offsets = pa.array(np.concatenate([[0], present.cumsum()]), pa.int32())
-        return pa.ListArray.from_arrays(offsets, array.drop_null(), mask=array.is_null())
-    return restruct(array, [(MARKUP_TEXT, array)]) if types.is_struct(shape) and types.is_string(array.type) else array
-
-
-def convert_inner(array: pa.Array, dtype: pa.DataType, kind: Kind = Kind.TYPED, guessed: bool = True) -> pa.Array:
-    """Converts values that have no row of their own to be rejected with, nor a column for their nanoseconds."""
-    if not (kind is Kind.MARKUP and types.is_nested(dtype)):
-        kind = Kind.TYPED
-    converted = convert(Values(array, kind), Column("", dtype, guessed))
-    if converted.misfits is not None or converted.nanos is not None:
-        raise Misfit
-    return converted.array
-
-
-def _convert_nested(values: Values, column: Column) -> pa.Array:
-    dtype = column.dtype
-    array = as_shape(values, dtype)
-    inner = partial(convert_inner, kind=values.kind, guessed=column.guessed)
+def _convert_nested(values: Values, column: Column) -> Converted:
+    """A row is a misfit if any value inside it is."""
+    (array, kind), dtype = values, column.dtype
     if array.type.id != dtype.id:
         raise Misfit
     if types.is_map(dtype):
-        return remap(array, partial(inner, dtype=dtype.key_type), partial(inner, dtype=dtype.item_type))
+        entries = _convert_nested(Values(map_entries(array), kind), entry_column(column))
+        if entries.array.values.field(0).null_count:
+            raise Misfit
+        return replace(entries, array=as_map(entries.array))
     if types.is_list(dtype):
-        return relist(array, partial(inner, dtype=dtype.value_type))
-    given = children(array)
-    if not given.keys() <= set(dtype.names):
-        raise Misfit
-    absent = pa.nulls(len(array))
-    return restruct(array, [(field.name, inner(given.get(field.name, absent), field.type)) for field in dtype])
+        items, unfit = convert_inner(Values(array.flatten(), kind), replace(column, dtype=dtype.value_type))
+        rows = np.arange(len(array))
+        wrong = np.isin(rows, rows.repeat(list_lengths(array))[unfit]) if unfit.any() else unfit
+        return Converted(relist(array, items), pa.array(wrong) if wrong.any() else None)
+    children = {field.name: pa.nulls(len(array), field.dtype) for field in column.fields}
+    known, wrong = set(column.fields), np.zeros(len(array), bool)
+    for field, _, given in match_fields(values, column.fields):
+        if field not in known:
+            raise Misfit
+        children[field.name], unfit = convert_inner(given, field)
+        wrong |= unfit
+    structs = restruct(array, list(children), list(children.values())) if children else array
+    return Converted(structs, pa.array(wrong) if wrong.any() else None)
+
+
+def convert_inner(values: Values, column: Column) -> tuple[pa.Array, np.ndarray]:
+    """Nested values, and which of them do not fit. They have no column for their nanoseconds."""
+    kind = values.kind if types.is_nested(values.array.type) or types.is_nested(column.dtype) else Kind.TYPED
+    converted = convert(Values(values.array, kind), column)
+    unfit = np.zeros(len(values.array), bool)
+    for flags in (converted.misfits, converted.nanos):
+        if flags is not None:
+            unfit[pc.indices_nonzero(flags)] = True
+    return converted.array, unfit

@@ -1,19 +1,13 @@
 """Text to dates and times. A cell that a type would change becomes null, which the caller notices."""
 
 import re
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.conform.column import Column
-
-if TYPE_CHECKING:
-    import polars as pl
-
-FIRST_TWO_DIGIT_YEAR = 1969
-TWO_DIGIT_YEAR = r"^\s*[0-9]{1,2}[/. -]([0-9]{1,2}|[A-Za-z]+)[/. -][0-9]{2}($|[ T,])"
+from lakegate.conform.plain import FIRST_TWO_DIGIT_YEAR
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -53,19 +47,8 @@ _FEW = 1000
 _MICROS_A_DAY = 86_400_000_000
 
 
-def plain_moments(text: pa.Array, column: Column) -> pa.Array | None:
-    """The quick way, for ISO 8601; None where any cell needs `parse_moments`."""
-    if column.format is None and not pa.types.is_time(column.dtype):
-        with suppress(pa.ArrowInvalid):
-            text[:64].cast(column.dtype)  # Arrow is slow to fail on many cells
-            return text.cast(column.dtype)
-    return None
-
-
 def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tuple[pa.Array, pa.Array | None]:
     """The values, and the nanoseconds beyond their microseconds where a cell has any."""
-    import polars as pl
-
     dtype = column.dtype
     distinct = text.dictionary_encode()
     cells = pl.Series(distinct.dictionary)
@@ -83,9 +66,7 @@ def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tup
     return values.take(distinct.indices), nanos.take(distinct.indices) if pc.max(nanos).as_py() else None
 
 
-def _by_format(cells: "pl.Series", column: Column) -> "pl.DataFrame":
-    import polars as pl
-
+def _by_format(cells: pl.Series, column: Column) -> pl.DataFrame:
     if pa.types.is_time(column.dtype):
         micros = cells.str.to_time(column.format, strict=False).to_physical() // 1000
     else:
@@ -93,9 +74,7 @@ def _by_format(cells: "pl.Series", column: Column) -> "pl.DataFrame":
     return pl.DataFrame({"micros": micros}).with_columns(nanos=0)
 
 
-def _by_spelling(cells: "pl.Series", column: Column, iso_only: bool) -> "pl.DataFrame":
-    import polars as pl
-
+def _by_spelling(cells: pl.Series, column: Column, iso_only: bool) -> pl.DataFrame:
     if pa.types.is_time(column.dtype):
         return cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest().select(micros=_clock(), nanos=_fraction() % 1000)
     ordered = [_ORDERED[column.date_order]] if column.date_order else []
@@ -119,10 +98,8 @@ def _by_spelling(cells: "pl.Series", column: Column, iso_only: bool) -> "pl.Data
     return parsed
 
 
-def _like_the_first(cells: "pl.Series", pattern: str) -> "pl.Series | None":
+def _like_the_first(cells: pl.Series, pattern: str) -> pl.Series | None:
     """Microseconds for the cells spelled just like the first, which one format reads far quicker than a pattern."""
-    import polars as pl
-
     first = re.match(pattern, cells[0] or "") if len(cells) > _FEW else None
     if not first or len(first["year"]) != 4 or not first["month"].isdigit() or first["zone"] or first["fraction"]:
         return None
@@ -136,31 +113,23 @@ def _like_the_first(cells: "pl.Series", pattern: str) -> "pl.Series | None":
     return pl.select(pl.when(cells.str.contains(f"{exact}$")).then(micros)).to_series()
 
 
-def _number(name: str) -> "pl.Expr":
-    import polars as pl
-
+def _number(name: str) -> pl.Expr:
     return pl.col(name).cast(pl.Int64, strict=False)
 
 
-def _fraction() -> "pl.Expr":
-    import polars as pl
-
+def _fraction() -> pl.Expr:
     return pl.col("fraction").str.pad_end(9, "0").cast(pl.Int64).fill_null(0)
 
 
-def _clock() -> "pl.Expr":
+def _clock() -> pl.Expr:
     """Microseconds since midnight; null for a time that no clock shows."""
-    import polars as pl
-
     hour, minute, second, half = _number("hour"), _number("minute"), _number("second").fill_null(0), pl.col("half")
     valid = pl.when(half.is_null()).then(hour < 24).otherwise(hour.is_between(1, 12)) & (minute < 60) & (second < 60)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * half.is_in(["P", "p"]).cast(pl.Int64))
     return pl.when(valid).then(((hour * 60 + minute) * 60 + second) * 1_000_000 + _fraction() // 1000)
 
 
-def _moment(column: Column) -> dict[str, "pl.Expr"]:
-    import polars as pl
-
+def _moment(column: Column) -> dict[str, pl.Expr]:
     year, day, zone, timed = _number("year"), _number("day"), pl.col("zone"), pl.col("hour").is_not_null()
     short = pl.col("year").str.len_bytes() == 2
     year = pl.when(short).then((year - FIRST_TWO_DIGIT_YEAR) % 100 + FIRST_TWO_DIGIT_YEAR).otherwise(year)

@@ -1,53 +1,55 @@
 """A table's columns while a load finds out what they must be."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import storable
-from lakegate.conform.column import Column, Values, match_headers
-from lakegate.conform.conforming import Mismatch
-from lakegate.conform.dates import FIRST_TWO_DIGIT_YEAR, TWO_DIGIT_YEAR
+from lakegate.conform.advice import advice, may_be_thousands
+from lakegate.conform.batches import decoded_bytes
+from lakegate.conform.column import READER_DEFAULTS, Column, Values
+from lakegate.conform.conforming import Mismatch, is_padding, match_table
 from lakegate.conform.guess import guess, open_readings
-from lakegate.conform.numbers import CODE
-from lakegate.contracts.model import ColumnContract
-from lakegate.contracts.names import NANOS_SUFFIX
+from lakegate.conform.matching import claimed_by, match_headers
+from lakegate.contracts.model import ColumnContract, Reading
+from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
-from lakegate.contracts.types import spell
-from lakegate.readers.chunks import Kind
+from lakegate.contracts.types import parse_type, spell
+from lakegate.readers.chunks import SAMPLE_ROWS
+from lakegate.sources.opening import Sample
 
-_NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+|NA|N/A|NULL|#N/A)\s*$"
-
-
-def _unsettled(column: Column) -> bool:
-    if column.guessed or column.format:
-        return False
-    return bool(open_readings(column))
+_SAMPLED_CELLS = 500_000
+_SAMPLED_BYTES = 16 * 2**20
 
 
 class Draft:
+    """Each column is guessed from its floor, which is the narrowest that it may be, and the values seen."""
+
     def __init__(
         self,
         known: dict[str, ColumnContract],
         reader: ReaderSettings,
         first_load: bool = False,
         blank: Collection[str] = (),
+        key: Collection[str] = (),
     ) -> None:
         """`blank` are known columns that are text only because they have never had a value."""
         self.blank = blank
         self.known = known
-        self._reader = reader
-        self._floors = {name: Column.of(name, column, reader) for name, column in known.items()}
-        self._floors |= {
-            name: replace(c, settling=True) for name, c in self._floors.items() if first_load and _unsettled(c)
-        }
-        self._floors |= {name: replace(self._floors[name], dtype=pa.null()) for name in blank}
+        self._reader, self._key = reader, key
+        self._floors: dict[str, Column] = {}
         self._seen: dict[str, list[Values]] = defaultdict(list)
         self._guesses: dict[str, Column] = {}
+        for name, stated in known.items():
+            floor = replace(Column.of(name, stated, reader), key=name in key)
+            readings = open_readings(floor) if first_load and not floor.format else []
+            # A contract that was drafted before its key was chosen may have guessed a fraction for it.
+            if name in blank or (first_load and floor.key and floor.guessed and pa.types.is_floating(floor.dtype)):
+                floor = replace(floor, dtype=pa.null())
+            self._floors[name] = replace(floor, settling=bool(readings) and not floor.guessed)
 
     def copy(self) -> "Draft":
         twin = copy(self)
@@ -55,23 +57,46 @@ class Draft:
         twin._seen = defaultdict(list, {name: list(seen) for name, seen in self._seen.items()})
         return twin
 
-    def settles(self, name: str) -> bool:
-        return name in self._floors and self._floors[name].settling
-
     def match(self, headers: Sequence[str]) -> list[str]:
-        return match_headers(headers, list(self._floors.values()))
+        return [column.name for column in match_headers(headers, list(self._floors.values()))]
+
+    def claim(self, schema: pa.Schema) -> None:
+        """Lets the columns that have met no header yet take theirs from a file."""
+        if any(floor.unclaimed or floor.fields for floor in self._floors.values()):
+            self._floors = {floor.name: floor for floor in claimed_by(list(schema), list(self._floors.values()))}
+            self._guesses.clear()
+
+    def settle_names(self, filled: Mapping[str, ColumnContract]) -> None:
+        """Columns that were drafted from a file, or `filled` by one, have met their headers and take no look-alike."""
+        for name, floor in self._floors.items():
+            if name in filled:
+                met = {name, *map(fold, filled[name].aliases)}
+                self._floors[name] = replace(_settled(floor), unclaimed=floor.unclaimed - met)
+            elif floor.guessed:
+                self._floors[name] = replace(floor, unclaimed=floor.unclaimed - {name})
+
+    def sample(self, sample: Sample, share: float) -> None:
+        """Takes note of a file's first rows. `share` is the file's part of all that is sampled."""
+        self.claim(sample.table.schema)
+        table = sample.table[: int(min(SAMPLE_ROWS, _SAMPLED_CELLS / max(sample.table.num_columns, 1)) * share) + 1]
+        table = table[: int(len(table) * _SAMPLED_BYTES * share / (decoded_bytes(table) + 1)) + 1]
+        for match in match_table(table, list(self._floors.values()), sample.unit):
+            # Staging tells what a known column cannot hold, with the place.
+            if match.column.settling or not (match.column.name in self.known or (self.known and is_padding(match))):
+                self._see(match.column, match.values)
 
     def learn(self, mismatches: Iterable[Mismatch]) -> None:
-        for mismatch in mismatches:
-            self.see(mismatch.name, mismatch.header, mismatch.values)
+        for headers, of_batch in groupby(mismatches, lambda mismatch: mismatch.headers):
+            columns = match_headers(headers, list(self._floors.values()))
+            for mismatch in of_batch:
+                self._see(columns[mismatch.position], mismatch.values)
 
-    def see(self, name: str, header: str | None, values: Values) -> None:
-        """Takes note of values that the column must be able to hold."""
+    def _see(self, floor: Column, values: Values) -> None:
+        name = floor.name
         if name not in self._floors:
-            header, reader = header if header and header != name else None, self._reader
-            self._floors[name] = Column(
-                name, pa.null(), header=header, date_order=reader.date_order, decimal_mark=reader.decimal_mark
-            )
+            defaults = {setting: getattr(self._reader, setting) for setting in READER_DEFAULTS}
+            floor = replace(floor, key=name in self._key, **defaults)
+        self._floors[name] = floor
         seen = self._seen[name]
         if seen and (seen[-1].kind, seen[-1].array.type) == (values.kind, values.array.type):
             values = Values(pa.concat_arrays([seen.pop().array, values.array]), values.kind)
@@ -87,29 +112,24 @@ class Draft:
         return tuple(self._by_usual_mark(self._guesses[name], usual) for name in self._floors)
 
     def _by_usual_mark(self, column: Column, usual: DecimalMark | None) -> Column:
-        open_to_it = column.undecided == "decimal_mark" or (usual == "," and self._unmarked(column))
-        return guess(self._floors[column.name], self._seen[column.name], usual) if usual and open_to_it else column
-
-    def _unmarked(self, column: Column) -> bool:
-        """Its numbers are all like 1.234, which is a thousand and more where decimals have commas."""
-        is_open = (
-            column.decimal_mark is None
-            and column.dtype == pa.float64()
-            and column.dtype != self._floors[column.name].dtype
-        )
-        return is_open and self._has(column, r"\.")
+        floor, seen = self._floors[column.name], self._seen[column.name]
+        open_to_it = column.undecided == "decimal_mark" or (usual == "," and may_be_thousands(column, floor, seen))
+        return guess(floor, seen, usual) if usual and open_to_it else column
 
     def contracts(self, sparse: Iterable[str] = ()) -> dict[str, ColumnContract]:
         """The columns as the contract is to state them."""
         sparse = set(sparse)
         stated = {}
         for column in self.columns():
-            old = self.known.get(column.name) or ColumnContract(type="string", guessed=True, header=column.header)
-            changes = {
-                "type": old.type if old.dtype == storable(column.dtype) else spell(storable(column.dtype)),
+            old = self.known.get(column.name) or ColumnContract(type="string", guessed=True)
+            fields = {
+                path: Reading(**field.reading(old.fields.get(path) or Reading(), self._reader))
+                for path, field in column.descendants()
+            }
+            changes = column.reading(old, self._reader) | {
+                "type": old.type if old.dtype == parse_type(spell(column.dtype)) else spell(column.dtype),
                 "sparse": old.sparse or column.name in sparse or self.derived(column.name),
-                "date_order": old.date_order if self._reader.date_order else column.date_order,
-                "decimal_mark": old.decimal_mark if self._reader.decimal_mark else column.decimal_mark,
+                "fields": {path: reading for path, reading in fields.items() if reading != Reading()},
             }
             stated[column.name] = old.model_copy(update=changes)
         return stated
@@ -120,53 +140,10 @@ class Draft:
 
     def warnings(self, where: str, semicolons: bool) -> list[str]:
         """What a person should know about the guesses. `where` is the contract's path."""
-        found = []
-        for column in self.columns():
-            setting = f"in {where}, then load with --reload"
-            if column.undecided == "date_order":
-                kind = "timestamp" if self._has(column, "[0-9]:[0-9]") else "date"
-                found.append(
-                    f"{column.name} stays text: its dates, such as {self._example(column)}, could be day-first or "
-                    f"month-first. Give it `type: {kind}` and `date_order: day-first` (or month-first) {setting}."
-                )
-            elif column.undecided:
-                found.append(
-                    f"{column.name} stays text: the comma in {self._example(column, ',')} could mark thousands or "
-                    f"decimals. Give it `type: double` and `decimal_mark: '.'` (or ',') {setting}."
-                )
-            elif semicolons and self._unmarked(column):
-                found.append(
-                    f"{column.name}: the point in {self._example(column, '[.]')} is read as a decimal point. "
-                    f"If it marks thousands, give it `decimal_mark: ','` {setting}."
-                )
-            elif (
-                column.name not in self.known
-                and pa.types.is_temporal(column.dtype)
-                and self._has(column, TWO_DIGIT_YEAR)
-            ):
-                found.append(
-                    f"{column.name}: two-digit years are read as {FIRST_TWO_DIGIT_YEAR} to {FIRST_TWO_DIGIT_YEAR + 99}."
-                )
-            elif column.name not in self.known and (odd := self._odd_one_out(column)):
-                found.append(
-                    f"{column.name} stays text: most cells are numbers or dates, but not {odd[:40]!r}. To reject such "
-                    f"rows instead, declare its type {setting}."
-                )
-        return found
+        found = (advice(c, self._floors[c.name], self._seen[c.name], where, semicolons) for c in self.columns())
+        return list(filter(None, found))
 
-    def _odd_one_out(self, column: Column) -> str | None:
-        seen = [values.array.drop_null() for values in self._seen[column.name] if values.kind is Kind.CELLS]
-        if not seen or not pa.types.is_string(column.dtype) or not pa.types.is_string(seen[0].type):
-            return None
-        odd = seen[0].filter(pc.invert(pc.match_substring_regex(seen[0], _NUMBER_OR_DATE)))
-        return odd[0].as_py() if 0 < len(odd) <= len(seen[0]) // 5 and not self._has(column, CODE) else None
 
-    def _matching(self, column: Column, pattern: str) -> list[pa.Array]:
-        text = [values.array for values in self._seen[column.name] if pa.types.is_string(values.array.type)]
-        return [found for cells in text if len(found := cells.filter(pc.match_substring_regex(cells, pattern)))]
-
-    def _has(self, column: Column, pattern: str) -> bool:
-        return bool(self._matching(column, pattern))
-
-    def _example(self, column: Column, pattern: str = "[0-9]") -> str:
-        return str(self._matching(column, pattern)[0][0].as_py())
+def _settled(column: Column) -> Column:
+    kept = column.unclaimed - {column.name}
+    return replace(column, unclaimed=kept, fields=tuple(map(_settled, column.fields)))

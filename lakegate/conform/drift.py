@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
+from lakegate.contracts.names import fold
+
 
 @dataclass(frozen=True)
 class Drift:
@@ -13,6 +15,8 @@ class Drift:
     retyped: Mapping[str, tuple[str, str, str]] = field(default_factory=dict)
     """Each column's old type, its new type, and what made it necessary."""
     files: tuple[str, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Of the added columns whose names do not show all of their headers' signs."""
 
     def __bool__(self) -> bool:
         return bool(self.added or self.missing or self.retyped)
@@ -26,7 +30,7 @@ class Drift:
             scores = {
                 new: SequenceMatcher(None, old, new).ratio() + (0.6 if alone else 0.15) * (new_type == old_type)
                 for new, new_type in list(self.added.items())[:100]
-                if new not in pairs.values()
+                if new not in pairs.values() and fold(self.headers.get(new, new)) != old  # `A-` is not `A+` renamed
             }
             if scores and max(scores.values()) >= 0.6:
                 pairs[old] = max(scores, key=scores.__getitem__)
@@ -35,7 +39,8 @@ class Drift:
     @property
     def lines(self) -> list[str]:
         renamed = self.renamed
-        rows = [(f"+ {name} ({kind})", "new column") for name, kind in self.added.items()]
+        headed = {name: f", headed {header!r}" for name, header in self.headers.items()}
+        rows = [(f"+ {name} ({kind})", f"new column{headed.get(name, '')}") for name, kind in self.added.items()]
         rows += [
             (f"- {name}", f"missing; likely renamed to {renamed[name]}" if name in renamed else "missing")
             for name in self.missing

@@ -3,16 +3,19 @@
 The values seen are a sample, plus whatever later failed to fit. Staging verifies the choice on every row.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_text, children, map_entries
+from lakegate.conform.arrow_types import as_text, map_entries
 from lakegate.conform.column import Column, Values
-from lakegate.conform.convert import UNTYPED, as_shape, convert, fits
-from lakegate.conform.numbers import CODE, decimal_places
+from lakegate.conform.convert import UNTYPED, convert, convert_inner, fits, in_microseconds
+from lakegate.conform.matching import match_fields
+from lakegate.conform.plain import CODE
+from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark
 from lakegate.contracts.types import MAX_PRECISION
 from lakegate.readers.chunks import Kind
@@ -34,8 +37,8 @@ def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None 
 
     `usual_mark` is the decimal mark of the table's other columns; it settles values such as 1.234.
     """
-    if any(types.is_nested(dtype) for dtype in (floor.dtype, *(values.array.type for values in seen))):
-        return replace(floor, dtype=_inner_type(floor.dtype, seen, floor.guessed))
+    if _is_nested(floor, seen):
+        return _guess_nested(floor, seen)
     if not floor.guessed:
         return _settle_declared(floor, seen) if floor.settling else floor
     seen = [values for values in seen if values.array.null_count < len(values.array) or _states_type(values)]
@@ -77,7 +80,7 @@ def _states_type(values: Values) -> bool:
 def _candidates(floor: Column, seen: Sequence[Values]) -> Iterator[list[Column]]:
     """Types from narrow to wide, each in the ways that its text could be read."""
     stated = [values.array.type for values in seen if not types.is_string(values.array.type) or _states_type(values)]
-    stated = [_in_microseconds(dtype) for dtype in (floor.dtype, *stated) if not types.is_null(dtype)]
+    stated = [in_microseconds(dtype) for dtype in (floor.dtype, *stated) if not types.is_null(dtype)]
     if not types.is_null(floor.dtype) or not stated:
         yield [floor]
     if pa.string() in stated and pa.binary() not in stated:
@@ -85,7 +88,8 @@ def _candidates(floor: Column, seen: Sequence[Values]) -> Iterator[list[Column]]
     text = [values.array for values in seen if types.is_string(values.array.type)]
     numeric = all(dtype in _NUMBERS or types.is_decimal(dtype) for dtype in stated)
     if numeric and _all_match(text, _NUMBER_OR_WORD) and (stated or _any_match(text, _STARTS_AS_NUMBER)):
-        yield from _number_candidates(floor, stated, seen)
+        for readings in _number_candidates(floor, stated, seen):
+            yield [column for column in readings if not floor.key or _suits_key(column.dtype, stated, seen)]
     dated = all(dtype in _MOMENTS for dtype in stated) and _all_match(text, _DATE_OR_WORD)
     if dated and (stated or _any_match(text, "[0-9]")):
         orders: list[DateOrder | None] = [floor.date_order] if floor.date_order else ["day-first", "month-first"]
@@ -118,6 +122,8 @@ def _number_candidates(floor: Column, stated: list[pa.DataType], seen: Sequence[
         elif not _any_match(text, ",") and not _all_match(text, _MAYBE_THOUSANDS) and "." in marks:
             yield [replace(floor, dtype=pa.float64(), decimal_mark=".")]
         yield [replace(floor, dtype=dtype, decimal_mark=mark) for mark in marks for dtype in dtypes]
+    from lakegate.conform.numbers import decimal_places
+
     readings = []
     for mark in marks:
         wide = replace(floor, dtype=pa.decimal128(MAX_PRECISION, 0), decimal_mark=mark)
@@ -126,6 +132,14 @@ def _number_candidates(floor: Column, stated: list[pa.DataType], seen: Sequence[
         if scale <= MAX_PRECISION:
             readings.append(replace(wide, dtype=pa.decimal128(MAX_PRECISION, scale)))
     yield readings
+
+
+def _suits_key(dtype: pa.DataType, stated: list[pa.DataType], seen: Sequence[Values]) -> bool:
+    """A fraction would make one key of 1.1 and 1.10, so a key has one only where its files state that type."""
+    typed = all(values.kind is Kind.TYPED for values in seen)
+    if types.is_floating(dtype):
+        return typed and all(map(types.is_floating, stated))
+    return typed or not getattr(dtype, "scale", 0)
 
 
 def _settle(fitting: list[Column], floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None) -> Column:
@@ -145,44 +159,50 @@ def _settle(fitting: list[Column], floor: Column, seen: Sequence[Values], usual_
     return replace(first, decimal_mark=None)
 
 
-def _inner_type(floor: pa.DataType, seen: Sequence[Values], guessed: bool) -> pa.DataType:
-    shapes = [floor, *(values.array.type for values in seen)]
-    if not any(map(types.is_nested, shapes)):
-        typed = [Values(values.array, Kind.TYPED) for values in seen]
-        column = guess(Column("", floor, guessed), typed)
-        exact = all(fits(values, column) and convert(values, column).nanos is None for values in typed)
-        return column.dtype if exact else pa.string()
-    shape = next(filter(types.is_list, shapes), None) or next(filter(types.is_nested, shapes))
+def _is_nested(floor: Column, seen: Sequence[Values]) -> bool:
+    return types.is_nested(floor.dtype) or any(types.is_nested(values.array.type) for values in seen)
+
+
+def _guess_nested(floor: Column, seen: Sequence[Values]) -> Column:
+    shapes = [floor.dtype, *(values.array.type for values in seen)]
+    shape = next(dtype for test in (types.is_list, types.is_map, types.is_struct) for dtype in shapes if test(dtype))
     seen = [v for v in seen if v.array.null_count < len(v.array) or v.array.type.id == shape.id]
     seen = [Values(as_shape(values, shape), values.kind) for values in seen]
-    if any(values.kind is Kind.MARKUP for values in seen):
-        floor = as_shape(Values(pa.nulls(0, floor), Kind.MARKUP), shape).type
-    if any(dtype.id != shape.id for dtype in (floor, *(v.array.type for v in seen)) if not types.is_null(dtype)):
-        return pa.string() if guessed else floor
-    known = floor.id == shape.id
-
-    def inner(old: pa.DataType, parts: list[tuple[pa.Array, Kind]]) -> pa.DataType:
-        return _inner_type(old, [Values(*part) for part in parts], guessed or types.is_null(old))
-
-    if types.is_list(shape):
-        return pa.list_(inner(floor.value_type if known else pa.null(), [(a.flatten(), kind) for a, kind in seen]))
+    if floor.dtype.id != shape.id and not floor.guessed:
+        return floor
+    if floor.dtype.id != shape.id and not types.is_null(floor.dtype):
+        markup = any(values.kind is Kind.MARKUP for values in seen)
+        if markup and types.is_list(shape):
+            floor = replace(floor, dtype=pa.list_(floor.dtype))
+        elif markup or (types.is_struct(floor.dtype) and types.is_map(shape)):
+            floor = replace(floor, dtype=pa.null(), fields=())  # the table is rebuilt, which shows its old values again
+    if any(dtype.id != shape.id for dtype in (floor.dtype, *(v.array.type for v in seen)) if not types.is_null(dtype)):
+        return replace(floor, dtype=pa.string(), fields=(), mixed=True) if floor.guessed else floor
+    new = types.is_null(floor.dtype)
     if types.is_map(shape):
-        entries = [(map_entries(array).flatten().flatten(), kind) for array, kind in seen]
-        keys = inner(floor.key_type if known else pa.null(), [(pair[0], kind) for pair, kind in entries])
-        items = inner(floor.item_type if known else pa.null(), [(pair[1], kind) for pair, kind in entries])
-        return pa.map_(pa.string() if types.is_null(keys) else keys, items)
-    floors = {field.name: field.type for field in floor} if known else {}
-    fields: dict[str, list[tuple[pa.Array, Kind]]] = {name: [] for name in floors}
-    for array, kind in seen:
-        for name, child in children(array).items():
-            fields.setdefault(name, []).append((child, kind))
-    return pa.struct([(name, inner(floors.get(name, pa.null()), parts)) for name, parts in fields.items()])
+        floor = replace(floor, dtype=pa.map_(shape.key_type, pa.null())) if new else floor
+        key, value = _guess_nested(entry_column(floor), [Values(map_entries(a), kind) for a, kind in seen]).fields
+        return replace(value, name=floor.name, header=floor.header, dtype=pa.map_(key.dtype, value.dtype))
+    if types.is_list(shape):
+        item = replace(floor, dtype=pa.null() if new else floor.dtype.value_type)
+        item = _guess_inner(item, [Values(array.flatten(), kind) for array, kind in seen])
+        return replace(item, dtype=pa.list_(item.dtype))
+    floors = {field.name: field for field in floor.fields}
+    given: dict[str, list[Values]] = defaultdict(list)
+    for values in seen:
+        for field, _, child in match_fields(values, list(floors.values())):
+            floors[field.name] = field
+            given[field.name].append(child)
+    fields = tuple(_guess_inner(field, given[name]) for name, field in floors.items())
+    return replace(floor, dtype=pa.struct([(field.name, field.dtype) for field in fields]), fields=fields)
 
 
-def _in_microseconds(dtype: pa.DataType) -> pa.DataType:
-    if types.is_timestamp(dtype):
-        return pa.timestamp("us", dtype.tz)
-    return pa.time64("us") if types.is_time(dtype) else dtype
+def _guess_inner(floor: Column, seen: Sequence[Values]) -> Column:
+    if _is_nested(floor, seen):
+        return _guess_nested(floor, seen)
+    column = guess(floor, [Values(values.array, Kind.TYPED) for values in seen])
+    lossy = floor.guessed and any(convert_inner(values, column)[1].any() for values in seen)
+    return replace(floor, dtype=pa.string()) if lossy else column
 
 
 def _any_match(text: Sequence[pa.Array], pattern: str) -> bool:

@@ -1,5 +1,6 @@
 """One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -55,7 +56,7 @@ class Task:
 
 @dataclass
 class FileCounts:
-    """What reading one unit came to."""
+    """What was read from one file, sheet or database table."""
 
     read: int = 0
     rejected: int = 0
@@ -82,16 +83,16 @@ class Outcome:
 
 
 def stage(task: Task, cancelled: Event | None = None) -> Outcome:
-    outcome = Outcome()
+    outcome, noted = Outcome(), Counter[str]()
     conformer = Conformer(task.columns, task.layout.schema)
     writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
 
-    def reject(sourced: SourceChunk, row: Reject) -> None:
-        counts = outcome.file_counts[sourced.number]
+    def reject(source: SourceChunk, row: Reject) -> None:
+        counts = outcome.file_counts[source.number]
         counts.rejected += 1
         if len(counts.examples) < _EXAMPLES:
             counts.examples += (replace(row, raw=row.raw[:200]),)
-        rejects.add(sourced.label, sourced.unit.sha256, row)
+        rejects.add(source.label, source.unit.sha256, row)
 
     with ExitStack() as stack:
         stack.callback(writer.abandon)
@@ -100,17 +101,18 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
             if cancelled and cancelled.is_set():
                 return outcome
             conformed = conformer.conform(batch)
-            _note_mismatches(outcome.mismatches, conformed.mismatches)
+            outcome.mismatches += [m for m in conformed.mismatches if noted[m.name] < _MISMATCHES_A_COLUMN]
+            noted.update(mismatch.name for mismatch in conformed.mismatches)
             if outcome.mismatches and position == 0:
                 break  # starting again is cheap now; later on, it pays to find the other mismatches first
             if outcome.mismatches:
                 continue
-            for sourced in batch.chunks:
-                _count(outcome.file_counts.setdefault(sourced.number, FileCounts()), sourced, conformer)
-                for row in sourced.chunk.rejects:
-                    reject(sourced, row)
-            for sourced, row in conformed.rejects:
-                reject(sourced, row)
+            for source in batch.chunks:
+                _count(outcome.file_counts.setdefault(source.number, FileCounts()), source, conformer)
+                for row in source.chunk.rejects:
+                    reject(source, row)
+            for source, row in conformed.rejects:
+                reject(source, row)
             writer.write(conformed.rows)
         kept = rejects.finish()
         if not outcome.mismatches:
@@ -150,17 +152,11 @@ def _fetched(task: Task, folder: Path) -> dict[str, Path]:
     return dict(zip(pieces, paths, strict=True))
 
 
-def _count(counts: FileCounts, sourced: SourceChunk, conformer: Conformer) -> None:
-    chunk = sourced.chunk
+def _count(counts: FileCounts, source: SourceChunk, conformer: Conformer) -> None:
+    chunk = source.chunk
     if isinstance(chunk.data, list):
         headers = tuple({key: None for record in chunk.data for key in record})
     else:
         headers = tuple(chunk.data.column_names)
-    names = frozenset(conformer.names((*headers, *(key for key, _ in sourced.unit.values))))
+    names = conformer.names((*headers, *(key for key, _ in source.unit.values)))
     counts.add(FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings))
-
-
-def _note_mismatches(noted: list[Mismatch], found: list[Mismatch]) -> None:
-    for mismatch in found:
-        if sum(other.name == mismatch.name for other in noted) < _MISMATCHES_A_COLUMN:
-            noted.append(mismatch)

@@ -1,6 +1,7 @@
 """A project's `datasets/` folder: reading contracts, and rewriting them with people's comments kept."""
 
 import io
+import sys
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
@@ -41,7 +43,7 @@ class Dataset:
     def render(self, contract: Contract) -> str:
         """The file's text with only the settings changed in which `contract` differs."""
         yaml = YAML()
-        yaml.width, yaml.preserve_quotes = 4096, True
+        yaml.width, yaml.preserve_quotes = sys.maxsize, True
         yaml.indent(mapping=2, sequence=4, offset=2)
         document = yaml.load(self.text or "")
         if document is None:
@@ -104,6 +106,8 @@ def _settings(contract: Contract) -> dict[str, Any]:
 
 def _styled(value: Any, one_line: bool = False, key: str = "") -> Any:
     """A value as people would type it: one line for a column, a gate or a list of names."""
+    if isinstance(value, str) and (not value.isprintable() or "?" in value or ":" in value.replace("://", "")):
+        return DoubleQuotedScalarString(value)  # the one style that every YAML parser reads alike
     node: Any = value
     if isinstance(value, dict):
         node = CommentedMap(

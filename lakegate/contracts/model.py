@@ -63,17 +63,29 @@ class Provenance(Strict):
     contributors: Texts = ()
 
 
-class ColumnContract(Strict):
-    type: str
-    guessed: bool = False
-    required: bool = False
-    sparse: bool = False
-    """A file may lack the column without that being drift."""
+class Reading(Strict):
+    """Where the files have a column or a nested field, and how its text is read."""
+
     header: str | None = None
     aliases: Texts = ()
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     format: str | None = None
+
+
+class _Typing(Strict):
+    """A class of its own only so that a written column starts with its type."""
+
+    type: str
+    guessed: bool = False
+    required: bool = False
+    sparse: bool = False
+    """A file may lack the column without that being drift."""
+
+
+class ColumnContract(Reading, _Typing):
+    fields: dict[str, Reading] = {}  # noqa: RUF012
+    """By their dotted paths."""
     description: str | None = None
 
     @model_validator(mode="before")

@@ -35,7 +35,7 @@ def read_yaml_text(path: Path) -> str | None:
 
 def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
     try:
-        return model.model_validate(YAML(typ="safe").load(text) or {})
+        return model.model_validate(_load(text) or {})
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
@@ -47,6 +47,14 @@ def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
         raise LakegateError("\n".join(dict.fromkeys(mistakes))) from None
     except ValueError as error:
         raise LakegateError(f"{path}: {error}. Correct the value, or put it in quotes.") from None
+
+
+def _load(text: str) -> Any:
+    """The C parser is many times quicker, but knows only YAML 1.1, in which `{header: Paid?}` is a mistake."""
+    try:
+        return YAML(typ="safe").load(text)
+    except YAMLError:
+        return YAML(typ="safe", pure=True).load(text)
 
 
 def _located(path: Path, document: Any, mistake: Mistake, model: type[BaseModel]) -> str:

@@ -1,5 +1,7 @@
 """The schema drift gate: how the files' columns differ from the contract's."""
 
+import json
+
 from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
 
 
@@ -16,7 +18,8 @@ def schema_drift(evidence: Evidence) -> GateResult:
     recommended: str | None = None
     if renamed := drift.renamed:
         old, new = next(iter(renamed.items()))
-        advice = f"add `aliases: [{new}]` to {old} in {path} if it is a rename, since evolving keeps both columns"
+        alias = json.dumps(drift.headers[new], ensure_ascii=False) if new in drift.headers else new
+        advice = f"add `aliases: [{alias}]` to {old} in {path} if it is a rename, since evolving keeps both columns"
     elif any(new == "string" for _, new, _ in drift.retyped.values()):
         advice = f"check the value first; to reject such rows instead, remove `guessed` from the column in {path}"
     elif drift.missing:

@@ -1,6 +1,7 @@
 """The contract that a table's load starts from, before its rows have been seen."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -9,20 +10,19 @@ from pyiceberg.table import Table
 
 from lakegate.commit.ledger import Ledger
 from lakegate.conform.column import Column
-from lakegate.conform.conforming import columns_of, is_padding
 from lakegate.conform.draft import Draft
 from lakegate.contracts.model import ColumnContract, PartitionField, TableContract
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, column_names, fold
 from lakegate.contracts.types import spell
+from lakegate.errors import LakegateError
 from lakegate.lake.schemas import arrow_type
 from lakegate.load.request import LoadRequest
-from lakegate.readers.chunks import SAMPLE_ROWS, DeclaredTable
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.sources.opening import Sample
 from lakegate.sources.units import Unit
 
 Item = TypeVar("Item")
 _SAMPLED_FILES = 12
-_SAMPLED_CELLS = 500_000
 
 
 def spread(items: Sequence[Item], most: int = _SAMPLED_FILES) -> list[Item]:
@@ -41,18 +41,30 @@ def start_draft(
     sample_of: Callable[[Unit], Sample],
 ) -> Draft:
     """The table's columns, as far as its contract, its ledger and the samples of this load's files show them."""
-    text = {name for name, column in contract.columns.items() if column.guessed and column.type == "string"}
-    blank = text.difference(ledger.commit.filled) if ledger.commit else set()
-    draft = Draft(contract.columns or declared_columns(declared), contract.reader, table is None, blank)
+    last = TableContract.model_validate(ledger.commit.contract).columns if ledger.commit else {}
+    filled = {name: last[name] for name in (ledger.commit.filled if ledger.commit else ()) if name in last}
+    columns = {name: _remembering(column, last.get(name)) for name, column in contract.columns.items()}
+    blank = {name for name, c in columns.items() if last and c.guessed and c.type == "string" and name not in filled}
+    key = contract.key or {*key_flag, *_declared_key(declared)}
+    draft = Draft(columns or declared_columns(declared), contract.reader, table is None, blank, key)
+    # The first reading rules kept only some headers in the contract. The files that they loaded show the others.
+    unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.entries)
+    if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):
+        for entry in spread(ledger.held):
+            with suppress(LakegateError, FileNotFoundError):  # `verify` is the one to report a lost bronze file
+                draft.claim(sample_of(entry.unit).table.schema)
+    if samples or not unmapped:
+        draft.settle_names(filled)
     for sample in samples:
-        rows = min(SAMPLE_ROWS, _SAMPLED_CELLS // max(sample.table.num_columns, 1)) // len(samples) + 1
-        headers = sample.table.column_names
-        columns = columns_of(sample.table.slice(0, rows), sample.unit.shown)
-        for name, header, values in zip(draft.match(headers), headers, columns, strict=True):
-            # Staging tells what a known column cannot hold, with the place.
-            if draft.settles(name) or not (name in draft.known or (draft.known and is_padding(header, values))):
-                draft.see(name, header, values)
+        draft.sample(sample, 1 / len(samples))
     return draft
+
+
+def _remembering(column: ColumnContract, last: ColumnContract | None) -> ColumnContract:
+    """An edit such as `price: decimal(9,2)` changes a column's type, and not where the files have it."""
+    if last is None:
+        return column
+    return column.model_copy(update={"header": column.header or last.header, "fields": last.fields | column.fields})
 
 
 def with_table_columns(contract: TableContract, table: Table | None) -> TableContract:
@@ -68,11 +80,20 @@ def with_table_columns(contract: TableContract, table: Table | None) -> TableCon
     return contract.model_copy(update={"columns": contract.columns | others}) if others else contract
 
 
-def declared_columns(declared: DeclaredTable | None) -> dict[str, ColumnContract]:
+def _named(declared: DeclaredTable | None) -> dict[str, DeclaredColumn]:
     columns = declared.columns if declared else ()
+    return dict(zip(column_names([column.name for column in columns]), columns, strict=True))
+
+
+def _declared_key(declared: DeclaredTable | None) -> tuple[str, ...]:
+    names = {column.name: name for name, column in _named(declared).items()}
+    return tuple(names.get(header) or fold(header) for header in (declared.key if declared else ()))
+
+
+def declared_columns(declared: DeclaredTable | None) -> dict[str, ColumnContract]:
     return {
         name: ColumnContract(type=column.type, header=column.name if column.name != name else None)
-        for name, column in zip(column_names([column.name for column in columns]), columns, strict=True)
+        for name, column in _named(declared).items()
         if column.type
     }
 
@@ -81,8 +102,7 @@ def annotated(
     columns: dict[str, ColumnContract], declared: DeclaredTable | None, key: Sequence[str]
 ) -> dict[str, ColumnContract]:
     """New columns in their declared order, with the declaration's NOT NULL and comments, and the key required."""
-    stated = declared.columns if declared else ()
-    notes = dict(zip(column_names([column.name for column in stated]), stated, strict=True))
+    notes = _named(declared)
     ordered = {name: columns[name] for name in (*notes, *columns) if name in columns}
     return {
         name: column.model_copy(
@@ -104,10 +124,8 @@ def drafted_layout(
 ) -> TableContract:
     """The key and partitioning of a new table: from the flags where it has their columns, else from its files."""
     types = {column.name: column.dtype for column in columns} | {SOURCE_DATE: pa.date32()}
-    key = tuple(map(fold, declared.key)) if declared else ()
-    key = next(
-        (names for names in (contract.key, request.key, key) if names and set(names) <= types.keys()), contract.key
-    )
+    keys = (contract.key, request.key, _declared_key(declared))
+    key = next((names for names in keys if names and set(names) <= types.keys()), contract.key)
 
     fields = [PartitionField.parse(text) for text in request.partition_by]
     if not all(field.column in types for field in fields) or not fields:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import identity
 from lakegate.load.staging import StagedTable
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
@@ -37,7 +38,8 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
             files.append(entry.unit.shown)
     if retyped and not files:
         files = [entry.unit.shown for entry in table.entries if entry.number in file_counts]
-    return Drift(added, missing, retyped, tuple(files))
+    headers = {name: header for name in added if identity(header := after[name].header or name) != identity(name)}
+    return Drift(added, missing, retyped, tuple(files), headers)
 
 
 def settled_contract(table: StagedTable, nulls: Mapping[str, int], drift: Drift) -> TableContract:
