@@ -14,7 +14,7 @@ from lakegate.contracts.model import FREQUENCIES, Contract
 from lakegate.display.inspection import profile_view
 from lakegate.display.text import plain
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.secrets import public_url
+from lakegate.lake.secrets import hide_credentials, public_url
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import as_named, find_feed
 from lakegate.load.request import LoadRequest
@@ -132,8 +132,8 @@ def _try_out(workspace: Workspace, request: LoadRequest) -> int:
     what = [dataset.name]
     if request.source and not find_feed(workspace, request).own:
         what = [public_url(request.source), "--dataset", dataset.name]
-    if request.source and public_url(request.source) != request.source:
-        tell(f"The URL's credentials are not saved. Put them in {dataset.shown_path}'s source as ${{NAME}}.", "yellow")
+    if request.source and hide_credentials(request.source) != request.source:
+        tell(f"The URL's credentials are not saved. Set the variables in {dataset.shown_path}'s source.", "yellow")
     command = shlex.join(["lakegate", *project, "load", *what])
     show(plain(f"Next: {command}" if report.success else f"Next: correct that, then {command} --dry-run", "bold"))
     return report.exit_code

@@ -29,7 +29,9 @@ def load(
     reload: Annotated[Text, option("[GLOB]", "Read held files again from bronze, under today's contract.")] = None,
     skip: Annotated[list[str] | None, option("GLOB", "Decline these files until they change.")] = None,
     profile: Annotated[Text, option("FILE", "For a new dataset: a profile whose mappers read SOURCE.")] = None,
-    paging: Annotated[Text, option("next-link|cursor|page|none", "How an API's pages follow one another.")] = None,
+    paging: Annotated[
+        Text, option("next-link|cursor|page|offset|none", "How an API's pages follow one another.")
+    ] = None,
     token_env: Annotated[Text, option("NAME", "The variable that holds an API's token.")] = None,
     resume_from: Annotated[Text, option("CHECKPOINT", "Go on with an API fetch that stopped; or `latest`.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and gate everything; write nothing.")] = False,

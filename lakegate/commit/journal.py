@@ -17,7 +17,7 @@ from lakegate.commit.entries import Commit
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Provenance
 from lakegate.lake.layout import PRIVATE_TENANT, DatasetHome
-from lakegate.lake.secrets import public_url, redact
+from lakegate.lake.secrets import hide_credentials, public_url, redact
 
 PROGRESS_LOG = "_ingest_progress.jsonl"
 _SCHEMA_VERSION = "0.2.0"
@@ -54,7 +54,7 @@ class Journal:
 
     def keep_configuration(self, dataset: Dataset, schema_files: Mapping[str, Path]) -> None:
         self._dataset = dataset
-        files = {dataset.path.name: redact(dataset.text or "").encode()}
+        files = {dataset.path.name: hide_credentials(dataset.text or "").encode()}
         files |= {name: path.read_bytes() for name, path in schema_files.items()}
         for name, content in files.items():
             self._schema_location = self._home.url("config", name)

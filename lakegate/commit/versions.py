@@ -10,7 +10,7 @@ from lakegate.commit.steps import Known, Offer, Step
 from lakegate.errors import LakegateError
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.units import Unit
-from lakegate.sources.web.pages import first_page_of
+from lakegate.sources.web.pages import first_page_of, page_location
 
 
 class Versions:
@@ -22,9 +22,27 @@ class Versions:
         for entry in known.given:
             self._earlier[entry.slot, entry.unit.place].append(entry)
 
+    def with_page_slots(self, steps: list[Step]) -> list[Step]:
+        """Where an address is a new version of another, each of its pages is a version of the other's same page."""
+        first = next((candidate for candidate in self._offer.candidates if candidate.paged), None)
+        if first is None or not first.one_off or any(first.unit.place):
+            return steps
+        unit, known = first.unit, self._known
+        slot = known.slot(unit)
+        if slot not in known.versions:
+            namesakes = self._slots_by_name.get((unit.name, unit.partition), {})
+            if len(steps) == 1 and not any(page_location(other, 2) in known.versions for other in namesakes):
+                return steps
+            twins = (other for other in namesakes if self._offer.same_rows(known.versions[other][-1].unit, unit))
+            slot = next(twins, None) or (not self._appends and self._namesake(unit)) or slot
+        return [
+            step if step.slot in known.versions else replace(step, slot=step.slot.replace(unit.location, slot, 1))
+            for step in steps
+        ]
+
     def by_location(self, step: Step) -> Step:
         """A file with a known path is a new version of the one that lay there."""
-        if step.action in ("load", "seen") and self._has_returned(step.unit):
+        if step.action in ("load", "seen") and self._has_returned(step):
             return replace(step, action="load")
         return self._as_version(step.unit, step.slot) if step.action == "load" else step
 
@@ -60,8 +78,8 @@ class Versions:
         changed = next((step for step in steps if step.changes and step.unit.location in self._pages), None)
         if changed is None or self._appends:
             return steps
-        first, held = first_page_of(changed.unit.location), self._known.held
-        gone = [e for e in held if e.unit.location not in self._pages and first_page_of(e.unit.location) == first]
+        first, standing = first_page_of(changed.slot), {step.slot for step in steps}
+        gone = [e for e in self._known.held if e.slot not in standing and first_page_of(e.slot) == first]
         return [replace(step, retires=(*step.retires, *gone)) if step is changed else step for step in steps]
 
     def _as_version(self, unit: Unit, slot: str) -> Step:
@@ -70,6 +88,7 @@ class Versions:
             return Step(unit, "load", slot)
         kind = FORMATS[unit.format]
         wrapped = unit.member or kind.is_container or (kind.enveloped and unit.location in self._pages)
+        wrapped = wrapped or (unit.location in self._pages and unit.sha256 == earlier[-1].unit.sha256)
         if wrapped and earlier[-1].state != "absent" and self._offer.same_rows(earlier[-1].unit, unit):
             return Step(unit, "unchanged", slot)
         return Step(unit, "load", slot, earlier[-1], self._held(slot, unit.place))
@@ -77,12 +96,12 @@ class Versions:
     def _held(self, slot: str, place: tuple[str, str]) -> tuple[Entry, ...]:
         return () if self._appends else tuple(entry for entry in self._earlier[slot, place] if entry.state == "held")
 
-    def _has_returned(self, unit: Unit) -> bool:
+    def _has_returned(self, step: Step) -> bool:
         """A page's rows went when the API had fewer pages, so whatever it holds now is new."""
-        page = unit.location
+        unit, page = step.unit, step.unit.location
         if self._appends or page not in self._pages or first_page_of(page) == page or self._known.passes_over(unit):
             return False
-        states = {entry.state for entry in self._known.versions.get(page, ())}
+        states = {entry.state for entry in self._known.versions.get(step.slot, ())}
         return "replaced" in states and "held" not in states
 
     def _namesake(self, unit: Unit) -> str | None:
@@ -101,5 +120,5 @@ class Versions:
     def _slots_by_name(self) -> dict[tuple[object, ...], dict[str, str]]:
         slots: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
         for entry in self._known.given:
-            slots[entry.unit.name, entry.unit.partition][entry.slot] = entry.unit.relative
+            slots[entry.unit.name, entry.unit.partition][first_page_of(entry.slot)] = entry.unit.relative
         return slots

@@ -6,17 +6,19 @@ from pydantic import Field, field_validator
 
 from lakegate.contracts.yaml_files import Strict
 
-Paging = Literal["next-link", "cursor", "page", "none"]
+Paging = Literal["next-link", "cursor", "page", "offset", "none"]
 
 
 class ApiSettings(Strict):
     paging: Paging | None = None
-    """Unset, a next link is followed where a page of records has one."""
+    """Unset, the first page shows which."""
     next: str | None = None
     """The dotted key of a page's next link or cursor, where it is not one of the usual."""
     parameter: str | None = None
-    """The query parameter that takes the cursor or page number."""
+    """The query parameter that takes the cursor, page number or offset."""
     first_page: int = Field(1, ge=0)
+    total: bool | str = True
+    """Whether the server's count is held against the records; or its dotted key, where that is not a usual one."""
     token_env: str | None = None
     token_header: str = Field("Authorization", pattern=r"^[A-Za-z0-9_-]+$")
     token_scheme: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]*$")

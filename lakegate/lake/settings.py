@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from dotenv import dotenv_values
 from pydantic import Field
 
 from lakegate.contracts.yaml_files import Strict, parse_yaml, read_yaml_text
 from lakegate.errors import LakegateError
-from lakegate.lake.secrets import remember, remember_variables
+from lakegate.lake.secrets import LOGIN, is_secret, remember, remember_settings
 
 SETTINGS_FILE = "lakegate.yaml"
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class StorageSettings(Strict):
@@ -64,7 +66,7 @@ def read_environment(project: Path) -> dict[str, str]:
         saved = {name: value for name, value in dotenv_values(path, encoding="utf-8-sig").items() if value is not None}
     except UnicodeDecodeError as error:
         raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
-    remember_variables(saved)
+    remember_settings(saved)
     return {**saved, **os.environ}
 
 
@@ -75,8 +77,11 @@ def expand(text: str, environment: Mapping[str, str]) -> str:
         name = match[1]
         if name not in environment:
             raise LakegateError(f"The variable {name} is not set. Export it, or add it to the project's .env.")
-        if re.search("TOKEN|SECRET|PASS|KEY|CREDENTIAL", name.upper()):
-            remember(environment[name])
-        return environment[name]
+        filled = environment[name]
+        if is_secret(name, filled):
+            remember(filled)
+        in_login = login and login.start() <= match.start() < login.end()
+        return quote(unquote(filled), safe=":") if in_login else filled  # a password may hold the @ that would end it
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    login = LOGIN.search(text)
+    return VARIABLE.sub(value, text)

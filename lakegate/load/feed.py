@@ -11,7 +11,7 @@ from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.secrets import public_url, redact
+from lakegate.lake.secrets import public_url, redact, with_variables
 from lakegate.lake.settings import expand
 from lakegate.lake.store import is_local, resolve
 from lakegate.lake.workspace import Workspace
@@ -38,7 +38,7 @@ class Feed:
     @property
     def shown_source(self) -> str:
         return (
-            redact(public_url(self.source))
+            redact(public_url(self.written if kind_of(self.source).fetched else self.source))
             if isinstance(self.source, str)
             else "bronze"
             if self.source is None
@@ -111,10 +111,11 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
         source = expand(source, workspace.environment) if kind_of(source).fetched else source
     name = _dataset_name(workspace, request, stated)
     if found := workspace.datasets.find(name):
-        return Feed(_checked(found, request), source, stated is not None and found.contract.source == stated, written)
+        own = public_url(found.contract.source or "") == stated
+        return Feed(_checked(found, request), source, own, written)
     draft = request.draft or Contract()
     flags = {
-        "source": stated,
+        "source": stated if is_local(written) else with_variables(written, f"lakegate_{name}"),
         "tenant": request.tenant,
         "frequency": request.frequency,
         "profile": request.profile and _as_stated(workspace, resolve(request.profile, Path.cwd())),
@@ -136,7 +137,8 @@ def _dataset_name(workspace: Workspace, request: LoadRequest, stated: str | None
     owners = [
         dataset.name
         for dataset in workspace.datasets.all()
-        if (own := dataset.contract.source) and (stated == own or stated.startswith(own.rstrip("/") + "/"))
+        if (own := public_url(dataset.contract.source or ""))
+        and (stated == own or stated.startswith(own.rstrip("/") + "/"))
     ]
     if len(owners) > 1:
         raise UsageError(f"{stated} is a source of {' and '.join(owners)}. Choose one with --dataset.")

@@ -20,7 +20,8 @@ _RECORD_WORDS = re.compile(r"results?|records?|rows?|data|features|values?|hits|
 _ENVELOPE_WORDS = re.compile(
     r"count|total|page|paging|pagination|next|prev|limit|offset|cursor|more|meta|links?$|status|success|^ok$|error"
     r"|message|version|generat|export|updated|timestamp|source|schema|header|info|query|request|took|licen[cs]e"
-    r"|copyright|^(title|description|language|kind|type|object|crs|bbox|date|size|start|code)$"
+    r"|copyright|^(start_at|start_index|max_results|num_found|skip|expand|done|is_last)$"
+    r"|^(title|description|language|kind|type|object|crs|bbox|date|size|start|code)$"
 )
 _IDENTIFIER = re.compile(r"(?!request|trace|correlation)(.*_)?(id|uuid|number|no)")
 

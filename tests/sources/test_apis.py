@@ -64,6 +64,7 @@ IDS = [1, 2, 3, 4, 5]
         (lambda web, request: linked(web, IDS)(request), None),
         (by_header, "next-link"),
         (by_cursor, "cursor"),
+        (by_cursor, None),
         (by_number, "page"),
         (by_number_until_404, "page"),
         (by_number_repeating_the_last, "page"),
@@ -97,9 +98,10 @@ def test_the_contract_names_unusual_keys(site, web):
 @pytest.mark.parametrize(
     ("answer", "paging", "problem"),
     [
-        (by_cursor, None, "says that there are more records"),
+        (lambda *_: {"data": [{"id": 1}], "has_more": True}, None, "says that there are more records"),
         (lambda *_: {"data": [{"id": 1}], "total": 9, "onward": "x"}, "cursor", "no cursor is found"),
-        (lambda *_: {"data": [{"id": 1}], "next_cursor": "x"}, "cursor", "leads back"),
+        (lambda _, request: {"data": [{"id": len(request.query)}], "next_cursor": "x"}, "cursor", "leads back"),
+        (lambda *_: {"data": [{"id": 1}], "next_cursor": "x"}, "cursor", "repeats the first"),
         (lambda *_: [{"id": 1}], "page", "repeats the first"),
         (
             lambda _, request: {"data": [{"id": 1}], "next": "?p=2"} if not request.query else {"error": 1},

@@ -17,9 +17,10 @@ class Append(WriteMode):
         pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
         later_pages = {location for location in pages if first_page_of(location) != location}
         one_offs = {candidate.unit.location for candidate in offer.candidates if candidate.one_off} - later_pages
+        steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
         steps = _without_copies(steps, known, exempt=pages if later_pages else set())
-        return [versions.by_name(step) if step.unit.location in one_offs else step for step in steps]
+        return [versions.by_name(step) if step.slot in one_offs else step for step in steps]
 
     def changes(self, write: Write) -> Changes:
         return write.merged(write.incoming_rows(), write.staying_rows())

@@ -1,45 +1,28 @@
-"""Looks at each page of an API: whether it has records, and where the next one is."""
+"""Finds the way from each page of an API to the next, and refuses a fetch that would be short."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs, quote, urljoin, urlsplit
+from urllib.parse import parse_qsl, quote, urljoin, urlsplit
 
-from lakegate.contracts.api_settings import ApiSettings
-from lakegate.contracts.names import fold
-from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.readers.formats import format_for
-from lakegate.sources.opening import Opener
-from lakegate.sources.paths import split_name
-from lakegate.sources.units import Unit
-from lakegate.sources.web.fetching import Answer
+from lakegate.contracts.api_settings import ApiSettings, Paging
+from lakegate.errors import LakegateError
+from lakegate.sources.web import styles
+from lakegate.sources.web.envelope import NEXT_HEADER, Fields
+from lakegate.sources.web.pages import Page
+from lakegate.sources.web.styles import STYLES, Style, is_said, number, under
 
-_LINK_KEY = re.compile(r"(.*\.)?(odata)?next(page)?(url|uri|link)?(\.(href|url))?")
-_CURSOR_KEY = re.compile(r"(.*\.)?(next(page)?(cursor|token)?|endcursor|cursor|after|continuation(token)?)")
-_MORE_KEY = re.compile(r"(.*\.)?(has(more|next)(pages?)?|more)")
-_TOTAL_KEY = re.compile(r"(.*\.)?(count|total(count|results|records|items)?)")
-_LINK = re.compile(r"https?://|[/?]")
-_PAGE_BYTES = 64 * 2**20
-_DEPTH = 3
-
-
-@dataclass(frozen=True)
-class Page:
-    name: str
-    """The same for all pages of an address."""
-    next: str | None = None
-    records: str | None = None
-    """The key that its records are under."""
-    digest: str = ""
-    """Of its records; empty if it has none to load, or is a plain download."""
+_LINK = re.compile(r"https?://|[/?]|[\w./-]+\?\w+=")
+_PLACES: dict[Paging, str] = {"offset": styles.OFFSET, "page": styles.PAGE_NUMBER}
+_SETTINGS = (
+    "Set --paging to page, offset or cursor, with api.parameter and api.next where the names are unusual; or to none, "
+    "to load only the first page."
+)
 
 
 def with_parameter(url: str, name: str, value: object) -> str:
     """The other parameters keep their spelling."""
-    parts, name = urlsplit(url), quote(name, safe="[]")
+    parts, name = urlsplit(url), quote(name, safe="[]$")
     others = [item for item in parts.query.split("&") if item and item.partition("=")[0] != name]
     return parts._replace(query="&".join([*others, f"{name}={quote(str(value), safe='')}"])).geturl()
 
@@ -48,141 +31,136 @@ def with_parameter(url: str, name: str, value: object) -> str:
 class Pager:
     source: str
     api: ApiSettings
-    opener: Opener
     pages: list[Page] = field(default_factory=list)
 
     @property
-    def _parameter(self) -> str:
-        return self.api.parameter or self.api.paging or ""
+    def next_url(self) -> str | None:
+        if self.pages:
+            return self.pages[-1].next
+        parameter = self.api.parameter or "page"
+        unnumbered = self.api.paging == "page" and parameter not in _parameters(self.source)
+        return with_parameter(self.source, parameter, self.api.first_page) if unnumbered else self.source
 
-    def first(self) -> str:
-        return self._numbered(0) if self.api.paging == "page" else self.source
+    @property
+    def may_have_ended(self) -> bool:
+        """Whether the page that is asked for was only counted to, and need not exist."""
+        return bool(self.pages) and self.pages[-1].paging in _PLACES and not self.pages[-1].more
 
-    def _numbered(self, done: int) -> str:
-        stated = parse_qs(urlsplit(self.source).query).get(self._parameter, [""])[0]
-        start = int(stated) if stated.isdecimal() else self.api.first_page
-        return with_parameter(self.source, self._parameter, start + done)
-
-    def look(self, answer: Answer, path: Path, name: str) -> Page:
-        paging, envelope = self.api.paging, _envelope(path, name)
-        unpaged = not (paging or self.pages or answer.next_link or self.api.next or _says_more(envelope))
-        if paging == "none" or unpaged:
-            return Page(name)
-        page, rows = self._read(path, name)
-        if not (paging or self.pages or answer.next_link or self.api.next or page.records):
-            return Page(name)  # one record, whose `next` is a field of its own
-        if any(value is False for value in _under(_MORE_KEY, envelope)):
+    def follow(self, page: Page, fields: Fields, answered_url: str) -> Page:
+        """The page, with the way to the next one if there is more."""
+        title, url = f"Page {len(self.pages) + 1} of {page.name}", self.next_url or ""
+        if page.rows and self.pages and page.digest == self.pages[-1].digest and self.pages[-1].paging != "next-link":
+            if len(self.pages) > 1 and self.may_have_ended:  # past the end, some servers repeat the last page
+                return Page(page.name)
+            if len(self.pages) == 1 or self.pages[-1].paging in _PLACES:
+                earlier = "first" if len(self.pages) == 1 else "one before"
+                raise LakegateError(f"{title} repeats the {earlier}, so the server ignores the parameter. {_SETTINGS}")
+        page = replace(page, total=self._total(fields, max(each.rows for each in (*self.pages, page))))
+        if is_said(False, styles.HAS_MORE, fields):
             return page
-        if paging == "page":
-            return self._by_number(page, rows, bool(envelope))
-        following = self._cursor(envelope) if paging == "cursor" else self._link(answer, envelope)
-        totals = [total for total in _under(_TOTAL_KEY, envelope) if type(total) is int and not self.pages]
-        if following is None and rows and (_says_more(envelope) or max(totals, default=0) > rows):
-            wanted = f"no {paging} is found" if paging else "it has no next link"
+        more = self._more(page, fields)
+        for paging, following in self._ways(page, fields, more, answered_url):
+            if following not in (url, self.source, *(earlier.next for earlier in self.pages)):
+                return replace(page, next=following, paging=paging, more=bool(more))
+            if page.rows and (self.pages or paging == "next-link"):  # a first page may repeat what it was asked for
+                raise LakegateError(f"{title} leads back to an earlier page. Check api.parameter and api.next.")
+        if more and page.rows and not (self.pages and page.total):  # a count is checked at the end
             raise LakegateError(
-                f"{self._title(name)} says that there are more records, and {wanted} (its keys: "
-                f"{', '.join(envelope)[:300]}). Set --paging or api.paging to cursor, page or none, and name the key "
-                "in api.next."
+                f"{title} says that there are more records, and no {self.api.paging or 'way to them'} is found (its "
+                f"keys: {', '.join(fields)[:300]}). {_SETTINGS}"
             )
-        if following and (following == self.source or any(following == other.next for other in self.pages)):
-            if not rows:
-                return page
-            raise LakegateError(f"{self._title(name)} leads back to an earlier page. Check api.parameter and api.next.")
-        return replace(page, next=following)
+        return page
 
-    def _title(self, name: str) -> str:
-        return f"Page {len(self.pages) + 1} of {name}"
-
-    def _read(self, path: Path, name: str) -> tuple[Page, int]:
-        """As the load will, so that a page that it would take otherwise than the first is noticed here."""
-        first = next((page for page in self.pages if page.digest), None)
-        if self.pages and not path.stat().st_size:
-            return Page(name), 0
-        found = format_for(split_name(name)[1])
-        kind = self.opener.settings.format or (found.name if found else "csv")
-        unit = Unit(self._title(name), name, path.name, 0, kind)
-        like_first = self.opener
-        if first and first.records:
-            like_first = replace(like_first, settings=like_first.settings.model_copy(update={"records": first.records}))
-        rows = sum(len(chunk.lines) + len(chunk.rejects) for chunk in like_first.read(unit, path))
-        if not rows:
-            return Page(name), 0
-        records = self.opener.sample(unit, path).notes.facts.get("records")
-        if first and records != first.records:
-            raise UnreadableFile(
-                unit.location,
-                "it would be read otherwise than the first page. Name the key of the records in the contract, as "
-                "`reader: {records: KEY}` under the table.",
-            )
-        return Page(name, records=records, digest=self.opener.digest(unit, path)), rows
-
-    def _by_number(self, page: Page, rows: int, is_object: bool) -> Page:
-        if rows and is_object and not (page.records or self.opener.settings.records):
-            raise UnreadableFile(
-                self._title(page.name),
-                "no list of records is found in it. If it has one, name its key as `reader: {records: KEY}` under the "
-                "table in the contract.",
-            )
-        if rows and self.pages and page.digest == self.pages[-1].digest:
-            if len(self.pages) > 1:
-                return replace(page, digest="")  # past the end, some servers repeat the last page
-            raise LakegateError(
-                f"{self._title(page.name)} repeats the first, so the server may not know the parameter "
-                f"`{self._parameter}`. Set api.parameter; or, if there is only one page, api.paging: none."
-            )
-        return replace(page, next=self._numbered(len(self.pages) + 1) if rows else None)
-
-    def _stated(self, usual: re.Pattern[str], envelope: dict[str, Any]) -> list[Any]:
-        values = [envelope.get(self.api.next)] if self.api.next else _under(usual, envelope)
-        return [value for value in values if value and type(value) in (str, int)]
-
-    def _cursor(self, envelope: dict[str, Any]) -> str | None:
-        # A plain `cursor` may be the page's own, so it counts only where no key is called next.
-        named = {key: value for key, value in envelope.items() if "next" in key.lower() and _is(_CURSOR_KEY, key)}
-        cursors = self._stated(_CURSOR_KEY, envelope if self.api.next else named or envelope)
-        cursor = next((cursor for cursor in cursors if not str(cursor).startswith(("http://", "https://"))), None)
-        return None if cursor is None else with_parameter(self.source, self._parameter, cursor)
-
-    def _link(self, answer: Answer, envelope: dict[str, Any]) -> str | None:
-        stated = (str(link) for link in self._stated(_LINK_KEY, envelope))
-        link = next((link for link in stated if self.api.next or _LINK.match(link)), answer.next_link)
+    def shows_more(self, page: Page, fields: Fields) -> bool:
+        """Whether a first page would be followed, or refused, with no settings."""
         try:
-            return link and urljoin(answer.url, link)
-        except ValueError:
-            raise LakegateError(f"Page {len(self.pages) + 1} has a next link that is no address.") from None
+            return Pager(self.source, ApiSettings()).follow(page, fields, self.source).next is not None
+        except LakegateError:
+            return True
+
+    def check_count(self) -> None:
+        """Holds the count that the server stated against the records that it sent."""
+        stated, received = max(page.total for page in self.pages), sum(page.rows for page in self.pages)
+        asked = _parameters(self.source)
+        began_later = (number(styles.PAGE_NUMBER, asked) or 0) > 1 or any(under("cursor|pagetoken", asked))
+        if stated and not began_later and stated not in (received, received + (number(styles.OFFSET, asked) or 0)):
+            raise LakegateError(
+                f"The API states {stated:,} records, and sent {received:,} of {self.pages[0].name}. If they changed "
+                "meanwhile, load again. If it serves only so many, ask for fewer at a time. If its count is an "
+                "estimate, or counts something else, set `total: false` under api in the contract."
+            )
+
+    def _total(self, fields: Fields, rows: int) -> int:
+        """0 unless it is above the size of a page, which some APIs state under the same names."""
+        if isinstance(self.api.total, str):
+            fields = {"total": fields.get(self.api.total)}
+        total = next(filter(None, (number(key, fields) for key in styles.TOTALS)), 0)
+        return total if self.api.total and total > rows else 0
+
+    def _more(self, page: Page, fields: Fields) -> bool | None:
+        """None where the reply does not say."""
+        if is_said(True, f"{styles.HAS_MORE}|{styles.IS_CUT_SHORT}", fields) or is_said(False, styles.IS_LAST, fields):
+            return True
+        if page.total:
+            skipped = number(styles.OFFSET, _parameters(self.source)) or 0
+            unread = page.total - sum(earlier.rows for earlier in (*self.pages, page))
+            return unread > (skipped if skipped > 1 else 0)  # 1 may be where the server starts counting
+        if (count := number(styles.PAGE_COUNT, fields)) is not None:
+            place = number(f"{styles.PAGE_NUMBER}|number", fields | _parameters(self.next_url or ""))
+            return max(place or 0, len(self.pages) + 1) < count
+        return False if number(styles.TOTALS[0] + "|total", fields) == page.rows else None
+
+    def _ways(self, page: Page, fields: Fields, more: bool | None, base: str) -> Iterator[tuple[Paging, str]]:
+        """The addresses that could be next, the surest first. Later pages keep to the style of the first."""
+        api, asked = self.api, _parameters(self.next_url or "")
+        paging = api.paging or (self.pages[0].paging if self.pages else None)
+        full = page.rows == number(styles.PAGE_SIZE, fields | asked)
+        counts_on = page.rows and (more or api.paging or (more is None and (self.pages or full)))
+        has_next_key = any(under("next.*", fields))  # beside it, a plain `cursor` is the page's own
+        for style, name, value in self._clues(fields, asked):
+            parameter = api.parameter or (api.paging in ("page", "cursor") and api.paging) or style.parameter or name
+            if paging not in (None, style.paging) or (style.key in ("cursor", "endcursor") and has_next_key):
+                continue
+            if style.counted and counts_on:
+                place = number("at", {"at": asked.get(parameter, value)}) or 0
+                value = place + (1 if style.paging == "page" else page.rows)
+            elif style.counted or not value or type(value) not in (str, int):
+                continue
+            is_link = bool(_LINK.match(str(value)))
+            if style.paging == "next-link" and (is_link or api.next or style.key == "link"):
+                yield style.paging, _joined(base, str(value))
+            elif style.paging != "next-link" and not str(value).startswith(("http://", "https://")):
+                yield style.paging, with_parameter(self.source, parameter, value)
+
+    def _clues(self, fields: Fields, asked: Fields) -> Iterator[tuple[Style, str, object]]:
+        """Each style that the contract, the reply or the address suggests, with the parameter's name and its value."""
+        api = self.api
+        if api.next:
+            yield Style(api.paging or "next-link", api.next), api.paging or "", fields.get(api.next)
+        yield Style("next-link", "link"), "", fields.get(NEXT_HEADER)
+        for style in () if api.next else STYLES:
+            for name, value in under(style.key, fields):
+                if not style.counted or value is True or str(value).isdecimal():
+                    yield style, _less_next(name), value
+        for paging, key in _PLACES.items():
+            for name, value in under(key, asked):
+                yield Style(paging, key, counted=True), name, value
+        if api.paging in _PLACES and not api.next:
+            yield Style(api.paging, "", counted=True), api.paging, 0
 
 
-def _envelope(path: Path, name: str) -> dict[str, Any]:
-    """What a JSON page has outside its lists, by dotted key."""
-    if split_name(name)[1:] not in ((".json", None), (".geojson", None)) or path.stat().st_size > _PAGE_BYTES:
-        return {}
+def _parameters(url: str) -> Fields:
+    return dict(parse_qsl(urlsplit(url).query))
+
+
+def _less_next(key: str) -> str:
+    """`nextPageToken` is sent as `pageToken` and `next_page` as `page`, but `NextToken` keeps its name."""
+    rest = re.sub("^next[-_]?", "", key)
+    return key if rest in (key, "token", "Token") else rest[:1].lower() + rest[1:]
+
+
+def _joined(base: str, link: str) -> str:
     try:
-        return dict(_flattened(json.loads(path.read_bytes()), "", _DEPTH))
-    except (ValueError, RecursionError):  # the reader says what is wrong with it
-        return {}
-
-
-def _flattened(document: Any, lead: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for key, value in document.items() if isinstance(document, dict) else ():
-        if key in ("link", "links") and isinstance(value, list):  # as FHIR and OGC list them
-            links = (link for link in value if isinstance(link, dict))
-            value = {
-                str(link.get("rel") or link.get("relation")): link.get("href") or link.get("url") for link in links
-            }
-        if isinstance(value, dict) and depth > 1:
-            yield from _flattened(value, f"{lead}{key}.", depth - 1)
-        else:
-            yield lead + key, None if isinstance(value, list | dict) else value
-
-
-def _is(pattern: re.Pattern[str], key: str) -> bool:
-    return bool(pattern.fullmatch(".".join(fold(step).replace("_", "") for step in key[-200:].split("."))))
-
-
-def _under(pattern: re.Pattern[str], envelope: dict[str, Any]) -> list[Any]:
-    return [value for key, value in envelope.items() if _is(pattern, key)]
-
-
-def _says_more(envelope: dict[str, Any]) -> bool:
-    nexts = {key: value for key, value in envelope.items() if "next" in key.lower()}
-    return any([*_under(_LINK_KEY, nexts), *_under(_CURSOR_KEY, nexts)]) or True in _under(_MORE_KEY, envelope)
+        return urljoin(base, link)
+    except ValueError:
+        raise LakegateError("A page has a next link that is not a valid address.") from None

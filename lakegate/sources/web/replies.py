@@ -1,0 +1,124 @@
+"""Looks into a reply: its file name, its charset, its records, and the secrets that it repeats."""
+
+import codecs
+import mimetypes
+import re
+from dataclasses import dataclass, replace
+from email.message import Message
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import httpx
+
+from lakegate.errors import UnreadableFile
+from lakegate.lake.secrets import MASK
+from lakegate.readers.formats import DEFAULT_FORMAT, SUFFIX_BY_MEDIA_TYPE, format_for
+from lakegate.sources.archives import is_packed, is_zip
+from lakegate.sources.opening import Opener, as_table
+from lakegate.sources.paths import split_name
+from lakegate.sources.units import Unit
+from lakegate.sources.web.address import Address, spellings
+from lakegate.sources.web.envelope import Fields, body_fields
+from lakegate.sources.web.pages import Page
+
+
+def file_name(address: Address, reply: httpx.Response, path: Path) -> str:
+    described = Message()
+    for header in ("content-disposition", "content-type"):
+        described[header] = reply.headers.get(header, "")
+    names = []
+    for text in (unquote(urlsplit(address.url).path), described.get_filename(""), reply.url.path):
+        for secret in address.secrets.values():
+            text = spellings(secret).sub(MASK, text)
+        name = "".join(filter(str.isprintable, text.replace("\\", "/").rstrip("/").rpartition("/")[2]))
+        names.append(name.lstrip(".").encode()[-200:].decode(errors="ignore"))
+    if known := next((name for name in names if format_for(split_name(name)[1]) or is_zip(name)), None):
+        return known
+    with path.open("rb") as file:
+        is_json = file.read(256).lstrip().startswith((b"{", b"["))
+    media = described.get_content_type()
+    suffix = SUFFIX_BY_MEDIA_TYPE.get(media) or (".json" if is_json else mimetypes.guess_extension(media))
+    return next(filter(None, names), "download") + (suffix or "")
+
+
+def charset(reply: httpx.Response, name: str, path: Path) -> str:
+    """The one that the server states, unless the body is UTF-8, which many servers call Latin-1 by default."""
+    stated = (reply.charset_encoding or "utf-8").lower()
+    try:
+        codec = codecs.lookup(stated).name
+        if codec in ("utf-8", "ascii") or is_zip(name) or split_name(name)[2]:
+            return ""
+        with path.open(encoding="utf-8") as file:
+            is_ascii = [block.isascii() for block in iter(lambda: file.read(2**20), "")]
+        return stated if all(is_ascii) else ""
+    except UnicodeError:
+        return "cp1252" if codec == "iso8859-1" else stated  # as browsers read it
+    except LookupError:
+        return ""
+
+
+@dataclass(frozen=True)
+class Body:
+    """A reply's file, read as the load will read it."""
+
+    opener: Opener
+    title: str
+    page: Page
+    path: Path
+
+    @cached_property
+    def _unit(self) -> Unit:
+        name = self.page.name
+        found = self.opener.settings.format or (format_for(split_name(name)[1]) or DEFAULT_FORMAT).name
+        return Unit(self.title, name, self.path.name, 0, found, encoding=self.page.encoding)
+
+    def fields(self) -> Fields:
+        return {} if is_zip(self.page.name) else body_fields(self.opener.input(self._unit, self.path))
+
+    def rows(self) -> list[object]:
+        tables = (
+            as_table(chunk.data, chunk.records_kind, self._unit) for chunk in self.opener.read(self._unit, self.path)
+        )
+        return [row for table in tables for row in table.to_pylist()]
+
+    def counted(self, first: Page | None) -> Page:
+        """The page with its records. One that would be read otherwise than the `first` with records is refused."""
+        like_first = self.opener
+        if first and first.records:
+            like_first = replace(like_first, settings=like_first.settings.model_copy(update={"records": first.records}))
+        chunks = like_first.read(self._unit, self.path) if self.path.stat().st_size else ()
+        if not (rows := sum(len(chunk.lines) + len(chunk.rejects) for chunk in chunks)):
+            return self.page
+        records = self.opener.sample(self._unit, self.path).notes.facts.get("records")
+        if self._unit.format == "xml" and "/" not in (records or ""):  # the root itself
+            records = None
+        if first and records != first.records:
+            raise self.needs_records_key("it would be read otherwise than the first page")
+        return replace(self.page, records=records, rows=rows, digest=self.opener.digest(self._unit, self.path))
+
+    def needs_records_key(self, problem: str) -> UnreadableFile:
+        remedy = "Name the key of the records in the contract, as `reader: {records: KEY}` under the table"
+        return UnreadableFile(self.title, f"{problem}. {remedy}; or pass --paging none to load only this reply.")
+
+    def mask(self, address: Address) -> bool:
+        """Masks hidden values around the records, and inside them only secrets in links. Says if it met those."""
+        in_records = False
+        for name, value in () if is_packed(self._unit) else address.hidden.items():
+            word, is_secret = spellings(value).pattern, name in address.secrets
+            in_records |= self._masked(rf"(?:(?<=[=/])(?<!</)|(?<=%3D)|(?<=%2F)){word}", in_records_too=is_secret)
+            if is_secret:
+                self._masked(rf'(?<=[">]){word}(?!"\s*:)', in_records_too=False)
+        return in_records
+
+    def _masked(self, pattern: str, in_records_too: bool) -> bool:
+        """Whether that changed the records."""
+        content = self.path.read_bytes()
+        if (masked := re.sub(pattern.encode(), MASK.encode(), content)) == content:
+            return False
+        before = self.opener.digest(self._unit, self.path)
+        self.path.write_bytes(masked)
+        changed = self.opener.digest(self._unit, self.path) != before
+        if changed and not in_records_too:
+            self.path.write_bytes(content)
+        return changed and in_records_too

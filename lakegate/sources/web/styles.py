@@ -1,0 +1,72 @@
+"""The styles of paging as a table, and the keys by which a reply shows that there is more.
+
+A pattern is held against a key's last words in lower case without separators: `meta.next_cursor` is `nextcursor`.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lakegate.contracts.api_settings import Paging
+from lakegate.sources.web.envelope import ABOUT_THE_PAGE, Fields
+
+
+class Style(NamedTuple):
+    paging: Paging
+    key: str
+    parameter: str = ""
+    """Takes the next value. By default it has the name of the key, less any `next`."""
+    counted: bool = False
+    """The key says where this page is, and the next place is counted from that."""
+
+
+PAGE_NUMBER = r"(current)?page(number|num|no|index)?"
+OFFSET = r"(result)?offset|start(at|index|row)|skip"
+STYLES = (
+    Style("next-link", r"(odata)?next(page|records)?(url|uri|link)?(\.(href|url|uri|link))?"),
+    Style("page", r"nextpage(number)?"),
+    Style("offset", r"next(offset|start)"),
+    Style("cursor", r"next(page)?cursor|next", "cursor"),
+    Style("cursor", r"next(page)?(token|marker|cursormark|continuationtoken|key|id)"),
+    Style("cursor", r"after|continuation(token)?|resumptiontoken|bookmark"),
+    Style("offset", r"exceededtransferlimit", "resultOffset", counted=True),
+    Style("offset", rf"{OFFSET}|start", counted=True),
+    Style("page", r"currentpage|number", "page", counted=True),
+    Style("page", PAGE_NUMBER, counted=True),
+    Style("cursor", r"endcursor", "after"),
+    Style("cursor", r"cursor"),
+)
+HAS_MORE = r"has(more|next)(pages?|results|records|items|data)?|more(results|records|items)?(available)?"
+IS_CUT_SHORT = r"exceededtransferlimit|(is)?truncated|incompleteresults|next"
+IS_LAST = r"done|(is)?last(page)?"
+PAGE_COUNT = r"(total|num|nb|numberof)?pages|(total)?pagecount|lastpage"
+PAGE_SIZE = r"limit|(items|hits|results)?perpage|pagesize|maxresults"
+TOTALS = (
+    r"total(count|results?|records?|items?|elements|entries|rows?|hits|size|features)(count)?|total\.value"
+    r"|numfound|numbermatched|nbhits|hitcount|odatacount",
+    r"total",
+    r"(records?|results?|items?|rows?)?count",
+)
+"""In the order of how surely they count all records."""
+
+
+def under(pattern: str, fields: Fields) -> Iterator[tuple[str, Any]]:
+    """The last word of each matching key, as it is spelled, with its value."""
+    for key, value in fields.items():
+        if re.fullmatch(rf"(.*\.)?({pattern})", re.sub("[^a-z0-9.]", "", key[-200:].lower())):
+            yield key.rpartition(".")[2], value == "true" if value in ("true", "false") else value
+
+
+def number(pattern: str, fields: Fields) -> int | None:
+    keys = [key for key in fields if "." not in key or ABOUT_THE_PAGE.search(key.partition(".")[0])]
+    values = (str(value) for _, value in under(pattern, {key: fields[key] for key in keys}))
+    return next((int(value) for value in values if re.fullmatch("[0-9]{1,18}", value)), None)
+
+
+def is_said(truth: bool, pattern: str, fields: Fields) -> bool:
+    return any(value is truth for _, value in under(pattern, fields))
+
+
+def mentions_paging(fields: Fields) -> bool:
+    patterns = (*(style.key for style in STYLES), HAS_MORE, IS_CUT_SHORT, IS_LAST, PAGE_COUNT, PAGE_SIZE, *TOTALS)
+    return any(under("|".join(patterns), fields))
