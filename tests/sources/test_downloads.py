@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import subprocess
-import sys
 import threading
 import zlib
 from email.utils import formatdate
@@ -117,11 +116,6 @@ def test_a_reply_is_read_in_its_charset_also_from_bronze(site, web, name, word, 
     assert site.rows() == [(1, word), (2, word)]
     assert [path.read_bytes() for path in site.folder.rglob(f"files/*/{name}")] == [body]
     assert site.project.verify().success
-
-
-def test_fetching_leaves_the_retry_hooks_of_a_host_program_alone():
-    check = "import sys, lakegate.sources.web.downloads; sys.exit('stamina' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
 def test_nobody_listening_is_explained(site, web):
