@@ -96,7 +96,8 @@ class Grammar:
         return Record(cells, start, whole.end(), flaw)
 
     def _split(self, text: str) -> tuple[list[str], Flaw | None]:
-        quote, escape, cells, flaw = self.dialect.quote, self.dialect.escape, [], None
+        quote, escape, cells = self.dialect.quote, self.dialect.escape, []
+        flaw: Flaw | None = None
         for match in islice(self._cells.finditer(text), limits.MAX_COLUMNS + 1):
             quoted, bare, gap = match.groups()
             if quoted is None:
