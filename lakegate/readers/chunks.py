@@ -14,8 +14,8 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 - `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -133,3 +133,10 @@ class Chunk:
     """The kind of the columns that records become."""
     raw: Callable[[int], str] | None = None
     """The source text of the row that starts on a line, for rows that a declared type rejects later."""
+
+    def rejecting(self, rejects: Sequence[Reject]) -> "Chunk":
+        """With these rejects, and without their rows. For a chunk of columns."""
+        if not rejects:
+            return self
+        kept = ~np.isin(self.lines, [reject.line for reject in rejects])
+        return replace(self, data=pa.table(self.data).filter(kept), lines=self.lines[kept], rejects=tuple(rejects))

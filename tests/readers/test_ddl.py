@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Input
-from lakegate.readers.sql.ddl import contract_type, declared_tables, read_declared, write_ddl
+from lakegate.readers.formats import FORMATS
+from lakegate.readers.sql.ddl import declared_tables, write_ddl
+from lakegate.readers.sql.types import contract_type
 
 
 @pytest.mark.parametrize(
@@ -75,8 +77,47 @@ def test_mysql_indexes_are_not_columns():
 
 def test_a_file_without_semicolons_or_types(tmp_path):
     (tmp_path / "file").write_text("CREATE TABLE [é] (x, y INTEGER PRIMARY KEY)\nCREATE TABLE b (z)", "utf-16")
-    first, second = read_declared(Input("s.sql", tmp_path / "file"))
+    first, second = FORMATS["sql"].declared(Input("s.sql", tmp_path / "file"))
     assert (first.name, first.key, second.columns) == ("é", ("y",), (DeclaredColumn("z", None),))
+
+
+@pytest.mark.parametrize(
+    ("top", "item"),
+    [
+        ("-- PostgreSQL database dump", "a bit varying(5) DEFAULT B'1'::\"bit\" NOT NULL"),
+        ("-- PostgreSQL database dump", "a interval day to second(3) CHECK (a > '1 day') NO INHERIT NOT NULL"),
+        ("-- PostgreSQL database dump", 'a public.first COLLATE pg_catalog."C" CONSTRAINT "n n" NOT NULL'),
+        ("-- MySQL dump", "`a` float unsigned NOT NULL /*!80023 INVISIBLE */"),
+        ("-- MySQL dump", "`a` point NOT NULL"),
+        ("-- MySQL dump", "a text CHARACTER SET utf8 COLLATE utf8_bin COMPRESSED NOT NULL"),
+        ("PRAGMA x;", "'a' UNSIGNED BIG INT NOT NULL ON CONFLICT REPLACE"),
+        ("GO", "[a] [int] IDENTITY(1,1) NOT FOR REPLICATION NOT NULL"),
+    ],
+)
+@pytest.mark.parametrize(
+    "key", ["PRIMARY KEY (b DESC, a) USING BTREE", "CONSTRAINT p PRIMARY KEY CLUSTERED (b, a ASC)"]
+)
+def test_clauses_that_sqlglot_does_not_know_cost_no_column(top, item, key):
+    (table,) = declared_tables(f"{top}\nCREATE TABLE t ({item}, b int, {key}) SOME OPTION COMMENT 'All';", "s.sql")
+    assert [(column.name, column.required) for column in table.columns] == [("a", True), ("b", False)]
+    assert (table.key, table.description) == (("b", "a"), "All")
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("CREATE TABLE u (c date) INHERITS (t)", [("a", "long", True), ("b", "string", False), ("c", "date", False)]),
+        ("CREATE TABLE u (LIKE t INCLUDING ALL)", [("a", "long", True), ("b", "string", False)]),
+        ("CREATE TABLE u LIKE t", [("a", "long", True), ("b", "string", False)]),
+        ("ALTER TABLE t ALTER a DROP NOT NULL, ALTER b SET NOT NULL", [("a", "long", False), ("b", "string", True)]),
+        ("ALTER TABLE t ALTER COLUMN b TYPE date USING b::date, DROP a", [("b", "date", False)]),
+        ("ALTER TABLE t CHANGE a c date, MODIFY b int NOT NULL", [("c", "date", False), ("b", "long", True)]),
+        ("ALTER TABLE t OWNER TO a, ADD KEY a (a), DROP INDEX b", [("a", "long", True), ("b", "string", False)]),
+    ],
+)
+def test_columns_follow_later_statements(statement, expected):
+    table = declared_tables(f"CREATE TABLE t (a int NOT NULL, b text); {statement};", "s.sql")[-1]
+    assert [(column.name, column.type, column.required) for column in table.columns] == expected
 
 
 def test_a_broken_statement_is_refused_with_its_line():

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lakegate.errors import UnreadableFile
+from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.chunks import Input, Kind
-from lakegate.readers.sql import copy_rows, insert_rows
 from lakegate.readers.sql import reader as sql_dump
 from tests.damage import FUZZ_CASES, damaged
 
@@ -158,8 +157,7 @@ def test_every_text_comes_back_across_blocks(load, writer, rows):
     top, opening, row_form, closing, null, spell = WRITERS[writer]
     body = "".join(row_form.format(*(null if cell is None else spell(cell) for cell in row)) for row in rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(copy_rows, "CHUNK_BYTES", 40)
-        patch.setattr(insert_rows, "_BLOCK_BYTES", 90)
+        patch.setattr(sql_dump, "CHUNK_BYTES", 40 if opening else 360)
         chunks = load(f"\ufeff{top}\nCREATE TABLE t (a text, b text);\n{opening}{body}{closing}")["t"]
     assert values(chunks) == rows
     assert [line for chunk in chunks for line in chunk.lines] == list(range(1, len(rows) + 1))
@@ -212,16 +210,59 @@ def test_a_schema_alone_has_no_parts(load):
         "DROP TABLE t",
         "INSERT INTO t SELECT 1",
         "INSERT INTO t SET a = 1",
-        "INSERT INTO t VALUES (2) ON CONFLICT (a) DO UPDATE SET a = 3",
-        "CREATE TABLE u AS SELECT 1",
         "WITH x AS (SELECT 1) INSERT INTO t SELECT * FROM x",
         "COPY t FROM 'file'",
-        "INSRT INTO t VALUES (2)",
         "ROLLBACK",
     ],
 )
-def test_a_change_that_is_not_run_warns(load, statement):
+def test_a_table_whose_rows_a_statement_changes_is_refused(site, statement):
+    dump = site.deliver("dump.sql", f"CREATE TABLE t (a int); INSERT INTO t VALUES (1);\n{statement};")
+    with pytest.raises(LakegateError, match=r"dump\.sql#t: the statement on line 2 .* not run"):
+        site.load(dump)
+
+
+def test_the_other_tables_of_such_a_dump_can_be_loaded(site):
+    site.deliver("dump.sql", "INSERT INTO t VALUES (1); INSERT INTO orders VALUES (2); UPDATE t SET a = 2;")
+    site.load(skip=["dump.sql#t"])
+    assert site.rows() == [(2,)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "INSERT INTO t VALUES (2) ON CONFLICT (a) DO UPDATE SET a = 3",
+        "CREATE TABLE u AS SELECT 1",
+        "UPDATE pg_catalog.pg_database SET datistemplate = false",
+        "INSRT INTO t VALUES (2)",
+    ],
+)
+def test_any_other_statement_that_is_not_run_is_named(load, statement):
     assert "not run" in warnings(load(f"CREATE TABLE t (a int); INSERT INTO t VALUES (1); {statement};")["t"])
+
+
+@pytest.mark.parametrize(
+    ("top", "expression", "expected"),
+    [
+        ("", "'a' || chr(10) || 'b'", "a\nb"),
+        ("", "'a' || NULL", None),
+        ("", "CAST('1.50' AS numeric(5, 2))", "1.50"),
+        ("", "'x'::character varying(3)", "x"),
+        ("", "(- 1e3)", "-1e3"),
+        ("", "+5 /* five, */", "5"),
+        ("", "TRUE", "true"),
+        ("", "0x1F", "31"),
+        ("", "TIMESTAMP '2024-01-02 03:04:05'", "2024-01-02 03:04:05"),
+        ("", "INTERVAL '1 day'", "1 day"),
+        ("", "JSON '{}'", "{}"),
+        ("", "'a'\n'b'", "ab"),
+        ("PRAGMA a;", '"it\'s"', "it's"),
+        ("-- MySQL dump", "_utf8mb4'a\\%'", "a\\%"),
+        ("-- MySQL dump", "UNHEX('41')", "A"),
+    ],
+)
+def test_constant_expressions(load, top, expression, expected):
+    script = f"{top}\nCREATE TABLE t (a text, b text DEFAULT ({expression})); INSERT INTO t (a) VALUES ({expression});"
+    assert values(load(script)["t"]) == [(expected, expected)]
 
 
 @pytest.mark.parametrize(

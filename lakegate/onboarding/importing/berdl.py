@@ -18,7 +18,8 @@ from lakegate.load.drafting import annotated, declared_columns
 from lakegate.onboarding.importing.foreign import Foreign, Imported
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS, format_for
-from lakegate.readers.sql.ddl import contract_type, declared_tables
+from lakegate.readers.sql.ddl import declared_tables
+from lakegate.readers.sql.types import contract_type
 from lakegate.sources.paths import leading_facts, split_name
 
 _BASE = "${bronze_base}"

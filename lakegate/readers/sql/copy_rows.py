@@ -3,20 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.chunks import CHUNK_BYTES
 from lakegate.readers.sql import escapes
+from lakegate.readers.sql.blocks import Block, Values, mask_of, patched
+from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.literals import any_literal, constant_of
 from lakegate.readers.sql.statements import Script
-from lakegate.readers.sql.tokens import Token, after
-from lakegate.readers.sql.values import Block, Values, mask_of, patched
+from lakegate.readers.sql.syntax import pattern
 
-_UNSUPPORTED = ("BINARY", "QUOTE", "ESCAPE", "FORCE", "FORCE_NULL", "FORCE_NOT_NULL", "DEFAULT", "WHERE", "OIDS")
+_UNSUPPORTED = pattern(rb"\b(?:BINARY|QUOTE|ESCAPE|FORCE\w*|DEFAULT|WHERE|OIDS)\b")
 
 
 @dataclass(frozen=True)
@@ -27,56 +28,64 @@ class CopyFormat:
     has_header: bool
 
 
-def copy_format(options: list[Token]) -> CopyFormat:
+def copy_format(options: bytes, dialect: Dialect) -> CopyFormat:
     """From what follows FROM stdin, in the old syntax or the bracketed one."""
-    options = [inner for token in options for inner in token.inner or [token] if inner.word != "AS"]
-    words = [token.text.upper() for token in options]
-    if unsupported := [word for word in words if word in _UNSUPPORTED]:
-        raise ValueError(f"COPY with {unsupported[0]} is not supported")
+    if unsupported := _UNSUPPORTED.search(options):
+        raise ValueError(f"COPY with {unsupported[0].decode()} is not supported")
 
-    def stated(option: str, default: bytes) -> bytes:
-        following = after(options, option)
-        return following[0].value if following else default
+    def stated(option: bytes, default: bytes) -> bytes:
+        found = pattern(rb"\b%b\s*(?:AS\s*)?(%b)" % (option, any_literal(dialect))).search(options)
+        return constant_of(found[1], dialect).value or b"" if found else default
 
-    is_csv = "CSV" in words
-    delimiter = stated("DELIMITER", stated("DELIMITERS", b"," if is_csv else b"\t"))
+    is_csv = bool(pattern(rb"\bCSV\b").search(options))
+    delimiter = stated(b"DELIMITERS?", b"," if is_csv else b"\t")
     if len(delimiter) != 1 or delimiter in b'\\\r\n"' or delimiter.isalnum():
         raise ValueError("the delimiter of a COPY must be one mark")
-    has_header = "HEADER" in words and stated("HEADER", b"").lower() not in (b"false", b"off", b"0")
-    return CopyFormat(delimiter, stated("NULL", b"" if is_csv else b"\\N"), is_csv, has_header)
+    has_header = bool(pattern(rb"\bHEADER\b(?!\s+'?(?:false|off|0))").search(options))
+    return CopyFormat(delimiter, stated(b"NULL", b"" if is_csv else b"\\N"), is_csv, has_header)
 
 
-def copy_blocks(script: Script, start: int, end: int, layout: CopyFormat, width: int) -> Iterator[Block]:
-    if layout.has_header:
-        start = script.data.find(b"\n", start, end) + 1 or end
-    while start < end:
-        stop = _block_end(script, start, end, layout)
-        text = _with_plain_separators(script.data[start : stop - 1], layout)
-        lines = pc.split_pattern(pa.array([text], pa.binary()), b"\n").flatten()
-        if b"\r" in text:
-            lines = pc.if_else(pc.ends_with(lines, "\r"), pc.binary_slice(lines, 0, -1), lines)
-        fields = pc.split_pattern(lines, layout.delimiter)
-        widths = np.asarray(pc.list_value_length(fields))
-        problems = {int(row): f"{widths[row]} values for {width} columns" for row in np.flatnonzero(widths != width)}
-        fields = fields.filter(widths == width) if problems else fields
-        columns = [_values(pc.list_element(fields, index), layout) for index in range(width)]
-        yield Block(columns, len(lines), problems, _Lines(script, start, stop, layout).locate)
-        script.release(start := stop)
+def copy_blocks(
+    script: Script, ranges: list[tuple[int, int]], layout: CopyFormat, width: int, size: int
+) -> Iterator[Block]:
+    for start, end in ranges:
+        if layout.has_header:
+            start = script.data.find(b"\n", start, end) + 1 or end
+        while start < end:
+            stop = _block_end(script, start, end, layout, size)
+            yield _block(script, start, stop, layout, width)
+            script.release(start := stop)
+
+
+def _block(script: Script, start: int, stop: int, layout: CopyFormat, width: int) -> Block:
+    text = _with_plain_separators(script.data[start : stop - 1], layout)
+    lines = pc.split_pattern(pa.array([text], pa.binary()), b"\n").flatten()
+    if b"\r" in text:
+        lines = pc.if_else(pc.ends_with(lines, "\r"), pc.binary_slice(lines, 0, -1), lines)
+    fields = pc.split_pattern(lines, layout.delimiter)
+    widths = np.asarray(pc.list_value_length(fields))
+    problems = {int(row): f"{widths[row]} values for {width} columns" for row in np.flatnonzero(widths != width)}
+    fields = fields.filter(widths == width) if problems else fields
+    columns = [_values(pc.list_element(fields, index), layout) for index in range(width)]
+    return Block(columns, len(lines), problems, cache(partial(_record_spans, script, start, stop, layout)))
 
 
 def _record_pattern(layout: CopyFormat) -> re.Pattern[bytes]:
     return re.compile(rb'(?:[^"\n]++|"[^"]*+")*+\n' if layout.is_csv else rb"(?:[^\\\n]++|\\.)*+\n", re.DOTALL)
 
 
-def _block_end(script: Script, start: int, end: int, layout: CopyFormat) -> int:
-    stop = script.data.find(b"\n", min(start + CHUNK_BYTES, end) - 1, end) + 1
-    if stop - start > MAX_RECORD_BYTES + CHUNK_BYTES:
-        raise script.overlong(script.data.rfind(b"\n", start, stop - 1) + 1 or start)
+def _record_spans(script: Script, start: int, end: int, layout: CopyFormat) -> list[tuple[int, int]]:
+    return [found.span() for found in _record_pattern(layout).finditer(script.data, start, end)]
+
+
+def _block_end(script: Script, start: int, end: int, layout: CopyFormat, size: int) -> int:
+    stop = script.data.find(b"\n", min(start + size, end) - 1, end) + 1
+    script.check_length(script.data.rfind(b"\n", start, stop - 1) + 1 or start, stop)
     if layout.is_csv or script.data[stop - 2] == ord("\\"):  # That line break may lie within a value.
         record, position = _record_pattern(layout), start
         while position < stop:
             if not (found := record.match(script.data, position, min(end, position + MAX_RECORD_BYTES))):
-                raise script.misread(position, ValueError("a value of this COPY never ends"))
+                raise script.error(position, "a value of this COPY never ends. Export the file again.")
             position = found.end()
         return position
     return stop
@@ -107,19 +116,3 @@ def _values(fields: pa.Array, layout: CopyFormat) -> Values:
     data = patched(data, mask_of(pc.match_substring(data, "\\")), escapes.copy_field)
     unmarked = np.zeros(len(data), np.bool_)
     return Values(data, unmarked, unmarked)
-
-
-@dataclass
-class _Lines:
-    script: Script
-    start: int
-    end: int
-    layout: CopyFormat
-
-    @cached_property
-    def _spans(self) -> list[tuple[int, int]]:
-        return [found.span() for found in _record_pattern(self.layout).finditer(self.script.data, self.start, self.end)]
-
-    def locate(self, record: int) -> tuple[int, bytes]:
-        start, end = self._spans[record]
-        return start, self.script.data[start:end].rstrip(b"\r\n")

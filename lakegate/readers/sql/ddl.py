@@ -3,26 +3,18 @@
 from collections.abc import Sequence
 
 from lakegate.contracts.types import parse_type
-from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Input
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.readers.sql.definitions import DEFINING, Definitions
-from lakegate.readers.sql.opening import open_script, script_encoding
 from lakegate.readers.sql.statements import Script
-from lakegate.readers.sql.types import contract_type, sql_type
-
-__all__ = ["contract_type", "declared_tables", "read_declared", "write_ddl"]
-
-
-def read_declared(source: Input) -> list[DeclaredTable]:
-    with open_script(source, script_encoding(source)) as script:
-        return _tables_of(script)
+from lakegate.readers.sql.types import sql_type
 
 
 def declared_tables(text: str, name: str) -> list[DeclaredTable]:
     """The tables that a script creates. `name` is the script as messages name it."""
-    return _tables_of(Script(text.encode(), name))
+    return tables_of(Script(text.encode(), name))
 
 
-def _tables_of(script: Script) -> list[DeclaredTable]:
+def tables_of(script: Script) -> list[DeclaredTable]:
     definitions = Definitions()
     for statement in script.statements():
         if DEFINING.match(script.data, statement.start, statement.end):

@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from lakegate.limits import MAX_COLUMNS
+from sqlglot import exp
+
 from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.expressions import parse
 from lakegate.readers.sql.statements import Script, Statement
-from lakegate.readers.sql.tables import BEFORE_NAME, Table, stated_comment
-from lakegate.readers.sql.tokens import Token, after, comma_separated, take_name, tokenize
+from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, take_target, uncommented
+from lakegate.readers.sql.tables import Table
 
 DEFINING = re.compile(
     rb"CREATE\s+(?:(?:OR|REPLACE|GLOBAL|LOCAL|TEMP|TEMPORARY|UNLOGGED|EXTERNAL)\s+)*TABLE\b"
@@ -54,26 +56,15 @@ class Definitions:
 
     def follow(self, script: Script, statement: Statement) -> None:
         """Takes in a statement that `DEFINING` matches."""
-        try:
-            for tokens in _unseparated(tokenize(script.data[statement.start : statement.end], statement.dialect)):
-                self._follow(tokens, statement.dialect)
-        except ValueError as error:
-            raise script.misread(statement.start, error) from error
-
-    def _follow(self, tokens: list[Token], dialect: Dialect) -> None:
-        if tokens[0].word == "COMMENT":
-            self._comment(tokens)
-            return
-        path, rest = take_name(after(tokens, "TABLE") or [], BEFORE_NAME)
-        if tokens[0].word == "CREATE":
-            self._create(path, rest, dialect, if_absent=after(tokens, "IF", "NOT", "EXISTS") is not None)
-        elif (table := self.find(path)) and (new_name := after(rest[:3], "RENAME", "TO")):
-            self.remove(table)
-            table.path = (*table.path[:-1], new_name[0].text)
-            self._register(table)
-        elif table:
-            for action in comma_separated(rest):
-                table.alter(action)
+        sql, dialect = script.data[statement.start : statement.end], statement.dialect
+        # Hand-written schemas often have no semicolons between their CREATE TABLE statements.
+        starts = [
+            at.start() for at in outside_brackets(rb"\bCREATE\s+TABLE\b", sql, 1, len(sql), dialect) if at[0] != b";"
+        ]
+        with script.explained(statement.start):
+            for start, end in pairwise([0, *starts, len(sql)]):
+                follow = {b"CR": self._create, b"AL": self._alter, b"CO": self._comment}[sql[start : start + 2].upper()]
+                follow(sql[start:end], dialect)
 
     def _register(self, table: Table) -> Table:
         alike = self._by_name.setdefault(table.path[-1].lower(), [])
@@ -86,36 +77,55 @@ class Definitions:
     def _qualified(self, path: TablePath) -> TablePath:
         return self._database + (self._schema + path if len(path) == 1 else path)
 
-    def _create(self, path: TablePath, rest: list[Token], dialect: Dialect, if_absent: bool) -> None:
-        if if_absent and (earlier := self.find(path)) and earlier.path == self._qualified(path):
+    def _create(self, sql: bytes, dialect: Dialect) -> None:
+        path, rest = take_target(sql, dialect)
+        table, earlier = Table(self._qualified(path), dialect), self.find(path)
+        if earlier and earlier.path == table.path and pattern(rb"[\w\s]*\bIF\s+NOT\s+EXISTS\b").match(sql):
             return
-        items = comma_separated(rest[0].inner) if rest and rest[0].inner else []
-        if len(items) > 2 * MAX_COLUMNS:
-            raise ValueError(f"its table has more than {MAX_COLUMNS:,} columns, the limit")
-        table = Table(self._qualified(path), dialect, description=stated_comment(rest))
-        table.columns = [replace(column) for parent in self._parents(rest) for column in parent.columns]
-        for item in items:
-            table.add_item(item)
+        written, end = bracketed(rest, 0, len(rest), dialect) if rest.startswith(b"(") else ([], 0)
+        items = [uncommented(item, dialect) for item in written]
+        clauses = b" ".join([*(item for item in items if pattern(rb"LIKE\b").match(item)), rest[end:]])
+        parsed = parse(clauses, dialect, exp.Properties)
+        if comment := parsed.tree.find(exp.SchemaCommentProperty):
+            table.description = parsed.text(comment.this)
+        for clause in parsed.tree.find_all(exp.LikeProperty, exp.InheritsProperty, exp.PartitionedOfProperty):
+            parents = [self.find(tuple(part.name for part in name.parts)) for name in clause.find_all(exp.Table)]
+            copies = {column.name: replace(column) for parent in parents if parent for column in parent.columns}
+            table.columns += copies.values()
+        for item, (text, following) in zip(items, pairwise([*written, b""]), strict=True):
+            if item:
+                table.add_item(item, _remark(text, following, dialect))
         if table.columns:
             self._register(table)
 
-    def _parents(self, rest: list[Token]) -> list[Table]:
-        inherited = [token for group in (after(rest, "INHERITS") or [])[:1] for token in group.inner]
-        copied = rest[0].inner if rest and rest[0].inner else rest
-        named = after(rest, "PARTITION", "OF") or (copied[1:4] if copied and copied[0].word == "LIKE" else inherited)
-        return [table for name in comma_separated(named) if name and (table := self.find(take_name(name)[0]))]
+    def _alter(self, sql: bytes, dialect: Dialect) -> None:
+        path, rest = take_target(sql, dialect)
+        if not (table := self.find(path)):
+            return
+        if renaming := pattern(rb"RENAME\s+TO\b(.*)").match(rest):
+            self.remove(table)
+            table.path = (*table.path[:-1], take_name(renaming[1], dialect)[0][-1])
+            self._register(table)
+            return
+        actions = b"(%b\n)" % rest
+        for action in bracketed(actions, 0, len(actions), dialect)[0]:
+            table.alter(action)
 
-    def _comment(self, tokens: list[Token]) -> None:
-        path, rest = take_name(tokens[3:])
-        text = next((token.text for token in rest if token.kind == "string"), None)
-        if tokens[2].word == "TABLE" and (table := self.find(path)):
-            table.description = text
-        elif len(path) > 1 and (table := self.find(path[:-1])) and (column := table.column(path[-1])):
-            column.description = text
+    def _comment(self, sql: bytes, dialect: Dialect) -> None:
+        path, rest = take_name(pattern(rb"^\w+\s+ON\s+\w+").sub(b"", sql), dialect)
+        is_on_table = pattern(rb"\w+\s+ON\s+TABLE").match(sql)
+        table = self.find(path if is_on_table else path[:-1] or path)
+        if described := table if is_on_table else table and table.column(path[-1]):
+            parsed = parse(rest[len(b"IS") :], dialect)
+            described.description = parsed.text(parsed.tree)
 
 
-def _unseparated(tokens: list[Token]) -> list[list[Token]]:
-    """Hand-written schemas often have no semicolons between their CREATE TABLE statements."""
-    words = [token.word for token in tokens]
-    starts = [index for index, pair in enumerate(pairwise(words)) if index and pair == ("CREATE", "TABLE")]
-    return [tokens[start:end] for start, end in pairwise([0, *starts, len(tokens)])]
+def _remark(item: bytes, following: bytes, dialect: Dialect) -> str | None:
+    """The `--` comment on an item's line, before or after its comma."""
+    text = item + (following.partition(b"\n")[0] if following.lstrip(b" \t").startswith(b"--") else b"")
+    remarks = [
+        found[0].lstrip(b"-").strip().decode(errors="replace")
+        for found in pattern(dialect.prose).finditer(text)
+        if found[0].startswith(b"--") and text[: found.start()].rpartition(b"\n")[2].strip()
+    ]
+    return remarks[-1] if remarks else None

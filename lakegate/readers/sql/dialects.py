@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from lakegate.readers.sql import escapes
 
@@ -17,20 +18,17 @@ class Dialect:
         """The pattern of a string in single quotes."""
         return rb"'(?:[^'\\]++|\\.|'')*+'" if self.backslash_escapes else rb"'[^']*+'(?:'[^']*+')*+"
 
-    def unescape(self, body: bytes, quote: bytes = b"'") -> bytes:
-        """The value of a string or name, given without its quotes."""
+    def unquote(self, quoted: bytes) -> bytes:
+        """The value of a string or name in quotes."""
+        body, quote = quoted[1:-1], quoted[-1:]
         if not self.backslash_escapes or quote == b"`" or (self.name == "postgres" and quote == b'"'):
             return body.replace(quote * 2, quote)
         return escapes.postgres_string(body) if self.name == "postgres" else escapes.mysql_string(body, quote)
 
     @property
-    def has_special_strings(self) -> bool:
-        return self.name not in ("mysql", "sqlite")
-
-    @property
     def special_string(self) -> bytes:
         """The pattern of PostgreSQL's E'..' and $tag$..$tag$."""
-        if not self.has_special_strings:
+        if self.name in ("mysql", "sqlite"):
             return b"(?!)"
         return rb"""(?<![\w$])(?:[eE]'(?:[^'\\]++|\\.|'')*+'|\$(?P<tag>(?:[^\W\d]\w*+)?)\$.*?\$(?P=tag)\$)"""
 
@@ -42,6 +40,16 @@ class Dialect:
     @property
     def comment(self) -> bytes:
         return rb"--[^\n]*+|/\*.*?\*/" + (rb"|#[^\n]*+" if self.name == "mysql" else b"")
+
+    @cached_property
+    def gap(self) -> bytes:
+        """The pattern of white space and comments."""
+        return rb"(?:\s++|%b)*+" % self.comment
+
+    @cached_property
+    def prose(self) -> bytes:
+        """The pattern of all that is not code: a string, a quoted name or a comment."""
+        return rb"%b|%b|%b|%b" % (self.string, self.quoted_name, self.special_string, self.comment)
 
 
 # What a tool writes at the top of its dumps settles the matter.

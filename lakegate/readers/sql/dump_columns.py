@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from lakegate.readers.chunks import Kind
 from lakegate.readers.sql import escapes
+from lakegate.readers.sql.blocks import Values, mask_of, patched
 from lakegate.readers.sql.tables import Column
-from lakegate.readers.sql.values import Values, mask_of, patched
 from lakegate.readers.sqlite.types import EXACT_IN_DOUBLE, affinity, column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 

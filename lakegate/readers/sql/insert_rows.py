@@ -1,53 +1,36 @@
-"""Cuts INSERT statements into values. One pattern takes a row of plain literals; any other row is tokenized."""
+"""Cuts INSERT statements into values. One pattern takes a row of plain literals; any other row goes value by value."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import pyarrow as pa
 
-from lakegate.limits import MAX_RECORD_BYTES
+from lakegate.readers.sql.blocks import Block
 from lakegate.readers.sql.dialects import Dialect
-from lakegate.readers.sql.literals import literal_pattern, literal_values, plain_literal
-from lakegate.readers.sql.statements import Script, Statement, body_pattern, end_of, gap_pattern
+from lakegate.readers.sql.dump_index import Run
+from lakegate.readers.sql.expressions import parse
+from lakegate.readers.sql.literals import literal_values, plain_pattern
+from lakegate.readers.sql.statements import SWALLOWED_INSERT, Script, body_pattern
+from lakegate.readers.sql.syntax import bracketed, end_of, pattern, uncommented
 from lakegate.readers.sql.tables import Column
-from lakegate.readers.sql.tokens import Token, comma_separated, tokenize
-from lakegate.readers.sql.values import Block
 
-_BLOCK_BYTES = 2**21  # Each value is a Python object for a moment, many times its size.
-_CLAUSE = re.compile(rb"(?P<conflict>(?:AS\s+\w+\s+)?ON\s+(?:CONFLICT|DUPLICATE))\b|RETURNING\b", re.IGNORECASE)
-_MORE_ROWS = re.compile(rb"\)\s*,\s*\(|\bINSERT\s", re.IGNORECASE)
+_CLAUSE = pattern(rb"(?P<conflict>(?:AS\s+\w+\s+)?ON\s+(?:CONFLICT|DUPLICATE))\b|RETURNING\b")
+_MORE_ROWS = pattern(rb"\)\s*,\s*\(|\bINSERT\s")
 _CONFLICT_WARNING = "ON CONFLICT and ON DUPLICATE KEY clauses are not run; `on_duplicate` decides about repeated keys."
+UNKNOWN_DEFAULT = "{} is null where the dump leaves it for the database to work out."
 
 
-def insert_head(script: Script, statement: Statement) -> bytes:
-    """The statement up to and including VALUES; empty where it is no such INSERT."""
-    found = _head_pattern(statement.dialect).match(script.data, statement.start, statement.end)
-    return found[0] if found else b""
-
-
-def first_row_width(script: Script, start: int, end: int, dialect: Dialect) -> int:
-    start = end_of(gap_pattern(dialect), script.data, start)
-    try:
-        row = script.data[start : _row_end(script, start, end, dialect) or start]
-        return len(comma_separated(tokenize(row[1:-1], dialect)))
-    except ValueError:
-        return 1
-
-
-def insert_blocks(
-    script: Script, stretches: list[tuple[int, int]], head: bytes, columns: Sequence[Column], dialect: Dialect
-) -> Iterator[Block]:
-    """A stretch runs from just after one `head` to the end of the last statement that begins with it."""
-    rows = _Rows(script, head, columns, dialect)
-    for position, end in stretches:
+def insert_blocks(script: Script, run: Run, size: int) -> Iterator[Block]:
+    rows = _Rows(script, run)
+    for position, end in run.ranges:
         while position < end:
-            position = rows.take(position, end)
-            if rows.size >= _BLOCK_BYTES:
+            position = rows.take(position, end, size)
+            if rows.size >= size:
                 yield rows.block()
                 script.release(position)
-                rows = _Rows(script, head, columns, dialect)
+                rows = _Rows(script, run)
     if rows.size:
         yield rows.block()
 
@@ -57,134 +40,84 @@ class _Rows:
     """The rows of one block, as they are gathered."""
 
     script: Script
-    head: bytes
-    columns: Sequence[Column]
-    dialect: Dialect
+    run: Run
     size: int = 0
-    literals: list[Sequence[bytes]] = field(default_factory=list)
+    literals: list[tuple[bytes, ...]] = field(default_factory=list)
     spans: list[tuple[int, int]] = field(default_factory=list)
     problems: dict[int, str] = field(default_factory=dict)
     warnings: set[str] = field(default_factory=set)
 
-    def take(self, start: int, end: int) -> int:
-        """Takes rows until the block is full or the stretch ends, and returns how far it came."""
-        data, position, stop = self.script.data, start, min(end, start + _BLOCK_BYTES - self.size)
-        plain_row, gap = _row_pattern(self.dialect, len(self.columns)).match, gap_pattern(self.dialect)
+    def take(self, start: int, end: int, size: int) -> int:
+        """Takes rows until the block has `size` bytes or the range ends, and returns how far it came."""
+        data, position, stop = self.script.data, start, min(end, start + size - self.size)
+        plain_row, between_rows = _patterns(self.run.dialect, len(self.run.columns), len(self.run.head))
         while position < stop:
-            if found := plain_row(data, position, end):
+            if found := plain_row.match(data, position, end):
                 self.literals.append(found.groups())
-                self.spans.append(found.span())
+                self.spans.append((position, found.end("end")))
                 position = found.end()
-                continue
-            position = end_of(gap, data, position)
-            if position >= end or data[position] == ord(","):
-                position += 1
-            elif data[position] == ord(";"):
-                position = end_of(gap, data, position + 1) + len(self.head)
+            elif found := between_rows.match(data, position, end):
+                position = found.end()
             else:
                 position = self._take_unusual(position, end)
-        if self.spans and self.spans[-1][1] - self.spans[-1][0] > MAX_RECORD_BYTES:
-            raise self.script.overlong(self.spans[-1][0])
+        if self.spans:
+            self.script.check_length(*self.spans[-1])
         self.size += position - start
         return position
 
     def _take_unusual(self, start: int, end: int) -> int:
-        script, dialect = self.script, self.dialect
-        if clause := _CLAUSE.match(script.data, start, end):
+        data, columns = self.script.data, self.run.columns
+        if clause := _CLAUSE.match(data, start, end):
             self.warnings.update([_CONFLICT_WARNING] if clause["conflict"] else [])
-            return _statement_end(script, start, end, dialect)
-        row_end = _row_end(script, start, end, dialect) or _unbracketed_end(script, start, end, dialect)
+            return self._statement_end(start, end, SWALLOWED_INSERT)
+        row_end = None
         try:
-            self.literals.append(self._evaluated(script.data[start:row_end]))
+            items, row_end = bracketed(data, start, end, self.run.dialect)
+            self.script.check_length(start, row_end)
+            if len(items) != len(columns):
+                raise ValueError(f"{len(items)} values for {len(columns)} columns")
+            self.literals.append(tuple(map(self._literal, items, columns)))
         except ValueError as error:
             self.problems[len(self.spans)] = str(error)
-        self.spans.append((start, row_end))
-        return row_end
+        self.spans.append((start, row_end or self._statement_end(start, end, _MORE_ROWS)))
+        return self.spans[-1][1]
 
-    def _evaluated(self, row: bytes) -> list[bytes]:
-        tokens = tokenize(row, self.dialect)
-        if [token.kind for token in tokens] != ["group"]:
-            raise ValueError("it is not a row of values in brackets")
-        items = comma_separated(tokens[0].inner)
-        if len(items) != len(self.columns):
-            raise ValueError(f"{len(items)} values for {len(self.columns)} columns")
-        return list(map(self._literal, items, self.columns))
+    def _statement_end(self, start: int, end: int, more_rows: re.Pattern[bytes]) -> int:
+        """The rest of a statement is passed over or rejected whole, unless rows would go uncounted with it."""
+        stop = min(end, max(start + 1, end_of(body_pattern(self.run.dialect), self.script.data, start)))
+        if more_rows.search(self.script.data, start, stop):
+            raise self.script.error(start, "a bracket, quote or semicolon is missing, so rows run together. Add it.")
+        return stop
 
-    def _literal(self, item: list[Token], column: Column) -> bytes:
-        if [token.word for token in item] != ["DEFAULT"]:
-            return plain_literal(item, self.dialect)
-        if (default := default_literal(column, self.dialect)) is None:
-            self.warnings.add(unknown_default_warning(column.name))
-        return default or b"NULL"
+    def _literal(self, item: bytes, column: Column) -> bytes:
+        dialect = self.run.dialect
+        if found := _plain_value(dialect).fullmatch(item):
+            return found[1]
+        if (item := uncommented(item, dialect)).upper() == b"DEFAULT":
+            self.warnings.update([] if column.default else [UNKNOWN_DEFAULT.format(column.name)])
+            return column.default.plain_literal(dialect) if column.default else b"NULL"
+        try:
+            parsed = parse(item, dialect)
+            return parsed.constant(parsed.tree).plain_literal(dialect)
+        except ValueError:
+            raise ValueError(f"`{item[:40].decode(errors='replace')}` is not a plain value") from None
 
     def block(self) -> Block:
-        columns = zip(*self.literals, strict=True) if self.literals else [()] * len(self.columns)
-        values = [literal_values(pa.array(column, pa.binary()), self.dialect) for column in columns]
+        width = len(self.run.columns)
+        columns = list(zip(*self.literals, strict=False))[:width] or [()] * width
+        values = [literal_values(pa.array(column, pa.binary()), self.run.dialect) for column in columns]
         self.literals = []
-        return Block(values, len(self.spans), self.problems, self._locate, tuple(sorted(self.warnings)))
-
-    def _locate(self, record: int) -> tuple[int, bytes]:
-        start, end = self.spans[record]
-        text = self.script.data[start:end]
-        return end - len(text.lstrip()), text.strip().removesuffix(b",")
+        return Block(values, len(self.spans), self.problems, lambda: self.spans, tuple(sorted(self.warnings)))
 
 
-def default_literal(column: Column, dialect: Dialect) -> bytes | None:
-    """What the column holds where no value is given; None if only the database can know."""
-    try:
-        return None if column.is_computed else plain_literal(column.default, dialect) if column.default else b"NULL"
-    except ValueError:
-        return None
-
-
-def unknown_default_warning(name: str) -> str:
-    return f"{name} is null where the dump leaves it for the database to work out."
-
-
-def _row_end(script: Script, start: int, end: int, dialect: Dialect) -> int | None:
-    if script.data[start : start + 1] != b"(":
-        return None
-    depth = 0
-    for found in _bracket_pattern(dialect).finditer(script.data, start, end):
-        if found.end() - start > MAX_RECORD_BYTES:
-            raise script.overlong(start)
-        depth += (found["mark"] == b"(") - (found["mark"] == b")")
-        if not depth or found["mark"] == b";":
-            return None if depth else found.end()
-    return None
-
-
-def _statement_end(script: Script, start: int, end: int, dialect: Dialect) -> int:
-    stop = min(end, max(start + 1, end_of(body_pattern(dialect, b";"), script.data, start)))
-    if re.compile(rb"\n\s*INSERT\s", re.IGNORECASE).search(script.data, start, stop):
-        raise script.misread(start, ValueError("it runs into an INSERT with no semicolon between them"))
-    return stop
-
-
-def _unbracketed_end(script: Script, start: int, end: int, dialect: Dialect) -> int:
-    """The rest of a broken statement passes as one bad row, unless more rows would go uncounted with it."""
-    stop = _statement_end(script, start, end, dialect)
-    if _MORE_ROWS.search(script.data, start, stop):
-        raise script.misread(start, ValueError("a bracket, quote or semicolon is missing, so its rows run together"))
-    return stop
-
-
-@cache
-def _head_pattern(dialect: Dialect) -> re.Pattern[bytes]:
-    piece = rb"\s++|%b|%b|%b|(?!(?:VALUES|SELECT|SET|DEFAULT)\b)[\w$.\x80-\xff]++"
-    piece %= (dialect.comment, dialect.quoted_name, dialect.string)
-    names = rb"\((?:%b|%b|[^()])*+\)" % (dialect.comment, dialect.quoted_name)
-    head = rb"(?:INSERT|REPLACE)\b(?:%b|%b)+?\bVALUES?\b(?=%b\(\s*+(?:[^)]|\Z))"
-    return re.compile(head % (piece, names, gap_pattern(dialect).pattern), re.IGNORECASE | re.DOTALL)
+@lru_cache(maxsize=16)
+def _plain_value(dialect: Dialect) -> re.Pattern[bytes]:
+    return re.compile(rb"\s*+%b\s*+" % plain_pattern(dialect), re.DOTALL)
 
 
 @lru_cache(maxsize=256)
-def _row_pattern(dialect: Dialect, width: int) -> re.Pattern[bytes]:
-    values = rb"\s*+,\s*+".join([literal_pattern(dialect)] * width)
-    return re.compile(rb"\s*+\(\s*+%b\s*+\),?" % values, re.DOTALL)
-
-
-@cache
-def _bracket_pattern(dialect: Dialect) -> re.Pattern[bytes]:
-    skipped = (dialect.special_string, dialect.string, dialect.quoted_name, dialect.comment)
-    return re.compile(b"|".join((*skipped, rb"(?P<mark>[();])")), re.DOTALL)
+def _patterns(dialect: Dialect, width: int, head_length: int) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """A plain row with what follows it; and what lies between rows, which may be the next statement's head."""
+    between = rb"(?:[\s,]++|;%b.{%d}|%b)" % (dialect.gap, head_length, dialect.comment)
+    values = b",".join([_plain_value(dialect).pattern] * width)
+    return re.compile(rb"\(%b\)(?P<end>)%b*+" % (values, between), re.DOTALL), re.compile(between, re.DOTALL)

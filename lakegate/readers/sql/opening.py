@@ -4,8 +4,6 @@ import codecs
 import mmap
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -22,7 +20,7 @@ _CODECS = {"utf8mb3": "utf-8", "utf8mb4": "utf-8", "unicode": "utf-8", "binary":
 _LEGACY_CODECS = {"latin1": "cp1252", "latin2": "iso8859-2", "latin9": "iso8859-15", "koi8r": "koi8-r"}
 
 
-def script_encoding(source: Input) -> str:
+def _script_encoding(source: Input) -> str:
     """A dump that says it is UTF-8 is believed, since raw blobs in it would mislead a guess."""
     with source.path.open("rb") as file:
         stated = _STATED_ENCODING.search(file.read(8192))
@@ -34,20 +32,18 @@ def script_encoding(source: Input) -> str:
     return encoding if encoding.startswith("utf") else _LEGACY_CODECS.get(name, encoding)
 
 
-@contextmanager
-def open_script(source: Input, encoding: str) -> Iterator[Script]:
-    status = source.path.stat()
-    with ExitStack() as stack:
-        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig", "ascii"):
-            file: IO[bytes] = stack.enter_context(source.path.open("rb"))
-        else:
-            try:
-                file = _as_utf8(source.path, encoding, status.st_size, status.st_mtime_ns)
-            except UnicodeError as error:
-                problem = f"is not {encoding} text ({error}). Set `encoding` under `reader:`."
-                raise UnreadableFile(source.name, problem) from error
-        # The map is closed with its last reference: a pattern match in a traceback may still hold it.
-        yield Script(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.seek(0, 2) else b"", source.name)
+def open_script(source: Input, encoding: str | None = None) -> Script:
+    encoding, status = encoding or _script_encoding(source), source.path.stat()
+    if not status.st_size:
+        return Script(b"", source.name)
+    try:
+        with source.path.open("rb") as original:
+            is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig", "ascii")
+            file = original if is_utf8 else _as_utf8(source.path, encoding, status.st_size, status.st_mtime_ns)
+            # The map is closed with its last reference: a pattern match in a traceback may still hold it.
+            return Script(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), source.name, encoding)
+    except ValueError as error:
+        raise UnreadableFile(source.name, f"is not {encoding} text ({error}). Set `reader: encoding`.") from error
 
 
 @lru_cache(maxsize=1)

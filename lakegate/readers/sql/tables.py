@@ -1,32 +1,39 @@
 """A table as SQL defines it, built from the items of CREATE TABLE and the actions of ALTER TABLE."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
+
+from sqlglot import exp
 
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.readers.sql.dialects import Dialect
-from lakegate.readers.sql.tokens import Token, after, comma_separated, take_name
+from lakegate.readers.sql.expressions import parse
+from lakegate.readers.sql.literals import NULL, Constant
+from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, uncommented
 from lakegate.readers.sql.types import contract_type
 
-BEFORE_NAME = ("IF", "NOT", "EXISTS", "ONLY")
-_AFTER_TYPE = re.compile(
-    "NOT|NULL|DEFAULT|PRIMARY|UNIQUE|CHECK|REFERENCES|CONSTRAINT|COLLATE|COMMENT|GENERATED|AS|AUTO_?INCREMENT|"
-    "IDENTITY|ON|CHARSET|ZEROFILL|INVISIBLE|USING|AFTER|FIRST"
+# A type may be any words, in SQLite or of the user's making, so it is told by where it ends.
+_AFTER_TYPE = (
+    rb"(?<![\w$.])(?:NOT|NULL|DEFAULT|PRIMARY|UNIQUE|CHECK|REFERENCES|CONSTRAINT|COLLATE|COMMENT|GENERATED|AS|"
+    rb"AUTO_?INCREMENT|IDENTITY|ON|CHARSET|CHARACTER\s+SET|ZEROFILL|INVISIBLE|USING|AFTER|FIRST)\b"
 )
-_COMPUTED = ("AUTO_INCREMENT", "AUTOINCREMENT", "IDENTITY", "GENERATED", "AS", "SERIAL", "BIGSERIAL", "SMALLSERIAL")
+# Some of these words also name columns, as in `key VARCHAR(20)`; an index lists names in its brackets, not numbers.
+_CONSTRAINT = pattern(
+    rb"(?:CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|LIKE)\b"
+    rb"|(?:KEY|INDEX|FULLTEXT|SPATIAL|EXCLUDE)\b(?:USING|`[^`]*`|(?!%b)[^(`])*+\(\s*+[^\d']" % _AFTER_TYPE
+)
+_ACTION = pattern(rb"(ADD|DROP|RENAME|MODIFY|CHANGE|ALTER)\b\s*(?:(?:COLUMN|IF|NOT|EXISTS)\b\s*)*(.+)")
 
 
 @dataclass(eq=False)
 class Column:
     name: str
-    sql_type: str
+    sql_type: str = ""
     required: bool = False
     description: str | None = None
-    default: list[Token] = field(default_factory=list)
-    is_computed: bool = False
-    """The database numbers or calculates it."""
+    default: Constant | None = NULL
+    """What it holds where a statement gives no value; None if only the database can know."""
     is_generated: bool = False
     """Calculated from other columns, so that statements give no value for it."""
 
@@ -36,106 +43,87 @@ class Table:
     path: tuple[str, ...]
     dialect: Dialect
     columns: list[Column] = field(default_factory=list)
-    key: tuple[str, ...] = ()
+    key: list[Column] = field(default_factory=list)
     description: str | None = None
 
     def column(self, name: str) -> Column | None:
         exact = next((column for column in self.columns if column.name == name), None)
         return exact or next((column for column in self.columns if column.name.lower() == name.lower()), None)
 
-    def add_column(self, column: Column) -> Column:
+    def add_column(self, name: str) -> Column:
         if len(self.columns) >= MAX_COLUMNS:
             raise ValueError(f"its table has more than {MAX_COLUMNS:,} columns, the limit")
-        self.columns.append(column)
-        return column
+        self.columns.append(Column(name))
+        return self.columns[-1]
 
     def declared(self, name: str, *, typed: bool = True) -> DeclaredTable:
+        types = [contract_type(column.sql_type, self.dialect.name) if typed else None for column in self.columns]
         columns = tuple(
-            DeclaredColumn(
-                column.name,
-                contract_type(column.sql_type, self.dialect.name) if typed and column.sql_type else None,
-                column.required,
-                column.description,
-            )
-            for column in self.columns
+            DeclaredColumn(column.name, spelling, column.required, column.description)
+            for column, spelling in zip(self.columns, types, strict=True)
         )
-        key = tuple(column.name for part in self.key if (column := self.column(part)))
-        return DeclaredTable(name, columns, key, self.description)
+        return DeclaredTable(name, columns, tuple(column.name for column in self.key), self.description)
 
-    def add_item(self, item: list[Token]) -> None:
-        """A column or a constraint."""
-        key = after(item, "PRIMARY", "KEY")
-        if item and not self._is_constraint(item):
-            column = _column(item)
-            if all(other.name != column.name for other in self.columns):
-                self.add_column(column)
-            self.key = self.key if key is None else (column.name,)
-        elif group := next((token for token in key or [] if token.kind == "group"), None):
-            self.key = tuple(take_name(part)[0][-1] for part in comma_separated(group.inner))
+    def add_item(self, item: bytes, remark: str | None = None) -> None:
+        """A column, with the `--` comment on its line; or a constraint."""
+        if not _CONSTRAINT.match(item):
+            (*_, name), definition = take_name(item, self.dialect)
+            column = next((column for column in self.columns if column.name == name), None) or self.add_column(name)
+            column.description = remark or column.description
+            self._define(column, definition)
+        elif key := pattern(rb"\bPRIMARY\s+KEY\b[^(]*(\(.*)").search(item):
+            names = [
+                take_name(part, self.dialect)[0][-1] for part in bracketed(key[1], 0, len(key[1]), self.dialect)[0]
+            ]
+            self.key = [found for name in names if (found := self.column(name))]
 
-    def alter(self, action: list[Token]) -> None:
-        """Actions that bear on no column's name, type or nulls are passed over."""
-        verb, subject = action[0].word if action else "", action[1:]
-        while subject and subject[0].word in ("COLUMN", *BEFORE_NAME):
-            subject = subject[1:]
-        if verb == "ADD":
+    def alter(self, action: bytes) -> None:
+        """Actions that bear on no column's name, type, default or nulls are passed over."""
+        if not (found := _ACTION.match(uncommented(action, self.dialect))):
+            return
+        verb, subject = found[1].upper(), found[2]
+        if verb == b"ADD":
             self.add_item(subject)
-        elif len(subject) > 1 and (column := self.column(subject[0].text)):
-            self._alter_column(verb, column, subject)
-        elif verb == "DROP" and len(subject) == 1 and len(self.columns) > 1:
-            self.columns = [column for column in self.columns if column is not self.column(subject[0].text)]
+            return
+        (*_, name), rest = take_name(subject, self.dialect)
+        if not (column := self.column(name)):
+            return
+        if verb == b"DROP" and rest.upper() in (b"", b"CASCADE", b"RESTRICT") and len(self.columns) > 1:
+            self.columns.remove(column)
+            self.key = [] if column in self.key else self.key
+        elif verb == b"RENAME" and rest[:2].upper() == b"TO":
+            column.name = take_name(rest[2:], self.dialect)[0][-1]
+        elif verb in (b"MODIFY", b"CHANGE"):
+            (*_, name), rest = take_name(rest if verb == b"CHANGE" else subject, self.dialect)
+            vars(column).update(vars(Column(name)))
+            self._define(column, rest)
+        elif verb == b"ALTER" and (change := pattern(rb"(?:(?:SET\s+DATA\s+)?TYPE|DROP\s+NOT)\b(.*)").match(rest)):
+            self._define(column, change[1])
+        elif verb == b"ALTER" and pattern(rb"SET\s+(?:NOT|DEFAULT)\b|ADD\b").match(rest):
+            self._define(column, rest[3:].lstrip())
 
-    def _alter_column(self, verb: str, column: Column, subject: list[Token]) -> None:
-        old_name = column.name
-        if verb == "RENAME" and subject[1].word == "TO":
-            column.name = subject[-1].text
-        elif verb in ("MODIFY", "CHANGE"):
-            vars(column).update(vars(_column(subject[verb == "CHANGE" :])))
-        elif verb == "ALTER" and after(subject, "NOT", "NULL") is not None:
-            column.required = subject[1].word == "SET"
-        elif verb == "ALTER" and (stated := after(subject[1:], "TYPE")):
-            column.sql_type = _column([subject[0], *stated]).sql_type
-        elif verb == "ALTER" and (default := after(subject, "SET", "DEFAULT")):
-            column.default = default
-        self.key = tuple(column.name if part == old_name else part for part in self.key)
-
-    def _is_constraint(self, item: list[Token]) -> bool:
-        if item[0].word in ("CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "LIKE"):
-            return True
-        # These words also name columns, as in `key VARCHAR(20)`; an index lists names in its brackets, not numbers.
-        if item[0].word not in ("KEY", "INDEX", "FULLTEXT", "SPATIAL", "EXCLUDE"):
-            return False
-        leading = takewhile(lambda token: token.word == "USING" or not _AFTER_TYPE.fullmatch(token.word), item)
-        listed = next((token.inner for token in leading if token.kind == "group"), None)
-        return bool(listed and listed[0].kind in ("word", "name", "group"))
-
-
-def stated_comment(tokens: list[Token]) -> str | None:
-    following = (after(tokens, "COMMENT") or [])[:2]
-    return next((token.text for token in following if token.kind in ("string", "name")), None)
-
-
-def _column(item: list[Token]) -> Column:
-    (*_, name), rest = take_name(item)
-    type_tokens = _type_tokens(rest)
-    options = rest[len(type_tokens) :]
-    default = after(options, "DEFAULT") or []
-    return Column(
-        name,
-        b" ".join(token.raw for token in type_tokens).decode(errors="replace"),
-        required=after(options, "NOT", "NULL") is not None,
-        description=stated_comment(options) or next((token.remark for token in item[::-1] if token.remark), None),
-        default=default[:1] + list(takewhile(lambda token: not _AFTER_TYPE.fullmatch(token.word), default[1:])),
-        is_computed=any(token.word in _COMPUTED for token in rest),
-        is_generated=any(token.kind == "group" for token in (after(options, "AS") or [])[:1]),
-    )
-
-
-def _type_tokens(tokens: list[Token]) -> list[Token]:
-    depth = 0
-    for index, token in enumerate(tokens):
-        depth += (token.word == "<") - (token.word == ">")
-        names_charset = [part.word for part in tokens[index : index + 2]] == ["CHARACTER", "SET"]
-        if not depth and (names_charset or _AFTER_TYPE.fullmatch(token.word)):
-            return tokens[:index]
-    return tokens
+    def _define(self, column: Column, definition: bytes) -> None:
+        """Applies a type, or constraints, or both."""
+        type_ends = outside_brackets(_AFTER_TYPE, definition, 0, len(definition), self.dialect)
+        cut = next((found.start() for found in type_ends), len(definition))
+        column.sql_type = definition[:cut].strip().decode(errors="replace") or column.sql_type
+        if column.sql_type.upper().endswith("SERIAL"):
+            column.default = None
+        parsed = parse(b"c INT " + definition[cut:], self.dialect, exp.ColumnDef)
+        for constraint in parsed.tree.find_all(exp.ColumnConstraint, bfs=False):
+            match kind := constraint.args.get("kind"):
+                case exp.NotNullColumnConstraint():
+                    column.required = not kind.args.get("allow_null")
+                case exp.PrimaryKeyColumnConstraint():
+                    self.key = [column]
+                case exp.CommentColumnConstraint():
+                    column.description = parsed.text(kind.this)
+                case exp.DefaultColumnConstraint():
+                    column.default = None
+                    with suppress(ValueError):
+                        column.default = parsed.constant(kind.this)
+                case exp.ComputedColumnConstraint() | exp.GeneratedAsIdentityColumnConstraint():
+                    column.default = None
+                    column.is_generated = isinstance(kind, exp.ComputedColumnConstraint) or bool(kind.expression)
+                case exp.AutoIncrementColumnConstraint():
+                    column.default = None

@@ -2,15 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from lakegate.contracts.names import fold
 from lakegate.contracts.types import MAX_PRECISION, parse_type, spell
-
-if TYPE_CHECKING:
-    from sqlglot import exp
 
 _SQLGLOT_NAMES = {
     "boolean": "BOOLEAN",
@@ -39,13 +37,10 @@ def contract_type(sql_type: str, dialect: str) -> str | None:
 
     `dialect` is sqlglot's name for it (sqlite, mysql, postgres, spark, duckdb), or empty.
     """
-    from sqlglot import exp
-    from sqlglot.errors import SqlglotError
-
     sql_type = _BARE_TIMESTAMP.sub("DATETIME", sql_type)  # Even where the system assumes a zone, its values name none.
     if dialect == "mysql" and _MYSQL_SHAPES.match(sql_type):
         return "binary"
-    for attempt in dict.fromkeys((dialect, "postgres", "spark", "duckdb")):
+    for attempt in dict.fromkeys((dialect, "postgres", "spark", "duckdb")) if sql_type else ():
         try:
             spelling = _spelling(exp.DataType.build(sql_type, dialect=attempt or None), dialect)
             return spell(parse_type(spelling)) if spelling else None
@@ -54,7 +49,7 @@ def contract_type(sql_type: str, dialect: str) -> str | None:
     return None
 
 
-def _spelling(node: "exp.Expr", dialect: str) -> str | None:
+def _spelling(node: exp.Expr, dialect: str) -> str | None:
     name, inner = getattr(node.this, "name", ""), node.expressions
     if name in ("DECIMAL", "UDECIMAL"):
         precision, scale, *_ = [*(int(parameter.name) for parameter in inner), 0, 0]

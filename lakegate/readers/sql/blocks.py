@@ -28,8 +28,8 @@ class Block:
     columns: list[Values]
     count: int
     problems: dict[int, str]
-    locate: Callable[[int], tuple[int, bytes]]
-    """A record's position in the script, and its text."""
+    spans: Callable[[], list[tuple[int, int]]] = list
+    """Where in the script each record starts and ends. It is asked only when one is rejected."""
     warnings: tuple[str, ...] = ()
 
 
