@@ -14,9 +14,10 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 - `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -134,9 +135,34 @@ class Chunk:
     raw: Callable[[int], str] | None = None
     """The source text of the row that starts on a line, for rows that a declared type rejects later."""
 
+    @property
+    def table(self) -> pa.Table:
+        """The data, of a chunk that is known to hold columns."""
+        return self.data
+
     def rejecting(self, rejects: Sequence[Reject]) -> "Chunk":
-        """With these rejects, and without their rows. For a chunk of columns."""
+        """With these rejects, and without their rows."""
         if not rejects:
             return self
         kept = ~np.isin(self.lines, [reject.line for reject in rejects])
-        return replace(self, data=pa.table(self.data).filter(kept), lines=self.lines[kept], rejects=tuple(rejects))
+        return replace(self, data=self.table.filter(kept), lines=self.lines[kept], rejects=tuple(rejects))
+
+
+def coalesced(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    """Joins neighbouring chunks that have the same columns and notes, until they hold `size` bytes once decoded."""
+    for _, alike in groupby(chunks, lambda chunk: (chunk.table.schema, chunk.notes)):
+        waiting: list[Chunk] = []
+        filled = 0
+        for chunk in alike:
+            waiting.append(chunk)
+            filled += chunk.table.get_total_buffer_size()
+            if filled >= size:
+                yield _joined(waiting)
+                waiting, filled = [], 0
+        if waiting:
+            yield _joined(waiting)
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    data, lines = pa.concat_tables(chunk.data for chunk in chunks), np.concatenate([chunk.lines for chunk in chunks])
+    return replace(chunks[0], data=data, lines=lines, rejects=tuple(each for chunk in chunks for each in chunk.rejects))

@@ -91,7 +91,7 @@ def test_round_trip(source, codec, rows):
     assert table(source(schema, rows, codec=codec, sync_interval=50)).to_pylist() == rows
 
 
-def test_a_large_flat_file_is_decoded_in_columns_to_the_same_values(tmp_path):
+def test_a_large_flat_file_keeps_its_values(tmp_path):
     kinds = {
         "id": "long",
         "size": ["float", "null"],

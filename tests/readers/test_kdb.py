@@ -79,8 +79,13 @@ def test_simple_types(tmp_path, kind, items, expected):
 def test_infinities_are_announced(tmp_path):
     items = np.array([INFINITY, -INFINITY], "<i4")
     (chunk,) = kdb.read(written(tmp_path, {"n": Raw(6, items), "day": Raw(14, items)}))
-    assert chunk.data.to_pydict() == {"n": [INFINITY, -INFINITY], "day": [None, None]}
+    assert chunk.data.to_pydict() == {"n": [INFINITY, -INFINITY], "day": [None, None], "day_infinite": [1, -1]}
     assert len(chunk.notes.warnings) == 2
+
+
+def test_long_symbols_make_short_chunks(tmp_path):
+    chunks = kdb.read(written(tmp_path, {"a": ["long" * 8000] * 5000}))
+    assert [chunk.data.nbytes < 70 * 2**20 for chunk in chunks] == [True] * 3
 
 
 def test_a_timestamp_past_2262_is_rejected_not_wrapped(tmp_path):

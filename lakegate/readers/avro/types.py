@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import fastavro
 import pyarrow as pa
 
 from lakegate.contracts.types import MAX_PRECISION
@@ -76,9 +77,12 @@ _TEXT = Conversion(pa.string(), pa.string(), _as_text)
 class Translator:
     """Changes the schema as it goes, so that the decoder leaves times as counts and rounds no decimal."""
 
-    def __init__(self, named: dict[str, Any]) -> None:
-        self._named = named
+    def __init__(self, schema: Any) -> None:
+        self.has_fields = isinstance(schema, dict) and schema["type"] == "record"
+        self.longest_symbol = 0
         self._fields = 0
+        self._named: dict[str, Any] = {}
+        fastavro.parse_schema(schema, self._named, _ignore_default_error=True)
 
     def conversion(self, schema: Any, within: tuple[str, ...] = ()) -> Conversion:
         self._fields += 1
@@ -103,6 +107,7 @@ class Translator:
             item = self.conversion(schema["values"], (*within, ""))
             prepare = item.prepare and (lambda values: {key: item.prepared(value) for key, value in values.items()})
             return Conversion(pa.map_(pa.string(), item.dtype), pa.map_(pa.string(), item.stored), prepare)
+        self.longest_symbol = max([self.longest_symbol, *map(len, schema.get("symbols", ()))])
         return _primitive(schema)
 
     def _record(self, schema: dict[str, Any], within: tuple[str, ...]) -> Conversion:

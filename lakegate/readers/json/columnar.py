@@ -21,6 +21,8 @@ from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records
 LESSON_BYTES = 2**17
 """How much is read record by record before Arrow is tried again."""
 _CACHED_BYTES = 2**18
+_FEW_LEAVES = 32
+_MAX_CELLS = 8_000_000
 _LINES_STEP = 2**20
 _LONG_NUMBER = r"[:,\[][ \t\r\n]*-?(?:[0-9.]{16,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
 
@@ -30,6 +32,7 @@ class ColumnarParser:
 
     def __init__(self) -> None:
         self._schema: pa.Schema | None = None
+        self._leaves = 0
 
     def learn(self, chunk: Chunk) -> Chunk:
         """Turns a chunk's records into columns, and expects such records from now on."""
@@ -41,11 +44,14 @@ class ColumnarParser:
         leaves = [leaf for column in schema for leaf in _leaf_types(column.type)]
         is_plain = not any(pa.types.is_decimal(leaf) or pa.types.is_map(leaf) for leaf in leaves)
         self._schema = schema if is_plain and 0 < len(leaves) <= MAX_STRUCT_FIELDS else None
+        self._leaves = len(leaves)
         return replace(chunk, data=table)
 
     def lines(self, text: bytes) -> pa.Table | None:
         """Objects one after another."""
-        return None if self._schema is None else _parse(text, self._schema, _LINES_STEP)
+        # Each record gets a cell for every key that any has had, so short ones can take vastly more than their text.
+        is_sparse = self._leaves > _FEW_LEAVES and self._leaves * text.count(b"\n") > _MAX_CELLS
+        return None if self._schema is None or is_sparse else _parse(text, self._schema, _LINES_STEP)
 
     def elements(self, text: str) -> pa.Table | None:
         """Objects with commas between them."""
@@ -59,7 +65,7 @@ class ColumnarParser:
 
 
 def _parse(text: bytes, schema: pa.Schema, step: int = 0) -> pa.Table | None:
-    """With a `step`, Arrow cuts the text at line ends, into stretches that fit the processor's cache."""
+    """With a `step`, Arrow cuts the text at line ends, into blocks that fit the processor's cache."""
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(text),
@@ -98,11 +104,11 @@ def _doubles(array: pa.Array) -> Iterator[pa.Array]:
 def _may_have_long_number(codes: NDArray[np.uint8]) -> bool:
     """Sixteen digits or points in a row, or an exponent's minus: quicker to rule out than by pattern."""
     for start in range(0, len(codes), _CACHED_BYTES):
-        stretch = codes[max(0, start - 16) : start + _CACHED_BYTES]
-        run = stretch - np.uint8(ord(".")) <= ord("9") - ord(".")
+        block = codes[max(0, start - 16) : start + _CACHED_BYTES]
+        run = block - np.uint8(ord(".")) <= ord("9") - ord(".")
         for width in (1, 2, 4, 8):
             run = run[:-width] & run[width:]
-        if run.any() or ((stretch[1:] == ord("-")) & (stretch[:-1] | 32 == ord("e"))).any():
+        if run.any() or ((block[1:] == ord("-")) & (block[:-1] | 32 == ord("e"))).any():
             return True
     return False
 

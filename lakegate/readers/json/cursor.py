@@ -20,6 +20,8 @@ class Cursor:
         self._name, self._file = name, file
         self._text, self._at = "", 0
         self._characters_dropped = self._lines_dropped = 0
+        if not self.peek():
+            raise UnreadableFile(name, "the file is empty. Fetch it again, or leave it out with --skip.")
 
     @property
     def offset(self) -> int:

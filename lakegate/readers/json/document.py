@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers import envelope
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, coalesced
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.values import Batch
@@ -23,48 +23,43 @@ _RUN_CHARACTERS = 2**18
 """Arrow parses no single JSON value of over a megabyte."""
 
 
-def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
-    with limits_of(source.name):
-        path = _records_path(source, encoding)
-        with _open(source, encoding) as cursor:
-            rows = 0
-            for chunk in _Reading(source, cursor, path).chunks():
+def read_document(source: Input, encoding: str, as_records: bool = False) -> Iterator[Chunk]:
+    """`as_records` gives each value as it was parsed, even one that is no object."""
+    with limits_of(source.name), _cursor(source, encoding) as cursor:
+        reading = _Reading(source, cursor, _records_path(source, encoding), as_records)
+        if as_records or source.path.stat().st_size <= envelope.LONG_BYTES:
+            for chunk in reading.chunks(None, envelope.LONG_BYTES):
+                check_limits([] if as_records else chunk.data)
                 yield chunk
-                rows += len(chunk.lines)
-                if source.sample and rows >= SAMPLE_ROWS:
-                    return
-
-
-def document_values(source: Input, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Each record as it was parsed, with its position."""
-    with limits_of(source.name):
-        path = _records_path(source, encoding)
-        with _open(source, encoding) as cursor:
-            for position, _ in enumerate(_Reading(source, cursor, path).record_starts(), 1):
-                yield position, cursor.value()[0]
+        else:
+            chunks = reading.chunks(ColumnarParser(), LESSON_BYTES)
+            yield from coalesced(chunks, 1 if source.sample else CHUNK_BYTES // 2)
 
 
 @contextmanager
-def _open(source: Input, encoding: str) -> Iterator[Cursor]:
+def open_text(source: Input, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     try:
-        with source.path.open(encoding=encoding) as file:
-            cursor = Cursor(source.name, file)
-            if not cursor.peek():
-                raise UnreadableFile(source.name, "the file is empty. Fetch it again, or leave it out with --skip.")
-            yield cursor
+        with source.path.open(encoding=encoding, errors=errors) as file:
+            yield file
     except UnicodeError:
         problem = f"some bytes are not {encoding} text. Set `reader: encoding`, or fetch the file again."
         raise UnreadableFile(source.name, problem) from None
+
+
+@contextmanager
+def _cursor(source: Input, encoding: str) -> Iterator[Cursor]:
+    with open_text(source, encoding) as file:
+        yield Cursor(source.name, file)
 
 
 def _records_path(source: Input, encoding: str) -> KeyPath:
     if stated := source.settings.records:
         return () if stated == envelope.WHOLE_DOCUMENT else tuple(stated.split("."))
     if source.path.stat().st_size > envelope.LONG_BYTES:
-        with _open(source, encoding) as cursor:
+        with _cursor(source, encoding) as cursor:
             if cursor.peek() == "{" and (path := _long_array(cursor, ())):
                 return path
-    with _open(source, encoding) as cursor:
+    with _cursor(source, encoding) as cursor:
         if cursor.peek() != "{":
             return ()
         document, _ = cursor.value()
@@ -111,42 +106,38 @@ def _may_be_empty(key: str, document: dict[str, Any]) -> bool:
 
 
 class _Reading:
-    def __init__(self, source: Input, cursor: Cursor, path: KeyPath) -> None:
-        self._source, self._cursor, self._path = source, cursor, path
+    def __init__(self, source: Input, cursor: Cursor, path: KeyPath, as_records: bool) -> None:
+        self._source, self._cursor, self._path, self._as_records = source, cursor, path, as_records
         self._siblings: dict[str, None] = {}
-        self._columnar = ColumnarParser()
-        self._is_small = source.path.stat().st_size <= envelope.LONG_BYTES
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, columnar: ColumnarParser | None, lesson: int) -> Iterator[Chunk]:
+        """With a `columnar` parser, chunks of columns: it learns from records, then takes as many as are like them."""
         cursor, position = self._cursor, 0
-        batch, batch_end = Batch(objects_only=False), LESSON_BYTES
-        lesson = LESSON_BYTES
-        for in_array in self.record_starts():
-            if not self._is_small and cursor.offset >= batch_end:
-                if batch.lines or batch.rejects:
-                    yield self._columnar.learn(batch.chunk(self._notes()))
-                    batch = Batch(batch.objects_only)
-                if in_array and (table := self._next_columns()) is not None:
+        batch, batch_end = Batch(objects_only=False), lesson
+        for in_array in self._record_starts():
+            if cursor.offset >= batch_end and position:
+                yield self._finished(batch, columnar)
+                batch, lesson = Batch(batch.objects_only), min(2 * lesson, CHUNK_BYTES)
+                while columnar and in_array and (table := self._next_run(columnar)) is not None:
                     yield Chunk(table, np.arange(table.num_rows) + position + 1, notes=self._notes())
-                    position += table.num_rows
-                    lesson = LESSON_BYTES
-                else:
-                    lesson = min(2 * lesson, CHUNK_BYTES)
+                    position, lesson = position + table.num_rows, LESSON_BYTES
                 batch_end = cursor.offset + lesson
             value, text = cursor.value()
             position += 1
             if position == 1:
-                batch.objects_only = isinstance(value, dict)
-            batch.add(position, value, text)
-        check_limits(batch.records)
-        yield batch.chunk(self._notes())
+                batch.objects_only = isinstance(value, dict) and not self._as_records
+            batch.add(position, value, text, wrap=not self._as_records)
+        yield self._finished(batch, columnar)
+
+    def _finished(self, batch: Batch, columnar: ColumnarParser | None) -> Chunk:
+        return columnar.learn(batch.chunk(self._notes())) if columnar else batch.chunk(self._notes())
 
     def _notes(self) -> Notes:
         place = ".".join(self._path)
         warnings = () if self._source.settings.records else envelope.left_out(place, self._siblings)
         return Notes({"records": place} if place else {}, warnings + self._cursor.decoder.warnings)
 
-    def record_starts(self) -> Iterator[bool]:
+    def _record_starts(self) -> Iterator[bool]:
         """Stops before each record, and says whether it is an element of an array."""
         while self._cursor.peek():
             yield from self._descend(self._path)
@@ -179,15 +170,7 @@ class _Reading:
         for _ in self._cursor.entries("]") if self._cursor.peek() == "[" else (None,):
             self._cursor.value()
 
-    def _next_columns(self) -> pa.Table | None:
-        """Stops before an element, as it began."""
-        end = self._cursor.offset + CHUNK_BYTES
-        tables = []
-        while self._cursor.offset < end and (table := self._next_run()) is not None:
-            tables.append(table)
-        return pa.concat_tables(tables) if tables else None
-
-    def _next_run(self) -> pa.Table | None:
+    def _next_run(self, columnar: ColumnarParser) -> pa.Table | None:
         """Many elements at once, cut where one seems to begin as the next does. A wrong cut cannot parse."""
         self._cursor.peek()
         text = self._cursor.ahead(_RUN_CHARACTERS)
@@ -200,7 +183,7 @@ class _Reading:
                 break
             end = text.rfind("}", 0, cut) + 1
             if text[end:cut].strip() == "," and text.count("[", 0, end) == text.count("]", 0, end):
-                table = self._columnar.elements(text[:end])
+                table = columnar.elements(text[:end])
                 self._cursor.skip(0 if table is None else cut)
                 return table
         return None

@@ -3,23 +3,21 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
-from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject, Span
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, Span, coalesced
 from lakegate.readers.encoding import text_encoding
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
-from lakegate.readers.json.document import document_values, read_document
-from lakegate.readers.json.values import Batch, ExactDecoder
+from lakegate.readers.json.document import open_text, read_document
+from lakegate.readers.json.values import Batch, ExactDecoder, numbered
 from lakegate.readers.records import check_limits, limits_of
 
 _HEAD_CHARACTERS = 2**16
@@ -34,45 +32,26 @@ class _Style:
     is_document: bool
 
 
-def read(source: Input) -> Iterator[Chunk]:
+def read(source: Input, as_records: bool = False) -> Iterator[Chunk]:
     style = source.span.context if source.span else _style(source)
     if style.is_document:
-        yield from read_document(source, style.encoding)
+        yield from read_document(source, style.encoding, as_records)
         return
-    columnar, rows = ColumnarParser(), 0
-    line = source.span.first_line if source.span else 1
-    is_small = source.path.stat().st_size <= LESSON_BYTES
+    columnar, line = ColumnarParser(), source.span.first_line if source.span else 1
     with limits_of(source.name):
         for block in _blocks(source, style.encoding):
-            if is_small:
-                chunks = [_record_by_record(block, line, style)]
-                check_limits(chunks[0].data)
+            if as_records or source.path.stat().st_size <= LESSON_BYTES:
+                chunks: Iterable[Chunk] = [checked := _record_by_record(block, line, style)]
+                check_limits([] if as_records else checked.data)
             else:
-                chunks = _columns(block, line, style, columnar)
-            raw = _Lines(block, line)
+                chunks = coalesced(_columns(block, line, style, columnar), 4 * CHUNK_BYTES)
+            raw = partial(_line_text, cache(partial(block.split, b"\n")), line)
             yield from (replace(chunk, raw=raw) for chunk in chunks)
             line += _line_ends(block)
-            rows += sum(len(chunk.lines) for chunk in chunks)
-            if source.sample and rows >= SAMPLE_ROWS:
-                return
 
 
 def values(source: Input) -> Iterator[tuple[int, Any] | Reject]:
-    """Each record as it was parsed, with its line."""
-    style = source.span.context if source.span else _style(source)
-    if style.is_document:
-        yield from document_values(source, style.encoding)
-        return
-    line = source.span.first_line if source.span else 1
-    with limits_of(source.name):
-        for block in _blocks(source, style.encoding):
-            chunk = _record_by_record(block, line, style)
-            found: list[tuple[int, Any] | Reject] = [
-                *chunk.rejects,
-                *zip(chunk.lines.tolist(), chunk.data, strict=True),
-            ]
-            yield from sorted(found, key=lambda item: item.line if isinstance(item, Reject) else item[0])
-            line += _line_ends(block)
+    return numbered(read(source, as_records=True))
 
 
 def split(source: Input, size: int) -> list[Span]:
@@ -92,11 +71,8 @@ def split(source: Input, size: int) -> list[Span]:
 
 def first_lines(source: Input, encoding: str) -> list[str]:
     """Those at the start of the file that are not blank; the last may be cut short."""
-    with source.path.open(encoding=encoding, errors="replace") as file:
-        try:
-            return [line.rstrip() for line in file.read(_HEAD_CHARACTERS).split("\n") if line.strip()]
-        except UnicodeError:
-            raise _undecodable(source, encoding) from None
+    with open_text(source, encoding, "replace") as file:
+        return [line.rstrip() for line in file.read(_HEAD_CHARACTERS).split("\n") if line.strip()]
 
 
 def _style(source: Input) -> _Style:
@@ -118,14 +94,10 @@ def _blocks(source: Input, encoding: str) -> Iterator[bytes]:
     """Whole lines, in UTF-8."""
     size = CHUNK_BYTES // 8 if source.sample else CHUNK_BYTES
     if encoding not in _UTF8:
-        with source.path.open(encoding=encoding, errors="surrogateescape") as text:
-            try:
-                while lines := text.read(size):
-                    # Bytes that did not decode stay invalid, so that only their line is rejected.
-                    block = (lines + text.readline(MAX_RECORD_BYTES)).encode(errors="surrogatepass")
-                    yield _within_limit(source, block)
-            except UnicodeError:
-                raise _undecodable(source, encoding) from None
+        with open_text(source, encoding, "surrogateescape") as text:
+            while lines := text.read(size):
+                # Bytes that did not decode stay invalid, so that only their line is rejected.
+                yield _within_limit(source, (lines + text.readline(MAX_RECORD_BYTES)).encode(errors="surrogatepass"))
         return
     with source.path.open("rb") as file:
         start = file.seek(source.span.start if source.span else 0)
@@ -148,32 +120,19 @@ def _within_limit(source: Input, block: bytes) -> bytes:
     return block
 
 
-def _undecodable(source: Input, encoding: str) -> UnreadableFile:
-    return UnreadableFile(
-        source.name, f"some bytes are not {encoding} text. Set `reader: encoding`, or fetch it again."
-    )
-
-
 def _line_ends(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def _columns(block: bytes, line: int, style: _Style, columnar: ColumnarParser) -> list[Chunk]:
+def _columns(block: bytes, line: int, style: _Style, columnar: ColumnarParser) -> Iterator[Chunk]:
     """Where Arrow cannot take a whole block, only the pieces that it stumbles on are read record by record."""
     if chunk := _all_at_once(block, line, columnar):
-        return [chunk]
-    file, chunks = BytesIO(block), []
-    for start in iter(partial(file.read, LESSON_BYTES), b""):
-        piece = start + file.readline()
-        chunks.append(_all_at_once(piece, line, columnar) or columnar.learn(_record_by_record(piece, line, style)))
+        yield chunk
+        return
+    file = BytesIO(block)
+    while piece := file.read(LESSON_BYTES) + file.readline():
+        yield _all_at_once(piece, line, columnar) or columnar.learn(_record_by_record(piece, line, style))
         line += _line_ends(piece)
-    return [_joined(list(alike)) for _, alike in groupby(chunks, lambda chunk: (chunk.data.schema, chunk.notes))]  # type: ignore[union-attr]
-
-
-def _joined(chunks: list[Chunk]) -> Chunk:
-    lines = np.concatenate([chunk.lines for chunk in chunks])
-    rejects = tuple(reject for chunk in chunks for reject in chunk.rejects)
-    return Chunk(pa.concat_tables(chunk.data for chunk in chunks), lines, rejects, chunks[0].notes)
 
 
 def _all_at_once(block: bytes, line: int, columnar: ColumnarParser) -> Chunk | None:
@@ -208,13 +167,6 @@ def _reason(error: ValueError) -> str:
     return "bytes that are not valid text" if isinstance(error, UnicodeError) else "a number is too long to read"
 
 
-class _Lines:
-    """The text of a block's lines, by number. It is seldom asked for, so the block is split only then."""
-
-    def __init__(self, block: bytes, first_line: int) -> None:
-        self._block, self._first_line = block, first_line
-        self._lines: list[bytes] = []
-
-    def __call__(self, line: int) -> str:
-        self._lines = self._lines or self._block.split(b"\n")
-        return self._lines[line - self._first_line].decode(errors="backslashreplace").rstrip("\r")
+def _line_text(lines: Callable[[], list[bytes]], first_line: int, line: int) -> str:
+    """It is seldom asked for, so a block is split into `lines` only then."""
+    return lines()[line - first_line].decode(errors="backslashreplace").rstrip("\r")

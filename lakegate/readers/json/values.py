@@ -5,6 +5,7 @@ The standard library's parser is the one that has hooks for both.
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -72,17 +73,24 @@ class Batch:
     lines: list[int] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
 
-    def add(self, line: int, value: Any, text: str) -> None:
+    def add(self, line: int, value: Any, text: str, wrap: bool = True) -> None:
         if self.objects_only and type(value) is not dict:
             self.rejects.append(Reject(line, "not a JSON object, as the other records are", text))
         elif "\\u" in text and _SURROGATE.search(text) and not _is_unicode(value):
             self.rejects.append(Reject(line, "a \\u escape is only half of a character", text))
         else:
-            self.records.append(value if type(value) is dict else {VALUE_COLUMN: value})
+            self.records.append({VALUE_COLUMN: value} if wrap and type(value) is not dict else value)
             self.lines.append(line)
 
     def chunk(self, notes: Notes) -> Chunk:
         return Chunk(self.records, np.array(self.lines, np.int64), tuple(self.rejects), notes)
+
+
+def numbered(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Any] | Reject]:
+    """The records of chunks as they were parsed, each with its line or position, and the rejects between them."""
+    for chunk in chunks:
+        found: list[tuple[int, Any] | Reject] = [*chunk.rejects, *zip(chunk.lines.tolist(), chunk.data, strict=True)]
+        yield from sorted(found, key=lambda item: item.line if isinstance(item, Reject) else item[0])
 
 
 def _is_unicode(value: Any) -> bool:

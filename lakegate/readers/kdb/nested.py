@@ -1,6 +1,7 @@
 """Columns of strings or lists, whose items lie in a second file, `name#`."""
 
 import struct
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +68,8 @@ def _lists(kind: int, offsets: np.ndarray, content: bytes) -> Decoded:
     bounds = offsets // item.itemsize
     inner = decode(SIMPLE_TYPES[kind], np.frombuffer(content, item), as_duration=bool(SIMPLE_TYPES[kind].millis))
     unfit = (np.searchsorted(bounds, inner.unfit, "right") - 1).tolist()
-    return Decoded(pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), inner.array), inner.warning, unfit)
+    as_lists = partial(pa.ListArray.from_arrays, pa.array(bounds, pa.int32()))
+    return Decoded(as_lists(inner.array), inner.warning, unfit, inner.infinite and as_lists(inner.infinite))
 
 
 def _check_length(length: int) -> None:

@@ -13,11 +13,11 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject
 from lakegate.readers.kdb.nested import read_nested
-from lakegate.readers.kdb.storage import StoredFile
 from lakegate.readers.kdb.values import SIMPLE_TYPES, Decoded, decode, is_within_day
 from lakegate.readers.kdb.vectors import ANYMAP, ENUMERATION, SYMBOL, Vector, open_vector, symbols
 from lakegate.readers.utf8 import as_text
 
+_INFINITE_SUFFIX = "_infinite"
 ColumnReader = Callable[[int, int], Decoded]
 """Takes the first row and the number of rows."""
 
@@ -43,8 +43,8 @@ def read(source: Input) -> Iterator[Chunk]:
     for name, vector in vectors.items():
         with _explained(source, f"column {name}"):
             readers[name] = _reader(vector, rows, domain)
-    row_bytes = sum(path.stat().st_size for path in folder.iterdir()) // max(rows, 1)
-    step = max(1, min(CHUNK_BYTES // max(row_bytes, 8 * len(names)), SAMPLE_ROWS if source.sample else rows))
+    row_bytes = sum(_row_bytes(vector, rows, domain) for vector in vectors.values()) if rows else 1
+    step = max(1, min(CHUNK_BYTES // row_bytes, SAMPLE_ROWS if source.sample else rows))
     for first in range(0, max(rows, 1), step):
         yield _chunk(source, readers, first, min(step, rows - first))
 
@@ -58,15 +58,25 @@ def _row_count(source: Input, vectors: dict[str, Vector]) -> int:
     raise UnreadableFile(source.name, problem)
 
 
+def _row_bytes(vector: Vector, rows: int, domain: Callable[[str], pa.Array]) -> int:
+    """Once decoded. Any row may have the longest symbol, though few do."""
+    if vector.type == ENUMERATION:
+        return 8 + int(pc.max(pc.binary_length(domain(vector.domain))).as_py() or 0) // 8
+    return (
+        8
+        + (vector.items_file.size if vector.type >= ANYMAP else vector.file.size if vector.type == SYMBOL else 0)
+        // rows
+    )
+
+
 def _reader(vector: Vector, rows: int, domain: Callable[[str], pa.Array]) -> ColumnReader:
-    path = vector.file.path
     if vector.type == SYMBOL:
-        names = _symbol_array(symbols(path) if rows else [])
+        names = _symbol_array(symbols(vector.file.path) if rows else [])
         return lambda first, count: Decoded(names.slice(first, count))
     if vector.type == ENUMERATION:
         return partial(_enumerated, vector, domain(vector.domain) if rows else _symbol_array([]))
     if vector.type >= ANYMAP:
-        return partial(read_nested, vector, StoredFile(path.with_name(f"{path.name}#")))
+        return partial(read_nested, vector, vector.items_file)
     kind, step = SIMPLE_TYPES[vector.type], CHUNK_BYTES // 4
     as_duration = bool(kind.millis) and not all(
         is_within_day(kind, vector.items(first, min(step, rows - first))) for first in range(0, rows, step)
@@ -95,7 +105,7 @@ def _enumerated(vector: Vector, domain: pa.Array, first: int, count: int) -> Dec
 
 
 def _chunk(source: Input, readers: dict[str, ColumnReader], first: int, count: int) -> Chunk:
-    stored, columns, warnings = {}, {}, []
+    stored, columns, signs, warnings = {}, {}, {}, []
     reasons: dict[int, str] = {}
     for name, reader in readers.items():
         with _explained(source, f"column {name}"):
@@ -104,17 +114,19 @@ def _chunk(source: Input, readers: dict[str, ColumnReader], first: int, count: i
             if decoded.array.type == pa.large_binary():
                 columns[name], broken = as_text(decoded.array, source.settings.encoding)
                 reasons |= dict.fromkeys(broken, f"{name} is not text in its encoding; set `encoding` under `reader:`")
+        if decoded.infinite is not None:
+            signs[name + _INFINITE_SUFFIX] = decoded.infinite
         reasons |= dict.fromkeys(decoded.unfit, f"{name} lies too far from the present to be held")
         warnings += [f"{name}: {decoded.warning}."] if decoded.warning else []
-    table, lines, notes = pa.table(columns), np.arange(first + 1, first + count + 1), Notes(warnings=tuple(warnings))
-    if not reasons:
-        return Chunk(table, lines, notes=notes)
-    rejects = tuple(
+    rejects = [
         Reject(first + row + 1, reasons[row], ", ".join(_shown(column, row) for column in stored.values()))
         for row in sorted(reasons)
-    )
-    kept = ~np.isin(np.arange(count), list(reasons))
-    return Chunk(table.filter(kept), lines[kept], rejects, notes)
+    ]
+    return Chunk(
+        pa.table([*columns.values(), *signs.values()], [*columns, *signs]),
+        np.arange(count) + first + 1,
+        notes=Notes(warnings=tuple(warnings)),
+    ).rejecting(rejects)
 
 
 def _shown(column: pa.Array, row: int) -> str:

@@ -50,6 +50,8 @@ class Decoded:
     warning: str = ""
     unfit: list[int] = field(default_factory=list)
     """Positions of moments that no Arrow value holds."""
+    infinite: pa.Array | None = None
+    """1 or -1 for each infinite moment, if there is any."""
 
 
 def is_within_day(kind: SimpleType, items: NDArray[Any]) -> bool:
@@ -76,8 +78,11 @@ def decode(kind: SimpleType, items: NDArray[Any], as_duration: bool = False) -> 
         return Decoded(pa.array(items, mask=absent), kept if infinite.any() else "")
     ticks, dtype, unfit = _ticks(kind, np.where(absent | infinite, 0, items), as_duration)
     array = pa.array(ticks, mask=absent | infinite | unfit).cast(dtype)
-    warning = f"kdb+'s infinite {kind.name} (0W) is loaded as null" if infinite.any() else ""
-    return Decoded(array, warning, np.flatnonzero(unfit).tolist())
+    if not infinite.any():
+        return Decoded(array, unfit=np.flatnonzero(unfit).tolist())
+    warning = f"kdb+'s infinite {kind.name} (0W) is loaded as null, with its sign in a column that ends in _infinite"
+    signs = pa.array(np.where(items > 0, 1, -1), pa.int32(), mask=~infinite)
+    return Decoded(array, warning, np.flatnonzero(unfit).tolist(), signs)
 
 
 def byte_strings(offsets: NDArray[Any], content: bytes) -> pa.Array:

@@ -27,6 +27,11 @@ class Vector:
     """None where only the table's other columns can tell."""
     domain: str = ""
 
+    @property
+    def items_file(self) -> StoredFile:
+        """Where a column of strings or lists keeps their items."""
+        return StoredFile(self.file.path.with_name(f"{self.file.path.name}#"))
+
     def items(self, first: int, count: int) -> NDArray[Any]:
         width = np.dtype(self.item).itemsize
         return np.frombuffer(self.file.read(self.start + first * width, count * width), self.item)

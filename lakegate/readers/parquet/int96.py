@@ -21,26 +21,23 @@ _NEGATIVE_DAY_SECONDS = (2**31 - _EPOCH_JULIAN_DAY) * 86_400
 Ticks = NDArray[np.int64]
 
 
-def merge_readings(coarse: pa.Table, fine: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
-    """One table that loses nothing, from the same rows read in seconds and in nanoseconds; and warnings."""
-    merged, warnings = fine, []
+def merge_readings(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
+    """One batch that loses nothing, from the same rows read in seconds and in nanoseconds."""
+    merged = fine
     for index, field in reversed(list(enumerate(fine.schema))):
-        seconds, wrapped = coarse.column(index).chunk(0), fine.column(index).chunk(0)
+        seconds, wrapped = coarse.column(index), fine.column(index)
         leaves = [_micros_and_nanos(*pair) for pair in _timestamp_leaves(seconds, wrapped)]
         has_nanos = any(nanos.any() for _, nanos in leaves)
         if not leaves or (has_nanos and all((np.abs(micros) < 2**63 // 1000).all() for micros, _ in leaves)):
             continue
         column = _with_leaves(seconds, wrapped, iter(micros for micros, _ in leaves))
         merged = merged.set_column(index, field.with_type(column.type), column)
-        if has_nanos and pa.types.is_timestamp(field.type):
+        if has_nanos and not pa.types.is_timestamp(field.type):
+            raise ValueError(f"{field.name} nests timestamps that have nanoseconds and lie outside 1677 to 2262")
+        if has_nanos:
             nanos = pa.array(leaves[0][1], pa.int32(), mask=np.asarray(column.is_null()))
             merged = merged.add_column(index + 1, field.name + NANOS_SUFFIX, nanos)
-        elif has_nanos:
-            warnings.append(
-                f"{field.name}: nested timestamps outside the years 1677 to 2262 leave no room for nanoseconds, "
-                "so digits below a microsecond are left out."
-            )
-    return merged, tuple(warnings)
+    return merged
 
 
 def _micros_and_nanos(coarse: pa.Array, fine: pa.Array) -> tuple[Ticks, Ticks]:

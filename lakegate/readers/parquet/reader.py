@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Span
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Span, coalesced
 from lakegate.readers.parquet.int96 import merge_readings
 
-# Dictionary and run-length pages can be far smaller than their values, so bytes alone do not bound a batch.
-_MAX_BATCH_CELLS = 2_000_000
 _MAX_BATCH_ROWS = 131_072
+_MAX_BATCH_BYTES = 8 * CHUNK_BYTES
+"""What a batch would take if each of its values were the longest that its column has."""
+_LONG_DELTA_BYTES = 2**16
 _TAIL_BYTES = 8
 _SLACK_BYTES = 1024  # some old writers understate a column's size
 
@@ -52,49 +54,84 @@ def byte_ranges(path: Path, span: Span) -> Iterator[tuple[int, int]]:
 def read(source: Input) -> Iterator[Chunk]:
     with _explained(source), _open(source) as file:
         span = source.span or Span(0, file.num_row_groups, 1)
-        position = span.first_line
-        for table, warnings in _tables(source, file, range(span.start, span.end)):
-            table.validate(full=True)  # Nothing else checks that strings are UTF-8.
-            lines = np.arange(position, position + table.num_rows)
-            yield Chunk(table.replace_schema_metadata(), lines, notes=Notes(warnings=warnings))
-            position += table.num_rows
-        stated = sum(file.metadata.row_group(number).num_rows for number in range(span.start, span.end))
-        if position - span.first_line != stated:
-            raise ValueError(f"its footer counts {stated:,} rows, its pages {position - span.first_line:,}")
-        if not stated:
-            yield Chunk(file.schema_arrow.empty_table().replace_schema_metadata(), np.arange(0))
+        yield from coalesced(_chunks(source, file, span), CHUNK_BYTES // (64 if source.sample else 4))
 
 
-def _tables(source: Input, file: Any, groups: range) -> Iterator[tuple[pa.Table, tuple[str, ...]]]:
-    rows = min(_batch_rows(file.metadata, groups), SAMPLE_ROWS if source.sample else _MAX_BATCH_ROWS)
-    if not any(column.physical_type == "INT96" for column in file.schema):
-        yield from ((table, ()) for table in _batches(file, groups, rows))
-        return
-    with _open(source, int96_unit="ns") as fine_file:
-        for coarse, fine in zip(_batches(file, groups, rows), _batches(fine_file, groups, rows), strict=True):
-            yield merge_readings(coarse, fine)
-
-
-def _batches(file: Any, groups: range, rows: int) -> Iterator[pa.Table]:
+def _chunks(source: Input, file: Any, span: Span) -> Iterator[Chunk]:
+    position = span.first_line
     # One group at a time: across groups Arrow keeps what it has read, and cannot join nested dictionaries.
-    for group in groups:
-        for batch in file.iter_batches(rows, row_groups=[group]):
-            yield pa.Table.from_batches([batch])
+    for group in range(span.start, span.end):
+        end = position + file.metadata.row_group(group).num_rows
+        for batch in _batches(source, file, group):
+            batch.validate(full=True)  # Nothing else checks that strings are UTF-8.
+            schema = pa.schema(
+                f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in batch.schema
+            )
+            table = pa.table(batch).replace_schema_metadata()
+            yield Chunk(table if table.schema == schema else table.cast(schema), np.arange(len(batch)) + position)
+            position += len(batch)
+        if position != end:
+            raise ValueError(f"its footer and its pages disagree on the number of rows in group {group + 1}")
+    if position == span.first_line:
+        yield Chunk(file.schema_arrow.empty_table().replace_schema_metadata(), np.arange(0))
 
 
-def _batch_rows(metadata: Any, groups: range) -> int:
-    sizes = (metadata.row_group(number) for number in groups)
-    row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in sizes), default=1)
-    return int(max(1, min(CHUNK_BYTES // max(row_bytes, 1), _MAX_BATCH_CELLS // max(metadata.num_columns, 1))))
+def _batches(source: Input, file: Any, group: int) -> Iterator[pa.RecordBatch]:
+    rows = min(_batch_rows(source, file, group), SAMPLE_ROWS if source.sample else _MAX_BATCH_ROWS)
+    if not any(column.physical_type == "INT96" for column in file.schema):
+        yield from file.iter_batches(rows, [group])
+        return
+    with _open(source, "ns", metadata=file.metadata) as fine:
+        yield from map(merge_readings, file.iter_batches(rows, [group]), fine.iter_batches(rows, [group]))
 
 
-def _open(source: Input, int96_unit: str = "s") -> Any:
+def _batch_rows(source: Input, file: Any, number: int) -> int:
+    """Dictionaries, runs and shared prefixes make pages far smaller than their values, so both set a bound."""
+    group = file.metadata.row_group(number)
+    columns, rows = [group.column(index) for index in range(group.num_columns)], max(group.num_rows, 1)
+    widths = [max(stated.length, 8) for stated in file.schema]
+    usual = max(
+        group.total_byte_size, sum(width * each.num_values for width, each in zip(widths, columns, strict=True)) // 2
+    )
+    step = max(1, min(rows, CHUNK_BYTES * rows // max(usual, 1)))
+    # No value is longer than its column, which in small files settles the matter.
+    texts = {index: column for index, column in enumerate(columns) if column.physical_type == "BYTE_ARRAY"}
+    if (
+        sum(text.total_uncompressed_size * text.num_values for text in texts.values()) * step // rows
+        <= _MAX_BATCH_BYTES
+    ):
+        return int(step)
+    with _open(source, metadata=file.metadata, read_dictionary=list(texts)) as coded:
+        worst = sum(_longest_repeated(coded, number, index, text) * text.num_values for index, text in texts.items())
+    return int(max(1, min(step, _MAX_BATCH_BYTES * rows // max(worst, 1))))
+
+
+def _longest_repeated(coded: Any, group: int, index: int, column: Any) -> int:
+    """The length of the longest value that a column can store once and repeat."""
+    if "DELTA_BYTE_ARRAY" in column.encodings:
+        return _LONG_DELTA_BYTES
+    if not any("DICTIONARY" in encoding for encoding in column.encodings):
+        return 0
+    # The first batch that has a value brings the whole dictionary.
+    for batch in coded.reader.iter_batches(1024, [group], [index], use_threads=False):
+        values = batch.column(0)
+        while values.type.num_fields:
+            values = values.field(0) if pa.types.is_struct(values.type) else values.values
+        if not pa.types.is_dictionary(values.type):  # Such as a decimal.
+            return 0
+        if len(values.dictionary):
+            return int(pc.max(pc.binary_length(values.dictionary)).as_py())
+    return 0
+
+
+def _open(source: Input, int96_unit: str = "s", **options: Any) -> Any:
     file = pq.ParquetFile(
         source.path,
         buffer_size=2**18,
         pre_buffer=False,
         coerce_int96_timestamp_unit=int96_unit,
         page_checksum_verification=True,
+        **options,
     )
     if file.metadata.num_columns > MAX_COLUMNS:
         file.close()

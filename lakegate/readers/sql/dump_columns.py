@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.readers.chunks import Kind
+from lakegate.readers.records import EXACT_IN_DOUBLE
 from lakegate.readers.sql import escapes
 from lakegate.readers.sql.blocks import Values, mask_of, patched
 from lakegate.readers.sql.tables import Column
-from lakegate.readers.sqlite.types import EXACT_IN_DOUBLE, affinity, column_field, mixture_warnings
+from lakegate.readers.sqlite.types import affinity, column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 
 ZERO_DATE = "0000-00-00"

@@ -7,6 +7,7 @@ exact, and a million values of one shape are parsed once.
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -54,7 +55,7 @@ class Parsed:
         return None if value is None else value.decode(errors="replace")
 
 
-def parse(sql: bytes, dialect: Dialect, into: type[exp.Expr] = exp.Condition) -> Parsed:
+def parse(sql: bytes, dialect: Dialect, into: Any = exp.Condition) -> Parsed:
     """Clauses are parsed without the words that sqlglot does not know. A value that fails becomes a `Placeholder`."""
     literals: list[Constant] = []
 
@@ -71,7 +72,7 @@ def parse(sql: bytes, dialect: Dialect, into: type[exp.Expr] = exp.Condition) ->
 
 
 @lru_cache(maxsize=4096)
-def _tree(sql: str, dialect: str, into: type[exp.Expr]) -> exp.Expr:
+def _tree(sql: str, dialect: str, into: Any) -> exp.Expr:
     grammar = sqlglot.Dialect.get_or_raise(dialect)
     try:
         tokens = grammar.tokenize(sql)

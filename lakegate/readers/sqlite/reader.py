@@ -30,7 +30,8 @@ from lakegate.readers.chunks import (
     Reject,
     Span,
 )
-from lakegate.readers.sqlite.types import EXACT_IN_DOUBLE, column_field, mixture_warnings
+from lakegate.readers.records import EXACT_IN_DOUBLE
+from lakegate.readers.sqlite.types import column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 
 _MAGIC = b"SQLite format 3\0"
@@ -43,12 +44,12 @@ _COLUMNS = """SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE 
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Scan:
     """What one pass over a table found."""
 
     schema: pa.Schema
     classes: tuple[frozenset[str], ...]
-    rows: int
+    batch_rows: int
     notes: Notes
     rowid: str = ""
     """The name by which spans are told apart; empty where the table is read whole."""
@@ -70,15 +71,15 @@ def split(source: Input, size: int) -> list[Span]:
         step = max(1, count * size // source.path.stat().st_size, min(size, SAMPLE_ROWS))
         rowid = _rowid_name(cursor, source.part, [name for name, *_ in _rows(cursor, _COLUMNS, source.part)])
         if not rowid or count <= step:
-            return [Span(0, 0, 1, _survey(source, cursor, table))]
+            return [Span(0, 0, 1, _scan(source, cursor, table))]
         starts = [-(2**63)]
         following = f"SELECT {rowid} FROM {table} WHERE {rowid} >= ? ORDER BY 1 LIMIT 1 OFFSET {step}"
         while found := _rows(cursor, following, starts[-1]):
             starts.append(found[0][0])
         ranges = list(zip(starts, [start - 1 for start in starts[1:]] + [2**63 - 1], strict=True))
-        stretches = [f"{rowid} BETWEEN {start} AND {end}" for start, end in ranges]
-        survey = replace(_survey(source, cursor, table, stretches), rowid=rowid)
-    return [Span(start, end, number * step + 1, survey) for number, (start, end) in enumerate(ranges)]
+        conditions = [f"{rowid} BETWEEN {start} AND {end}" for start, end in ranges]
+        scan = replace(_scan(source, cursor, table, conditions), rowid=rowid)
+    return [Span(start, end, number * step + 1, scan) for number, (start, end) in enumerate(ranges)]
 
 
 def read(source: Input) -> Iterator[Chunk]:
@@ -87,28 +88,27 @@ def read(source: Input) -> Iterator[Chunk]:
         rows = f"{quoted(source.part)} NOT INDEXED"  # An index would change the order.
         if source.sample and not span:
             rows = f"(SELECT * FROM {rows} LIMIT {SAMPLE_ROWS})"
-        survey: _Survey = span.context if span else _survey(source, cursor, rows)
-        if span and survey.rowid:
-            rows += f" WHERE {survey.rowid} BETWEEN {span.start} AND {span.end}"
-        selections = [_selections(*column) for column in zip(survey.schema, survey.classes, strict=True)]
+        scan: _Scan = span.context if span else _scan(source, cursor, rows)
+        if span and scan.rowid:
+            rows += f" WHERE {scan.rowid} BETWEEN {span.start} AND {span.end}"
+        selections = [_selections(*column) for column in zip(scan.schema, scan.classes, strict=True)]
         examples, expressions = zip(*(pair for selection in selections for pair in selection), strict=True)
-        batch_rows = min(max(survey.rows * CHUNK_BYTES // source.path.stat().st_size, 64), 131_072) + 1
-        cursor.adbc_statement.set_options(**{_BATCH_ROWS_OPTION: str(batch_rows)})
+        cursor.adbc_statement.set_options(**{_BATCH_ROWS_OPTION: str(scan.batch_rows + 1)})
         cursor.execute(f"SELECT {', '.join(examples)} UNION ALL SELECT {', '.join(expressions)} FROM {rows}")
         position = span.first_line if span else 1
         for number, batch in enumerate(cursor.fetch_record_batch()):
             values = batch if number else batch.slice(1)
-            yield _chunk(values, survey, [len(selection) for selection in selections], position)
+            yield _chunk(values, scan, [len(selection) for selection in selections], position)
             position += values.num_rows
 
 
-def _survey(source: Input, cursor: Any, rows: str, stretches: Sequence[str] = ("1",)) -> _Survey:
-    """`stretches` are conditions that divide the rows, to be scanned side by side."""
+def _scan(source: Input, cursor: Any, rows: str, conditions: Sequence[str] = ("1",)) -> _Scan:
+    """The `conditions` divide the rows into ranges that are scanned in parallel."""
     table = source.part
     columns = _rows(cursor, _COLUMNS, table)
     if not columns:
         raise ValueError(f"no such table: {table}")
-    classes = _storage_classes(source, cursor, [quoted(name) for name, *_ in columns], rows, stretches)
+    classes = _storage_classes(source, cursor, [quoted(name) for name, *_ in columns], rows, conditions)
     schema = pa.schema(
         column_field(name, declared, found, partial(_has_wide_integers, cursor, quoted(name), rows))
         for (name, declared, *_), found in zip(columns, classes, strict=True)
@@ -124,12 +124,21 @@ def _survey(source: Input, cursor: Any, rows: str, stretches: Sequence[str] = ("
         tuple(DeclaredColumn(name, None, bool(not_null)) for name, _, not_null, _ in columns),
         tuple(name for name, *_, place in sorted(columns, key=lambda column: column[3]) if place),
     )
+    notes = Notes(warnings=tuple(warnings), declared=declared_table)
+    return _Scan(schema, classes, _batch_rows(source, cursor, schema.names, rows), notes)
+
+
+def _batch_rows(source: Input, cursor: Any, names: list[str], rows: str) -> int:
+    """By the file's size and by the first rows, since defaults and generated columns take no room in the file."""
     count = _rows(cursor, f"SELECT count(*) FROM {rows}")[0][0]
-    return _Survey(schema, classes, count, Notes(warnings=tuple(warnings), declared=declared_table))
+    lengths = ", ".join(f"coalesce(avg(length({quoted(name)})), 0.0)" for name in names)
+    row_bytes = sum(_rows(cursor, f"SELECT {lengths} FROM (SELECT * FROM {rows} LIMIT 1000)")[0])
+    by_file = max(count * CHUNK_BYTES // source.path.stat().st_size, 64)
+    return int(min(by_file, 2 * CHUNK_BYTES // (row_bytes + 1) + 1, 131_072))
 
 
 def _storage_classes(
-    source: Input, cursor: Any, names: list[str], rows: str, stretches: Sequence[str]
+    source: Input, cursor: Any, names: list[str], rows: str, conditions: Sequence[str]
 ) -> tuple[frozenset[str], ...]:
     """Those of the first rows, then those of whatever rows differ: a filter is much quicker than an aggregate."""
     gathered = ", ".join(f"coalesce(group_concat(DISTINCT typeof({name})), 'null')" for name in names)
@@ -141,12 +150,12 @@ def _storage_classes(
     ]
     differs = "CASE " + " ".join(f"WHEN {test} THEN 1" for test in tests) + " END"  # OR would nest too deep.
 
-    def others(stretch: str) -> Any:
+    def others(condition: str) -> Any:
         with _cursor(source) as own:
-            return _rows(own, f"SELECT {gathered} FROM {rows} WHERE {stretch} AND {differs}")[0]
+            return _rows(own, f"SELECT {gathered} FROM {rows} WHERE {condition} AND {differs}")[0]
 
     with ThreadPoolExecutor(core_count()) as pool:
-        by_column = zip(first, *pool.map(others, stretches), strict=True)
+        by_column = zip(first, *pool.map(others, conditions), strict=True)
     return tuple(frozenset(",".join(found).split(",")) - {"null"} for found in by_column)
 
 
@@ -177,24 +186,21 @@ def _selections(field: pa.Field, classes: frozenset[str]) -> list[tuple[str, str
     return [("'a'", text), ("0.5", f"CASE typeof({name}) WHEN 'real' THEN {name} END")]
 
 
-def _chunk(batch: pa.RecordBatch, survey: _Survey, widths: list[int], position: int) -> Chunk:
+def _chunk(batch: pa.RecordBatch, scan: _Scan, widths: list[int], position: int) -> Chunk:
     results, columns = iter(batch.columns), []
     reasons: dict[int, str] = {}
-    for field, width in zip(survey.schema, widths, strict=True):
+    for field, width in zip(scan.schema, widths, strict=True):
         column = next(results)
         if field.type == pa.string():
             column, broken = as_text(column.cast(pa.binary()))
             reasons |= dict.fromkeys(broken, f"{field.name} holds text that is not UTF-8")
         columns.append(column if width == 1 else pc.coalesce(column, next(results).cast(pa.string())))
-    table, lines = pa.table(columns, schema=survey.schema), np.arange(position, position + batch.num_rows)
-    if not reasons:
-        return Chunk(table, lines, notes=survey.notes)
     raw = [column.cast(pa.binary()) if column.type == pa.string() else column for column in batch.columns]
-    rejects = tuple(
-        Reject(position + row, reasons[row], repr([column[row].as_py() for column in raw])) for row in sorted(reasons)
-    )
-    kept = ~np.isin(lines, [reject.line for reject in rejects])
-    return Chunk(table.filter(kept), lines[kept], rejects, survey.notes)
+    rejects = [
+        Reject(position + row, reasons[row], repr([each[row].as_py() for each in raw])) for row in sorted(reasons)
+    ]
+    table, lines = pa.table(columns, schema=scan.schema), np.arange(batch.num_rows) + position
+    return Chunk(table, lines, notes=scan.notes).rejecting(rejects)
 
 
 def _rows(cursor: Any, query: str, *parameters: object) -> list[Any]:
@@ -212,9 +218,8 @@ def _cursor(source: Input) -> Iterator[Any]:
                 "Fetch it again, rename it, or set `format` under `reader:`.",
             )
         page_size = int.from_bytes(file.read(2))
-    if source.path.stat().st_size % max(
-        2**16 if page_size == 1 else page_size, 1
-    ):  # SQLite would pad a page with zeros.
+    # SQLite would pad a short page with zeros.
+    if source.path.stat().st_size % (2**16 if page_size <= 1 else page_size):
         raise UnreadableFile(source.name, "ends in the middle of a page: the database is cut off. Copy it again.")
     uri = f"{source.path.resolve().as_uri()}?mode=ro&immutable=1"
     try:

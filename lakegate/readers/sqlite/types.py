@@ -7,8 +7,6 @@ import pyarrow as pa
 
 from lakegate.readers.chunks import Kind
 
-EXACT_IN_DOUBLE = 2**53
-
 
 def affinity(declared: str) -> str:
     """SQLite's own rule, except that a column with no type counts as text."""

@@ -11,7 +11,7 @@ from lxml import etree
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers import envelope
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Kind, Notes
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Kind, Notes
 from lakegate.readers.records import column_keys, limits_of
 from lakegate.readers.xml.values import Element, attribute_names, local_name, to_record
 
@@ -137,10 +137,7 @@ def _stream(source: Input, found: "_Records") -> Iterator[Chunk]:
                     f"no `{found.path[-1]}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
                 )
                 raise UnreadableFile(source.name, f"{problem} Name the repeated element with `reader: records`.")
-            if source.sample and found.count >= SAMPLE_ROWS:
-                yield found.chunk()
-                return
-            if in_chunk >= CHUNK_BYTES and found.count > before:
+            if found.count > before and in_chunk >= CHUNK_BYTES // (4 if source.sample else 1):
                 yield found.chunk()
                 in_chunk = 0
     root = parser.close()
