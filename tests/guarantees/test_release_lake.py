@@ -40,13 +40,13 @@ def test_it_takes_merges_corrections_and_look_alike_names(old):
     old.deliver("visits/1.csv", "who,n\ncy,3\n")
     old.deliver("parts/all.zip", zipped({"1.csv": "sku,kg\np1,1.5\n"}))
     old.deliver("blood/2.csv", "site,A-,A+,Price (€),Price ($)\nRye,20,10,40,30\n")
-    old.deliver("skills/2.jsonl", '{"who": "bob", "C++": 20, "rated": {"C": 30, "C#": 40}, "jobs": []}\n')
+    old.deliver("skills/2.jsonl", '{"who": "bob", "C++": 20, "rated": {"C#": 40}, "jobs": []}\n')
     old.load(on_duplicate="replace", on_changed_file="replace", on_drift="evolve")
     assert old.rows() == [*ORDERS[:3], ORDERS[4], (4, 41, "again")]
     assert old.rows("visits") == [("cy", 3), ("ann", 1), ("bob", 2)]  # the copy stands in for its replaced original
     assert old.rows("parts") == [("p1", 1.5)]
     assert old.rows("blood") == [("Ely", 1, 2, 3, 4), ("Rye", 10, 20, 30, 40)]
-    assert old.rows("skills")[1] == ("bob", None, 20, {"c": 30, "c_2": 40}, [])
+    assert old.rows("skills")[1] == ("bob", None, 20, {"c": None, "c_2": 40}, [])
     assert [finding.kind for finding in old.project.verify().findings] == ["manifest"]  # which is now out of date
 
     old.project.rollback("shop")
