@@ -93,7 +93,7 @@ class Write:
         key, policy = self.contract.key, self.policies.on_duplicate
         if not (key and policy and incoming.parts):
             return self.settled(incoming, held)
-        entries = {entry.number: entry for entry in (*self.ledger.held, *self.entries)}
+        entries = {entry.number: entry for entry in (*self.ledger.entries, *self.entries) if entry.accepted}
 
         def order() -> dict[int, int]:
             return ranks(list(entries.values()), self.dataset)

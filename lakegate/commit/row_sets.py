@@ -13,7 +13,7 @@ from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
-from lakegate.lake.writer import FileLayout, PartWriter
+from lakegate.lake.writer import FileLayout, write_parts
 
 NO_ENTRY = -1
 """For a row that another program put into the table."""
@@ -84,11 +84,10 @@ class RowSet:
         """The URLs of the parts that lose a row, and new parts with the rest of their rows."""
 
         def remainder(index: int) -> list[DataPart]:
-            writer = PartWriter(self.store, folder, self.layout)
-            if sum(map(len, self._gone[index])) < self.parts[index].rows:
-                for _, alive, rows in self._read(index, list(self.layout.schema)):
-                    writer.write(rows if alive is None else rows.filter(alive))
-            return writer.finish()
+            emptied = sum(map(len, self._gone[index])) >= self.parts[index].rows
+            batches = () if emptied else self._read(index, list(self.layout.schema))
+            left = (rows if alive is None else rows.filter(alive) for _, alive, rows in batches)
+            return write_parts(self.store, folder, self.layout, left)
 
         with ThreadPoolExecutor(core_count()) as pool:
             written = [part for parts in pool.map(remainder, self._gone) for part in parts]

@@ -33,10 +33,10 @@ class Router:
         """The contract's tables that claim a unit by pattern or by name."""
         if claimed := [name for name, glob in self._patterns if candidate.matches(glob)]:
             return list(dict.fromkeys(claimed))
-        for name in reversed(candidate.names):
-            table = self._tables.get(name)
-            by_name = table and (not table.files or candidate.one_off) and self._takes_part(name, candidate)
-            if by_name or (table and EVERYTHING in table.files):
+        part, names = candidate.unit.part, [name for name in reversed(candidate.names) if name in self._tables]
+        for name in sorted(names, key=lambda name: bool(part) and part not in self._parts_of(name)):
+            files = self._tables[name].files
+            if EVERYTHING in files or ((not files or candidate.one_off) and self._takes_part(name, candidate)):
                 return [name]
         if catch_all := [name for name, table in self._tables.items() if EVERYTHING in table.files]:
             return catch_all[:1]

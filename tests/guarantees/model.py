@@ -1,5 +1,8 @@
 """What a keyed table should hold, in plain Python and with nothing of the engine."""
 
+import io
+import re
+import zipfile
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,6 +14,15 @@ class Row(NamedTuple):
     line: int
     cells: dict[str, str]
 
+    @property
+    def day(self):
+        """The date in a name such as o_01-15-2024.csv, in a form that sorts."""
+        found = re.search(r"(\d\d)-(\d\d)-(\d{4})", self.file)
+        return found.group(3, 1, 2) if found else ()
+
+    def is_from(self, name):
+        return self.file == name or self.file.startswith(f"{name}/")
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -21,9 +33,23 @@ class Delivery:
     """It ends in a row with a field too many."""
 
     @property
-    def text(self):
-        lines = [self.columns, *([row.cells[name] for name in self.columns] for row in self.rows)]
+    def content(self):
+        """A zip has a member for each file that its rows name."""
+        if not self.name.endswith(".zip"):
+            return self._text(self.rows)
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for file in dict.fromkeys(row.file for row in self.rows):
+                member = zipfile.ZipInfo(file.removeprefix(f"{self.name}/"))
+                archive.writestr(member, self._text([row for row in self.rows if row.file == file]))
+        return packed.getvalue()
+
+    def _text(self, rows):
+        lines = [self.columns, *([row.cells[name] for name in self.columns] for row in rows)]
         return "".join(",".join(line) + "\n" for line in [*lines, *[["1"] * (len(self.columns) + 1)] * self.ragged])
+
+    def copied(self, name):
+        return replace(self, name=name, rows=tuple(row._replace(file=name) for row in self.rows))
 
     @property
     def amount_type(self):
@@ -40,43 +66,60 @@ class State:
     files: dict[str, Delivery] = field(default_factory=dict)
     """The last version of each that was loaded."""
     previous: "State | None" = None
+    copies: dict[str, Delivery] = field(default_factory=dict)
+    """For each file that was skipped as a copy, its original."""
 
-    def drifts(self, delivery):
-        added, missing = set(delivery.columns) - set(self.columns), set(self.columns) - set(delivery.columns)
-        return bool(self.columns) and bool(
-            added or missing - self.optional or self._widened(delivery) != self.amount_type
-        )
+    def missing(self, delivery, corrects):
+        """A correction need not have the columns that its earlier version lacked."""
+        expected = self.files[delivery.name].columns if corrects else self.columns
+        return set(expected) - set(delivery.columns) - self.optional
+
+    def drifts(self, delivery, corrects):
+        added = set(delivery.columns) - set(self.columns)
+        retyped = self._widened(delivery) != self.amount_type
+        return bool(self.columns) and bool(added or self.missing(delivery, corrects) or retyped)
+
+    def holds(self, delivery):
+        return any(row in self.rows for row in delivery.rows)
+
+    def orphans(self, name):
+        """The copies that a correction of this file leaves without an original."""
+        return [self.files[copy] for copy, old in self.copies.items() if old.name == name and self.holds(old)]
 
     def _widened(self, delivery):
         return max(self.amount_type, delivery.amount_type, key=list(TYPES).index)
 
-    def given(self, delivery, staying, on_duplicate):
+    def given(self, delivery, staying, on_duplicate, corrects):
         """The load's counts and the next state, where `staying` are the rows that no correction or overwrite takes."""
+        loaded = [delivery, *(self.orphans(delivery.name) if corrects else ())]
+        incoming = sorted((row for one in loaded for row in one.rows), key=lambda row: row.day)
         by_key = {row.cells["id"]: row for row in staying}
-        for row in delivery.rows:
-            if on_duplicate == "replace" or row.cells["id"] not in by_key:
+        for row in incoming:
+            rival = by_key.get(row.cells["id"])
+            if rival is None or (on_duplicate == "replace" and row.day >= rival.day):
                 by_key[row.cells["id"]] = row
-        written = sum(any(row is new for new in delivery.rows) for row in by_key.values())
+        written, ragged = sum(row in incoming for row in by_key.values()), sum(one.ragged for one in loaded)
         counts = {
-            "rows_read": len(delivery.rows) + delivery.ragged,
+            "rows_read": len(incoming) + ragged,
             "rows_written": written,
-            "rows_rejected": int(delivery.ragged),
-            "rows_duplicate": len(delivery.rows) - written,
+            "rows_rejected": ragged,
+            "rows_duplicate": len(incoming) - written,
             "rows_replaced": len(self.rows) + written - len(by_key),
         }
         return counts, State(
             tuple(by_key.values()),
             tuple(dict.fromkeys((*self.columns, *delivery.columns))),
-            self.optional | (set(self.columns) - set(delivery.columns)),
+            self.optional | self.missing(delivery, corrects),
             self._widened(delivery),
             self.files | {delivery.name: delivery},
             self,
+            {copy: old for copy, old in self.copies.items() if copy not in [one.name for one in loaded]},
         )
 
     def undone(self):
         """A first load leaves its columns behind."""
         before = self.previous
-        return before if before.previous else replace(self, rows=(), files={}, previous=None)
+        return before if before.previous else replace(self, rows=(), files={}, previous=None, copies={})
 
     def expected(self):
         types = {"id": int, "amount": TYPES[self.amount_type]}

@@ -12,7 +12,9 @@ from lakegate.upkeep.rollback import rollback
 from tests.guarantees.model import Delivery, Row, State
 from tests.guarantees.processes import load
 
-STEPS = {"deliver": 6, "correct": 4, "overwrite": 2, "reload": 2, "undo": 3, "return_to": 1, "maintain": 2, "expire": 1}
+STEPS = {"deliver": 6, "archive": 2, "copy": 3, "correct": 6, "overwrite": 2, "reload": 2, "undo": 3, "return_to": 1}
+STEPS |= {"maintain": 2, "expire": 1}
+LOOK_ALIKES = ("A+", "A-", "A#", "Price ($)", "Price (€)", "Price (%)")
 
 
 class History:
@@ -21,31 +23,44 @@ class History:
         self.state, self.serial = State(), 0
         self.loads = {}
         self.unexpired = set()
+        # Dated names come in any order. Their own order as text is not that of their dates.
+        days = [f"{month:02}-{day}-{year}" for year in (2023, 2024) for month in range(1, 13) for day in range(13, 29)]
+        self.days = self.chance.sample(days, len(days)) if seed % 4 == 1 else None
 
-    def new_delivery(self, name=None):
-        chance = self.chance
+    def new_name(self, suffix=".csv"):
         self.serial += 1
-        name = name or f"orders/{self.serial}.csv"
-        extras = [column for column in self.state.columns[4:] if chance.random() < 0.85]
-        columns = ["id", "region", "amount", "tag", *extras, *[f"extra{self.serial}"] * (chance.random() < 0.2)]
+        return f"orders/{f'o_{self.days.pop()}' if self.days else self.serial}{suffix}"
+
+    def new_delivery(self, name):
+        chance, packed = self.chance, name.endswith(".zip")
+        self.serial += 1
+        extras = [column for column in self.state.columns[4:] if packed or chance.random() < 0.85]
+        unused = [header for header in LOOK_ALIKES if header not in self.state.columns]
+        columns = ["id", "region", "amount", "tag", *extras, *unused[: chance.random() < 0.25]]
         if self.state.columns:
             chance.shuffle(columns)
         form = chance.choices(["{}", "{}.5", "x{}"], [16, 2, 1])[0]
+        members = sorted(chance.sample(["/a.csv", "/b.csv", "/c.csv"], chance.randint(1, 3))) if packed else [""]
         rows = []
-        for line in range(2, chance.randint(5, 9)):
-            cells = {"id": str(chance.randrange(25)), "region": chance.choice(["north", "south", "west"])}
-            cells["amount"] = form.format(chance.randrange(1, 99))
-            rows.append(Row(name, line, dict.fromkeys(columns, f"v{self.serial}") | cells))
-        return Delivery(name, tuple(columns), tuple(rows), ragged=bool(self.state.columns) and chance.random() < 0.2)
+        for member in members:
+            for line in range(2, chance.randint(5, 9)):
+                cells = {"id": str(chance.randrange(25)), "region": chance.choice(["north", "south", "west"])}
+                cells["amount"] = form.format(chance.randrange(1, 99))
+                rows.append(
+                    Row(name + member, line, {column: f"{column[-2:]}v{self.serial}" for column in columns} | cells)
+                )
+        ragged = bool(self.state.columns) and not packed and chance.random() < 0.2
+        return Delivery(name, tuple(columns), tuple(rows), ragged)
 
     def give(self, delivery, staying, on_changed_file="fail", mode="append"):
         """First with each policy that the model says is needed left at `fail`, which must be refused."""
         site, state, on_duplicate = self.site, self.state, self.chance.choice(["skip", "replace"])
-        path = site.deliver(delivery.name, delivery.text)
-        counts, after = state.given(delivery, staying, on_duplicate)
+        path, corrects = site.deliver(delivery.name, delivery.content), on_changed_file == "replace"
+        counts, after = state.given(delivery, staying, on_duplicate, corrects)
+        good = counts["rows_read"] - counts["rows_rejected"]
         needed = {"on_changed_file": on_changed_file} if delivery.name in state.files else {}
-        needed |= {"on_drift": "evolve"} if state.drifts(delivery) else {}
-        needed |= {"on_duplicate": on_duplicate} if len(after.rows) < len(staying) + len(delivery.rows) else {}
+        needed |= {"on_drift": "evolve"} if state.drifts(delivery, corrects) else {}
+        needed |= {"on_duplicate": on_duplicate} if len(after.rows) < len(staying) + good else {}
         source = path if mode == "overwrite" else site.source
         options = {"mode": mode, "key": "id", "partition_by": "region" if self.partitioned else None}
         if needed:
@@ -59,15 +74,31 @@ class History:
         self.unexpired.add(state)
 
     def deliver(self):
-        self.give(self.new_delivery(), self.state.rows)
+        self.give(self.new_delivery(self.new_name()), self.state.rows)
+
+    def archive(self):
+        self.give(self.new_delivery(self.new_name(".zip")), self.state.rows)
+
+    def copy(self):
+        state = self.state
+        taken = [old.name for old in state.copies.values()]
+        held = [one for one in state.files.values() if one.name.endswith(".csv") and state.holds(one)]
+        if originals := [one for one in held if one.name not in taken]:
+            original = self.chance.choice(originals)
+            copy = original.copied(self.new_name())
+            self.site.deliver(copy.name, copy.content)
+            files, copies = state.files | {copy.name: copy}, state.copies | {copy.name: original}
+            self.committed(self.site.load(), replace(state, files=files, copies=copies, previous=state))
 
     def correct(self):
-        name, policy = self.chance.choice(sorted(self.state.files)), self.chance.choice(["replace"] * 3 + ["append"])
-        staying = [row for row in self.state.rows if row.file != name or policy == "append"]
+        originals = [old.name for old in self.state.copies.values()]
+        name = self.chance.choice([*sorted(self.state.files), *originals * 5])
+        policy = self.chance.choice(["replace"] * 3 + ["append"])
+        staying = [row for row in self.state.rows if not row.is_from(name) or policy == "append"]
         self.give(self.new_delivery(name), staying, on_changed_file=policy)
 
     def overwrite(self):
-        delivery = self.new_delivery()
+        delivery = self.new_delivery(self.new_name())
         regions = {row.cells["region"] for row in delivery.rows}
         staying = [row for row in self.state.rows if self.partitioned and row.cells["region"] not in regions]
         self.give(delivery, staying, mode="overwrite")
@@ -92,14 +123,14 @@ class History:
         rollback(site.project.workspace, "shop", load_id)
         for name, delivery in state.files.items():
             if name not in self.state.files:
-                site.deliver(name, delivery.text)
+                site.deliver(name, delivery.content)
         before = site.state()
         assert load(site.folder, None, automatic=True).errors == []
         assert site.state() == before
         for name in self.state.files:
             (site.source / name).unlink()
         for name, delivery in state.files.items():
-            site.deliver(name, delivery.text)
+            site.deliver(name, delivery.content)
         self.state = state
 
     def maintain(self):
@@ -116,11 +147,11 @@ class History:
 
     def check(self):
         state, rows = self.state, self.site.table().scan().to_arrow()
-        assert tuple(self.site.types()) == state.columns
+        columns = self.site.project.workspace.datasets.get("shop").contract.tables["orders"].columns
+        assert tuple(self.site.types()) == tuple(columns)
+        assert tuple(column.header or name for name, column in columns.items()) == state.columns
         assert self.site.types()["amount"] == state.amount_type
-        found = [
-            tuple(row.values()) for row in rows.select(["_source_file", "_source_row", *state.columns]).to_pylist()
-        ]
+        found = [tuple(row.values()) for row in rows.select(["_source_file", "_source_row", *columns]).to_pylist()]
         assert (set(found), len(found)) == (state.expected(), len(state.rows))
 
 

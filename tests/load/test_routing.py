@@ -1,8 +1,12 @@
 import gzip
 import os
+import sqlite3
 import zipfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 ORDERS, SHOPS = "id,item,price\n{},a,1\n", "name,town\nx{},y\n"
 
@@ -110,3 +114,74 @@ def test_a_file_name_that_is_not_utf8(site):
     site.deliver(os.fsdecode(b"orders/caf\xe9.csv"), ORDERS.format(1))
     site.load()
     assert site.rows(lineage=True)[0][3] == "orders/caf\\xe9.csv"
+
+
+def write_database(path, *tables):
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as database:
+        for table in tables:
+            database.execute(f'''CREATE TABLE "{table}" AS SELECT '{table}' AS origin, '{path.name}' AS file''')
+
+
+def origins(site):
+    return {name: {row[0] for row in site.rows(name.rpartition(".")[2])} for name in site.state()[0]}
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize(
+    "parts", [("_orders", "orders"), ("Sales $", "Sales %"), ("a b", "a_b"), ("C", "C#", "C++"), ("shop_x", "x")]
+)
+def test_parts_with_look_alike_names_stay_apart_in_every_load(site, parts, together):
+    if not together:
+        write_database(site.source / "shop_1.db", parts[0])
+        site.load()
+    for name, order in (("shop_2.db", parts), ("shop_3.db", parts[::-1]), ("shop_4.db", parts[-1:])):
+        write_database(site.source / name, *order)
+        site.load()
+        assert sorted(map(sorted, origins(site).values())) == [[part] for part in sorted(parts)]
+
+
+def test_a_sheet_with_another_sign_in_a_later_workbook_is_another_table(site):
+    for number, sheet in enumerate(["Sales $", "Sales %", "SALES $"]):
+        with xlsxwriter.Workbook(site.source / f"book_{number}.xlsx") as book:
+            book.add_worksheet(sheet).write_column(0, 0, ["amount", number + 1])
+        site.load()
+    assert (site.rows("sales"), site.rows("sales_2")) == ([(1,), (3,)], [(2,)])
+
+
+def test_parts_join_one_table_when_the_user_says_so(site):
+    write_database(site.source / "shop.db", "orders", "_orders")
+    site.load(table="orders")
+    assert origins(site) == {"raw.shop.orders": {"orders", "_orders"}}
+
+
+def test_folders_that_are_named_like_a_projects_own_are_data(site):
+    for folder in ("tests", "manifests", "datasets", "skills"):
+        (site.folder / folder).mkdir()
+        (site.folder / folder / "1.csv").write_text(ORDERS.format(folder))
+    assert [table.rows_written for table in site.load(site.folder).tables] == [1] * 4
+    assert site.run("manifest", "shop").returncode == 0
+    report = site.load(site.folder)
+    assert [table.status for table in report.tables] == ["unchanged"] * 4
+    assert ("manifests/shop.json", "lakegate's own") in report.passed_over
+
+
+@pytest.mark.parametrize("pattern", ["*.csv", "Order #*", "C#/*"])
+def test_a_hash_sign_in_a_path_is_no_sheet(site, pattern):
+    site.deliver("C#/Order #1.csv", "1;a\n")
+    site.contract.parent.mkdir()
+    table = f"{{files: ['{pattern}'], reader: {{header: false, separator: ';'}}}}"
+    site.contract.write_text(f"source: ../source\ntables:\n  orders: {table}\n")
+    site.deliver("C#/Order #2.csv", "2;b\n")
+    site.deliver("C#/Order #3.csv", "3;c\n")
+    site.project.load("shop", skip="*3.csv")
+    assert site.rows() == [(1, "a"), (2, "b")]
+
+
+def test_no_archive_is_left_open(site):
+    with zipfile.ZipFile(site.source / "export.zip", "w") as archive:
+        archive.writestr("orders.csv", ORDERS.format(1))
+    site.load()
+    site.project.verify()
+    opened = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    assert [path for path in opened if str(site.root) in path and "catalog.db" not in path] == []
