@@ -20,7 +20,8 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
     added = {name: column.type for name, column in after.items() if name not in before}
     expected = {name for name, column in before.items() if not column.sparse}
     known = {entry.unit.sha256 for entry in load.ledger.entries if entry.rows_read and entry.state != "undone"}
-    versions = {step.unit: step.retires[-1].unit for step in load.steps if step.changes and step.retires}
+    corrections = load.steps if load.policies.on_changed_file != "append" else ()
+    versions = {s.unit: s.changes.unit for s in corrections if s.changes and s.changes.state != "absent"}
     missing: dict[str, str] = {}
     files = []
     for entry in table.entries:
