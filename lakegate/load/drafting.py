@@ -48,7 +48,7 @@ def start_draft(
     key = contract.key or {*key_flag, *_declared_key(declared)}
     draft = Draft(columns or declared_columns(declared), contract.reader, table is None, blank, key)
     # The first reading rules kept only some headers in the contract. The files that they loaded show the others.
-    unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.entries)
+    unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.held)
     if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):
         for entry in spread(ledger.held):
             with suppress(LakegateError, FileNotFoundError):  # `verify` is the one to report a lost bronze file
