@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from lakegate.commit.definition import Definition
-from lakegate.commit.entries import Entry
+from lakegate.commit.entries import READING_RULES, Entry
+from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.gates.results import counted, listed
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
@@ -51,8 +52,10 @@ def check_table(
                     again = hash_rows(table, staged, folder)
                 findings += _altered(dataset, table, sound, rows_not_among(hashes, again))
                 compared = sum(entry.rows_held for entry in sound)
-        except _Incomparable as reason:
-            findings.append(Finding("table", table.identifier, f"values not compared: {reason}", "warn"))
+        except (_Incomparable, UnreadableFile) as reason:
+            if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
+                raise
+            findings.append(Finding("table", table.identifier, f"values not compared: {reason}".rstrip("."), "warn"))
     return TableCheck(findings, table_receipt(table, digests), compared)
 
 
@@ -61,10 +64,8 @@ class _Incomparable(Exception):
 
 
 def _damage(store: Store, part: DataPart) -> str | None:
-    sizes = [details["size"] for _, details in store.find(part.url)]
-    return (
-        None if sizes == [part.size] else f"its data file {plain(part.url)} {'was altered' if sizes else 'is missing'}"
-    )
+    size = store.size(part.url)
+    return None if size == part.size else f"its data file {plain(part.url)} {'was altered' if size else 'is missing'}"
 
 
 def _miscounts(table: LedgeredTable, digests: Mapping[int, Digest]) -> Iterator[str]:
@@ -83,12 +84,17 @@ def _miscounts(table: LedgeredTable, digests: Mapping[int, Digest]) -> Iterator[
 def _altered(
     dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int]]
 ) -> Iterator[Finding]:
-    files = {entry.number: entry.unit.shown for entry in entries}
+    by_number = {entry.number: entry for entry in entries}
+    edited = any(not (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) for snapshot in table.table.snapshots())
     for number, rows, line in lacking:
-        if number in files:
-            where = f"{counted(rows, 'row')} of {files[number]}, first at line {line}"
+        if entry := by_number.get(number):
+            where = f"{counted(rows, 'row')} of {entry.unit.shown}, first at line {line}"
             remedy = f"`lakegate load {dataset.name} --reload` reads it again"
-            yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
+            if entry.reading_rules == READING_RULES or edited:
+                yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
+            else:
+                problem = f"was loaded by an earlier lakegate, and this one reads {where}, differently. {remedy}"
+                yield Finding("table", table.identifier, problem, "warn")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import pytest
 
 from lakegate.commit.row_sets import RowSet
 from lakegate.proof.receipt import make_receipt
+from lakegate.sources.opening import Opener
 from lakegate.upkeep.maintain import maintain
 
 
@@ -15,6 +16,24 @@ def test_a_field_of_100_megabytes(site):
     site.load()
     (result,) = site.project.verify().datasets
     assert (result.findings, result.rows_compared) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        (b"id,town\n1,Z\xc3\xbcrich\n", "and this one reads 1 row of orders.csv, first at line 2, differently"),
+        (b"id,town\n1,Z\xc3\xbcrich\n2,Z\xfcrich\n", "values not compared: orders.csv"),
+    ],
+)
+def test_a_file_that_an_earlier_release_read_differently_is_a_warning(site, monkeypatch, content, shown):
+    site.deliver("orders.csv", content)
+    read = Opener.input
+    with monkeypatch.context() as earlier:
+        earlier.setattr("lakegate.load.staging.READING_RULES", 0)
+        earlier.setattr(Opener, "input", lambda me, unit, *rest: read(me, unit._replace(encoding="cp1252"), *rest))
+        site.load()
+    report = site.project.verify()
+    assert report.success and shown in report.findings[0].problem
 
 
 def test_upkeep_removes_the_files_that_are_about_to_be_read(site, monkeypatch):
