@@ -36,7 +36,7 @@ class Project:
         """Loads a path, URL, data frame or dataset, or every dataset. Raises LoadRefused if that does not go through.
 
         The options are those of `lakegate load`: dataset, tenant, table, key, partition_by, frequency, mode, on_drift,
-        on_duplicate, on_changed_file, date, reload, skip and dry_run.
+        on_duplicate, on_changed_file, date, reload, discard_edits, skip and dry_run.
         """
         import lakegate.display.report  # noqa: F401
         from lakegate.load.report import LoadRefused, LoadReport

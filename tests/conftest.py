@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.relay import relay_to
-from tests.servers import S3Server, moto_server, on_services
+from tests.servers import RestServer, S3Server, moto_server, on_services
 from tests.site import Site
 
 # No test may reach the store, catalog or project of whoever runs it.
@@ -30,13 +30,18 @@ def pytest_generate_tests(metafunc):
     test = metafunc.definition
     everywhere = test.nodeid.startswith(_ALSO_ON_SERVICES) and not test.get_closest_marker("disk_only")
     if everywhere and "site" in metafunc.fixturenames:
-        metafunc.parametrize("site", ["disk", pytest.param("services", marks=pytest.mark.services)], indirect=True)
+        # The slow variants of a test repeat its steps at other points, which one real catalog is enough for.
+        servers = ["services"] if test.get_closest_marker("slow") else ["services", "rest"]
+        places = ["disk", *(pytest.param(place, marks=pytest.mark.services) for place in servers)]
+        metafunc.parametrize("site", places, indirect=True)
 
 
 @pytest.fixture
 def site(request, tmp_path):
     if getattr(request, "param", "disk") == "disk":
         yield Site(tmp_path)
+    elif request.param == "rest":
+        yield RestServer.new().host(Site(tmp_path))
     else:
         with on_services(Site(tmp_path)) as site:
             yield site

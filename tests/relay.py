@@ -1,6 +1,7 @@
-"""A loopback relay in front of an S3 server, which notes each request and can spoil some."""
+"""A loopback relay in front of an S3 server or a REST catalog, which notes each request and can spoil some."""
 
 import http.client
+import json
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -70,12 +71,24 @@ class _Relay(QuietHandler):
         content = answer.read()
         upstream.close()
         request.answered_bytes = len(content)
-        self.answer(answer.status, content, answer.getheaders(), cut=fault == "cut")
+        if fault == "lose":
+            self.answer(504)
+        elif callable(fault):
+            self.answer(answer.status, json.dumps(fault(json.loads(content))).encode())
+        else:
+            self.answer(answer.status, content, answer.getheaders(), cut=fault == "cut")
+
+
+@contextmanager
+def relaying(url):
+    """`spoil(request)` may give a status to answer with, a function that changes a JSON answer, or one of `drop`,
+    `garble` (the upload), `cut` (the download) and `lose` (the answer)."""
+    with serving(_Relay, upstream=url.removeprefix("http://"), requests=[], spoil=lambda _: None) as relay:
+        yield relay
 
 
 @contextmanager
 def relay_to(s3):
-    """`spoil(request)` may give a status to answer with, or `drop`, `garble` (the upload) or `cut` (the download)."""
-    with serving(_Relay, upstream=s3.endpoint.removeprefix("http://"), requests=[], spoil=lambda _: None) as relay:
+    with relaying(s3.endpoint) as relay:
         relay.s3 = replace(s3, endpoint=relay.url)
         yield relay

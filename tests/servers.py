@@ -6,6 +6,7 @@ import uuid
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+import boto3
 import pytest
 
 from lakegate.lake.s3_access import S3Access
@@ -27,7 +28,7 @@ class S3Server:
 
     @classmethod
     def real(cls):
-        return cls(*(_service(f"LAKEGATE_TEST_S3{suffix}") for suffix in ("", "_ACCESS_KEY", "_SECRET_KEY")))
+        return cls(*(service(f"LAKEGATE_TEST_S3{suffix}") for suffix in ("", "_ACCESS_KEY", "_SECRET_KEY")))
 
     @property
     def variables(self):
@@ -67,7 +68,7 @@ def new_database():
     """The URI of an empty PostgreSQL database."""
     import psycopg2
 
-    server, name = _service("LAKEGATE_TEST_POSTGRES"), f"test_{uuid.uuid4().hex[:12]}"
+    server, name = service("LAKEGATE_TEST_POSTGRES"), f"test_{uuid.uuid4().hex[:12]}"
     with closing(psycopg2.connect(server)) as connection:
         connection.autocommit = True
         connection.cursor().execute(f"CREATE DATABASE {name}")
@@ -89,8 +90,35 @@ def on_services(site):
         bucket.remove(bucket.root)
 
 
-def _service(variable):
+@dataclass(frozen=True)
+class RestServer:
+    """A new, empty warehouse of the real REST catalog."""
+
+    uri: str
+    s3: S3Server
+    bucket: str
+
+    @classmethod
+    def new(cls):
+        keys = (service(f"LAKEGATE_TEST_S3_{kind}_KEY") for kind in ("ACCESS", "SECRET"))
+        s3, bucket = S3Server(service("LAKEGATE_TEST_REST_S3"), *keys), f"test-{uuid.uuid4().hex[:12]}"
+        session = boto3.Session(s3.access_key, s3.secret_key, region_name="us-east-1")
+        session.client("s3tables", endpoint_url=s3.endpoint).create_table_bucket(name=bucket)
+        return cls(service("LAKEGATE_TEST_REST"), s3, bucket)
+
+    @property
+    def settings(self):
+        return {"uri": self.uri, "warehouse": f"s3://{self.bucket}", "credential": "${CATALOG_CREDENTIAL}"}
+
+    def host(self, site):
+        variables = {**self.s3.variables, "CATALOG_CREDENTIAL": f"{self.s3.access_key}:{self.s3.secret_key}"}
+        site.configure(variables, storage={"url": f"s3://lake/{self.bucket}"}, catalog=self.settings)
+        return site
+
+
+def service(variable):
     if variable not in os.environ:
         # In CI a missing server must not pass for a green run.
-        (pytest.fail if os.environ.get("CI") else pytest.skip)('needs the servers of: eval "$(.ci/services start)"')
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop('needs: eval "$(.ci/services start; .ci/engines)"')
     return os.environ[variable]

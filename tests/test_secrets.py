@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LakegateError
+from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import Store
 from lakegate.upkeep.doctor import check_up
-from tests.lake.rest_stand_in import WAREHOUSE, rest_catalog
-from tests.relay import QuietHandler, relay_to, serving
-from tests.servers import S3Server, free_port, new_database
+from tests.relay import QuietHandler, relay_to, relaying, serving
+from tests.servers import RestServer, S3Server, free_port, new_database
 
 PLANTED = {
     "access key": "PlantedAccess1",
@@ -73,7 +73,7 @@ def materialize(site):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.slow
+@pytest.mark.services
 def test_no_output_file_or_dagster_event_holds_a_secret(site, moto):
     said = {}
 
@@ -90,13 +90,11 @@ def test_no_output_file_or_dagster_event_holds_a_secret(site, moto):
 
     with (
         relay_to(S3Server(moto.endpoint, PLANTED["access key"], PLANTED["secret key"])) as relay,
-        rest_catalog(relay.s3.new_bucket(), PLANTED["catalog token"]) as rest,
         serving(Downloads, broken=False) as web,
     ):
         bucket = relay.s3.host(site)
         variables = {"KBASE_AUTH_TOKEN": "catalog token", "CLIENT": "client secret", "DB": "password", "T": "URL token"}
-        catalog = {"uri": rest.uri, "warehouse": WAREHOUSE}
-        site.configure({name: PLANTED[kind] for name, kind in variables.items()}, catalog=catalog)
+        site.configure({name: PLANTED[kind] for name, kind in variables.items()})
         address = web.url.replace("://", f"://reader:{PLANTED['URL password']}@")
         url = f"{address}/orders.csv?token={PLANTED['URL token']}"
         done = site.run("load", url, "--dataset", "shop", "--yes", check=True)
@@ -117,13 +115,27 @@ def test_no_output_file_or_dagster_event_holds_a_secret(site, moto):
         relay.spoil = lambda _: 403
         everywhere("refused keys")
         relay.spoil = lambda _: None
-        rest.tokens.clear()
+        catalog = {**RestServer.new().settings, "credential": None}
+        site.configure(catalog=catalog)
         everywhere("a refused token")
         site.configure(catalog={**catalog, "credential": "loader:${CLIENT}"})
         everywhere("a refused client")
         site.configure(catalog={"uri": f"postgresql://loader:${{DB}}@127.0.0.1:{free_port()}/lake"})
         everywhere("no database")
-        assert_clean(said | stored(site, bucket, rest.store))
+        assert_clean(said | stored(site, bucket))
+
+
+@pytest.mark.services
+def test_a_rest_catalogs_secret_and_tokens_are_kept_nowhere(site):
+    server = RestServer.new()
+    with relaying(server.uri) as relay:
+        server.host(site).configure(catalog={**server.settings, "uri": relay.url})
+        site.deliver("orders.csv", "id,item\n1,a\n")
+        runs = [site.run("load", site.source, "--dataset", "shop", "--json"), site.run("doctor"), materialize(site)]
+    assert [done.returncode for done in runs] == [0, 0, 0]
+    tokens = {request.headers.get("Authorization", "").partition(" ")[2] for request in relay.requests} - {""}
+    texts = [*stored(site, site.store, store_of(site.table())).values(), *(done.stdout + done.stderr for done in runs)]
+    assert tokens and not [secret for secret in (*tokens, server.s3.secret_key) if secret in str(texts)]
 
 
 @pytest.mark.services

@@ -27,6 +27,9 @@ def load(
     on_changed_file: Annotated[Text, option("fail|replace|append", "When a known file has new content.")] = None,
     date: Annotated[Text, option("D[..D]", "Only files whose paths have these dates.")] = None,
     reload: Annotated[Text, option("[GLOB]", "Read held files again from bronze, under today's contract.")] = None,
+    discard_edits: Annotated[
+        bool, typer.Option("--discard-edits", help="Let --reload take back what other programs updated or deleted.")
+    ] = False,
     skip: Annotated[list[str] | None, option("GLOB", "Decline these files until they change.")] = None,
     profile: Annotated[Text, option("FILE", "For a new dataset: a profile whose mappers read SOURCE.")] = None,
     paging: Annotated[

@@ -135,6 +135,11 @@ class Write:
 
     def _restored_rows(self) -> RowSet:
         """Exactly those of the rows read again from bronze that the table keeps."""
+        if (others := self.live.rows - sum(entry.rows_held for entry in self.ledger.held)) > 0:
+            raise LakegateError(
+                f"{self.identifier} must be rebuilt from bronze for its new types or partitions, and bronze lacks the "
+                f"{others:,} of its rows that another program added. Move those rows to another table first."
+            )
         rows = self._rows(self.carried_parts, self.carried)
         unsure = [entry for entry in self.carried if entry.rows_held != entry.rows_read]
         keep_survivors(rows, self.live_rows(), unsure, self.spill)

@@ -1,18 +1,22 @@
 """A table's schema, partition spec and sort order, and the updates that bring a table to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
-from pyiceberg.schema import Schema
+from pyiceberg.schema import Schema, assign_fresh_schema_ids
 from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import NullOrder, SortField, SortOrder
 from pyiceberg.transforms import IdentityTransform, parse_transform
 
+from lakegate.commit.entries import Commit
 from lakegate.contracts import model
 from lakegate.lake.schemas import parquet_schema
 from lakegate.lake.writer import FileLayout
+
+_TRANSFORMS = {"identity", "year", "month", "day", "hour"}
 
 
 @dataclass(frozen=True)
@@ -20,15 +24,48 @@ class Definition:
     schema: Schema
     partition: tuple[model.PartitionField, ...] = ()
     sort_by: tuple[str, ...] = ()
+    sets_spec: bool = True
+    """False where the table keeps the spec that it has, whichever one the files are written under."""
+    sets_order: bool = True
 
     @classmethod
     def of(cls, table: Table) -> "Definition":
         schema = table.schema()
         partition = tuple(
-            model.PartitionField(schema.find_field(field.source_id).name, str(field.transform))
+            model.PartitionField(schema.find_column_name(field.source_id) or "", str(field.transform))
             for field in table.spec().fields
         )
-        return cls(schema, partition, tuple(schema.find_field(f.source_id).name for f in table.sort_order().fields))
+        return cls(
+            schema, partition, tuple(schema.find_column_name(f.source_id) or "" for f in table.sort_order().fields)
+        )
+
+    @property
+    def writable(self) -> bool:
+        """Whether lakegate can split rows by this partitioning."""
+        columns = {field.name for field in self.schema.fields}
+        return all(column in columns and transform in _TRANSFORMS for column, transform in self.partition)
+
+    def following(self, table: Table | None, last: Commit | None) -> "Definition":
+        """Leaves the table the spec and sort order that it has, unless the contract's differ from its last commit's."""
+        if table is None or last is None:
+            return self
+        before, ids = model.TableContract.model_validate(last.contract), self.schema.field_ids
+        keeps_spec = before.partition_fields == self.partition and all(f.source_id in ids for f in table.spec().fields)
+        keeps_order = before.sort_by == self.sort_by and all(f.source_id in ids for f in table.sort_order().fields)
+        ours = replace(self, sets_spec=not keeps_spec, sets_order=not keeps_order)
+        if self.partition or before.partition_by or not table.spec().fields:
+            return ours
+        theirs = replace(ours, partition=self.of(table).partition)
+        return theirs if theirs.writable else ours
+
+    def repartitions(self, table: Table | None) -> bool:
+        return table is not None and self.sets_spec and self.spec_id_in(table) != table.spec().spec_id
+
+    def numbered_for(self, created: TableMetadata) -> "Definition":
+        """With the field ids that the catalog gave a new table, or unused ones if an earlier load made it otherwise."""
+        if assign_fresh_schema_ids(created.schema()).fields == assign_fresh_schema_ids(self.schema).fields:
+            return replace(self, schema=created.schema())
+        return replace(self, schema=assign_fresh_schema_ids(self.schema, count(created.last_column_id + 1).__next__))
 
     @cached_property
     def layout(self) -> FileLayout:
@@ -61,6 +98,9 @@ class Definition:
             fields.append(field)
         return PartitionSpec(*fields, spec_id=max((spec.spec_id for spec in specs), default=-1) + 1)
 
+    def spec_id_in(self, table: Table | None) -> int:
+        return self.spec_in(table.metadata if table else None).spec_id
+
     def order_in(self, metadata: TableMetadata | None) -> SortOrder:
         orders = metadata.sort_orders if metadata else []
         fields = [
@@ -71,34 +111,25 @@ class Definition:
         return next((order for order in orders if order.fields == fields), SortOrder(*fields, order_id=new_id))
 
     def updates(self, metadata: TableMetadata) -> list[update.TableUpdate]:
-        return _updates(self.schema_in(metadata), self.spec_in(metadata), self.order_in(metadata), metadata)
-
-
-def creation_updates(staged: TableMetadata) -> list[update.TableUpdate]:
-    return [
-        update.AssignUUIDUpdate(uuid=staged.table_uuid),
-        update.UpgradeFormatVersionUpdate(format_version=staged.format_version),
-        *_updates(staged.schema(), staged.spec(), staged.sort_order(), None),
-        update.SetLocationUpdate(location=staged.location),
-        update.SetPropertiesUpdate(updates=staged.properties),
-    ]
-
-
-def _updates(
-    schema: Schema, spec: PartitionSpec, order: SortOrder, now: TableMetadata | None
-) -> list[update.TableUpdate]:
-    """An id of -1 stands for the one that was just added."""
-    updates: list[update.TableUpdate] = []
-    if not now or now.schema_by_id(schema.schema_id) is None:
-        updates += [update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate(schema_id=-1)]
-    elif schema.schema_id != now.current_schema_id:
-        updates.append(update.SetCurrentSchemaUpdate(schema_id=schema.schema_id))
-    if not now or spec.spec_id not in now.specs():
-        updates += [update.AddPartitionSpecUpdate(spec=spec), update.SetDefaultSpecUpdate(spec_id=-1)]
-    elif spec.spec_id != now.default_spec_id:
-        updates.append(update.SetDefaultSpecUpdate(spec_id=spec.spec_id))
-    if not now or now.sort_order_by_id(order.order_id) is None:
-        updates += [update.AddSortOrderUpdate(sort_order=order), update.SetDefaultSortOrderUpdate(sort_order_id=-1)]
-    elif order.order_id != now.default_sort_order_id:
-        updates.append(update.SetDefaultSortOrderUpdate(sort_order_id=order.order_id))
-    return updates
+        """An id of -1 stands for the one that was just added."""
+        schema, spec, order = self.schema_in(metadata), self.spec_in(metadata), self.order_in(metadata)
+        new_schema, new_spec = metadata.schema_by_id(schema.schema_id) is None, spec.spec_id not in metadata.specs()
+        new_order = metadata.sort_order_by_id(order.order_id) is None
+        steps: list[tuple[bool, update.TableUpdate]] = [
+            (new_schema, update.AddSchemaUpdate(schema_=schema)),
+            (
+                schema.schema_id != metadata.current_schema_id,
+                update.SetCurrentSchemaUpdate(schema_id=-1 if new_schema else schema.schema_id),
+            ),
+            (new_spec, update.AddPartitionSpecUpdate(spec=spec)),
+            (
+                self.sets_spec and spec.spec_id != metadata.default_spec_id,
+                update.SetDefaultSpecUpdate(spec_id=-1 if new_spec else spec.spec_id),
+            ),
+            (new_order, update.AddSortOrderUpdate(sort_order=order)),
+            (
+                self.sets_order and order.order_id != metadata.default_sort_order_id,
+                update.SetDefaultSortOrderUpdate(sort_order_id=-1 if new_order else order.order_id),
+            ),
+        ]
+        return [step for needed, step in steps if needed]

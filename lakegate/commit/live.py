@@ -1,16 +1,18 @@
-"""The data files of a table's current snapshot, or of an earlier one."""
+"""The data files of a table's current snapshot, or of an earlier one, without the rows that delete files remove."""
 
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.manifest import DataFile, ManifestContent, ManifestEntry, ManifestFile
+from pyiceberg.manifest import DataFile, FileFormat, ManifestContent, ManifestEntry, ManifestFile
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
 from lakegate.errors import LakegateError
+from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.parts import DataPart
 from lakegate.lake.schemas import parquet_schema
+from lakegate.lake.store import Store
 
 
 class LiveFiles:
@@ -34,16 +36,11 @@ class LiveFiles:
 
     @property
     def rows(self) -> int:
-        data = (manifest for manifest in self.manifests if manifest.content == ManifestContent.DATA)
-        return sum((manifest.added_rows_count or 0) + (manifest.existing_rows_count or 0) for manifest in data)
+        return sum(part.rows for part in self.parts) if self.has_deletes else sum(map(record_count, self.manifests))
 
     @property
     def has_deletes(self) -> bool:
         return any(manifest.content == ManifestContent.DELETES for manifest in self.manifests)
-
-    @property
-    def spec_ids(self) -> set[int]:
-        return {manifest.partition_spec_id for manifest in self.manifests}
 
     @property
     def schema(self) -> pa.Schema:
@@ -51,16 +48,51 @@ class LiveFiles:
 
     @cached_property
     def parts(self) -> list[DataPart]:
-        if self.table and self.has_deletes:
-            raise LakegateError(
-                f"{'.'.join(self.table.name())} has delete files from another engine. lakegate can append to it; to "
-                "match or replace rows, first rewrite its data files with that engine."
-            )
-        return [as_part(entry.data_file) for manifest in self.manifests for entry in self.entries(manifest)]
+        """`read_part` gives the rows of each that have not been deleted, and `rows` counts those."""
+        data = self.files(ManifestContent.DATA)
+        if not (self.table and self.has_deletes):
+            return [part for _, part in data]
+        from lakegate.commit.deletes import without_deleted  # it imports polars
+
+        return without_deleted(self.table, data, self.files(ManifestContent.DELETES))
+
+    def files(self, content: ManifestContent) -> list[tuple[ManifestEntry, DataPart]]:
+        if self.table is None:
+            return []
+        found, store = [], store_of(self.table)
+        for manifest in self.manifests:
+            for entry in self.entries(manifest) if manifest.content == content else ():
+                file = entry.data_file
+                if file.file_format != FileFormat.PARQUET:
+                    raise LakegateError(
+                        f"{'.'.join(self.table.name())} has a file in {file.file_format.name}, {file.file_path}, and "
+                        "lakegate reads only Parquet. Rewrite its data files as Parquet with the engine that wrote it."
+                    )
+                found.append((entry, _as_part(file, store)))
+        return found
 
 
-def as_part(file: DataFile) -> DataPart:
-    partition = tuple(file.partition[place] for place in range(len(file.partition)))
-    statistics = (file.null_value_counts, file.nan_value_counts, file.lower_bounds, file.upper_bounds)
-    known: list[Any] = [{} if statistic is None else statistic for statistic in statistics]
-    return DataPart(file.file_path, file.record_count, file.file_size_in_bytes, partition, *known)
+def _as_part(file: DataFile, store: Store) -> DataPart:
+    return DataPart(
+        url=file.file_path,
+        rows=file.record_count,
+        size=file.file_size_in_bytes,
+        partition=tuple(file.partition[place] for place in range(len(file.partition))),
+        nulls=_known(file.null_value_counts),
+        nans=_known(file.nan_value_counts),
+        lower=_known(file.lower_bounds),
+        upper=_known(file.upper_bounds),
+        column_sizes=_known(file.column_sizes),
+        offsets=file.split_offsets or (),
+        spec_id=file.spec_id,
+        store=store,
+    )
+
+
+def _known(statistic: Any) -> Any:
+    """Not `or`, which would have pyiceberg decode a statistic that nobody may ask for."""
+    return {} if statistic is None else statistic
+
+
+def record_count(manifest: ManifestFile) -> int:
+    return (manifest.added_rows_count or 0) + (manifest.existing_rows_count or 0)

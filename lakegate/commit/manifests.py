@@ -24,7 +24,8 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary, UpdateMetrics
 from pyiceberg.typedef import Record
 
-from lakegate.commit.live import LiveFiles
+from lakegate.commit.definition import Definition
+from lakegate.commit.live import LiveFiles, record_count
 from lakegate.lake.parts import DataPart
 
 _MANIFEST_FILES = 5_000
@@ -35,8 +36,7 @@ _MERGE_WIDTH = 16
 class SnapshotWriter:
     io: FileIO
     metadata: TableMetadata
-    schema: Schema
-    spec: PartitionSpec
+    definition: Definition
     snapshot_id: int
 
     def write(
@@ -47,12 +47,13 @@ class SnapshotWriter:
         properties: Mapping[str, str],
         operation: Operation | None = None,
     ) -> Snapshot:
-        metrics = UpdateMetrics()
+        metrics, definition = UpdateMetrics(), self.definition
+        schema, order = definition.schema_in(self.metadata), definition.order_in(self.metadata)
         manifests = []
         for start in range(0, len(added), _MANIFEST_FILES):
-            with self._manifest(self.spec, self.schema) as writer:
+            with self._manifest(definition.spec_in(self.metadata), schema) as writer:
                 for part in added[start : start + _MANIFEST_FILES]:
-                    file = self._data_file(part)
+                    file = _data_file(part, order.order_id if part.sorted_by == definition.sort_by else 0)
                     writer.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file))
                     metrics.add_file(file)
             manifests.append(writer.to_manifest_file())
@@ -70,15 +71,20 @@ class SnapshotWriter:
             sequence_number=sequence,
             manifest_list=listing.location,
             summary=Summary(operation, **metrics.to_dict(), **_totals(manifests), **properties),
-            schema_id=self.schema.schema_id,
+            schema_id=schema.schema_id,
         )
 
     def _carried(self, live: LiveFiles, removed: Collection[str], metrics: UpdateMetrics) -> list[ManifestFile]:
         """The old manifests: rewritten where they list a removed file, merged where many are of one size."""
         kept, rewrites = [], []
         tiers: dict[tuple[int, int], list[ManifestFile]] = defaultdict(list)
+        # Delete files go with the last data file that they remove a row from.
+        spent = bool(removed) and live.has_deletes and all(part.url in removed for part in live.parts if part.deleted)
         for manifest in live.manifests:
-            if removed and any(entry.data_file.file_path in removed for entry in live.entries(manifest)):
+            if spent and manifest.content == ManifestContent.DELETES:
+                for entry in live.entries(manifest):
+                    metrics.remove_file(entry.data_file)
+            elif removed and any(entry.data_file.file_path in removed for entry in live.entries(manifest)):
                 rewrites.append([manifest])
             elif manifest.content == ManifestContent.DATA and _files(manifest) * _MERGE_WIDTH <= _MANIFEST_FILES:
                 tiers[manifest.partition_spec_id, (_files(manifest).bit_length() - 1) // 4].append(manifest)
@@ -101,26 +107,30 @@ class SnapshotWriter:
             kept.append(writer.to_manifest_file())
         return kept
 
-    def _data_file(self, part: DataPart) -> DataFile:
-        return DataFile.from_args(
-            content=DataFileContent.DATA,
-            file_path=part.url,
-            file_format=FileFormat.PARQUET,
-            partition=Record(*part.partition),
-            record_count=part.rows,
-            file_size_in_bytes=part.size,
-            value_counts=dict.fromkeys(part.nulls, part.rows),
-            null_value_counts=dict(part.nulls),
-            nan_value_counts=dict(part.nans),
-            lower_bounds=dict(part.lower),
-            upper_bounds=dict(part.upper),
-        )
-
     def _manifest(self, spec: PartitionSpec, schema: Schema) -> ManifestWriter:
         return write_manifest(2, spec, schema, self._new_file("manifest"), self.snapshot_id, "null")
 
     def _new_file(self, kind: str) -> OutputFile:
         return self.io.new_output(f"{self.metadata.location}/metadata/{kind}-{uuid.uuid4()}.avro")
+
+
+def _data_file(part: DataPart, sort_order_id: int) -> DataFile:
+    return DataFile.from_args(
+        content=DataFileContent.DATA,
+        file_path=part.url,
+        file_format=FileFormat.PARQUET,
+        partition=Record(*part.partition),
+        record_count=part.rows,
+        file_size_in_bytes=part.size,
+        column_sizes=dict(part.column_sizes),
+        value_counts=dict.fromkeys(part.nulls, part.rows),
+        null_value_counts=dict(part.nulls),
+        nan_value_counts=dict(part.nans),
+        lower_bounds=dict(part.lower),
+        upper_bounds=dict(part.upper),
+        split_offsets=list(part.offsets) or None,
+        sort_order_id=sort_order_id,
+    )
 
 
 def _files(manifest: ManifestFile) -> int:
@@ -129,10 +139,8 @@ def _files(manifest: ManifestFile) -> int:
 
 def _totals(manifests: Sequence[ManifestFile]) -> dict[str, str]:
     data = [manifest for manifest in manifests if manifest.content == ManifestContent.DATA]
-    totals = {
-        "total-data-files": sum(map(_files, data)),
-        "total-records": sum((m.added_rows_count or 0) + (m.existing_rows_count or 0) for m in data),
-    }
-    if len(data) == len(manifests):
-        totals |= {"total-delete-files": 0, "total-position-deletes": 0, "total-equality-deletes": 0}
+    totals = {"total-data-files": sum(map(_files, data)), "total-records": sum(map(record_count, data))}
+    totals["total-delete-files"] = sum(map(_files, manifests)) - totals["total-data-files"]
+    if not totals["total-delete-files"]:
+        totals |= {"total-position-deletes": 0, "total-equality-deletes": 0}
     return {name: str(total) for name, total in totals.items()}

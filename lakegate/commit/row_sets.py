@@ -1,8 +1,9 @@
 """Rows in data files, from which some are struck out. Only the files that lose a row are written again."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count
+from lakegate.lake.partitions import split_by_partition
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout, write_parts
@@ -68,6 +70,16 @@ class RowSet:
             self._gone.setdefault(index, []).append(share)
         numbers, counts = np.unique(rows["_entry"].to_numpy(), return_counts=True)
         self.struck.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+
+    def in_partitions(self, wanted: Collection[tuple[Any, ...]], spec_id: int) -> Iterator[pa.Table]:
+        """The rows in these partitions of the layout. A file that another engine partitioned is split row by row."""
+        fields = self.layout.partition
+        for index, part in enumerate(self.parts if wanted else ()):
+            if part.spec_id not in (None, spec_id):
+                for rows in self.scan(list({field.column for field in fields}), [index]):
+                    yield from (share for key, share in split_by_partition(rows, fields) if key in wanted)
+            elif part.partition in wanted:
+                yield from self.scan(among=[index])
 
     def holding(self, hashes: Iterable[str]) -> list[int]:
         """The parts whose statistics allow rows from files with these hashes."""

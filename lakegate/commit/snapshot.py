@@ -1,7 +1,7 @@
-"""Commits files, schema and ledger to a table at once, or not at all.
+"""Commits files, schema and ledger to several tables at once, or to none.
 
 pyiceberg's own transactions retry an append without looking at what came between, which could load a file twice.
-This commit holds only if the table is exactly as the load found it.
+This commit holds only if every table is exactly as the command found it.
 """
 
 import secrets
@@ -11,62 +11,79 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
-from pyiceberg.table import Table, update
+from pyiceberg.exceptions import CommitFailedException, ForbiddenError, TableAlreadyExistsError
+from pyiceberg.table import StagedTable, Table, update
 from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Operation
 
-from lakegate.commit.definition import Definition, creation_updates
+from lakegate.commit.definition import Definition
 from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
+from lakegate.commit.other_writers import EDITED_PROPERTY, UNEDITED_PROPERTY, edited_elsewhere
 from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
-from lakegate.lake.parts import DataPart
+from lakegate.lake.iceberg_io import store_of
+from lakegate.lake.parts import DataPart, read_part
+from lakegate.lake.table_change import TableChange
+from lakegate.lake.writer import write_parts
 
 
 class PendingCommit:
-    def __init__(self, catalog: Catalog, identifier: str, live: LiveFiles, definition: Definition) -> None:
-        self._catalog, self._identifier, self._live = catalog, identifier, live
-        self._adopted: list[str] = []
-        self.may_have_landed = False
-        self.snapshot_id = secrets.randbits(63)
-        self._requirements: tuple[update.TableRequirement, ...]
-        if live.table is None:
-            try:
-                self._table = catalog.stage(
-                    identifier, definition.schema, definition.spec_in(None), definition.order_in(None)
-                )
-            except TableAlreadyExistsError:
-                raise StaleCommit(identifier) from None
-            self._updates = creation_updates(self._table.metadata)
-            self._requirements = (update.AssertCreate(),)
-            if self._table.schema().fields != definition.schema.fields:
-                raise LakegateError(f"The catalog numbered the columns of {identifier} in an order of its own.")
-        else:
-            self._table, metadata = live.table, live.table.metadata
-            if metadata.format_version != 2:
-                raise LakegateError(f"{identifier} is not an Iceberg v2 table. Load into a table of another name.")
-            self._updates = definition.updates(metadata)
-            self._requirements = (
-                update.AssertTableUUID(uuid=metadata.table_uuid),
-                update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=metadata.current_snapshot_id),
-                update.AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
-                update.AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),
-                update.AssertDefaultSpecId(default_spec_id=metadata.default_spec_id),
-            )
-        self._schema = definition.schema_in(self._table.metadata)
-        self._spec = definition.spec_in(self._table.metadata)
+    """One table's share of a commit: `adopt` or `restore` its files, `prepare` it, then call `commit_all`."""
 
-    @property
-    def schema_id(self) -> int:
-        return self._schema.schema_id
+    def __init__(self, catalog: Catalog, identifier: str, live: LiveFiles, definition: Definition) -> None:
+        self.catalog, self.identifier, self._live = catalog, identifier, live
+        self.snapshot_id = secrets.randbits(63)
+        self.may_have_landed = False
+        self.metadata_location: str | None = None
+        """Set once the commit is known to have landed."""
+        self._adopted: list[str] = []
+        self._staged = self._definition = definition
+        if live.table is None:
+            layout = definition.spec_in(None), definition.order_in(None)
+            self._table = catalog.create(identifier, definition.schema, *layout)
+            if self._table.metadata.snapshots:
+                raise StaleCommit(identifier)
+            self._definition = definition.numbered_for(self._table.metadata)
+        elif live.table.metadata.format_version == 2:
+            self._table = live.table
+        else:
+            raise LakegateError(f"{identifier} is not an Iceberg v2 table. Load into a table of another name.")
+        self._table.io = catalog.with_fresh_keys(identifier, self._table).io
+        self._store = store_of(self._table)
+        self.schema_id = self._definition.schema_in(self._table.metadata).schema_id
 
     def adopt(self, staged: Sequence[DataPart]) -> list[DataPart]:
         """Moves staged files to the table's folder under new names. They are invisible until the commit."""
-        placed = [replace(part, url=f"{self._table.location()}/data/{uuid.uuid4().hex}.parquet") for part in staged]
+        if self._definition.schema.fields != self._staged.schema.fields:
+            return self._write_again(staged)
+        return self._place(staged, move=True)
+
+    def restore(self, parts: Sequence[DataPart]) -> list[DataPart]:
+        """Copies files of an earlier snapshot: whoever expires the snapshot that removed one may delete it."""
+        spec_id = self._definition.spec_id_in(self._table)
+        fitting = {part.url: part for part in parts if part.spec_id == spec_id and not part.deleted}
+        others = [part for part in parts if part.url not in fitting]
+        return self._place(list(fitting.values()), move=False) + self._write_again(others)
+
+    def _write_again(self, parts: Sequence[DataPart]) -> list[DataPart]:
+        store, layout, placed = self.catalog.store, self._definition.layout, []
+        for part in parts:
+            with store.scratch() as folder:
+                rows = read_part(store, part, self._staged.layout.schema)
+                placed += self._place(write_parts(store, str(folder), layout, rows), move=True)
+        return placed
+
+    def _place(self, parts: Sequence[DataPart], move: bool) -> list[DataPart]:
+        folder = f"{self._table.location().rstrip('/')}/data"
+        placed = [replace(part, url=f"{folder}/{uuid.uuid4().hex}.parquet", store=self._store) for part in parts]
         self._adopted += [part.url for part in placed]
-        self._catalog.store.place([(old.url, new.url) for old, new in zip(staged, placed, strict=True)])
+        pairs = [(old.url, new.url) for old, new in zip(parts, placed, strict=True)]
+        if move:
+            self._store.place(pairs, origin=self.catalog.store)
+        else:
+            self._store.copy(pairs)
         return placed
 
     def prepare(
@@ -76,43 +93,76 @@ class PendingCommit:
         ledger: str,
         load_id: str,
         operation: Operation | None = None,
+        edited: bool | None = None,
     ) -> None:
-        """Writes the snapshot's files, so that only the catalog's step is left."""
-        writer = SnapshotWriter(self._table.io, self._table.metadata, self._schema, self._spec, self.snapshot_id)
-        summary = {LEDGER_PROPERTY: ledger, "lakegate.load": load_id}
-        self._snapshot = writer.write(self._live, added, removed, summary, operation)
-        self._ledger = ledger
+        """Writes the snapshot's files, so that only the catalog's step is left.
 
-    def publish(self) -> Table:
-        """The table after the commit. Raises StaleCommit if a rival came first."""
-        table = self._table
+        `edited` says whether its rows have edits by other programs. By default they do if the table's rows do now.
+        """
+        table, definition = self._table, self._definition
+        edited = edited_elsewhere(table) if edited is None else edited
+        summary = {LEDGER_PROPERTY: ledger, "lakegate.load": load_id, EDITED_PROPERTY: str(edited).lower()}
+        writer = SnapshotWriter(table.io, table.metadata, definition, self.snapshot_id)
+        self._snapshot = writer.write(self._live, added, removed, summary, operation)
+        self._properties = {LEDGER_PROPERTY: ledger} | ({} if edited else {UNEDITED_PROPERTY: str(self.snapshot_id)})
+
+    def change(self) -> TableChange:
         # Stamped now: catalogs refuse a snapshot that is much older than their table's last change.
         snapshot = self._snapshot.model_copy(update={"timestamp_ms": time.time_ns() // 1_000_000})
+        main = self._table.refs().get(MAIN_BRANCH)
+        ref = (main.model_dump() if main else {}) | {"ref-name": MAIN_BRANCH, "type": "branch"}
         updates = (
-            *self._updates,
+            *self._definition.updates(self._table.metadata),
             update.AddSnapshotUpdate(snapshot=snapshot),
-            update.SetSnapshotRefUpdate.model_validate(
-                {"ref-name": MAIN_BRANCH, "type": "branch", "snapshot-id": self.snapshot_id}
-            ),
-            update.SetPropertiesUpdate(updates={LEDGER_PROPERTY: self._ledger}),
+            update.SetSnapshotRefUpdate.model_validate(ref | {"snapshot-id": self.snapshot_id}),
+            update.SetPropertiesUpdate(updates=self._properties),
         )
-        self.may_have_landed = True
-        try:
-            done = table.catalog.commit_table(table, self._requirements, updates)
-        except Exception as error:
-            # The answer can be lost after the catalog took the commit.
-            now = self._catalog.table(self._identifier)
-            if now and now.snapshot_by_id(self.snapshot_id):
-                return now
-            if isinstance(error, CommitFailedException | TableAlreadyExistsError):
-                self.may_have_landed = False
-                raise StaleCommit(self._identifier) from None
-            raise
-        return Table(table.name(), done.metadata, done.metadata_location, table.io, table.catalog)
+        return TableChange(self._table, unchanged(self._table), updates)
 
     def discard(self) -> None:
         """Frees the space of the adopted files, unless the table may refer to them."""
         if not self.may_have_landed:
             with suppress(Exception):  # the store may be what failed; `maintain` gets the rest
                 for url in self._adopted:
-                    self._catalog.store.remove(url)
+                    self._store.remove(url)
+
+
+def unchanged(table: Table) -> tuple[update.TableRequirement, ...]:
+    metadata = table.metadata
+    if isinstance(table, StagedTable):
+        return (update.AssertCreate(),)
+    return (
+        update.AssertTableUUID(uuid=metadata.table_uuid),
+        update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=metadata.current_snapshot_id),
+        update.AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
+        update.AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),
+        update.AssertDefaultSpecId(default_spec_id=metadata.default_spec_id),
+    )
+
+
+def commit_all(commits: Sequence[PendingCommit]) -> bool:
+    """Whether the tables were committed together; a catalog that cannot do that takes them one by one.
+
+    Raises StaleCommit if a rival came first. After any failure, `metadata_location` shows which tables did commit.
+    """
+    catalog = commits[0].catalog
+    for pending in commits:
+        pending.may_have_landed = True
+    try:
+        locations = catalog.commit([pending.change() for pending in commits])
+    except Exception as error:
+        stale = isinstance(error, CommitFailedException | TableAlreadyExistsError)
+        for pending in commits:  # the answer can be lost after the catalog took the commit
+            now = catalog.table(pending.identifier)
+            if now and now.snapshot_by_id(pending.snapshot_id):
+                pending.metadata_location = now.metadata_location
+            elif stale or isinstance(error, ForbiddenError):
+                pending.may_have_landed = False
+        if not all(pending.metadata_location for pending in commits):
+            if stale:
+                raise StaleCommit(commits[0].identifier) from None
+            raise
+    else:
+        for pending, location in zip(commits, locations, strict=True):
+            pending.metadata_location = location
+    return len(commits) == 1 or catalog.transactional

@@ -60,6 +60,8 @@ def convert(values: Values, column: Column) -> Converted:
         return Converted(as_text(array), pc.or_(settling[0], settling[-1]) if settling else None)
     if values.kind is Kind.MARKUP and types.is_nested(array.type) and column.guessed and not column.mixed:
         raise Misfit  # an element repeats or has children for the first time
+    if types.is_string(dtype) and types.is_time(array.type) and column.guessed:
+        return Converted(pc.replace_substring_regex(as_text(array), r"\.0+$", ""))
     if types.is_string(dtype):
         return Converted(as_text(array))
     if types.is_string(array.type) and not types.is_binary(dtype):

@@ -97,9 +97,8 @@ def _candidates(floor: Column, seen: Sequence[Values]) -> Iterator[list[Column]]
             if not (dtype == _MOMENTS[2] and set(stated) - {dtype}):
                 yield [replace(floor, dtype=dtype)]
                 yield [replace(floor, dtype=dtype, date_order=order) for order in orders]
-    for dtype in (pa.bool_(), pa.time64("us")):
-        if set(stated) == {dtype} or (not stated and types.is_boolean(dtype)):
-            yield [replace(floor, dtype=dtype)]
+    if set(stated) <= {pa.bool_()}:  # a time of day is left as text, since Spark has no type for it
+        yield [replace(floor, dtype=pa.bool_())]
     if pa.binary() in stated:
         yield [replace(floor, dtype=pa.binary())]
 

@@ -35,6 +35,7 @@ def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
         yield plain("Sensors and schedules pass over undone files until they change; a load by hand takes them.")
     else:
         yield plain(f"{rollback.namespace} is in that state already.", "green")
+    yield from map(warning, rollback.warnings)
 
 
 @view.register

@@ -1,17 +1,18 @@
-"""The Iceberg catalog. Looking something up never creates it; only using `iceberg` does."""
+"""The Iceberg catalog: SQLite, PostgreSQL, REST or Glue. Looking something up never creates it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from lakegate.errors import LakegateError
-from lakegate.lake.layout import PRIVATE_TENANT
 from lakegate.lake.secrets import public_url, remember, remember_settings
 from lakegate.lake.store import Store, is_local, is_s3, plain
+from lakegate.lake.table_names import TableNames
+from lakegate.lake.version_hint import point_hint
 
 if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog as IcebergCatalog
@@ -20,13 +21,17 @@ if TYPE_CHECKING:
     from pyiceberg.table import Table
     from pyiceberg.table.sorting import SortOrder
 
+    from lakegate.lake.table_change import TableChange
+
 SQLITE = "sqlite:///"
-USER_PROPERTY = "lakegate.user"
-"""Set on a shared SQL catalog, which then holds this user's `my.dataset` as `my.user.dataset`."""
+Kind = Literal["SQLite", "PostgreSQL", "REST", "Glue"]
+_KINDS: dict[str, Kind] = {"sqlite": "SQLite", "http": "REST", "https": "REST", "glue": "Glue"}
+COMMITTED_APART = "This catalog cannot commit several tables at once, so they were committed one by one."
+_PLACEHOLDER = "lakegate.awaits-first-load"
 
 
-def is_rest(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
+def kind_of(uri: str) -> Kind:
+    return _KINDS.get(uri.partition(":")[0], "PostgreSQL")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class Catalog:
     uri: str = field(repr=False)
     store: Store
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    names: TableNames = field(default_factory=TableNames)
+    portable: bool = False
+    """Its file lies in the project or the store, so it is moved and copied with them."""
 
     def __post_init__(self) -> None:
         remember_settings(self.properties)
@@ -45,6 +53,10 @@ class Catalog:
     @classmethod
     def embedded(cls, folder: Path, store: Store) -> "Catalog":
         return cls(f"{SQLITE}{folder / 'catalog.db'}", store)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.uri)
 
     @property
     def file(self) -> Path | None:
@@ -66,7 +78,7 @@ class Catalog:
     @property
     def warehouse(self) -> str:
         """Where new tables go. A REST catalog chooses that itself, and is told at most a name."""
-        if is_rest(self.uri):
+        if self.kind == "REST":
             return self.properties.get("warehouse") or self.shown
         url = plain(self.properties.get("warehouse") or self.store.url("warehouse"))
         # Readers disagree on how a file URL spells such characters, and agree on a bare path.
@@ -74,83 +86,113 @@ class Catalog:
 
     @cached_property
     def iceberg(self) -> "IcebergCatalog":
-        properties = {
-            "py-io-impl": "lakegate.lake.iceberg_io.StoreFileIO",
-            **self.store.s3.properties,
-            **self.properties,
-        }
-        if is_rest(self.uri):
+        properties = {"py-io-impl": "lakegate.lake.iceberg_io.StoreFileIO", **self.properties}
+        if self.kind == "REST":  # without the store's keys, which must not mix with those that it vends
             from lakegate.lake.rest_catalog import connect_rest
 
             return connect_rest(self.uri, properties)
+        properties = {**self.store.s3.properties, **properties, "warehouse": self.warehouse}
+        if self.kind == "Glue":
+            from lakegate.lake.glue_catalog import connect_glue
+
+            return connect_glue(self.uri, self.store.s3, properties)
         from lakegate.lake.sql_catalog import connect_sql
 
-        return connect_sql(self.file or self.uri, {**properties, "warehouse": self.warehouse})
+        catalog = connect_sql(self.file or self.uri, properties)
+        if self.portable:
+            catalog.follow_warehouse()
+        return catalog
 
-    def stored_name(self, identifier: str) -> tuple[str, ...]:
-        """A table's or namespace's name as the catalog holds it."""
-        tenant, *rest = identifier.split(".")
-        user = self.properties.get(USER_PROPERTY)
-        return (tenant, user, *rest) if user and tenant == PRIVATE_TENANT else (tenant, *rest)
+    def identifiers(self) -> list[str]:
+        """Every table that this user may see, sorted."""
+        return [] if self.absent else self.names.identifiers_in(self.iceberg)
 
     def table(self, identifier: str) -> "Table | None":
+        table = self._load(identifier)
+        return None if table and _PLACEHOLDER in table.properties and not table.metadata.snapshots else table
+
+    def _load(self, identifier: str) -> "Table | None":
         if self.absent:
             return None
         from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 
         try:
-            table = self.iceberg.load_table(self.stored_name(identifier))
+            table = self.iceberg.load_table(self.names.stored(identifier))
         except (NoSuchTableError, NoSuchNamespaceError):
             return None
         except FileNotFoundError as error:
-            raise self._moved(identifier, str(error.filename or error)) from None
-        if self.file and self.store.local and "warehouse" not in self.properties:
-            # A copied lake's catalog still points into the original, which a load must not write to.
-            location = table.location()
-            if not Path(plain(location)).resolve().is_relative_to(self.store.root):
-                raise self._moved(identifier, location)
-        if is_s3(table.location()) and "s3.access-key-id" not in table.io.properties:
-            # Other readers take their keys from here, and given none they would go looking by themselves.
-            access = self.store.s3.with_keys()
-            found = access.properties if access.access_key else {"s3.anonymous": "true"}
-            given = {name: value for name, value in table.io.properties.items() if name != "s3.profile-name"}
-            table.io.properties = {**found, **given}
-        return table
+            raise self._misplaced(identifier, str(error.filename or error)) from None
+        if self.kind != "REST" and self._belongs_to_another_copy(table):
+            raise self._misplaced(identifier, table.location())
+        if self.kind != "REST":
+            point_hint(table.metadata_location)  # another engine may have committed since
+        return self._with_keys(table)
 
-    def _moved(self, identifier: str, location: str) -> LakegateError:
+    def _belongs_to_another_copy(self, table: "Table") -> bool:
+        """A copy of a lake must never write to the original."""
+        if not is_local(self.warehouse) or plain(table.location()).startswith(f"{plain(self.warehouse)}/"):
+            return False
+        from lakegate.lake.relocation import former_warehouse
+
+        outside = not Path(plain(table.location())).resolve().is_relative_to(self.store.root)
+        embedded = self.file is not None and "warehouse" not in self.properties
+        return (embedded and outside) or former_warehouse(table.metadata_location, self.warehouse) is not None
+
+    def _misplaced(self, identifier: str, location: str) -> LakegateError:
+        remedy = (
+            "If the lake was moved or copied, check that all its files came along and that you may write to it."
+            if self.portable
+            else "This catalog is shared, so it does not follow a lake that is moved or copied. Correct storage.url."
+        )
         return LakegateError(
-            f"The catalog has {identifier} at {location}, which is not to be found in {self.store.root}. Iceberg "
-            "tables record absolute paths: put the lake back where it was made, or load the sources into a new one."
+            f"The catalog has {identifier} at {plain(location)}, which is missing or is not in this project's lake, "
+            f"{self.store.root}. {remedy}"
         )
 
-    def identifiers(self) -> list[str]:
-        """Every table that this user may see, sorted."""
-        if self.absent:
-            return []
-        from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError
+    def _with_keys(self, table: "Table") -> "Table":
+        """Other readers take their keys from the table, and given none they would go looking by themselves."""
+        if is_s3(table.location()):
+            table.io.properties = self.store.s3.completing(table.io.properties)
+        return table
 
-        catalog, found = self.iceberg, []
-        for (tenant,) in catalog.list_namespaces():
-            with suppress(ForbiddenError, NoSuchNamespaceError):
-                for dataset in catalog.list_namespaces(self.stored_name(tenant)):
-                    with suppress(ForbiddenError, NoSuchNamespaceError):
-                        found += [".".join((tenant, *table[-2:])) for table in catalog.list_tables(dataset)]
-        return sorted(found)
+    def with_fresh_keys(self, identifier: str, table: "Table") -> "Table":
+        """Temporary keys, a role's or vended ones, may have expired while a long load was staged."""
+        return (self._load(identifier) if "s3.session-token" in table.io.properties else None) or table
 
-    def stage(self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder") -> "Table":
-        """Makes the table's namespace, and prepares a table that exists only once it is committed."""
-        from pyiceberg.io import load_file_io
-        from pyiceberg.table import StagedTable
+    def create(self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder") -> "Table":
+        """Prepares a table, which `table` finds only once it has had a commit.
+
+        A server cannot be relied on to create a table within a transaction, and it chooses the table's location, field
+        ids and keys. So there the table is made now, empty. A SQL catalog's table is made by its first commit.
+        """
+        from pyiceberg.exceptions import TableAlreadyExistsError
         from sqlalchemy.exc import IntegrityError
 
-        catalog, name = self.iceberg, self.stored_name(identifier)
+        from lakegate.lake.sql_catalog import TransactionalSqlCatalog
+
+        catalog, name = self.iceberg, self.names.stored(identifier)
         # Asking first, since a user may well be allowed to create a table and no namespace.
         missing = list(takewhile(lambda depth: not catalog.namespace_exists(name[:depth]), range(len(name) - 1, 0, -1)))
         for depth in reversed(missing):
             with suppress(IntegrityError):  # a rival made it first
                 catalog.create_namespace_if_not_exists(name[:depth])
-        if not is_rest(self.uri):
-            # The SQL catalog stages a table only under a namespace of one part, and stores nested ones joined anyway.
-            name = (".".join(name[:-1]), name[-1])
-        metadata = catalog.create_table_transaction(name, schema, None, spec, order).table_metadata
-        return StagedTable(name, metadata, "", load_file_io(catalog.properties), catalog)
+        if isinstance(catalog, TransactionalSqlCatalog):
+            return self._with_keys(catalog.stage(name, schema, spec, order))
+        with suppress(TableAlreadyExistsError):  # by a load that did not finish, or a rival
+            catalog.create_table(name, schema, None, spec, order, {"format-version": "2", _PLACEHOLDER: "true"})
+        return self._with_keys(catalog.load_table(name))
+
+    @property
+    def transactional(self) -> bool:
+        """Whether `commit` changes several tables at once. A REST catalog is believed to until it has declined."""
+        return bool(getattr(self.iceberg, "transactional", False))
+
+    def commit(self, changes: Sequence["TableChange"]) -> list[str]:
+        """The tables' new metadata locations. Raises CommitFailedException if a requirement does not hold."""
+        together = getattr(self.iceberg, "commit_tables", lambda _: None)
+        return together(changes) or [self.iceberg.commit_table(*change).metadata_location for change in changes]
+
+    def drop(self, identifier: str) -> None:
+        """Takes a table out of the catalog, if it is there. Its files stay."""
+        if table := self._load(identifier):
+            self.iceberg.drop_table(table.name())

@@ -4,6 +4,7 @@ import io
 
 import pyarrow as pa
 from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, OutputStream
+from pyiceberg.table import Table
 
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.store import Store, is_local, plain
@@ -46,6 +47,11 @@ class _WrittenOnClose(io.BytesIO):
             super().close()
             self._file.store.write(self._file.location, content)
             self._file.written = len(content)
+
+
+def store_of(table: Table) -> Store:
+    """Reaches the table's files, with the keys that its catalog vended if it did."""
+    return Store(plain(table.location()), S3Access.from_properties(table.io.properties))
 
 
 class StoreFileIO(FileIO):

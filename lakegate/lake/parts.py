@@ -1,20 +1,17 @@
 """A Parquet data file, staged or in a table, with the statistics that Iceberg keeps of it."""
 
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lakegate.contracts.names import LINEAGE
 from lakegate.lake.store import Store, is_local, plain
 
 FIELD_ID = b"PARQUET:field_id"
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
-_BOUND_CHARACTERS = 16
-_PACKING = {"BOOLEAN": "<?", "INT32": "<i", "INT64": "<q", "FLOAT": "<f", "DOUBLE": "<d"}
 
 
 @dataclass(frozen=True)
@@ -29,57 +26,36 @@ class DataPart:
     nans: Mapping[int, int] = field(default_factory=dict)
     lower: Mapping[int, bytes] = field(default_factory=dict)
     upper: Mapping[int, bytes] = field(default_factory=dict)
+    column_sizes: Mapping[int, int] = field(default_factory=dict)
+    offsets: Sequence[int] = ()
+    """Where its row groups start."""
+    sorted_by: tuple[str, ...] = ()
+    spec_id: int | None = None
+    """The partition spec that `partition` follows, for a file in a table."""
+    store: Store | None = None
+    """Has the keys to a table's files, which may not be the lake's own."""
+    deleted: bytes = b""
+    """The positions that delete files remove, as sorted 64-bit integers. `rows` does not count them."""
+
+    def without(self, positions: np.ndarray) -> "DataPart":
+        deleted = np.unique(positions).astype(np.int64)
+        # Bounds still hold, but the counts of nulls and NaNs are no longer known.
+        changed = replace(self, rows=self.rows - len(deleted), deleted=deleted.tobytes(), nulls={}, nans={})
+        return changed if len(deleted) else self
 
 
 def field_id(column: pa.Field) -> int:
     return int(column.metadata[FIELD_ID])
 
 
-def column_bounds(footer: pq.FileMetaData, schema: pa.Schema) -> tuple[dict[int, bytes], dict[int, bytes]]:
-    """Lower and upper bounds of the top-level columns.
-
-    From the raw statistics: pyiceberg goes through Python's datetime, which fails on far years.
-    """
-    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-    lower, upper, leaf = {}, {}, 0
-    for column in schema:
-        place, leaf = leaf, leaf + _leaves(column.type)
-        if pa.types.is_nested(column.type):
-            continue
-        found = [group.column(place).statistics for group in groups]
-        filled = [stats for stats in found if stats is None or stats.num_values]
-        if not filled or not all(stats is not None and stats.has_min_max for stats in filled):
-            continue
-        physical = filled[0].physical_type
-        ends = [end for stats in filled for end in (stats.min_raw, stats.max_raw)]
-        if pa.types.is_decimal(column.type):
-            ends = [end if isinstance(end, int) else int.from_bytes(end, signed=True) for end in ends]
-            least, most = (end.to_bytes(end.bit_length() // 8 + 1, signed=True) for end in (min(ends), max(ends)))
-        elif physical in _PACKING:
-            least, most = (struct.pack(_PACKING[physical], end) for end in (min(ends), max(ends)))
-        elif pa.types.is_binary(column.type):
-            continue
-        elif column.name in LINEAGE:  # whole, so that a file's rows can be found again
-            least, most = min(ends), max(ends)
-        else:
-            least, most = min(ends).decode()[:_BOUND_CHARACTERS].encode(), _shortened_up(max(ends).decode()).encode()
-        lower[field_id(column)], upper[field_id(column)] = least, most
-    return lower, upper
-
-
-def _leaves(dtype: pa.DataType) -> int:
-    return sum(_leaves(child.type) for child in _children(dtype)) or 1
-
-
-def _shortened_up(text: str) -> str:
-    if len(text) > _BOUND_CHARACTERS and ord(last := text[_BOUND_CHARACTERS - 1]) < 0xD7FF:
-        return text[: _BOUND_CHARACTERS - 1] + chr(ord(last) + 1)
-    return text
+def open_part(store: Store, part: DataPart) -> Any:
+    return pa.OSFile(plain(part.url)) if is_local(part.url) else (part.store or store).open(part.url)
 
 
 def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iterator[pa.Table]:
-    """The file's rows under today's columns. Columns and nested fields are matched by id, as Iceberg requires."""
-    with pa.OSFile(plain(part.url)) if is_local(part.url) else store.open(part.url) as source:
+    """The file's live rows under today's columns. Columns and nested fields are matched by id, as Iceberg requires."""
+    deleted, start = np.frombuffer(part.deleted, np.int64), 0
+    with open_part(store, part) as source:
         footer, names_by_id = pq.read_metadata(source), dict(_names_by_id(columns))
         stored = {_name(column, names_by_id): column.name for column in footer.schema.to_arrow_schema()}
         wanted = [column for column in columns if column.name in stored]
@@ -93,10 +69,15 @@ def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iter
                 else pa.nulls(footer.row_group(group).num_rows, column.type)
                 for column in columns
             ]
-            yield pa.Table.from_arrays(arrays, schema=pa.schema(columns))
+            table = pa.Table.from_arrays(arrays, schema=pa.schema(columns))
+            if len(deleted):
+                table = table.filter(np.isin(np.arange(start, start + len(table)), deleted, invert=True))
+            start += footer.row_group(group).num_rows
+            if len(table):
+                yield table
 
 
-def _children(dtype: pa.DataType) -> list[pa.Field]:
+def children(dtype: pa.DataType) -> list[pa.Field]:
     return [dtype.field(index) for index in range(dtype.num_fields)]
 
 
@@ -104,7 +85,7 @@ def _names_by_id(fields: Iterable[pa.Field]) -> Iterator[tuple[int, str]]:
     for column in fields:
         if FIELD_ID in (column.metadata or {}):
             yield field_id(column), column.name
-        yield from _names_by_id(_children(column.type))
+        yield from _names_by_id(children(column.type))
 
 
 def _name(stored: pa.Field, names_by_id: Mapping[int, str]) -> str:

@@ -4,20 +4,24 @@ This is the one module that uses private names of pyiceberg, which has no public
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.exceptions import CommitFailedException, CommitStateUnknownException, RESTError
+from pyiceberg.table import CommitTableRequest, TableIdentifier
 from requests import RequestException
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import public_url, redact, remember
+from lakegate.lake.table_change import TableChange
 
 _DELEGATION = "X-Iceberg-Access-Delegation"
 _POLARIS_SCOPE = "PRINCIPAL_ROLE:ALL"
 _CONNECT_SECONDS, _READ_SECONDS, _COMMIT_SECONDS = 5, 15, 120
+_EXPIRED, _NOT_SERVED = (401, 419), (400, 404, 405, 406, 501)
 _RETRY = Retry(
     total=4,
     connect=3,
@@ -38,6 +42,10 @@ class _RetryingAdapter(HTTPAdapter):  # type: ignore[misc]
         options["timeout"] = (_CONNECT_SECONDS, _COMMIT_SECONDS if request.method == "POST" else _READ_SECONDS)
         try:
             response = super().send(request, **options)
+            # A catalog that cannot vend keys, or not to this user, refuses whoever asks. The store's own may still do.
+            if response.status_code in (400, 403, 422) and request.headers.pop(_DELEGATION, None):
+                response.close()
+                response = super().send(request, **options)
         except RequestException as error:
             raise LakegateError(
                 f"The catalog does not answer at {public_url(request.url)} ({type(error).__name__}). Check that it is "
@@ -50,14 +58,43 @@ class _RetryingAdapter(HTTPAdapter):  # type: ignore[misc]
 
 
 class _Catalog(RestCatalog):
+    transactional = True
+
     # The one hook that runs before a session's first request, which may be the one for a token.
     def _config_headers(self, session: Any) -> None:
         super()._config_headers(session)
         for scheme in ("http://", "https://"):
             session.mount(scheme, _RetryingAdapter(max_retries=_RETRY))
-        # Files are written with the store's keys, and a catalog that cannot vend others refuses whoever asks.
-        if f"header.{_DELEGATION}" not in self.properties:
-            del session.headers[_DELEGATION]
+
+    def commit_tables(self, changes: Sequence[TableChange]) -> list[str] | None:
+        """None if nothing was committed, and the tables are to be committed one by one.
+
+        The call is tried whatever the server's config lists, since some serve it without listing it.
+        """
+        if len(changes) == 1 or not self.transactional:
+            return None
+        requests = [
+            CommitTableRequest(
+                identifier=TableIdentifier(namespace=table.name()[:-1], name=table.name()[-1]),
+                requirements=requirements,
+                updates=updates,
+            ).model_dump_json()
+            for table, requirements, updates in changes
+        ]
+        url, body = self.url("transactions/commit"), f'{{"table-changes": [{", ".join(requests)}]}}'.encode()
+        answer = self._session.post(url, data=body)
+        if answer.status_code in _EXPIRED:
+            self.load_table(changes[0].table.name())  # which renews the token
+            answer = self._session.post(url, data=body)
+        if answer.ok:
+            return [self.load_table(change.table.name()).metadata_location for change in changes]
+        if answer.status_code in _NOT_SERVED and "NoSuchTable" not in answer.text:
+            self.transactional = False
+            return None
+        failure: type[Exception] = CommitFailedException if answer.status_code in (404, 409) else RESTError
+        if answer.status_code >= 500:
+            failure = CommitStateUnknownException
+        raise failure(f"{answer.status_code} {answer.text}")
 
 
 def connect_rest(uri: str, properties: Mapping[str, str]) -> RestCatalog:

@@ -111,6 +111,12 @@ def _status_and_code(answer: dict[str, Any]) -> tuple[int, str]:
 
 
 @cache
+def aws_region(profile: str | None) -> str | None:
+    region: str | None = botocore.session.Session(profile=profile).get_scoped_config().get("region")
+    return region
+
+
+@cache
 def aws_credentials(profile: str | None, on_aws: bool) -> Any:
     """The credentials of a profile or a role, as AWS's own tools would find them. None if there are none."""
     session = botocore.session.Session(profile=profile)

@@ -20,7 +20,7 @@ _ICEBERG_NAMES = {
 @dataclass(frozen=True)
 class S3Access:
     endpoint: str | None = None
-    region: str = "us-east-1"
+    region: str | None = None
     access_key: str | None = field(default=None, repr=False)
     secret_key: str | None = field(default=None, repr=False)
     session_token: str | None = field(default=None, repr=False)
@@ -41,7 +41,7 @@ class S3Access:
         if endpoint and "://" not in endpoint:
             secure = environment.get("MINIO_SECURE", "true").lower() not in ("false", "0", "no")
             endpoint = f"{'https' if secure else 'http'}://{endpoint}"
-        region = expand(settings.region or "", environment) or first("AWS_REGION", "AWS_DEFAULT_REGION") or cls.region
+        region = expand(settings.region or "", environment) or first("AWS_REGION", "AWS_DEFAULT_REGION")
         if first("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"):
             return cls(endpoint, region, first("MINIO_ACCESS_KEY"), first("MINIO_SECRET_KEY"))
         keys = map(first, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"))
@@ -56,17 +56,25 @@ class S3Access:
         """Under the names that Iceberg's libraries use."""
         return {name: value for field, name in _ICEBERG_NAMES.items() if (value := getattr(self, field))}
 
-    def with_keys(self) -> "S3Access":
-        """Where no keys are set, with those of an AWS profile or role, if there are any."""
-        if self.access_key and self.secret_key:
-            return self
-        if self.access_key or self.secret_key:
+    def resolved(self) -> "S3Access":
+        """With the region and keys of an AWS profile or role, where none are set."""
+        if bool(self.access_key) != bool(self.secret_key):
             raise LakegateError(
                 "Only one of the object store's two keys is set. Set both MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or "
                 "both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        from lakegate.lake.s3 import aws_credentials
+        from lakegate.lake.s3 import aws_credentials, aws_region
 
-        credentials = aws_credentials(self.profile, on_aws=self.endpoint is None)
-        key, secret, token, *_ = credentials.get_frozen_credentials() if credentials else (None, None, None)
-        return replace(self, access_key=key, secret_key=secret, session_token=token, profile=None)
+        access = replace(self, region=self.region or aws_region(self.profile) or "us-east-1", profile=None)
+        if self.access_key or not (credentials := aws_credentials(self.profile, on_aws=self.endpoint is None)):
+            return access
+        key, secret, token, *_ = credentials.get_frozen_credentials()
+        return replace(access, access_key=key, secret_key=secret, session_token=token)
+
+    def completing(self, properties: Mapping[str, str]) -> dict[str, str]:
+        """A table's properties, with this endpoint, region and keys where its catalog gave none."""
+        given = self.from_properties({"s3.region": properties.get("client.region", ""), **properties})
+        keys = given if given.access_key else self
+        access = replace(keys, endpoint=given.endpoint or self.endpoint, region=given.region or self.region).resolved()
+        others = {name: value for name, value in properties.items() if name not in _ICEBERG_NAMES.values()}
+        return others | access.properties | ({} if access.access_key else {"s3.anonymous": "true"})

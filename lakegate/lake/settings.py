@@ -26,6 +26,8 @@ class StorageSettings(Strict):
 class CatalogSettings(Strict):
     uri: str | None = None
     """None means the embedded SQLite catalog."""
+    flat: bool | None = None
+    """Whether the catalog has one level of namespaces. None means so for AWS's catalogs, and not for others."""
     warehouse: str | None = None
     """For a REST catalog a name; for a SQL catalog a location, by default `warehouse` in the store."""
     token: str | None = None

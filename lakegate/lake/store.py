@@ -29,12 +29,14 @@ def side_by_side(transfer: Callable[[Item], Result], items: Iterable[Item]) -> l
 
 
 def is_local(url: str) -> bool:
-    return "://" not in url or url.startswith("file://")
+    return "://" not in url or url.startswith("file:/")
 
 
 def plain(url: str) -> str:
-    """One spelling for each place: no `file://`, and `s3a://` as `s3://`."""
-    return "s3://" + url.removeprefix("s3a://") if url.startswith("s3a://") else url.removeprefix("file://")
+    """One spelling for each place: `file:///x` and Hadoop's `file:/x` as `/x`, and `s3a://` as `s3://`."""
+    if url.startswith("file:/"):
+        return url.removeprefix("file://").removeprefix("file:")
+    return "s3://" + url.removeprefix("s3a://") if url.startswith("s3a://") else url
 
 
 def is_s3(url: str) -> bool:
@@ -91,7 +93,7 @@ class Store:
         if scheme == "s3":
             from lakegate.lake.s3 import CheckedS3
 
-            s3 = self.s3.with_keys()
+            s3 = self.s3.resolved()
             keys = {"key": s3.access_key, "secret": s3.secret_key, "token": s3.session_token}
             place = {"endpoint_url": s3.endpoint, "client_kwargs": {"region_name": s3.region}}
             return CheckedS3(anon=not s3.access_key, default_block_size=PART_BYTES, **keys, **place)
@@ -171,17 +173,31 @@ class Store:
         else:
             self.filesystem(url).get_file(url, str(path))
 
-    def place(self, moves: Collection[tuple[str, str]]) -> None:
-        """Puts files at their final URLs, where each appears whole or not at all. Local ones may be moved."""
-        _move({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
-        side_by_side(self._transfer, [move for move in moves if not all(map(is_local, move))])
+    def place(self, moves: Collection[tuple[str, str]], origin: "Store | None" = None) -> None:
+        """Puts files at their final URLs, where each appears whole or not at all. Local ones may be moved.
 
-    def _transfer(self, move: tuple[str, str]) -> None:
-        source, target = map(plain, move)
-        if is_local(target):
-            self.write(target, self.read(source))
-        elif is_local(source):
+        `origin` has the keys to the files, if this store does not.
+        """
+        _move({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
+        remote = [move for move in moves if not all(map(is_local, move))]
+        side_by_side(lambda move: self._transfer(origin or self, *map(plain, move)), remote)
+
+    def copy(self, pairs: Collection[tuple[str, str]]) -> None:
+        """As `place`, but the files stay where they are too."""
+        with self.scratch() as folder:
+            sources = (
+                shutil.copy(plain(old), f"{folder}/{number}") if is_local(old) else old
+                for number, (old, _) in enumerate(pairs)
+            )
+            self.place([(source, new) for source, (_, new) in zip(sources, pairs, strict=True)])
+
+    def _transfer(self, origin: "Store", source: str, target: str) -> None:
+        if is_local(source):
             part = max(PART_BYTES, Path(source).stat().st_size // _MOST_PARTS + 1)
             self.filesystem(target).put_file(source, target, chunksize=part)
-        else:
+        elif origin.filesystem(source) is self.filesystem(target):
             self.filesystem(target).cp_file(source, target)
+        else:
+            with scratch_folder() as folder:
+                origin.download(source, folder / "file")
+                self.place([(str(folder / "file"), target)])

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +10,12 @@ from pathlib import Path
 from lakegate.contracts.files import Dataset, Datasets
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
-from lakegate.lake.catalog import SQLITE, USER_PROPERTY, Catalog, is_rest
+from lakegate.lake.catalog import SQLITE, Catalog, kind_of
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.settings import Settings, expand, read_environment, read_settings
 from lakegate.lake.store import Store, resolve
+from lakegate.lake.table_names import TableNames
 
 
 def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
@@ -82,15 +84,18 @@ def _catalog(uri: str, folder: Path, settings: Settings, environment: Mapping[st
     named = settings.catalog.model_dump(include={"warehouse", "token", "credential", "scope"})
     named |= {"oauth2-server-uri": settings.catalog.oauth_url, **settings.catalog.properties}
     properties = {name: expand(value, environment) for name, value in named.items() if value}
-    if is_rest(uri):
-        if not properties.keys() & {"token", "credential"} and environment.get("KBASE_AUTH_TOKEN"):
+    on_aws = kind_of(uri) == "Glue" or re.match(r"https://(glue|s3tables)\.[\w-]+\.amazonaws\.com", uri) is not None
+    flat = on_aws if settings.catalog.flat is None else settings.catalog.flat
+    if kind_of(uri) == "REST":
+        if not (on_aws or properties.keys() & {"token", "credential"}) and environment.get("KBASE_AUTH_TOKEN"):
             properties["token"] = environment["KBASE_AUTH_TOKEN"]
-        return Catalog(uri, store, properties)
+        return Catalog(uri, store, properties, TableNames(flat=flat))
     home = Path(store.root) if store.local else folder / "lake"
-    if uri or (store.local and not home.is_relative_to(folder)):  # other people's projects may use it too
-        properties[USER_PROPERTY] = _user(settings, environment)
+    shared = uri or not home.is_relative_to(folder)  # other people's projects may use it too
     if "warehouse" in properties:
         properties["warehouse"] = resolve(properties["warehouse"], folder)
+    uri, portable = uri or Catalog.embedded(home, store).uri, False
     if uri.startswith(SQLITE):
-        uri = SQLITE + resolve(uri.removeprefix(SQLITE), folder)
-    return Catalog(uri or Catalog.embedded(home, store).uri, store, properties)
+        file = Path(resolve(uri.removeprefix(SQLITE), folder))
+        uri, portable = f"{SQLITE}{file}", file.is_relative_to(folder) or file.is_relative_to(home)
+    return Catalog(uri, store, properties, TableNames(_user(settings, environment) if shared else None, flat), portable)

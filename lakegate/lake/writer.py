@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 
 from lakegate.contracts.model import PartitionField
 from lakegate.errors import LakegateError
+from lakegate.lake.footers import column_bounds, column_sizes, split_offsets
 from lakegate.lake.partitions import split_by_partition
-from lakegate.lake.parts import DataPart, column_bounds, field_id
+from lakegate.lake.parts import DataPart, field_id
 from lakegate.lake.store import Store, is_local
 from lakegate.limits import MAX_PARTITIONS
 
@@ -49,15 +50,16 @@ class _OpenFile:
             if pa.types.is_floating(column.type):
                 self._nans[identity] += sum(pc.is_nan(chunk).true_count for chunk in column.chunks)
 
-    def close(self, partition: Key) -> DataPart:
+    def close(self, partition: Key, sorted_by: tuple[str, ...]) -> DataPart:
         try:
             with self._sink:
                 self._writer.close()
                 size, [footer] = self._sink.tell(), self._footers
         finally:
             self._writer.is_open = False  # or it would try again when it is collected
-        bounds = column_bounds(footer, self._writer.schema)
-        return DataPart(self.url, footer.num_rows, size, partition, dict(self._nulls), dict(self._nans), *bounds)
+        schema, counts = self._writer.schema, (dict(self._nulls), dict(self._nans))
+        statistics = (*counts, *column_bounds(footer, schema), column_sizes(footer, schema), split_offsets(footer))
+        return DataPart(self.url, footer.num_rows, size, partition, *statistics, sorted_by)
 
 
 class PartWriter:
@@ -122,7 +124,7 @@ class PartWriter:
 
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):
-            self._parts.append(file.close(key))
+            self._parts.append(file.close(key, self._layout.sort_by))
 
 
 def write_parts(store: Store, folder: str, layout: FileLayout, batches: Iterable[pa.Table]) -> list[DataPart]:
@@ -152,6 +154,7 @@ def _encodings(rows: pa.Table) -> dict[str, Any]:
         "use_dictionary": repeating,
         "compression": "zstd",
         "compression_level": 1,
+        "data_page_version": "1.0",  # Spark cannot read the booleans of version 2
         "store_schema": False,
         "store_decimal_as_integer": True,
         "write_batch_size": 8192,

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from lakegate.commit.changes import Changes, Write, totals
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
+from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import Evidence, GateResult
 from lakegate.gates.rows import RowQueries, Rows
@@ -117,6 +119,8 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
     """Changes are worked out for all tables first, since one table's gate may look at another's rows."""
     catalog, bronze = planned.delivery.workspace.catalog, planned.delivery.bronze
     planned.delivery.observer.stage("gates")
+    for table in staged if not planned.delivery.request.discard_edits else ():
+        _require_unedited(table.load)
     pending = {
         table.load.identifier: JudgedTable(table, find_drift(table, bronze), _changes(table, workers, bronze))
         for table in staged
@@ -134,6 +138,16 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
         return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
 
     return JudgedLoad(planned, list(map(gated, pending.values())))
+
+
+def _require_unedited(load: TableLoad) -> None:
+    rereads = load.rebuilt or any(step.action == "reload" for step in load.steps)
+    if rereads and not load.refuses_retyping and load.live.table and edited_elsewhere(load.live.table):
+        raise LakegateError(
+            f"Another program has updated or deleted rows of {load.identifier}. This load must read "
+            f"{'the table' if load.rebuilt else 'files'} from bronze again, which would take that back, so nothing was "
+            "loaded. To give up those changes, pass --reload --discard-edits."
+        )
 
 
 def _changes(table: StagedTable, workers: Workers, bronze: Bronze) -> Changes:

@@ -22,7 +22,6 @@ from lakegate.load.intake import Intake, selected_tables, take_in
 from lakegate.load.mapped_intake import take_in_mapped
 from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest, policies_for
-from lakegate.load.resuming import resume
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.discovery import Candidate, Container
@@ -65,7 +64,7 @@ def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ())
     tables = [_plan_table(delivery, intake, name, *current(name)) for name in names]
     tables = [load for load in tables if wanted or load.steps]
     _check_flags(request, tables)
-    load_id, tables, notes = resume(delivery.bronze.home, load_id, tables)
+    notes = []
     if undecided := [c.unit.shown for offered in intake.offered.values() for c in offered if c.undecided_date]:
         notes.append(
             f"The date in {undecided[0]} could be day-first or month-first, so it is not used. Set path_date_order in "

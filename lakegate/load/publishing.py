@@ -1,7 +1,4 @@
-"""The last stage: a load that passed its gates writes its files, then the contract, then one commit a table.
-
-All that takes time or space comes before the first commit, so a full disk or a lost store seldom parts the tables.
-"""
+"""The last stage: a load that passed its gates writes its files and its contract, then commits all its tables."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,18 +8,17 @@ from lakegate.commit.entries import Commit, commit_time
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import reading_of
 from lakegate.commit.rivals import unrivalled
-from lakegate.commit.snapshot import PendingCommit
+from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.yaml_files import read_yaml_text
 from lakegate.durable import write_atomically
+from lakegate.load.committing import mark, unmark
 from lakegate.load.judging import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.recording import Recorder
-from lakegate.load.resuming import mark_committing, unmark
 
 
 def publish(judged: JudgedLoad, recorder: Recorder) -> None:
-    """Each table's report goes to the recorder as it commits, so that a later failure cannot hide it."""
     planned, delivery, journal = judged.planned, judged.planned.delivery, recorder.journal
     tables = [table for table in judged.tables if table.load.has_work]
     if not (tables and journal):
@@ -36,22 +32,26 @@ def publish(judged: JudgedLoad, recorder: Recorder) -> None:
         observer.stage("contract")
         commits = [pending for _, pending, _ in prepared]
         dataset = stack.enter_context(_announced(judged, tables, commits))
-        for table, pending, ledger in prepared:
-            name = table.load.name
-            observer.stage("commit", name)
-            location = pending.publish().metadata_location
-            assert ledger.path and ledger.commit
-            recorder.tables[name] = replace(
-                table.report("loaded"),
-                metadata_location=location,
-                snapshot_id=pending.snapshot_id,
-                ledger=ledger.store.url(ledger.path),
-            )
-            observer.stage("records", name)
-            if pending is commits[0]:
+        for table in tables:
+            observer.stage("commit", table.load.name)
+        try:
+            recorder.committed_apart = not commit_all(commits)
+        finally:  # a catalog without transactions can fail after some of the tables
+            landed = [(table, pending, ledger) for table, pending, ledger in prepared if pending.metadata_location]
+            for table, pending, ledger in landed:
+                recorder.tables[table.load.name] = replace(
+                    table.report("loaded"),
+                    metadata_location=pending.metadata_location,
+                    snapshot_id=pending.snapshot_id,
+                    ledger=ledger.path and ledger.store.url(ledger.path),
+                )
+            if landed:
                 journal.keep_configuration(dataset, {unit.name: bronze.path(unit) for unit in schema_files})
-            journal.complete(name, ledger.commit)
-        unmark(bronze.home, planned.load_id)
+            for table, _, ledger in landed:
+                assert ledger.commit
+                observer.stage("records", table.load.name)
+                journal.complete(table.load.name, ledger.commit)
+        unmark(bronze.home)
 
 
 def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> tuple[PendingCommit, Ledger]:
@@ -69,7 +69,8 @@ def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> tupl
     record = _record(table, planned.load_id, pending)
     ledger = load.ledger.extended(home.path("ledger", load.name), record, [*changes.reduced, *entries])
     assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
-    pending.prepare(added, changes.removed, ledger.path, planned.load_id)
+    edited = False if _all_read_anew(table) else None
+    pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited)
     return pending, ledger
 
 
@@ -79,15 +80,14 @@ def _announced(
 ) -> Iterator[Dataset]:
     """Saves the contract and marks the load as committing. Both are taken back if no table follows them."""
     planned, home = judged.planned, judged.planned.delivery.bronze.home
-    fresh = mark_committing(home, planned.load_id, [table.load for table in tables])
+    mark(home, planned.load_id, [table.load.name for table in tables])
     try:
         yield planned.dataset.save(judged.contract)
     except BaseException:
         if not any(pending.may_have_landed for pending in commits):
             with suppress(Exception):  # the first failure is the one to report
                 _put_back(planned.dataset)
-                if fresh:
-                    unmark(home, planned.load_id)
+                unmark(home)
         raise
 
 
@@ -98,11 +98,15 @@ def _put_back(dataset: Dataset) -> None:
         write_atomically(dataset.path, dataset.text.encode())
 
 
+def _all_read_anew(table: JudgedTable) -> bool:
+    load = table.load
+    reread = {entry.number for entry in (*table.staged.carried, *(e for step in load.steps for e in step.retires))}
+    return load.replaces_everything or all(entry.number in reread for entry in load.ledger.held)
+
+
 def _record(table: JudgedTable, load_id: str, pending: PendingCommit) -> Commit:
     load, contract, before = table.load, table.contract, table.load.ledger.commit
-    reread = {entry.number for entry in (*table.staged.carried, *(e for step in load.steps for e in step.retires))}
-    all_current = load.replaces_everything or all(entry.number in reread for entry in load.ledger.held)
-    stale = before is not None and load.needs_reload and not all_current
+    stale = before is not None and load.needs_reload and not _all_read_anew(table)
     filled = {name for name in contract.columns if table.nulls[name] < table.changes.counts.rows_written}
     return Commit(
         load_id=load_id,

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from lakegate.commit.journal import Journal
 from lakegate.errors import LakegateError
+from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
+from lakegate.load.committing import finish_records
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest
-from lakegate.load.resuming import finish_records
 
 if TYPE_CHECKING:
     from lakegate.load.judging import JudgedLoad
@@ -24,6 +25,7 @@ class Recorder:
     def __init__(self, request: LoadRequest, load_id: str) -> None:
         self.load_id = load_id
         self.journal: Journal | None = None
+        self.committed_apart = False
         self.tables: dict[str, TableReport] = {}
         self._request, self._started_at = request, datetime.now(UTC)
         self._plan: Plan | None = None
@@ -40,12 +42,11 @@ class Recorder:
             return False
         if not self._request.dry_run:
             home, user = delivery.bronze.home, delivery.workspace.user
-            finish_records(home, planned.dataset, user, planned.tables)
+            finish_records(delivery.workspace, planned.dataset)
             working = [load.name for load in planned.tables if load.has_work]
             if self.journal:
                 self.journal.close_idle(working)
             if working:
-                self.load_id = planned.load_id
                 self.journal = self.journal or Journal(home, planned.dataset, planned.load_id, user)
                 self.journal.begin(working)
         return True
@@ -83,7 +84,7 @@ class Recorder:
             self._started_at,
             errors,
             tables=list(self.tables.values()),
-            warnings=[*notes, *strays[:20]],
+            warnings=[*notes, *([COMMITTED_APART] if self.committed_apart else []), *strays[:20]],
             passed_over=passed_over,
             datasets=[self._dataset] if self._dataset else [],
             dry_run=self._request.dry_run,

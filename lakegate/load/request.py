@@ -36,6 +36,8 @@ class LoadRequest:
     policies: Policies = field(default_factory=Policies)
     dates: tuple[date, date] | None = None
     reload: str | None = None
+    discard_edits: bool = False
+    """Reading bronze again may take back what other programs updated or deleted."""
     skip: tuple[str, ...] = ()
     dry_run: bool = False
     only: tuple[str, ...] = ()

@@ -123,8 +123,8 @@ class TableLoad:
         self._check_layout({column.name: column.dtype for column in wanted})
         schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
         definition = Definition(schema, self.contract.partition_fields, self.contract.sort_by)
-        repartitioned = table is not None and definition.spec_in(table.metadata).spec_id != table.spec().spec_id
-        return definition, repartitioned or not all(
+        definition = definition.following(table, self.ledger.commit)
+        return definition, definition.repartitions(table) or not all(
             name in self.draft.blank and self._is_empty(name) for name in retyped
         )
 

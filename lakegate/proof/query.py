@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
+from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
 from lakegate.contracts.names import quoted, unclaimed
@@ -61,12 +62,15 @@ def expose(
 def _rows_of(catalog: Catalog, identifier: str) -> object:
     import polars as pl
 
+    from lakegate.commit.deletes import lazy_rows
+
     if identifier.endswith(f".{REJECTS_VIEW}"):
         return rejects_of(catalog, identifiers_in(catalog, identifier.rpartition(".")[0]))
     os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
     with reading(identifier):
         if table := catalog.table(identifier):
-            return pl.scan_iceberg(table)
+            live = LiveFiles(table)
+            return lazy_rows(live.parts, live.schema) if live.has_deletes else pl.scan_iceberg(table)
     raise LakegateError(f"{identifier} has just been dropped.")
 
 

@@ -64,7 +64,7 @@ class _Incomparable(Exception):
 
 
 def _damage(store: Store, part: DataPart) -> str | None:
-    size = store.size(part.url)
+    size = (part.store or store).size(part.url)
     return None if size == part.size else f"its data file {plain(part.url)} {'was altered' if size else 'is missing'}"
 
 
@@ -89,7 +89,7 @@ def _altered(
     for number, rows, line in lacking:
         if entry := by_number.get(number):
             where = f"{counted(rows, 'row')} of {entry.unit.shown}, first at line {line}"
-            remedy = f"`lakegate load {dataset.name} --reload` reads it again"
+            remedy = f"`lakegate load {dataset.name} --reload --discard-edits` reads it again"
             if entry.reading_rules == READING_RULES or edited:
                 yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
             else:

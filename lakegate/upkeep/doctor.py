@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pyiceberg.types import TimeType
+
 from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
-from lakegate.lake.catalog import USER_PROPERTY, is_rest
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.settings import SETTINGS_FILE, expand
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.load.cluster import open_cluster
+from lakegate.proof.inventory import ledgered_tables
+from lakegate.upkeep.compaction import unreadable_by_spark
 
 _WORKER_SECONDS = 5
 
@@ -38,11 +42,17 @@ def check_up(project: Path | None) -> Iterator[Finding]:
         return
     yield _run("settings", _settings, workspace)
     yield from (Finding("settings", "warning", warning) for warning in _warnings(workspace))
-    yield _run("contracts", _contracts, workspace)
+    yield (contracts := _run("contracts", _contracts, workspace))
     yield (store := _run("store", _store, workspace))
     if store.status == "ok":
         yield _run("staging", _staging, workspace)
-    yield _run("catalog", _catalog, workspace)
+    yield (catalog := _run("catalog", _catalog, workspace))
+    if store.status == catalog.status == contracts.status == "ok":
+        try:
+            with explained():
+                yield from (Finding("tables", "warning", warning) for warning in _tables(workspace))
+        except LakegateError as error:
+            yield Finding("tables", "fault", redact(str(error)))
     if store.status == "ok" or not workspace.settings.cluster.scheduler:
         yield _run("cluster", _cluster, workspace)
     else:
@@ -132,9 +142,26 @@ def _catalog(workspace: Workspace) -> str:
     tables = catalog.identifiers()
     for identifier in tables[:1]:  # reading one shows that the catalog and the store belong together
         _ = Ledger.of(workspace.store, catalog.table(identifier)).commit
-    kind = "SQLite" if catalog.file else "REST" if is_rest(catalog.uri) else "PostgreSQL"
-    private = f"; `my` is {catalog.properties[USER_PROPERTY]}'s own" if USER_PROPERTY in catalog.properties else ""
-    return f"{kind} at {catalog.shown}, with {counted(len(tables), 'table')}{private}"
+    private = f"; `my` is {catalog.names.user}'s own" if catalog.names.user else ""
+    return f"{catalog.kind} at {catalog.shown}, with {counted(len(tables), 'table')}{private}"
+
+
+def _tables(workspace: Workspace) -> Iterator[str]:
+    """What keeps Spark from reading the tables of the project's datasets."""
+    catalog = workspace.catalog
+    for dataset in workspace.datasets.all():
+        for table in ledgered_tables(catalog, dataset.namespace):
+            if parts := unreadable_by_spark(catalog.store, LiveFiles(table.table)):
+                yield (
+                    f"Spark cannot read the booleans in {counted(len(parts), 'data file')} of {table.identifier}. "
+                    f"`lakegate maintain {dataset.name}` writes them again."
+                )
+            schema = table.table.schema()
+            if times := [name for name in schema.column_names if schema.find_type(name) == TimeType()]:
+                yield (
+                    f"Spark has no type for the times in {table.identifier} ({', '.join(times)}). For Spark to read "
+                    f"the table, change `time` to `string` in {dataset.shown_path}, and load it."
+                )
 
 
 def _cluster(workspace: Workspace) -> str:

@@ -8,21 +8,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise, takewhile
 from pathlib import Path
 
 from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.table import Table, update
-from pyiceberg.table.refs import MAIN_BRANCH
 
 from lakegate.errors import StaleCommit, UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.failures import explained
+from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import remove_abandoned
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import ledgered, ledgered_tables
-from lakegate.upkeep import compaction, orphans
+from lakegate.upkeep import compaction, expiry, orphans
 
 KEEP_DAYS = 30
 ORPHAN_AGE = timedelta(days=3)
@@ -66,7 +64,10 @@ def maintain(
             for table in ledgered_tables(workspace.catalog, found.namespace):
                 done.append(report := TableUpkeep(table.identifier))
                 _compact(workspace.catalog, report, dry_run)
-                expired = _expire(workspace.catalog, report, _ago(timedelta(days=keep_days), now), dry_run)
+                if not expiry.may_delete(table.table):
+                    report.notes.append("Nothing was expired or removed: the table has gc.enabled=false.")
+                    continue
+                expired = _expire(workspace.catalog, report, now, timedelta(days=keep_days), dry_run)
                 _remove_orphans(workspace.catalog, report, _ago(ORPHAN_AGE, now), expired, dry_run)
             left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), _ago(ORPHAN_AGE, now))
             staged += len(left)
@@ -84,28 +85,24 @@ def _ago(age: timedelta, now: datetime | None) -> datetime:
 def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:
     for _ in range(_ATTEMPTS):
         [table] = ledgered(catalog, [report.identifier])
-        if obstacle := compaction.obstacle(table):
+        if obstacle := compaction.obstacle(table.table):
             report.notes.append(f"Not compacted: {obstacle}.")
             return
-        groups = compaction.small_files(table)
+        work = compaction.Compaction(catalog, table)
         with suppress(StaleCommit):
-            planned = sum(map(len, groups)), len(groups)
-            counts = planned if dry_run or not groups else compaction.compact(catalog, table, groups)
+            counts = (sum(map(len, work.groups)), len(work.groups)) if dry_run or not work.groups else work.run()
             report.files_compacted, report.files_written = counts
             return
     report.notes.append("Not compacted: loads kept changing the table. Run this again later.")
 
 
-def _expire(catalog: Catalog, report: TableUpkeep, before: datetime, dry_run: bool) -> list[int]:
+def _expire(catalog: Catalog, report: TableUpkeep, now: datetime | None, keep: timedelta, dry_run: bool) -> list[int]:
     for _ in range(_ATTEMPTS):
         table = ledgered(catalog, [report.identifier])[0].table
-        expired = _superseded(table, before)
-        unchanged = update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=table.metadata.current_snapshot_id)
-        # A ValueError says that a rival expired one of them first.
+        expired = expiry.superseded(table, now or datetime.now(UTC), keep)
         with suppress(CommitFailedException, ValueError):
             if expired and not dry_run:
-                removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": expired})
-                table.catalog.commit_table(table, (unchanged,), (removal,))
+                expiry.expire(catalog, table, expired)
             report.snapshots_expired = len(expired)
             return expired
     report.notes.append("No snapshot expired: loads kept changing the table. Run this again later.")
@@ -113,10 +110,10 @@ def _expire(catalog: Catalog, report: TableUpkeep, before: datetime, dry_run: bo
 
 
 def _remove_orphans(catalog: Catalog, report: TableUpkeep, before: datetime, expired: list[int], dry_run: bool) -> None:
-    files = orphans.table_files(catalog.store, ledgered(catalog, [report.identifier])[0].table, before)
+    files = orphans.table_files(ledgered(catalog, [report.identifier])[0].table, before)
     table = ledgered(catalog, [report.identifier])[0].table  # again, so that what was committed meanwhile counts
     found = orphans.unreferenced(table, files, expired) if files else {}
-    if other := orphans.other_tables_file(catalog.store, table, found):
+    if other := orphans.other_tables_file(table, found):
         report.notes.append(
             f"No orphan removed: {other} belongs to another table in the same folder. If no other catalog uses "
             "this store, delete that file."
@@ -124,12 +121,4 @@ def _remove_orphans(catalog: Catalog, report: TableUpkeep, before: datetime, exp
         return
     report.orphans_removed, report.bytes_freed = len(found), sum(found.values())
     for url in () if dry_run else found:
-        catalog.store.remove(url)
-
-
-def _superseded(table: Table, before: datetime) -> list[int]:
-    """The snapshots that a later one replaced before a time, and that no tag or branch names."""
-    named = {ref.snapshot_id for ref in table.refs().values()}
-    in_order = sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number or 0)
-    old = takewhile(lambda pair: pair[1].timestamp_ms <= before.timestamp() * 1000, pairwise(in_order))
-    return [snapshot.snapshot_id for snapshot, _ in old if snapshot.snapshot_id not in named]
+        store_of(table).remove(url)

@@ -7,7 +7,9 @@ from typing import Any
 
 from pyiceberg.table import Table
 
+from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.store import Store, plain
+from lakegate.lake.version_hint import hinted_name
 
 
 def older_files(store: Store, url: str, before: datetime) -> dict[str, int]:
@@ -22,9 +24,9 @@ def _written(details: Mapping[str, Any]) -> datetime | None:
     return stamp if isinstance(stamp, datetime) else None
 
 
-def table_files(store: Store, table: Table, before: datetime) -> dict[str, int]:
+def table_files(table: Table, before: datetime) -> dict[str, int]:
     folders = (f"{table.location().rstrip('/')}/{name}/" for name in ("data", "metadata"))
-    return {url: size for folder in folders for url, size in older_files(store, folder, before).items()}
+    return {url: size for folder in folders for url, size in older_files(store_of(table), folder, before).items()}
 
 
 def unreferenced(table: Table, files: Mapping[str, int], expired: Collection[int] = ()) -> dict[str, int]:
@@ -35,8 +37,8 @@ def unreferenced(table: Table, files: Mapping[str, int], expired: Collection[int
 
 
 def _referenced(table: Table, expired: Collection[int]) -> Iterator[str]:
-    yield table.metadata_location
-    yield from (entry.metadata_file for entry in table.metadata.metadata_log)
+    for url in (table.metadata_location, *(entry.metadata_file for entry in table.metadata.metadata_log)):
+        yield from (url, hinted_name(url))
     yield from (file.statistics_path for file in (*table.metadata.statistics, *table.metadata.partition_statistics))
     read: set[str] = set()
     for snapshot in table.snapshots():
@@ -49,12 +51,12 @@ def _referenced(table: Table, expired: Collection[int]) -> Iterator[str]:
                     yield from (entry.data_file.file_path for entry in manifest.fetch_manifest_entry(table.io))
 
 
-def other_tables_file(store: Store, table: Table, orphans: Collection[str]) -> str | None:
+def other_tables_file(table: Table, orphans: Collection[str]) -> str | None:
     """A metadata file that shows the folder to be shared, as it is when two catalogs use one store."""
     for url in orphans:
         if url.endswith(".metadata.json"):
             try:
-                identity = json.loads(store.read(url))["table-uuid"]
+                identity = json.loads(store_of(table).read(url))["table-uuid"]
             except (FileNotFoundError, ValueError, KeyError):  # cut short by a kill
                 continue
             if identity != str(table.metadata.table_uuid):

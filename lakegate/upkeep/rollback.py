@@ -1,28 +1,25 @@
 """Undoes loads with a new commit to each table that they touched."""
 
 import difflib
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Commit, commit_time
 from lakegate.commit.journal import Journal, logged_events
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.commit.rivals import unrivalled
-from lakegate.commit.snapshot import PendingCommit
+from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import LakegateError, StaleCommit
+from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
 from lakegate.lake.parts import DataPart
-from lakegate.lake.scratch import scratch_folder
-from lakegate.lake.store import Store, is_local
 from lakegate.lake.workspace import Workspace
-from lakegate.load.resuming import read_marker, unmark
 from lakegate.load.run import new_load_id
 from lakegate.load.views import Displayed
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
@@ -61,6 +58,7 @@ class Rollback(Displayed):
     resumed: bool = False
     """It finishes a rollback that was interrupted."""
     done: bool = False
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,7 @@ class _Restoration:
     target: Ledger
     definition: Definition
     parts: Sequence[DataPart]
+    edited: bool
     summary: TableRollback
 
 
@@ -100,13 +99,12 @@ def rollback(
         return plan
     try:
         with explained():
-            if work:
-                _apply(workspace, dataset, contract, load_id, work, targets)
+            apart = bool(work) and not _apply(workspace, dataset, contract, load_id, work, targets)
             _log(workspace, dataset, load_id)
     except (StaleCommit, LakegateError) as error:
         cause = f"{dataset.namespace} changed meanwhile." if isinstance(error, StaleCommit) else str(error)
         raise LakegateError(f"{cause}\nThe rollback is not finished. Run it again to finish it.") from None
-    announce(done := replace(plan, done=True))
+    announce(done := replace(plan, done=True, warnings=[COMMITTED_APART] if apart else []))
     mark_finished(home)
     return done
 
@@ -118,12 +116,12 @@ def _plan(table: LedgeredTable, target: Ledger) -> _Restoration:
         then, files = TableContract.model_validate(commit.contract), LiveFiles(table.table, snapshot)
         schema = table.table.schemas()[commit.schema_id if snapshot.schema_id is None else snapshot.schema_id]
         definition, parts = Definition(schema, then.partition_fields, then.sort_by), files.parts
-        if files.spec_ids - {definition.spec_in(table.table.metadata).spec_id}:
-            raise LakegateError(f"Another program repartitioned {table.identifier}. Roll it back with that program.")
+        definition = definition.following(table.table, table.commit)
     rows = LiveFiles(table.table).rows, sum(part.rows for part in parts)
     undone = loads_undone(table.ledger, target)
     summary = TableRollback(table.name, table.identifier, undone, commit.load_id if commit else None, *rows)
-    return _Restoration(table, target, definition, parts, summary)
+    edited = bool(snapshot and edited_elsewhere(table.table, snapshot))
+    return _Restoration(table, target, definition, parts, edited, summary)
 
 
 def _changed_lines(dataset: Dataset, contract: Contract) -> list[str]:
@@ -138,17 +136,15 @@ def _apply(
     load_id: str,
     work: Sequence[_Restoration],
     targets: Targets,
-) -> None:
+) -> bool:
+    """Whether the tables were committed together."""
     home = workspace.home(dataset)
     with ExitStack() as stack:
         commits = [_prepare(workspace, dataset, load_id, one, stack) for one in work]
         stack.enter_context(unrivalled(workspace, dataset, {one.table.identifier: one.table.table for one in work}))
-        if marker := read_marker(home):  # a half-finished load must not be resumed after this
-            unmark(home, marker.load_id)
         mark_unfinished(home, load_id, targets)
         Journal(home, dataset, load_id, workspace.user).keep_configuration(dataset.save(contract), {})
-        for pending in commits:
-            pending.publish()
+        return commit_all(commits)
 
 
 def _log(workspace: Workspace, dataset: Dataset, load_id: str) -> None:
@@ -167,8 +163,8 @@ def _prepare(
     table, live = one.table, LiveFiles(one.table.table)
     pending = PendingCommit(workspace.catalog, table.identifier, live, one.definition)
     stack.callback(pending.discard)
-    held = {part.url for part in live.parts}
-    added = _copies(workspace.store, pending, [part for part in one.parts if part.url not in held])
+    staying = {(part.url, part.deleted) for part in live.parts} & {(part.url, part.deleted) for part in one.parts}
+    added = pending.restore([part for part in one.parts if (part.url, part.deleted) not in staying])
 
     then = one.target.commit
     record = Commit(
@@ -187,17 +183,6 @@ def _prepare(
     folder = workspace.home(dataset).path("ledger", table.name)
     ledger = table.ledger.extended(folder, record, undone_entries(table.ledger, one.target), base=one.target)
     assert ledger.path
-    pending.prepare(added, held - {part.url for part in one.parts}, ledger.path, load_id)
+    removed = {part.url for part in live.parts if (part.url, part.deleted) not in staying}
+    pending.prepare(added, removed, ledger.path, load_id, edited=one.edited)
     return pending
-
-
-def _copies(store: Store, pending: PendingCommit, parts: Sequence[DataPart]) -> list[DataPart]:
-    """Files come back under new names: whoever expires the snapshot that removed one may delete it."""
-    adopted = pending.adopt([part for part in parts if not is_local(part.url)])
-    if local := [part for part in parts if is_local(part.url)]:
-        with scratch_folder(Path(store.root) if store.local else None) as folder:
-            copies = [replace(part, url=str(folder / uuid.uuid4().hex)) for part in local]
-            for part, copy in zip(local, copies, strict=True):
-                store.download(part.url, Path(copy.url))
-            adopted += pending.adopt(copies)
-    return adopted

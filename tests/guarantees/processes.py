@@ -6,7 +6,7 @@ import resource
 import signal
 from contextlib import contextmanager
 
-from lakegate.commit.snapshot import PendingCommit
+from lakegate.lake.catalog import Catalog
 from lakegate.lake.workspace import Workspace
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
@@ -46,9 +46,10 @@ def load_within(file_bytes, *arguments, **options):
     return load(*arguments, **options)
 
 
-def roll_back_until(folder, commits):
-    publish, left = PendingCommit.publish, iter(range(commits))
-    PendingCommit.publish = lambda self: die() if next(left, None) is None else publish(self)
+def roll_back_until(folder, committed):
+    """Dies just before the catalog's step, or just after it."""
+    commit = Catalog.commit
+    Catalog.commit = lambda *arguments: (committed and commit(*arguments), die())
     rollback(Workspace.open(folder), "shop")
 
 

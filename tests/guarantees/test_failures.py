@@ -4,8 +4,8 @@ import errno
 import random
 
 import pytest
-from pyiceberg.catalog.sql import SqlCatalog
 
+from lakegate.lake.catalog import Catalog
 from tests.guarantees.processes import At, load, load_within, outcome
 
 
@@ -71,7 +71,7 @@ def test_a_store_that_vanishes_is_reported(waiting):
     assert waiting.load(on_drift="evolve").tables[1].rows_total == 2
 
 
-def test_a_failure_before_the_first_commit_takes_the_contract_back(waiting):
+def test_a_failure_before_the_commit_takes_the_contract_back(waiting):
     before = waiting.state()
     report = load(waiting.folder, waiting.source, At("commit", "items", fill_the_disk), on_drift="evolve")
     assert [table.status for table in report.tables] == ["withheld", "withheld"]
@@ -79,22 +79,22 @@ def test_a_failure_before_the_first_commit_takes_the_contract_back(waiting):
     assert not waiting.load(on_drift="evolve").warnings
 
 
-def test_a_failure_between_two_commits_is_reported_as_it_is(waiting):
-    report = load(waiting.folder, waiting.source, At("commit", "orders", fill_the_disk), on_drift="evolve")
-    assert [(t.status, t.rows_written, t.rows_total) for t in report.tables] == [("loaded", 1, 2), ("withheld", 0, 1)]
-    assert report.errors[-1] == "Loaded before that: items. Not loaded: orders. Run this again to finish."
-    assert "Resuming" in waiting.load(on_drift="evolve").warnings[0]
+def test_a_failure_after_the_commit_is_reported_as_it_is(waiting):
+    report = load(waiting.folder, waiting.source, At("records", "items", fill_the_disk), on_drift="evolve")
+    assert [(t.status, t.rows_written, t.rows_total) for t in report.tables] == [("loaded", 1, 2), ("loaded", 1, 2)]
+    assert report.errors[-1] == "Loaded before that: items, orders. Only records are lacking."
+    assert [table.rows_written for table in waiting.load(on_drift="evolve").tables] == [0, 0]
     assert waiting.rows() == [(1, 10, None), (2, 20, "new")]
 
 
 def test_a_commit_whose_answer_is_lost_counts_once(waiting, monkeypatch):
-    commit = SqlCatalog.commit_table
+    commit = Catalog.commit
 
     def unanswered(*arguments):
         commit(*arguments)
         raise ConnectionResetError
 
-    monkeypatch.setattr(SqlCatalog, "commit_table", unanswered)
+    monkeypatch.setattr(Catalog, "commit", unanswered)
     assert [table.rows_written for table in waiting.load(on_drift="evolve").tables] == [1, 1]
     assert waiting.rows("items") == [(1, "pen"), (2, "ink")]
 

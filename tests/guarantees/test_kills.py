@@ -16,7 +16,8 @@ from tests.guarantees.processes import FORKS, PATIENCE, At, child, die, load, ou
 TABLES = ("items", "orders")
 BOUNDARIES = [
     *((stage, None) for stage in ("fingerprint", "plan", "stage", "gates", "bronze", "contract")),
-    *((stage, table) for table in TABLES for stage in ("commit", "records")),
+    ("commit", "orders"),
+    *(("records", table) for table in TABLES),
 ]
 CORRECTING = {"on_changed_file": "replace", "on_drift": "evolve", "on_duplicate": "replace"}
 
@@ -52,7 +53,7 @@ def reload(site):
 
 
 def kill_points():
-    quick = [(correction, "commit", "items"), (correction, "commit", "orders"), (correction, "records", "orders")]
+    quick = [(correction, "commit", "orders"), (correction, "records", "items")]
     points = ((scenario, *boundary) for scenario in (correction, first, overwrite, reload) for boundary in BOUNDARIES)
     return [pytest.param(*point, marks=() if point in quick else pytest.mark.slow) for point in points]
 
@@ -63,17 +64,11 @@ def test_a_load_killed_at_a_stage_boundary_ends_in_the_same_rows(site, scenario,
     before = held(site)
     assert outcome(load, site.folder, site.source, At(stage, table, die), **options) is None
 
-    past = BOUNDARIES[: BOUNDARIES.index((stage, table)) + 1]
-    finished = [name for name in TABLES if ("records", name) in past]
-    assert held(site) == {name: (expected if name in finished else before)[name] for name in TABLES}
-    snapshots = {name: site.table(name).metadata.current_snapshot_id for name in finished}
+    assert held(site) == (expected if stage == "records" else before)
 
-    report = site.load(**options)
+    site.load(**options)
     assert held(site) == expected
-    if finished == ["items"]:
-        assert "Resuming load" in report.warnings[0] and "Finished already: items" in report.warnings[0]
-        assert site.table("items").metadata.current_snapshot_id == snapshots["items"]
-        assert [change.name for change in history(site.project.workspace)[0].tables] == list(TABLES)
+    assert [change.name for change in history(site.project.workspace)[0].tables] == list(TABLES)
     assert_records_are_complete(site)
 
 
@@ -113,8 +108,8 @@ def test_loads_killed_at_random_times_end_in_the_same_rows(site, kills):
         killed += died
         spans[stage] *= 1.1 if died else 0.6
 
-        for name, rows in held(site).items():
-            assert rows == before[name] or sorted(rows) == expected[name]
+        now = held(site)
+        assert now == before or {name: sorted(rows or ()) for name, rows in now.items()} == expected
         site.load(key="id", **CORRECTING)
         assert {name: sorted(rows) for name, rows in held(site).items()} == expected
     assert_records_are_complete(site)
@@ -123,21 +118,22 @@ def test_loads_killed_at_random_times_end_in_the_same_rows(site, kills):
 
 
 def test_other_files_after_a_kill_are_a_load_of_their_own(site):
-    options, _ = correction(site)
-    outcome(load, site.folder, site.source, At("commit", "orders", die), **options)
-    site.deliver("orders/2.csv", "id,amount\n9,90\n")
-    assert "has not finished" in site.load(**options).warnings[0]
+    options, expected = correction(site)
+    outcome(load, site.folder, site.source, At("records", "items", die), **options)
+    site.deliver("orders/3.csv", "id,amount,note\n9,90,\n")
+    site.load(**options)
+    assert_records_are_complete(site)
     rollback(site.project.workspace, "shop")
-    assert (site.rows("items"), site.rows()) == ([(1, "ink")], [(1, 10), (2, 20)])
+    assert held(site) == expected
 
 
-@pytest.mark.parametrize("commits", [pytest.param(0, marks=pytest.mark.slow), 1])
-def test_a_killed_rollback_is_finished_by_running_it_again(site, commits):
-    options, _ = correction(site)
+@pytest.mark.parametrize("committed", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_a_killed_rollback_is_finished_by_running_it_again(site, committed):
+    options, loaded = correction(site)
     before, contract = held(site), site.contract.read_text()
     site.load(**options)
-    outcome(roll_back_until, site.folder, commits)
-    assert held(site) != before
+    outcome(roll_back_until, site.folder, committed)
+    assert held(site) == (before if committed else loaded)
     rollback(site.project.workspace, "shop")
     assert (held(site), site.contract.read_text()) == (before, contract)
 

@@ -118,7 +118,7 @@ def test_an_altered_value_is_named_with_its_file_and_line(loaded):
     assert findings(loaded, quick=True) == []
     (found,) = findings(loaded)
     assert found.startswith("fail table raw.shop.orders: differs from bronze in 1 row of orders/2.csv, first at line 3")
-    loaded.load(reload=True)
+    loaded.load(reload=True, discard_edits=True)
     assert findings(loaded) == []
 
 

@@ -99,7 +99,7 @@ def test_a_refusal_that_a_rival_has_made_out_of_date_is_not_reported(site):
     assert (report.errors, report.tables[0].status, len(site.rows())) == ([], "unchanged", 2)
 
 
-def test_a_refusal_after_one_table_committed_says_so(site):
+def test_a_rival_on_one_table_withholds_the_others_too(site):
     site.deliver("items/1.csv", "id,name\n1,pen\n")
     site.deliver("orders/1.csv", "id,amount\n1,10\n")
     site.load(key="id")
@@ -109,9 +109,9 @@ def test_a_refusal_after_one_table_committed_says_so(site):
     site.deliver("orders/2.csv", "id,amount\n2,20\n")
 
     report = load(site.folder, site.source, At("commit", "orders", partial(other.load, theirs, table="orders")))
-    assert {table.name: table.status for table in report.tables} == {"items": "loaded", "orders": "refused"}
-    assert "Nothing was loaded" not in "".join(report.errors)
-    assert "Loaded before that: items. Not loaded: orders." in report.errors[-1]
+    assert {table.name: table.status for table in report.tables} == {"items": "withheld", "orders": "refused"}
+    assert "Nothing was loaded" in report.errors[-1]
+    assert site.rows("items") == [(1, "pen")]
 
 
 def test_a_rollback_that_a_load_overtakes_changes_nothing(site):

@@ -59,7 +59,7 @@ def test_a_replaced_file_leaves_the_tables_that_it_no_longer_feeds(corpus):
     assert site.rows("items") == [(2, "t")]
 
 
-def test_a_load_stopped_between_commits_is_finished_by_the_next(corpus):
+def test_a_load_stopped_at_its_commit_is_finished_by_the_next(corpus):
     class Stop(Observer):
         def stage(self, stage, table=None):
             if (stage, table) == ("commit", "orders"):
@@ -70,8 +70,8 @@ def test_a_load_stopped_between_commits_is_finished_by_the_next(corpus):
     request = LoadRequest(source=str(site.source), dataset="shop", profile=str(corpus.profile))
     with pytest.raises(KeyboardInterrupt):
         run_load(site.project.workspace, request, Stop())
-    assert site.table("items") and not site.table()
-    site.load()
+    assert not site.table("items") and not site.table()
+    site.load(profile=corpus.profile)
     assert (len(site.rows()), site.rows("items")) == (1, [(1, "s")])
 
 

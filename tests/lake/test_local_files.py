@@ -57,7 +57,7 @@ def test_the_scratch_folder_of_a_killed_first_load_goes_with_the_next_load(site)
     site.deliver("orders.csv", ORDERS)
     script = (
         "import os, sys; from lakegate import Project; from lakegate.lake.catalog import Catalog\n"
-        "Catalog.stage = lambda *_: os.kill(os.getpid(), 9)\n"
+        "Catalog.create = lambda *_: os.kill(os.getpid(), 9)\n"
         "Project(sys.argv[1]).load(sys.argv[2], dataset='shop')"
     )
     killed = subprocess.run([sys.executable, "-c", script, site.folder, site.source], check=False)

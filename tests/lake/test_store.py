@@ -29,7 +29,7 @@ def test_berdl_variables_come_first_and_are_never_mixed_with_those_of_aws():
     assert access(**aws) == S3Access(None, "eu-west-1", "a", "b", "c")
     assert access(**aws, MINIO_ACCESS_KEY="m", MINIO_SECRET_KEY="n") == S3Access(None, "eu-west-1", "m", "n")
     with pytest.raises(LakegateError, match="Set both MINIO_ACCESS_KEY and MINIO_SECRET_KEY"):
-        access(**aws, MINIO_ACCESS_KEY="m").with_keys()
+        access(**aws, MINIO_ACCESS_KEY="m").resolved()
 
 
 def test_an_endpoint_without_a_scheme_is_secure_unless_told_otherwise():

@@ -41,7 +41,6 @@ class Overwrite(WriteMode):
             if not reloaded
             or any(not np.isin(rows["_entry"].to_numpy(), reloaded).all() for rows in incoming.scan(among=[index]))
         }
-        replaced = [index for index, part in enumerate(held.parts) if part.partition in supplied] if supplied else []
-        for rows in held.scan(among=replaced):
+        for rows in held.in_partitions(supplied, write.definition.spec_id_in(write.live.table)):
             held.strike(rows)
         return write.merged(incoming, held)
