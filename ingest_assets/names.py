@@ -13,12 +13,12 @@ RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_ra
 
 
 def ascii_name(name: str) -> str:
-    """Dagster allows only ASCII letters, digits and _. Any other character becomes its code: é is ue9."""
-    return re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):x}", name)
+    """Dagster allows only ASCII letters, digits and _. A dot becomes __, and any other character its code: é is ue9."""
+    return re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):x}", name.replace(".", "__"))
 
 
 def table_key(dataset: Dataset, table: str) -> dg.AssetKey:
-    return dg.AssetKey([ascii_name(part) for part in (dataset.contract.tenant, dataset.name, table)])
+    return dg.AssetKey([ascii_name(part) for part in (dataset.contract.tenant, dataset.short_name, table)])
 
 
 def files_key(dataset: Dataset) -> dg.AssetKey:

@@ -38,8 +38,8 @@ _QUESTIONS = {
 
 def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool) -> int:
     """Returns the exit status of the closing dry run."""
-    request = as_named(workspace, request)
     with_settings(Contract(), flags.settings)  # a wrong flag should not wait for a long read
+    request = as_named(workspace, replace(request, tenant=flags.settings.get("tenant")))
     profile = _inspect(workspace, request)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
@@ -55,11 +55,12 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
         for table in profile.tables
         if table.name not in loaded
     }
+    others = [one for one in workspace.datasets.namesakes(before.short_name) if one.name != before.name]
     chosen = flagged(offers, flags, profile)
     if asks:
         chosen = {name: _ask_table(profile[name], offer) for name, offer in chosen.items()}
         tell("")
-        for setting in [setting for setting in _QUESTIONS if setting != "tenant" or not loaded]:
+        for setting in [setting for setting in _QUESTIONS if setting != "tenant" or not (loaded or others)]:
             contract = _ask_setting(contract, setting)
     if loaded and contract.tenant != profile.draft.tenant:
         raise UsageError(f"--tenant {contract.tenant}: {before.namespace} is loaded already. Name another dataset.")
@@ -67,7 +68,7 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     if asks and ask(f"Write {before.shown_path} and its documents?", ("yes", "no"), "yes") == "no":
         raise LakegateError("Cancelled. Nothing was written.")
 
-    request = replace(request, dataset=before.name, table=None, dry_run=True)
+    request = replace(request, dataset=before.name, tenant=before.contract.tenant, table=None, dry_run=True)
     fresh = [chosen[t.name].name if t.name in chosen else t.name for t in profile.tables if t.name not in known]
     if any(c.name != name or c.renames or c.types or c.readings for name, c in chosen.items()):
         profile = _inspect(workspace, request, contract)
@@ -76,7 +77,7 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     show("")
     for path, outcome in chain([saved], write_documents(workspace, dataset, profile.under(dataset.contract))):
         show(plain(f"{path.relative_to(workspace.folder)}: {outcome}"))
-    return _try_out(workspace, request)
+    return _try_out(workspace, replace(request, tenant=None))
 
 
 def _inspect(workspace: Workspace, request: LoadRequest, contract: Contract | None = None) -> Profile:
@@ -129,9 +130,10 @@ def _try_out(workspace: Workspace, request: LoadRequest) -> int:
     show(report)
     project = [] if workspace.folder == Path.cwd() else ["--project", str(workspace.folder)]
     dataset = workspace.datasets.get(request.dataset or "")
-    what = [dataset.name]
+    name = dataset.namespace if workspace.datasets.namesakes(dataset.short_name)[1:] else dataset.name
+    what = [name]
     if request.source and not find_feed(workspace, request).own:
-        what = [public_url(request.source), "--dataset", dataset.name]
+        what = [public_url(request.source), "--dataset", name]
     if request.source and hide_credentials(request.source) != request.source:
         tell(f"The URL's credentials are not saved. Set the variables in {dataset.shown_path}'s source.", "yellow")
     command = shlex.join(["lakegate", *project, "load", *what])

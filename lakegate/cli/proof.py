@@ -28,7 +28,7 @@ def manifest(
     from lakegate.proof.receipt import make_receipt, write_receipt
 
     workspace = open_workspace(context)
-    loaded = (one.name for one in workspace.datasets.all() if ledgered_tables(workspace.catalog, one.namespace))
+    loaded = (one.namespace for one in workspace.datasets.all() if ledgered_tables(workspace.catalog, one.namespace))
     names = [dataset] if dataset else list(loaded)
     if not names:
         raise LakegateError("Nothing is loaded yet, so there is no receipt to write. `lakegate load SOURCE` loads.")

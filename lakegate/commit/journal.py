@@ -102,7 +102,7 @@ class Journal:
             "schema_version": _SCHEMA_VERSION,
             "identifier": str(uuid.uuid5(uuid.NAMESPACE_URL, self._home.url(table))),
             "tenant": None if contract.tenant == PRIVATE_TENANT else contract.tenant,
-            "dataset": dataset.name,
+            "dataset": dataset.short_name,
             "namespace": dataset.namespace,
             "table": table,
             "title": stated("title") or table,

@@ -24,14 +24,20 @@ _LAST_KEYS = ("tables", "columns")
 @dataclass(frozen=True)
 class Dataset:
     name: str
+    """That of its file, and so unique in a project: `genomes`, or `lab.genomes` beside another tenant's `genomes`."""
     contract: Contract
     path: Path
     text: str | None
     """The file as it was read; None until a first load writes it."""
 
     @property
+    def short_name(self) -> str:
+        """Its name within its tenant."""
+        return self.name.rpartition(".")[2]
+
+    @property
     def namespace(self) -> str:
-        return f"{self.contract.tenant}.{self.name}"
+        return f"{self.contract.tenant}.{self.short_name}"
 
     @property
     def shown_path(self) -> str:
@@ -74,21 +80,47 @@ class Datasets:
         return self.folder / f"{name}.yaml"
 
     def find(self, name: str) -> Dataset | None:
-        if name not in self.names():
+        """The dataset whose file has exactly this name."""
+        names, path, (tenant, _, short) = self.names(), self.path(name), name.rpartition(".")
+        if name not in names:
             return None
-        path = self.path(name)
-        if name != fold(name):
+        if short != fold(short):
             raise LakegateError(f"{path}: a dataset is named by its file; rename it to {fold(name)}.yaml.")
         text = read_yaml_text(path) or ""
-        return Dataset(name, _parsed(text, path), path, text)
+        dataset = Dataset(name, _parsed(text, path), path, text)
+        if tenant not in ("", dataset.contract.tenant):
+            raise LakegateError(
+                f"{path}: its tenant is {dataset.contract.tenant}. Rename it to {dataset.namespace}.yaml."
+            )
+        if not tenant and dataset.namespace in names:
+            raise LakegateError(f"{path} and {dataset.namespace}.yaml both state {dataset.namespace}. Remove one.")
+        return dataset
+
+    def namesakes(self, short_name: str) -> list[Dataset]:
+        """The datasets of this name in all tenants."""
+        return [found for name in self.names() if name.rpartition(".")[2] == short_name and (found := self.find(name))]
+
+    def name_for(self, text: str, tenant: str | None = None) -> str:
+        """The file's name for what a person calls `name` or `tenant.name`, whether or not it exists yet."""
+        first, _, last = text.rpartition(".")
+        if first and fold(text) not in self.names() and self.namesakes(fold(last)):
+            text, tenant = last, fold(first)
+        namesakes = self.namesakes(name := fold(text))
+        meant = [dataset for dataset in namesakes if tenant in (None, dataset.contract.tenant)]
+        if len(meant) > 1:
+            raise UsageError(f"{name} could be {' or '.join(one.namespace for one in meant)}. Name it with its tenant.")
+        return meant[0].name if meant else f"{tenant}.{name}" if namesakes else name
+
+    def named(self, text: str) -> Dataset:
+        """The dataset that a person means. A name that two tenants have is refused without its tenant."""
+        return self.get(self.name_for(text))
 
     def get(self, name: str) -> Dataset:
-        """The dataset called `name` or `tenant.name`."""
-        dataset = self.find(fold(name.rpartition(".")[2]))
-        if dataset is None:
-            known = ", ".join(self.names()) or "none yet; `lakegate load SOURCE` makes one"
-            raise UsageError(f"There is no dataset {name} in {self.folder}. Datasets: {known}.")
-        return dataset
+        """The dataset with this `Dataset.name`, or else with this namespace."""
+        if dataset := self.find(name) or self.find(self.name_for(name)):
+            return dataset
+        known = ", ".join(self.names()) or "none yet; `lakegate load SOURCE` makes one"
+        raise UsageError(f"There is no dataset {name} in {self.folder}. Datasets: {known}.")
 
     def all(self) -> list[Dataset]:
         return [dataset for name in self.names() if (dataset := self.find(name))]

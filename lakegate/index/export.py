@@ -18,7 +18,7 @@ from lakegate.load.feed import mappers_of
 
 
 def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | None, force: bool) -> IndexReport:
-    dataset = workspace.datasets.get(name)
+    dataset = workspace.datasets.named(name)
     found = {name: workspace.catalog.table(dataset.identifier(name)) for name in dataset.contract.tables}
     tables = {name: table for name, table in found.items() if table}
     if not tables:

@@ -68,7 +68,7 @@ class Workspace:
         return _catalog(uri, self.folder, self.settings, self.environment, store)
 
     def home(self, dataset: Dataset) -> DatasetHome:
-        return DatasetHome.of(self.store, dataset.contract.tenant, dataset.name, self.user)
+        return DatasetHome.of(self.store, dataset.contract.tenant, dataset.short_name, self.user)
 
 
 def _user(settings: Settings, environment: Mapping[str, str]) -> str:

@@ -47,15 +47,24 @@ class Feed:
 
 
 def as_named(workspace: Workspace, request: LoadRequest) -> LoadRequest:
-    """Takes a SOURCE that is the name of a dataset for that dataset."""
-    name = request.source
-    if not isinstance(name, str) or request.dataset or not re.fullmatch(r"(\w+\.)?[\w-]+", name):
-        return request
-    tenant, _, short = name.rpartition(".")
-    dataset = workspace.datasets.find(fold(short))
-    if dataset is None or tenant not in ("", dataset.contract.tenant):
-        return request
-    return replace(request, source=None, dataset=dataset.name)
+    """Finds the dataset that a person means. A SOURCE that is the name of one stands for it."""
+    datasets, source, tenant = workspace.datasets, request.source, request.tenant
+    if request.dataset:
+        found = datasets.find(datasets.name_for(request.dataset, tenant))
+    elif (
+        isinstance(source, str)
+        and re.fullmatch(r"(\w+\.)?[\w-]+", source)
+        and datasets.namesakes(fold(source.rpartition(".")[2]))
+    ):
+        found = datasets.find(datasets.name_for(source, tenant)) or datasets.find(datasets.name_for(source))
+        source = None
+    else:
+        found = None
+    return (
+        replace(request, source=source, dataset=found.name, tenant=tenant or found.contract.tenant)
+        if found
+        else request
+    )
 
 
 def find_feed(workspace: Workspace, request: LoadRequest) -> Feed:
@@ -115,8 +124,8 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
         return Feed(_checked(found, request), source, own, written)
     draft = request.draft or Contract()
     flags = {
-        "source": stated if is_local(written) else with_variables(written, f"lakegate_{name}"),
-        "tenant": request.tenant,
+        "source": stated if is_local(written) else with_variables(written, fold(f"lakegate_{name}")),
+        "tenant": name.rpartition(".")[0] or request.tenant,
         "frequency": request.frequency,
         "profile": request.profile and _as_stated(workspace, resolve(request.profile, Path.cwd())),
         "api": draft.api.overridden(_api_flags(request)),
@@ -131,20 +140,23 @@ def _dataset_name(workspace: Workspace, request: LoadRequest, stated: str | None
     if request.dataset is not None:
         if not fold(request.dataset):
             raise UsageError(f"--dataset {request.dataset!r} has no letter or digit to make a name of.")
-        return fold(request.dataset)
+        exact = request.tenant is None and request.dataset in workspace.datasets.names()
+        return request.dataset if exact else workspace.datasets.name_for(request.dataset, request.tenant)
     if stated is None:
         raise UsageError("A data frame needs a dataset: pass dataset='name', and table='name' if you like.")
     owners = [
         dataset.name
         for dataset in workspace.datasets.all()
-        if (own := public_url(dataset.contract.source or ""))
+        if request.tenant in (None, dataset.contract.tenant)
+        and (own := public_url(dataset.contract.source or ""))
         and (stated == own or stated.startswith(own.rstrip("/") + "/"))
     ]
     if len(owners) > 1:
         raise UsageError(f"{stated} is a source of {' and '.join(owners)}. Choose one with --dataset.")
     path = re.split(r"[*?\[]", stated)[0].rstrip("/")
     whole = path.rpartition("/")[2] if path != "." else workspace.folder.name
-    return owners[0] if owners else path_facts(whole, None).stem or fold(whole) or "data"
+    name = path_facts(whole, None).stem or fold(whole) or "data"
+    return owners[0] if owners else workspace.datasets.name_for(name, request.tenant)
 
 
 def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:

@@ -44,7 +44,7 @@ def write_documents(workspace: Workspace, dataset: Dataset, profile: Profile) ->
         else:
             yield folder, f"left out of the test: {outcome.splitlines()[0].rstrip(':')}"
     if passing:
-        path = project / "tests" / f"test_{name}.py"
+        path = project / "tests" / f"test_{fold(name)}.py"
         yield path, renew_python(path, render("test.py", dataset=dataset, reports=passing))
 
 

@@ -66,7 +66,7 @@ def make_receipt(workspace: Workspace, dataset: str) -> Receipt:
         with scratch_folder() as folder:
             return table_receipt(table, digests_by_entry(hash_rows(table, LiveFiles(table.table).parts, folder)))
 
-    found, catalog = workspace.datasets.get(dataset), workspace.catalog
+    found, catalog = workspace.datasets.named(dataset), workspace.catalog
     receipts = {table.name: read_current(catalog, table, read) for table in ledgered_tables(catalog, found.namespace)}
     if not receipts:
         raise LakegateError(f"{found.namespace} has no table yet. `lakegate load {found.name}` loads it.")

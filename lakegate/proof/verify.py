@@ -25,7 +25,7 @@ def verify(
 ) -> VerifyReport:
     """Verifies one dataset, the dataset of `manifest`, or all. Unless `quick`, every row is compared with bronze."""
     receipt = read_receipt(manifest) if manifest else None
-    name = dataset or (receipt.dataset if receipt else None)
+    name = workspace.datasets.name_for(dataset) if dataset else receipt and receipt.dataset
     datasets = [workspace.datasets.get(name)] if name else workspace.datasets.all()
     if not datasets:
         raise UsageError(f"{workspace.folder} has no datasets to verify. Make one with `lakegate load SOURCE`.")

@@ -11,7 +11,7 @@ from lakegate.sources.listing import Listing, SourceFile
 
 
 def list_files(request: SourceRequest) -> Listing:
-    frame, table, path = request.source, request.dataset.name, request.folder / "frame"
+    frame, table, path = request.source, request.dataset.short_name, request.folder / "frame"
     try:
         if hasattr(frame, "sink_parquet") or hasattr(frame, "write_parquet"):
             frame.lazy().sink_parquet(path)

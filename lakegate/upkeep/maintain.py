@@ -60,7 +60,7 @@ def maintain(
         raise UsageError(f"--keep-days {keep_days:g}: give a number of days from 0 to 36500.")
     store, done, staged = workspace.store, [], 0
     with explained():
-        for found in [workspace.datasets.get(dataset)] if dataset else workspace.datasets.all():
+        for found in [workspace.datasets.named(dataset)] if dataset else workspace.datasets.all():
             for table in ledgered_tables(workspace.catalog, found.namespace):
                 done.append(report := TableUpkeep(table.identifier))
                 _compact(workspace.catalog, report, dry_run)

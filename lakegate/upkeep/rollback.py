@@ -84,7 +84,7 @@ def rollback(
     A rollback counts as unfinished until `announce` has told the user. Until then, running it again finishes it and
     undoes no further load.
     """
-    dataset = workspace.datasets.get(name)
+    dataset = workspace.datasets.named(name)
     home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace)
     targets = before_last_load(tables) if to is None else after_load(tables, to)
     interrupted = unfinished(home, tables, None if to is None else targets)

@@ -25,7 +25,8 @@ def import_file(
     if not path.is_file():
         raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
     found = _converted(path)
-    name = name_from(name or found.dataset)
+    tenant = settings.get("tenant") or found.settings.get("tenant") or Contract().tenant
+    name = workspace.datasets.name_for(name_from(name or found.dataset), tenant)
     if name in workspace.datasets.names():
         raise UsageError(f"{workspace.datasets.path(name)} exists. Choose another name with --dataset, or remove it.")
     try:
