@@ -5,7 +5,7 @@ from typing import Any
 from lakegate.commit.ledger import Ledger
 from lakegate.contracts.model import TableContract
 
-_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type"}
+_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type", "unit"}
 
 
 def reading_of(contract: TableContract) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def is_read_otherwise(ledger: Ledger, contract: TableContract) -> bool:
     # A new type takes effect by itself; only rows that it once rejected need a reload.
     ignored = set() if any(entry.rows_rejected for entry in ledger.held) else {"type", "guessed"}
     return now["reader"] != before["reader"] or any(
-        settings[key] != old[key]
+        settings[key] != old.get(key)
         for name, settings in now["columns"].items()
         if (old := before["columns"].get(name))
         for key in _COLUMN_SETTINGS - {"aliases"} - ignored

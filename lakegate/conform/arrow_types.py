@@ -32,9 +32,13 @@ _WIDER = {
 }
 
 
+def is_number(dtype: pa.DataType) -> bool:
+    return bool(types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype))
+
+
 def simplify(array: pa.Array) -> pa.Array:
     """One Arrow type for each Iceberg type. Nanoseconds and the spelling of nested names are left as they are."""
-    return _map_leaves(array, _simple_leaf)
+    return map_leaves(array, _simple_leaf)
 
 
 def _simple_leaf(array: pa.Array) -> pa.Array:
@@ -62,17 +66,20 @@ def _simple_leaf(array: pa.Array) -> pa.Array:
 
 def storable(array: pa.Array) -> pa.Array:
     """With text wherever no value has shown what belongs there: for nulls alone, and for empty objects."""
-    return _map_leaves(array, lambda leaf: as_text(leaf) if leaf.type in (pa.null(), pa.struct([])) else leaf)
+    return map_leaves(array, lambda leaf: as_text(leaf) if leaf.type in (pa.null(), pa.struct([])) else leaf)
 
 
-def _map_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+def map_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array], map_keys: bool = True) -> pa.Array:
     dtype = array.type
     if types.is_map(dtype):
-        return as_map(_map_leaves(map_entries(array), change))
+        entries = map_entries(array)
+        keys, items = (pairs := entries.flatten()).flatten()
+        changed = [map_leaves(keys, change) if map_keys else keys, map_leaves(items, change, map_keys)]
+        return as_map(relist(entries, restruct(pairs, ["key", "value"], changed)))
     if isinstance(dtype, _LISTS):
-        return relist(array, _map_leaves(array.flatten(), change))
+        return relist(array, map_leaves(array.flatten(), change, map_keys))
     if types.is_struct(dtype) and dtype.num_fields:
-        return restruct(array, dtype.names, [_map_leaves(child, change) for child in array.flatten()])
+        return restruct(array, dtype.names, [map_leaves(child, change, map_keys) for child in array.flatten()])
     return change(array)
 
 
@@ -115,7 +122,7 @@ def as_text(array: pa.Array) -> pa.Array:
     """Values as text: JSON for nested ones, and bytes that are not UTF-8 in hexadecimal."""
     dtype = array.type
     if types.is_nested(dtype) or types.is_interval(dtype):
-        return pa.array([_json(value) for value in _map_leaves(array, _moment_as_text).to_pylist()], pa.string())
+        return pa.array([_json(value) for value in map_leaves(array, _moment_as_text).to_pylist()], pa.string())
     try:
         return array.cast(pa.string())
     except pa.ArrowInvalid:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from lakegate.conform.arrow_types import struct_fields
-from lakegate.contracts.model import ColumnContract, Reading
+from lakegate.contracts.model import ColumnContract, Negative, Reading
 from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
@@ -29,6 +29,8 @@ class Column:
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     format: str | None = None
+    unit: str | None = None
+    negative: Negative | None = None
     fields: tuple["Column", ...] = ()
     """Those of the struct that it is, or that its lists or maps hold."""
     key: bool = False
@@ -38,6 +40,8 @@ class Column:
     """The column is text because its values have shapes that no one type holds."""
     settling: bool = False
     """Its type is declared, and its values are yet to show their date order or decimal mark."""
+    twins: tuple[str, ...] = ()
+    """Cells that would show its numbers to be codes, such as 1.10 where 1.1 has been seen."""
     unclaimed: frozenset[str] = field(default=frozenset(), compare=False)
     """Its name and aliases that have met no header yet. Until then `price` may stand for `Price ($)`."""
 

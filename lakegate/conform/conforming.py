@@ -1,6 +1,7 @@
 """Turns a batch into rows of the table: columns matched, values typed, lineage added."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_text, simplify, storable
+from lakegate.conform.arrow_types import as_text, map_leaves, simplify, storable
 from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Converted, Misfit, convert
 from lakegate.conform.guess import guess
 from lakegate.conform.matching import Match, match_headers, match_values
+from lakegate.conform.spellings import without_stated_nulls
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
 from lakegate.errors import UnreadableFile
@@ -43,6 +45,8 @@ class Conformed:
     rows: pa.Table | None = None
     rejects: list[tuple[SourceChunk, Reject]] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
+    nulled: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How many cells were read as null, by column and spelling."""
 
 
 def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[Match]:
@@ -57,25 +61,37 @@ def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[
     return match_values(table.column_names, given, columns, FORMATS[unit.format].keyed)
 
 
+def with_stated_nulls(values: Values, spellings: Sequence[str]) -> tuple[Values, list[pa.Array]]:
+    """The values with null for each of `reader.nulls`, and the cells that were so spelled."""
+    nulled = []
+
+    def change(leaf: pa.Array) -> pa.Array:
+        leaf, found = without_stated_nulls(leaf, spellings)
+        nulled.append(found)
+        return leaf
+
+    return Values(map_leaves(values.array, change, map_keys=False), values.kind) if spellings else values, nulled
+
+
 def is_padding(match: Match) -> bool:
     """A separator at the end of each line makes a column with neither name nor values, which is no drift."""
     return not match.header and match.values.array.null_count == len(match.values.array)
 
 
 class Conformer:
-    def __init__(self, columns: Sequence[Column], schema: pa.Schema) -> None:
+    def __init__(self, columns: Sequence[Column], schema: pa.Schema, nulls: Sequence[str]) -> None:
         self._columns = {column.name: column for column in columns}
-        self._schema = schema
+        self._schema, self._nulls = schema, nulls
         self.names = cache(lambda headers: frozenset(column.name for column in match_headers(headers, columns)))
         """The columns that a tuple of headers fills."""
 
     def conform(self, batch: Batch) -> Conformed:
-        arrays, mismatches = _lineage(batch), []
+        arrays, mismatches, nulled = _lineage(batch), [], Counter[tuple[str, str]]()
         reasons: dict[int, str] = {}
         matches = match_table(batch.table, list(self._columns.values()), batch.chunks[0].unit)
         headers, names = tuple(match.header for match in matches), {match.column.name for match in matches}
         for position, match in enumerate(matches):
-            column, _, values = match
+            column, (values, stated_nulls) = match.column, with_stated_nulls(match.values, self._nulls)
             if column.name not in self._columns and is_padding(match):
                 continue
             converted = self._convert(column, values, batch)
@@ -83,6 +99,8 @@ class Conformer:
                 mismatches.append(replace(converted, headers=headers, position=position))
                 continue
             arrays[column.name] = converted.array
+            for cells in (*stated_nulls, *converted.nulled):
+                nulled.update({(column.name, n["values"]): n["counts"] for n in pc.value_counts(cells).to_pylist()})
             if converted.misfits is not None:
                 reasons = _reasons(column, values, converted.misfits) | reasons
             finer = column.name + NANOS_SUFFIX
@@ -102,7 +120,8 @@ class Conformer:
         rows = pa.Table.from_arrays(stored, schema=self._schema)
         if reasons:
             rows = rows.filter(np.isin(np.arange(length), list(reasons), invert=True))
-        return Conformed(rows, [_reject(batch, matches, row, reason) for row, reason in sorted(reasons.items())])
+        rejects = [_reject(batch, matches, row, reason) for row, reason in sorted(reasons.items())]
+        return Conformed(rows, rejects, nulled=nulled)
 
     def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
         array, file = values.array, batch.chunks[0].unit.shown
@@ -145,6 +164,7 @@ def _lineage(batch: Batch) -> dict[str, pa.Array]:
 def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, str]:
     rows = pc.indices_nonzero(misfits)
     wanted = spell(column.dtype) + (f" as {column.format}" if column.format else "")
+    wanted += f" in {column.unit}" if column.unit else ""
     if pa.types.is_temporal(column.dtype) and not (column.format or column.date_order):
         wanted += " (for dates such as 31/12/2024, set date_order)"
     cells = as_text(values.array.take(rows)).to_pylist()

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_map, as_text, list_lengths, map_entries, relist, restruct
+from lakegate.conform.arrow_types import as_map, as_text, is_number, list_lengths, map_entries, relist, restruct
 from lakegate.conform.column import Column, Values
 from lakegate.conform.matching import match_fields
 from lakegate.conform.plain import plain_moments, plain_numbers
 from lakegate.conform.shapes import as_shape, entry_column
+from lakegate.conform.spellings import bare_numbers, without_nulls
 from lakegate.readers.chunks import Kind
 
 types = pa.types
 UNTYPED = (Kind.CELLS, Kind.MARKUP)
-_NULL_WORDS = ("", "NA", "N/A", "NULL", "#N/A", "n/a", "null")
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _EXACT_CASTS = {
     (pa.int32(), pa.int64()),
@@ -44,11 +44,13 @@ class Converted:
     """True for each value that the type would change; None where all fit."""
     nanos: pa.Array | None = None
     """The digits below a microsecond; None where all are zero."""
+    nulled: tuple[pa.Array, ...] = ()
+    """The cells, such as NA, that were read as null."""
 
 
 def convert(values: Values, column: Column) -> Converted:
     array, dtype = values.array, column.dtype
-    if array.type == dtype and not (column.undecided or types.is_nested(dtype)):
+    if array.type == dtype and not (column.undecided or types.is_nested(dtype) or _needs_unit(column)):
         return Converted(array)
     if array.null_count == len(array):
         return Converted(pa.nulls(len(array), dtype))
@@ -65,6 +67,8 @@ def convert(values: Values, column: Column) -> Converted:
     if types.is_string(dtype):
         return Converted(as_text(array))
     if types.is_string(array.type) and not types.is_binary(dtype):
+        if column.twins and (found := pc.is_in(array, pa.array(column.twins))).true_count:
+            return Converted(pa.nulls(len(array), dtype), found)
         return _convert_text(values, column)
     return _convert_typed(array, column)
 
@@ -78,37 +82,42 @@ def fits(values: Values, column: Column) -> bool:
 
 def _convert_text(values: Values, column: Column) -> Converted:
     text, dtype = values.array, column.dtype
-    untyped = values.kind in UNTYPED or not column.guessed
+    # JSON has numbers of its own, so its strings are numbers only in a spelling that those cannot have.
+    spelled = column.unit or column.negative or (column.decimal_mark and is_number(dtype))
+    untyped = values.kind in UNTYPED or not column.guessed or (values.kind is Kind.QUOTED and spelled)
     if not untyped and not (values.kind is Kind.QUOTED and types.is_temporal(dtype)):
         return Converted(pa.nulls(len(text), dtype), text.is_valid())
-    plain = plain_moments if types.is_temporal(dtype) else plain_numbers
-    parsed, cells, nanos = plain(text, column), text, None
-    if parsed is None and types.is_boolean(dtype):
-        parsed = _parse_booleans(text, column.guessed)
-        parsed = parsed if parsed.null_count == text.null_count else None
-    if (
-        parsed is None
-        and untyped
-        and (words := pc.is_in(pc.utf8_trim_whitespace(text), pa.array(_NULL_WORDS))).true_count
-    ):
-        cells = pc.if_else(words, None, text)
-        parsed = plain(cells, column)
-    if parsed is not None:
+    if not column.unit and (parsed := _parse_plain(text, column)) is not None:
         return Converted(parsed)
+    cells, nulled = without_nulls(text) if untyped else (text, text[:0])
     if types.is_null(dtype):  # until a number, date or boolean turns up, NA is text
         return Converted(text, cells.is_valid() if cells.null_count < len(cells) else None)
-    if types.is_boolean(dtype):
+    bare = bare_numbers(cells, column) if is_number(dtype) else cells
+    parsed, nanos = _parse_plain(bare, column) if bare is not text else None, None
+    if parsed is None and types.is_boolean(dtype):
         parsed = _parse_booleans(cells, column.guessed)
-    elif types.is_temporal(dtype):
+    elif parsed is None and types.is_temporal(dtype):
         from lakegate.conform.dates import parse_moments
 
-        parsed, nanos = parse_moments(cells, column, iso_only=not untyped)
-    else:
+        parsed, nanos = parse_moments(cells, column)
+    elif parsed is None:
         from lakegate.conform.numbers import parse_numbers
 
-        parsed = parse_numbers(cells, column)
+        parsed = parse_numbers(bare, column)
     misfits = pc.and_(parsed.is_null(), cells.is_valid()) if parsed.null_count > cells.null_count else None
-    return Converted(parsed, misfits, nanos)
+    return Converted(parsed, misfits, nanos, (nulled,) if len(nulled) else ())
+
+
+def _parse_plain(text: pa.Array, column: Column) -> pa.Array | None:
+    if types.is_boolean(column.dtype):
+        parsed = _parse_booleans(text, column.guessed)
+        return parsed if parsed.null_count == text.null_count else None
+    return plain_moments(text, column) if types.is_temporal(column.dtype) else plain_numbers(text, column)
+
+
+def _needs_unit(column: Column) -> bool:
+    """A number that a file states, such as a workbook's 0.125, does not say that it is in the column's unit."""
+    return column.guessed and column.unit is not None
 
 
 def _parse_booleans(text: pa.Array, guessed: bool) -> pa.Array:
@@ -122,7 +131,8 @@ def _convert_typed(array: pa.Array, column: Column) -> Converted:
     source, dtype = array.type, column.dtype
     if types.is_nested(source) or types.is_null(dtype) or (types.is_binary(dtype) and not types.is_string(source)):
         return Converted(pa.nulls(len(array), dtype), array.is_valid())
-    if (source, dtype) in _EXACT_CASTS or (types.is_floating(source) and types.is_integer(dtype)):
+    exact = (source, dtype) in _EXACT_CASTS or (types.is_floating(source) and types.is_integer(dtype))
+    if exact and not _needs_unit(column):
         with suppress(pa.ArrowInvalid):
             return Converted(array.cast(dtype))
     if getattr(source, "unit", None) == "ns" and in_microseconds(source) == dtype:
@@ -152,27 +162,28 @@ def _convert_nested(values: Values, column: Column) -> Converted:
             raise Misfit
         return replace(entries, array=as_map(entries.array))
     if types.is_list(dtype):
-        items, unfit = convert_inner(Values(array.flatten(), kind), replace(column, dtype=dtype.value_type))
-        rows = np.arange(len(array))
+        items = convert(Values(array.flatten(), kind), replace(column, dtype=dtype.value_type))
+        rows, unfit = np.arange(len(array)), inner_misfits(items)
         wrong = np.isin(rows, rows.repeat(list_lengths(array))[unfit]) if unfit.any() else unfit
-        return Converted(relist(array, items), pa.array(wrong) if wrong.any() else None)
+        return Converted(relist(array, items.array), pa.array(wrong) if wrong.any() else None, nulled=items.nulled)
     children = {field.name: pa.nulls(len(array), field.dtype) for field in column.fields}
     known, wrong = set(column.fields), np.zeros(len(array), bool)
+    nulled: list[pa.Array] = []
     for field, _, given in match_fields(values, column.fields):
         if field not in known:
             raise Misfit
-        children[field.name], unfit = convert_inner(given, field)
-        wrong |= unfit
+        child = convert(given, field)
+        children[field.name] = child.array
+        wrong |= inner_misfits(child)
+        nulled += child.nulled
     structs = restruct(array, list(children), list(children.values())) if children else array
-    return Converted(structs, pa.array(wrong) if wrong.any() else None)
+    return Converted(structs, pa.array(wrong) if wrong.any() else None, nulled=tuple(nulled))
 
 
-def convert_inner(values: Values, column: Column) -> tuple[pa.Array, np.ndarray]:
-    """Nested values, and which of them do not fit. They have no column for their nanoseconds."""
-    kind = values.kind if types.is_nested(values.array.type) or types.is_nested(column.dtype) else Kind.TYPED
-    converted = convert(Values(values.array, kind), column)
-    unfit = np.zeros(len(values.array), bool)
+def inner_misfits(converted: Converted) -> np.ndarray:
+    """Nested values have no column for their nanoseconds, so those with any do not fit either."""
+    unfit = np.zeros(len(converted.array), bool)
     for flags in (converted.misfits, converted.nanos):
         if flags is not None:
             unfit[pc.indices_nonzero(flags)] = True
-    return converted.array, unfit
+    return unfit

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.column import Column
 from lakegate.conform.plain import FIRST_TWO_DIGIT_YEAR
+from lakegate.conform.zones import ZONE, ZONE_REMARK, in_utc
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -15,14 +16,12 @@ _MONTH_NUMBERS = {
     for number, month in enumerate(_MONTHS.split(), 1)
     for spelling in (month, month[:3], month[:4] if number == 9 else month)
 }
-_CLOCK = (
-    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9})0*)?)?"
-    r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?"
-)
-_ZONE = r"(?: ?(?P<zone>Z|z|UTC|GMT|[+-][0-9]{2}(?::?[0-5][0-9])?))?"
+_HALF = r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?"
+_SECOND = r"(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9})0*)?"
+_CLOCK = rf"(?P<hour>[0-9]{{1,2}}):(?P<minute>[0-9]{{2}})(?::{_SECOND})?{_HALF}"
+_DOTTED_CLOCK = rf"(?P<hour>[0-9]{{1,2}})\.(?P<minute>[0-9]{{2}})\.{_SECOND}{_HALF}"
 _YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
 _YEAR_FIRST = r"(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})"
-_ISO = r"(?P<year>[0-9]{4})-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _NAMED = (
     rf"{_WEEKDAY}(?P<day>[0-9]{{1,2}})(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[A-Za-z]{{3,9}})[.,]?[-/ ]?{_YEAR}",
@@ -32,6 +31,15 @@ _ORDERED = {
     "day-first": rf"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}",
     "month-first": rf"(?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})[-/.]{_YEAR}",
 }
+_MONTH_AND_DAY = rf"{_WEEKDAY}(?P<month>[A-Za-z]{{3}}) +(?P<day>[0-9]{{1,2}})"
+_TIMES = (
+    rf"(?:(?:T|,? +|:){_CLOCK}(?: ?{ZONE})?)?",  # web servers put a colon after the date
+    rf"[ -]{_DOTTED_CLOCK}(?: ?{ZONE})?",  # Oracle and Db2
+)
+_YEAR_LAST = (
+    rf"{_MONTH_AND_DAY} {_CLOCK}(?: {ZONE})? (?P<year>[0-9]{{4}})",  # the Unix `date`, and Java
+    rf"{_MONTH_AND_DAY} {_CLOCK} (?P<year>[0-9]{{4}}) {ZONE}",  # git
+)
 # Version numbers such as 1.2.10, and 24-01-31, whose year may as well come first.
 _NOT_SURELY_DATES = r"^([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$|^[0-9]{1,2}-[0-9]{1,2}-[0-9]{2}($|[ T])"
 _FIELDS = {
@@ -47,7 +55,7 @@ _FEW = 1000
 _MICROS_A_DAY = 86_400_000_000
 
 
-def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tuple[pa.Array, pa.Array | None]:
+def parse_moments(text: pa.Array, column: Column) -> tuple[pa.Array, pa.Array | None]:
     """The values, and the nanoseconds beyond their microseconds where a cell has any."""
     dtype = column.dtype
     distinct = text.dictionary_encode()
@@ -55,7 +63,7 @@ def parse_moments(text: pa.Array, column: Column, iso_only: bool = False) -> tup
     if column.format:
         parsed = _by_format(cells.str.strip_chars(), column)
     else:
-        parsed = _by_spelling(cells if iso_only else cells.str.strip_chars(), column, iso_only)
+        parsed = _by_spelling(cells.str.strip_chars(), column)
     micros = parsed["micros"]
     if pa.types.is_date(dtype):
         days = (micros // _MICROS_A_DAY).scatter((micros % _MICROS_A_DAY != 0).arg_true(), None)
@@ -74,17 +82,18 @@ def _by_format(cells: pl.Series, column: Column) -> pl.DataFrame:
     return pl.DataFrame({"micros": micros}).with_columns(nanos=0)
 
 
-def _by_spelling(cells: pl.Series, column: Column, iso_only: bool) -> pl.DataFrame:
+def _by_spelling(cells: pl.Series, column: Column) -> pl.DataFrame:
     if pa.types.is_time(column.dtype):
         return cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest().select(micros=_clock(), nanos=_fraction() % 1000)
     ordered = [_ORDERED[column.date_order]] if column.date_order else []
-    clock = rf"(?:(?:T|,? +){_CLOCK}{_ZONE})?"
+    spellings = [date + time for time in _TIMES for date in (*ordered, _YEAR_FIRST, *_NAMED)]
+    if cells.str.contains(r"[A-Z]{3}$|[\])]$").any():
+        cells = cells.str.replace(ZONE_REMARK, "${1}")
     parsed = pl.DataFrame({"micros": [None] * len(cells), "nanos": 0}, schema={"micros": pl.Int64, "nanos": pl.Int64})
     waiting = cells.is_not_null()
     if column.guessed:
         waiting &= ~cells.str.contains(_NOT_SURELY_DATES)
-    for spelling in [_ISO] if iso_only else [*ordered, _YEAR_FIRST, *_NAMED]:
-        pattern = f"^{spelling}{clock}$"
+    for pattern in (f"^{spelling}$" for spelling in (*spellings, *_YEAR_LAST)):
         if column.dtype == pa.timestamp("us") and (usual := _like_the_first(cells, pattern)) is not None:
             parsed = parsed.with_columns(pl.when(waiting).then(usual).otherwise("micros").alias("micros"))
             waiting &= usual.is_null()
@@ -93,6 +102,7 @@ def _by_spelling(cells: pl.Series, column: Column, iso_only: bool) -> pl.DataFra
         places = (waiting & cells.str.contains(pattern)).arg_true()
         if len(places):
             found = cells[places].str.extract_groups(pattern).struct.unnest().select(**_moment(column))
+            found = found.with_columns(in_utc(found["micros"], found["zone"]))
             parsed = pl.DataFrame([parsed[name].scatter(places, found[name]) for name in parsed.columns])
             waiting = waiting.scatter(places, False)
     return parsed
@@ -136,13 +146,8 @@ def _moment(column: Column) -> dict[str, pl.Expr]:
     named = pl.col("month").str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None, return_dtype=pl.Int64)
     iso = pl.format("{}-{}-{}", year.cast(pl.String).str.zfill(4), _number("month").fill_null(named), day)
     midnight = iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * _MICROS_A_DAY
-
-    digits = zone.str.replace_all("[^0-9]", "").str.pad_end(4, "0").cast(pl.Int64).fill_null(0)
-    offset = (digits // 100 * 60 + digits % 100) * pl.when(zone.str.starts_with("-")).then(-1).otherwise(1)
-    micros = midnight + pl.when(timed).then(_clock()).otherwise(0) - offset * 60_000_000
-    fits = digits < 2400
-    if column.guessed and pa.types.is_date(column.dtype):
-        fits &= ~timed
-    elif column.guessed:
-        fits &= zone.is_not_null() == (column.dtype.tz is not None)
-    return {"micros": pl.when(fits).then(micros), "nanos": _fraction() % 1000}
+    fits = pl.lit(True)
+    if column.guessed:
+        fits = ~timed if pa.types.is_date(column.dtype) else zone.is_not_null() == (column.dtype.tz is not None)
+    micros = midnight + pl.when(timed).then(_clock()).otherwise(0)
+    return {"micros": pl.when(fits).then(micros), "nanos": _fraction() % 1000, "zone": zone}

@@ -11,9 +11,10 @@ import pyarrow as pa
 from lakegate.conform.advice import advice, may_be_thousands
 from lakegate.conform.batches import decoded_bytes
 from lakegate.conform.column import READER_DEFAULTS, Column, Values
-from lakegate.conform.conforming import Mismatch, is_padding, match_table
+from lakegate.conform.conforming import Mismatch, is_padding, match_table, with_stated_nulls
 from lakegate.conform.guess import guess, open_readings
-from lakegate.conform.matching import claimed_by, match_headers
+from lakegate.conform.matching import claimed_by, column_named, match_headers
+from lakegate.conform.spellings import spelled_twice
 from lakegate.contracts.model import ColumnContract, Reading
 from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
@@ -29,27 +30,19 @@ class Draft:
     """Each column is guessed from its floor, which is the narrowest that it may be, and the values seen."""
 
     def __init__(
-        self,
-        known: dict[str, ColumnContract],
-        reader: ReaderSettings,
-        first_load: bool = False,
-        blank: Collection[str] = (),
-        key: Collection[str] = (),
+        self, known: dict[str, ColumnContract], reader: ReaderSettings, first_load: bool, blank: Collection[str]
     ) -> None:
         """`blank` are known columns that are text only because they have never had a value."""
         self.blank = blank
         self.known = known
-        self._reader, self._key = reader, key
+        self._reader, self._first_load = reader, first_load
         self._floors: dict[str, Column] = {}
         self._seen: dict[str, list[Values]] = defaultdict(list)
         self._guesses: dict[str, Column] = {}
         for name, stated in known.items():
-            floor = replace(Column.of(name, stated, reader), key=name in key)
-            readings = open_readings(floor) if first_load and not floor.format else []
-            # A contract that was drafted before its key was chosen may have guessed a fraction for it.
-            if name in blank or (first_load and floor.key and floor.guessed and pa.types.is_floating(floor.dtype)):
-                floor = replace(floor, dtype=pa.null())
-            self._floors[name] = replace(floor, settling=bool(readings) and not floor.guessed)
+            floor = Column.of(name, stated, reader)
+            settling = first_load and not (floor.guessed or floor.format) and bool(open_readings(floor))
+            self._floors[name] = replace(floor, dtype=pa.null() if name in blank else floor.dtype, settling=settling)
 
     def copy(self) -> "Draft":
         twin = copy(self)
@@ -59,6 +52,16 @@ class Draft:
 
     def match(self, headers: Sequence[str]) -> list[str]:
         return [column.name for column in match_headers(headers, list(self._floors.values()))]
+
+    def named(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(column_named(name, list(self._floors.values())) for name in names)
+
+    def key_on(self, key: Iterable[str]) -> None:
+        for floor in filter(None, map(self._floors.get, self.named(key))):
+            # A contract that was drafted before its key was chosen may have guessed a fraction for it.
+            afresh = self._first_load and floor.guessed and pa.types.is_floating(floor.dtype)
+            self._floors[floor.name] = replace(floor, key=True, dtype=pa.null() if afresh else floor.dtype)
+            self._guesses.pop(floor.name, None)
 
     def claim(self, schema: pa.Schema) -> None:
         """Lets the columns that have met no header yet take theirs from a file."""
@@ -82,8 +85,12 @@ class Draft:
         table = table[: int(len(table) * _SAMPLED_BYTES * share / (decoded_bytes(table) + 1)) + 1]
         for match in match_table(table, list(self._floors.values()), sample.unit):
             # Staging tells what a known column cannot hold, with the place.
-            if match.column.settling or not (match.column.name in self.known or (self.known and is_padding(match))):
-                self._see(match.column, match.values)
+            floor, new = match.column, match.column.name not in self.known
+            if floor.settling or (new and not (self.known and is_padding(match))):
+                values, _ = with_stated_nulls(match.values, self._reader.nulls)
+                # Within one file this shows codes. Two files may just round their numbers in different ways.
+                codes = new and values.array.type == pa.string() and spelled_twice(values.array)
+                self._see(replace(floor, dtype=pa.string()) if codes else floor, values)
 
     def learn(self, mismatches: Iterable[Mismatch]) -> None:
         for headers, of_batch in groupby(mismatches, lambda mismatch: mismatch.headers):
@@ -95,7 +102,7 @@ class Draft:
         name = floor.name
         if name not in self._floors:
             defaults = {setting: getattr(self._reader, setting) for setting in READER_DEFAULTS}
-            floor = replace(floor, key=name in self._key, **defaults)
+            floor = replace(floor, **defaults)
         self._floors[name] = floor
         seen = self._seen[name]
         if seen and (seen[-1].kind, seen[-1].array.type) == (values.kind, values.array.type):
@@ -140,8 +147,13 @@ class Draft:
 
     def warnings(self, where: str, semicolons: bool) -> list[str]:
         """What a person should know about the guesses. `where` is the contract's path."""
-        found = (advice(c, self._floors[c.name], self._seen[c.name], where, semicolons) for c in self.columns())
-        return list(filter(None, found))
+        return [
+            text
+            for c in self.columns()
+            if (
+                text := advice(c, self._floors[c.name], self._seen[c.name], c.name not in self.known, where, semicolons)
+            )
+        ]
 
 
 def _settled(column: Column) -> Column:

@@ -4,32 +4,30 @@ The values seen are a sample, plus whatever later failed to fit. Staging verifie
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import as_text, map_entries
-from lakegate.conform.column import Column, Values
-from lakegate.conform.convert import UNTYPED, convert, convert_inner, fits, in_microseconds
+from lakegate.conform.arrow_types import is_number, map_entries
+from lakegate.conform.candidates import MOMENTS, any_match, candidates, states_type, texts
+from lakegate.conform.column import READER_DEFAULTS, Column, Values
+from lakegate.conform.convert import convert, fits, inner_misfits
 from lakegate.conform.matching import match_fields
-from lakegate.conform.plain import CODE
 from lakegate.conform.shapes import as_shape, entry_column
-from lakegate.contracts.reader_settings import DateOrder, DecimalMark
-from lakegate.contracts.types import MAX_PRECISION
+from lakegate.conform.spellings import (
+    POINT_CURRENCIES,
+    may_be_sections,
+    spelled_as,
+    spelled_twice,
+    twins,
+    without_nulls,
+)
+from lakegate.contracts.reader_settings import DecimalMark
 from lakegate.readers.chunks import Kind
 
 types = pa.types
-_MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
-_NUMBERS = (pa.int32(), pa.int64(), pa.float32(), pa.float64())
-_STARTS_AS_NUMBER = r"^\s*[-+−]?[.,]?[0-9]"
-_NUMBER_OR_WORD = r"^\s*([-+−]?[0-9.,][0-9.,'’\s\x{a0}\x{202f}\x{2009}]*([eE][-+]?[0-9]+)?|[-+]?[A-Za-z#/]{0,8})\s*$"
-_MAYBE_THOUSANDS = r"^[^.]*$|^\s*[-+−]?[1-9][0-9]{0,2}(\.[0-9]{2,3})*\.[0-9]{3}\s*$"
-_DATE_OR_WORD = (
-    r"^\s*([0-9]+[-/.][0-9]+[-/.][0-9]|[A-Za-z#/]{0,4}\s*$)"
-    r"|(?i)^\s*([a-z]+,? )?([0-9]+[a-z.]{0,2}[-/ ]?)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[-/ .,]*[0-9]"
-)
 
 
 def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None = None) -> Column:
@@ -41,26 +39,50 @@ def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None 
         return _guess_nested(floor, seen)
     if not floor.guessed:
         return _settle_declared(floor, seen) if floor.settling else floor
-    seen = [values for values in seen if values.array.null_count < len(values.array) or _states_type(values)]
-    for readings in _candidates(floor, seen):
+    seen = [values for values in seen if values.array.null_count < len(values.array) or states_type(values)]
+    filled = _without_nulls(seen)
+    for readings in candidates(floor, filled):
         fitting = [column for column in readings if all(fits(values, column) for values in seen)]
         if fitting:
-            return _settle(fitting, floor, seen, usual_mark)
-    return replace(floor, dtype=pa.string())
+            return _unless_codes(_settle(fitting, floor, filled, usual_mark), floor, texts(filled))
+    return _as_text(floor)
+
+
+def _without_nulls(seen: Sequence[Values]) -> list[Values]:
+    return [Values(without_nulls(array)[0] if types.is_string(array.type) else array, kind) for array, kind in seen]
+
+
+def _as_text(floor: Column) -> Column:
+    return replace(floor, dtype=pa.string(), unit=None, negative=None)
+
+
+def _unless_codes(column: Column, floor: Column, text: list[pa.Array]) -> Column:
+    """Versions look like numbers until 1.10 stands beside 1.1, so staging watches for that where it could happen."""
+    if not (text and types.is_null(floor.dtype) and column.dtype == pa.float64()):
+        return column
+    cells = pa.concat_arrays(text)
+    if not may_be_sections(cells):
+        return column
+    return _as_text(floor) if spelled_twice(cells) else replace(column, twins=tuple(twins(cells).to_pylist()))
 
 
 def open_readings(column: Column) -> list[Column]:
     """The two ways to read a column that states no date order or decimal mark; none if it needs neither."""
     closed, dtype = replace(column, settling=False), column.dtype
-    if dtype in _MOMENTS and not column.date_order:
+    if dtype in MOMENTS and not column.date_order:
         return [replace(closed, date_order="day-first"), replace(closed, date_order="month-first")]
-    if (dtype in _NUMBERS or types.is_decimal(dtype)) and not column.decimal_mark:
+    if is_number(dtype) and not column.decimal_mark:
         return [replace(closed, decimal_mark="."), replace(closed, decimal_mark=",")]
     return []
 
 
 def _settle_declared(floor: Column, seen: Sequence[Values]) -> Column:
-    """The one reading that some values need and none contradicts."""
+    """The unit that all values have, and the one reading that some need and none contradicts."""
+    text = texts(_without_nulls(seen))
+    if (unit := spelled_as(floor, text).unit) and not any(
+        pc.match_substring(cells, unit).false_count for cells in text
+    ):
+        floor = replace(floor, unit=unit)
     first, second = open_readings(floor)
     needed = set()
     for values in (values for values in seen if types.is_string(values.array.type)):
@@ -73,88 +95,22 @@ def _settle_declared(floor: Column, seen: Sequence[Values]) -> Column:
     return floor if not needed else needed.pop() if len(needed) == 1 else replace(floor, settling=False)
 
 
-def _states_type(values: Values) -> bool:
-    return values.kind is Kind.TYPED and not types.is_null(values.array.type)
-
-
-def _candidates(floor: Column, seen: Sequence[Values]) -> Iterator[list[Column]]:
-    """Types from narrow to wide, each in the ways that its text could be read."""
-    stated = [values.array.type for values in seen if not types.is_string(values.array.type) or _states_type(values)]
-    stated = [in_microseconds(dtype) for dtype in (floor.dtype, *stated) if not types.is_null(dtype)]
-    if not types.is_null(floor.dtype) or not stated:
-        yield [floor]
-    if pa.string() in stated and pa.binary() not in stated:
-        return
-    text = [values.array for values in seen if types.is_string(values.array.type)]
-    numeric = all(dtype in _NUMBERS or types.is_decimal(dtype) for dtype in stated)
-    if numeric and _all_match(text, _NUMBER_OR_WORD) and (stated or _any_match(text, _STARTS_AS_NUMBER)):
-        for readings in _number_candidates(floor, stated, seen):
-            yield [column for column in readings if not floor.key or _suits_key(column.dtype, stated, seen)]
-    dated = all(dtype in _MOMENTS for dtype in stated) and _all_match(text, _DATE_OR_WORD)
-    if dated and (stated or _any_match(text, "[0-9]")):
-        orders: list[DateOrder | None] = [floor.date_order] if floor.date_order else ["day-first", "month-first"]
-        for dtype in _MOMENTS[max([*map(_MOMENTS.index, stated), _any_match(text, "[0-9]:[0-9]")]) :]:
-            if not (dtype == _MOMENTS[2] and set(stated) - {dtype}):
-                yield [replace(floor, dtype=dtype)]
-                yield [replace(floor, dtype=dtype, date_order=order) for order in orders]
-    if set(stated) <= {pa.bool_()}:  # a time of day is left as text, since Spark has no type for it
-        yield [replace(floor, dtype=pa.bool_())]
-    if pa.binary() in stated:
-        yield [replace(floor, dtype=pa.binary())]
-
-
-def _number_candidates(floor: Column, stated: list[pa.DataType], seen: Sequence[Values]) -> Iterator[list[Column]]:
-    marks: list[DecimalMark] = [".", ","]
-    if floor.decimal_mark or not (types.is_null(floor.dtype) or types.is_integer(floor.dtype)):
-        marks = [floor.decimal_mark or "."]
-    text = [values.array for values in seen if values.kind in UNTYPED and types.is_string(values.array.type)]
-    if _any_match(text, CODE) or (not stated and _any_match(text, "[0-9] [0-9]") and not _any_match(text, "[.,]")):
-        return
-    decimals = [dtype for dtype in stated if types.is_decimal(dtype)]
-    if not text and len(set(stated)) == 1:
-        yield [replace(floor, dtype=stated[0])]
-    if not decimals:
-        whole = all(types.is_integer(dtype) for dtype in stated)
-        dtypes = [pa.int64(), pa.float64()] if whole else [pa.float64()]
-        if not _any_match(text, "[.,]"):
-            yield from ([replace(floor, dtype=dtype)] for dtype in dtypes)
-        elif not _any_match(text, ",") and not _all_match(text, _MAYBE_THOUSANDS) and "." in marks:
-            yield [replace(floor, dtype=pa.float64(), decimal_mark=".")]
-        yield [replace(floor, dtype=dtype, decimal_mark=mark) for mark in marks for dtype in dtypes]
-    from lakegate.conform.numbers import decimal_places
-
-    readings = []
-    for mark in marks:
-        wide = replace(floor, dtype=pa.decimal128(MAX_PRECISION, 0), decimal_mark=mark)
-        places = [decimal_places(as_text(v.array), wide if v.kind in UNTYPED else Column("", wide.dtype)) for v in seen]
-        scale = max([*places, *(dtype.scale for dtype in decimals)], default=0)
-        if scale <= MAX_PRECISION:
-            readings.append(replace(wide, dtype=pa.decimal128(MAX_PRECISION, scale)))
-    yield readings
-
-
-def _suits_key(dtype: pa.DataType, stated: list[pa.DataType], seen: Sequence[Values]) -> bool:
-    """A fraction would make one key of 1.1 and 1.10, so a key has one only where its files state that type."""
-    typed = all(values.kind is Kind.TYPED for values in seen)
-    if types.is_floating(dtype):
-        return typed and all(map(types.is_floating, stated))
-    return typed or not getattr(dtype, "scale", 0)
-
-
 def _settle(fitting: list[Column], floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None) -> Column:
     """One of the readings that fit, or text where nothing tells them apart."""
     first = fitting[0]
-    text = [values.array for values in seen if types.is_string(values.array.type)]
+    text = texts(seen)
     if len({column.date_order for column in fitting}) > 1:
         return replace(floor, dtype=pa.string(), undecided="date_order")
-    if not _any_match(text, "[.,]"):
+    if not any_match(text, "[.,]"):
         return replace(first, decimal_mark=floor.decimal_mark)
     if len({column.decimal_mark for column in fitting}) == 1:
         return first
+    if not usual_mark and first.unit in POINT_CURRENCIES and any_match(text, ","):
+        usual_mark = "."
     if usual_mark:
         return next(column for column in fitting if column.decimal_mark == usual_mark)
-    if _any_match(text, ","):
-        return replace(floor, dtype=pa.string(), undecided="decimal_mark")
+    if any_match(text, ","):
+        return replace(first, dtype=pa.string(), decimal_mark=None, undecided="decimal_mark")
     return replace(first, decimal_mark=None)
 
 
@@ -176,7 +132,7 @@ def _guess_nested(floor: Column, seen: Sequence[Values]) -> Column:
         elif markup or (types.is_struct(floor.dtype) and types.is_map(shape)):
             floor = replace(floor, dtype=pa.null(), fields=())  # the table is rebuilt, which shows its old values again
     if any(dtype.id != shape.id for dtype in (floor.dtype, *(v.array.type for v in seen)) if not types.is_null(dtype)):
-        return replace(floor, dtype=pa.string(), fields=(), mixed=True) if floor.guessed else floor
+        return replace(_as_text(floor), fields=(), mixed=True) if floor.guessed else floor
     new = types.is_null(floor.dtype)
     if types.is_map(shape):
         floor = replace(floor, dtype=pa.map_(shape.key_type, pa.null())) if new else floor
@@ -190,7 +146,8 @@ def _guess_nested(floor: Column, seen: Sequence[Values]) -> Column:
     given: dict[str, list[Values]] = defaultdict(list)
     for values in seen:
         for field, _, child in match_fields(values, list(floors.values())):
-            floors[field.name] = field
+            defaults = {setting: getattr(floor, setting) for setting in READER_DEFAULTS}
+            floors[field.name] = field if field.name in floors else replace(field, **defaults)
             given[field.name].append(child)
     fields = tuple(_guess_inner(field, given[name]) for name, field in floors.items())
     return replace(floor, dtype=pa.struct([(field.name, field.dtype) for field in fields]), fields=fields)
@@ -199,15 +156,6 @@ def _guess_nested(floor: Column, seen: Sequence[Values]) -> Column:
 def _guess_inner(floor: Column, seen: Sequence[Values]) -> Column:
     if _is_nested(floor, seen):
         return _guess_nested(floor, seen)
-    column = guess(floor, [Values(values.array, Kind.TYPED) for values in seen])
-    lossy = floor.guessed and any(convert_inner(values, column)[1].any() for values in seen)
-    return replace(floor, dtype=pa.string()) if lossy else column
-
-
-def _any_match(text: Sequence[pa.Array], pattern: str) -> bool:
-    return any(pc.match_substring_regex(cells, pattern).true_count for cells in text)
-
-
-def _all_match(text: Sequence[pa.Array], pattern: str) -> bool:
-    """A cheap way to rule a family of types out before its parser is asked."""
-    return not any(pc.match_substring_regex(cells[:200], pattern).false_count for cells in text)
+    column = guess(floor, seen)
+    lossy = floor.guessed and any(inner_misfits(convert(values, column)).any() for values in seen)
+    return _as_text(floor) if lossy else column

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import struct_fields
 from lakegate.conform.column import Column, Values
-from lakegate.contracts.names import column_names, fold, identity, unclaimed
+from lakegate.contracts.names import LINEAGE, column_names, fold, identity, unclaimed
 from lakegate.readers.chunks import Kind
 
 _Rule = tuple[Sequence[str | None], Callable[[Column], Iterable[str | None]]]
@@ -77,6 +77,14 @@ def _claiming(column: Column, header: str, name: str) -> Column:
     if identity(header) in _identities(column):
         return column
     return replace(column, aliases=(*column.aliases, header)) if column.header else replace(column, header=header)
+
+
+def column_named(name: str, columns: Sequence[Column]) -> str:
+    """The column that a person means by its name or its header. If there is none, the name as it was given."""
+    known = {column.name for column in columns}
+    by_words = fold(name) if identity(name) == identity(fold(name)) else name  # `Price` for `Price ($)`
+    headed = match_headers([name], columns)[0].name if name not in LINEAGE else name
+    return next((one for one in (name, headed, by_words) if one in known), name)
 
 
 def claimed_by(source: Sequence[pa.Field], columns: Sequence[Column]) -> tuple[Column, ...]:

@@ -78,13 +78,14 @@ class FileCounts:
 class Outcome:
     parts: list[DataPart] = field(default_factory=list)
     file_counts: dict[int, FileCounts] = field(default_factory=dict)
+    nulled: Counter[tuple[str, str]] = field(default_factory=Counter)
     mismatches: list[Mismatch] = field(default_factory=list)
     """If there are any, the rest is void and the task must run again with wider columns."""
 
 
 def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     outcome, noted = Outcome(), Counter[str]()
-    conformer = Conformer(task.columns, task.layout.schema)
+    conformer = Conformer(task.columns, task.layout.schema, task.opener.settings.nulls)
     writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
 
     def reject(source: SourceChunk, row: Reject) -> None:
@@ -113,6 +114,7 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
                     reject(source, row)
             for source, row in conformed.rejects:
                 reject(source, row)
+            outcome.nulled += conformed.nulled
             writer.write(conformed.rows)
         kept = rejects.finish()
         if not outcome.mismatches:

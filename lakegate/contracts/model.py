@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.gate_specs import GateSpec, Names
@@ -18,6 +18,7 @@ Mode = Literal["append", "overwrite"]
 OnChangedFile = Literal["fail", "replace", "append"]
 OnDrift = Literal["fail", "evolve"]
 OnDuplicate = Literal["fail", "skip", "replace"]
+Negative = Literal["brackets", "trailing-minus"]
 
 FORMAT_VERSION = 1
 FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
@@ -71,6 +72,9 @@ class Reading(Strict):
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     format: str | None = None
+    unit: str | None = Field(None, min_length=1)
+    """What its numbers are written with, such as $ or %. The table holds the numbers without it."""
+    negative: Negative | None = None
 
 
 class _Typing(Strict):

@@ -9,7 +9,7 @@ DecimalMark = Literal[".", ","]
 
 
 class ReaderSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     format: str | None = None
     encoding: str | None = None
@@ -19,5 +19,6 @@ class ReaderSettings(BaseModel):
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0, description="Lines or sheet rows above the header.")
     records: str | None = Field(None, description="The JSON key (dotted path) or XML element that holds the records.")
+    nulls: tuple[str, ...] = Field((), description="What stands for no value in every column, such as -999.")
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None

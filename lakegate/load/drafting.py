@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyiceberg.table import Table
 
 from lakegate.commit.ledger import Ledger
-from lakegate.conform.column import Column
+from lakegate.conform.arrow_types import is_number
 from lakegate.conform.draft import Draft
 from lakegate.contracts.model import ColumnContract, PartitionField, TableContract
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, column_names, fold
@@ -45,8 +45,7 @@ def start_draft(
     filled = {name: last[name] for name in (ledger.commit.filled if ledger.commit else ()) if name in last}
     columns = {name: _remembering(column, last.get(name)) for name, column in contract.columns.items()}
     blank = {name for name, c in columns.items() if last and c.guessed and c.type == "string" and name not in filled}
-    key = contract.key or {*key_flag, *_declared_key(declared)}
-    draft = Draft(columns or declared_columns(declared), contract.reader, table is None, blank, key)
+    draft = Draft(columns or declared_columns(declared), contract.reader, table is None, blank)
     # The first reading rules kept only some headers in the contract. The files that they loaded show the others.
     unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.held)
     if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):
@@ -57,14 +56,17 @@ def start_draft(
         draft.settle_names(filled)
     for sample in samples:
         draft.sample(sample, 1 / len(samples))
+    draft.key_on(contract.key or (*key_flag, *(declared.key if declared else ())))
     return draft
 
 
 def _remembering(column: ColumnContract, last: ColumnContract | None) -> ColumnContract:
-    """An edit such as `price: decimal(9,2)` changes a column's type, and not where the files have it."""
+    """An edit such as `price: decimal(9,2)` changes a column's type, and not how the files have it."""
     if last is None:
         return column
-    return column.model_copy(update={"header": column.header or last.header, "fields": last.fields | column.fields})
+    unit = column.unit or (last.unit if is_number(column.dtype) else None)
+    remembered = {"header": column.header or last.header, "unit": unit, "fields": last.fields | column.fields}
+    return column.model_copy(update=remembered)
 
 
 def with_table_columns(contract: TableContract, table: Table | None) -> TableContract:
@@ -83,11 +85,6 @@ def with_table_columns(contract: TableContract, table: Table | None) -> TableCon
 def _named(declared: DeclaredTable | None) -> dict[str, DeclaredColumn]:
     columns = declared.columns if declared else ()
     return dict(zip(column_names([column.name for column in columns]), columns, strict=True))
-
-
-def _declared_key(declared: DeclaredTable | None) -> tuple[str, ...]:
-    names = {column.name: name for name, column in _named(declared).items()}
-    return tuple(names.get(header) or fold(header) for header in (declared.key if declared else ()))
 
 
 def declared_columns(declared: DeclaredTable | None) -> dict[str, ColumnContract]:
@@ -117,17 +114,18 @@ def annotated(
 
 def drafted_layout(
     contract: TableContract,
-    columns: Sequence[Column],
+    draft: Draft,
     units: Sequence[Unit],
     declared: DeclaredTable | None,
     request: LoadRequest,
 ) -> TableContract:
     """The key and partitioning of a new table: from the flags where it has their columns, else from its files."""
-    types = {column.name: column.dtype for column in columns} | {SOURCE_DATE: pa.date32()}
-    keys = (contract.key, request.key, _declared_key(declared))
+    types = {column.name: column.dtype for column in draft.columns()} | {SOURCE_DATE: pa.date32()}
+    keys = (contract.key, draft.named(request.key), draft.named(declared.key if declared else ()))
     key = next((names for names in keys if names and set(names) <= types.keys()), contract.key)
 
     fields = [PartitionField.parse(text) for text in request.partition_by]
+    fields = [field._replace(column=draft.named([field.column])[0]) for field in fields]
     if not all(field.column in types for field in fields) or not fields:
         fields = [PartitionField(SOURCE_DATE, "identity")] if units and all(unit.date for unit in units) else []
         shared = [

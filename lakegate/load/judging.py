@@ -92,6 +92,7 @@ class JudgedTable:
             warnings=[*warnings, *(gate.message for gate in self.gates if not gate.passed and not gate.blocks)],
             gates=self.gates,
             files=files,
+            read_as_null=self.staged.read_as_null,
             ledger=load.ledger.path and load.ledger.store.url(load.ledger.path),
         )
 

@@ -107,7 +107,7 @@ def _plan_table(delivery: Delivery, intake: Intake, name: str, table: Table | No
         declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
     draft = start_draft(contract, declared, request.key, table, ledger, samples, sample_of)
     if not contract.columns and samples:
-        contract = drafted_layout(contract, draft.columns(), units, declared, request)
+        contract = drafted_layout(contract, draft, units, declared, request)
         steps = steps if contract.dated_by_path or not units[0].date else decide(dated=False)
     return TableLoad(
         dataset=dataset,
@@ -160,10 +160,10 @@ def _check_flags(request: LoadRequest, tables: Sequence[TableLoad]) -> None:
     """A flag that no table took would otherwise be lost in silence."""
     partitions = [PartitionField.parse(text).column for text in request.partition_by]
     for flag, wanted, taken in (
-        ("--key", list(request.key), [list(load.contract.key) for load in tables]),
-        ("--partition-by", partitions, [[field.column for field in load.contract.partition_fields] for load in tables]),
+        ("--key", request.key, [load.contract.key for load in tables]),
+        ("--partition-by", partitions, [tuple(f.column for f in load.contract.partition_fields) for load in tables]),
     ):
-        if wanted and tables and wanted not in taken:
+        if wanted and tables and all(load.draft.named(wanted) != own for load, own in zip(tables, taken, strict=True)):
             load = tables[0]
             columns = ", ".join(column.name for column in load.draft.columns())
             remedy = f"Its columns are {columns}." if load.drafting else f"Edit {load.dataset.shown_path} to change it."

@@ -85,6 +85,7 @@ class TableReport:
     gates: Sequence[GateResult] = ()
     files: Sequence[FileReport] = ()
     ledger: str | None = None
+    read_as_null: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.model import PartitionField, Policies
+from lakegate.contracts.model import Policies
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 
@@ -81,11 +81,10 @@ class LoadRequest:
             policies = Policies(**{name: options.pop(name, None) for name in Policies.model_fields})
         if table is not None and not fold(table):
             raise UsageError(f"--table {table!r} has no letter or digit to make a name of.")
-        partitions = [PartitionField.parse(text) for text in _items(partition_by)]
         return cls(
             table=table and fold(table),
-            key=tuple(map(_column, _items(key))),
-            partition_by=tuple(str(part._replace(column=_column(part.column))) for part in partitions),
+            key=tuple(_items(key)),
+            partition_by=tuple(_items(partition_by)),
             policies=policies,
             dates=date_range(str(date)) if date else None,
             reload="*" if reload is True else reload or None,
@@ -102,10 +101,6 @@ class LoadRequest:
 
 def _items(value: str | list[str] | tuple[str, ...] | None) -> list[str]:
     return [item.strip() for item in (value.split(",") if isinstance(value, str) else value or ()) if item.strip()]
-
-
-def _column(name: str) -> str:
-    return name if name.startswith("_source_") else fold(name)
 
 
 def date_range(text: str) -> tuple[date, date]:

@@ -1,5 +1,6 @@
 """The third stage: files become staged Parquet. A task runs again if a guess about its columns proves wrong."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
@@ -50,6 +51,8 @@ class StagedTable:
     carried: Sequence[Entry]
     """Held files that were read again to rebuild the table."""
     carried_parts: Sequence[DataPart]
+    read_as_null: Mapping[str, Mapping[str, int]]
+    """For each column, how often each spelling such as NA was read as null."""
 
     def not_everywhere(self, columns: Sequence[str]) -> list[str]:
         """The columns that some file lacks."""
@@ -86,7 +89,10 @@ class _Table:
                 counts.setdefault(number, FileCounts()).add(counted)
         entries = [_counted(entry, counts.get(entry.number)) for entry in self.entries]
         parts, carried_parts = ([part for one in outcomes for part in one.parts] for outcomes in (own, carried))
-        return StagedTable(self.load, entries, parts, counts, self.mismatches, self.carried, carried_parts)
+        nulled: dict[str, dict[str, int]] = {}
+        for (column, spelling), cells in sorted(sum((one.nulled for one in own), Counter()).items()):
+            nulled.setdefault(column, {})[spelling] = cells
+        return StagedTable(self.load, entries, parts, counts, self.mismatches, self.carried, carried_parts, nulled)
 
 
 def stage(planned: PlannedLoad, workers: Workers) -> list[StagedTable]:

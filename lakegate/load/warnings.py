@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from lakegate.conform.advice import null_warnings
 from lakegate.gates.results import counted, listed
 from lakegate.load.describing import table_notes
 from lakegate.load.staging import StagedTable
@@ -22,6 +23,7 @@ def find_warnings(table: StagedTable, nulls: Mapping[str, int], rows: int) -> li
         ]
     )
     warnings += load.draft.warnings(load.dataset.shown_path, "semicolon" in load.read_as.get("separator", ""))
+    warnings += null_warnings(table.read_as_null, load.contract.reader.nulls)
     names = [column.name for column in load.draft.columns() if not load.draft.derived(column.name)]
     uneven = table.not_everywhere(names) if load.drafting else []
     if uneven and not any(FORMATS[step.unit.format].keyed for step in load.reads):

@@ -133,3 +133,10 @@ def test_a_declared_key_is_the_column_that_it_names(site):
     site.deliver("schema.sql", 'CREATE TABLE orders ("A+" INT, "A-" INT PRIMARY KEY);')
     site.load()
     assert site.rows() == [(1, 1), (1, 2)]
+
+
+def test_a_flag_names_a_column_by_its_header(site):
+    site.deliver("orders.csv", "A+,A-,C,C#,Price ($)\n1,1.1,x,y,5\n1,1.2,x,z,5\n")
+    site.load(key="A-,Price", partition_by="c#")
+    table = site.project.workspace.datasets.get("shop").contract.tables["orders"]
+    assert (table.key, table.partition_by, site.types()["a_2"]) == (("a_2", "price"), ("c_2",), "string")

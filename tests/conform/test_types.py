@@ -127,9 +127,9 @@ def test_names_that_fold_together_keep_their_columns_in_any_order(site):
 
 
 def test_the_warning_names_the_cell_that_keeps_a_column_text(site):
-    kind, _, warnings = load_column(site, ["1.5"] * 9 + ["#DIV/0!"])
+    kind, _, warnings = load_column(site, ["1.5"] * 9 + ["see note"])
     assert kind == "string"
-    assert "'#DIV/0!'" in warnings
+    assert "'see note'" in warnings
 
 
 def test_the_whole_column_settles_how_a_declared_type_is_spelled(site):

@@ -1,0 +1,119 @@
+"""How people write nulls, negatives and units. Each spelling is a row here, which `convert` verifies on every cell."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.conform.arrow_types import is_number
+from lakegate.conform.column import Column
+from lakegate.contracts.model import Negative
+
+UNUSUAL_NULLS = (
+    *("\\N", ".", ".."),  # database dumps; SAS, Stata and statistics offices
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),  # a spreadsheet's errors
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOMBRE!", "#N/D", "#¡DIV/0!", "#¡VALOR!", "#VALORE!"),
+)
+_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", *UNUSUAL_NULLS)
+_AMOUNT = r"([0-9.,][0-9.,'’ \x{a0}\x{202f}\x{2009}]*?)"
+_GAP = r"[\s\x{a0}\x{202f}]"
+_NEGATIVES: dict[Negative, str] = {
+    "brackets": rf"^\({_GAP}*{_AMOUNT}{_GAP}*\)$",
+    "trailing-minus": rf"^{_AMOUNT}{_GAP}?[-−]$",
+}
+POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹")
+"""Those in which 1,234 is a thousand and more."""
+_SHARES = ("%", "‰")
+# These are units only with a space between them and the number: EUR100 may well be a product's code.
+_CURRENCY_WORDS = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr\.?|zł|Kč"
+_UNIT = (
+    rf"(?P<sign>[A-Z]{{0,2}}\p{{Sc}}|[{''.join(_SHARES)}])"
+    rf"|^[-+−(]?(?P<before>{_CURRENCY_WORDS}){_GAP}|{_GAP}(?P<after>{_CURRENCY_WORDS})[-)]?$"
+)
+_MORE_THAN_A_NUMBER = rf"{_UNIT}|^\(|[-−]$"
+_YEAR = r"^\(?(19|20)[0-9]{2}\)?-?$"
+_SECTION = r"^[0-9]{1,3}(\.(0|[1-9][0-9]?))?$"
+_MOST_SECTIONS = 200
+
+
+def without_nulls(text: pa.Array, spellings: Sequence[str] = _NULLS) -> tuple[pa.Array, pa.Array]:
+    """The text with null for each of the spellings, and the cells that were taken for null."""
+    trimmed = pc.utf8_trim_whitespace(text)
+    found = pc.is_in(trimmed, pa.array(spellings, pa.string()))
+    return (pc.if_else(found, None, text), trimmed.filter(found)) if found.true_count else (text, trimmed[:0])
+
+
+def without_stated_nulls(array: pa.Array, spellings: Sequence[str]) -> tuple[pa.Array, pa.Array]:
+    """For `reader.nulls`, where -999 also stands for -999.0, and for that number in a typed file."""
+    whole = [spelling for spelling in spellings if re.fullmatch("-?[0-9]+", spelling)]
+    spellings = [*spellings, *(number + zeros for number in whole for zeros in (".0", ".00", ",0", ",00"))]
+    if pa.types.is_string(array.type):
+        return without_nulls(array, spellings)
+    if is_number(array.type):
+        text, found = without_nulls(array.cast(pa.string()), spellings)
+        return pc.if_else(text.is_null(), None, array), found
+    return array, pa.array([], pa.string())
+
+
+def bare_numbers(text: pa.Array, column: Column) -> pa.Array:
+    """The cells without the column's unit, and with a minus in front for a negative. Null where the unit is lacking."""
+    negatives = [column.negative] if column.negative else [] if column.guessed else list(_NEGATIVES)
+    if not (column.unit or negatives):
+        return text
+    cells = pc.utf8_trim_whitespace(text)
+    if column.unit:
+        unit, given = re.escape(column.unit), cells
+        either_end = rf"^([-+−(]?){_GAP}*{unit}{_GAP}*(.*)$|^(.*?){_GAP}*{unit}{_GAP}?([-−)]?)$"
+        cells = pc.replace_substring_regex(given, either_end, r"\1\2\3\4")
+        # Beside $5, a bare 7 may be in another currency, and beside 5% a bare 0.07 may be 7%. Only zero is safe.
+        if column.guessed or column.unit in _SHARES:
+            cells = pc.if_else(pc.or_(pc.not_equal(cells, given), matches(given, "^0([.,]0+)?$")), cells, None)
+    for negative in negatives:
+        cells = pc.replace_substring_regex(cells, _NEGATIVES[negative], r"-\1")
+    return cells
+
+
+def spelled_as(floor: Column, text: Sequence[pa.Array]) -> Column:
+    """The column with the unit and the way of writing negatives that the cells show, where it is free to take them."""
+    texts = [cells for cells in map(pc.utf8_trim_whitespace, text) if matches(cells, _MORE_THAN_A_NUMBER).true_count]
+    if not texts or floor.key:
+        return floor
+    new = pa.types.is_null(floor.dtype)
+    if (new or floor.settling) and not floor.unit and len(units := pc.extract_regex(texts[0], _UNIT).drop_null()):
+        floor = replace(floor, unit="".join(units[0].as_py().values()))
+    if floor.negative or not floor.guessed:
+        return floor
+    cells = bare_numbers(pa.concat_arrays(list(map(pc.utf8_trim_whitespace, text))), floor).drop_null()
+    for negative, pattern in _NEGATIVES.items():
+        marked = cells.filter(matches(cells, pattern))
+        # Brackets also hold footnote numbers, years and, where negatives have a minus, standard errors.
+        amounts = floor.unit or matches(marked, "[.,]").true_count
+        likely = amounts or ((len(marked) < len(cells) or not new) and matches(marked, _YEAR).false_count)
+        if len(marked) and likely and not matches(cells, "^[-−]").true_count:
+            return replace(floor, negative=negative)
+    return floor
+
+
+def twins(text: pa.Array) -> pa.Array:
+    """For each fraction, the spellings of the same number with a zero more or less: 1.10 for 1.1, and 1.1 for 1.10."""
+    fractions = pc.unique(text.filter(matches(text, r"^[0-9]+\.[0-9]+$")))
+    shorter = pc.utf8_slice_codeunits(fractions.filter(matches(fractions, "[0-9]0$")), 0, -1)
+    return pa.concat_arrays([pc.binary_join_element_wise(fractions, "0", ""), shorter])
+
+
+def spelled_twice(text: pa.Array) -> str | None:
+    """A cell such as 1.10 that stands beside 1.1, which shows that they are codes and not numbers."""
+    padded = text.filter(matches(text, r"^[0-9]+\.[0-9]+0$"))
+    both = padded.filter(pc.is_in(pc.utf8_slice_codeunits(padded, 0, -1), text)) if len(padded) else padded
+    return both[0].as_py() if len(both) else None
+
+
+def may_be_sections(text: pa.Array) -> bool:
+    """Whether the cells could be versions or section numbers: they are few and short, and none is like 1.05."""
+    return not matches(text[:200], _SECTION).false_count and len(pc.unique(text)) <= _MOST_SECTIONS
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, pattern)
