@@ -2,6 +2,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.chunks import Input, Kind
+from lakegate.readers.sql import insert_rows
 from lakegate.readers.sql import reader as sql_dump
 from tests.damage import FUZZ_CASES, damaged
 
@@ -163,6 +165,35 @@ def test_every_text_comes_back_across_blocks(load, writer, rows):
     assert [line for chunk in chunks for line in chunk.lines] == list(range(1, len(rows) + 1))
 
 
+@pytest.mark.parametrize("top", ["PRAGMA a;", "-- MySQL dump", "-- PostgreSQL database dump"])
+def test_rows_that_are_cut_at_once_are_those_read_one_by_one(load, monkeypatch, top):
+    head, chance = (
+        'INSERT INTO t ("a,(", b) VALUES' if "MySQL" not in top else "INSERT INTO t (`a,(`, b) VALUES",
+        Random(1),
+    )
+    cells = ["NULL", "-1.5e3", "''", "'a,'", "' (;) '", "'it''s'", "'\\\\'", "X'00'", "true", f"'); {head} (1,2)'"]
+    odd = ["(1)", "(1, 2, 3)", "(1, now())", "(N'a', /* ) */ 2)", "('a'||'b', (2))"]
+    rows = [
+        chance.choice(odd) if n % 41 == 40 else "({},\n {} )".format(*chance.choices(cells, k=2)) for n in range(600)
+    ]
+    script = f"{top}\nCREATE TABLE t (b text);\n{head} (0, 0)"
+    script += "".join(chance.choice([",", ", ", f";\n{head} "]) + row for row in rows) + ";"
+
+    def outcome():
+        chunks = load(script)["t"]
+        texts = [(line, chunk.raw(line)) for chunk in chunks for line in chunk.lines]
+        return texts, [reject for chunk in chunks for reject in chunk.rejects]
+
+    def literals():
+        return [str(value) for row in values(load(script.replace("X'00'", "'x'"))["t"]) for value in row[:1]]
+
+    monkeypatch.setattr(sql_dump, "CHUNK_BYTES", 1200)
+    at_once = outcome(), literals()
+    monkeypatch.setattr(insert_rows, "plain_rows", lambda *_: None)
+    assert at_once == (outcome(), literals())
+    assert len(at_once[0][0]) + len(at_once[0][1]) == 601
+
+
 def test_bad_rows_are_rejected_with_their_line(load):
     chunks = load("""CREATE TABLE t (a int, b text);
         INSERT INTO t VALUES (1, 'a'), (2),
@@ -179,7 +210,8 @@ def test_bad_rows_are_rejected_with_their_line(load):
 
 
 def test_omitted_columns_take_constant_defaults_only(load):
-    chunks = load("""CREATE TABLE t (id serial PRIMARY KEY NOT NULL, a text, b text DEFAULT 'new' NOT NULL);
+    chunks = load("""CREATE TABLE t (id uuid DEFAULT gen_random_uuid() PRIMARY KEY NOT NULL,
+        a text, b text DEFAULT 'new' NOT NULL);
         INSERT INTO t (A) VALUES ('x'); INSERT INTO u VALUES (1);
         INSERT INTO t (b, a, id) VALUES (DEFAULT, 'y', DEFAULT);""")["t"]
     assert values(chunks) == [(None, "x", "new"), (None, "y", "new")]

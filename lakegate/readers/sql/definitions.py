@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from lakegate.readers.sql.dialects import Dialect
 from lakegate.readers.sql.expressions import parse
+from lakegate.readers.sql.numbering import Sequence
 from lakegate.readers.sql.statements import Script, Statement
 from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, take_target, uncommented
 from lakegate.readers.sql.tables import Table
@@ -26,6 +27,7 @@ class Definitions:
 
     def __init__(self) -> None:
         self.tables: list[Table] = []
+        self.sequences: dict[str, Sequence | None] = {}
         self._by_name: dict[str, list[Table]] = {}
         self._database: TablePath = ()
         self._schema: TablePath = ()
@@ -79,7 +81,7 @@ class Definitions:
 
     def _create(self, sql: bytes, dialect: Dialect) -> None:
         path, rest = take_target(sql, dialect)
-        table, earlier = Table(self._qualified(path), dialect), self.find(path)
+        table, earlier = Table(self._qualified(path), dialect, sequences=self.sequences), self.find(path)
         if earlier and earlier.path == table.path and pattern(rb"[\w\s]*\bIF\s+NOT\s+EXISTS\b").match(sql):
             return
         written, end = bracketed(rest, 0, len(rest), dialect) if rest.startswith(b"(") else ([], 0)
@@ -92,9 +94,12 @@ class Definitions:
             parents = [self.find(tuple(part.name for part in name.parts)) for name in clause.find_all(exp.Table)]
             copies = {column.name: replace(column) for parent in parents if parent for column in parent.columns}
             table.columns += copies.values()
+            table.partition_of = parents[0] if parents and isinstance(clause, exp.PartitionedOfProperty) else None
         for item, (text, following) in zip(items, pairwise([*written, b""]), strict=True):
             if item:
                 table.add_item(item, _remark(text, following, dialect))
+        table.number_rowid()
+        table.restart(rest[end:])
         if table.columns:
             self._register(table)
 
@@ -107,9 +112,15 @@ class Definitions:
             table.path = (*table.path[:-1], take_name(renaming[1], dialect)[0][-1])
             self._register(table)
             return
+        if (change := pattern(rb"(AT|DE)TACH\s+PARTITION\b(.*)").match(rest)) and (
+            partition := self.find(take_name(change[2], dialect)[0])
+        ):
+            partition.partition_of = table if change[1].upper() == b"AT" else None
         actions = b"(%b\n)" % rest
         for action in bracketed(actions, 0, len(actions), dialect)[0]:
             table.alter(action)
+        if pattern(rb"\bRESTART\b|\bAUTO_INCREMENT\s*=").search(rest):
+            table.restart(rest)
 
     def _comment(self, sql: bytes, dialect: Dialect) -> None:
         path, rest = take_name(pattern(rb"^\w+\s+ON\s+\w+").sub(b"", sql), dialect)

@@ -17,7 +17,7 @@ from lakegate.readers.sqlite.types import affinity, column_field, mixture_warnin
 from lakegate.readers.utf8 import as_text
 
 ZERO_DATE = "0000-00-00"
-DATED_TYPES = ("date", "timestamp")
+DATED_TYPES = ("date", "timestamp", "timestamptz")
 _NUMERIC = re.compile(r"\b(?:NUMERIC|NUMBER|DECIMAL|DEC|U?HUGEINT|OID)\b", re.IGNORECASE)
 _CANONICAL_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 

@@ -1,21 +1,24 @@
 """One pass over a dump: its tables, where their rows are, and which statements only a database could carry out."""
 
 import re
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.sql.copy_rows import CopyFormat, copy_format
 from lakegate.readers.sql.definitions import DEFINING, Definitions
 from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.numbering import SEQUENCING, Sequence, follow_sequencing
 from lakegate.readers.sql.statements import SWALLOWED_INSERT, Script, Statement
 from lakegate.readers.sql.syntax import bracketed, end_of, pattern, take_name, take_target
 from lakegate.readers.sql.tables import Column, Table
 
+UTC = b"+00:00"
 _HARMLESS = pattern(
     rb"\Z|(?:CREATE(?!\s[^(;]*?\bTABLE\s[^(;]*?\bAS\b)|SELECT(?!\s[^;'(]*?\bINTO\s)|ALTER|COMMENT|SET|RESET|SHOW|DESC|"
     rb"DESCRIBE|EXPLAIN|PRAGMA|BEGIN|START|COMMIT|END|SAVEPOINT|RELEASE|LOCK|UNLOCK|GRANT|REVOKE|ANALYZE|VACUUM|"
-    rb"REINDEX|CLUSTER|REFRESH|FLUSH|OPTIMIZE|CHECKPOINT|SECURITY|DROP|USE)\b"
+    rb"REINDEX|CLUSTER|REFRESH|FLUSH|OPTIMIZE|CHECKPOINT|SECURITY|DROP|USE|GO)\b"
     rb"|\\(?!(?:I|IR|INCLUDE\w*|COPY)\b)|\.(?!(?:READ|IMPORT)\b)"
 )
 _CHANGES = pattern(
@@ -26,6 +29,8 @@ _PLACE = pattern(rb"""(USE|\\c|\\connect|SET\s+search_path\s*(?:=|TO))\s+(?:-\S+
 _VIRTUAL_TABLE = pattern(rb"""CREATE VIRTUAL TABLE (?:IF NOT EXISTS )?['"`\[]*(\w+)""")
 # Not `_content`: in a dump it is the only copy of a full-text table's rows.
 _SHADOWS = ("data", "idx", "docsize", "config", "segments", "segdir", "stat", "node", "parent", "rowid")
+_TIME_ZONE = pattern(rb"""\bSET\s+(?:SESSION\s+|@@)?TIME_ZONE\s*=\s*['"]?([^\s'";]*)""")
+_HEAD_BYTES = 2**14
 _MAX_WARNINGS = 5
 
 
@@ -37,6 +42,10 @@ class Run:
     dialect: Dialect
     head: bytes
     copy: CopyFormat | None
+    sequence: Sequence | None
+    """What numbers the rows that give no key."""
+    zone: bytes
+    """The offset in which MySQL's TIMESTAMP values are written, if the dump states one."""
     ranges: list[tuple[int, int]] = field(default_factory=list, compare=False)
     """From just after a head to the end of a statement; more than one where other statements lie between."""
 
@@ -51,6 +60,8 @@ class DumpIndex:
         self._definitions = Definitions()
         self._shadows: set[str] = set()
         self._has_sql = False
+        stated = _TIME_ZONE.search(script.data[:_HEAD_BYTES].partition(b"CREATE ")[0].partition(b"INSERT ")[0])
+        self._zone = _offset(stated[1]) if stated else b""
         for statement in script.whole_statements():
             with script.explained(statement.start):
                 self._take(script, statement)
@@ -58,6 +69,8 @@ class DumpIndex:
             raise UnreadableFile(script.name, "holds no SQL statement. Fetch it again, or rename it.")
         for table in self.runs.keys() - self._definitions.tables:
             self.warnings.append(f"{table.path[-1]} is created anew, so the rows given before that are not loaded.")
+        self._join_partitions()
+        self._forget_shared_sequences()
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -67,6 +80,32 @@ class DumpIndex:
             for table in (self._definitions.tables if self.runs else ())
             if not table.path[-1].startswith("sqlite_") and table.path[-1] not in self._shadows
         }
+
+    @property
+    def parts(self) -> list[str]:
+        return [name for name, table in self.tables.items() if not table.partition_of]
+
+    def _join_partitions(self) -> None:
+        """pg_dump writes the rows of a partitioned table under the names of its partitions."""
+        for partition, runs in list(self.runs.items()):
+            lineage = [partition]
+            while (parent := lineage[-1].partition_of) and parent not in lineage:
+                lineage.append(parent)
+            if (table := lineage[-1]) is partition:
+                continue
+            for run in runs:
+                columns = tuple(table.column(column.name) or table.add_column(column.name) for column in run.columns)
+                self.runs.setdefault(table, []).append(replace(run, columns=columns))
+            if partition in self.refusals:
+                self.refusals[table] = self.refusals[partition]
+
+    def _forget_shared_sequences(self) -> None:
+        """Each table is read by itself, so none can count the numbers that another takes."""
+        names = {table: table.numbered.sequence for table in self.runs if table.numbered and not table.partition_of}
+        users = Counter(names.values())
+        for table, name in names.items():
+            for run in self.runs[table] if users[name] > 1 else ():
+                run.sequence = run.sequence if run.sequence and run.sequence.follows_rows else None
 
     def _take(self, script: Script, statement: Statement) -> None:
         opening = script.data[statement.start : min(statement.end, statement.start + 4096)]
@@ -79,6 +118,10 @@ class DumpIndex:
             self._note_change(script, statement, change)
         elif opening[:8].upper() == b"ROLLBACK":
             self.refusals |= dict.fromkeys(self.runs, _refusal(script, statement))
+        elif sequencing := SEQUENCING.match(opening):
+            follow_sequencing(self._definitions.sequences, sequencing, statement.dialect)
+        elif zone := _TIME_ZONE.match(opening):
+            self._zone = _offset(zone[1])
         elif not _HARMLESS.match(opening):
             self._warn(script, statement)
             return
@@ -107,7 +150,8 @@ class DumpIndex:
             columns = tuple(
                 column for column in table.columns if width == len(table.columns) or not column.is_generated
             )
-        runs, run = self.runs.setdefault(table, []), Run(columns, dialect, statement.head, copy)
+        sequence = table.sequences.get(table.numbered.sequence) if table.numbered else None
+        runs, run = self.runs.setdefault(table, []), Run(columns, dialect, statement.head, copy, sequence, self._zone)
         if runs[-1:] != [run]:
             runs.append(run)
         runs[-1].ranges.append((start, end))
@@ -128,6 +172,13 @@ class DumpIndex:
             self.warnings.append(f"The statement on {_shown(script, statement)} may change data, but is not run.")
         elif len(self.warnings) == _MAX_WARNINGS:
             self.warnings.append("Further statements are not run either.")
+
+
+def _offset(zone: bytes) -> bytes:
+    """Empty for a zone that has no fixed offset."""
+    if found := re.fullmatch(rb"([-+])(\d\d?:\d\d)", zone):
+        return found[1] + found[2].zfill(5)
+    return UTC if zone.upper() in (b"UTC", b"GMT") else b""
 
 
 def _first_row_width(script: Script, start: int, end: int, dialect: Dialect, copy: CopyFormat | None) -> int:

@@ -1,9 +1,9 @@
-"""Cuts INSERT statements into values. One pattern takes a row of plain literals; any other row goes value by value."""
+"""Cuts INSERT statements into values. Plain rows go many at once, and any other row value by value."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import pyarrow as pa
 
@@ -12,6 +12,7 @@ from lakegate.readers.sql.dialects import Dialect
 from lakegate.readers.sql.dump_index import Run
 from lakegate.readers.sql.expressions import parse
 from lakegate.readers.sql.literals import literal_values, plain_pattern
+from lakegate.readers.sql.plain_rows import plain_rows
 from lakegate.readers.sql.statements import SWALLOWED_INSERT, Script, body_pattern
 from lakegate.readers.sql.syntax import bracketed, end_of, pattern, uncommented
 from lakegate.readers.sql.tables import Column
@@ -19,6 +20,8 @@ from lakegate.readers.sql.tables import Column
 _CLAUSE = pattern(rb"(?P<conflict>(?:AS\s+\w+\s+)?ON\s+(?:CONFLICT|DUPLICATE))\b|RETURNING\b")
 _MORE_ROWS = pattern(rb"\)\s*,\s*\(|\bINSERT\s")
 _CONFLICT_WARNING = "ON CONFLICT and ON DUPLICATE KEY clauses are not run; `on_duplicate` decides about repeated keys."
+_MANY_ROWS_SHARE = 16
+"""Less than this part of a block is gathered row by row, with what follows it."""
 UNKNOWN_DEFAULT = "{} is null where the dump leaves it for the database to work out."
 
 
@@ -26,13 +29,30 @@ def insert_blocks(script: Script, run: Run, size: int) -> Iterator[Block]:
     rows = _Rows(script, run)
     for position, end in run.ranges:
         while position < end:
+            if end - position > size // _MANY_ROWS_SHARE and (taken := _at_once(script, run, position, end, size)):
+                yield from [rows.block()] if rows.spans or rows.warnings else ()
+                yield taken[0]
+                script.release(position := taken[1])
+                rows = _Rows(script, run)
+                continue
             position = rows.take(position, end, size)
             if rows.size >= size:
                 yield rows.block()
                 script.release(position)
                 rows = _Rows(script, run)
-    if rows.size:
+    if rows.spans or rows.warnings:
         yield rows.block()
+
+
+def _at_once(script: Script, run: Run, start: int, end: int, size: int) -> tuple[Block, int] | None:
+    """A block of plain rows, and where it ends."""
+    _, between_rows = _patterns(run.dialect, len(run.columns), len(run.head))
+    while found := between_rows.match(script.data, start, end):
+        start = found.end()
+    if not (rows := plain_rows(script.data[start : min(end, start + size)], run.head, len(run.columns), run.dialect)):
+        return None
+    values, spans = [literal_values(column, run.dialect) for column in rows[0]], rows[1] + start
+    return Block(values, len(spans), {}, cache(spans.tolist)), int(spans[-1, 1])
 
 
 @dataclass
@@ -94,7 +114,8 @@ class _Rows:
         if found := _plain_value(dialect).fullmatch(item):
             return found[1]
         if (item := uncommented(item, dialect)).upper() == b"DEFAULT":
-            self.warnings.update([] if column.default else [UNKNOWN_DEFAULT.format(column.name)])
+            if not column.default or (column.sequence and not self.run.sequence):
+                self.warnings.add(UNKNOWN_DEFAULT.format(column.name))
             return column.default.plain_literal(dialect) if column.default else b"NULL"
         try:
             parsed = parse(item, dialect)
@@ -112,7 +133,7 @@ class _Rows:
 
 @lru_cache(maxsize=16)
 def _plain_value(dialect: Dialect) -> re.Pattern[bytes]:
-    return re.compile(rb"\s*+%b\s*+" % plain_pattern(dialect), re.DOTALL)
+    return re.compile(rb"\s*+(?:N(?='))?%b\s*+" % plain_pattern(dialect), re.DOTALL)
 
 
 @lru_cache(maxsize=256)

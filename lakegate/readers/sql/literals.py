@@ -33,7 +33,7 @@ def plain_pattern(dialect: Dialect) -> bytes:
     blob = rb"[xX]'(?:[0-9a-fA-F]{2})*+'"
     if dialect.name == "mysql":
         blob += rb"|0x(?:[0-9a-fA-F]{2})++|_binary %b" % dialect.string
-    return rb"(?:N(?='))?(%b|%b|-?%b|NULL|null|true|false)" % (dialect.string, blob, _NUMBER)
+    return rb"(%b|%b|-?%b|NULL|null|true|false)" % (dialect.string, blob, _NUMBER)
 
 
 def any_literal(dialect: Dialect) -> bytes:

@@ -10,7 +10,7 @@ from functools import cache
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.sql.dialects import Dialect, detect
-from lakegate.readers.sql.syntax import Sql, end_of, pattern
+from lakegate.readers.sql.syntax import Sql, end_of, pattern, without_strings
 
 _HEAD_BYTES = 2**18
 _BLOCK_BYTES = 2**23
@@ -157,7 +157,7 @@ class Script:
         """Triggers, rules and some functions hold statements, with semicolons of their own."""
         if not _ROUTINE.match(self.data, start, end):
             return False
-        code = pattern(dialect.prose).sub(b" ", self.data[start:end])
+        code = without_strings(self.data[start:end], dialect)
         is_open = code.count(b"(") > code.count(b")") or bool(_BEGINS.search(code) and not _ENDS.search(code))
         if is_open and (end >= len(self.data) or end - start > _MAX_ROUTINE_BYTES):
             raise self.error(start, f"the body of this statement never ends. {_CUT_OFF}.")

@@ -33,6 +33,11 @@ def uncommented(sql: bytes, dialect: Dialect) -> bytes:
     return pattern(dialect.prose).sub(lambda found: b" " if found[0][0] in b"-/#" else found[0], sql).strip()
 
 
+def without_strings(sql: bytes, dialect: Dialect) -> bytes:
+    """And without comments and quoted names."""
+    return pattern(dialect.prose).sub(b" ", sql)
+
+
 def outside_brackets(sought: bytes, sql: Sql, start: int, end: int, dialect: Dialect) -> Iterator[re.Match[bytes]]:
     """The matches that lie in no bracket, string or comment; and every semicolon, since no bracket spans one."""
     opens = rb"[(\[]" + (rb"|\b(?:ARRAY|MAP|STRUCT)\s*<" if dialect.name == "spark" else b"")

@@ -10,7 +10,8 @@ from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.readers.sql.dialects import Dialect
 from lakegate.readers.sql.expressions import parse
 from lakegate.readers.sql.literals import NULL, Constant
-from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, uncommented
+from lakegate.readers.sql.numbering import NEXT_NUMBER, NEXT_VALUE, Sequence, sequence_name
+from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, uncommented, without_strings
 from lakegate.readers.sql.types import contract_type
 
 # A type may be any words, in SQLite or of the user's making, so it is told by where it ends.
@@ -36,6 +37,8 @@ class Column:
     """What it holds where a statement gives no value; None if only the database can know."""
     is_generated: bool = False
     """Calculated from other columns, so that statements give no value for it."""
+    sequence: str = ""
+    """The name of the sequence that numbers it, in lower case."""
 
 
 @dataclass(eq=False)
@@ -45,6 +48,13 @@ class Table:
     columns: list[Column] = field(default_factory=list)
     key: list[Column] = field(default_factory=list)
     description: str | None = None
+    sequences: dict[str, Sequence | None] = field(default_factory=dict)
+    """All those of the script, by name; None for one whose next number only the database can know."""
+    partition_of: "Table | None" = None
+
+    @property
+    def numbered(self) -> Column | None:
+        return next((column for column in self.columns if column.sequence), None)
 
     def column(self, name: str) -> Column | None:
         exact = next((column for column in self.columns if column.name == name), None)
@@ -107,8 +117,8 @@ class Table:
         type_ends = outside_brackets(_AFTER_TYPE, definition, 0, len(definition), self.dialect)
         cut = next((found.start() for found in type_ends), len(definition))
         column.sql_type = definition[:cut].strip().decode(errors="replace") or column.sql_type
-        if column.sql_type.upper().endswith("SERIAL"):
-            column.default = None
+        if cut and column.sql_type.upper().endswith("SERIAL"):
+            self._number(column, b"", follows_rows=self.dialect.name == "mysql")
         parsed = parse(b"c INT " + definition[cut:], self.dialect, exp.ColumnDef)
         for constraint in parsed.tree.find_all(exp.ColumnConstraint, bfs=False):
             match kind := constraint.args.get("kind"):
@@ -118,12 +128,31 @@ class Table:
                     self.key = [column]
                 case exp.CommentColumnConstraint():
                     column.description = parsed.text(kind.this)
+                case exp.DefaultColumnConstraint() if named := NEXT_VALUE.search(definition):
+                    column.default, column.sequence = NEXT_NUMBER, sequence_name(named[1], self.dialect)
                 case exp.DefaultColumnConstraint():
                     column.default = None
                     with suppress(ValueError):
                         column.default = parsed.constant(kind.this)
+                case exp.GeneratedAsIdentityColumnConstraint(expression=None):
+                    self._number(column, definition, follows_rows=False)
                 case exp.ComputedColumnConstraint() | exp.GeneratedAsIdentityColumnConstraint():
-                    column.default = None
-                    column.is_generated = isinstance(kind, exp.ComputedColumnConstraint) or bool(kind.expression)
+                    column.default, column.is_generated = None, True
                 case exp.AutoIncrementColumnConstraint():
-                    column.default = None
+                    self._number(column, b"", follows_rows=True)
+
+    def _number(self, column: Column, options: bytes, follows_rows: bool) -> None:
+        own_name = f"{self.path[-1]}_{column.name}_seq".lower()
+        column.default, column.sequence = NEXT_NUMBER, own_name
+        self.sequences[own_name] = Sequence(follows_rows=follows_rows).with_options(options)
+
+    def number_rowid(self) -> None:
+        """SQLite numbers any INTEGER PRIMARY KEY."""
+        is_rowid = self.dialect.name in ("sqlite", "") and [key.sql_type.upper() for key in self.key] == ["INTEGER"]
+        if is_rowid and not self.key[0].sequence:
+            self._number(self.key[0], b"", follows_rows=True)
+
+    def restart(self, options: bytes) -> None:
+        """Follows AUTO_INCREMENT=100 or RESTART WITH 100 among a table's options or alterations."""
+        if (column := self.numbered) and (sequence := self.sequences.get(column.sequence)):
+            self.sequences[column.sequence] = sequence.with_options(without_strings(options, self.dialect))

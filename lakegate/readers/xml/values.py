@@ -69,7 +69,10 @@ def _children(element: Element, depth: int) -> dict[str, Any] | None:
         name = child.tag
         if name[0] == "{":
             name = _name_within(parent_tag, name, child.prefix)
-        value = _value(child, depth)
+        if len(child) or child.keys():
+            value = _value(child, depth)
+        elif (value := child.text) and value.isspace():  # Most elements are leaves, for which a call costs much.
+            value = None
         if name not in fields:
             fields[name] = value
         elif type(fields[name]) is list:
