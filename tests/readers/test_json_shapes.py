@@ -42,7 +42,8 @@ def keyed(*keys, column="key"):
         ({"1": {"tags": TWO}, "2": {"tags": []}}, [{"key": "1", "tags": TWO}, {"key": "2", "tags": []}]),
         ({"status": "ok", "data": {"u1": TWO[0], "u2": TWO[1]}}, keyed("u1", "u2")),
         ({"users": {"u1": TWO[0], "u2": TWO[1]}}, keyed("u1", "u2")),
-        ({"a": {"0": "x", "5": "y"}, "n": {"0": 1, "5": 2}}, keyed("0", "5")),
+        ({"a": {"3": "x", "5": "y"}, "n": {"3": 1, "5": 2}}, keyed("3", "5")),
+        ({"US": {"2020": 1}, "FR": {"2020": 2}}, [{"key": "US", "2020": 1}, {"key": "FR", "2020": 2}]),
         ([["a", "n"], ["x", 1], ["y", 2]], TWO),
         ([["a", "2020"], ["x", 1]], [{"a": "x", "2020": 1}]),
         ([["x", 1], ["y", 2]], [{"column_1": "x", "column_2": 1}, {"column_1": "y", "column_2": 2}]),
@@ -105,14 +106,15 @@ def test_a_table_keeps_the_shape_that_it_was_made_with(read, document, known, ex
     assert rows(read(document, known)) == expected
 
 
-@pytest.mark.parametrize("shape", ["keyed", "enveloped", "arrays", "split"])
+@pytest.mark.parametrize("shape", ["keyed", "enveloped", "arrays", "split", "columns"])
 def test_a_large_file_is_read_as_a_small_one(read, monkeypatch, shape):
     records, cells = {f"u{n}": {"a": "x", "n": n} for n in range(200)}, [["x", n] for n in range(200)]
     document = {
         "keyed": records,
         "enveloped": {"count": 200, "results": records},
         "arrays": [["a", "n"], *cells],
-        "split": {"data": cells, "columns": ["a", "n"], "index": list(records)},
+        "split": {"data": cells, "columns": ["a", "n"], "index": [[key, 1] for key in records]},
+        "columns": {"a": {n: [[1]] * 9 for n in range(200)}, "n": {n: n for n in range(200)}},
     }[shape]
     small = rows(read(document))
     monkeypatch.setattr(envelope, "LONG_BYTES", 300)

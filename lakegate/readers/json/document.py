@@ -15,6 +15,7 @@ from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, co
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.layout import KeyPath, Layout, layout_of
+from lakegate.readers.json.shapes import from_columns
 from lakegate.readers.json.values import Batch
 from lakegate.readers.records import check_limits, limits_of
 
@@ -31,7 +32,7 @@ def read_document(source: Input, encoding: str, as_records: bool = False) -> Ite
         layout = layout_of(source, Cursor(source.name, file), reshaping=not as_records)
         file.seek(0)
         reading = _Reading(source, Cursor(source.name, file), layout, as_records)
-        if layout.shape.records:
+        if layout.shape.is_by_column:
             yield from reading.gathered()
         elif as_records or source.path.stat().st_size <= envelope.LONG_BYTES:
             for chunk in reading.chunks(None, envelope.LONG_BYTES):
@@ -85,9 +86,7 @@ class _Reading:
         yield self._finished(batch, columnar)
 
     def gathered(self) -> Iterator[Chunk]:
-        records = list(self._shape.records)
-        for _ in self._record_starts():  # For the keys beside them.
-            self._cursor.value()
+        records = [record for _ in self._record_starts() for record in from_columns(self._cursor.value()[0])]
         check_limits(records)
         yield Chunk(records, np.arange(len(records)) + 1, notes=self._notes())
 

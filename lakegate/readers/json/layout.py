@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakegate.contracts.names import fold
+from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers import envelope
 from lakegate.readers.chunks import Input
 from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.shapes import Shape, is_keyed, shape_of, value_at
+from lakegate.readers.records import PastLimit
 
 KeyPath = tuple[str, ...]
 _PREVIEW_ROWS = 1_000
@@ -36,6 +38,8 @@ def layout_of(source: Input, cursor: Cursor, reshaping: bool) -> Layout:
     if path is None:
         path = long_path if long_path is not None else _enveloped(document, envelope.MAX_DEPTH)
     shape = _shape_at(source, document, path) if reshaping else None
+    if shape and shape.is_by_column and long_path is not None:
+        shape = None
     if shape or stated:
         return Layout(path, shape or Shape())
     return Layout(path if _holds_objects(value_at(document, path)[0]) else ())
@@ -59,7 +63,8 @@ def _preview(cursor: Cursor, path: KeyPath) -> tuple[Any, KeyPath | None]:
             if cursor.offset > end and (isinstance(item, dict) or not path):
                 return [*items, item], path
             # Later rows are only counted. Their names may follow them.
-            items.append(None if isinstance(item, list) and len(items) >= _PREVIEW_ROWS else item)
+            is_row = isinstance(item, list) and path and envelope.names_records(path[-1])
+            items.append(None if is_row and len(items) >= _PREVIEW_ROWS else item)
         return items, None
     if cursor.peek() != "{" or len(path) >= envelope.MAX_DEPTH:
         return cursor.value()[0], None
@@ -73,6 +78,8 @@ def _preview(cursor: Cursor, path: KeyPath) -> tuple[Any, KeyPath | None]:
             if is_keyed(members):
                 return members, path
             may_be_keyed = False
+        if len(members) > _PREVIEW_ROWS and cursor.offset > end + MAX_RECORD_BYTES:
+            raise PastLimit(f"an object is past the limit of {MAX_RECORD_BYTES >> 20} MB. Export it as JSON Lines.")
     return members, None
 
 

@@ -39,8 +39,7 @@ class Shape:
     """For the values of a row that is an array."""
     has_header: bool = False
     index: Sequence[Any] = ()
-    records: Sequence[dict[str, Any]] = ()
-    """All of them, where they had to be gathered from columns."""
+    is_by_column: bool = False
     siblings: Sequence[str] = ()
     """The keys beside the rows that are loaded with them."""
     is_evident: bool = True
@@ -80,11 +79,14 @@ def shape_of(value: Any, holder: dict[str, Any], header: bool | None = None, kno
     if known and fold(key_column) not in known:
         return None
     if _is_by_column(value):
-        key_column = unclaimed(_KEY, value)
-        records = [{key_column: key} | {name: cells[key] for name, cells in value.items()} for key in fields]
-        return Shape("an object for each column", records=records)
+        return Shape("an object for each column", is_by_column=True)
     fits_table = known and all(fold(name) in known for name in fields) and not any(fold(key) in known for key in value)
     return Shape("objects keyed by id", key_column) if fits_table or is_keyed(value) else None
+
+
+def from_columns(columns: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    key_column, keys = unclaimed(_KEY, columns), dict.fromkeys(chain.from_iterable(columns.values()))
+    return [{key_column: key} | {name: cells.get(key) for name, cells in columns.items()} for key in keys]
 
 
 def is_keyed(members: dict[str, Any]) -> bool:
@@ -100,9 +102,9 @@ def is_keyed(members: dict[str, Any]) -> bool:
 
 
 def _is_by_column(members: dict[str, Any]) -> bool:
-    """As pandas writes a frame by default: under each name, the same row numbers, from 0."""
+    """As pandas writes a frame by default: under each name, the same row numbers. Years are no row numbers."""
     first = next(iter(members.values()), None)
-    if not (isinstance(first, dict) and "0" in first and all(map(str.isdigit, first))):
+    if not (isinstance(first, dict) and all(map(str.isdigit, first)) and any(len(key) != 4 for key in first)):
         return False
     same_rows = all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in members.values())
     return same_rows and not all(map(_NUMBERED.fullmatch, members))
