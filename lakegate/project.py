@@ -101,13 +101,28 @@ class Project:
         return pl.DataFrame(rejects_of(self.workspace.catalog, identifiers_under(self.workspace.catalog, name)))
 
     def verify(
-        self, dataset: str | None = None, manifest: str | os.PathLike[str] | None = None, quick: bool = False
+        self,
+        dataset: str | os.PathLike[str] | None = None,
+        manifest: str | os.PathLike[str] | None = None,
+        quick: bool = False,
+        db: str | os.PathLike[str] | None = None,
+        data_root: str | os.PathLike[str] | None = None,
     ) -> "VerifyReport":
-        """Compares sources, bronze and tables with the ledgers. The report has `success` and `findings`."""
+        """Compares sources, bronze and tables with the ledgers. The report has `success` and `findings`.
+
+        Given an index's file or its manifest, it compares the index with that manifest and with its sources.
+        """
         import lakegate.display.proof  # noqa: F401
+        from lakegate.index.manifest import read_manifest
+        from lakegate.index.verify import verify_index
         from lakegate.proof.verify import verify
 
-        return verify(self.workspace, dataset, Path(manifest) if manifest else None, quick)
+        if dataset and Path(dataset).suffix and Path(dataset).is_file():
+            dataset, db = None, dataset
+        receipt, index, root = (Path(path) if path else None for path in (manifest, db, data_root))
+        if index or root or (receipt and read_manifest(receipt)):
+            return verify_index(index, receipt, root)
+        return verify(self.workspace, os.fspath(dataset) if dataset else None, receipt, quick)
 
     def rollback(self, dataset: str, to: str | None = None) -> "Rollback":
         """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""

@@ -27,6 +27,7 @@ def index(
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most N records of each source.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Index unchanged files too, in place of their rows.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove the rows of files that are gone.")] = False,
     workers: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=256, help="Mapper processes. Default: one a core.")
     ] = None,
@@ -43,14 +44,14 @@ def index(
 
     try:
         with explained(), closing(Terminal()) as terminal:
-            if dataset and not (profile or data_root or source or year or limit or workers):
+            if dataset and not (profile or data_root or source or year or limit or workers or prune):
                 from lakegate.index.export import export_index
 
                 report = export_index(open_workspace(context), dataset, db, manifest, force)
             elif profile and data_root and not dataset:
                 terminal.stage("stage")
                 request = IndexRequest(
-                    profile, data_root, db, manifest, tuple(source or ()), year, limit, force, workers
+                    profile, data_root, db, manifest, tuple(source or ()), year, limit, force, workers, prune
                 )
                 report = build_index(request, terminal.progress)
             else:

@@ -51,9 +51,11 @@ def verify(
     dataset: Dataset = None,
     manifest: Annotated[Path | None, option("FILE", "Also compare with this receipt.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Hash and count, but do not read bronze again.")] = False,
+    db: Annotated[Path | None, option("FILE", "Verify this index, and not a dataset.")] = None,
+    data_root: Annotated[Path | None, option("DIR", "Where the index's sources are, if they have moved.")] = None,
     json: Json = False,
 ) -> None:
-    """Compare sources, bronze and tables with the ledgers, and name each difference."""
-    report = lakegate.Project(context.obj).verify(dataset, manifest, quick)
+    """Compare sources, bronze and tables with the ledgers, or an index with its manifest."""
+    report = lakegate.Project(context.obj).verify(dataset, manifest, quick, db, data_root)
     present(report, json)
     raise typer.Exit(0 if report.success else 1)

@@ -18,6 +18,16 @@ def index_view(report: IndexReport) -> Iterator[RenderableType]:
     if report.sources:
         yield from (grid([*_SOURCES, "rows"], map(astuple, report.sources.values())), "")
     yield grid(_TABLES, sorted(map(astuple, report.tables.values())))
+    first_run = not any(s.files_unchanged or s.files_replaced for s in report.sources.values()) and not report.gone
+    for what, paths in {
+        "Added": [] if first_run else report.added,
+        "Changed": report.changed,
+        "Gone": report.gone,
+    }.items():
+        if paths:
+            yield plain("\n  ".join([f"\n{what}:", *listed(paths, 20)]))
     yield plain(f"\nIndex: {report.database}\nManifest: {report.manifest}")
+    if report.earlier_manifest:
+        yield plain(f"The earlier manifest is kept as {report.earlier_manifest}.")
     yield from map(warning, report.warnings)
     yield from (notice(error, "red") for error in listed(report.errors[:-1], 20) + report.errors[-1:])

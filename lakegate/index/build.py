@@ -11,9 +11,10 @@ from pathlib import Path
 from lakegate.contracts.gate_specs import RejectedRows
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import counted, listed
-from lakegate.index.checkpoints import held_files
+from lakegate.index.checkpoints import HeldFiles, held_files
 from lakegate.index.database import LINEAGE, Database, open_database
-from lakegate.index.manifest import manifest_path, write_manifest
+from lakegate.index.drift import Drift
+from lakegate.index.manifest import describe, manifest_path, seen_from, write_manifest
 from lakegate.index.merging import write_round
 from lakegate.index.report import IndexReport, SourceCounts
 from lakegate.index.rows import index_rows
@@ -38,6 +39,7 @@ class IndexRequest:
     limit: int | None = None
     force: bool = False
     workers: int | None = None
+    prune: bool = False
 
 
 def build_index(request: IndexRequest, progress: Progress = lambda done, total: None) -> IndexReport:
@@ -45,21 +47,32 @@ def build_index(request: IndexRequest, progress: Progress = lambda done, total: 
     report = IndexReport(str(request.database), str(manifest_path(request.database, request.manifest)))
     corpus = _corpus(profile, request, report)
     with open_database(request.database) as database:
+        root = request.data_root.absolute()
+        drift = Drift(database, report, (file[:2] for file in corpus), root)
         database.forget_dropped_tables()
         for table, columns in profile.tables.items():
             database.declare(database.spelling(table), columns)
-        files = _numbered(corpus, database, request.force)
-        root = request.data_root.absolute()
+        files = _numbered(corpus, held_files(database), request.force)
         job = MapJob(profile.code, profile.declared, root, database.folder, request.limit, index_rows)
         try:
             with closing(map_corpus(job, files, request.workers)) as results:
                 for round_ in _rounds(results, lambda done: progress(done, len(corpus))):
                     _write(database, round_, profile, report)
+            if request.prune and (gone := drift.removals(request.sources or profile.sources)):
+                report.add(database.with_room(write_round, database, gone, (), profile.code.sha256))
+            if request.force and report.success and not (request.sources or request.year or request.limit):
+                drift.edited.clear()
         except LakegateError as error:
             report.fail(str(error))
         report.warnings += _warnings(profile, database) + database.finish(profile.indexes)
-        heading = {"profile": profile.name, "profile_sha256": profile.code.sha256}
-        write_manifest(database, report, heading, list(profile.sources))
+        sources = {source.id: source.model_dump(include={"format", "glob"}) for source in profile.sources.values()}
+        contents = describe(database, sources, drift.gone)
+        heading = {
+            "profile": profile.name,
+            "profile_sha256": profile.code.sha256,
+            "data_root": seen_from(report.manifest, root),
+        }
+        write_manifest(report, heading, contents, keep_earlier=drift.compare(contents))
     return report
 
 
@@ -88,9 +101,8 @@ def _corpus(profile: Profile, request: IndexRequest, report: IndexReport) -> lis
     return [(source, location, files[location].url, files[location].size) for source, location in claimed]
 
 
-def _numbered(corpus: Iterable[tuple[str, str, str, int]], database: Database, force: bool) -> Iterator[CorpusFile]:
+def _numbered(corpus: Iterable[tuple[str, str, str, int]], held: HeldFiles, force: bool) -> Iterator[CorpusFile]:
     """A file keeps its number when it changes, since the lowest number wins a key."""
-    held = held_files(database)
     numbers = count(max((number for number, _ in held.values()), default=-1) + 1)
     for source, location, path, size in corpus:
         number, sha256 = held.get((source, location)) or (next(numbers), None)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from lakegate.index.database import Database
 from lakegate.sources.profiles.tasks import CorpusFile
 
+HeldFiles = dict[tuple[str, str], tuple[int, str]]
 _COLUMNS = {
     "number": "number",
     "source_id": "source",
@@ -19,13 +20,22 @@ _COLUMNS = {
 }
 
 
-def held_files(database: Database) -> dict[tuple[str, str], tuple[int, str]]:
+def held_files(database: Database) -> HeldFiles:
     """The number and hash of each file, by its source and path. A file that was indexed in part has no hash."""
     found = database.rows("""
         SELECT source_id, file_path, number, coalesce(done.file_sha256, '')
         FROM _ingest._files LEFT JOIN _ingest_checkpoints done USING (source_id, file_path)
     """)
     return {(source, path): (number, sha256) for source, path, number, sha256 in found}
+
+
+def forget_files(database: Database) -> None:
+    """Removes the records of the files in `arrived`."""
+    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects"):
+        database.sql.execute(f"""
+            DELETE FROM {records} old USING arrived
+            WHERE old.source_id = arrived.source_id AND old.file_path = arrived.file_path
+        """)
 
 
 def stage_files(database: Database, files: Sequence[CorpusFile], profile_sha256: str) -> None:
@@ -35,16 +45,12 @@ def stage_files(database: Database, files: Sequence[CorpusFile], profile_sha256:
     database.sql.register("arrived", pa.table(columns | others))
 
 
-def record_files(database: Database, files: Sequence[CorpusFile], replacing: bool) -> None:
-    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects") if replacing else ():
-        database.sql.execute(f"""
-            DELETE FROM {records} old USING arrived
-            WHERE old.source_id = arrived.source_id AND old.file_path = arrived.file_path
-        """)
+def record_files(database: Database, files: Sequence[CorpusFile]) -> None:
+    """A file without a hash is being removed, and gets no record."""
     database.sql.execute("""
-        INSERT INTO _ingest._files BY NAME SELECT * EXCLUDE (complete) FROM arrived;
+        INSERT INTO _ingest._files BY NAME SELECT * EXCLUDE (complete) FROM arrived WHERE file_sha256 != '';
         INSERT INTO _ingest_checkpoints
-        SELECT source_id, file_path, file_sha256, row_count, now() FROM arrived WHERE complete
+        SELECT source_id, file_path, file_sha256, row_count, now() FROM arrived WHERE complete AND file_sha256 != ''
     """)
     rejects = [
         {"source_id": file.source, "file_path": file.location, "table_name": table, **vars(reject)}

@@ -44,15 +44,17 @@ def listing(names: Iterable[str]) -> str:
 
 
 @contextmanager
-def open_database(path: Path) -> Iterator["Database"]:
+def open_database(path: Path, read_only: bool = False) -> Iterator["Database"]:
     if path.is_dir():
         raise UsageError(f"--db {path} is a folder. Name a file, such as {path / 'index.duckdb'}.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(path.parent) as folder, connect(folder, _MEMORY, files=True) as sql:
+    with scratch_folder(None if read_only else path.parent) as folder, connect(folder, _MEMORY, files=True) as sql:
         try:
             # Under a name of our own, since the file's could be that of a schema.
             literal = str(path).replace("'", "''")
-            sql.execute(f"ATTACH '{literal}' AS lakegate_index (TYPE duckdb); USE lakegate_index")
+            sql.execute(
+                f"ATTACH '{literal}' AS lakegate_index (TYPE duckdb, READ_ONLY {read_only}); USE lakegate_index"
+            )
         except duckdb.Error as error:
             raise LakegateError(
                 f"{path} cannot be opened: {first_line(error)}. Close whatever has it open, or name another --db."

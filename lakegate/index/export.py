@@ -10,7 +10,7 @@ from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 from lakegate.index.database import Database, main_table, open_database
-from lakegate.index.manifest import manifest_path, write_manifest
+from lakegate.index.manifest import describe, manifest_path, write_manifest
 from lakegate.index.report import IndexReport, TableCounts
 from lakegate.lake.parts import REPEATED_TEXT, read_part
 from lakegate.lake.workspace import Workspace
@@ -46,7 +46,8 @@ def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | N
         report.add(database.with_room(copy_changed))
         report.warnings += database.finish(indexes)
         snapshots = {name: table.metadata.current_snapshot_id for name, table in tables.items()}
-        write_manifest(database, report, {"profile": dataset.namespace, "snapshots": snapshots}, list(tables))
+        heading = {"profile": dataset.namespace, "snapshots": snapshots}
+        write_manifest(report, heading, describe(database, {name: {} for name in tables}))
     return report
 
 

@@ -1,17 +1,23 @@
-"""The manifest beside an index: its tables' sizes, and each file's hash."""
+"""The manifest beside an index: a receipt with its tables' sizes and checksums, and each file's hash."""
 
+import hashlib
+import os
 import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import orjson
 
 from lakegate.durable import write_atomically
 from lakegate.errors import UsageError
-from lakegate.index.database import Database
+from lakegate.index.database import Database, main_table
 from lakegate.index.report import IndexReport
 
+Manifest = dict[str, Any]
 _TIME = re.compile(rb'"generated_at": "[^"]*"')
 _COUNTS = ("files_ingested", "rows_emitted", "records_read", "records_skipped", "rejected")
 
@@ -23,9 +29,47 @@ def manifest_path(database: Path, stated: Path | None) -> Path:
     return path
 
 
-def write_manifest(database: Database, report: IndexReport, heading: dict[str, Any], names: list[str]) -> None:
-    """Describes the whole index, not the last run, and adds its totals to the report. A true manifest is left alone."""
-    totals = dict.fromkeys(names, (0,) * len(_COUNTS))
+def read_manifest(path: Path) -> Manifest | None:
+    """None unless the file is an index's manifest."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        manifest: Manifest = orjson.loads(path.read_text("utf-8-sig"))
+        listed_hashes(manifest)
+        return manifest if isinstance(manifest["table_counts"], dict) else None
+    return None
+
+
+def listed_hashes(manifest: Manifest) -> dict[tuple[str, str], str]:
+    """By source and path."""
+    sources = manifest["sources"]
+    return {
+        (source["source_id"], file["path"]): file["sha256"]
+        for source in sources
+        for file in dict(source).get("files", ())
+    }
+
+
+def seen_from(manifest: str, path: Path) -> str:
+    """Paths are relative to the manifest, so that it can be committed and its folder moved."""
+    return os.path.relpath(path.resolve(), Path(manifest).resolve().parent)
+
+
+def checksums(database: Database) -> dict[str, str]:
+    """By DuckDB's own hash, which costs a run next to nothing, but may change with its version."""
+    return {name: _checksum(database, main_table(name)) for name in sorted(database.tables())}
+
+
+def records_checksum(database: Database) -> str:
+    """It changes with every commit of lakegate's, and so tells whether a manifest is of this state of this index."""
+    return _checksum(database, "(FROM _ingest._files LEFT JOIN _ingest_checkpoints USING (source_id, file_path))")
+
+
+def _checksum(database: Database, rows: str) -> str:
+    return f"{database.count(f'SELECT coalesce(sum(hash(*COLUMNS(*))), 0) FROM {rows}'):x}"
+
+
+def describe(database: Database, sources: Mapping[str, Mapping[str, str]], gone: Collection[str] = ()) -> Manifest:
+    """The whole index as it is now. `sources` has further facts for each source."""
+    totals = dict.fromkeys(sources, (0,) * len(_COUNTS))
     for name, *counts in database.rows("""
         SELECT source_id, count(*), sum(row_count), sum(records_read), sum(records_skipped), sum(rejected)
         FROM _ingest._files GROUP BY ALL ORDER BY ALL
@@ -37,18 +81,36 @@ def write_manifest(database: Database, report: IndexReport, heading: dict[str, A
         FROM _ingest._files file LEFT JOIN _ingest_checkpoints done USING (source_id, file_path, file_sha256)
         ORDER BY source_id, number
     """):
-        files[name].append({"path": path, "sha256": sha256, "rows": rows} | ({"partial": True} if partial else {}))
-    table_counts = database.table_counts()
-    for table, rows in table_counts.items():
-        report.table(table).rows_total = rows
-    manifest = heading | {
-        "generated_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "table_counts": table_counts,
+        file = {"path": path, "sha256": sha256, "rows": rows}
+        files[name].append(file | ({"partial": True} if partial else {}) | ({"gone": True} if path in gone else {}))
+    return {
+        "table_counts": database.table_counts(),
+        "duckdb": duckdb.__version__,
+        "table_checksums": checksums(database),
+        "records_checksum": records_checksum(database),
         "sources": [
-            {"source_id": name, **dict(zip(_COUNTS, counts, strict=True)), "files": files[name]}
+            {
+                "source_id": name,
+                **sources.get(name, {}),
+                **dict(zip(_COUNTS, counts, strict=True)),
+                "files": files[name],
+            }
             for name, counts in totals.items()
         ],
     }
-    path, text = Path(report.manifest), orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-    if not path.exists() or _TIME.sub(b"", path.read_bytes(), 1) != _TIME.sub(b"", text, 1):
-        write_atomically(path, text)
+
+
+def write_manifest(report: IndexReport, heading: Manifest, contents: Manifest, keep_earlier: bool = False) -> None:
+    """A manifest that is still true is left alone."""
+    path, now = Path(report.manifest), datetime.now(UTC).isoformat(timespec="seconds")
+    for table, rows in contents["table_counts"].items():
+        report.table(table).rows_total = rows
+    manifest = heading | {"database": seen_from(report.manifest, Path(report.database)), "generated_at": now} | contents
+    text = orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    earlier = path.read_bytes() if path.exists() else b""
+    if _TIME.sub(b"", earlier, 1) == _TIME.sub(b"", text, 1):
+        return
+    if earlier and keep_earlier:
+        report.earlier_manifest = str(path.with_stem(f"{path.stem}.{hashlib.sha256(earlier).hexdigest()[:8]}"))
+        write_atomically(Path(report.earlier_manifest), earlier)
+    write_atomically(path, text)

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
-from lakegate.index.checkpoints import record_files, stage_files
+from lakegate.index.checkpoints import forget_files, record_files, stage_files
 from lakegate.index.database import RANK, Database, first_line, listing, main_table, outranked
 from lakegate.index.report import TableCounts
 from lakegate.sources.profiles.profile import ProfileColumn
@@ -48,7 +48,9 @@ def write_round(
             for table in tables:
                 merge = _merge_keyed if database.keys[table] else _merge
                 counts.append(merge(database, table, staged.get(table), replacing))
-            record_files(database, files, replacing)
+            if replacing:
+                forget_files(database)
+            record_files(database, files)
     except (duckdb.ConversionException, duckdb.ConstraintException, duckdb.InvalidInputException) as error:
         problem = (table in staged and _first_uncastable(database, table, staged[table])) or first_line(error)
         raise LakegateError(f"{problem}. Correct the mapper, or the declaration of {table} in TABLES.") from None

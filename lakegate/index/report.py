@@ -43,6 +43,12 @@ class IndexReport:
     success: bool = True
     sources: dict[str, SourceCounts] = field(default_factory=dict)
     tables: dict[str, TableCounts] = field(default_factory=dict)
+    added: list[str] = field(default_factory=list)
+    """The files that are new since the last run, or since the manifest was written. The next two are alike."""
+    changed: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    earlier_manifest: str | None = None
+    """Where the manifest was kept, if the new one could not take its place without losing a hash."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 

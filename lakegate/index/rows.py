@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Misfit, convert, fits
-from lakegate.contracts.types import parse_type
+from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
-from lakegate.readers.chunks import DeclaredTable, Kind, Reject
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Kind, Reject
 from lakegate.readers.records import json_text
 from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
 from lakegate.sources.profiles.tasks import CorpusFile
@@ -24,8 +25,8 @@ def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusF
     typed, reasons = rows, dict[int, str]()
     for place, declared in enumerate(table.columns):
         given = rows[declared.name].combine_chunks()
-        values, misfits = _converted(given, Column(declared.name, parse_type(declared.type or "string"), guessed=False))
-        for row in misfits.tolist():
+        values, misfits = _converted(given, declared)
+        for row in np.flatnonzero(misfits).tolist():
             reasons.setdefault(row, f"{declared.name}: {str(given[row].as_py())[:60]!r} is not a {declared.type}")
         if declared.required and values.null_count:
             for row in pc.indices_nonzero(values.is_null()).to_pylist():
@@ -41,16 +42,16 @@ def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusF
     return typed.append_column("_source_file", pa.array([file.location for file in files.values()]).take(origins))
 
 
-def _converted(given: pa.Array, column: Column) -> tuple[pa.Array, NDArray[np.int64]]:
-    """The values in the column's type, and the positions of those that it would change."""
+def _converted(given: pa.Array, declared: DeclaredColumn) -> tuple[pa.Array, NDArray[np.bool_]]:
+    """The values in the column's type, and which of them it would change."""
+    column = Column.of(declared.name, ColumnContract(type=declared.type or "string"), ReaderSettings())
+    unfit = np.zeros(len(given), bool)
     try:
         converted = convert(Values(given, Kind.TYPED), column)
-    except Misfit:  # for nested values, which are not told apart
-        fitting = np.array([fits(Values(given[row : row + 1], Kind.TYPED), column) for row in range(len(given))])
-        kept = given.take(pa.array(np.arange(len(given)), mask=~fitting))
-        return convert(Values(kept, Kind.TYPED), column).array, np.flatnonzero(~fitting)
-    changed = np.zeros(len(given), bool)
+    except Misfit:  # which does not say which of the nested values is at fault
+        unfit[:] = [not fits(Values(given[row : row + 1], Kind.TYPED), column) for row in range(len(given))]
+        converted = convert(Values(given.take(pa.array(np.arange(len(given)), mask=unfit)), Kind.TYPED), column)
     for marks in (converted.misfits, converted.nanos):
         if marks is not None:
-            changed |= marks.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
-    return converted.array, np.flatnonzero(changed)
+            unfit[pc.indices_nonzero(marks)] = True
+    return converted.array, unfit

@@ -72,7 +72,7 @@ def find_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     if request.contract:
         feed = replace(feed, dataset=replace(feed.dataset, contract=request.contract))
     stated = feed.dataset.contract.profile
-    if request.profile and (not stated or workspace.locate(stated) != resolve(request.profile, Path.cwd())):
+    if request.profile and (not stated or workspace.locate(stated) != resolve(str(request.profile), Path.cwd())):
         raise UsageError(f"--profile is for a new dataset. Set `profile` in {feed.dataset.shown_path}.")
     if kind_of(feed.source) != WEB and (request.paging or request.token_env or request.resume_from):
         raise UsageError(
@@ -127,7 +127,7 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
         "source": stated if is_local(written) else with_variables(written, fold(f"lakegate_{name}")),
         "tenant": name.rpartition(".")[0] or request.tenant,
         "frequency": request.frequency,
-        "profile": request.profile and _as_stated(workspace, resolve(request.profile, Path.cwd())),
+        "profile": request.profile and _as_stated(workspace, resolve(str(request.profile), Path.cwd())),
         "api": draft.api.overridden(_api_flags(request)),
     }
     settings = draft.model_dump(exclude_defaults=True) | {name: value for name, value in flags.items() if value}
