@@ -1,19 +1,17 @@
 """The records that BERDL's users know: a metadata file for each table, the progress log, and the configuration."""
 
-import io
 import json
 import subprocess
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from lakegate.commit.entries import Commit
+from lakegate.commit.metadata import SOURCE_INPUT, MetadataFile, SourceMetadata
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Provenance
 from lakegate.lake.layout import PRIVATE_TENANT, DatasetHome
@@ -39,9 +37,11 @@ def logged_events(home: DatasetHome) -> Iterator[dict[str, Any]]:
 class Journal:
     """One load's entries."""
 
-    def __init__(self, home: DatasetHome, dataset: Dataset, load_id: str, user: str) -> None:
+    def __init__(
+        self, home: DatasetHome, dataset: Dataset, load_id: str, user: str, beside: SourceMetadata | None = None
+    ) -> None:
         self._home, self._dataset, self._load_id, self._user = home, dataset, load_id, user
-        self._started = _now()
+        self._beside, self._started = beside or SourceMetadata(), _now()
         self._schema_location = home.url("config", dataset.path.name) if dataset.text is not None else None
         self._open: list[str] = []
 
@@ -73,6 +73,14 @@ class Journal:
             self._started = commit.shown_time
             self.keep_configuration(self._dataset, {})
             self.complete(table, commit)
+
+    def copy_metadata(self, idle: Iterable[str]) -> None:
+        """What people keep beside the data reaches the lake even when no data is new."""
+        store, url = self._home.store, self._home.url("config", SOURCE_INPUT)
+        for table in self._beside.tables.keys() & idle:
+            MetadataFile(self._home, table).refresh(self._beside.tables[table])
+        if (content := self._beside.source_input) and not (store.exists(url) and store.read(url) == content):
+            store.write(url, content)
 
     def close_idle(self, working: Collection[str]) -> None:
         """Completes the begun tables that turn out to have nothing left to do, because a rival did it."""
@@ -117,11 +125,7 @@ class Journal:
             "ingest_contributors": list(stated("contributors") or ()),
             "ingest_completed_at": None if status == "in_progress" else _now(),
         }
-        yaml, text = YAML(typ="safe"), io.BytesIO()
-        yaml.default_flow_style = False
-        yaml.representer.sort_base_mapping_type_on_output = False
-        yaml.dump(record, text)
-        self._home.store.write(self._home.url("metadata", f"{table}.yaml"), text.getvalue())
+        MetadataFile(self._home, table).write(record, self._beside.tables.get(table, {}))
 
     @cached_property
     def _author(self) -> str:

@@ -32,7 +32,9 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
     yield from (plain(gate.message) for gate in gates if gate.passed and gate.details)
     namespaces = ", ".join(dataset.namespace for dataset in report.datasets)
     written = counted(sum(table.rows_written for table in tables), "row")
-    if report.dry_run:
+    if not any(table.files for table in report.tables):
+        yield plain(f"There are no files to load into {namespaces}.", "yellow")
+    elif report.dry_run:
         outcome = f"A load would write {written} to {namespaces}; nothing was written."
         yield plain(f"Dry run: every gate passed. {outcome}", "green")
     elif not tables:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from lakegate.commit.ledger import Ledger
+from lakegate.commit.metadata import is_metadata
 from lakegate.contracts.names import column_names
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
 
 NO_TABLE = "matches no table of the contract"
+_METADATA = "metadata, which is copied to the lake"
 
 
 @dataclass
@@ -122,7 +124,7 @@ def _may_be_wanted(
 ) -> bool:
     """Rules out what can be ruled out without reading the file."""
     if not (discovery.lone or is_zip(file.name) or discovery.format_of(file.relative)):
-        discovery.passed_over.append((file.location, UNKNOWN_FORMAT))
+        discovery.passed_over.append((file.location, _METADATA if is_metadata(file.url) else UNKNOWN_FORMAT))
         return False
     if not request.dates and not only:
         return True

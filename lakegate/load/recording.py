@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from lakegate.commit.journal import Journal
+from lakegate.commit.metadata import SourceMetadata
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
@@ -13,6 +15,7 @@ from lakegate.load.committing import finish_records
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest
+from lakegate.sources.kinds import kind_of
 
 if TYPE_CHECKING:
     from lakegate.load.judging import JudgedLoad
@@ -37,7 +40,8 @@ class Recorder:
 
     def begin(self, planned: "PlannedLoad") -> bool:
         """Whether the load may go on. Its caller is asked about the first plan only."""
-        delivery, confirmed, self._plan = planned.delivery, self._plan is not None, planned.plan
+        delivery, confirmed, beside = planned.delivery, self._plan is not None, _metadata_beside(planned)
+        self._plan = replace(planned.plan, notes=[*planned.plan.notes, *beside.warnings, *_no_files(planned)])
         if not (confirmed or delivery.observer.confirm(planned.plan)):
             return False
         if not self._request.dry_run:
@@ -46,9 +50,11 @@ class Recorder:
             working = [load.name for load in planned.tables if load.has_work]
             if self.journal:
                 self.journal.close_idle(working)
+            journal = self.journal or Journal(home, planned.dataset, planned.load_id, user, beside)
+            journal.copy_metadata(planned.dataset.contract.tables.keys() - working)
             if working:
-                self.journal = self.journal or Journal(home, planned.dataset, planned.load_id, user)
-                self.journal.begin(working)
+                self.journal = journal
+                journal.begin(working)
         return True
 
     def note(self, judged: "JudgedLoad") -> None:
@@ -90,3 +96,15 @@ class Recorder:
             dry_run=self._request.dry_run,
             exit_code=exit_code if errors else 0,
         )
+
+
+def _metadata_beside(planned: "PlannedLoad") -> SourceMetadata:
+    source, home = planned.delivery.feed.source, planned.delivery.bronze.home
+    return SourceMetadata() if kind_of(source).fetched else SourceMetadata.beside(source, home)
+
+
+def _no_files(planned: "PlannedLoad") -> list[str]:
+    dates = planned.delivery.request.dates
+    if not dates or any(table.files for table in planned.plan.tables):
+        return []
+    return [f"{planned.plan.source} has no files dated {' to '.join(map(str, dict.fromkeys(dates)))}."]

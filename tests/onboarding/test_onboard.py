@@ -251,3 +251,11 @@ def test_a_paged_api_is_onboarded_without_its_token(site, monkeypatch):
     assert done.returncode == 0 and "tests/test_shop.py" in written, done.stdout
     assert not any(b"hush-hush" in content or name.startswith("lake/") for name, content in written.items())
     assert len(site.rows()) == 10
+
+
+def test_a_date_without_files_is_not_called_up_to_date(site):
+    site.deliver("orders_2024-01-01.csv", ORDERS)
+    site.load()
+    assert "up to date" in repr(site.project.load("shop", date="2024-01-01"))
+    report = site.project.load("shop", date="2024-01-02")
+    assert "has no files dated 2024-01-02." in report.warnings[0] and "up to date" not in repr(report)

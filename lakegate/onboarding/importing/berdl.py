@@ -49,7 +49,7 @@ class _Table(Foreign):
     bronze_path: str
     format: str | None = None
     enabled: bool = True
-    mode: str = "overwrite"
+    mode: str | None = None
     partition_by: Texts | None = None
     comment: Any = None
     schema_sql: str | None = None
@@ -149,11 +149,13 @@ def _table(table: _Table, config: Config, patterns: list[str], found: Imported) 
     columns = _columns(table, found)
     if options.inferSchema is False and not columns:
         found.differences.append(f"{table.name}: types are worked out, never at the cost of a value; not all are text.")
-    if table.mode == "overwrite":
+    if table.mode in (None, "overwrite"):
         what = "the partitions that it has rows for" if table.partition_by else "all its rows"
-        found.differences.append(f"{table.name}: mode is overwrite, so each load replaces {what}.")
+        asks = " Since the config does not say so, a load asks before any rows go." * (table.mode is None)
+        found.differences.append(f"{table.name}: mode is overwrite, so each load replaces {what}.{asks}")
     return {
-        "mode": table.mode,
+        "mode": table.mode or "overwrite",
+        "on_changed_file": None if table.mode else "fail",
         "description": _comment(table.comment),
         "files": patterns,
         "reader": reader,

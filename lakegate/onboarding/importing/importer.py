@@ -8,8 +8,10 @@ from typing import Any
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
-from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
+from lakegate.contracts.yaml_files import parse_yaml
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.failures import explained
+from lakegate.lake.store import resolve
 from lakegate.lake.workspace import Workspace
 from lakegate.onboarding.choices import name_from, with_settings
 from lakegate.onboarding.importing import berdl, kdb
@@ -17,14 +19,15 @@ from lakegate.onboarding.importing.foreign import Foreign, Imported
 
 
 def import_file(
-    workspace: Workspace, path: Path, name: str | None, settings: Mapping[str, str | None]
+    workspace: Workspace, path: str | Path, name: str | None, settings: Mapping[str, str | None]
 ) -> tuple[Dataset, Imported]:
-    """The dataset is not saved yet. `settings` win over the file's."""
-    if path.suffix.lower() not in (".json", ".yaml", ".yml"):
+    """`path` may be a URL in an object store. `settings` win over the file's. The dataset is not saved yet."""
+    if Path(path).suffix.lower() not in (".json", ".yaml", ".yml"):
         raise UsageError(f"{path} is neither a BERDL config (.json) nor a kdb schema (.yaml). For data, use `load`.")
-    if not path.is_file():
-        raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
-    found = _converted(path)
+    with explained():
+        if workspace.store.size(url := resolve(str(path), Path.cwd())) is None:
+            raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
+        found = _converted(workspace.store.read(url), str(path))
     tenant = settings.get("tenant") or found.settings.get("tenant") or Contract().tenant
     name = workspace.datasets.name_for(name_from(name or found.dataset), tenant)
     if name in workspace.datasets.names():
@@ -36,23 +39,26 @@ def import_file(
     return Dataset(name, contract, workspace.datasets.path(name), None), found
 
 
-def _converted(path: Path) -> Imported:
-    text = read_yaml_text(path) or ""
-    document = _document(text, path)
+def _converted(content: bytes, path: str) -> Imported:
+    document = _document(content, path)
     try:
         with validating(remedy="Correct it there."):
             if isinstance(document.get("tables"), list):
                 return berdl.convert(berdl.Config.model_validate(document))
             if isinstance(document.get("tables"), dict):
-                return kdb.convert(kdb.Schema.model_validate(document), path.stem)
+                return kdb.convert(kdb.Schema.model_validate(document), Path(path).stem)
     except LakegateError as error:
         raise LakegateError(f"{path}: {error}") from None
     raise LakegateError(f"{path} has no `tables`, so it is neither a BERDL config JSON nor a kdb schema YAML.")
 
 
-def _document(text: str, path: Path) -> dict[str, Any]:
-    if path.suffix.lower() != ".json":
-        document = parse_yaml(Foreign, text, path).model_extra or {}
+def _document(content: bytes, path: str) -> dict[str, Any]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+    if not path.lower().endswith(".json"):
+        document = parse_yaml(Foreign, text, Path(path)).model_extra or {}
         spec = document.get("spec")  # an assembly wraps its schema
         return spec if isinstance(spec, dict) and "tables" not in document else document
     try:

@@ -121,3 +121,11 @@ def test_a_mistake_is_named_and_nothing_is_written(site, config, complaint):
     with pytest.raises(LakegateError, match=complaint):
         imported(site, config)
     assert not list(site.folder.iterdir())
+
+
+def test_a_map_in_schema_sql_is_loaded(site):
+    site.deliver("orders.json", '{"id": 1, "m": {"A+": [1.5], "A-": []}}\n')
+    table = {"name": "orders", "bronze_path": "orders.json", "schema_sql": "id INT, m MAP<STRING, ARRAY<DOUBLE>>"}
+    imported(site, berdl(site, table))
+    site.load()
+    assert site.rows() == [(1, [("A+", [1.5]), ("A-", [])])]
