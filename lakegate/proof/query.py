@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -20,6 +21,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.proof.inventory import identifiers_in, ledgered, reading
 
 REJECTS_VIEW = "_rejects"
+INGEST_PREFIX = "ingest_"
 _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
 _UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
 
@@ -30,6 +32,21 @@ def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
     _, dataset, table = identifier.split(".")
     names = [table] if dataset in tenants else [f"{dataset}.{table}", table]
     return [name for name in names if sum(other.endswith(f".{name}") for other in identifiers) == 1]
+
+
+def ingest_names(identifiers: Collection[str]) -> dict[str, str]:
+    """`ingest_<table>` is an assistant's name for that table in the dataset `ingest`, or else for the only one."""
+    namesakes = defaultdict(list)
+    for identifier in identifiers:
+        namesakes[identifier.rpartition(".")[2]].append(identifier)
+    meant = {
+        name: [one for one in found if one.endswith(f".ingest.{name}")] or found for name, found in namesakes.items()
+    }
+    return {
+        INGEST_PREFIX + name: found[0]
+        for name, found in meant.items()
+        if not found[1:] and INGEST_PREFIX + name not in meant
+    }
 
 
 def expose(
@@ -45,9 +62,10 @@ def expose(
     tables = [identifier for identifier in catalog.identifiers() if identifier.count(".") == 2]
     identifiers = [*tables, *{f"{table.rpartition('.')[0]}.{REJECTS_VIEW}" for table in tables}]
     words, unreadable = words_of(query or ""), []
+    aliases = {name: meant for name, meant in {**ingest_names(tables), **(aliases or {})}.items() if name in words}
     everything = query is None or words & {"information_schema", "show", "duckdb_views", "duckdb_columns"}
     for identifier in identifiers:
-        others = [alias for alias, meant in (aliases or {}).items() if meant == identifier]
+        others = [alias for alias, meant in aliases.items() if meant == identifier]
         if everything or words & {identifier.rpartition(".")[2], *others}:
             try:
                 connection.register(identifier, _rows_of(catalog, identifier))
@@ -86,11 +104,15 @@ def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
 
 @contextmanager
 def run_query(
-    catalog: Catalog, query: str, read_only: bool = False, aliases: Mapping[str, str] | None = None
+    catalog: Catalog,
+    query: str,
+    read_only: bool = False,
+    aliases: Mapping[str, str] | None = None,
+    memory: str | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""
     unreadable: list[str] = []
-    with scratch_folder() as spill, connect(spill, memory=None, files=True) as connection:
+    with scratch_folder() as spill, connect(spill, memory, files=True) as connection:
         try:
             statements = connection.extract_statements(query)
             if not statements:

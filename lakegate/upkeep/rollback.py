@@ -78,20 +78,24 @@ def rollback(
     to: str | None = None,
     confirm: Callable[[Rollback], bool] = lambda plan: True,
     announce: Callable[[Rollback], None] = lambda done: None,
+    only: str | None = None,
 ) -> Rollback:
     """Undoes a dataset's last load, or returns to the state after the load `to`, even if that load was undone.
 
     A rollback counts as unfinished until `announce` has told the user. Until then, running it again finishes it and
-    undoes no further load.
+    undoes no further load. With `only`, the other tables stay as they are.
     """
     dataset = workspace.datasets.named(name)
     home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace)
+    tables = [table for table in tables if only in (None, table.name)]
     targets = before_last_load(tables) if to is None else after_load(tables, to)
     interrupted = unfinished(home, tables, None if to is None else targets)
     load_id, targets = interrupted or (new_load_id(), targets)
     if not targets:
         raise LakegateError(f"{dataset.namespace} has no load to undo. `lakegate history {dataset.name}` shows why.")
-    work = [_plan(t, targets[t.name]) for t in tables if targets[t.name].path != t.ledger.last_load]
+    work = [
+        _plan(t, targets[t.name]) for t in tables if t.name in targets and targets[t.name].path != t.ledger.last_load
+    ]
     contract = reverted_contract(dataset, {one.table.name: one.target for one in work})
     changes = _changed_lines(dataset, contract)
     plan = Rollback(dataset.namespace, load_id, [one.summary for one in work], changes, bool(interrupted))
