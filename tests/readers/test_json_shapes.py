@@ -113,7 +113,7 @@ def test_a_large_file_is_read_as_a_small_one(read, monkeypatch, shape):
         "keyed": records,
         "enveloped": {"count": 200, "results": records},
         "arrays": [["a", "n"], *cells],
-        "split": {"data": cells, "columns": ["a", "n"], "index": [[key, 1] for key in records]},
+        "split": {"data": cells, "columns": ["a", "n"], "index": [[key, "z"] for key in records]},
         "columns": {"a": {n: [[1]] * 9 for n in range(200)}, "n": {n: n for n in range(200)}},
     }[shape]
     small = rows(read(document))

@@ -64,11 +64,11 @@ def _chunks(source: Input, file: Any, span: Span) -> Iterator[Chunk]:
         end = position + file.metadata.row_group(group).num_rows
         for batch in _batches(source, file, group):
             batch.validate(full=True)  # Nothing else checks that strings are UTF-8.
-            schema = pa.schema(
-                f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in batch.schema
-            )
-            table = pa.table(batch).replace_schema_metadata()
-            yield Chunk(table if table.schema == schema else table.cast(schema), np.arange(len(batch)) + position)
+            columns = [
+                each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in batch.columns
+            ]
+            schema = pa.schema(field.with_type(each.type) for field, each in zip(batch.schema, columns, strict=True))
+            yield Chunk(pa.table(columns, schema=schema), np.arange(len(batch)) + position)
             position += len(batch)
         if position != end:
             raise ValueError(f"its footer and its pages disagree on the number of rows in group {group + 1}")
