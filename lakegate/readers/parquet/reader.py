@@ -107,7 +107,7 @@ def _batch_rows(source: Input, file: Any, number: int) -> int:
 
 
 def _longest_repeated(coded: Any, group: int, index: int, column: Any) -> int:
-    """The length of the longest value that a column can store once and repeat."""
+    """The length of the longest value that a column can store once and repeat; more where many are that long."""
     if "DELTA_BYTE_ARRAY" in column.encodings:
         return _LONG_DELTA_BYTES
     if not any("DICTIONARY" in encoding for encoding in column.encodings):
@@ -120,7 +120,8 @@ def _longest_repeated(coded: Any, group: int, index: int, column: Any) -> int:
         if not pa.types.is_dictionary(values.type):  # Such as a decimal.
             return 0
         if len(values.dictionary):
-            return int(pc.max(pc.binary_length(values.dictionary)).as_py())
+            lengths = pc.binary_length(values.dictionary)
+            return int(max(pc.max(lengths).as_py(), pc.mean(lengths).as_py() * _MAX_BATCH_BYTES // CHUNK_BYTES))
     return 0
 
 
