@@ -1,11 +1,42 @@
 """The `reader:` block of a table's contract. Whatever is left unset is worked out from each file."""
 
-from typing import Literal
+import re
+from functools import reduce
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal[".", ","]
+_RANGE = re.compile(r"([A-Z]{0,3})([1-9]\d*)?(?::([A-Z]{0,3})([1-9]\d*)?)?")
+
+
+class CellRange(NamedTuple):
+    """Rows are counted from 1, as lines are, and columns from 0. None leaves a side open."""
+
+    first_row: int | None = None
+    last_row: int | None = None
+    first_column: int | None = None
+    end_column: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "CellRange":
+        if found := _RANGE.fullmatch(text.upper().replace("$", "")):
+            left, top, right, bottom = found.groups()
+            first, last = int(top) if top else None, int(bottom) if bottom else None
+            area = cls(first, last, column_number(left) - 1 if left else None, column_number(right) if right else None)
+            if (last or 2**63) >= (first or 1) and (area.end_column or 2**63) > (area.first_column or 0):
+                return area
+        raise ValueError("write it from its top left to its bottom right, as B4:H20, B4:H, B:H or 4:20")
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.first_column, self.end_column)
+
+
+def column_number(letters: str) -> int:
+    """1 for A, 27 for AA."""
+    return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters, 0)
 
 
 class ReaderSettings(BaseModel):
@@ -13,12 +44,29 @@ class ReaderSettings(BaseModel):
 
     format: str | None = None
     encoding: str | None = None
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(None, min_length=1, description="Characters, or `whitespace` for runs of spaces.")
     quote: str | None = Field(None, max_length=1, description="An empty string makes quotes plain text.")
     escape: str | None = Field(None, min_length=1, max_length=1)
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0, description="Lines or sheet rows above the header.")
+    skip_footer: int | None = Field(None, ge=0, description="Lines or sheet rows beneath the last record.")
+    range: str | None = Field(None, min_length=1, description="Where the table lies, header and all, such as B4:H.")
+    widths: tuple[Annotated[int, Field(gt=0)], ...] | None = Field(None, min_length=1, description="In characters.")
+    pad_rows: bool | None = Field(None, description="Whether a row that ends early is filled with nulls, or rejected.")
     records: str | None = Field(None, description="The JSON key (dotted path) or XML element that holds the records.")
     nulls: tuple[str, ...] = Field((), description="What stands for no value in every column, such as -999.")
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
+
+    @field_validator("range")
+    @classmethod
+    def _check_range(cls, text: str | None) -> str | None:
+        if text:
+            CellRange.parse(text)
+        return text
+
+    @property
+    def area(self) -> CellRange:
+        """What `range` and `skip_rows` say together."""
+        area = CellRange.parse(self.range) if self.range else CellRange()
+        return area if self.skip_rows is None or area.first_row else area._replace(first_row=self.skip_rows + 1)

@@ -26,6 +26,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.readers.passed_over import PassedOver
 
 CHUNK_BYTES = 8 * 2**20
 """Roughly how much of a file one chunk holds."""
@@ -116,6 +117,8 @@ class Notes:
     warnings: tuple[str, ...] = ()
     declared: DeclaredTable | None = None
     """From the file's own schema: keys, NOT NULL, comments, and types where they are more than guesses."""
+    passed_over: tuple[PassedOver, ...] = ()
+    """The lines that are not records, such as titles and totals. Each is in the notes of one chunk only."""
 
 
 @dataclass(frozen=True)

@@ -50,12 +50,19 @@ def guessed_encoding(path: Path) -> str:
     blocks = _blocks_beyond_ascii(path)
     if is_utf8(first := next(blocks, b"")) or UTF8_WORD.search(first):
         return "utf-8"
+    others = (line for block in chain([first], blocks) for line in block.splitlines(True) if not line.isascii())
+    sample = b"".join(lines := list(islice(others, 1000)))
+    if 2 * sum(b"\xc3" in line and is_utf8(line) for line in lines) >= len(lines):
+        return "utf-8"  # with some damaged lines
     from chardetng_py import detect
 
-    lines = (line for block in chain([first], blocks) for line in block.splitlines(True) if not line.isascii())
-    sample = b"".join(islice(lines, 1000))
     codec = codecs.lookup(detect(sample, tld=b"uk" if _LONE_SIGN.search(sample) else None)).name
-    return _SUPERSETS.get(codec, codec)
+    # chardetng does not know Mac Roman, whose accents lie where Python's Windows-1252 has no characters.
+    return (
+        "mac-roman"
+        if codec == "cp1252" and re.search(rb"[\x81\x8d\x8f\x90\x9d]", sample)
+        else _SUPERSETS.get(codec, codec)
+    )
 
 
 def is_ascii(data: bytes) -> bool:

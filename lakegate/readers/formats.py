@@ -81,6 +81,7 @@ FORMATS = {
     for entry in (
         Format("csv", "delimited.reader", (".csv", ".txt", ".psv", ".dat"), line_based=True, divisible=True),
         Format("tsv", "delimited.reader", (".tsv", ".tab"), line_based=True, divisible=True),
+        Format("gff", "delimited.reader", (".gff3", ".gff", ".gtf"), b"##gff", line_based=True, divisible=True),
         Format("json", "json.reader", (".json", ".geojson"), b"{", keyed=True, divisible=True, enveloped=True),
         Format(
             "jsonl",
@@ -102,6 +103,9 @@ FORMATS = {
         ),
         Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
         Format("xlsx", "workbook.reader", (".xlsx", ".xlsm"), has_parts=True, has_sheets=True),
+        Format("xlsb", "workbook.reader", (".xlsb",), has_parts=True, has_sheets=True),
+        Format("xls", "workbook.reader", (".xls",), has_parts=True, has_sheets=True),
+        Format("ods", "workbook.reader", (".ods",), has_parts=True, has_sheets=True),
         Format("sqlite", "sqlite.reader", (".sqlite", ".sqlite3", ".db", ".db3"), b"SQLite format 3", has_parts=True),
         Format("sql", "sql.reader", (".sql",), has_parts=True, declares_tables=True),
         Format("kdb", "kdb.reader", (".kdb",), folder_marker=".d"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_by_magic, format_for
 from lakegate.sources.archives import is_zip, zip_members
@@ -19,7 +19,9 @@ from lakegate.sources.units import Unit
 
 EVERYTHING = "**"
 UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
-_DEFAULT_SHEET = re.compile(r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*")
+_DEFAULT_SHEET = re.compile(
+    r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*(_\d+)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,20 @@ class Discovery:
         places = frozenset(candidate.unit.place for candidate in found)
         if places != {whole.place}:
             self.containers.append(Container(found[0].unit if found else whole, file.one_off, places))
-        return found
+        return _named_part(found, file) if file.part else [one for one in found if not self._is_in_a_range(one)]
+
+    def _is_in_a_range(self, candidate: Candidate) -> bool:
+        """A sheet whose table is given by `reader: range` has no further tables, unless the contract lists them."""
+        sheet, is_further, _ = candidate.unit.part.partition(":")
+        if not is_further or not FORMATS[candidate.unit.format].has_sheets:
+            return False
+        path, tables = candidate.path.removesuffix(f"#{candidate.unit.part}"), self.contract.tables.items()
+        first = self._candidate(candidate.unit._replace(part=sheet), SourceFile("", "", "", "", 0), path)
+        has_range = any(t.reader.range and (n in first.names or any(map(first.matches, t.files))) for n, t in tables)
+        is_listed = any(n in candidate.names or f"#{candidate.unit.part}" in "".join(t.files) for n, t in tables)
+        if has_range and not is_listed:
+            self.passed_over.append((candidate.unit.shown, "the sheet's table is given by reader.range"))
+        return has_range and not is_listed
 
     def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
         members = sorted(zip_members(self.bronze.path(whole), file.location, self.bronze.folder), key=natural_order)
@@ -152,6 +167,15 @@ class Discovery:
 
 
 _DEFAULTS = ReaderSettings()
+
+
+def _named_part(found: list[Candidate], file: SourceFile) -> list[Candidate]:
+    """With any further tables of a sheet."""
+    named = [one for one in found if file.part in (one.unit.part, one.unit.part.partition(":")[0])]
+    if not (named := named or [one for one in found if one.unit.part.casefold() == file.part.casefold()]):
+        parts = ", ".join(one.unit.part for one in found)
+        raise UsageError(f"{file.location} has no sheet or table {file.part!r}. It has: {parts}.")
+    return named
 
 
 def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tuple[str, ...], str]:

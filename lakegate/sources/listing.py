@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from lakegate.errors import UsageError
 from lakegate.lake.store import Store, is_local
+from lakegate.readers.formats import format_for
 from lakegate.sources.bundles import Bundle, find_bundles
 from lakegate.sources.paths import leading_facts, natural_order
 
@@ -38,6 +39,8 @@ class SourceFile:
     paged: bool = False
     """It is one of all the pages that an address has now, so a known page that is not among them has vanished."""
     encoding: str = ""
+    part: str = ""
+    """The one sheet or table of it that the source names, as in `book.xlsx#Sales`."""
 
     @property
     def name(self) -> str:
@@ -63,6 +66,7 @@ def not_data(path: str) -> str | None:
 
 def source_root(store: Store, source: str) -> str:
     """The folder that a source's locations are relative to."""
+    source, _ = _file_and_part(store, source)
     if _is_pattern(store, source):
         return _WILDCARD.split(source)[0].rpartition("/")[0]
     is_file = Path(source).is_file() if is_local(source) else store.filesystem(source).isfile(source)
@@ -71,6 +75,8 @@ def source_root(store: Store, source: str) -> str:
 
 def list_source(store: Store, source: str, own_source: str | None, excluded: Collection[str] = ()) -> Listing:
     """Lists `source`. Files that the contract's `own_source` does not cover are one-off deliveries."""
+    source, part = _file_and_part(store, source)
+    own_source = own_source and _file_and_part(store, own_source)[0]
     root = source_root(store, source)
     found = _found(store, source, root, excluded)
     if not found and not (is_local(source) and Path(source).is_dir()):
@@ -100,11 +106,20 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
         below = url[len(base) + 1 :]
         location = table[len(base) + 1 :] if inside else table
         files.append(
-            SourceFile(url, _legible(location), _legible(lead + below), folder, *found[url], not inside, members)
+            SourceFile(
+                url, _legible(location), _legible(lead + below), folder, *found[url], not inside, members, part=part
+            )
         )
     return Listing(
         tuple(files), tuple((_legible(url[len(root) + 1 :]), why) for url, why in sorted(reasons.items())), lone
     )
+
+
+def _file_and_part(store: Store, source: str) -> tuple[str, str]:
+    for found in re.finditer(r"\.\w+(?=#.)", source):
+        if (kind := format_for(found[0])) and kind.has_parts and not store.exists(source):
+            return source[: found.end()], source[found.end() + 1 :]
+    return source, ""
 
 
 def _legible(path: str) -> str:

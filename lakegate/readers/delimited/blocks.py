@@ -5,12 +5,14 @@ pyarrow forgives too much: it drops the quotes of `"Big" Joe`, and lets an unclo
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lakegate.readers.delimited.dialect import Dialect, Record, grammar_of
+from lakegate.readers.delimited.dialect import Dialect
+from lakegate.readers.delimited.grammar import Record, grammar_of
 
 Integers = NDArray[np.int64]
 
@@ -20,6 +22,7 @@ class Block:
     """Whole records. Both arrays have an entry for each record, and a last one for whatever follows."""
 
     text: bytes
+    dialect: Dialect
     offsets: Integers
     lines: Integers
     irregular: Mapping[int, Record] = field(default_factory=dict)
@@ -36,6 +39,29 @@ class Block:
 
     def raw(self, line: int) -> str:
         return self.record_text(int(self.lines.searchsorted(line)))
+
+    def cells(self, index: int) -> list[str]:
+        text = self.text[self.offsets[index] : self.offsets[index + 1]]
+        record = self.irregular.get(index) or grammar_of(self.dialect).record(text, 0, is_last=True)
+        return record.cells if record else []
+
+    def starting_with(self, prefixes: tuple[bytes, ...]) -> set[int]:
+        """The indices of such records. Most are ruled out by one look at their first byte."""
+        codes, starts = np.frombuffer(self.text, np.uint8), self.offsets[:-1]
+        found: set[int] = set()
+        candidates = np.flatnonzero(_first_bytes(prefixes)[codes[starts]])
+        for prefix in prefixes if len(candidates) else ():
+            own = candidates
+            for place, code in enumerate(prefix):
+                if not len(own := own[codes.take(starts[own] + place, mode="clip") == code]):
+                    break
+            found.update(own.tolist())
+        return found
+
+
+@lru_cache(maxsize=64)
+def _first_bytes(prefixes: tuple[bytes, ...]) -> NDArray[np.bool_]:
+    return np.isin(np.arange(256), [prefix[0] for prefix in prefixes])
 
 
 def line_bounds(text: bytes) -> Integers:
@@ -55,19 +81,21 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
     starts = line_bounds(text)
     marks = [mark for mark in dialect.marks if mark in text]
     if not marks:
-        return Block(text, starts, np.arange(first_line, first_line + len(starts)))
-    is_usual = marks == [dialect.quote.encode()] and not dialect.padded
+        return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)))
+    is_usual = marks == [dialect.quote.encode()] and dialect.is_strict
     if is_usual and (lines := _by_quote_parity(text, starts, dialect, is_last)) is not None:
-        return Block(text, starts[lines], lines + first_line)
+        return Block(text, dialect, starts[lines], lines + first_line)
     import pyarrow.compute as pc  # slow to import, and most files never come here
 
     texts = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, [None, pa.py_buffer(starts), pa.py_buffer(text)])
     if is_usual:
-        suspect = pc.invert(pc.match_substring_regex(texts, grammar_of(dialect).plain_line))
+        grammar = grammar_of(dialect)
+        suspect = pc.invert(pc.match_substring_regex(texts, grammar.plain_line))
+        suspect = pc.or_(suspect, pc.match_substring_regex(texts, grammar.late_quote))
     else:
         suspect = pc.match_substring_regex(texts, "|".join(f"\\x{mark.hex()}" for mark in marks))
     lines, irregular = _one_by_one(text, starts, pc.indices_nonzero(suspect).to_pylist(), dialect, is_last)
-    return Block(text, starts[lines], lines + first_line, irregular)
+    return Block(text, dialect, starts[lines], lines + first_line, irregular)
 
 
 def _by_quote_parity(text: bytes, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:

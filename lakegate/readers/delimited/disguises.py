@@ -9,9 +9,9 @@ _SIGNATURES = (
     (rb"PAR1[\x00-\x1f]", "a Parquet file", "Rename it to .parquet, or set `reader: format: parquet`."),
     (rb"Obj\x01", "an Avro file", "Rename it to .avro, or set `reader: format: avro`."),
     (rb"SQLite format 3\x00", "a SQLite database", "Rename it to .sqlite, or set `reader: format: sqlite`."),
-    (rb"PK\x03\x04|PK\x05\x06", "a zip archive or an Excel workbook", "Rename it to .zip or .xlsx."),
+    (rb"PK\x03\x04|PK\x05\x06", "a zip archive or a workbook", "Rename it to .zip, .xlsx or .ods."),
     (rb"\x1f\x8b|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ", "compressed", "Unpack it, or add .gz, .zst, .bz2 or .xz."),
-    (rb"\xd0\xcf\x11\xe0", "an old or password-protected Office file", "Save it as .xlsx or CSV."),
+    (rb"\xd0\xcf\x11\xe0", "an old or password-protected Office file", "Rename it to .xls, or save it as CSV."),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF.{4}WEBP", "an image", "Leave it out with --skip."),
     (rb"%PDF-", "a PDF document", "Export its data as CSV."),
 )
@@ -22,7 +22,7 @@ _OPENINGS = (
     (rb'(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[', "JSON", "Rename it to .json or .jsonl, or set `reader: format: json`."),
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the file itself with `git lfs pull`."),
 )
-_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x0b\x0c\x1a\x1b"))
+_CONTROLS = bytes(set(range(32)) - set(b"\x01\t\n\r\x0b\x0c\x1a\x1b"))
 
 
 def refuse_other_formats(source: Input, start: bytes, kinds: tuple[tuple[bytes, str, str], ...] = _SIGNATURES) -> None:

@@ -9,48 +9,93 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
-from lakegate.readers.delimited.blocks import Block, line_bounds
+from lakegate.readers.delimited.blocks import Block, Integers
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
+from lakegate.readers.delimited.sifting import doubts_about_quotes, passed_over, reasons_to_reject, refuse_second_table
 from lakegate.readers.delimited.text import DAMAGE
 
 _BLANK = " \t\x1a"
 _CACHED_BYTES = 2**20
 
 
-def parse(blocks: Sequence[Block], head: Head) -> Iterator[Chunk]:
-    """A chunk for each block. pyarrow takes long to start, so it parses them all at once."""
-    texts = [_regular_text(block, head.dialect) for block in blocks]
+def parse(blocks: Sequence[Block], heads: Sequence[Head]) -> Iterator[Chunk]:
+    """A chunk for each block. All have one dialect and header, and pyarrow, slow to start, parses them at once."""
+    texts = [_strict_text(block) for block in blocks]
     if len(texts) > 1:
         # An LF after a final CR is no new line, and keeps the next block's leading LF from joining it.
         texts = [b"".join(piece for text in texts for piece in (text, b"\n" * (text[-1:] not in (b"", b"\n"))))]
-    table, miscounted = _read_csv(texts[0], head, _step(len(texts[0]), blocks))
-    if table.num_rows + len(miscounted) != sum(len(block.lines) - 1 for block in blocks):
-        raise pa.ArrowInvalid("the parser found other records than were expected")
+    try:
+        table, miscounted = _read_csv(texts[0], blocks[0].dialect, heads[0], _step(len(texts[0]), blocks))
+        if table.num_rows + len(miscounted) != sum(len(block.lines) - 1 for block in blocks):
+            raise pa.ArrowInvalid("the parser found other records than were expected")
+    except pa.ArrowInvalid as error:
+        problem = f"The text from line {blocks[0].lines[0]} on cannot be parsed ({error}). Export it again."
+        raise UnreadableFile(heads[0].source.name, problem) from None
     wrong, first, passed = list(miscounted), 0, 0
-    for block in blocks:
+    for block, head in zip(blocks, heads, strict=True):
         count = len(block.lines) - 1
         own = {index - first: miscounted[index] for index in wrong[passed : bisect_left(wrong, first + count)]}
-        yield _chunk(block, table.slice(first - passed, count - len(own)), own, head)
+        yield _chunk(block, head, table.slice(first - passed, count - len(own)), own)
         first, passed = first + count, passed + len(own)
 
 
-def _chunk(block: Block, table: pa.Table, miscounted: dict[int, int], head: Head) -> Chunk:
+def _chunk(block: Block, head: Head, table: pa.Table, miscounted: dict[int, csv.InvalidRow]) -> Chunk:
     lines = np.delete(block.lines[:-1], list(miscounted)) if miscounted else block.lines[:-1]
-    reasons = _reasons(block, miscounted, head)
-    unsound = [block.lines[index] for index in reasons.keys() - miscounted.keys()]
-    blank = [row for row, is_null in _maybe_blank(table) if is_null or not block.raw(lines[row]).strip(_BLANK)]
-    if blank or unsound:
-        kept = np.delete(np.arange(len(lines)), [*blank, *lines.searchsorted(unsound)])
-        # pyarrow's own conversions import pandas, where it is installed.
-        table, lines = table.take(pa.Array.from_buffers(pa.int64(), len(kept), [None, pa.py_buffer(kept)])), lines[kept]
+    others, named = passed_over(block, head, miscounted)
+    blank = {index for index, row in miscounted.items() if not row.text.strip(_BLANK + block.dialect.delimiter)}
+    miscounted = {index: row for index, row in miscounted.items() if index not in blank and index not in others}
+    if (least := head.shape.least_fields) and miscounted:
+        short = {index: row for index, row in miscounted.items() if least <= row.actual_columns < table.num_columns}
+        table, lines = _with_short_rows(block, head, table, lines, short)
+        miscounted = {index: row for index, row in miscounted.items() if index not in short}
+    table = _own_columns(table, block, head)
+    maybe_blank = [(lines[row], is_null) for row, is_null in _maybe_blank(table)]
+    if blank_lines := [line for line, is_null in maybe_blank if is_null or not block.raw(line).strip(_BLANK)]:
+        blank.update(block.lines.searchsorted(blank_lines).tolist())
+    if blank:
+        refuse_second_table(block, head, blank)
+    reasons = reasons_to_reject(block, head, {index: row.actual_columns for index, row in miscounted.items()})
+    if dropped := [*others, *blank, *reasons]:
+        table, lines = _taken(table, lines, np.flatnonzero(~np.isin(lines, block.lines[dropped])))
     rejects = tuple(
         Reject(int(block.lines[index]), reason, block.record_text(index).replace(DAMAGE, "\ufffd"))
         for index, reason in sorted(reasons.items())
+        if index not in others
     )
-    warnings = tuple(_doubts_about_quotes(block, head, reasons))
-    return Chunk(table, lines, rejects, Notes({}, warnings), raw=block.raw)
+    notes = Notes(warnings=tuple(doubts_about_quotes(block, head, {*reasons, *others})), passed_over=tuple(named))
+    return Chunk(table, lines, rejects, notes, raw=block.raw)
+
+
+def _with_short_rows(
+    block: Block, head: Head, table: pa.Table, lines: Integers, short: dict[int, csv.InvalidRow]
+) -> tuple[pa.Table, Integers]:
+    delimiter, width = block.dialect.delimiter, table.num_columns
+    text = "".join(f"{row.text}{delimiter * (width - row.actual_columns)}\n" for row in short.values()).encode()
+    padded, _ = _read_csv(text, block.dialect, head, len(text) + 4)
+    lines = np.append(lines, block.lines[list(short)])
+    return _taken(pa.concat_tables([table, padded]), lines, lines.argsort())
+
+
+def _taken(table: pa.Table, lines: Integers, rows: Integers) -> tuple[pa.Table, Integers]:
+    # pyarrow's own conversions import pandas, where it is installed.
+    return table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])), lines[rows]
+
+
+def _own_columns(table: pa.Table, block: Block, head: Head) -> pa.Table:
+    """Those of the table, with `="0012"`, which keeps a spreadsheet from dropping zeros, as 0012."""
+    if head.source.settings.range:
+        table = table.select(list(range(table.num_columns))[head.source.settings.area.columns])
+    if head.shape.ends_in_separator and table.column(-1).null_count == table.num_rows:
+        table = table.remove_column(table.num_columns - 1)
+    if block.dialect.quote and b'"' in block.text and b"=" in block.text and b'"=""' in block.text:
+        import pyarrow.compute as pc
+
+        texts = [pc.replace_substring_regex(column, '^="([^"]+)"$', r"\1") for column in table.columns]
+        return pa.Table.from_arrays(texts, schema=table.schema)
+    return table
 
 
 @lru_cache(maxsize=64)
@@ -62,21 +107,23 @@ def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.Conver
     return pa.schema([Kind.CELLS.field(header, pa.string()) for header in headers]), names, conversion
 
 
-def _read_csv(text: bytes | memoryview, head: Head, step: int) -> tuple[pa.Table, dict[int, int]]:
-    """A row for each record of the right width, blank lines too; and the widths of the others, by their index."""
-    schema, names, conversion = _columns(head.headers)
-    miscounted: dict[int, int] = {}
+def _read_csv(
+    text: bytes | memoryview, dialect: Dialect, head: Head, step: int
+) -> tuple[pa.Table, dict[int, csv.InvalidRow]]:
+    """A row for each record of the right width, blank lines too; and the others, by their index."""
+    schema, names, conversion = _columns(head.shape.headers)
+    miscounted: dict[int, csv.InvalidRow] = {}
     if not text:
         return pa.Table.from_batches([], schema), miscounted
     if text[:3] == codecs.BOM_UTF8:
         text = codecs.BOM_UTF8 + text  # pyarrow drops one, but here it is part of a cell
 
     def set_aside(row: csv.InvalidRow) -> str:
-        miscounted[row.number - 1] = row.actual_columns
+        miscounted[row.number - 1] = row
         return "skip"
 
     reading = csv.ReadOptions(use_threads=False, block_size=step, column_names=names)
-    marks = {"delimiter": head.dialect.separator, "quote_char": head.dialect.strict_quote or False}
+    marks = {"delimiter": dialect.delimiter, "quote_char": dialect.strict_quote or False}
     parsing = csv.ParseOptions(**marks, ignore_empty_lines=False, invalid_row_handler=set_aside)
     table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
     return pa.Table.from_arrays(table.columns, schema=schema), miscounted
@@ -89,29 +136,17 @@ def _step(size: int, blocks: Sequence[Block]) -> int:
     return max(_CACHED_BYTES, 2 * int(np.diff(blocks[0].offsets).max()))
 
 
-def _regular_text(block: Block, dialect: Dialect) -> bytes | memoryview:
+def _strict_text(block: Block) -> bytes | memoryview:
     """The block's whole records, the irregular ones written again as strict CSV."""
-    if not block.irregular and not dialect.padded:
+    dialect = block.dialect
+    if not block.irregular and dialect.is_strict:
         return memoryview(block.text)[: block.offsets[-1]]
     quote, parts, done = dialect.strict_quote, [], 0
     for record in block.irregular.values():
         cells = (quote + cell.replace(quote, quote * 2) + quote for cell in record.cells)
-        parts += [dialect.unpadded(block.text[done : record.start]), dialect.separator.join(cells).encode(), b"\r\n"]
+        parts += [dialect.strict(block.text[done : record.start]), dialect.delimiter.join(cells).encode(), b"\r\n"]
         done = record.end
-    return b"".join([*parts, dialect.unpadded(block.text[done : block.offsets[-1]])])
-
-
-def _reasons(block: Block, miscounted: dict[int, int], head: Head) -> dict[int, str]:
-    """Why records are rejected, by their index."""
-    reasons = {}
-    for index, count in miscounted.items():
-        if block.record_text(index).strip(_BLANK + head.dialect.separator):
-            reasons[index] = f"{count} field{'s' * (count > 1)} where {len(head.headers)} are expected"
-            if (last := block.lines[index + 1] - 1) > block.lines[index]:
-                reasons[index] += f"; a quote joins lines {block.lines[index]} to {last}"
-    unclosed = (index for index, record in block.irregular.items() if record.flaw == "unclosed quote")
-    reasons |= dict.fromkeys(unclosed, "a quote is opened and never closed")
-    return reasons | dict(block.rejected)
+    return b"".join([*parts, dialect.strict(block.text[done : block.offsets[-1]])])
 
 
 def _maybe_blank(table: pa.Table) -> list[tuple[int, bool]]:
@@ -125,24 +160,3 @@ def _maybe_blank(table: pa.Table) -> list[tuple[int, bool]]:
     spaces = pc.match_substring_regex(table[0], f"^[{_BLANK}]+$") if table.num_columns == 1 else nulls
     rows = pc.indices_nonzero(pc.or_kleene(nulls, spaces).combine_chunks())
     return list(zip(rows.to_pylist(), nulls.take(rows).to_pylist(), strict=True))
-
-
-def _doubts_about_quotes(block: Block, head: Head, rejected: dict[int, str]) -> Iterator[str]:
-    if strays := [index for index, record in block.irregular.items() if record.flaw and index not in rejected]:
-        yield (
-            f"Quotes that do not enclose a whole cell were kept as text, as on line {block.lines[strays[0]]}. "
-            "If the file has other rules, set `reader: quote` or `reader: escape`."
-        )
-    if len(head.headers) == 1 or not block.has_quoted_line_breaks:
-        return
-    # Two stray quotes, such as ditto marks, make valid CSV of the rows between them.
-    is_separator = (np.frombuffer(block.text, np.uint8) == ord(head.dialect.separator)).view(np.uint8)
-    # Counting in one byte is several times faster, and a count that is wrong by 256 costs only a needless warning.
-    counts = np.add.reduceat(is_separator, line_bounds(block.text)[:-1], dtype=np.uint8)
-    whole_rows = np.append(0, np.cumsum(counts == (len(head.headers) - 1) % 256))[block.lines - block.lines[0]]
-    joined = np.flatnonzero(np.diff(whole_rows) > np.maximum(1, 0.8 * np.diff(block.lines)))
-    for index in [index for index in joined.tolist() if index not in rejected][:1]:
-        yield (
-            f"Quotes join lines {block.lines[index]} to {block.lines[index + 1] - 1} into one record, though each "
-            'looks like a row. If the quotes are only text, set `reader: quote: ""`.'
-        )

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 from itertools import islice
 from typing import BinaryIO, NamedTuple
@@ -9,13 +10,15 @@ from typing import BinaryIO, NamedTuple
 from lakegate import limits
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input
-from lakegate.readers.encoding import UTF8_WORD, guessed_encoding, is_ascii, is_utf8
+from lakegate.readers.delimited.disguises import refuse_other_formats
+from lakegate.readers.encoding import UTF8_WORD, evident_encoding, guessed_encoding, is_ascii, is_utf8
 
 DAMAGE = "\ufdd0"
 """Stands for bytes that the encoding does not have. Unlike U+FFFD it is never found in real text."""
 _MARK_DAMAGE = "lakegate.mark-damage"
 codecs.register_error(_MARK_DAMAGE, lambda error: (DAMAGE, getattr(error, "end", 0)))
 _EXTENDS_ASCII = re.compile(r"utf-8.*|ascii|cp125\d|iso8859-\d+|mac-roman")
+_PADDING = re.compile(rb"\0(?:(?<![^\r\n]\0)\0*+|(?<!\0\0)\0*+(?=[\r\n,;|\t\x1a]|\Z))")
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,12}[^\x00-\x7f][^\x00-\x40\x7c]{0,12}")
 
 
@@ -39,14 +42,26 @@ class Encoding(NamedTuple):
 class TextFile:
     def __init__(self, source: Input, stream: BinaryIO, encoding: Encoding, start: int, end: int) -> None:
         self.source, self.encoding, self.offset, self.end = source, encoding, start, end
-        self.exhausted, self.is_damaged, self._is_raw = start >= end, False, encoding.extends_ascii
+        self.exhausted, self._is_raw = start >= end, encoding.extends_ascii
+        self.is_damaged = self.is_padded = False
         stream.seek(start)
         # Latin-1 has a character for each byte, so its positions and lengths are the file's.
         self._lines = io.TextIOWrapper(stream, "latin-1" if self._is_raw else encoding.codec, _MARK_DAMAGE, newline="")
 
     def read(self, size: int) -> bytes:
-        if not self._is_raw:
-            return self._read_decoded(size)
+        """Without the NULs that pad lines, cells and files, or the Control-Z that ends a DOS file."""
+        text = self._read_bytewise(size) if self._is_raw else self._read_decoded(size)
+        if b"\0" in text:
+            text, count = _PADDING.subn(b"", text)
+            self.is_padded = self.is_padded or count > 0
+        return text.rstrip(b"\x1a") if self.exhausted else text
+
+    def last_line(self) -> bytes:
+        """Roughly, since it is not decoded."""
+        size = min(self.end, 2**14)
+        return last_line(os.pread(self._lines.fileno(), size, self.end - size).replace(b"\0", b""))
+
+    def _read_bytewise(self, size: int) -> bytes:
         mark = codecs.BOM_UTF8 if self.offset == 0 else b""
         data, codec = self.read_raw(size).removeprefix(mark), self.encoding.name
         if not self.encoding.codec or is_ascii(data) or (codec == "utf-8" and is_utf8(data)):
@@ -88,6 +103,22 @@ class TextFile:
     def _encoded(self, text: str) -> bytes:
         self.is_damaged = self.is_damaged or DAMAGE in text
         return text.encode()
+
+
+def last_line(text: bytes) -> bytes:
+    """The last that has more than separators."""
+    end = text[-(2**14) :]
+    stop = len(end.rstrip(b" \t\r\n,;|\x1a"))
+    start = max(end.rfind(b"\n", 0, stop), end.rfind(b"\r", 0, stop)) + 1
+    return next(iter(end[start:].splitlines()), b"")
+
+
+def whole_file(source: Input, stream: BinaryIO) -> TextFile:
+    if not (start := stream.read(4096)):
+        raise UnreadableFile(source.name, "It is empty (0 bytes). Export it again, or leave it out with --skip.")
+    refuse_other_formats(source, start)
+    codec = evident_encoding(source, start)
+    return TextFile(source, stream, Encoding(codec, is_guessed=not codec), 0, stream.seek(0, 2))
 
 
 def record_too_long(source: Input, which: str) -> UnreadableFile:

@@ -5,14 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 Row = Sequence[str]
 
 _WEIGHED_COLUMNS = 60
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "nan", "none", "-", ".", "?", "\\n"})
+_MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "null", "nan", "none", "-", "–", "--", "---", ".", "..", "...", ":", "?", "\\n"}
+)
+_NO_VALUE = re.compile(
+    r"[<>~#].*|n\.?[acdrs]\.?|x|c|t|tb[acd]|bdl|lo[dq]|(?:not?|un)[ -].*|absent|missing|unknown|pending|trace|error"
+    r"|nil|void|failed|closed|suppressed|withheld|redacted|unavailable|cancell?ed|late|free",
+    re.IGNORECASE,
+)
 _VALUE = re.compile(
-    r"""(?P<number>[-+−(]?[$€£¥]?\ ?-?[.,]?\d+(?:[.,'\ \u00a0\u202f]\d{3})*(?:[.,]\d*)?(?:e[-+]?\d+)?\ ?[%€)]?)
+    r"""(?P<number>[-+−(]?[$€£¥]?\ ?-?[.,]?\d+(?:[.,'\ \u00a0\u202f]\d{3})*(?:[.,]\d*)?(?:e[-+]?\d+)?\ ?[%€)-]?)
       | (?P<moment>(?:\d{1,4}[-/.](?:\d\d?|[a-z]{3})(?:[-/.]\d{1,4})?|\d\d?:\d\d)(?:[T\ :][-+\d:.,\ apmzutc]+)?)
       | (?P<truth>true|false)
       | (?P<address>[^\s@]+@[^\s@]+|https?://\S+|[\da-f]{8}-[-\da-f]{27})""",
@@ -47,7 +54,27 @@ def value_kind(cell: str) -> str | None:
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith(("#", "//"))
+    return bool(row) and row[0].startswith(("#", "//", "% "))
+
+
+def is_rule(row: Row) -> bool:
+    """Whether a row is a line drawn with dashes or equals signs."""
+    text = "".join(row)
+    return not text.strip("-=_+| ") and any(mark * 4 in cell for cell in row for mark in "-=_")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def stands_for_a_value(cell: str) -> bool:
+    """Whether a word is one that people put where a number would be, such as `absent` or `<0.5`."""
+    return is_missing(cell) or bool(_NO_VALUE.fullmatch(cell.strip()))
+
+
+def shown(row: Row) -> str:
+    text = ", ".join(cell.strip() for cell in row if cell.strip())
+    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def filled(row: Row) -> int:
@@ -56,31 +83,32 @@ def filled(row: Row) -> int:
 
 def starts_plainly(rows: Sequence[Row]) -> bool:
     """Names right above even rows of values: the usual file, which thousands at a time must not be slow."""
-    if len(rows) < 2 or len(set(map(len, rows))) > 1 or is_comment(rows[0]) or not _is_all_names(tuple(rows[0])):
+    if len(rows) < 2 or len(set(map(len, rows))) > 1 or is_comment(rows[0]) or not is_all_names(tuple(rows[0])):
         return False
     return len(list(islice(filter(value_kind, rows[1]), 2))) == 2
 
 
 @lru_cache(maxsize=64)
-def _is_all_names(row: tuple[str, ...]) -> bool:
-    return len(set(row)) == len(row) and not any(cell.strip().lower() in _MISSING or value_kind(cell) for cell in row)
+def is_all_names(row: tuple[str, ...]) -> bool:
+    return len(set(row)) == len(row) and not any(is_missing(cell) or value_kind(cell) for cell in row)
 
 
 def weigh(row: Row, beneath: Sequence[Row]) -> Evidence:
     if not beneath:
         return Evidence(0, sum(bool(value_kind(cell)) and not _YEAR.fullmatch(cell) for cell in row), 0)
     names = values = typed_columns = repeats = 0
-    counts_columns = numbers_its_columns(row)
+    counts_columns, are_years = numbers_its_columns(row), _names_years(row, beneath)
     for position, padded in enumerate(row[:_WEIGHED_COLUMNS]):
         cell = padded.strip()
-        column = [other[position].strip() for other in beneath if position < len(other)]
-        column = [below for below in column if below.lower() not in _MISSING]
-        kind = _usual_kind(column)
+        column = values_at(position, beneath)
+        kind = usual_kind(column)
         typed_columns += kind is not None
-        if cell.lower() in _MISSING:
+        if is_missing(cell):
             continue
         if kind is None:
             repeats += _recurs(cell, column)
+        elif are_years:
+            names += 1
         elif cell in column:
             values += not counts_columns
         elif value_kind(cell) != kind or _is_year_above_amounts(cell, column):
@@ -112,7 +140,11 @@ def _style(cell: str) -> tuple[bool, ...]:
     return cell.islower(), cell.isupper(), "_" in cell, _DIGITS.search(cell) is None, len(cell) > 30
 
 
-def _usual_kind(column: Sequence[str]) -> str | None:
+def values_at(position: int, rows: Sequence[Row]) -> list[str]:
+    return [row[position].strip() for row in rows if position < len(row) and not is_missing(row[position])]
+
+
+def usual_kind(column: Sequence[str]) -> str | None:
     kinds = Counter(map(value_kind, column))
     return next((kind for kind, count in kinds.items() if kind and 2 * count >= len(column)), None)
 
@@ -121,6 +153,22 @@ def _recurs(cell: str, column: Sequence[str]) -> bool:
     """Whether a text, or a code that differs from it only in its digits, is found beneath it."""
     pattern = _DIGITS.sub("0", cell)
     return cell in column or (pattern != cell and any(_DIGITS.sub("0", below) == pattern for below in column))
+
+
+def _names_years(row: Row, beneath: Sequence[Row]) -> bool:
+    """Whether a row's only values are years in sequence, perhaps once for each group, above other numbers."""
+    if not (years := _years(row)) or len(years) < sum(map(bool, map(value_kind, row))):
+        return False
+    steps = [later - earlier for earlier, later in pairwise(dict.fromkeys(years))]
+    is_run = set(steps) in ({1}, {-1})
+    is_series = len(steps) > 1 and (min(steps) > 0 or max(steps) < 0) and max(map(abs, steps)) <= 50
+    if is_run and len(steps) > 1:
+        return not any(len(own := _years(other)) > 1 and abs(own[1] - own[0]) == 1 for other in beneath[:2])
+    return (is_run or is_series) and 2 * sum(map(len, map(_years, beneath))) < len(years) * len(beneath)
+
+
+def _years(row: Row) -> list[int]:
+    return [int(cell) for cell in row if _YEAR.fullmatch(cell.strip())]
 
 
 def _is_year_above_amounts(cell: str, column: Sequence[str]) -> bool:

@@ -1,142 +1,138 @@
-"""Reads the sheets of an Excel workbook, cell by cell as they were stored, so that no type is forced on a column."""
+"""Reads the tables of a workbook. A sheet's first has the sheet's name, and its second is `Sheet:2`."""
 
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import date, datetime, time, timedelta
-from functools import lru_cache
-from itertools import chain, islice
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice, takewhile
 from operator import length_hint
-from types import NoneType
-from typing import Any
-from zipfile import BadZipFile, ZipFile
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
-
+from lakegate.contracts.reader_settings import CellRange
 from lakegate.errors import UnreadableFile
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Kind, Notes
+from lakegate.limits import MAX_SHEET_CELLS
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
+from lakegate.readers.grid.body import REMARKS, Body
+from lakegate.readers.grid.footer import TAIL_ROWS, Footer, TailRow, find_footer, may_end_in_footer
 from lakegate.readers.grid.header import find_header
-from lakegate.readers.records import EXACT_IN_DOUBLE
-from lakegate.readers.workbook.package import Package
+from lakegate.readers.passed_over import PassedOver, describe
+from lakegate.readers.workbook.cells import as_chunk, as_texts
+from lakegate.readers.workbook.regions import find_regions, with_gaps
+from lakegate.readers.workbook.sheets import NumberedRow, Sheet, Workbook, load_sheet, sheet_names, survey_of
 
-NumberedRow = tuple[int, Sequence[Any]]
 _HEAD_ROWS = 200
 _CELL_BYTES = 16
-_DAMAGE = (BadZipFile, CalamineError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError, SyntaxError)
-_TYPED = ({bool}, {date}, {datetime}, {time}, {timedelta})
 
 
 def parts(source: Input) -> list[str]:
-    with _package(source) as package:
-        return [name for name, member in package.sheets().items() if package.has_values(member)]
+    book, names = Workbook.of(source), []
+    for name in sheet_names(book):
+        names += [name, *(f"{name}:{number}" for number in range(2, len(_regions(book, name)) + 1))]
+    return names
 
 
 def read(source: Input) -> Iterator[Chunk]:
-    sheet, long_texts, uncalculated = _load(
-        Input(source.name, source.path, part=source.part), source.path.stat().st_mtime_ns
-    )
+    book, (name, _, number) = Workbook.of(source), source.part.partition(":")
+    area = _area(source, book, name, int(number or 1))
+    sheet = load_sheet(book, name)
     if not source.sample:
-        _load.cache_clear()
-    rows = _numbered_rows(sheet, long_texts, source.settings.skip_rows or 0)
-    head: list[NumberedRow] = []
-    for number, row in islice(rows, _HEAD_ROWS):
-        # One blank row, numbered 0, stands for each run of them: a gap sets a title apart from the table.
-        head += [(0, [None] * len(row))] * bool(head and number > head[-1][0] + 1) + [(number, row)]
-    texts = [[_text(cell) or "" for cell in row] for _, row in head]
+        load_sheet.cache_clear()
+    rows = sheet.rows(area)
+    top = list(islice(rows, _HEAD_ROWS))
+    numbers, texts = zip(*with_gaps(top), strict=True) if top else ((), ())
     layout = find_header(texts, source.settings, source.known_columns)
-    warnings = layout.warnings
-    if uncalculated:
-        warnings += (
-            f"{uncalculated:,} formula(s) were saved without a result and are null. "
-            "Open and save the workbook in a spreadsheet program to have them calculated.",
-        )
-    notes = Notes(layout.facts([number for number, _ in head], "row"), warnings)
-    body = chain((entry for entry in head[layout.first_data_row :] if entry[0]), rows)
-    batch: list[NumberedRow] = []
-    size = 0
-    for number, row in islice(body, SAMPLE_ROWS if source.sample else None):
-        if size > CHUNK_BYTES:
-            yield _chunk(layout.headers, batch, notes)
-            batch, size = [], 0
-        batch.append((number, row))
-        size += _CELL_BYTES * len(row) + sum(map(length_hint, row))
-    yield _chunk(layout.headers, batch, notes)
+    if not layout.headers:
+        raise UnreadableFile(source.name, f"Sheet {name!r} has no values where `reader: range` or `skip_rows` points.")
+    above = max(numbers[: layout.first_data_row], default=0)
+    table = _Table(source, sheet, area._replace(first_row=max(above + 1, area.first_row or 1)), Body(layout, texts))
+    records = table.records(chain((entry for entry in top if entry[0] > above), rows))
+    notes = layout.notes(numbers, "row")
+    if (first_row := source.settings.area.first_row or 1) > 1:
+        table.passed_over.append(PassedOver(1, first_row - 1, "skipped"))
+    table.passed_over += notes.passed_over
+    for chunk in table.chunks(islice(records, SAMPLE_ROWS) if source.sample else records):
+        passed_over, table.passed_over = tuple(table.passed_over), []
+        facts = {**notes.facts, **({"passed over": describe(passed_over)} if passed_over else {})}
+        warnings = (*notes.warnings, *sheet.survey.warnings, *table.footer.warnings)
+        yield replace(table.without_margins(chunk), notes=Notes(facts, warnings, notes.declared, passed_over))
 
 
-@contextmanager
-def _package(source: Input) -> Iterator[Package]:
-    with source.path.open("rb") as file:
-        if file.read(4) == b"\xd0\xcf\x11\xe0":
-            raise UnreadableFile(source.name, "It is an old .xls workbook, or has a password. Save it as .xlsx.")
-    try:
-        with ZipFile(source.path) as archive:
-            yield Package(source, archive)
-    except _DAMAGE as error:
-        remedy = "If it was cut off, fetch it again; if it is another format, set `reader: format`."
-        raise UnreadableFile(source.name, f"It is not a readable workbook ({error}). {remedy}") from None
+def _regions(book: Workbook, name: str) -> list[CellRange]:
+    survey = survey_of(book, name)
+    is_one = survey.is_solid or survey.height * survey.width > MAX_SHEET_CELLS
+    return [CellRange()] if is_one else find_regions(load_sheet(book, name))
 
 
-@lru_cache(maxsize=1)
-def _load(source: Input, _modified: int) -> tuple[CalamineSheet, dict[str, str], int]:
-    """A sheet can only be parsed whole, so the last one sampled is kept for the full reading that follows."""
-    with _package(source) as package:
-        cells, uncalculated = package.survey(source.part)
-        file, long_texts = package.with_short_texts(cells)
-        with CalamineWorkbook.from_filelike(file) as workbook:
-            return workbook.get_sheet_by_name(source.part, load_merged_cells=False), long_texts, uncalculated
+def _area(source: Input, book: Workbook, name: str, number: int) -> CellRange:
+    stated = source.settings.area
+    if source.settings.range:
+        return stated
+    regions = _regions(book, name)[number - 1 :]
+    region = next(one for one in regions if (one.last_row or 2**63) >= (stated.first_row or 1))
+    return region._replace(first_row=max(region.first_row or 1, stated.first_row or 1))
 
 
-def _numbered_rows(sheet: CalamineSheet, long_texts: dict[str, str], skipped: int) -> Iterator[NumberedRow]:
-    """The rows that are not blank, from the first filled column on, under the numbers that Excel shows."""
-    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True) if sheet.start else iter(())
-    width = sheet.width
-    for number, row in enumerate(rows, 1):
-        if number > skipped and row.count("") < len(row):
-            row = [long_texts.get(cell, cell) if type(cell) is str else cell for cell in row] if long_texts else row
-            yield number, row[-width:]
+@dataclass
+class _Table:
+    source: Input
+    sheet: Sheet
+    area: CellRange
+    """Of its records and whatever lies beneath them."""
+    body: Body
+    footer: Footer = field(default_factory=Footer)
+    passed_over: list[PassedOver] = field(default_factory=list)
 
+    def records(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+        """The last rows are held back until it is known which of them are totals and footnotes."""
+        settings, body = self.source.settings, self.body
+        firsts = {cell for row in body.repeatable.values() for cell in islice(filter(None, row), 1)}
+        held: deque[NumberedRow] = deque()
+        most = max(SAMPLE_ROWS // (1 + len(body.layout.headers) // 100), TAIL_ROWS, settings.skip_footer or 0)
+        for number, row in rows:
+            first = row[0] or next((cell for cell in row if cell != ""), "")
+            is_suspect = type(first) is str and (first.strip() in firsts or first.startswith(REMARKS))
+            if is_suspect and (kind := body.kind_of(as_texts(row))):
+                self.passed_over.append(PassedOver(number, number, kind))
+                continue
+            held.append((number, row))
+            if len(held) > most:
+                yield held.popleft()
+        if held:
+            last = list(held)[-max(TAIL_ROWS, settings.skip_footer or 0) :]
+            self.footer = self._footer([TailRow(number, number, as_texts(row)) for number, row in last])
+        runs = self.footer.passed_over
+        if gone := [lines for lines in runs if lines.last < held[0][0]]:
+            doubt = f"The sheet is too long for these to be left out, so they are records: {describe(gone)}."
+            self.footer = replace(self.footer, warnings=(doubt,))
+        self.passed_over += [lines for lines in runs if lines not in gone]
+        yield from (entry for entry in held if not any(first <= entry[0] <= last for first, last, _ in runs))
 
-def _chunk(headers: Sequence[str], batch: list[NumberedRow], notes: Notes) -> Chunk:
-    cells = zip(*(row for _, row in batch), strict=True) if batch else [()] * len(headers)
-    columns = [_column([None if cell == "" else cell for cell in column]) for column in cells]
-    schema = pa.schema(kind.field(header, array.type) for header, (array, kind) in zip(headers, columns, strict=True))
-    lines = np.array([number for number, _ in batch], np.int64)
-    return Chunk(pa.Table.from_arrays([array for array, _ in columns], schema=schema), lines, notes=notes)
+    def _footer(self, tail: list[TailRow]) -> Footer:
+        settings, last = self.source.settings, tail[-1].line
+        if settings.skip_footer:
+            return Footer((PassedOver(max(last - settings.skip_footer + 1, tail[0].line), last, "skipped"),))
+        if settings.skip_footer == 0 or settings.area.last_row or not may_end_in_footer(tail[-1].cells, self.body):
+            return Footer()
+        return find_footer(tail, self.body, self._rows_before)
 
+    def _rows_before(self, line: int) -> Iterator[Chunk]:
+        return self.chunks(takewhile(lambda entry: entry[0] < line, self.sheet.rows(self.area)))
 
-def _column(cells: list[Any]) -> tuple[pa.Array, Kind]:
-    found: set[type] = set(map(type, cells)) - {NoneType}
-    if not found:
-        return pa.nulls(len(cells)), Kind.CELLS
-    if found == {str}:
-        return pa.array(cells, pa.string()), Kind.QUOTED
-    if found <= {float, int}:
-        numbers = pa.array(cells, pa.float64())
-        is_whole = pc.all(pc.equal(pc.floor(numbers), numbers)).as_py()
-        fits = is_whole and pc.max(pc.abs(numbers)).as_py() <= EXACT_IN_DOUBLE
-        return numbers.cast(pa.int64()) if fits else numbers, Kind.TYPED
-    if date in found and found & {datetime, time, timedelta}:
-        # Excel stores a date as its midnight, which matters where other cells tell the time.
-        cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
-        found = found - {date} | {datetime}
-    if found in _TYPED:
-        return pa.array(cells), Kind.TYPED
-    return pa.array(map(_text, cells), pa.string()), Kind.CELLS
+    def chunks(self, rows: Iterable[NumberedRow]) -> Iterator[Chunk]:
+        batch: list[NumberedRow] = []
+        size = 0
+        for number, row in rows:
+            if size > CHUNK_BYTES:
+                yield as_chunk(self.body.layout.headers, batch)
+                batch, size = [], 0
+            batch.append((number, row))
+            size += _CELL_BYTES * len(row) + sum(map(length_hint, row))
+        yield as_chunk(self.body.layout.headers, batch)
 
-
-def _text(cell: Any) -> str | None:
-    if cell is None or isinstance(cell, str):
-        return cell
-    if isinstance(cell, CellError):
-        return cell.value
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, date | time):
-        return cell.isoformat()
-    if isinstance(cell, timedelta):
-        hours, rest = divmod(abs(cell), timedelta(hours=1))
-        return f"{'-' if cell < timedelta() else ''}{hours}:{str(rest).partition(':')[2]}"
-    return repr(cell).removesuffix(".0")
+    def without_margins(self, chunk: Chunk) -> Chunk:
+        """A title or another table may reach further left or right than this one, which makes no column of it."""
+        data, headers = chunk.data, self.body.layout.headers
+        named = [at for at, header in enumerate(headers) if header]
+        if isinstance(data, list) or not named or len(self.source.known_columns) == len(headers):
+            return chunk
+        used = [at for at, column in enumerate(data.columns) if headers[at] or column.null_count < len(column)]
+        # Unnamed columns are known by their places, so those must not move.
+        return replace(chunk, data=data.select(range(used[0] if len(named) == len(used) else 0, used[-1] + 1)))

@@ -96,7 +96,7 @@ def test_cells_are_untouched_text_and_empty_ones_null(save: Save) -> None:
         ("name\nLee, Ann\nRoe, Bob\n", [["Lee, Ann"], ["Roe, Bob"]]),
         ("price\n1,5\n2,25\n", [["1,5"], ["2,25"]]),
         ("n\n1\n\n  \n2\n", [["1"], ["2"]]),
-        ("a,b\n1,2,\n3,4,\n", [["1", "2", None], ["3", "4", None]]),
+        ("a,b\n1,2,\n3,4,\n", [["1", "2"], ["3", "4"]]),
         ("a,b,\n1,2\n3,4\n", [["1", "2"], ["3", "4"]]),
         ("a\tb\nr1\t1\t2\nr2\t3\t4\n", [["r1", "1", "2"], ["r2", "3", "4"]]),
         ('n,part\n1,5" pipe\n2,"a,b"\n3,2" cap\n', [["1", '5" pipe'], ["2", "a,b"], ["3", '2" cap']]),
@@ -145,7 +145,7 @@ def test_lines_are_physical_lines(save: Save, line_end: str) -> None:
         "encoding": "utf-8",
         "separator": "comma",
         "header": "line 3",
-        "passed over": "line 1",
+        "passed over": "line 1 (title)",
     }
 
 
@@ -158,13 +158,6 @@ def test_an_unclosed_quote_costs_only_its_own_line(save: Save, later: str) -> No
 def test_ditto_marks_that_join_rows_are_reported(save: Save) -> None:
     assert "lines 3 to 4" in warnings(save('id,x,y\n1,a,b\n2,",c\n3,",d\n'))
     assert warnings(save('id,x,y\n1,a,b\n2,"one, two\nthree",d\n')) == ""
-
-
-def test_rows_of_units_and_totals_are_kept_and_reported(save: Save) -> None:
-    source = save("what,n,mass\n,,kg\ntea,1,2\njam,3,4\nTotal,4,6\n")
-    assert read(source).lines == [2, 3, 4, 5]
-    assert "looks like units" in warnings(source)
-    assert "Line 5 looks like a row of totals" in warnings(source)
 
 
 def test_ambiguous_separators_name_the_setting(save: Save) -> None:
@@ -212,7 +205,7 @@ def test_mixed_encodings_are_refused_with_the_first_such_line(save: Save, first:
 
 
 def test_utf8_far_into_a_legacy_file_is_refused(save: Save) -> None:
-    source = save("id,town\n1,Zürich\n".encode("cp1252") + b"2,Oslo\n" * 200_000 + "3,Köln\n".encode())
+    source = save("id,town\n1,Zürich\n1,Genève\n".encode("cp1252") + b"2,Oslo\n" * 199_999 + "3,Köln\n".encode())
     with pytest.raises(UnreadableFile, match="line 200003 is not cp1252"):
         read(source)
 

@@ -26,7 +26,7 @@ def layout(text: str, known: tuple[str, ...] = (), **chosen: object) -> Layout:
         ("a,b,c\n1,2\n3,4\n5,6", 0, 1),
         ("a,b\nx,y,z\n1,2\n3,4", 0, 1),
         ("id,n\n1,2\nid,n\n3,4", 0, 1),
-        ("time,heat\ns,K\n1,2\n3,4", 0, 1),
+        ("time,heat\ns,K\n1,2\n3,4", 0, 2),
         ("name,score\n\nAnn,absent\nBob,3\nCy,4", 0, 1),
         ("name,score,\nAnn,absent,late\nBob,3,\nCy,4,", 0, 1),
         ("Stock\nid,name\n1,Ann", 1, 2),
@@ -36,7 +36,7 @@ def layout(text: str, known: tuple[str, ...] = (), **chosen: object) -> Layout:
         ("2024,,\nid,name,n\n1,Ann,2", 1, 2),
         ("Account,123\nOwner,Ann\n\nday,what,amount\n2024-01-02,tea,3\n2024-01-03,jam,4", 3, 4),
         ("Account,123\nOwner,Ann\n\nday,what,amount\n2024-01-02,tea,3", 3, 4),
-        ("Details,,Values,\nid,name,low,high\n1,Ann,2,3", 1, 2),
+        ("Details,,Values,\nid,name,low,high\n1,Ann,2,3", 0, 2),
         ("# made by hand\n# in Oslo, Norway\nname,city\nAnn,Oslo", 2, 3),
         ("#tool 1.2\n#sample,A\n#id,name,n\n1,Ann,2", 2, 3),
         ("#id,n\n#types,numeric\nA,1\nB,2", 0, 2),
@@ -52,7 +52,7 @@ def layout(text: str, known: tuple[str, ...] = (), **chosen: object) -> Layout:
 )
 def test_finds_the_header(text: str, header_row: int | None, first_data_row: int) -> None:
     found = layout(text)
-    assert (found.header_row, found.first_data_row) == (header_row, first_data_row)
+    assert (next(iter(found.header_rows), None), found.first_data_row) == (header_row, first_data_row)
 
 
 def test_repeated_names_take_the_group_above_them() -> None:
@@ -67,8 +67,8 @@ def test_repeated_names_take_the_group_above_them() -> None:
 def test_known_columns_settle_a_table_of_text() -> None:
     known = ("first_name", "city")
     without = layout("Ann,Oslo\nBob,Rome", known)
-    assert (without.headers, without.header_row, without.warnings) == (known, None, ())
-    assert layout("Staff,Oslo\nCity,FirstName\nOslo,Ann", known).header_row == 1
+    assert (without.headers, without.header_rows, without.warnings) == (known, (), ())
+    assert layout("Staff,Oslo\nCity,FirstName\nOslo,Ann", known).header_rows == (1,)
 
 
 def test_renamed_columns_are_still_a_header() -> None:
@@ -107,5 +107,4 @@ def test_a_plain_header_gives_no_warning(text: str) -> None:
 def test_any_grid_has_every_row_above_the_data_accounted_for(rows: list[list[str]]) -> None:
     found = find_header(rows, ReaderSettings(), ())
     above = {at for at in range(found.first_data_row) if "".join(rows[at]).strip()}
-    unexplained = above - {found.header_row, *found.passed_over}
-    assert len(unexplained) <= (found.header_row is not None)  # a row of groups is part of the header
+    assert above == {*found.header_rows, *found.passed_over}

@@ -1,0 +1,80 @@
+"""Fits a header to the records beneath it, where a program wrote them with different numbers of fields."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from lakegate.readers.chunks import Input
+from lakegate.readers.delimited.dialect import NO_SEPARATOR
+from lakegate.readers.delimited.reading import Reading
+from lakegate.readers.grid.evidence import Row, is_comment, is_missing, usual_kind, value_kind, values_at
+from lakegate.readers.grid.header import Layout
+
+
+class Shape(NamedTuple):
+    headers: tuple[str, ...]
+    """One for each field of a record."""
+    ends_in_separator: bool = False
+    """The last field has no name, and is a column only where it has a value."""
+    least_fields: int | None = None
+    """Of a record that leaves off its empty last fields, if records do."""
+    warnings: tuple[str, ...] = ()
+
+
+def find_shape(source: Input, reading: Reading, layout: Layout) -> Shape:
+    headers, known, settings = layout.headers, source.known_columns, source.settings
+    records = [record.cells for record in reading.records[layout.first_data_row :]]
+    rows = [row for row in records if any(row) and (len(row) > 1 or len(headers) == 1) and not is_comment(row)]
+    widths = set(map(len, rows))
+    if (columns := settings.area.columns) != slice(None):
+        width = max(len(reading.even[0].cells) if reading.even else 0, (columns.start or 0) + len(headers))
+        return Shape((("",) * (columns.start or 0) + headers + ("",) * width)[:width], least_fields=1)
+    if widths == {len(headers) - 1} and not headers[-1].strip():
+        return Shape(headers[:-1])
+    if widths == {len(headers) + 1} and reading.dialect.separator != NO_SEPARATOR:
+        if not any(row[-1] for row in rows):
+            headers = (*headers, "")
+        elif _has_row_names(reading, rows):
+            warning = "The header is one name short, so the first column is taken for row names, as R writes them."
+            return Shape(("", *headers), warnings=(f"{warning} If that is wrong, add the missing name to the file.",))
+    is_spare = [not name and not values_at(at, rows) for at, name in enumerate(headers[-2:], len(headers) - 2)]
+    # A spreadsheet fills blank rows with separators too, and its empty columns are columns.
+    is_sheet = any(record.cells[1:] and not any(record.cells) for record in reading.records[: layout.first_data_row])
+    if is_spare == [False, True] and not is_sheet and len(known) != len(headers):
+        is_known = not layout.header_rows and len(known) == len(headers) - 1
+        return Shape((*known, "") if is_known else headers, True, 1 if settings.pad_rows else None)
+    if settings.pad_rows is not None:
+        return Shape(headers, least_fields=1 if settings.pad_rows else None)
+    if widths - {len(headers)} and layout.header_rows and _leaves_off_fields(reading, rows, len(headers)):
+        lone = sum(len(row) == 1 and bool(row[0].strip()) and not is_comment(row) for row in records)
+        warning = "Many rows end early, so their last fields are null. To reject them, set `reader: pad_rows: false`."
+        return Shape(headers, least_fields=1 if lone > 2 else 2, warnings=(warning,))
+    return Shape(headers)
+
+
+def _has_row_names(reading: Reading, rows: Sequence[Row]) -> bool:
+    if len({row[0] for row in rows}) < len(rows) or len(rows) < 2:
+        return False
+    if reading.dialect.separator != "," or all(reading.text[record.start] == ord('"') for record in reading.table):
+        return True
+    # A comma in every record may as well be a decimal comma, or part of "Lee, Ann".
+    has_cut_text = any(cell.startswith(" ") for row in rows for cell in row)
+    is_whole = [all(cell.lstrip("-").isdecimal() for cell in column) for column in zip(*rows, strict=True)]
+    return not has_cut_text and not any(left and right for left, right in pairwise(is_whole)) and not is_whole[0]
+
+
+def _leaves_off_fields(reading: Reading, rows: Sequence[Row], width: int) -> bool:
+    """Whether many rows are short and line up with the whole ones, none of which ends in an empty field."""
+    short = [row for row in rows if len(row) < width]
+    whole: Sequence[Row] = [row for row in rows if len(row) == width]
+    if not whole:
+        later = reading.dialect.strict(reading.text[reading.records[-1].end :]).decode(errors="replace").splitlines()
+        whole = [row for row in (line.split(reading.dialect.delimiter) for line in later) if len(row) == width]
+    if len(short) < max(2, len(rows) / 5) or not whole or not all(row[-1] for row in whole):
+        return False
+    kinds = [usual_kind(values_at(at, whole)) for at in range(width)]
+    misfits = (
+        any(value_kind(cell) != kind for cell, kind in zip(row, kinds, strict=False) if not is_missing(cell))
+        for row in short
+    )
+    return sum(misfits) <= len(short) / 5

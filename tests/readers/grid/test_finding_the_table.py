@@ -1,0 +1,221 @@
+"""Each case is read as delimited text and as a sheet."""
+
+import pytest
+from pydantic import ValidationError
+
+from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.errors import UnreadableFile
+
+BOATS = "port,boats,crew\nOban,14,220\nWick,9,131\nAyr,21,340\n"
+TOTAL = "Total,44,691\n"
+GROUPED = ["land", "Sold 2021", "Sold 2022", "Kept 2021", "Kept 2022"]
+
+
+@pytest.mark.parametrize(
+    ("top", "headers", "comments"),
+    [
+        ("site,depth,heat\n,m,°C", ["site", "depth", "heat"], ["site", "depth (m)", "heat (°C)"]),
+        (
+            "site,flow,load\n[-],[m3/s],(t per day)",
+            ["site", "flow", "load"],
+            ["site", "flow (m3/s)", "load (t per day)"],
+        ),
+        ("site,wind,sun\nunits,m s-1,W/m^2", ["site", "wind", "sun"], ["site (units)", "wind (m s-1)", "sun (W/m^2)"]),
+        ("site,a,b\n,Volts,Deg C\n,Min,Avg", ["site", "a", "b"], ["site", "a / Min (Volts)", "b / Avg (Deg C)"]),
+        ("site,Catch,\n,cod,ling", ["site", "Catch cod", "Catch ling"], ["site", "Catch / cod", "Catch / ling"]),
+        (",Men,Women\nsite,age,age", ["site", "Men age", "Women age"], ["site", "Men / age", "Women / age"]),
+        ("site,Air,Air\n,low,high\n,K,K", ["site", "Air low", "Air high"], ["site", "Air / low (K)", "Air / high (K)"]),
+        ("Survey of sites,,\n,,\nsite,2020,2021", ["site", "2020", "2021"], []),
+        ("#Place,Size,Mass\n#STRING,NUMBER,NUMBER\n#1,1,1\nsite,size,mass", ["site", "size", "mass"], []),
+        ("site,size,mass\n-----,-----,-----", ["site", "size", "mass"], []),
+    ],
+)
+def test_what_lies_above_the_records(read, top, headers, comments):
+    table = read(f"{top}\nOban,4100,7\nWick,3950,8.5\nAyr,12,9\n")
+    assert (table.headers, table.comments, table.rejected) == (headers, comments, [])
+    assert table.rows == [["Oban", "4100", "7"], ["Wick", "3950", "8.5"], ["Ayr", "12", "9"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "headers"),
+    [
+        (",Sold,,Kept,\nland,2021,2022,2021,2022\nPeru,4100,3900,1200,70\nChad,80,5200,30,1", GROUPED),
+        ("land,Sold,,Kept,\n,2021,2022,2021,2022\nPeru,4100,3900,1200,70\nChad,80,5200,30,1", GROUPED),
+        ("1990,2000,2010\n5100,4800,7000\n12,1500,30", ["1990", "2000", "2010"]),
+        ("2023,2022,2021\n2010,1950,2044\n1999,2060,1901", ["2023", "2022", "2021"]),
+        ("#Name,Kind\n#What it is called,What it is\nNAME,KIND\nAsh,tree\nIvy,vine", ["NAME", "KIND"]),
+        ("2001,2002,2003\n2004,2005,2006", ["", "", ""]),
+    ],
+)  # fmt: skip
+def test_headers_that_no_word_above_a_number_shows(read, text, headers):
+    table = read(text)
+    assert (table.headers, len(table.rows)) == (headers, 2)
+
+
+def test_a_table_keeps_the_names_that_it_has(read):
+    assert read("site,Catch,\n,cod,ling\nA,1,2\nB,3,4", known=("site", "catch")).headers[1] == "Catch"
+
+
+@pytest.mark.parametrize(
+    ("end", "named"),
+    [
+        (TOTAL, "line 5 (total)"),
+        ("GRAND TOTAL:,44,\n", "line 5 (total)"),
+        ("All ports,44,691\n", "line 5 (total)"),
+        (",44,691\n", "line 5 (total)"),
+        ("Insgesamt,12.5,691\n", "line 5 (total)"),
+        ("Total,44,692\n", "line 5 (total)"),
+        ("\nTotal,50,700\n", "line 6 (total)"),
+        (TOTAL + "Average,14.7,230.3\n", "lines 5-6 (total)"),
+        ("-----,-----,-----\n" + TOTAL, "line 5 (ruled line), line 6 (total)"),
+        (TOTAL + "Provisional\n", "line 5 (total), line 6 (footnote)"),
+        ("Source: harbour office\n", "line 5 (footnote)"),
+        ("Source: harbour office, 2024\n", "line 5 (footnote)"),
+        ("* Boats over ten metres.,,\n", "line 5 (footnote)"),
+        ("\nFigures are rounded, and may not add up\n", "line 6 (footnote)"),
+        ("\nNotes\n1,Estimated\nx,Suppressed\n", "lines 6-8 (footnote)"),
+        ("\n(3 rows)\n", "line 6 (footnote)"),
+    ],
+)
+def test_totals_and_footnotes_are_named_and_left_out(read, end, named):
+    table = read(BOATS + end)
+    assert (table.lines, table.rejected, table.passed_over) == ([2, 3, 4], [], named)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'day;sum\n1.2.24;"1.200,50"\n2.2.24;80,25-\nSumme;1.120,25\n',
+        'item;sum\na;"$1,200.50"\nb;(80.25)\nTotal;"$1,120.25"\n',
+        "item;share\na;33.3%\nb;66.6%\nTotal;100.0%\n",
+    ],
+)
+def test_sums_are_found_however_numbers_are_written(read_text, text):
+    assert read_text(text).passed_over == "line 4 (total)"
+
+
+def test_subtotals_that_add_up_to_the_total_go_with_it(read):
+    table = read("who,n\nAnn,100\nBo,50\nNorth total,150\nCy,7\nDi,8\nSouth total,15\nTotal,165\n")
+    assert (table.lines, table.passed_over) == ([2, 3, 5, 6], "lines 4, 7 (subtotal), line 8 (total)")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BOATS + "Total,5,60\n",
+        BOATS + "Total Marine,44,12\n",
+        BOATS + "All Saints,3,40\n",
+        BOATS + "Leith,44,691\n",
+        BOATS + ",5,60\n",
+        BOATS + "Leith,,\n",
+        BOATS + "\nIsle of Man,,\n",
+        BOATS + "Source,1,2\n",
+        BOATS + "Note: closed,0,0\n",
+        BOATS + "#4,1,2\n",
+        BOATS + "# of berths,1,2\n",
+        BOATS + "\nLeith,unknown,unknown\nMull,3,4\nRum,5,6\n",
+        "firm,rank,sales\nShell,1,50\nBP,2,70\nTotal,3,20\n",
+        "firm,debt\nShell,0\nBP,0\nTotal,0\n",
+        "who,n\nAnn,1\nBo,2\n,3\n",
+        "task,hours\nPaint the old shed.,2\nMend the north gate.,1\nClear out the loft.,\n",
+        "who,said\nAnn,hello\nBo,bye\nNote: Cy,nothing\n",
+        "who,math,art\nAnn,absent,absent\nBo,3,4\nCy,5,6\n",
+        "who,math,art\n,n/a,<0.5\nBo,3,4\nCy,5,6\n",
+        "size,chest,waist\nS,n.d.,n.d.\nM,3,4\nL,5,6\n",
+        "well,rain,snow\nA,T,T\nB,3,4\nC,5,6\n",
+        "item,gain,loss\nA,(12),(3.5)\nB,3,4\nC,5,6\n",
+        "item,from,to\nA,2001,2002\nB,3000,4000\nC,5000,6000\n",
+        "colour,name\n#ff0000,red\n#00ff00,\n",
+        "word\nword\nother\n",
+    ],
+)
+def test_a_record_is_never_left_out_without_evidence(read, text):
+    table = read(text)
+    lines = [number for number, line in enumerate(text.splitlines(), 1) if line][1:]
+    assert (table.lines, table.passed_over) == (lines, "")
+
+
+def test_a_total_that_does_not_add_up_names_the_setting(read):
+    assert "Line 5 looks like a row of totals" in read(BOATS + "Total,5,60\n").warnings
+
+
+def test_the_header_again_and_comments_are_no_records(read):
+    table = read("# made by a logger\nday,n\n1,2\n# restarted\nday,n\n3,4\n# note, with a comma\n5,6\n")
+    assert (table.lines, table.rejected) == ([3, 6, 8], [])
+    assert table.passed_over == "lines 1, 4, 7 (comment), line 5 (repeated header)"
+
+
+def test_joined_files_repeat_their_marks_titles_and_units(read_text):
+    one = "\ufeffWeekly catch\r\nport,cod\r\n,kg\r\nOban,1\r\nWick,2\r\n"
+    assert read_text(one * 2).lines == [4, 5, 9, 10]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows", "named"),
+    [("Total,60000,120000", 60_000, "line 60003 (total)"), ("Total,1,2", 60_001, ""), ("Mull,,", 60_001, "")],
+)
+def test_the_end_of_a_long_file_is_judged_by_all_of_it(read_text, last, rows, named):
+    half = "a rather long name of a port,1,2\n" * 30_000
+    table = read_text(f"port,boats,crew\n{half}port,boats,crew\n{half}{last}\n")
+    assert len(table.rows) == rows
+    assert table.passed_over == ", ".join(filter(None, ["line 30002 (repeated header)", named]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "lines"),
+    [
+        ({"range": "B3:C"}, ["a", "b"], [4, 5, 6]),
+        ({"range": "b3:c5"}, ["a", "b"], [4, 5]),
+        ({"range": "3:4"}, ["x", "a", "b", "y"], [4]),
+        ({"skip_rows": 2, "skip_footer": 2}, ["x", "a", "b", "y"], [4]),
+        ({"skip_rows": 2, "skip_footer": 9}, ["x", "a", "b", "y"], []),
+    ],
+)
+def test_the_user_can_say_where_the_table_is(read, settings, headers, lines):
+    table = read("1,2,3,4\n5,6,7,8\nx,a,b,y\np,1,2,q\nr,3,4,s\nt,5,9,u\n", **settings)
+    assert (table.headers, table.lines, table.rejected) == (headers, lines, [])
+    assert table.passed_over.startswith("lines 1-2")
+
+
+def test_no_footer_is_looked_for_where_there_is_said_to_be_none(read):
+    assert read(BOATS + TOTAL, skip_footer=0).lines == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("text", ["H4:B2", "B0", "B4:H:J", "=B4", "4B"])
+def test_a_range_that_is_none_is_refused(text):
+    with pytest.raises(ValidationError, match="B4:H20"):
+        ReaderSettings(range=text)
+
+
+LOWER = [
+    "van,km\nV1,120\nV2,80\n",
+    "Vans in use\n\nvan,km,litres\nV1,120,9\nV2,80,7\n",
+    "Last year\nport,boats,crew\nOban,1,2\nWick,3,4\n",
+    "skipper,home\nAnn,Oban\nBo,Wick\n",
+]
+
+
+@pytest.mark.parametrize("between", ["\n", TOTAL + "Source: harbour office\n\n\n"])
+@pytest.mark.parametrize("lower", LOWER)
+def test_a_second_table_on_a_sheet_is_a_second_table(read_sheets, between, lower):
+    first, second = read_sheets("Harbours\n\n" + BOATS + between + lower)
+    assert (first.headers, first.lines) == (["port", "boats", "crew"], [4, 5, 6])
+    assert [second.headers, *second.rows] == [line.split(",") for line in lower.splitlines()[-3:]]
+
+
+def test_tables_side_by_side_are_two_but_spaced_groups_are_one(read_sheets):
+    left, right = read_sheets("port,boats,,van,km\nOban,1,,V1,5\nWick,2,,V2,6\nAyr,3,,,\n")
+    assert (left.headers, len(left.rows), right.headers, len(right.rows)) == (["port", "boats"], 3, ["van", "km"], 2)
+    assert len(read_sheets("port,boats,,low,high\nOban,1,,4,5\nWick,2,,5,6\nAyr,3,,,\n")) == 1
+
+
+@pytest.mark.parametrize("lower", [*LOWER, "van,km\n" + "V1,120\n" * 200])
+def test_a_second_table_in_a_text_file_is_refused_until_a_range_chooses(read_text, lower):
+    with pytest.raises(UnreadableFile, match=r"second table starts on line 6.*reader: range"):
+        read_text(BOATS + "\n" + lower)
+    assert read_text(BOATS + "\n" + lower, range="1:5").lines == [2, 3, 4]
+
+
+def test_details_above_a_table_are_no_table(read):
+    table = read("Bank,Northern\nAccount,123\nPrinted,2024-01-05\n\n" + BOATS)
+    assert (table.lines, table.passed_over) == ([6, 7, 8], "lines 1-3 (title)")
