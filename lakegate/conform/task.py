@@ -17,6 +17,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
 from lakegate.lake.writer import FileLayout, PartWriter
 from lakegate.readers.chunks import Reject, Span
+from lakegate.readers.passed_over import PassedOver
 from lakegate.sources.archives import is_packed
 from lakegate.sources.extents import Extent, fetch
 from lakegate.sources.opening import Opener
@@ -62,6 +63,7 @@ class FileCounts:
     rejected: int = 0
     columns: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
+    passed_over: tuple[PassedOver, ...] = ()
     examples: tuple[Reject, ...] = ()
     rejects: tuple[str, ...] = ()
 
@@ -70,6 +72,7 @@ class FileCounts:
         self.rejected += other.rejected
         self.columns |= other.columns
         self.warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
+        self.passed_over += other.passed_over
         self.examples = (self.examples + other.examples)[:_EXAMPLES]
         self.rejects += other.rejects
 
@@ -161,4 +164,6 @@ def _count(counts: FileCounts, source: SourceChunk, conformer: Conformer) -> Non
     else:
         headers = tuple(chunk.data.column_names)
     names = conformer.names((*headers, *(key for key, _ in source.unit.values)))
-    counts.add(FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings))
+    counts.add(
+        FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings, chunk.notes.passed_over)
+    )

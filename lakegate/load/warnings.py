@@ -1,26 +1,21 @@
 """What a person should know about a table's staged rows, though no gate refuses them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lakegate.conform.advice import null_warnings
 from lakegate.gates.results import counted, listed
 from lakegate.load.describing import table_notes
 from lakegate.load.staging import StagedTable
 from lakegate.readers.formats import FORMATS
+from lakegate.readers.passed_over import describe
 
 
 def find_warnings(table: StagedTable, nulls: Mapping[str, int], rows: int) -> list[str]:
     load, file_counts = table.load, table.file_counts
     read = [(entry.unit.shown, file_counts[entry.number]) for entry in table.entries if entry.number in file_counts]
-    by_warning: dict[str, list[str]] = {}
-    for file, counts in read:
-        for warning in counts.warnings:
-            by_warning.setdefault(warning, []).append(file)
-    warnings = listed(
-        [
-            text if files[0] in text else f"{files[0]}{f' and {len(files) - 1:,} more' if files[1:] else ''}: {text}"
-            for text, files in by_warning.items()
-        ]
+    warnings = _by_file((file, warning) for file, counts in read for warning in counts.warnings)
+    warnings += _by_file(
+        (file, f"Not read as records: {describe(counts.passed_over)}.") for file, counts in read if counts.passed_over
     )
     warnings += load.draft.warnings(load.dataset.shown_path, "semicolon" in load.read_as.get("separator", ""))
     warnings += null_warnings(table.read_as_null, load.contract.reader.nulls)
@@ -48,3 +43,16 @@ def find_warnings(table: StagedTable, nulls: Mapping[str, int], rows: int) -> li
         )
     skipped = [f"{step.unit.shown} {step.skipped}, so it is skipped." for step in load.steps if step.skipped]
     return [*table_notes(load), *warnings, *listed(skipped, 5)]
+
+
+def _by_file(warnings: Iterable[tuple[str, str]]) -> list[str]:
+    """Each warning once, after the first file that gave it."""
+    files_of: dict[str, list[str]] = {}
+    for file, text in warnings:
+        files_of.setdefault(text, []).append(file)
+    return listed(
+        [
+            text if files[0] in text else f"{files[0]}{f' and {len(files) - 1:,} more' if files[1:] else ''}: {text}"
+            for text, files in files_of.items()
+        ]
+    )

@@ -37,8 +37,9 @@ class Grammar:
         bare, ends = rf"(?:{text}{escaped})*+", rf"(?={gap}|[\r\n]|\Z)"
         # Spaces or an equals sign before a quote are no text if the rest of the cell is quoted, on one line.
         spaces = "" if self._margin or dialect.separator in " \t" else " +|"
-        lead = rf"(?:{spaces}=)(?={opening}[^\r\n]*{quote})"
-        cell = rf"(?:{opening}{inside}{quote}|{lead}{opening}{inside}{quote}{ends}|(?!{opening}){bare})"
+        on_one_line = rf"(?:[^{quote}{escape}\r\n]++|{opening}{quote}|{escape or '(?!)'}[^\r\n])*+"
+        lead = rf"(?:{spaces}=)(?={opening}{on_one_line}{quote}{ends})"
+        cell = rf"(?:{opening}{inside}{quote}|{lead}{opening}{inside}{quote}|(?!{opening}|{lead}){bare})"
         margin = f"[{sep}]*+" if self._margin else ""
         self._sound = re.compile(rf"{margin}({cell}(?:{gap}{cell})*+)(?:\r\n|\n|\r|\Z)".encode())
         still_open = rf"{opening}{inside}" + (rf"|{bare}(?<=[\r\n])" if escape else "")

@@ -98,6 +98,8 @@ def _is_note(row: Row, body: Body, is_set_apart: bool) -> bool:
     if is_rule(row):
         return True
     is_among_values = place < len(body.kinds) and body.kinds[place] is not None
+    if is_among_values and not is_set_apart and value_kind(text.split()[0] if text else ""):
+        return False  # a record that was not split
     others = [other[place] for other in body.sample if place < len(other) and not _may_be_note(other, body)]
     has_such_records = any(map(_is_prose, others)) or any(NOTE.match(other) and " " in other for other in others)
     is_short = len(row) < len(body.layout.headers)
