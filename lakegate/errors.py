@@ -25,5 +25,9 @@ class UnreadableFile(LakegateError):
         return f"{self.file}: {self.problem}"
 
 
+def missing_extra(feature: str, extra: str) -> LakegateError:
+    return LakegateError(f'{feature} needs an extra: install lakegate with `pip install ".[{extra}]"`.')
+
+
 class StaleCommit(Exception):
     """Someone else changed the table or its contract first. No user meets this one: the command plans again."""

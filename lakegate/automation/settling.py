@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from lakegate.lake.remotes.register import is_remote
 from lakegate.lake.store import Store, is_local
 from lakegate.sources.listing import SourceFile
 
@@ -17,6 +18,9 @@ QUIET_SECONDS = 10.0
 def is_settled(store: Store, file: SourceFile) -> bool:
     if is_local(file.url):
         return paths_settled([url for _, url in file.members] or [file.url])
+    if is_remote(file.url):
+        urls = [url for _, url in file.members] or [file.url]
+        return all(store.filesystem(url).is_settled(url, QUIET_SECONDS) for url in urls)
     # An object appears whole, but a kdb+ table is many objects.
     written = (store.filesystem(url).modified(url).timestamp() for _, url in file.members)
     return all(time.time() - moment >= QUIET_SECONDS for moment in written)

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
-LOGIN = re.compile(r"(?<=://)([^/?#]*|[^/:@\[]*:(?![\d${][^/@]*/)[^@]*)@")
+LOGIN = re.compile(r"(?<=://)([^/?#]*|[^/:@\[]*:(?![\d${][^/@]*/).*?)@(?![^/?#]*@)")
 """The `user:password@` of a URL. People leave the `@` or `/` in a password unescaped."""
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#]*)=([^&#]*)")
 _LOGIN_IS_A_KEY = ("http", "s3", "gs")  # in other schemes, the user's name is no secret
 _SECRET_NAME = re.compile(
     r"((?<!page)(?<!next)(?<!continuation)(?<!resumption)token|secret|password|passwd|passphrase|pwd|credentials?"
-    r"|signature|jwt|authorization|appid|sessionid|(api|access|account|app|application|auth|client|consumer|developer"
-    r"|licen[cs]e|mask|private|registration|secret|security|service|subscription|user)key(id)?)\d*$|^(auth|pass|sig)$"
+    r"|connectionstring|signature|jwt|authorization|appid|sessionid|(api|access|account|app|application|auth|client"
+    r"|consumer|developer|licen[cs]e|mask|private|registration|secret|security|service|subscription|user)key(id)?)\d*$"
+    r"|^(auth|pass|sig)$"
 )
 _AMBIGUOUS_NAME = re.compile(r"(key|code|session|auth|pass|^k|^sid)$")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w%.~+/=-]{20,}")
@@ -60,6 +61,10 @@ def with_variables(url: str, prefix: str) -> str:
 
     url = LOGIN.sub(lambda login: ":".join(map(variable, ("user", "password"), login[1].split(":", 1))) + "@", url, 1)
     return _PARAMETER.sub(lambda found: f"{found[1]}={variable(found[1], found[2])}", url)
+
+
+def with_quoted_login(url: str) -> str:
+    return LOGIN.sub(lambda login: quote(unquote(login[1]), safe=":") + "@", url, 1)
 
 
 def public_url(url: str) -> str:

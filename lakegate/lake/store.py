@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from lakegate import durable
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, missing_extra
+from lakegate.lake.remotes.register import REMOTE_SCHEMES, is_remote, remote_at
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.scratch import scratch_folder
 
+FILE_SCHEMES = ("file", "s3", "s3a", "gs", *REMOTE_SCHEMES)
 TRANSFERS = 16
 PART_BYTES = 8 * 2**20
 _MOST_PARTS = 10_000
@@ -74,6 +76,8 @@ class Store:
 
     root: str
     s3: S3Access = field(default_factory=S3Access)
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
+    """For sources on SFTP servers and in Azure."""
 
     @property
     def local(self) -> bool:
@@ -97,12 +101,14 @@ class Store:
             keys = {"key": s3.access_key, "secret": s3.secret_key, "token": s3.session_token}
             place = {"endpoint_url": s3.endpoint, "client_kwargs": {"region_name": s3.region}}
             return CheckedS3(anon=not s3.access_key, default_block_size=PART_BYTES, **keys, **place)
+        if is_remote(url):
+            return remote_at(url, self.variables)
         if scheme not in ("file", "gs"):
-            raise LakegateError(f"{scheme}:// is not supported. Use a path, s3://, gs:// or an http(s) download.")
+            raise LakegateError(f"{scheme}:// is not supported. Use a path, s3:// or gs://.")
         try:
             return fsspec.filesystem(scheme, use_listings_cache=False)
         except ImportError:
-            raise LakegateError('gs:// needs an extra: install lakegate with `pip install ".[gcs]"`.') from None
+            raise missing_extra("gs://", "gcs") from None
 
     def open(self, url: str, mode: str = "rb") -> IO[bytes]:
         if not is_local(url):
@@ -151,6 +157,9 @@ class Store:
 
     def find(self, url: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """Every file at or below a URL, with the details that its filesystem gives."""
+        if is_remote(url):
+            yield from self.filesystem(url).files(url).items()
+            return
         scheme = "" if is_local(url) else plain(url).partition("://")[0] + "://"
         for path, details in self.filesystem(url).find(plain(url), detail=True).items():
             if not path.endswith("/"):

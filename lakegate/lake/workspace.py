@@ -12,6 +12,7 @@ from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import SQLITE, Catalog, kind_of
 from lakegate.lake.layout import DatasetHome
+from lakegate.lake.remotes.register import remote_variables
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.settings import Settings, expand, read_environment, read_settings
 from lakegate.lake.store import Store, resolve
@@ -39,7 +40,7 @@ class Workspace:
         folder = project_folder(path)
         settings, environment = read_settings(folder), read_environment(folder)
         root = resolve(expand(settings.storage.url, environment), folder)
-        store = Store(root, S3Access.configured(settings.storage, environment))
+        store = Store(root, S3Access.configured(settings.storage, environment), remote_variables(environment))
         catalog = _catalog(settings.catalog.uri or "", folder, settings, environment, store)
         return cls(folder, settings, environment, store, catalog)
 

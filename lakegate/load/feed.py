@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lakegate.commit.ledger import Ledger
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
@@ -19,6 +20,7 @@ from lakegate.load.request import LoadRequest
 from lakegate.sources.kinds import WEB, SourceRequest, kind_of
 from lakegate.sources.listing import Listing, source_root
 from lakegate.sources.paths import path_facts
+from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:
     from lakegate.sources.profiles.feeding import Mappers
@@ -117,7 +119,7 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     if isinstance(source, str | Path):
         source = written = resolve(str(source), Path.cwd())
         stated = _as_stated(workspace, source)
-        source = expand(source, workspace.environment) if kind_of(source).fetched else source
+        source = source if is_local(source) else expand(source, workspace.environment)
     name = _dataset_name(workspace, request, stated)
     if found := workspace.datasets.find(name):
         own = public_url(found.contract.source or "") == stated
@@ -173,6 +175,11 @@ def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: P
     """What has to be fetched is written into `folder`."""
     if feed.source is None:
         return Listing()
+
+    def loaded(table: str) -> list[Unit]:
+        ledger = Ledger.of(workspace.store, workspace.catalog.table(feed.dataset.identifier(table)))
+        return [entry.unit for entry in ledger.entries if entry.accepted]
+
     kind = kind_of(feed.source)
     asked = SourceRequest(
         workspace=workspace,
@@ -181,7 +188,10 @@ def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: P
         written=feed.written,
         own=feed.own,
         folder=folder,
-        table=request.table,
+        is_named=request.source is not None,
+        tables=request.only or ((request.table,) if request.table else ()),
+        mode=request.policies.mode,
+        loaded=loaded,
         dry_run=request.dry_run,
         api_flags=_api_flags(request),
         resume_from=request.resume_from,

@@ -60,10 +60,14 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
     discovery = Discovery(contract, bronze, order, listing.lone)
     router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))
-    forced = request.table if request.source is not None else None
+    forced = request.table if request.source is not None and not listing.routes else None
     intake = Intake(passed_over=list(listing.passed_over), date_order=order)
 
-    files = [file for file in listing.files if _may_be_wanted(file, discovery, router, request, only, forced)]
+    files = [
+        file
+        for file in listing.files
+        if file.location in listing.routes or _may_be_wanted(file, discovery, router, request, only, forced)
+    ]
     ledgers = map(ledger_of, only or contract.tables)
     seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
     hashes = bronze.fingerprint(files, seen)
@@ -87,7 +91,8 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
         unit = candidate.unit
         if not request.undated and not request.covers(unit):
             continue
-        tables = [forced] if forced else router.by_path(candidate)
+        settled = listing.routes.get(unit.location, forced)
+        tables = [settled] if settled else router.by_path(candidate)
         if not tables and (holder := holders().get(unit.address)):
             tables = [holder]
         tables = tables or router.by_likeness(candidate, headers)

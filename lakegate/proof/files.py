@@ -8,6 +8,7 @@ from contextlib import suppress
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
 from lakegate.lake.layout import DatasetHome
+from lakegate.lake.remotes.register import is_remote
 from lakegate.lake.store import TRANSFERS
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import find_feed, list_files
@@ -55,8 +56,11 @@ def check_sources(
             held[entry.unit.location].add(bronze.home.bronze(entry.unit.sha256, entry.unit.name))
         latest = {entry.unit.location: entry for entry in table.ledger.entries}.values()
         declined |= {(entry.unit.location, entry.unit.sha256) for entry in latest if entry.state == "declined"}
-    known = [name for name in sorted({*loaded, *dict(declined)}) if not kind_of(name).fetched]
-    own = {file.location: file for file in _own_files(workspace, dataset, bronze)}
+    # A download, a database and a one-off file on a server, whose password is not kept, are not asked again.
+    fetches = kind_of(dataset.contract.source or "").fetched
+    known = [name for name in sorted({*loaded, *dict(declined)}) if not (kind_of(name).fetched or is_remote(name))]
+    known = [name for name in known if not fetches or name.startswith("/") or "://" in name]
+    own = {file.location: file for file in (() if fetches else _own_files(workspace, dataset, bronze))}
     present = own | {file.location: file for file in _one_offs(workspace, known)}
     hashes, findings = _hashed(bronze, [present[location] for location in known if location in present])
 

@@ -96,7 +96,7 @@ class Discovery:
         return self._candidate(Unit(file.location, file.relative, "", file.size, found.name), file, file.relative)
 
     def candidates(self, file: SourceFile, sha256: str, size: int) -> list[Candidate]:
-        whole = Unit(file.location, file.relative, sha256, size, "", encoding=file.encoding)
+        whole = Unit(file.location, file.relative, sha256, size, "", encoding=file.encoding, bookmark=file.bookmark)
         found = list(self._members(whole, file) if is_zip(file.name) else self._parts(whole, file, file.relative))
         places = frozenset(candidate.unit.place for candidate in found)
         if places != {whole.place}:

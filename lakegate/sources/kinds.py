@@ -3,6 +3,7 @@
 A module is imported only when a source needs it.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -10,8 +11,11 @@ from typing import Any
 
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Mode
+from lakegate.lake.store import FILE_SCHEMES
 from lakegate.lake.workspace import Workspace
 from lakegate.sources.listing import Listing
+from lakegate.sources.units import Unit
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,14 @@ class SourceRequest:
     """The source is the contract's, and not a one-off delivery."""
     folder: Path
     """Temporary. What is fetched is written here."""
-    table: str | None
+    is_named: bool
+    """The call names the source, and not only its dataset."""
+    tables: tuple[str, ...]
+    """Those that the call names."""
+    mode: Mode | None
+    """As the call sets it."""
+    loaded: Callable[[str], Sequence[Unit]]
+    """What a table of the contract has accepted, from first to last."""
     dry_run: bool
     api_flags: ApiSettings
     resume_from: str | None
@@ -46,7 +57,7 @@ class SourceKind:
 FOLDER = SourceKind("folders", fetched=False)
 FRAME = SourceKind("frames")
 WEB = SourceKind("web.downloads")
-_BY_SCHEME = {"http": WEB, "https": WEB, "frame": FRAME}
+_BY_SCHEME = {"http": WEB, "https": WEB, "frame": FRAME, **dict.fromkeys(FILE_SCHEMES, FOLDER)}
 
 
 def kind_of(source: Any) -> SourceKind:

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import UsageError
+from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
 from lakegate.readers.formats import format_for
 from lakegate.sources.bundles import Bundle, find_bundles
@@ -39,6 +41,7 @@ class SourceFile:
     paged: bool = False
     """It is one of all the pages that an address has now, so a known page that is not among them has vanished."""
     encoding: str = ""
+    bookmark: str = ""
     part: str = ""
     """The one sheet or table of it that the source names, as in `book.xlsx#Sales`."""
 
@@ -54,6 +57,12 @@ class Listing:
     """Each path that is not loaded, with the reason."""
     lone: bool = False
     """The source named this one file, so it is data whatever it is called."""
+    routes: Mapping[str, str] = field(default_factory=dict)
+    """The table of each location, where the source settles that."""
+    drafts: Mapping[str, TableContract] = field(default_factory=dict)
+    """What the contracts of new tables start from."""
+    policies: Mapping[str, Policies] = field(default_factory=dict)
+    """For each table, those that hold where neither a flag nor the contract sets one."""
 
 
 def not_data(path: str) -> str | None:
@@ -104,7 +113,7 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
         base = base.rpartition("/")[0] if members and table == base else base
         lead, folder = leading_facts(base)
         below = url[len(base) + 1 :]
-        location = table[len(base) + 1 :] if inside else table
+        location = table[len(base) + 1 :] if inside else public_url(table)
         files.append(
             SourceFile(
                 url, _legible(location), _legible(lead + below), folder, *found[url], not inside, members, part=part

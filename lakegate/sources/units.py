@@ -20,6 +20,8 @@ class Unit(NamedTuple):
     """Its sheet, or its table in a database or dump."""
     encoding: str = ""
     """The charset that the server stated for a download."""
+    bookmark: str = ""
+    """JSON that tells the next fetch where this one ended: an ETag, or the last value of `incremental`."""
     date: datetime.date | None = None
     values: tuple[tuple[str, str], ...] = ()
     """From `key=value` folders."""

@@ -41,6 +41,7 @@ def test_a_later_load_refuses_to_go_without_a_secret_that_was_not_stored(site, w
     variable = f"LAKEGATE_SHOP_{name.upper().replace('-', '_')}"
     with pytest.raises(LoadRefused, match=f"{variable} is not set"):
         site.project.load("shop")
+    assert not site.project.verify().findings
     site.configure({variable: value})
     assert site.project.load("shop").tables[0].rows_written == 0
     assert [request.query for request in web.requests] == [{name: value, "year": "2024"}] * 3

@@ -1,7 +1,9 @@
 """Parquet files, batch by batch, in the Arrow types that the file states."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,16 @@ import pyarrow.parquet as pq
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Span, coalesced
+from lakegate.readers.chunks import (
+    CHUNK_BYTES,
+    SAMPLE_ROWS,
+    Chunk,
+    DeclaredColumn,
+    DeclaredTable,
+    Input,
+    Span,
+    coalesced,
+)
 from lakegate.readers.parquet.int96 import merge_readings
 
 _MAX_BATCH_ROWS = 131_072
@@ -20,6 +31,8 @@ _MAX_BATCH_BYTES = 8 * CHUNK_BYTES
 """What a batch would take if each of its values were the longest that its column has."""
 _LONG_DELTA_BYTES = 2**16
 _TAIL_BYTES = 8
+DECLARED_KEY = b"lakegate.declared"
+"""In the metadata of a file that was fetched from a database: its table's key, NOT NULL and comments."""
 _SLACK_BYTES = 1024  # some old writers understate a column's size
 
 
@@ -54,7 +67,13 @@ def byte_ranges(path: Path, span: Span) -> Iterator[tuple[int, int]]:
 def read(source: Input) -> Iterator[Chunk]:
     with _explained(source), _open(source) as file:
         span = source.span or Span(0, file.num_row_groups, 1)
-        yield from coalesced(_chunks(source, file, span), CHUNK_BYTES // (64 if source.sample else 4))
+        chunks = coalesced(_chunks(source, file, span), CHUNK_BYTES // (64 if source.sample else 4))
+        if stated := (file.metadata.metadata or {}).get(DECLARED_KEY):
+            table = json.loads(stated)
+            columns = tuple(DeclaredColumn(**column) for column in table["columns"])
+            declared = DeclaredTable(table["name"], columns, tuple(table["key"]), table["description"])
+            chunks = (replace(chunk, notes=replace(chunk.notes, declared=declared)) for chunk in chunks)
+        yield from chunks
 
 
 def _chunks(source: Input, file: Any, span: Span) -> Iterator[Chunk]:

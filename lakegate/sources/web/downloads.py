@@ -46,7 +46,7 @@ class _Download:
         # A one-off address elsewhere gets neither the contract's token nor its way of paging.
         hosts = {urlsplit(public_url(url))[:2] for url in (request.source, contract.source or "")}
         api = (contract.api if request.own or len(hosts) == 1 else ApiSettings()).overridden(request.api_flags)
-        table = contract.tables.get(request.table or "") or next(iter(contract.tables.values()), None)
+        table = contract.tables.get("".join(request.tables[:1])) or next(iter(contract.tables.values()), None)
         self.request, self.api = request, api
         self.opener = Opener(request.folder, table.reader if table else ReaderSettings())
         self.address = Address(request.written, api, workspace.environment)

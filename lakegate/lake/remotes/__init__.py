@@ -1,0 +1,1 @@
+"""Servers that files are only read from: SFTP and Azure."""

@@ -1,0 +1,141 @@
+"""Files on a server that lakegate only reads, with as much of fsspec's interface as a source needs.
+
+fsspec's own `find` and `exists` take a failure for an absence, so a dropped connection would give a short listing.
+"""
+
+import errno
+import shutil
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import tenacity
+
+from lakegate.errors import LakegateError
+from lakegate.lake.secrets import public_url, redact
+
+Details = dict[str, Any]
+Result = TypeVar("Result")
+_ATTEMPTS = 3
+_BLOCK_BYTES = 8 * 2**20
+_CLOCK_ERROR_SECONDS = 24 * 3600
+
+
+class Remote(ABC):
+    def __init__(self, server: str, variables: Mapping[str, str]) -> None:
+        """`server` is the start of a URL, up to its path."""
+        self.server, self.variables = server, variables
+        self._filesystem: Any = None
+        self._connecting = threading.Lock()
+        self._listed: dict[str, tuple[Details, float]] = {}
+
+    @abstractmethod
+    def connect(self) -> Any:
+        """A new fsspec filesystem."""
+
+    @abstractmethod
+    def walk(self, filesystem: Any, url: str) -> Iterator[tuple[str, Details]]:
+        """The URL and details of every file in a folder, to any depth."""
+
+    @abstractmethod
+    def path(self, url: str) -> str: ...
+
+    @abstractmethod
+    def remedy(self, error: BaseException) -> str | None:
+        """None for a failure that a new connection may not meet."""
+
+    def info(self, url: str) -> Details | None:
+        try:
+            return _stamped(self._call(url, lambda filesystem: filesystem.info(self.path(url))))
+        except FileNotFoundError:
+            return None
+
+    def exists(self, url: str) -> bool:
+        return self.info(url) is not None
+
+    def isfile(self, url: str) -> bool:
+        return (self.info(url) or {}).get("type") == "file"
+
+    def size(self, url: str) -> int:
+        if (details := self.info(url)) is None:
+            raise FileNotFoundError(errno.ENOENT, "No such file", public_url(url))
+        return int(details["size"])
+
+    def files(self, url: str) -> dict[str, Details]:
+        if (details := self.info(url)) is None:
+            return {}
+        found = {url: details} if details["type"] == "file" else self._call(url, lambda fs: dict(self.walk(fs, url)))
+        self._listed |= {place: (_stamped(details), time.time()) for place, details in found.items()}
+        return {place: self._listed[place][0] for place in found}
+
+    def open(self, url: str, mode: str = "rb") -> IO[bytes]:
+        """A copy, so that a failure on the way is tried again."""
+        with tempfile.NamedTemporaryFile() as copy:
+            self.get_file(url, copy.name)
+            return Path(copy.name).open("rb")
+
+    def get_file(self, url: str, target: str) -> None:
+        def copy(filesystem: Any) -> None:
+            # Not the filesystem's own get_file, which copies a symbolic link as a link to a file of this machine.
+            with filesystem.open(self.path(url), "rb") as source, Path(target).open("wb") as file:
+                shutil.copyfileobj(source, file, _BLOCK_BYTES)
+
+        before = self.info(url) or {}
+        self._call(url, copy)
+        if (before.get("etag"), before.get("size")) != (
+            (self.info(url) or {}).get("etag"),
+            Path(target).stat().st_size,
+        ):
+            raise LakegateError(
+                f"{public_url(url)} changed while it was being read. Load it again once it is complete."
+            )
+
+    def is_settled(self, url: str, quiet_seconds: float) -> bool:
+        """Whether a listed file has stopped growing. A server's clock may be wrong, so a recent file is watched."""
+        details, listed_at = self._listed.get(url) or (self.info(url) or {"modified": 0}, time.time())
+        age = listed_at - details["modified"]
+        if 0 <= age < quiet_seconds or abs(age) > _CLOCK_ERROR_SECONDS:
+            return bool(abs(age) > _CLOCK_ERROR_SECONDS)
+        time.sleep(max(0, listed_at + quiet_seconds - time.time()))
+        return bool((self.info(url) or {}).get("etag") == details["etag"])
+
+    def _call(self, url: str, action: Callable[[Any], Result]) -> Result:
+        def attempt() -> Result:
+            with self._connecting:
+                filesystem = self._filesystem = self._filesystem or self.connect()
+            try:
+                return action(filesystem)
+            except Exception as error:
+                if is_temporary(error) and self._filesystem is filesystem:
+                    self._filesystem = None
+                raise
+
+        def is_temporary(error: BaseException) -> bool:
+            return isinstance(error, Exception) and not _is_plain(error) and self.remedy(error) is None
+
+        retry, stop = tenacity.retry_if_exception(is_temporary), tenacity.stop_after_attempt(_ATTEMPTS)
+        try:
+            return tenacity.Retrying(retry=retry, stop=stop, wait=tenacity.wait_exponential(0.25), reraise=True)(
+                attempt
+            )
+        except Exception as error:
+            if _is_plain(error):
+                raise
+            cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+            remedy = self.remedy(error) or f"It was tried {_ATTEMPTS} times. Check the address, or load again later."
+            raise LakegateError(redact(f"{public_url(url)} could not be read ({cause}). {remedy}")) from None
+
+
+def _is_plain(error: BaseException) -> bool:
+    """Whether callers explain it themselves."""
+    return isinstance(error, LakegateError | FileNotFoundError) or getattr(error, "errno", None) == errno.ENOSPC
+
+
+def _stamped(details: Details) -> Details:
+    moment = details.get("mtime") or details.get("last_modified")
+    modified = moment.timestamp() if moment else 0
+    return details | {"modified": modified, "etag": details.get("etag") or f"{details['size']}:{modified}"}
