@@ -21,7 +21,7 @@ def load(
     key: Annotated[Text, option("A,B", "The business key of a new table.")] = None,
     partition_by: Annotated[Text, option("COLUMN", "For a new table: a column, or month(column).")] = None,
     frequency: Annotated[Text, option("F", "For a new dataset: on-demand, on-arrival, daily, weekly or cron.")] = None,
-    mode: Annotated[Text, option("append|overwrite", "Overwrite replaces the partitions supplied.")] = None,
+    mode: Annotated[Text, option("append|overwrite|snapshot", "Add to, or replace, partitions or all keys.")] = None,
     on_drift: Annotated[Text, option("fail|evolve", "When columns are added, missing or retyped.")] = None,
     on_duplicate: Annotated[Text, option("fail|skip|replace", "When rows share the key.")] = None,
     on_changed_file: Annotated[Text, option("fail|replace|append", "When a known file has new content.")] = None,

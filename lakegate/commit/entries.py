@@ -12,7 +12,7 @@ LEDGER_FORMAT = 1
 READING_RULES = 1
 """Goes up with each release that reads some file differently under the same contract."""
 
-State = Literal["held", "replaced", "copy", "unchanged", "absent", "declined", "undone"]
+State = Literal["held", "replaced", "copy", "unchanged", "absent", "declined", "undone", "dropped"]
 """held: loaded, and not since emptied. replaced: its rows are gone. copy: the table held this content already.
 unchanged: a new version of an archive, database or workbook with the same rows for this table. absent: a new version
 that lacks this member or part. declined: by --skip. undone: by a rollback."""
@@ -40,13 +40,14 @@ class Entry(NamedTuple):
     """When its file was read, in UTC to the microsecond. Of two versions of a file, the one read later is newer."""
     corrected: bool = False
     """A later version took its place, so it no longer counts as delivered."""
+    overwritten: bool = False
+    """An overwrite took some of its rows, which must never come back."""
+    reading_rules: int = 0
+    """The `READING_RULES` under which its rows were read."""
 
     @property
     def accepted(self) -> bool:
         return self.state not in ("declined", "undone")
-
-    reading_rules: int = 0
-    """The `READING_RULES` under which its rows were read."""
 
     @property
     def lineage(self) -> tuple[str, str]:
@@ -97,6 +98,12 @@ class Commit(BaseModel):
     """The reader settings, and each column's, that the held rows were read with."""
     filled: tuple[str, ...] = ()
     """The columns that have had a value."""
+    following: dict[str, Any] = {}
+    """The rules for snapshots or change files under which the rows were chosen."""
+    tombstones: tuple[tuple[str, int], ...] = ()
+    """The files that hold the rows which deleted a key, each with its length."""
+    history_of: str | None = None
+    """In the ledger of a history table: the name of the table whose history it is."""
     restores: str | None = None
     """For a rollback: the load's commit that it returned to, or None if it emptied the table."""
     undoes: tuple[str, ...] = ()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 LEDGER_PROPERTY = "lakegate.ledger"
 _TYPES = {
     "corrected": pa.bool_(),
+    "overwritten": pa.bool_(),
     "size": pa.int64(),
     "date": pa.date32(),
     "number": pa.int64(),
@@ -104,6 +105,11 @@ class Ledger:
     def last_load(self) -> str | None:
         """The path of the newest standing load's commit. Ledgers that share it stand for the same rows."""
         return self.commit.restores if self.commit and self.commit.kind == "rollback" else self.path
+
+    @cached_property
+    def standing_commit(self) -> Commit | None:
+        """That of `last_load`."""
+        return self.commit if self.last_load == self.path else Ledger(self.store, self.last_load).commit
 
     def extended(self, folder: str, commit: Commit, entries: Sequence[Entry], base: "Ledger | None" = None) -> "Ledger":
         """Writes the next commit record into `folder`: the entries of `base` (or this ledger), then `entries`.

@@ -6,8 +6,7 @@ from datetime import datetime
 from lakegate.commit.entries import Entry
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
-from lakegate.readers.formats import MAPPED
-from lakegate.sources.path_times import PathTime, readings
+from lakegate.sources.path_times import PathTime, path_of, readings
 
 
 def ranks(entries: Sequence[Entry], dataset: Dataset) -> dict[int, int]:
@@ -15,19 +14,23 @@ def ranks(entries: Sequence[Entry], dataset: Dataset) -> dict[int, int]:
     return {entry.number: rank for rank, (entry, _) in enumerate(oldest_first(entries, dataset))}
 
 
-def oldest_first(entries: Sequence[Entry], dataset: Dataset) -> list[tuple[Entry, PathTime | None]]:
-    """Each entry with the time in its path. Dates that can be read in ways that give other orders are refused."""
+def oldest_first(
+    entries: Sequence[Entry], dataset: Dataset, exact: bool = False
+) -> list[tuple[Entry, PathTime | None]]:
+    """Each entry with the time in its path.
+
+    Dates that can be read in two ways are refused if that changes the order or, with `exact`, a time.
+    """
     arrived = sorted(entries, key=lambda entry: entry.number)
-    # A profile's sources have an order of their own.
-    paths = ["" if e.unit.format == MAPPED else f"{e.unit.relative}/{e.unit.member}".rstrip("/") for e in arrived]
+    paths = [path_of(entry.unit) for entry in arrived]
     first, *others = (_ordered(arrived, times) for times in readings(paths, dataset.contract.path_date_order))
     for other in others:
-        for (one, _), (another, _) in zip(first, other, strict=True):
-            if one != another:
+        for one, another in zip(first, other, strict=True):
+            if one[0] != another[0] or (exact and one != another):
                 raise LakegateError(
-                    f"It is unclear whether {one.unit.shown} or {another.unit.shown} is newer, since their dates can "
-                    f"be read in two ways. Set path_date_order (day-first or month-first) in {dataset.shown_path}, "
-                    "or name the files with dates such as 2024-01-31."
+                    f"The date in {one[0].unit.shown} can be read in two ways, so its place among the table's files is "
+                    f"unclear. Set path_date_order (day-first or month-first) in {dataset.shown_path}, or name the "
+                    "files with dates such as 2024-01-31."
                 )
     return first
 

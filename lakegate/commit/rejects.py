@@ -12,12 +12,15 @@ from lakegate.lake.store import Store
 
 
 def rejected_rows(store: Store, entries: Iterable[Entry]) -> Iterator[tuple[Entry, pa.Table]]:
+    """Also of staged entries, whose `rejects` are still whole URLs."""
     files: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         for path in entry.rejects:
             files[path].append(entry)
     for path, owners in files.items():
-        rows = pq.ParquetFile(pa.py_buffer(store.read(store.url(path)))).read()
+        rows = pq.ParquetFile(
+            pa.py_buffer(store.read(path if path.startswith("/") or "://" in path else store.url(path)))
+        ).read()
         for entry in owners:
             yield (
                 entry,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ class RowSet:
         """How many rows each ledger entry lost."""
         self.store = store
         self._entries = entries
-        self._gone: dict[int, list[Numbers]] = {}
+        self._alive: dict[int, NDArray[np.bool_]] = {}
+        """For each part that has lost a row."""
         self._lineage = [layout.schema.field(name) for name in (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW)]
 
     @property
@@ -56,20 +58,59 @@ class RowSet:
                 found = pa.table([*own, rows[SOURCE_ROW], *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
                 yield found if alive is None else found.filter(alive)
 
-    def stream(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> pa.RecordBatchReader:
-        schema = pa.schema([*ROW_FIELDS, *(self.layout.schema.field(name).remove_metadata() for name in columns)])
-        batches = (batch for rows in self.scan(columns, among) for batch in rows.to_batches())
-        return pa.RecordBatchReader.from_batches(schema, batches)
+    def stream(
+        self, columns: Sequence[str] = (), among: Sequence[int] | None = None, hashed: Sequence[str] = ()
+    ) -> pa.RecordBatchReader:
+        """As `scan`. Where columns are `hashed`, `_hash` stands for their values."""
+        fields = [*ROW_FIELDS, *(self.layout.schema.field(name).remove_metadata() for name in columns)]
+        schema = pa.schema([*fields, pa.field("_hash", pa.uint64())] if hashed else fields)
+        tables = self._hashed(columns, among, hashed) if hashed else self.scan(columns, among)
+        return pa.RecordBatchReader.from_batches(schema, (batch for rows in tables for batch in rows.to_batches()))
+
+    def _hashed(self, columns: Sequence[str], among: Sequence[int] | None, hashed: Sequence[str]) -> Iterator[pa.Table]:
+        import polars as pl
+
+        def of_part(index: int) -> list[pa.Table]:
+            return [
+                rows.select([*ROW_FIELDS.names, *columns]).append_column(
+                    "_hash", pl.DataFrame(rows.select(hashed)).to_struct().hash().to_arrow()
+                )
+                for rows in self.scan(list(dict.fromkeys([*columns, *hashed])), [index])
+            ]
+
+        indices, cores = range(len(self.parts)) if among is None else among, core_count()
+        with ThreadPoolExecutor(cores) as pool:
+            for start in range(0, len(indices), cores):
+                yield from chain.from_iterable(pool.map(of_part, indices[start : start + cores]))
+
+    def take(self, index: int, wanted: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """A part's rows at the rising `_position`s of `wanted`, struck or not, with its other columns after theirs."""
+        positions, extra = wanted["_position"].to_numpy(), wanted.drop_columns("_position")
+        for start, _, rows in self._read(index, [self.layout.schema.field(name) for name in columns]):
+            first, end = positions.searchsorted([start, start + len(rows)])
+            taken = [*rows.take(positions[first:end] - start).columns, *extra.slice(first, end - first).columns]
+            yield pa.table(taken, [*columns, *extra.column_names])
 
     def strike(self, rows: pa.Table | pa.RecordBatch) -> None:
         """Takes out rows as `scan` gave them."""
-        parts, positions = rows["_part"].to_numpy(), rows["_position"].to_numpy()
-        order = np.argsort(parts, kind="stable")
-        indices, starts = np.unique(parts[order], return_index=True)
-        for index, share in zip(indices.tolist(), np.split(positions[order], starts[1:]), strict=False):
-            self._gone.setdefault(index, []).append(share)
-        numbers, counts = np.unique(rows["_entry"].to_numpy(), return_counts=True)
-        self.struck.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+        for index, places in _by_part(rows):
+            if index not in self._alive:
+                self._alive[index] = np.ones(self.parts[index].rows, bool)
+            positions = rows["_position"].to_numpy()[places]
+            numbers, counts = np.unique(
+                rows["_entry"].to_numpy()[places][self._alive[index][positions]], return_counts=True
+            )
+            self.struck.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+            self._alive[index][positions] = False
+
+    def keep_only(self, batches: Iterable[pa.RecordBatch]) -> None:
+        kept = [np.zeros(part.rows, bool) for part in self.parts]
+        for batch in batches:
+            for index, places in _by_part(batch):
+                kept[index][batch["_position"].to_numpy()[places]] = True
+        for index, mask in enumerate(kept):
+            for rows in () if mask.all() else self.scan(among=[index]):
+                self.strike(rows.filter(~mask[rows["_position"].to_numpy()]))
 
     def in_partitions(self, wanted: Collection[tuple[Any, ...]], spec_id: int) -> Iterator[pa.Table]:
         """The rows in these partitions of the layout. A file that another engine partitioned is split row by row."""
@@ -96,19 +137,21 @@ class RowSet:
         """The URLs of the parts that lose a row, and new parts with the rest of their rows."""
 
         def remainder(index: int) -> list[DataPart]:
-            emptied = sum(map(len, self._gone[index])) >= self.parts[index].rows
+            emptied = not self._alive[index].any()
             batches = () if emptied else self._read(index, list(self.layout.schema))
             left = (rows if alive is None else rows.filter(alive) for _, alive, rows in batches)
             return write_parts(self.store, folder, self.layout, left)
 
         with ThreadPoolExecutor(core_count()) as pool:
-            written = [part for parts in pool.map(remainder, self._gone) for part in parts]
-        return {self.parts[index].url for index in self._gone}, written
+            written = [part for parts in pool.map(remainder, self._alive) for part in parts]
+        return {self.parts[index].url for index in self._alive}, written
+
+    def parts_left(self, folder: str) -> list[DataPart]:
+        thinned, thinner = self.rewrite(folder)
+        return [*(part for part in self.parts if part.url not in thinned), *thinner]
 
     def _read(self, index: int, fields: list[pa.Field]) -> Iterator[tuple[int, NDArray[np.bool_] | None, pa.Table]]:
-        alive = np.ones(self.parts[index].rows if index in self._gone else 0, bool)
-        for positions in self._gone.get(index, ()):
-            alive[positions] = False
+        alive = self._alive.get(index, np.ones(0, bool))
         start = 0
         for rows in read_part(self.store, self.parts[index], fields):
             mask = alive[start : start + len(rows)]
@@ -126,3 +169,11 @@ class RowSet:
         ]
         found: Numbers = np.array(numbers, np.int64)[distinct.indices.to_numpy()]
         return found
+
+
+def _by_part(rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[int, Numbers]]:
+    """Each part's index, with the places of its rows among `rows`."""
+    parts = rows["_part"].to_numpy()
+    order = np.argsort(parts, kind="stable")
+    indices, starts = np.unique(parts[order], return_index=True)
+    return zip(indices.tolist(), np.split(order, starts[1:]), strict=False)

@@ -34,7 +34,7 @@ class Versions:
             if len(steps) == 1 and not any(page_location(other, 2) in known.versions for other in namesakes):
                 return steps
             twins = (other for other in namesakes if self._offer.same_rows(known.versions[other][-1].unit, unit))
-            slot = next(twins, None) or (not self._appends and self._namesake(unit)) or slot
+            slot = next(twins, None) or (not self._appends and self.namesake(unit)) or slot
         return [
             step if step.slot in known.versions else replace(step, slot=step.slot.replace(unit.location, slot, 1))
             for step in steps
@@ -48,7 +48,7 @@ class Versions:
 
     def by_name(self, step: Step) -> Step:
         """So is a file from outside the source that has a known file's name."""
-        if step.action != "load" or not (slot := self._namesake(step.unit)):
+        if step.action != "load" or not (slot := self.namesake(step.unit)):
             return step
         version = self._as_version(step.unit, slot)
         separate = version.action == "load" and self._appends and not step.unit.part
@@ -57,7 +57,7 @@ class Versions:
     def absent(self) -> Iterator[Step]:
         """A step for each member or part that the table holds, and that a new version of its file lacks."""
         for container in self._offer.containers:
-            slot = (container.one_off and self._namesake(container.unit)) or self._known.slot(container.unit)
+            slot = (container.one_off and self.namesake(container.unit)) or self._known.slot(container.unit)
             versions = self._known.versions.get(slot, ())
             standing = (entry for entry in reversed(versions) if entry.unit.location == container.unit.location)
             last = next(standing, versions[-1] if versions else None)
@@ -104,7 +104,7 @@ class Versions:
         states = {entry.state for entry in self._known.versions.get(step.slot, ())}
         return "replaced" in states and "held" not in states
 
-    def _namesake(self, unit: Unit) -> str | None:
+    def namesake(self, unit: Unit) -> str | None:
         if self._offer.session or self._known.slot(unit) in self._known.versions:
             return None
         slots = self._slots_by_name.get((unit.name, unit.partition), {})

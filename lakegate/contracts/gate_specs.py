@@ -35,6 +35,17 @@ class _Gate(Strict):
         return re.sub(r"[^\x00-\x7f]", lambda match: f"u{ord(match[0]):x}", title)
 
 
+class _RowGate(_Gate):
+    """It judges each row by itself, so it can reject some and let the rest through."""
+
+    severity: Literal["fail", "warn", "reject"] = "fail"  # type: ignore[assignment]
+
+
+class Deletions(_Gate):
+    check: Literal["deletions"]
+    max_share: Share = 0.5
+
+
 class RowCount(_Gate):
     check: Literal["row_count"]
     min: int | None = Field(None, ge=0)
@@ -56,25 +67,25 @@ class RowCountChange(_Gate):
     loads: int = Field(5, ge=1)
 
 
-class Unique(_Gate):
+class Unique(_RowGate):
     check: Literal["unique"]
     columns: Names = Field(min_length=1)
 
 
-class Range(_Gate):
+class Range(_RowGate):
     check: Literal["range"]
     column: str
     min: Value | None = None
     max: Value | None = None
 
 
-class Allowed(_Gate):
+class Allowed(_RowGate):
     check: Literal["allowed"]
     column: str
     values: tuple[Value, ...] = Field(min_length=1)
 
 
-class Pattern(_Gate):
+class Pattern(_RowGate):
     check: Literal["pattern"]
     column: str
     pattern: str
@@ -95,20 +106,30 @@ class NullRate(_Gate):
     max: Share
 
 
-class Reference(_Gate):
+class Reference(_RowGate):
     check: Literal["reference"]
     columns: Names = Field(min_length=1)
     table: str
     to: Names = ()
 
 
-class Sql(_Gate):
+class Sql(_RowGate):
     check: Literal["sql"]
     name: str
     query: str
 
 
 GateSpec = Annotated[
-    RowCount | RejectedRows | RowCountChange | Unique | Range | Allowed | Pattern | NullRate | Reference | Sql,
+    Deletions
+    | RowCount
+    | RejectedRows
+    | RowCountChange
+    | Unique
+    | Range
+    | Allowed
+    | Pattern
+    | NullRate
+    | Reference
+    | Sql,
     Field(discriminator="check"),
 ]

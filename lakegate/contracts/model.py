@@ -14,7 +14,7 @@ from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSet
 from lakegate.contracts.types import parse_type
 from lakegate.contracts.yaml_files import Strict
 
-Mode = Literal["append", "overwrite"]
+Mode = Literal["append", "overwrite", "snapshot"]
 OnChangedFile = Literal["fail", "replace", "append"]
 OnDrift = Literal["fail", "evolve"]
 OnDuplicate = Literal["fail", "skip", "replace"]
@@ -23,7 +23,7 @@ Negative = Literal["brackets", "trailing-minus"]
 FORMAT_VERSION = 1
 FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
 REFUSED_TENANTS = ("staging", "marts")
-STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count")
+STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count", "deletions")
 _SQL_CATALOGS = ("main", "memory", "system", "temp")
 _CRON = re.compile(r"([\w*/,-]+ +){4}[\w*/,#-]+")
 _TRANSFORMED = re.compile(r"(year|month|day|hour)\((.+)\)")
@@ -112,6 +112,9 @@ class TableContract(Policies, Provenance):
     files: Texts = ()
     reader: ReaderSettings = ReaderSettings()
     key: Names = ()
+    latest_by: str | None = None
+    deleted_when: str | None = None
+    history: bool = False
     partition_by: Names = ()
     sort_by: Names = ()
     gates: tuple[GateSpec, ...] = ()
@@ -126,6 +129,10 @@ class TableContract(Policies, Provenance):
     def _consistent(self) -> Self:
         _require_folded(self.columns, "columns")
         uses: list[tuple[str, tuple[str | int, ...]]] = [(name, ("key",)) for name in self.key]
+        for setting in ("history", "latest_by", "deleted_when"):
+            if getattr(self, setting) and not self.key:
+                raise Misplaced("this needs the table's `key`; add one", setting)
+        uses += [(self.latest_by, ("latest_by",))] if self.latest_by else []
         uses += [(name, ("sort_by",)) for name in self.sort_by]
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
         uses += [(name, ("gates", place)) for place, gate in enumerate(self.gates) for name in gate.subjects]
@@ -142,6 +149,10 @@ class TableContract(Policies, Provenance):
     @property
     def partition_fields(self) -> tuple[PartitionField, ...]:
         return tuple(map(PartitionField.parse, self.partition_by))
+
+    @property
+    def rejects_by_gate(self) -> bool:
+        return any(gate.severity == "reject" for gate in self.gates)
 
     @property
     def dated_by_path(self) -> bool:
@@ -196,7 +207,14 @@ class Contract(Policies, Provenance):
     @model_validator(mode="after")
     def _table_names(self) -> Self:
         _require_folded(self.tables, "tables")
+        for name, table in self.tables.items():
+            if table.history and history_name(name) in self.tables:
+                raise Misplaced(f"{history_name(name)} is a table of its own; rename it", "tables", name, "history")
         return self
+
+
+def history_name(table: str) -> str:
+    return f"{table}_history"
 
 
 def _require_folded(named: dict[str, Any], block: str) -> None:

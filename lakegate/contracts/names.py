@@ -10,6 +10,7 @@ SOURCE_SHA256 = "_source_sha256"
 SOURCE_ROW = "_source_row"
 SOURCE_DATE = "_source_date"
 LINEAGE = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, SOURCE_DATE)
+VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 NANOS_SUFFIX = "_nanos"
 
 _SEPARATORS = r"\s_./\\:;,|\u200b\ufeff"

@@ -53,7 +53,9 @@ def _outside(
 
 def rejected_rows(evidence: Evidence, gate: RejectedRows) -> GateResult:
     rejected = evidence.counts.rows_rejected
-    failing = [entry for entry in evidence.entries if gate.exceeded(entry.rows_rejected, entry.rows_read)]
+    # Only a limit that the contract states covers the rows that it asks its gates to reject.
+    asked_for = {} if gate in evidence.contract.gates else evidence.rejected_by_gates
+    failing = [e for e in evidence.entries if gate.exceeded(e.rows_rejected - asked_for.get(e.number, 0), e.rows_read)]
     examples = [
         {"file": entry.unit.shown, "line": row.line, "reason": row.reason, "raw": row.raw}
         for entry in failing or evidence.entries

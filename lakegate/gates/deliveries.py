@@ -1,5 +1,7 @@
-"""The gates on what a delivery means for rows that are there already: changed files and duplicate keys."""
+"""The gates on what a delivery means for rows that are there already: changed files, duplicates, deletions."""
 
+from lakegate.commit.changes import Comparison
+from lakegate.contracts.gate_specs import Deletions
 from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
 
 
@@ -52,6 +54,8 @@ def duplicates(evidence: Evidence) -> GateResult:
         f"{evidence.identifier} has duplicates of the key ({key}): {found.within_load:,} within the load, "
         f"{found.with_table:,} already in the table"
     )
+    if latest_by := evidence.contract.latest_by:
+        return GateResult("duplicates", True, f"{summary}; the latest by {latest_by} wins:", figures, details, examples)
     if evidence.policies.on_duplicate != "fail":
         winner = (
             "the row of the newer file wins" if evidence.policies.on_duplicate == "replace" else "the earlier row stays"
@@ -69,3 +73,30 @@ def duplicates(evidence: Evidence) -> GateResult:
         f"leave a file out with --skip GLOB. Recommended: {advice}.",
         choice=Choice("on_duplicate", ("skip", "replace"), "skip", advice),
     )
+
+
+def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
+    found = evidence.comparisons
+    figures = {name: sum(getattr(one, name) for one in found) for name in ("added", "changed", "removed", "unchanged")}
+    excessive = [one for one in found if one.removed > gate.max_share * one.held]
+    if not excessive:
+        summary = f"{evidence.identifier} loses {counted(figures['removed'], 'key')}" + (":" if found else ".")
+        return GateResult(gate.title, True, summary, figures, listed(list(map(_compared, found))))
+    return GateResult(
+        gate.title,
+        False,
+        f"{evidence.identifier} would lose more than {gate.max_share:.0%} of its rows:",
+        figures,
+        listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive]),
+        remedy="If the export was cut short, deliver it whole, or leave it out with --skip. If it is one piece of an "
+        "export, name the pieces part-1, part-2 and so on. If the rows are meant to go, allow that in "
+        f"{evidence.dataset.shown_path} with the gate {{check: deletions, max_share: 1}}.",
+        severity=gate.severity,
+        files=[file for one in excessive for file in one.files],
+    )
+
+
+def _compared(one: Comparison) -> str:
+    figures = {"added": one.added, "changed": one.changed, "removed": one.removed, "unchanged": one.unchanged}
+    figures["kept since their rows were rejected"] = one.spared
+    return f"{one.shown}: " + (", ".join(f"{count:,} {name}" for name, count in figures.items() if count) or "no rows")

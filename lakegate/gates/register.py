@@ -1,16 +1,18 @@
 """Which gates a table has, and running them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lakegate.contracts.gate_specs import GateSpec, RejectedRows, RowCount
+from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount
 from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates import counts, deliveries, drift, values
 from lakegate.gates.results import Evidence, GateResult
 
 CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
+    "deletions": deliveries.deletions,
     "row_count": counts.row_count,
     "row_count_change": counts.row_count_change,
     "rejected_rows": counts.rejected_rows,
@@ -34,22 +36,25 @@ def gates_of(contract: TableContract) -> dict[str, Callable[[Evidence], GateResu
     }
     if contract.key:
         gates["duplicates"] = deliveries.duplicates
-    standing = (RejectedRows(check="rejected_rows"), RowCount(check="row_count"))
+    standing: list[GateSpec] = [RejectedRows(check="rejected_rows"), RowCount(check="row_count")]
+    if contract.mode == "snapshot":
+        standing.append(Deletions(check="deletions"))
     return gates | {gate.title: partial(_check, gate) for gate in (*standing, *contract.gates)}
 
 
 def run_gates(evidence: Evidence, comparable: bool) -> list[GateResult]:
     """Where refused drift leaves the rows not `comparable` with the table's, only some gates have an answer."""
-    gates = gates_of(evidence.contract)
+    gates = gates_of(evidence.contract.model_copy(update={"mode": evidence.policies.mode}))
     return [gate(evidence) for name, gate in gates.items() if comparable or name in _ALWAYS_ANSWER]
 
 
 def _check(gate: GateSpec, evidence: Evidence) -> GateResult:
-    if not evidence.entries and gate.check not in ("row_count", "rejected_rows"):
+    if not evidence.entries and gate.check not in ("row_count", "rejected_rows", "deletions"):
         return GateResult(gate.title, True, "There are no new rows to check.", severity=gate.severity)
+    rejects = gate.severity == "reject"
     try:
-        return CHECKS[gate.check](evidence, gate)
+        return CHECKS[gate.check](replace(evidence, rows=replace(evidence.rows, with_lineage=rejects)), gate)
     except LakegateError as error:
         summary = f"The {gate.title} gate of {evidence.identifier} cannot run: {error}."
         remedy = f"Correct it in {evidence.dataset.shown_path}."
-        return GateResult(gate.title, False, summary, remedy=remedy, severity=gate.severity)
+        return GateResult(gate.title, False, summary, remedy=remedy, severity="fail" if rejects else gate.severity)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lakegate.commit.changes import Comparison, Duplicates
     from lakegate.commit.entries import Counts, Entry
     from lakegate.commit.ledger import Ledger
-    from lakegate.commit.merging import Duplicates
     from lakegate.commit.modes.base import WriteMode
     from lakegate.commit.steps import Step
     from lakegate.conform.drift import Drift
@@ -37,10 +39,12 @@ class GateResult:
     """The difference or the offending rows, a line each."""
     examples: Sequence[Mapping[str, Any]] = ()
     remedy: str = ""
-    severity: Literal["fail", "warn"] = "fail"
+    severity: Literal["fail", "warn", "reject"] = "fail"
     choice: Choice | None = None
     files: Sequence[str] = ()
     """The files at fault, where that is known."""
+    rejects: "tuple[str, pa.Table] | None" = field(default=None, metadata={"listed": False}, compare=False)
+    """Under `severity: reject`: the reason, and the lineage of the rows at fault."""
 
     @property
     def blocks(self) -> bool:
@@ -67,7 +71,11 @@ class Evidence:
     counts: "Counts"
     rows_staged: int
     """Counted apart from `counts`, from the footers of the files to be committed."""
+    rows_judged: int
+    """Those in `rows.incoming`, among which `nulls` are counted."""
     nulls: Mapping[str, int]
+    rejected_by_gates: Mapping[int, int]
+    comparisons: Sequence["Comparison"]
     drift: "Drift"
     duplicates: "Duplicates"
     ledger: "Ledger"

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, Range, Reference, Sql, Unique
-from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, quoted
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.errors import LakegateError
 from lakegate.gates.results import Evidence, GateResult, counted
-from lakegate.gates.rows import Rows
+from lakegate.gates.rows import Offenders, Rows
 from lakegate.lake.duck import words_of
 
 _PLACE = (SOURCE_FILE, SOURCE_ROW)
@@ -20,7 +21,7 @@ def nulls(evidence: Evidence) -> GateResult:
     figures = {"required_columns": len(required), "nulls": sum(evidence.nulls[name] for name in broken)}
     if not broken:
         return GateResult("nulls", True, f"No nulls in {counted(len(required), 'required column')}.", figures)
-    _, examples = _where(evidence, broken, " OR ".join(f"{quoted(name)} IS NULL" for name in broken))
+    _, examples, _ = _where(evidence, broken, " OR ".join(f"{quoted(name)} IS NULL" for name in broken))
     counts = ", ".join(f"{name} ({evidence.nulls[name]:,})" for name in broken)
     return GateResult(
         "nulls",
@@ -34,11 +35,11 @@ def nulls(evidence: Evidence) -> GateResult:
 
 
 def null_rate(evidence: Evidence, gate: NullRate) -> GateResult:
-    rate = evidence.nulls.get(gate.column, 0) / max(evidence.rows_staged, 1)
+    rate = evidence.nulls.get(gate.column, 0) / max(evidence.rows_judged, 1)
     summary = f"{rate:.1%} of {evidence.identifier}.{gate.column} is null; at most {gate.max:.1%} may be."
     if rate <= gate.max:
         return GateResult(gate.title, True, summary, {"null_rate": rate})
-    count, examples = _where(evidence, [gate.column], f"{quoted(gate.column)} IS NULL")
+    count, examples, _ = _where(evidence, [gate.column], f"{quoted(gate.column)} IS NULL")
     return _failure(evidence, gate, summary, {"null_rate": rate, "offending_rows": count}, examples)
 
 
@@ -77,7 +78,8 @@ def unique(evidence: Evidence, gate: Unique) -> GateResult:
     columns = ", ".join(map(quoted, gate.columns))
     filled = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in gate.columns)
     query = f"FROM result WHERE {filled} QUALIFY count(*) OVER (PARTITION BY {columns}) > 1 ORDER BY ALL"
-    found = evidence.rows.offenders(query, {"result": (evidence.rows.result, [*gate.columns, *_PLACE])})
+    place = (*_PLACE, SOURCE_SHA256) if evidence.rows.with_lineage else _PLACE  # a held row may be of a namesake
+    found = evidence.rows.offenders(query, {"result": (evidence.rows.result, [*gate.columns, *place])})
     return _verdict(evidence, gate, f"that share {', '.join(gate.columns)} with another", found)
 
 
@@ -117,19 +119,22 @@ def _other(evidence: Evidence, name: str) -> Rows | None:
     return evidence.rows.other(".".join([*evidence.identifier.split(".")[: 3 - len(parts)], *parts]))
 
 
-def _where(
-    evidence: Evidence, columns: Sequence[str], condition: str, parameters: Sequence[Any] = ()
-) -> tuple[int, list[dict[str, Any]]]:
+def _where(evidence: Evidence, columns: Sequence[str], condition: str, parameters: Sequence[Any] = ()) -> Offenders:
     relations = {"incoming": (evidence.rows.incoming, [*columns, *_PLACE])}
     return evidence.rows.offenders(f"FROM incoming WHERE {condition}", relations, parameters)
 
 
-def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: tuple[int, list[dict[str, Any]]]) -> GateResult:
-    count, examples = found
+def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: Offenders) -> GateResult:
+    count, examples, lineage = found
     if not count:
         return GateResult(gate.title, True, f"No rows {what}.", {"offending_rows": 0}, severity=gate.severity)
     summary = f"{evidence.identifier} has {counted(count, 'row')} {what}:"
-    return _failure(evidence, gate, summary, {"offending_rows": count}, examples)
+    failure = _failure(evidence, gate, summary, {"offending_rows": count}, examples)
+    if lineage is None:
+        return failure
+    if not set(_PLACE) <= set(lineage.column_names):
+        raise LakegateError(f"to reject rows, its query must return {SOURCE_FILE} and {SOURCE_ROW}")
+    return replace(failure, rejects=(f"{gate.title}: one of the rows {what}", lineage))
 
 
 def _failure(

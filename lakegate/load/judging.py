@@ -3,28 +3,30 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from lakegate.commit.changes import Changes, Write, totals
+from lakegate.commit.changes import Changes, totals
+from lakegate.commit.entries import Counts
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
+from lakegate.commit.write import Write
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
-from lakegate.gates.results import Evidence, GateResult
+from lakegate.gates.results import Evidence, GateResult, counted
 from lakegate.gates.rows import RowQueries, Rows
 from lakegate.lake.partitions import spell_partition
-from lakegate.lake.parts import field_id
+from lakegate.lake.parts import DataPart, field_id
 from lakegate.load.describing import file_report
 from lakegate.load.evolution import find_drift, settled_contract
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.report import TableReport
-from lakegate.load.staging import StagedTable
+from lakegate.load.screening import screened, with_rejections
+from lakegate.load.staging import StagedTable, reread
 from lakegate.load.table_load import TableLoad
 from lakegate.load.warnings import find_warnings
 from lakegate.load.workers import Workers
-from lakegate.sources.bronze import Bronze
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,18 @@ class JudgedTable:
     def blocked(self) -> bool:
         return any(gate.blocks for gate in self.gates)
 
+    @property
+    def judged(self) -> Sequence[DataPart]:
+        return self.changes.incoming if self.changes.judged is None else self.changes.judged
+
+    @property
+    def rows_judged(self) -> int:
+        return sum(part.rows for part in self.judged)
+
     @cached_property
     def nulls(self) -> dict[str, int]:
         counts: Counter[int] = Counter()
-        for part in self.changes.incoming:
+        for part in self.judged:
             counts.update(part.nulls)
         return {column.name: counts[field_id(column)] for column in self.load.definition.layout.schema}
 
@@ -65,6 +75,18 @@ class JudgedTable:
     def rows_total(self) -> int:
         return self.load.live.rows + self.changes.counts.rows_written - self.changes.counts.rows_replaced
 
+    def reports(self, status: str) -> list[TableReport]:
+        """The table's, and that of its history."""
+        history, own = self.load.history, self.report(status)
+        if history is None:
+            return [own]
+        counts = self.changes.history.counts if self.changes.history and status in ("loaded", "dry-run") else Counts()
+        table, total = history.live.table, history.live.rows + counts.rows_written - counts.rows_replaced
+        location, snapshot = (table.metadata_location, table.metadata.current_snapshot_id) if table else (None, None)
+        status = "withheld" if status == "refused" else status
+        named = TableReport(history.name, history.identifier, status, location, snapshot, rows_total=total)
+        return [own, replace(named, **vars(counts))]
+
     def report(self, status: str) -> TableReport:
         load, changes, layout, table = self.load, self.changes, self.load.definition.layout, self.load.live.table
         takes_effect = status in ("loaded", "dry-run")
@@ -77,7 +99,9 @@ class JudgedTable:
                 numbers = {name: getattr(entry, name) for name in ("rows_read", "rows_rejected", "rows_duplicate")}
                 file = replace(file, rows_written=entry.rows_written * takes_effect, **numbers)
             files.append(file)
-        warnings = find_warnings(self.staged, self.nulls, changes.counts.rows_written)
+        warnings = find_warnings(self.staged, self.nulls, self.rows_judged)
+        if changes.restored:
+            warnings.append(f"{counted(changes.restored, 'row')} of earlier files came back from bronze.")
         partitions = {spell_partition(part.partition, layout.partition, layout.schema) for part in changes.incoming}
         return TableReport(
             load.name,
@@ -122,10 +146,11 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
     planned.delivery.observer.stage("gates")
     for table in staged if not planned.delivery.request.discard_edits else ():
         _require_unedited(table.load)
-    pending = {
-        table.load.identifier: JudgedTable(table, find_drift(table, bronze), _changes(table, workers, bronze))
-        for table in staged
-    }
+
+    def changed(table: StagedTable) -> JudgedTable:
+        unjudged = Changes(table.entries, totals(table.entries), table.parts)
+        changes = unjudged if table.load.refuses_retyping else table.load.mode.changes(_write(planned, table, workers))
+        return JudgedTable(table, find_drift(table, bronze), changes)
 
     def other(identifier: str) -> Rows | None:
         if identifier in pending and not pending[identifier].load.refuses_retyping:
@@ -134,15 +159,29 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
         return Rows(live.schema, lambda: live.parts) if live.table else None
 
     def gated(table: JudgedTable) -> JudgedTable:
-        incoming = Rows(table.result.schema, lambda: table.changes.incoming)
+        incoming = Rows(table.result.schema, lambda: table.judged)
         evidence = _evidence(table, RowQueries(catalog.store, bronze.folder, incoming, table.result, other))
         return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
 
-    return JudgedLoad(planned, list(map(gated, pending.values())))
+    pending = {table.load.identifier: changed(table) for table in staged}
+    earlier: dict[str, list[GateResult]] = {identifier: [] for identifier in pending}
+    while True:  # once more whenever rows were rejected, since they must not replace others or be referred to
+        tables, settled = list(map(gated, pending.values())), True
+        for one in tables:
+            if thinner := screened(one.staged, _write(planned, one.staged, workers), one.gates):
+                earlier[one.load.identifier] += one.gates
+                pending[one.load.identifier], settled = changed(thinner), False
+        if settled:
+            return JudgedLoad(
+                planned,
+                [replace(one, gates=with_rejections(one.gates, earlier[one.load.identifier])) for one in tables],
+            )
 
 
 def _require_unedited(load: TableLoad) -> None:
-    rereads = load.rebuilt or any(step.action == "reload" for step in load.steps)
+    replays = load.contract.latest_by or load.contract.deleted_when
+    rereads = load.rebuilt or (replays and (load.rules_changed or any(step.retires for step in load.steps)))
+    rereads = rereads or any(step.action == "reload" for step in load.steps)
     if rereads and not load.refuses_retyping and load.live.table and edited_elsewhere(load.live.table):
         raise LakegateError(
             f"Another program has updated or deleted rows of {load.identifier}. This load must read "
@@ -151,11 +190,9 @@ def _require_unedited(load: TableLoad) -> None:
         )
 
 
-def _changes(table: StagedTable, workers: Workers, bronze: Bronze) -> Changes:
+def _write(planned: PlannedLoad, table: StagedTable, workers: Workers) -> Write:
     load = table.load
-    if load.refuses_retyping:
-        return Changes(table.entries, totals(table.entries), table.parts)
-    write = Write(
+    return Write(
         dataset=load.dataset,
         identifier=load.identifier,
         contract=load.contract,
@@ -170,9 +207,11 @@ def _changes(table: StagedTable, workers: Workers, bronze: Bronze) -> Changes:
         carried=table.carried,
         carried_parts=table.carried_parts,
         folder=workers.folder,
-        spill=bronze.folder,
+        spill=planned.delivery.bronze.folder,
+        reread=partial(reread, planned, workers, load),
+        rules_changed=load.rules_changed,
+        history=load.history,
     )
-    return load.mode.changes(write)
 
 
 def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
@@ -193,7 +232,10 @@ def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
         bad_rows={number: counts.examples for number, counts in file_counts.items()},
         counts=changes.counts,
         rows_staged=sum(part.rows for part in changes.incoming),
+        rows_judged=table.rows_judged,
         nulls=table.nulls,
+        rejected_by_gates=table.staged.rejected_by_gates,
+        comparisons=changes.comparisons,
         drift=table.drift,
         duplicates=changes.duplicates,
         ledger=load.ledger,

@@ -1,6 +1,6 @@
 """The second stage: which files go where, and what a sample says about their columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,16 +12,17 @@ from lakegate.commit.modes.register import mode_of
 from lakegate.commit.rivals import Seen
 from lakegate.commit.steps import Offer, Step
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import PartitionField, Policies, TableContract
+from lakegate.contracts.model import PartitionField, Policies, TableContract, history_name
 from lakegate.contracts.names import fold
-from lakegate.errors import UsageError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.load.delivery import Delivery
 from lakegate.load.describing import table_plan
 from lakegate.load.drafting import drafted_layout, spread, start_draft, with_table_columns, without_key
+from lakegate.load.following import chosen_policies, history_of, require_sound, resemble_snapshots
 from lakegate.load.intake import Intake, selected_tables, take_in
 from lakegate.load.mapped_intake import take_in_mapped
 from lakegate.load.report import Plan
-from lakegate.load.request import LoadRequest, policies_for
+from lakegate.load.request import LoadRequest
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.discovery import Candidate, Container
@@ -43,7 +44,7 @@ class PlannedLoad:
 
     @property
     def seen(self) -> Seen:
-        return {load.identifier: load.live.table for load in self.tables}
+        return {one.identifier: one.live.table for load in self.tables for one in (load, load.history) if one}
 
 
 def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ()) -> PlannedLoad:
@@ -61,7 +62,7 @@ def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ())
     # A one-off archive or workbook also concerns the tables that an earlier version of it fed.
     others = dataset.contract.tables if intake.containers and not request.table else ()
     names = dict.fromkeys([*(name for name in dataset.contract.tables if name in (wanted or others)), *intake.offered])
-    tables = [_plan_table(delivery, intake, name, *current(name)) for name in names]
+    tables = [_plan_table(delivery, intake, name, current) for name in names]
     tables = [load for load in tables if wanted or load.steps]
     _check_flags(request, tables)
     notes = []
@@ -76,13 +77,22 @@ def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ())
     return PlannedLoad(delivery, load_id, intake, [load for load in tables if load.name not in committed], plan)
 
 
-def _plan_table(delivery: Delivery, intake: Intake, name: str, table: Table | None, ledger: Ledger) -> TableLoad:
+def _plan_table(
+    delivery: Delivery, intake: Intake, name: str, current: Callable[[str], tuple[Table | None, Ledger]]
+) -> TableLoad:
+    table, ledger = current(name)
     request, dataset, bronze = delivery.request, delivery.feed.dataset, delivery.bronze
+    if ledger.commit and ledger.commit.history_of:
+        raise LakegateError(
+            f"{dataset.identifier(name)} is the history of {ledger.commit.history_of}, so no file is loaded into it. "
+            f"Give the files to a table of another name, with `files` in {dataset.shown_path}."
+        )
     stated = dataset.contract.tables.get(name)
     if stated is None and ledger.commit:  # the contract is lost, but the table remembers its own
         stated = TableContract.model_validate(ledger.commit.contract)
     contract = with_table_columns(stated or TableContract(files=intake.patterns.get(name, ())), table)
-    policies = policies_for(request.policies, contract, dataset.contract)
+    policies = chosen_policies(request, dataset, name, contract)
+    require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=bool(contract.columns))
     offered = intake.offered.get(name, [])
     declared = intake.declared.get(name) or _declared_for(offered, intake)
     expected = [fold(column.header or known) for known, column in contract.columns.items() if not column.sparse]
@@ -96,7 +106,8 @@ def _plan_table(delivery: Delivery, intake: Intake, name: str, table: Table | No
         offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
         return mode_of(policies).steps(ledger.entries, offer)
 
-    steps = decide(contract.dated_by_path or (not contract.columns and all(c.unit.date for c in offered)))
+    may_be_dated = not contract.columns and mode_of(policies).partitions_by_date and all(c.unit.date for c in offered)
+    steps = decide(contract.dated_by_path or may_be_dated)
     if request.dates and name not in request.undated:  # the offered files are of these dates; the held may not be
         steps = [step for step in steps if step.action not in ("reload", "absent") or request.covers(step.unit)]
     units = [step.unit for step in steps if step.reads]
@@ -109,6 +120,9 @@ def _plan_table(delivery: Delivery, intake: Intake, name: str, table: Table | No
     if not contract.columns and samples:
         contract = drafted_layout(contract, draft, units, declared, request)
         steps = steps if contract.dated_by_path or not units[0].date else decide(dated=False)
+        contract = contract.model_copy(update={"mode": policies.mode}) if policies.mode == "snapshot" else contract
+        drafted = contract.model_copy(update={"columns": draft.contracts()})
+        require_sound(dataset, name, drafted, policies, bronze.folder, keyed_yet=True)
     return TableLoad(
         dataset=dataset,
         name=name,
@@ -122,6 +136,8 @@ def _plan_table(delivery: Delivery, intake: Intake, name: str, table: Table | No
         declared=declared,
         required=contract.key if required else (),
         sample=samples[0] if samples else None,
+        history_table=history_of(dataset, name, *current(history_name(name))) if contract.history else None,
+        resembles_snapshots=table is None and policies.mode == "append" and resemble_snapshots(samples, contract),
     )
 
 

@@ -1,14 +1,18 @@
 """The last stage: a load that passed its gates writes its files and its contract, then commits all its tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
-from lakegate.commit.entries import Commit, commit_time
+from lakegate.commit.changes import Changes
+from lakegate.commit.entries import Commit, Counts, commit_time
+from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import reading_of
 from lakegate.commit.rivals import unrivalled
 from lakegate.commit.snapshot import PendingCommit, commit_all
+from lakegate.commit.write import History
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.yaml_files import read_yaml_text
 from lakegate.durable import write_atomically
@@ -16,6 +20,8 @@ from lakegate.load.committing import mark, unmark
 from lakegate.load.judging import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.recording import Recorder
+from lakegate.load.report import TableReport
+from lakegate.load.table_load import TableLoad
 
 
 def publish(judged: JudgedLoad, recorder: Recorder) -> None:
@@ -27,51 +33,84 @@ def publish(judged: JudgedLoad, recorder: Recorder) -> None:
     observer.stage("bronze")
     bronze.keep([*schema_files, *(e.unit for table in tables for e in table.changes.entries if e.accepted)])
     with ExitStack() as stack:
-        prepared = [(table, *_prepare(planned, table, stack)) for table in tables]
+        prepared = [one for table in tables for one in _prepare(planned, table, stack)]
         stack.enter_context(unrivalled(delivery.workspace, planned.dataset, planned.seen))
         observer.stage("contract")
         commits = [pending for _, pending, _ in prepared]
         dataset = stack.enter_context(_announced(judged, tables, commits))
-        for table in tables:
-            observer.stage("commit", table.load.name)
+        for report, _, _ in prepared:
+            observer.stage("commit", report.name)
         try:
             recorder.committed_apart = not commit_all(commits)
         finally:  # a catalog without transactions can fail after some of the tables
-            landed = [(table, pending, ledger) for table, pending, ledger in prepared if pending.metadata_location]
-            for table, pending, ledger in landed:
-                recorder.tables[table.load.name] = replace(
-                    table.report("loaded"),
+            landed = [(report, pending, ledger) for report, pending, ledger in prepared if pending.metadata_location]
+            for report, pending, ledger in landed:
+                recorder.tables[report.name] = replace(
+                    report,
                     metadata_location=pending.metadata_location,
                     snapshot_id=pending.snapshot_id,
                     ledger=ledger.path and ledger.store.url(ledger.path),
                 )
             if landed:
                 journal.keep_configuration(dataset, {unit.name: bronze.path(unit) for unit in schema_files})
-            for table, _, ledger in landed:
+            for report, _, ledger in landed:
                 assert ledger.commit
-                observer.stage("records", table.load.name)
-                journal.complete(table.load.name, ledger.commit)
+                observer.stage("records", report.name)
+                journal.complete(report.name, ledger.commit)
         unmark(bronze.home)
 
 
-def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> tuple[PendingCommit, Ledger]:
-    """Writes all that the table's commit refers to."""
+def _prepare(
+    planned: PlannedLoad, table: JudgedTable, stack: ExitStack
+) -> Iterator[tuple[TableReport, PendingCommit, Ledger]]:
+    """Writes all that the commits of the table and its history refer to."""
     load, changes, home = table.load, table.changes, planned.delivery.bronze.home
-    pending = PendingCommit(planned.delivery.workspace.catalog, load.identifier, load.live, load.definition)
+    reports, record = table.reports("loaded"), _record(table)
+
+    def kept(kind: str, urls: Iterable[str]) -> dict[str, str]:
+        paths = {url: home.path(kind, load.name, url.rpartition("/")[2]) for url in urls}
+        home.store.place([(url, home.store.url(path)) for url, path in paths.items()])
+        return paths
+
+    rejects = kept("rejects", {url for entry in changes.entries for url in entry.rejects})
+    entries = [entry._replace(rejects=tuple(rejects[url] for url in entry.rejects)) for entry in changes.entries]
+    if changes.tombstones is not None:
+        paths = kept("tombstones", [part.url for part in changes.tombstones])
+        record["tombstones"] = [(paths[part.url], part.rows) for part in changes.tombstones]
+    edited = False if _all_read_anew(table) else None
+    yield _prepare_commit(planned, load, replace(changes, entries=entries), reports[0], record, edited, stack)
+    if load.history:
+        record = {"history_of": load.name, "following": record["following"], "contract": {"key": load.contract.key}}
+        versions = changes.history or Changes([], Counts())
+        yield _prepare_commit(planned, load.history, versions, reports[1], record, None, stack)
+
+
+def _prepare_commit(
+    planned: PlannedLoad,
+    target: TableLoad | History,
+    changes: Changes,
+    report: TableReport,
+    record: Mapping[str, Any],
+    edited: bool | None,
+    stack: ExitStack,
+) -> tuple[TableReport, PendingCommit, Ledger]:
+    pending = PendingCommit(planned.delivery.workspace.catalog, target.identifier, target.live, target.definition)
     stack.callback(pending.discard)
     added = pending.adopt([*changes.rewritten, *changes.incoming])
-
-    staged_rejects = {url for entry in changes.entries for url in entry.rejects}
-    rejects = {url: home.path("rejects", load.name, url.rpartition("/")[2]) for url in staged_rejects}
-    home.store.place([(url, home.store.url(path)) for url, path in rejects.items()])
-    entries = [entry._replace(rejects=tuple(rejects[url] for url in entry.rejects)) for entry in changes.entries]
-
-    record = _record(table, planned.load_id, pending)
-    ledger = load.ledger.extended(home.path("ledger", load.name), record, [*changes.reduced, *entries])
+    commit = Commit(
+        load_id=planned.load_id,
+        at=commit_time(target.ledger.commit),
+        snapshot_id=pending.snapshot_id,
+        schema_id=pending.schema_id,
+        counts=changes.counts,
+        rows_total=report.rows_total,
+        **record,
+    )
+    folder = planned.delivery.bronze.home.path("ledger", target.name)
+    ledger = target.ledger.extended(folder, commit, [*changes.reduced, *changes.entries])
     assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
-    edited = False if _all_read_anew(table) else None
     pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited)
-    return pending, ledger
+    return report, pending, ledger
 
 
 @contextmanager
@@ -104,20 +143,23 @@ def _all_read_anew(table: JudgedTable) -> bool:
     return load.replaces_everything or all(entry.number in reread for entry in load.ledger.held)
 
 
-def _record(table: JudgedTable, load_id: str, pending: PendingCommit) -> Commit:
-    load, contract, before = table.load, table.contract, table.load.ledger.commit
-    stale = before is not None and load.needs_reload and not _all_read_anew(table)
-    filled = {name for name in contract.columns if table.nulls[name] < table.changes.counts.rows_written}
-    return Commit(
-        load_id=load_id,
-        at=commit_time(before),
-        snapshot_id=pending.snapshot_id,
-        schema_id=pending.schema_id,
-        counts=table.changes.counts,
-        rows_total=table.rows_total,
-        files=len(table.staged.file_counts),
-        reloaded=any(step.action == "reload" for step in load.steps),
-        contract=contract.model_dump(mode="json", exclude_defaults=True),
-        read_with=before.read_with if before and stale else reading_of(contract),
-        filled=tuple(sorted(filled.union(before.filled if before else ()))),
+def _record(table: JudgedTable) -> dict[str, Any]:
+    """The fields of the table's commit record that describe its load."""
+    load, contract, before, standing = (
+        table.load,
+        table.contract,
+        table.load.ledger.commit,
+        table.load.ledger.standing_commit,
     )
+    stale = before is not None and load.needs_reload and not _all_read_anew(table)
+    filled = {name for name in contract.columns if table.nulls[name] < table.rows_judged}
+    rules = following(contract, load.policies)
+    return {
+        "files": len(table.staged.file_counts),
+        "reloaded": any(step.action == "reload" for step in load.steps),
+        "contract": contract.model_dump(mode="json", exclude_defaults=True),
+        "read_with": before.read_with if before and stale else reading_of(contract),
+        "filled": sorted(filled.union(before.filled if before else ())),
+        "following": rules,
+        "tombstones": standing.tombstones if standing and standing.following == rules else (),
+    }

@@ -62,7 +62,7 @@ class Recorder:
         waiting = "dry-run" if self._request.dry_run and not judged.refusals else "withheld"
         for table in judged.tables:
             status = "refused" if table.blocked else waiting if table.load.has_work else "unchanged"
-            self.tables[table.load.name] = table.report(status)
+            self.tables |= {report.name: report for report in table.reports(status)}
         planned = judged.planned
         dataset, home = planned.dataset, planned.delivery.bronze.home
         self._dataset = DatasetReport(

@@ -7,7 +7,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.model import Policies
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 
@@ -115,7 +115,9 @@ def date_range(text: str) -> tuple[date, date]:
 
 def policies_for(*layers: Policies) -> Policies:
     """Each policy from the first layer that sets it."""
-    layers = (*layers, DEFAULT_POLICIES)
+    # Change files exist to change rows, so their repeated keys are no fault.
+    changes = any(isinstance(layer, TableContract) and (layer.latest_by or layer.deleted_when) for layer in layers)
+    layers = (*layers, *[Policies(on_duplicate="replace")] * changes, DEFAULT_POLICIES)
     return Policies(
         **{name: next(filter(None, (getattr(layer, name) for layer in layers))) for name in Policies.model_fields}
     )

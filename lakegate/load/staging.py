@@ -53,6 +53,7 @@ class StagedTable:
     carried_parts: Sequence[DataPart]
     read_as_null: Mapping[str, Mapping[str, int]]
     """For each column, how often each spelling such as NA was read as null."""
+    rejected_by_gates: Mapping[int, int] = field(default_factory=dict)
 
     def not_everywhere(self, columns: Sequence[str]) -> list[str]:
         """The columns that some file lacks."""
@@ -102,6 +103,24 @@ def stage(planned: PlannedLoad, workers: Workers) -> list[StagedTable]:
     return _Stager(delivery.bronze, workers, delivery.observer).stage(loads, planned.load_id)
 
 
+def reread(planned: PlannedLoad, workers: Workers, load: TableLoad, entries: Sequence[Entry]) -> list[DataPart]:
+    """Stages earlier files under the columns that `load` has settled on."""
+    stager = _Stager(planned.delivery.bronze, workers, planned.delivery.observer)
+    table = _Table(load, list(entries), stager.jobs(load, entries, carried=False))
+    stager.run(stager.assigned(table, table.jobs))
+    table.learn()
+    if table.mismatches:
+        raise _unfit(load, table.mismatches[0])
+    staged = table.staged()
+    for before, now in zip(entries, staged.entries, strict=True):
+        if before.rows_read and now.rows_rejected > before.rows_rejected:
+            raise LakegateError(
+                f"{before.unit.shown} must be read again from bronze for {load.identifier}, and under "
+                f"{load.dataset.shown_path} it now has rows that do not fit. Undo the edit to the contract."
+            )
+    return list(staged.parts)
+
+
 class _Stager:
     def __init__(self, bronze: Bronze, workers: Workers, observer: Observer) -> None:
         self._bronze, self._workers, self._observer = bronze, workers, observer
@@ -112,9 +131,9 @@ class _Stager:
         for load in loads:
             entries = load.new_entries(load_id, self._bronze.read_at)
             read = [entry for entry in entries if entry.state == "held"]
-            tables.append(_Table(load, entries, self._jobs(load, read, carried=False)))
+            tables.append(_Table(load, entries, self.jobs(load, read, carried=False)))
         while jobs := [job for table in tables for job in self._due(table)]:
-            self._run(jobs)
+            self.run(jobs)
             for table in tables:
                 table.learn()
         return [table.staged() for table in tables]
@@ -126,12 +145,17 @@ class _Stager:
         if load.rebuilt and not table.carried and not load.refuses_retyping:
             retiring = {entry.number for step in load.steps for entry in step.retires}
             table.carried = [entry for entry in load.ledger.held if entry.number not in retiring and entry.rows_held]
-            table.jobs += self._jobs(load, table.carried, carried=True)
+            table.jobs += self.jobs(load, table.carried, carried=True)
         due = [job for job in table.jobs if job.outcome is None]
         due = due or [
             job for job in table.jobs if job.task and (job.task.columns, job.task.layout) != (columns, layout)
         ]
-        remote = self._workers.cancelled is None
+        return self.assigned(table, due)
+
+    def assigned(self, table: _Table, due: list[_Job]) -> list[_Job]:
+        """Gives each job its task, under the table's columns as they are now."""
+        load, remote = table.load, self._workers.cancelled is None
+        columns, layout = load.draft.columns(), load.definition.layout
         for job in due:
             task = Task(self._bronze.home.store, self._workers.folder, load.opener, columns, layout, job.pieces, remote)
             if job.outcome is None and job.task and job.task.columns == columns and table.mismatches:
@@ -141,7 +165,7 @@ class _Stager:
             job.task, job.outcome = task, None
         return due
 
-    def _run(self, jobs: list[_Job]) -> None:
+    def run(self, jobs: list[_Job]) -> None:
         self._total += sum(job.size for job in jobs)
         self._observer.progress(self._done, self._total)
         running: dict[Future[Outcome], _Job] = {
@@ -154,7 +178,7 @@ class _Stager:
                 self._done += job.size
             self._observer.progress(self._done, self._total)
 
-    def _jobs(self, load: TableLoad, entries: Sequence[Entry], carried: bool) -> list[_Job]:
+    def jobs(self, load: TableLoad, entries: Sequence[Entry], carried: bool) -> list[_Job]:
         remote = self._workers.cancelled is None
         if remote:
             self._bronze.keep(entry.unit for entry in entries)

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
+from pyiceberg.table import Table
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Entry
+from lakegate.commit.keyed.history import history_definition
+from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.base import WriteMode
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.steps import Step
+from lakegate.commit.write import History
 from lakegate.conform.draft import Draft
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import ColumnContract, Policies, TableContract
+from lakegate.contracts.model import ColumnContract, Policies, TableContract, history_name
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
@@ -46,6 +50,8 @@ class TableLoad:
     required: tuple[str, ...] = ()
     sample: Sample | None = None
     """Of the first file that is read."""
+    history_table: tuple[Table | None, Ledger] | None = None
+    resembles_snapshots: bool = False
 
     @property
     def identifier(self) -> str:
@@ -73,7 +79,27 @@ class TableLoad:
         if any(step.action != "seen" for step in self.steps):
             return self.live.table is not None or bool(self.reads)
         table = self.live.table
-        return table is not None and bool(self.definition.updates(table.metadata))
+        if table is None:
+            return False
+        behind = self.rules_changed or (self.history is not None and not self.history.current)
+        return bool(self.definition.updates(table.metadata)) or (behind and self.ledger.last_load is not None)
+
+    @property
+    def rules_changed(self) -> bool:
+        rules, commit = following(self.contract, self.policies), self.ledger.standing_commit
+        return bool(rules) and commit is not None and commit.following != rules
+
+    @cached_property
+    def history(self) -> History | None:
+        if self.history_table is None:
+            return None
+        (table, ledger), name = self.history_table, history_name(self.name)
+        timed_by = None if self.policies.mode == "snapshot" else self.contract.latest_by
+        definition, fits = history_definition(self.definition, timed_by, table)
+        own, its = self.ledger.standing_commit, ledger.standing_commit
+        followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)
+        current = bool(fits and followed and its and its.following == following(self.contract, self.policies))
+        return History(name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, current)
 
     @property
     def replaces_everything(self) -> bool:
@@ -146,7 +172,12 @@ class TableLoad:
 
     def _check_layout(self, types: dict[str, pa.DataType]) -> None:
         contract, where = self.contract, f"Correct it in {self.dataset.shown_path} or on the command line."
-        named = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
+        named = [
+            *contract.key,
+            *filter(None, [contract.latest_by]),
+            *contract.sort_by,
+            *(field.column for field in contract.partition_fields),
+        ]
         for name in (*named, *(name for gate in contract.gates for name in gate.subjects)):
             if name not in types:
                 raise LakegateError(f"{self.identifier} has no column {name}; it has {', '.join(types)}. {where}")

@@ -12,6 +12,7 @@ _RECORDS = (
     "files",
     "ledger",
     "rejects",
+    "tombstones",
     "metadata",
     "config",
     "manifests",

@@ -11,6 +11,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lakegate.contracts.reader_settings import DateOrder
+from lakegate.readers.formats import MAPPED
+from lakegate.sources.units import Unit
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
@@ -66,6 +68,11 @@ class _Found(NamedTuple):
     """Under each of _ORDERS; None where that one gives no real date."""
 
 
+def path_of(unit: Unit) -> str:
+    """Nothing for a file that a profile maps, since its sources have an order of their own."""
+    return "" if unit.format == MAPPED else f"{unit.relative}/{unit.member}".rstrip("/")
+
+
 def readings(paths: Sequence[str], order: DateOrder | None) -> list[list[PathTime | None]]:
     """The paths' times, once for each order of day, month and year that all of them allow. There is at least one."""
     found = [[_find(text) for text in path.lower().rpartition("/")[::2]] for path in paths]
@@ -90,7 +97,8 @@ def _time(pair: Sequence[_Found | None], place: int) -> PathTime | None:
     folder, name = pair
     if folder and name and times[0] and times[1]:
         by_name = folder.spelling > max(name.spelling, _SPELLINGS.index(["d~B~y"]))
-        return PathTime(times[1]) if by_name else PathTime(times[0], times[1])
+        within = datetime.min if name.spelling == _YEAR_ALONE else times[1]
+        return PathTime(times[1]) if by_name and name.spelling != _YEAR_ALONE else PathTime(times[0], within)
     return next((PathTime(time) for time in times if time), None)
 
 

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
-from lakegate.commit.changes import Changes, Write
+from lakegate.commit.changes import Changes
+from lakegate.commit.keyed.history import with_history_of_changes
+from lakegate.commit.keyed.merging import apply_changes, merge
 from lakegate.commit.modes.base import WriteMode
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
+from lakegate.commit.write import Write
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.units import Unit
 from lakegate.sources.web.pages import first_page_of
@@ -23,7 +26,10 @@ class Append(WriteMode):
         return [versions.by_name(step) if step.slot in one_offs else step for step in steps]
 
     def changes(self, write: Write) -> Changes:
-        return write.merged(write.incoming_rows(), write.staying_rows())
+        if write.contract.latest_by or write.contract.deleted_when:
+            return with_history_of_changes(write, apply_changes(write))
+        corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
+        return with_history_of_changes(write, merge(write, write.incoming_rows(), write.staying_rows(), corrected))
 
 
 def _without_copies(steps: list[Step], known: Known, exempt: set[str]) -> list[Step]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from lakegate.commit.changes import Changes, Write
+from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Entry
 from lakegate.commit.steps import Known, Offer, Step
+from lakegate.commit.write import Write
 from lakegate.contracts.model import TableContract
 from lakegate.sources.units import Unit
 
@@ -17,6 +18,8 @@ class WriteMode(ABC):
     """A load by hand reads every supplied file, even one that was loaded before."""
     needs_rows = False
     """A delivery without rows is refused, since it would only remove some."""
+    partitions_by_date = True
+    """A new table is partitioned by the dates in its files' paths."""
 
     @abstractmethod
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:

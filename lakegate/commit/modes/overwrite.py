@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from lakegate.commit.changes import Changes, Write
+from lakegate.commit.changes import Changes
+from lakegate.commit.keyed.merging import merge
 from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
+from lakegate.commit.write import Write
 from lakegate.contracts.model import TableContract
 
 
@@ -31,7 +34,7 @@ class Overwrite(WriteMode):
     def changes(self, write: Write) -> Changes:
         incoming = write.incoming_rows()
         if self.replaces_everything(write.contract, write.steps):
-            return write.merged(incoming, write.no_rows())
+            return _merged(write, incoming, write.no_rows())
         held = write.staying_rows()
         # Reloaded files replace only their own rows.
         reloaded = [step.retires[0].number for step in write.steps if step.action == "reload"]
@@ -43,4 +46,9 @@ class Overwrite(WriteMode):
         }
         for rows in held.in_partitions(supplied, write.definition.spec_id_in(write.live.table)):
             held.strike(rows)
-        return write.merged(incoming, held)
+        return _merged(write, incoming, held)
+
+
+def _merged(write: Write, incoming: RowSet, held: RowSet) -> Changes:
+    changes = merge(write, incoming, held)
+    return replace(changes, reduced=[entry._replace(overwritten=True) for entry in changes.reduced])

@@ -3,9 +3,10 @@
 from lakegate.commit.modes.append import Append
 from lakegate.commit.modes.base import WriteMode
 from lakegate.commit.modes.overwrite import Overwrite
+from lakegate.commit.modes.snapshot import Snapshot
 from lakegate.contracts.model import Mode, Policies
 
-MODES: dict[Mode, WriteMode] = {"append": Append(), "overwrite": Overwrite()}
+MODES: dict[Mode, WriteMode] = {"append": Append(), "overwrite": Overwrite(), "snapshot": Snapshot()}
 
 
 def mode_of(policies: Policies) -> WriteMode:

@@ -34,7 +34,7 @@ from lakegate.sources.paths import split_name
 EXCERPT_ROWS = 20
 _EXCERPT_LINES = 1000
 _MEMORY = "256MB"
-_AS_THEY_ARE = Policies(mode="append", on_drift="evolve", on_duplicate="fail")
+_AS_THEY_ARE = Policies(on_drift="evolve", on_duplicate="fail")
 
 
 def inspect_source(

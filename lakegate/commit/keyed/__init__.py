@@ -1,0 +1,1 @@
+"""Rows that have a key: merges, change files, snapshots and their history."""

@@ -1,0 +1,142 @@
+"""`mode: snapshot`: each export is the whole table. Rows are added, changed and removed by key to match the newest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lakegate.commit.changes import Changes
+from lakegate.commit.entries import Entry
+from lakegate.commit.keyed.comparing import KeyedRows, comparing
+from lakegate.commit.keyed.history import IS_OPEN, held_versions, with_open_versions, written_versions
+from lakegate.commit.keyed.merging import without_deletions
+from lakegate.commit.keyed.spans import HELD, Spans
+from lakegate.commit.keyed.timeline import Export, timeline, whole_of
+from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.row_sets import RowSet
+from lakegate.commit.steps import Known, Offer, Step
+from lakegate.commit.versions import Versions
+from lakegate.commit.write import History, Write
+from lakegate.sources.path_times import path_of, readings
+
+_INCOMING, _REREAD = 1, 2
+
+
+class Snapshot(WriteMode):
+    partitions_by_date = False
+
+    def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
+        """A new piece of an export without a date is read with the other pieces, since together they are the table."""
+        versions, one_offs = Versions(offer, known), {c.unit for c in offer.candidates if c.one_off}
+        times = readings([path_of(step.unit) for step in steps], None)[0]
+        renewed = {whole_of(step.unit) for step in steps if step.action == "load"}
+        pages = [candidate.unit for candidate in offer.candidates if candidate.paged]
+        if pages and len(pages) < sum(entry.load_id == known.given[-1].load_id for entry in known.given):
+            renewed.add(whole_of(pages[0]))
+
+        def decided(step: Step, dated: bool) -> Step:
+            if dated and step.action == "load" and step.unit in one_offs:
+                return replace(step, slot=versions.namesake(step.unit) or step.slot)
+            again = not dated and step.action == "seen" and not known.passes_over(step.unit)
+            return replace(step, action="load") if again and whole_of(step.unit) in renewed else step
+
+        return [decided(step, time is not None) for step, time in zip(steps, times, strict=True)]
+
+    def changes(self, write: Write) -> Changes:
+        history, incoming = write.history, write.staged_rows()
+        held, adopting = _held_rows(write)
+        withdrawn = [number for number, entry in write.retiring.items() if entry.lineage not in adopting]
+        remakes = write.rebuilt or write.rules_changed or bool(withdrawn)
+        if not (write.read or remakes or (history and not history.current)):
+            return write.settled(incoming, held)
+        exports = _exports(write, write.known)
+        newest = _exports(write, [entry for entry in write.ledger.entries if entry.accepted])[-1:]
+        start = next((place for place, one in enumerate(exports) if newest and one.identity == newest[0].identity), -1)
+        arrived = {number for number in write.read if number >= write.ledger.next_number}
+        places = [place for place, one in enumerate(exports) if any(e.number in arrived for e in one.entries)]
+        # An export older than the newest one changes the history alone.
+        applied = [exports[place] for place in places if place >= start] or (exports[-1:] if remakes else [])
+
+        with comparing(write) as rows:
+            rows.add(held, None if applied or remakes else [], hashed=True)
+            # The rows of a file that is read again or dropped give way to those of the newest export.
+            rows.sql.execute("UPDATE rows SET _hash = NULL WHERE _entry IN (SELECT unnest(?::BIGINT[]))", [withdrawn])
+            spans = _spans(write, rows, incoming, applied)
+            comparisons = [spans.advance(export) for export in applied]
+            comparisons = comparisons if places or write.rules_changed else []
+            judged = without_deletions(write, rows, _INCOMING)
+            versions = None
+            if history and (
+                not (newest or write.live.rows) or (history.current and not remakes and all(p > start for p in places))
+            ):
+                versions = _extended_history(write, history, rows)
+            rows.strike("FROM spans WHERE _to IS NOT NULL OR _hash IS NULL", HELD)
+            for number in (_INCOMING, _REREAD):
+                rows.sets[number].keep_only(rows.sql.sql(f"FROM standing WHERE _set = {number}").to_arrow_reader())
+            changes = write.settled(incoming, held, rows.sets[_REREAD])
+        duplicates = spans.duplicates
+        if history and versions is None:
+            with comparing(write) as rows:
+                rows.add(held, [], hashed=True)
+                spans = _spans(write, rows, write.staged_rows(), exports)
+                past = [spans.advance(export) for export in exports]
+                comparisons = [*(past[place] for place in places if place < start), *comparisons]
+                rows.sql.execute("CREATE VIEW versions AS FROM spans")
+                versions, duplicates = written_versions(write, history, rows, None), spans.duplicates
+        entries = [
+            entry._replace(rows_held=entry.rows_held + adopting[entry.lineage] - held.struck[entry.number])
+            if entry.lineage in adopting
+            else entry
+            for entry in changes.entries
+        ]
+        return replace(
+            changes, entries=entries, duplicates=duplicates, judged=judged, comparisons=comparisons, history=versions
+        )
+
+
+def _exports(write: Write, entries: Sequence[Entry]) -> list[Export]:
+    """Within an export, a later version of a file takes the place of the earlier one."""
+    delivered = [entry for entry in entries if entry.state in ("held", "replaced", "copy", "unchanged")]
+    exports = []
+    for export in timeline(delivered, write.dataset, exact=write.history is not None):
+        latest = {entry.slot: entry.unit.sha256 for entry in sorted(export.entries, key=lambda entry: entry.number)}
+        standing = {(e.slot, e.unit.place): e for e in export.entries if e.unit.sha256 == latest[e.slot]}
+        exports.append(replace(export, entries=list(standing.values())))
+    return exports
+
+
+def _held_rows(write: Write) -> tuple[RowSet, dict[tuple[str, str], int]]:
+    """A file that is given again adopts the rows that the table has from it. Also gives how many, by its lineage."""
+    if write.rebuilt:
+        return write.staying_rows(), {}
+    earlier = {entry.lineage: entry for number, entry in write.retiring.items() if number not in write.read}
+    heirs = [entry for entry in write.read.values() if entry.lineage in earlier]
+    return write.live_rows(also=heirs), {entry.lineage: earlier[entry.lineage].rows_held for entry in heirs}
+
+
+def _spans(write: Write, rows: KeyedRows, incoming: RowSet, exports: Sequence[Export]) -> Spans:
+    """Adds the staged rows, and those of the exports' other files from bronze."""
+    rows.require_usable(rows.add(incoming, hashed=True))
+    staged = {entry.lineage: entry for entry in write.read.values()}
+    owners = {entry.lineage: entry for entry in sorted(write.known, key=lambda entry: entry.state == "held")} | staged
+    others = {owners[entry.lineage] for export in exports for entry in export.entries if entry.lineage not in staged}
+    rows.add(write.reread_rows(sorted(others)), hashed=True)
+    rows.rank({entry.number: entry.number for entry in owners.values()})
+    return Spans(write, rows, _INCOMING, {lineage: entry.number for lineage, entry in owners.items()})
+
+
+def _extended_history(write: Write, history: History, rows: KeyedRows) -> Changes:
+    """Adds the versions that the new exports began, and closes the open ones that they ended."""
+    rows.sql.execute(f"""
+        CREATE TABLE versions AS SELECT _set, _part, _position, _entry, _line, _from, _to
+        FROM spans WHERE _set != {HELD};
+        CREATE TABLE touched AS SELECT {rows.keys}, min(coalesce(_from, _to)) AS _to FROM spans
+        WHERE _from IS NOT NULL OR _to IS NOT NULL GROUP BY ALL
+    """)
+    if not history.current:
+        return written_versions(write, history, rows, None)
+    versions = held_versions(write, history)
+    held = rows.add(versions, with_open_versions(versions), deletes=False, keys_of="touched", where=IS_OPEN, since=True)
+    rows.sql.execute(f"""
+        INSERT INTO versions SELECT _set, _part, _position, _entry, _line, _since, touched._to
+        FROM rows JOIN touched ON {rows.same("rows", "touched")} WHERE _set = {held}
+    """)
+    return written_versions(write, history, rows, held)

@@ -1,0 +1,63 @@
+"""What planning checks and notices about tables that follow their source: snapshots, change files and history."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyiceberg.table import Table
+
+from lakegate.commit.keyed.settings import mistake_in
+from lakegate.commit.ledger import Ledger
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Policies, TableContract, history_name
+from lakegate.contracts.names import fold
+from lakegate.errors import LakegateError, UsageError
+from lakegate.load.request import LoadRequest, policies_for
+from lakegate.sources.opening import Sample
+
+_COMPARED_CELLS = 5_000
+
+
+def chosen_policies(request: LoadRequest, dataset: Dataset, name: str, contract: TableContract) -> Policies:
+    """A snapshot table takes no other mode: its next export would remove the rows that such a load had added."""
+    flags = request.policies
+    if policies_for(contract, dataset.contract).mode == "snapshot" and flags.mode not in (None, "snapshot"):
+        if not request.session:  # whose mode is a default, and not a choice for this table
+            raise UsageError(
+                f"--mode {flags.mode}: {dataset.identifier(name)} follows snapshots. Leave the flag out, or change "
+                f"`mode` in {dataset.shown_path}."
+            )
+        flags = flags.model_copy(update={"mode": None})
+    return policies_for(flags, contract, dataset.contract)
+
+
+def require_sound(
+    dataset: Dataset, name: str, contract: TableContract, policies: Policies, folder: Path, keyed_yet: bool
+) -> None:
+    """Until a new table is `keyed_yet`, a flag or a file's own schema may still give it a key."""
+    if (keyed_yet or contract.key) and (mistake := mistake_in(contract, policies, folder)):
+        raise LakegateError(f"{dataset.shown_path}: tables.{name}: {mistake}. Nothing was loaded.")
+
+
+def history_of(dataset: Dataset, name: str, table: Table | None, ledger: Ledger) -> tuple[Table | None, Ledger]:
+    """The table that is to keep the history of `name`, having checked that it has no other use."""
+    if table is not None and table.metadata.snapshots and not any(c.history_of for _, c in ledger.history()):
+        raise LakegateError(
+            f"{dataset.identifier(history_name(name))} exists, and is not the history of {name}. Drop or rename it, or "
+            f"remove `history` from {name} in {dataset.shown_path}."
+        )
+    return table, ledger
+
+
+def resemble_snapshots(samples: Sequence[Sample], contract: TableContract) -> bool:
+    """Whether the last two files begin with mostly the same keys, or without a key the same rows."""
+    if len(samples) < 2 or contract.latest_by or contract.deleted_when:
+        return False
+    found = []
+    for sample in samples[-2:]:
+        table = sample.table
+        key = [place for place, header in enumerate(table.column_names) if fold(header) in contract.key]
+        table = table.select(key) if key else table
+        head = table.slice(0, _COMPARED_CELLS // max(table.num_columns, 1))
+        found.append(set(map(repr, zip(*(column.to_pylist() for column in head.columns), strict=True))))
+    shared = len(found[0] & found[1])
+    return shared > 1 and 2 * shared >= max(map(len, found))
