@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from lakegate.commit.journal import Journal
 from lakegate.commit.metadata import SourceMetadata
 from lakegate.errors import LakegateError
+from lakegate.gates.results import listed
 from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
 from lakegate.load.committing import finish_records
@@ -16,6 +17,7 @@ from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest
 from lakegate.sources.kinds import kind_of
+from lakegate.sources.unread import unread_data
 
 if TYPE_CHECKING:
     from lakegate.load.judging import JudgedLoad
@@ -86,11 +88,12 @@ class Recorder:
             rest = f"Not loaded: {', '.join(left)}. Run this again to finish." if left else "Only records are lacking."
             errors = [*errors, f"Loaded before that: {', '.join(self.loaded)}. {rest}"]
         strays = [f"{path} {NO_TABLE}, so it is not loaded." for path, why in passed_over if why == NO_TABLE]
+        unread = listed(unread_data(passed_over), 20)
         return LoadReport.ending_now(
             self._started_at,
             errors,
             tables=list(self.tables.values()),
-            warnings=[*notes, *([COMMITTED_APART] if self.committed_apart else []), *strays[:20]],
+            warnings=[*notes, *([COMMITTED_APART] if self.committed_apart else []), *strays[:20], *unread],
             passed_over=passed_over,
             datasets=[self._dataset] if self._dataset else [],
             dry_run=self._request.dry_run,

@@ -6,9 +6,11 @@ A reader's module is imported only when a file needs it. `chunks.py` lists the f
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+from lakegate.errors import LakegateError
 from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Span
 
 
@@ -38,9 +40,20 @@ class Format:
     """A file without rows may declare the tables of the files beside it."""
     folder_marker: str | None = None
     """A table is a folder that holds a file of this name. It is hashed and kept as one bundle."""
+    extra: tuple[str, str] | None = None
+    """The extra that it needs, and the library that this installs."""
+
+    @property
+    def unavailable(self) -> str | None:
+        """Why its files cannot be read here, if they cannot."""
+        if self.extra is None or find_spec(self.extra[1]):
+            return None
+        return f'{self.name} files need an extra: install lakegate with `pip install ".[{self.extra[0]}]"`'
 
     @property
     def module(self) -> ModuleType:
+        if problem := self.unavailable:
+            raise LakegateError(f"{problem}.")
         return import_module(f"lakegate.readers.{self.module_name}")
 
     @property
@@ -75,6 +88,7 @@ class Format:
         return [(span.start, span.end)]
 
 
+_STATISTICS = ("stats", "pyreadstat")
 MAPPED = "mapped"
 FORMATS = {
     entry.name: entry
@@ -108,6 +122,9 @@ FORMATS = {
         Format("ods", "workbook.reader", (".ods",), has_parts=True, has_sheets=True),
         Format("sqlite", "sqlite.reader", (".sqlite", ".sqlite3", ".db", ".db3"), b"SQLite format 3", has_parts=True),
         Format("sql", "sql.reader", (".sql",), has_parts=True, declares_tables=True),
+        Format("stata", "statistical", (".dta",), b"<stata_dta>", extra=_STATISTICS),
+        Format("spss", "statistical", (".sav", ".zsav", ".por"), b"$FL", extra=_STATISTICS),
+        Format("sas", "statistical", (".sas7bdat", ".xpt"), b"HEADER RECORD*******LIB", extra=_STATISTICS),
         Format("kdb", "kdb.reader", (".kdb",), folder_marker=".d"),
         Format(MAPPED, "mapped", (), has_parts=True, keyed=True),
     )

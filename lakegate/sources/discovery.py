@@ -15,7 +15,7 @@ from lakegate.sources.bronze import Bronze
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import PathFacts, matches, may_match, natural_order, path_facts, split_name
-from lakegate.sources.units import Unit
+from lakegate.sources.units import Unit, legible_member
 
 EVERYTHING = "**"
 UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
@@ -119,10 +119,10 @@ class Discovery:
     def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
         members = sorted(zip_members(self.bronze.path(whole), file.location, self.bronze.folder), key=natural_order)
         skipped = {member: reason for member in members if (reason := not_data(member))}
-        self.passed_over += [(f"{file.location}/{member}", reason) for member, reason in skipped.items()]
+        self.passed_over += [(whole._replace(member=member).shown, reason) for member, reason in skipped.items()]
         members = [member for member in members if member not in skipped]
         outer = path_facts(file.relative, self.order)
-        tops = {member.partition("/")[0] if "/" in member else "" for member in members}
+        tops = {legible_member(member).partition("/")[0] if "/" in member else "" for member in members}
         top = tops.pop() if len(tops) == 1 else ""
         top = top if path_facts(f"{top}/_", self.order).folder and not path_facts(f"{top}/_", self.order).date else ""
         lead = "".join(f"{name}/" for name in (file.relative.rpartition("/")[0], outer.date) if name)
@@ -130,12 +130,14 @@ class Discovery:
             "", "", "", fold(top) or outer.family or file.folder, 0, one_off=file.one_off, paged=file.paged
         )
         for member in members:
-            yield from self._parts(whole._replace(member=member), packed, lead + member.removeprefix(f"{top}/"))
+            yield from self._parts(
+                whole._replace(member=member), packed, lead + legible_member(member).removeprefix(f"{top}/")
+            )
 
     def _parts(self, unit: Unit, file: SourceFile, path: str) -> Iterator[Candidate]:
         found = self.format_of(path) or (self._sniff(unit) if self.lone and not unit.member else None)
-        if found is None:
-            self.passed_over.append((unit.shown, UNKNOWN_FORMAT))
+        if found is None or found.unavailable:
+            self.passed_over.append((unit.shown, (found and found.unavailable) or UNKNOWN_FORMAT))
             return
         unit = unit._replace(format=found.name)
         if not found.has_parts:

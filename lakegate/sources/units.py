@@ -60,4 +60,16 @@ class Unit(NamedTuple):
 
     @property
     def shown(self) -> str:
-        return self.location + (f"/{self.member}" if self.member else "") + (f"#{self.part}" if self.part else "")
+        return (
+            self.location
+            + (f"/{legible_member(self.member)}" if self.member else "")
+            + (f"#{self.part}" if self.part else "")
+        )
+
+
+def legible_member(name: str) -> str:
+    """Many zip tools write UTF-8 names and do not say so. `Unit.member` stays as zipfile reads it, in code page 437."""
+    try:
+        return name if name.isascii() else name.encode("cp437").decode()
+    except UnicodeError:
+        return name
