@@ -52,7 +52,9 @@ def _rules(headers: Sequence[str], names: Sequence[str], columns: Sequence[Colum
     """What each header asks for and what a column offers, from the surest match to the loosest."""
     spelled = [header or name for header, name in zip(headers, names, strict=True)]
     # Exact spellings go first, so that two spellings in one file cannot swap columns when their order changes.
-    yield spelled, lambda column: [column.header]
+    # A header that a file repeats fills `id` before `id_2`, though only the latter states it.
+    repeated = {one.header for one in columns if one.header and re.fullmatch(rf"{re.escape(one.header)}_\d+", one.name)}
+    yield spelled, lambda column: [column.header or (column.name if column.name in repeated else None)]
     # Where a contract has `c` and `c_2` and no headers for them, look-alikes fill them in order.
     waiting = {name for column in columns for name in column.unclaimed}
     numbered = [name if f"{fold(header)}_2" in waiting else None for header, name in zip(spelled, names, strict=True)]

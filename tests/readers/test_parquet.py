@@ -77,3 +77,10 @@ def test_a_damaged_file_is_refused(tmp_path, damage):
     source.path.write_bytes(damage(source.path.read_bytes()))
     with pytest.raises(UnreadableFile, match=r"file\.parquet: cannot be read as Parquet"):
         whole(source)
+
+
+def test_columns_of_one_name_keep_their_order(site):
+    pq.write_table(pa.table([[1], [2], [3]], names=["id"] * 3), site.source / "orders_1.parquet")
+    pq.write_table(pa.table({"id": [4]}), site.source / "orders_2.parquet")
+    site.load(table="orders")
+    assert site.rows() == [(1, 2, 3), (4, None, None)]
