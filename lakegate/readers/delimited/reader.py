@@ -67,7 +67,7 @@ def _notes_so_far(head: Head, file: TextFile, block: Block) -> Notes:
     if block.dialect is not head.dialect:
         facts |= block.dialect.facts()
     if encoding.words:
-        facts["encoding"] += f", guessed: {encoding.words}"
+        facts["encoding"] += f", guessed: {encoding.words!r}"
         warnings += (f"It is read as {facts['encoding']}. If that is garbled, set `reader: encoding`.",)
     if file.is_padded:
         warnings += ("The NUL bytes that pad it are left out.",)

@@ -56,13 +56,10 @@ def _is_spaced(reading: Reading) -> bool:
     cells = [cell for record in reading.even[1:] for cell in record.cells]
     is_numbers = 2 * sum(value_kind(cell) == "number" and cell[0] != "+" for cell in cells) > len(cells)
     # "555 0123" is a telephone number, and "1 234 567" one number.
+    kinds = set(map(value_kind, lines[1:]))
+    is_one_value = kinds == {"number"} or (kinds == {"moment"} and set(map(value_kind, cells)) != {"number"})
     is_wide = len(reading.even[0].cells) > 2 or any("." in cell for cell in cells)
-    return (
-        is_numbers
-        and is_wide
-        and not all(value_kind(line) == "number" for line in lines[1:])
-        and len(reading.table[0].cells) > 1
-    )
+    return is_numbers and is_wide and not is_one_value and len(reading.table[0].cells) > 1
 
 
 def _is_one_column(source: Input, reading: Reading) -> bool:
@@ -74,7 +71,8 @@ def _is_one_column(source: Input, reading: Reading) -> bool:
     first, *beneath = (record.cells for record in reading.even)
     if weigh(first, beneath[:12]).is_clearly_header or len(first) == len(source.known_columns):
         return False
-    if not beneath or 2 * len(reading.even) < len(reading.table) or reading.dialect.padded:
+    is_prose = reading.dialect.padded or (reading.dialect.separator == "::" and len(first) == 2)
+    if not beneath or 2 * len(reading.even) < len(reading.table) or is_prose:
         return True
     return all(value_kind(line.decode()) for line in reading.text_of(reading.even).splitlines())
 

@@ -12,6 +12,7 @@ Row = Sequence[str]
 _WEIGHED_COLUMNS = 60
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "null", "nan", "none", "-", "–", "--", "---", ".", "..", "...", ":", "?", "\\n"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 )
 _NO_VALUE = re.compile(
     r"[<>~#].*|n\.?[acdrs]\.?|x|c|t|tb[acd]|bdl|lo[dq]|(?:not?|un)[ -].*|absent|missing|unknown|pending|trace|error"
@@ -20,7 +21,8 @@ _NO_VALUE = re.compile(
 )
 _VALUE = re.compile(
     r"""(?P<number>[-+−(]?[$€£¥]?\ ?-?[.,]?\d+(?:[.,'\ \u00a0\u202f]\d{3})*(?:[.,]\d*)?(?:e[-+]?\d+)?\ ?[%€)-]?)
-      | (?P<moment>(?:\d{1,4}[-/.](?:\d\d?|[a-z]{3})(?:[-/.]\d{1,4})?|\d\d?:\d\d)(?:[T\ :][-+\d:.,\ apmzutc]+)?)
+      | (?P<moment>(?:\d\d?\ (?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\ \d{4}
+        | \d{1,4}[-/.](?:\d\d?|[a-z]{3})(?:[-/.]\d{1,4})?|\d\d?:\d\d)(?:[T\ :][-+\d:.,\ apmzutc]+)?)
       | (?P<truth>true|false)
       | (?P<address>[^\s@]+@[^\s@]+|https?://\S+|[\da-f]{8}-[-\da-f]{27})""",
     re.VERBOSE | re.IGNORECASE,

@@ -11,7 +11,6 @@ from lakegate.readers.grid.evidence import (
     filled,
     is_comment,
     stands_for_a_value,
-    value_kind,
     weigh,
 )
 from lakegate.readers.grid.footer import NOTE
@@ -48,7 +47,7 @@ def table_opened_by(rows: Sequence[Row], above: Body | None) -> Body | None:
     if above is None:
         # Details above a table, such as "Account, 123", have no columns of one kind.
         is_even = all(found.fits(row) and not row[0].endswith(":") for row in records)
-        is_texts = not weight.typed_columns and filled(header) > 2 and differs_in_style(header, records)
+        is_texts = filled(header) > 2 and _is_table_of_texts(found)
         return found if len(records) > 1 and ((weight.is_clearly_header and is_even) or is_texts) else None
     return found if _is_another(found, above, is_titled=any(map(filled, titles))) else None
 
@@ -57,13 +56,10 @@ def _is_another(table: Body, above: Body, is_titled: bool) -> bool:
     header, records = table.layout.headers, table.sample
     if letters(header) == letters(above.layout.headers):
         return is_titled  # or else it is the same header again
-    weight = weigh(header, records)
     has_same_columns = _used(table) == _used(above)
-    if not weight.is_clearly_header:
-        is_names = not any(map(value_kind, header)) and not weight.typed_columns and filled(header) == len(_used(table))
-        is_names = is_names and all(cell[:1].isalpha() for cell in header if cell) and differs_in_style(header, records)
+    if not weigh(header, records).is_clearly_header:
         has_no_values = any(above.kinds) and not any(map(above.fits, records))
-        return is_names and len(records) > 1 and (has_no_values or (not has_same_columns and is_titled))
+        return _is_table_of_texts(table) and (has_no_values or (is_titled and not has_same_columns))
     words = [cell for cell, kind in zip(header, table.kinds, strict=True) if kind]
     if all(map(stands_for_a_value, words)):
         return False
@@ -72,6 +68,14 @@ def _is_another(table: Body, above: Body, is_titled: bool) -> bool:
     # With columns just like those above, "Bob, poorly" is a record unless it is written as a header is.
     texts = [cell * (not kind) for cell, kind in zip(header, table.kinds, strict=True)]
     return len(set(words)) > 1 or differs_in_style(texts, [*records, *above.sample]) or not any(texts)
+
+
+def _is_table_of_texts(table: Body) -> bool:
+    """Whether names head several full rows, and are written otherwise than those."""
+    header, records = table.layout.headers, table.sample
+    is_full = len(records) > 1 and all(filled(row) == len(_used(table)) for row in (header, *records[:3]))
+    is_names = all(cell[:2].isalpha() for cell in header if cell) and differs_in_style(header, records)
+    return is_full and is_names and not any(table.kinds)
 
 
 def _used(table: Body) -> dict[int, str | None]:

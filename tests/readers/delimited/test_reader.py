@@ -191,7 +191,7 @@ def test_encodings_are_recognised(save: Save, encoding: str, words: list[str]) -
 def test_the_only_accent_may_come_last(save: Save, tiny_blocks: None) -> None:
     source = save(("id,town\n" + "1,Oslo\n" * 50 + "2,Zürich\n").encode("cp1252"))
     assert read(source).rows[-1] == read_in_spans(source, 60).rows[-1] == ["2", "Zürich"]
-    assert facts(source)["encoding"] == "cp1252, guessed: Zürich"
+    assert facts(source)["encoding"] == "cp1252, guessed: 'Zürich'"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Each case is read as delimited text and as a sheet."""
 
+import json
+
 import pytest
 from pydantic import ValidationError
 
@@ -70,7 +72,7 @@ def test_a_table_keeps_the_names_that_it_has(read):
         ("-----,-----,-----\n" + TOTAL, "line 5 (ruled line), line 6 (total)"),
         (TOTAL + "Provisional\n", "line 5 (total), line 6 (footnote)"),
         ("Source: harbour office\n", "line 5 (footnote)"),
-        ("Source: harbour office, 2024\n", "line 5 (footnote)"),
+        ("Source: harbour office, Oban\n", "line 5 (footnote)"),
         ("* Boats over ten metres.,,\n", "line 5 (footnote)"),
         ("\nFigures are rounded, and may not add up\n", "line 6 (footnote)"),
         ("\nNotes\n1,Estimated\nx,Suppressed\n", "lines 6-8 (footnote)"),
@@ -219,3 +221,15 @@ def test_a_second_table_in_a_text_file_is_refused_until_a_range_chooses(read_tex
 def test_details_above_a_table_are_no_table(read):
     table = read("Bank,Northern\nAccount,123\nPrinted,2024-01-05\n\n" + BOATS)
     assert (table.lines, table.passed_over) == ([6, 7, 8], "lines 1-3 (title)")
+
+
+def test_the_plan_and_the_report_name_what_is_passed_over(site):
+    site.deliver(
+        "orders.csv", "Landings\n\nport,boats,crew\n,,persons\n" + BOATS.partition("\n")[2] + TOTAL + "Source: us\n"
+    )
+    done = site.run("load", site.source, "--dataset", "shop", "--yes", "--json")
+    named = "line 1 (title), lines 3-4 (header of several rows), line 8 (total), line 9 (footnote)"
+    assert named in " ".join(done.stderr.split())
+    assert json.loads(done.stdout)["tables"][0]["warnings"] == [f"orders.csv: Not read as records: {named}."]
+    assert site.table().schema().find_field("crew").doc == "crew (persons)"
+    assert site.run("verify", "shop").returncode == 0

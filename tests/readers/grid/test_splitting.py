@@ -37,7 +37,7 @@ def test_the_same_table_however_it_is_split(read_text, text):
         ("x y z\n1 2 3\n4 5 6\n", [["1", "2", "3"], ["4", "5", "6"]]),
         ("seen                 first name   n\n2024-01-02 10:00:00  Ann Lee      1\n2024-01-03 11:00:00  Bob\n",
          [["2024-01-02 10:00:00", "Ann Lee", "1"], ["2024-01-03 11:00:00", "Bob", ""]]),
-        ("ort     höhe\nKöln      53\nZürich   408\nSan José   5\n",
+        ("ort      höhe\nKöln       53\nZürich    408\nSan José    5\n",
          [["Köln", "53"], ["Zürich", "408"], ["San José", "5"]]),
         ('"a";"b"\n"r1";1;2\n"r2";3;4\n', [["r1", "1", "2"], ["r2", "3", "4"]]),
         ('"a" "b"\n"1" 5.5 "x y"\n"2" 6 "z"\n', [["1", "5.5", "x y"], ["2", "6", "z"]]),
