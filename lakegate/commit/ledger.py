@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakegate.commit.entries import LEDGER_FORMAT, Commit, Entry
+from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.store import Store
 from lakegate.sources.units import Unit
@@ -64,6 +65,11 @@ class Ledger:
             return Commit.model_validate(record)
         except (ValueError, KeyError, TypeError):
             raise self._damaged(self.path) from None
+
+    @cached_property
+    def contract(self) -> TableContract:
+        """The table's contract at its last commit."""
+        return TableContract.model_validate(self.commit.contract if self.commit else {})
 
     @cached_property
     def entries(self) -> list[Entry]:

@@ -28,6 +28,9 @@ from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.table_change import TableChange
 from lakegate.lake.writer import write_parts
 
+MASKED_AT_PROPERTY = "lakegate.masked-at"
+"""The sequence number of a table's first snapshot without some plain values, until the earlier ones are erased."""
+
 
 class PendingCommit:
     """One table's share of a commit: `adopt` or `restore` its files, `prepare` it, then call `commit_all`."""
@@ -94,17 +97,24 @@ class PendingCommit:
         load_id: str,
         operation: Operation | None = None,
         edited: bool | None = None,
+        masking: bool = False,
     ) -> None:
         """Writes the snapshot's files, so that only the catalog's step is left.
 
         `edited` says whether its rows have edits by other programs. By default they do if the table's rows do now.
+        A `masking` commit replaces every row, and marks what came before it for erasing.
         """
         table, definition = self._table, self._definition
         edited = edited_elsewhere(table) if edited is None else edited
         summary = {LEDGER_PROPERTY: ledger, "lakegate.load": load_id, EDITED_PROPERTY: str(edited).lower()}
         writer = SnapshotWriter(table.io, table.metadata, definition, self.snapshot_id)
-        self._snapshot = writer.write(self._live, added, removed, summary, operation)
+        # A manifest keeps the least and greatest values even of the files that it lists as removed.
+        replaces_all = masking and all(part.url in removed for part in self._live.parts)
+        self._snapshot = writer.write(
+            LiveFiles(None) if replaces_all else self._live, added, removed, summary, operation
+        )
         self._properties = {LEDGER_PROPERTY: ledger} | ({} if edited else {UNEDITED_PROPERTY: str(self.snapshot_id)})
+        self._properties |= {MASKED_AT_PROPERTY: str(self._snapshot.sequence_number)} if masking else {}
 
     def change(self) -> TableChange:
         # Stamped now: catalogs refuse a snapshot that is much older than their table's last change.

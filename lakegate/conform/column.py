@@ -1,13 +1,13 @@
 """A column as a load reads it, and a run of its values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
 from lakegate.conform.arrow_types import struct_fields
-from lakegate.contracts.model import ColumnContract, Negative, Reading
+from lakegate.contracts.model import ColumnContract, Mask, Negative, Reading
 from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
@@ -34,6 +34,7 @@ class Column:
     fields: tuple["Column", ...] = ()
     """Those of the struct that it is, or that its lists or maps hold."""
     key: bool = False
+    mask: Mask | None = None
     undecided: Literal["date_order", "decimal_mark"] | None = None
     """The column is text only because every value so far can be read in two ways."""
     mixed: bool = False
@@ -57,7 +58,10 @@ class Column:
             unclaimed = _plain_names(path[-1], reading)
             return cls(path[-1], dtype, contract.guessed, **settings, fields=fields, unclaimed=unclaimed)
 
-        return build((name,), contract.dtype, contract)
+        if contract.mask == "drop" or (contract.mask and contract.guessed):
+            # Its text is taken as it comes: a type that widened later would give one value two hashes.
+            return replace(build((name,), pa.string(), contract), guessed=False, mask=contract.mask)
+        return replace(build((name,), contract.dtype, contract), mask=contract.mask)
 
     def reading(self, stated: Reading, reader: ReaderSettings) -> dict[str, Any]:
         """Its settings for the contract, which does not repeat those of the `reader` block."""

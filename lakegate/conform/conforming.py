@@ -15,6 +15,7 @@ from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Converted, Misfit, convert
 from lakegate.conform.guess import guess
+from lakegate.conform.masks import MaskKey
 from lakegate.conform.matching import Match, match_headers, match_values
 from lakegate.conform.spellings import without_stated_nulls
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
@@ -79,9 +80,10 @@ def is_padding(match: Match) -> bool:
 
 
 class Conformer:
-    def __init__(self, columns: Sequence[Column], schema: pa.Schema, nulls: Sequence[str]) -> None:
+    def __init__(self, columns: Sequence[Column], schema: pa.Schema, nulls: Sequence[str], key: MaskKey | None) -> None:
         self._columns = {column.name: column for column in columns}
-        self._schema, self._nulls = schema, nulls
+        self._schema, self._nulls, self._key = schema, nulls, key
+        self._masked = any(column.mask for column in columns)
         self.names = cache(lambda headers: frozenset(column.name for column in match_headers(headers, columns)))
         """The columns that a tuple of headers fills."""
 
@@ -94,6 +96,8 @@ class Conformer:
             column, (values, stated_nulls) = match.column, with_stated_nulls(match.values, self._nulls)
             if column.name not in self._columns and is_padding(match):
                 continue
+            if column.mask == "drop" and column == self._columns[column.name]:
+                continue
             converted = self._convert(column, values, batch)
             if isinstance(converted, Mismatch):
                 mismatches.append(replace(converted, headers=headers, position=position))
@@ -103,6 +107,10 @@ class Conformer:
                 nulled.update({(column.name, n["values"]): n["counts"] for n in pc.value_counts(cells).to_pylist()})
             if converted.misfits is not None:
                 reasons = _reasons(column, values, converted.misfits) | reasons
+            if column.mask:
+                assert self._key
+                arrays[column.name] = self._key.hashes(converted.array)
+                continue
             finer = column.name + NANOS_SUFFIX
             if finer in self._columns and finer not in names and pa.types.is_temporal(converted.array.type):
                 zeros = pc.if_else(converted.array.is_valid(), pa.scalar(0, pa.int32()), None)
@@ -139,7 +147,7 @@ class Conformer:
         spread = rows[:: max(1, len(rows) // _MOST_MISFITS)]
         if pa.types.is_string(array.type):  # the longest tells how many digits are needed
             spread = np.append(spread, rows[np.argmax(pc.binary_length(array.take(rows)).to_numpy())])
-        example = as_text(array.take(rows[:1]))[0].as_py()[:60]
+        example = "..." if self._masked else as_text(array.take(rows[:1]))[0].as_py()[:60]
         return Mismatch(column.name, Values(array.take(spread), values.kind), batch.place(int(rows[0])), example)
 
 

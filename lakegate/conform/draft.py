@@ -134,7 +134,7 @@ class Draft:
                 for path, field in column.descendants()
             }
             changes = column.reading(old, self._reader) | {
-                "type": old.type if old.dtype == parse_type(spell(column.dtype)) else spell(column.dtype),
+                "type": old.type if old.mask or old.dtype == parse_type(spell(column.dtype)) else spell(column.dtype),
                 "sparse": old.sparse or column.name in sparse or self.derived(column.name),
                 "fields": {path: reading for path, reading in fields.items() if reading != Reading()},
             }

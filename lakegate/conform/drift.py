@@ -1,6 +1,6 @@
 """How a delivery's columns differ from its contract's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -17,6 +17,8 @@ class Drift:
     files: tuple[str, ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
     """Of the added columns whose names do not show all of their headers' signs."""
+    exposed: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For masked columns, the new ones that may hold their values."""
 
     def __bool__(self) -> bool:
         return bool(self.added or self.missing or self.retyped)

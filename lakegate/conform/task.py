@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lakegate.conform.batches import SourceChunk, batches
 from lakegate.conform.column import Column
 from lakegate.conform.conforming import Conformer, Mismatch
+from lakegate.conform.masks import MaskKey
 from lakegate.conform.rejects import RejectWriter
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
@@ -22,6 +23,7 @@ from lakegate.sources.archives import is_packed
 from lakegate.sources.extents import Extent, fetch
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
+from lakegate.sources.withholding import withheld
 
 _EXAMPLES = 5
 _GROUP_BYTES = 2 * 2**20
@@ -53,6 +55,7 @@ class Task:
     pieces: tuple[Piece, ...]
     remote: bool = False
     """It runs on another machine, which cannot use the opener's folder."""
+    mask_key: MaskKey | None = None
 
 
 @dataclass
@@ -88,11 +91,11 @@ class Outcome:
 
 def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     outcome, noted = Outcome(), Counter[str]()
-    conformer = Conformer(task.columns, task.layout.schema, task.opener.settings.nulls)
+    conformer = Conformer(task.columns, task.layout.schema, task.opener.settings.nulls, task.mask_key)
     writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
 
     def reject(source: SourceChunk, row: Reject) -> None:
-        counts = outcome.file_counts[source.number]
+        counts, row = outcome.file_counts[source.number], withheld(row) if task.opener.masked else row
         counts.rejected += 1
         if len(counts.examples) < _EXAMPLES:
             counts.examples += (replace(row, raw=row.raw[:200]),)

@@ -11,13 +11,14 @@ from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.mistakes import Misplaced
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
-from lakegate.contracts.types import parse_type
+from lakegate.contracts.types import parse_type, spell
 from lakegate.contracts.yaml_files import Strict
 
 Mode = Literal["append", "overwrite", "snapshot"]
 OnChangedFile = Literal["fail", "replace", "append"]
 OnDrift = Literal["fail", "evolve"]
 OnDuplicate = Literal["fail", "skip", "replace"]
+Mask = Literal["hash", "drop"]
 Negative = Literal["brackets", "trailing-minus"]
 
 FORMAT_VERSION = 1
@@ -85,6 +86,7 @@ class _Typing(Strict):
     required: bool = False
     sparse: bool = False
     """A file may lack the column without that being drift."""
+    mask: Mask | None = None
 
 
 class ColumnContract(Reading, _Typing):
@@ -103,9 +105,20 @@ class ColumnContract(Reading, _Typing):
         parse_type(text)
         return text
 
+    @model_validator(mode="after")
+    def _hashable(self) -> Self:
+        if self.mask == "hash" and pa.types.is_nested(self.dtype):
+            raise Misplaced("a nested column cannot be hashed; use `mask: drop`", "mask")
+        return self
+
     @property
     def dtype(self) -> pa.DataType:
         return parse_type(self.type)
+
+    @property
+    def masking(self) -> str | None:
+        """All that decides what a masked column stores. A guessed type does not: its text is hashed as it comes."""
+        return f"hash of {'string' if self.guessed else spell(self.dtype)}" if self.mask == "hash" else self.mask
 
 
 class TableContract(Policies, Provenance):
@@ -137,7 +150,9 @@ class TableContract(Policies, Provenance):
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
         uses += [(name, ("gates", place)) for place, gate in enumerate(self.gates) for name in gate.subjects]
         for name, keys in uses:
-            if self.columns and name not in self.columns and name not in LINEAGE:
+            if name in self.columns and self.columns[name].mask == "drop":
+                raise Misplaced(f"{name} has `mask: drop`, so the table lacks it; `mask: hash` would keep it", *keys)
+            if self.states_columns and name not in self.columns and name not in LINEAGE:
                 raise Misplaced(f"{name} is not a column; the columns are {', '.join(self.columns)}", *keys)
         titles: set[str] = set()
         for place, gate in enumerate(self.gates):
@@ -145,6 +160,28 @@ class TableContract(Policies, Provenance):
                 raise Misplaced(f"another gate is called {gate.title}; give this one its own name", "gates", place)
             titles.add(gate.title)
         return self
+
+    @property
+    def states_columns(self) -> bool:
+        """Masked columns may be listed ahead of a first load, which drafts the others."""
+        return any(not column.mask for column in self.columns.values())
+
+    @property
+    def masks(self) -> dict[str, str]:
+        return {name: masking for name, column in self.columns.items() if (masking := column.masking)}
+
+    @property
+    def stored_columns(self) -> dict[str, ColumnContract]:
+        """As the table has them: a hash is a string, and a dropped column is not there."""
+        hashed = {"type": "string", "guessed": False}
+        kept = {name: column for name, column in self.columns.items() if column.mask != "drop"}
+        return {name: column.model_copy(update=hashed) if column.mask else column for name, column in kept.items()}
+
+    def with_masks_of(self, now: "TableContract") -> "TableContract":
+        """For reading bronze as it was read in the past, without what has been masked since."""
+        masked = {name: column for name, column in now.columns.items() if column.mask}
+        masked |= {fold(alias): column for column in masked.values() for alias in column.aliases}
+        return self.model_copy(update={"columns": {name: masked.get(name, old) for name, old in self.columns.items()}})
 
     @property
     def partition_fields(self) -> tuple[PartitionField, ...]:

@@ -8,6 +8,15 @@ from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
 def schema_drift(evidence: Evidence) -> GateResult:
     drift, path = evidence.drift, evidence.dataset.shown_path
     figures = {"added": len(drift.added), "missing": len(drift.missing), "retyped": len(drift.retyped)}
+    if drift.exposed:
+        masked, others = next(iter(drift.exposed.items()))
+        summary = (
+            f"{evidence.identifier}: {' or '.join(listed(others))} is new, and may hold the values of the masked column"
+        )
+        remedy = f"In {path}, add the header to the `aliases` of {masked}, or declare the new columns."
+        return GateResult(
+            "schema_drift", False, f"{summary} {masked}.", figures, listed(drift.lines, 50), remedy=remedy
+        )
     if not drift:
         return GateResult("schema_drift", True, "The columns match the contract.", figures)
     details = listed(drift.lines, 50)

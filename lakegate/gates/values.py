@@ -58,9 +58,7 @@ def in_range(evidence: Evidence, gate: Range) -> GateResult:
 
 def allowed(evidence: Evidence, gate: Allowed) -> GateResult:
     column = quoted(gate.column)
-    text = (
-        evidence.contract.columns[gate.column].type == "string" if gate.column in evidence.contract.columns else False
-    )
+    text = (stored := evidence.contract.stored_columns.get(gate.column)) is not None and stored.type == "string"
     values = [
         (str(value).lower() if isinstance(value, bool) else str(value)) if text else value for value in gate.values
     ]

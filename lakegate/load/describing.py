@@ -16,7 +16,7 @@ def table_plan(load: TableLoad) -> TablePlan:
         load.live.table is None,
         load.policies.mode or "",
         list(map(file_report, load.steps)),
-        {column.name: spell(column.dtype) for column in load.draft.columns()},
+        {c.name: spell(c.dtype) + (f" (mask: {c.mask})" if c.mask else "") for c in load.draft.columns()},
         load.contract.key,
         load.contract.partition_by,
         load.read_as,
@@ -34,7 +34,14 @@ def file_report(step: Step) -> FileReport:
 def table_notes(load: TableLoad) -> list[str]:
     notes = []
     reloading = load.replaces_everything or any(step.action == "reload" for step in load.steps)
-    if load.live.table is not None and load.rebuilt:
+    if load.newly_masked:
+        notes.append(
+            f"To mask {', '.join(load.newly_masked)}, the table is rebuilt from bronze, and its earlier snapshots and "
+            "the text of its rejected rows are erased. Copies elsewhere, such as Dagster's old previews, are not."
+        )
+    elif load.remasked:
+        notes.append(f"The mask of {', '.join(load.remasked)} is changed or gone, so the table is rebuilt from bronze.")
+    elif load.live.table is not None and load.rebuilt:
         notes.append("A type or the partitioning changes, so the table's rows are rebuilt from bronze.")
     elif load.needs_reload and not reloading:
         notes.append("The reading settings have changed since the held files were loaded. --reload applies them.")

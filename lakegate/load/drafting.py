@@ -41,11 +41,12 @@ def start_draft(
     sample_of: Callable[[Unit], Sample],
 ) -> Draft:
     """The table's columns, as far as its contract, its ledger and the samples of this load's files show them."""
-    last = TableContract.model_validate(ledger.commit.contract).columns if ledger.commit else {}
+    last = ledger.contract.columns
     filled = {name: last[name] for name in (ledger.commit.filled if ledger.commit else ()) if name in last}
     columns = {name: _remembering(column, last.get(name)) for name, column in contract.columns.items()}
-    blank = {name for name, c in columns.items() if last and c.guessed and c.type == "string" and name not in filled}
-    draft = Draft(columns or declared_columns(declared), contract.reader, table is None, blank)
+    text = {name for name, c in columns.items() if c.guessed and c.type == "string" and not c.mask}
+    known = declared_columns(declared) | columns if is_undrafted(contract, table) else columns
+    draft = Draft(known, contract.reader, table is None, text - filled.keys() if last else ())
     # The first reading rules kept only some headers in the contract. The files that they loaded show the others.
     unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.held)
     if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):
@@ -69,15 +70,22 @@ def _remembering(column: ColumnContract, last: ColumnContract | None) -> ColumnC
     return column.model_copy(update=remembered)
 
 
-def with_table_columns(contract: TableContract, table: Table | None) -> TableContract:
-    """Adds the table's columns that the contract lacks, since a load never drops one."""
+def is_undrafted(contract: TableContract, table: Table | None) -> bool:
+    return not contract.states_columns and (table is None or not contract.columns)
+
+
+def with_table_columns(contract: TableContract, table: Table | None, ledger: Ledger) -> TableContract:
+    """Adds the table's columns that the contract lacks, since a load never drops one, nor forgets its mask."""
     renamed = {fold(alias) for column in contract.columns.values() for alias in column.aliases}
     others = {
         field.name: ColumnContract(
             type=spell(arrow_type(field.field_type)), guessed=True, sparse=bool(contract.columns)
         )
         for field in (table.schema().fields if table else ())
-        if field.name not in contract.columns and field.name not in LINEAGE and field.name not in renamed
+    }
+    others |= {name: column for name, column in ledger.contract.columns.items() if column.mask}
+    others = {
+        name: c for name, c in others.items() if name not in contract.columns and name not in (*LINEAGE, *renamed)
     }
     return contract.model_copy(update={"columns": contract.columns | others}) if others else contract
 
@@ -104,8 +112,8 @@ def annotated(
     return {
         name: column.model_copy(
             update={
-                "required": name in key or (name in notes and notes[name].required),
-                "description": notes[name].description if name in notes else None,
+                "required": column.required or name in key or (name in notes and notes[name].required),
+                "description": column.description or (notes[name].description if name in notes else None),
             }
         )
         for name, column in ordered.items()

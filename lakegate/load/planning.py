@@ -17,10 +17,11 @@ from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.load.delivery import Delivery
 from lakegate.load.describing import table_plan
-from lakegate.load.drafting import drafted_layout, spread, start_draft, with_table_columns, without_key
+from lakegate.load.drafting import drafted_layout, is_undrafted, spread, start_draft, with_table_columns, without_key
 from lakegate.load.following import chosen_policies, history_of, require_sound, resemble_snapshots
 from lakegate.load.intake import Intake, selected_tables, take_in
 from lakegate.load.mapped_intake import take_in_mapped
+from lakegate.load.masking import mask_key, remasked
 from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest
 from lakegate.load.table_load import TableLoad
@@ -89,15 +90,25 @@ def _plan_table(
         )
     stated = dataset.contract.tables.get(name)
     if stated is None and ledger.commit:  # the contract is lost, but the table remembers its own
-        stated = TableContract.model_validate(ledger.commit.contract)
-    contract = with_table_columns(stated or TableContract(files=intake.patterns.get(name, ())), table)
+        stated = ledger.contract
+    contract = with_table_columns(stated or TableContract(files=intake.patterns.get(name, ())), table, ledger)
+    drafting = is_undrafted(contract, table)
     policies = chosen_policies(request, dataset, name, contract)
-    require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=bool(contract.columns))
+    require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
     offered = intake.offered.get(name, [])
     declared = intake.declared.get(name) or _declared_for(offered, intake)
     expected = [fold(column.header or known) for known, column in contract.columns.items() if not column.sparse]
-    expected = expected or [fold(column.name) for column in (declared.columns if declared else ())]
-    opener = Opener(bronze.folder, contract.reader, tuple(expected), intake.mappers)
+    expected = [fold(column.name) for column in (declared.columns if declared else ())] if drafting else expected
+    opener = Opener(bronze.folder, contract.reader, tuple(expected), intake.mappers, bool(contract.masks))
+    if not contract.history and remasked(contract, ledger) and current(history_name(name))[1].path:
+        raise LakegateError(
+            f"{dataset.identifier(history_name(name))} would keep its values as they are. Set `history: true` for "
+            f"{name} in {dataset.shown_path} to have it masked too, or remove it with `lakegate drop`."
+        )
+    key = None
+    if any(column.mask == "hash" for column in contract.columns.values()):
+        masked = (current(other)[1] for other, one in {**dataset.contract.tables, name: contract}.items() if one.masks)
+        key = mask_key(delivery.workspace.environment, dataset, masked)
 
     def sample_of(unit: Unit) -> Sample:
         return opener.sample(unit, bronze.path(unit))
@@ -106,7 +117,7 @@ def _plan_table(
         offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
         return mode_of(policies).steps(ledger.entries, offer)
 
-    may_be_dated = not contract.columns and mode_of(policies).partitions_by_date and all(c.unit.date for c in offered)
+    may_be_dated = drafting and mode_of(policies).partitions_by_date and all(c.unit.date for c in offered)
     steps = decide(contract.dated_by_path or may_be_dated)
     if request.dates and name not in request.undated:  # the offered files are of these dates; the held may not be
         steps = [step for step in steps if step.action not in ("reload", "absent") or request.covers(step.unit)]
@@ -117,7 +128,7 @@ def _plan_table(
     if declared is None and samples:  # one file's own key says nothing about several files together
         declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
     draft = start_draft(contract, declared, request.key, table, ledger, samples, sample_of)
-    if not contract.columns and samples:
+    if drafting and samples:
         contract = drafted_layout(contract, draft, units, declared, request)
         steps = steps if contract.dated_by_path or not units[0].date else decide(dated=False)
         contract = contract.model_copy(update={"mode": policies.mode}) if policies.mode == "snapshot" else contract
@@ -133,6 +144,7 @@ def _plan_table(
         steps=steps,
         opener=opener,
         draft=draft,
+        mask_key=key,
         declared=declared,
         required=contract.key if required else (),
         sample=samples[0] if samples else None,

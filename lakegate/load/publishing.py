@@ -77,12 +77,12 @@ def _prepare(
     if changes.tombstones is not None:
         paths = kept("tombstones", [part.url for part in changes.tombstones])
         record["tombstones"] = [(paths[part.url], part.rows) for part in changes.tombstones]
-    edited = False if _all_read_anew(table) else None
-    yield _prepare_commit(planned, load, replace(changes, entries=entries), reports[0], record, edited, stack)
+    edited, masking = False if _all_read_anew(table) else None, bool(load.newly_masked)
+    yield _prepare_commit(planned, load, replace(changes, entries=entries), reports[0], record, edited, masking, stack)
     if load.history:
         record = {"history_of": load.name, "following": record["following"], "contract": {"key": load.contract.key}}
         versions = changes.history or Changes([], Counts())
-        yield _prepare_commit(planned, load.history, versions, reports[1], record, None, stack)
+        yield _prepare_commit(planned, load.history, versions, reports[1], record, None, masking, stack)
 
 
 def _prepare_commit(
@@ -92,6 +92,7 @@ def _prepare_commit(
     report: TableReport,
     record: Mapping[str, Any],
     edited: bool | None,
+    masking: bool,
     stack: ExitStack,
 ) -> tuple[TableReport, PendingCommit, Ledger]:
     pending = PendingCommit(planned.delivery.workspace.catalog, target.identifier, target.live, target.definition)
@@ -109,7 +110,7 @@ def _prepare_commit(
     folder = planned.delivery.bronze.home.path("ledger", target.name)
     ledger = target.ledger.extended(folder, commit, [*changes.reduced, *changes.entries])
     assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
-    pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited)
+    pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
     return report, pending, ledger
 
 
@@ -152,13 +153,14 @@ def _record(table: JudgedTable) -> dict[str, Any]:
         table.load.ledger.standing_commit,
     )
     stale = before is not None and load.needs_reload and not _all_read_anew(table)
-    filled = {name for name in contract.columns if table.nulls[name] < table.rows_judged}
+    filled = {name for name in contract.stored_columns if table.nulls[name] < table.rows_judged}
+    read_with = before.read_with if before and stale else reading_of(contract)
     rules = following(contract, load.policies)
     return {
         "files": len(table.staged.file_counts),
         "reloaded": any(step.action == "reload" for step in load.steps),
         "contract": contract.model_dump(mode="json", exclude_defaults=True),
-        "read_with": before.read_with if before and stale else reading_of(contract),
+        "read_with": read_with | {"mask_key": load.mask_key and load.mask_key.fingerprint},
         "filled": sorted(filled.union(before.filled if before else ())),
         "following": rules,
         "tombstones": standing.tombstones if standing and standing.following == rules else (),

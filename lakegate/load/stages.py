@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from threading import Thread
 
+from lakegate.commit.erasing import erase_plain_values
 from lakegate.commit.rivals import require_current
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
@@ -34,6 +35,9 @@ def run_stages(delivery: Delivery, recorder: Recorder) -> LoadReport:
             return recorder.refusal(judged.refusals)
         if not delivery.request.dry_run:
             publish(judged, recorder)
+            for load in (load for load in planned.tables if load.contract.masks):
+                for identifier in (load.identifier, *([load.history.identifier] if load.history else [])):
+                    erase_plain_values(delivery.workspace.catalog, delivery.bronze.home, identifier)
     return recorder.report()
 
 

@@ -155,9 +155,9 @@ class _Stager:
     def assigned(self, table: _Table, due: list[_Job]) -> list[_Job]:
         """Gives each job its task, under the table's columns as they are now."""
         load, remote = table.load, self._workers.cancelled is None
-        columns, layout = load.draft.columns(), load.definition.layout
+        store, columns, layout = self._bronze.home.store, load.draft.columns(), load.definition.layout
         for job in due:
-            task = Task(self._bronze.home.store, self._workers.folder, load.opener, columns, layout, job.pieces, remote)
+            task = Task(store, self._workers.folder, load.opener, columns, layout, job.pieces, remote, load.mask_key)
             if job.outcome is None and job.task and job.task.columns == columns and table.mismatches:
                 raise _unfit(load, table.mismatches[-1])
             for part in job.outcome.parts if job.outcome else ():

@@ -19,6 +19,7 @@ from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.steps import Step
 from lakegate.commit.write import History
 from lakegate.conform.draft import Draft
+from lakegate.conform.masks import MaskKey
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import ColumnContract, Policies, TableContract, history_name
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
@@ -26,7 +27,8 @@ from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import field_id
 from lakegate.lake.schemas import Wanted, evolved
-from lakegate.load.drafting import annotated
+from lakegate.load.drafting import annotated, is_undrafted
+from lakegate.load.masking import remasked
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
@@ -52,6 +54,7 @@ class TableLoad:
     """Of the first file that is read."""
     history_table: tuple[Table | None, Ledger] | None = None
     resembles_snapshots: bool = False
+    mask_key: MaskKey | None = None
 
     @property
     def identifier(self) -> str:
@@ -60,7 +63,7 @@ class TableLoad:
     @property
     def drafting(self) -> bool:
         """Nothing has stated its columns yet, so there is nothing to drift from."""
-        return not self.contract.columns
+        return is_undrafted(self.contract, self.live.table)
 
     @property
     def mode(self) -> WriteMode:
@@ -81,13 +84,22 @@ class TableLoad:
         table = self.live.table
         if table is None:
             return False
-        behind = self.rules_changed or (self.history is not None and not self.history.current)
+        behind = self.rules_changed or bool(self.remasked) or (self.history is not None and not self.history.current)
         return bool(self.definition.updates(table.metadata)) or (behind and self.ledger.last_load is not None)
 
     @property
     def rules_changed(self) -> bool:
         rules, commit = following(self.contract, self.policies), self.ledger.standing_commit
         return bool(rules) and commit is not None and commit.following != rules
+
+    @cached_property
+    def remasked(self) -> dict[str, tuple[ColumnContract, ColumnContract]]:
+        return remasked(self.contract, self.ledger)
+
+    @property
+    def newly_masked(self) -> list[str]:
+        """The columns whose earlier values are to be erased."""
+        return [name for name, (old, new) in self.remasked.items() if new.mask not in (None, old.mask)]
 
     @cached_property
     def history(self) -> History | None:
@@ -98,6 +110,7 @@ class TableLoad:
         definition, fits = history_definition(self.definition, timed_by, table)
         own, its = self.ledger.standing_commit, ledger.standing_commit
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)
+        fits = fits and not self.remasked
         current = bool(fits and followed and its and its.following == following(self.contract, self.policies))
         return History(name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, current)
 
@@ -132,7 +145,7 @@ class TableLoad:
 
     @cached_property
     def _defined(self) -> tuple[Definition, bool]:
-        table, columns = self.live.table, self.columns()
+        table, columns = self.live.table, self.contract.model_copy(update={"columns": self.columns()}).stored_columns
         current = table.schema() if table else None
         present = set(current.column_names) if current else set()
         wanted = []
@@ -150,9 +163,8 @@ class TableLoad:
         schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
         definition = Definition(schema, self.contract.partition_fields, self.contract.sort_by)
         definition = definition.following(table, self.ledger.commit)
-        return definition, definition.repartitions(table) or not all(
-            name in self.draft.blank and self._is_empty(name) for name in retyped
-        )
+        retypes = not all(name in self.draft.blank and self._is_empty(name) for name in retyped)
+        return definition, retypes or definition.repartitions(table) or bool(self.remasked)
 
     def _is_empty(self, column: str) -> bool:
         """By the data files' statistics. A file that has some, but none for the column, is older than it."""

@@ -24,7 +24,7 @@ def try_fixture(dataset: Dataset, table: TableProfile, folder: Path) -> TableRep
     """The report of a trial load of the table's fixture, or why it failed. A fixture that exists is never changed."""
     if folder.exists():
         return _trial(dataset, table.name, folder)
-    outcome: TableReport | str = "It has no rows."
+    outcome: TableReport | str = "It has masked columns." if table.contract.masks else "It has no rows."
     for path, content in _candidates(table):
         with scratch_folder() as scratch:
             write_atomically(scratch / table.name / path, content)
@@ -37,7 +37,7 @@ def try_fixture(dataset: Dataset, table: TableProfile, folder: Path) -> TableRep
 
 def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
     """Files to try, with their paths. The start of the real file comes first, since it tests the reader too."""
-    if not table.rows:
+    if not table.rows or table.contract.masks:  # its test would need the plain values, and the key
         return
     if table.excerpt:  # a name from inside an archive may point anywhere
         yield "/".join(name for name in table.excerpt[0].split("/") if name.strip(".")), table.excerpt[1]

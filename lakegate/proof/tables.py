@@ -18,6 +18,7 @@ from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
+from lakegate.load.masking import WrongMaskKey
 from lakegate.load.request import LoadRequest
 from lakegate.load.stages import open_trial, stage_trial
 from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
@@ -52,7 +53,7 @@ def check_table(
                     again = hash_rows(table, staged, folder)
                 findings += _altered(dataset, table, sound, rows_not_among(hashes, again))
                 compared = sum(entry.rows_held for entry in sound)
-        except (_Incomparable, UnreadableFile) as reason:
+        except (_Incomparable, UnreadableFile, WrongMaskKey) as reason:
             if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
                 raise
             findings.append(Finding("table", table.identifier, f"values not compared: {reason}".rstrip("."), "warn"))

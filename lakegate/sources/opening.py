@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
 from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.archives import unpacked
 from lakegate.sources.units import Unit
+from lakegate.sources.withholding import unquoted_errors, with_unquoted_notes
 
 
 class MappedRows(Protocol):
@@ -37,6 +39,8 @@ class Opener:
     settings: ReaderSettings
     known_columns: tuple[str, ...] = ()
     mappers: MappedRows | None = None
+    masked: bool = False
+    """The table has masked columns, so what readers say must not quote its files."""
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
         stated = {"format": unit.format, "encoding": self.settings.encoding or unit.encoding or None}
@@ -48,10 +52,14 @@ class Opener:
         return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
 
     def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
-        return FORMATS[unit.format].read(self.input(unit, path, span, sample))
+        with unquoted_errors() if self.masked else nullcontext():
+            chunks = FORMATS[unit.format].read(self.input(unit, path, span, sample))
+            yield from map(with_unquoted_notes, chunks) if self.masked else chunks
 
     def read_whole(self, files: Sequence[tuple[Unit, Path]]) -> Iterator[tuple[int, Chunk]]:
         """The chunks of small files of one format, each with its file's place."""
+        if self.masked:
+            return ((place, chunk) for place, file in enumerate(files) for chunk in self.read(*file))
         return FORMATS[files[0][0].format].read_small([self.input(unit, path) for unit, path in files])
 
     def sample(self, unit: Unit, path: Path) -> Sample:

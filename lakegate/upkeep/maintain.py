@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pyiceberg.exceptions import CommitFailedException
 
+from lakegate.commit import expiry
 from lakegate.errors import StaleCommit, UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.failures import explained
@@ -20,7 +21,7 @@ from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import remove_abandoned
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import ledgered, ledgered_tables
-from lakegate.upkeep import compaction, expiry, orphans
+from lakegate.upkeep import compaction, orphans
 
 KEEP_DAYS = 30
 ORPHAN_AGE = timedelta(days=3)

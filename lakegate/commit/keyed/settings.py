@@ -13,7 +13,8 @@ def following(contract: TableContract, policies: Policies) -> dict[str, Any]:
     """As a commit records them. When they change, the table is worked out again from bronze."""
     rules = {"snapshot": policies.mode == "snapshot", "latest_by": contract.latest_by}
     rules = {name: rule for name, rule in (rules | {"deleted_when": contract.deleted_when}).items() if rule}
-    return rules | {"key": list(contract.key)} if rules else {}
+    masks = {"masks": contract.masks} if contract.masks else {}
+    return rules | {"key": list(contract.key), **masks} if rules else {}
 
 
 def delete_rule(text: str) -> str:

@@ -72,7 +72,7 @@ class TableProfile(Displayed):
         """A sample of up to 10,000 rows, typed as they would be loaded."""
         import polars as pl
 
-        return pl.DataFrame(self.sample.select(list(self.contract.columns)))
+        return pl.DataFrame(self.sample.select(list(self.contract.stored_columns)))
 
     @property
     def anomalies(self) -> list[str]:
@@ -100,7 +100,7 @@ class TableProfile(Displayed):
         return [name for name in found if pc.count_distinct(pc.list_value_length(self.sample[name])).as_py() > 1]
 
     def _filled(self, *tests: Callable[[pa.DataType], bool]) -> list[str]:
-        filled = [name for name in self.contract.columns if self.sample[name].null_count < len(self.sample)]
+        filled = [name for name in self.contract.stored_columns if self.sample[name].null_count < len(self.sample)]
         return [name for name in filled if any(test(self.sample[name].type) for test in tests)]
 
     def declared(self) -> DeclaredTable:

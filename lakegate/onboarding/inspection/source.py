@@ -61,7 +61,7 @@ def inspect_source(
             tables = [_profile_table(planned, table, first_rows) for table in judged.tables]
     dataset, plan, draft = planned.dataset, planned.plan, judged.contract
     stated = None if dataset.text is None else dataset.shown_path
-    given = {name: table for name, table in dataset.contract.tables.items() if table.columns}
+    given = {name: table for name, table in dataset.contract.tables.items() if table.states_columns}
     draft = draft.model_copy(update={"tables": draft.tables | given})
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
 
@@ -81,7 +81,7 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
             sql.register(ROWS, head)
         columns = [
             profile_column(sql, drafted[name], stated, head[name].combine_chunks(), rows, table.nulls[name])
-            for name, stated in contract.columns.items()
+            for name, stated in contract.stored_columns.items()
         ]
         columns = with_worst_null_rates(sql, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
@@ -107,7 +107,7 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
         partition_by=contract.partition_by,
         columns=columns,
         warnings=[line for line in (*report.warnings, *doubts) if not line.startswith(said_by_column)],
-        first_rows=plain_rows(head.select(list(contract.columns)).slice(0, first_rows)),
+        first_rows=plain_rows(head.select(list(contract.stored_columns)).slice(0, first_rows)),
         contract=contract,
         head=head,
         sample=_rows_at(drawn, store, parts, schema) if rows > len(head) else head,
@@ -131,7 +131,7 @@ def _excerpt(table: JudgedTable, bronze: Bronze) -> tuple[str, bytes] | None:
     """The path of the first file, and its lines up to the end of the last wanted row."""
     load = table.load
     unit = load.reads[0].unit
-    if not FORMATS[unit.format].line_based:
+    if load.contract.masks or not FORMATS[unit.format].line_based:
         return None
     chunk = next(load.opener.read(unit, bronze.path(unit), sample=True))
     rows = min(EXCERPT_ROWS, len(chunk.lines))

@@ -12,6 +12,7 @@ from lakegate.conform.column import Column
 from lakegate.contracts.model import ColumnContract
 from lakegate.contracts.names import SOURCE_FILE, quoted
 from lakegate.onboarding.inspection.anomalies import AnomalyFinder
+from lakegate.onboarding.inspection.personal import personal_data
 from lakegate.onboarding.inspection.profile import ColumnProfile
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def profile_column(
         greatest,
         examples=_examples(head) or [value for value, _ in commonest[:_EXAMPLES]],
         commonest=commonest,
-        anomalies=[*finder.found(rows, nulls, least, greatest)],
+        anomalies=[*finder.found(rows, nulls, least, greatest), *filter(None, [personal_data(column.name, head)])],
         undecided=finder.undecided,
     )
 
