@@ -34,6 +34,9 @@ class CellRange(NamedTuple):
         return slice(self.first_column, self.end_column)
 
 
+_EVERYWHERE = CellRange()
+
+
 def column_number(letters: str) -> int:
     """1 for A, 27 for AA."""
     return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters, 0)
@@ -68,5 +71,5 @@ class ReaderSettings(BaseModel):
     @property
     def area(self) -> CellRange:
         """What `range` and `skip_rows` say together."""
-        area = CellRange.parse(self.range) if self.range else CellRange()
+        area = CellRange.parse(self.range) if self.range else _EVERYWHERE
         return area if self.skip_rows is None or area.first_row else area._replace(first_row=self.skip_rows + 1)

@@ -73,7 +73,10 @@ def line_bounds(text: bytes) -> Integers:
         if len(lone_returns := returns[codes.take(returns + 1, mode="clip") != ord("\n")]):
             ends = np.union1d(ends, lone_returns)
     is_cut_short = bool(text) and text[-1] not in b"\r\n"
-    return np.concatenate([[0], ends + 1, *[[len(text)]] * is_cut_short])
+    bounds = np.empty(len(ends) + 1 + is_cut_short, np.int64)
+    bounds[0], bounds[-1] = 0, len(text)
+    np.add(ends, 1, out=bounds[1 : len(ends) + 1])
+    return bounds
 
 
 def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) -> Block:

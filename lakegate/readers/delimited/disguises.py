@@ -1,10 +1,12 @@
 """Recognises files that are named as delimited text but are something else."""
 
 import re
+from functools import cache
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input
 
+_Kinds = tuple[tuple[bytes, str, str], ...]
 _SIGNATURES = (
     (rb"PAR1[\x00-\x1f]", "a Parquet file", "Rename it to .parquet, or set `reader: format: parquet`."),
     (rb"Obj\x01", "an Avro file", "Rename it to .avro, or set `reader: format: avro`."),
@@ -25,9 +27,9 @@ _OPENINGS = (
 _CONTROLS = bytes(set(range(32)) - set(b"\x01\t\n\r\x0b\x0c\x1a\x1b"))
 
 
-def refuse_other_formats(source: Input, start: bytes, kinds: tuple[tuple[bytes, str, str], ...] = _SIGNATURES) -> None:
+def refuse_other_formats(source: Input, start: bytes, kinds: _Kinds = _SIGNATURES) -> None:
     """Judges the file's first bytes as they are stored."""
-    if found := re.match(b"|".join([b"(%b)" % pattern for pattern, _, _ in kinds]), start, re.DOTALL):
+    if found := _any_of(kinds).match(start):
         _, kind, remedy = kinds[(found.lastindex or 1) - 1]
         raise UnreadableFile(source.name, f"It seems to be {kind}, not delimited text. {remedy}")
 
@@ -41,3 +43,8 @@ def refuse_other_text(source: Input, text: bytes) -> None:
     if controls > 4 and 50 * controls > len(start):
         remedy = "If it is text, set `reader: encoding` or `reader: separator`; if not, leave it out with --skip."
         raise UnreadableFile(source.name, f"It seems to be binary data, not delimited text. {remedy}")
+
+
+@cache
+def _any_of(kinds: _Kinds) -> re.Pattern[bytes]:
+    return re.compile(b"|".join(b"(%b)" % pattern for pattern, _, _ in kinds), re.DOTALL)

@@ -25,7 +25,8 @@ class Record(NamedTuple):
 class Grammar:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._marks = dialect.marks
+        self._is_strict, self._delimiter = dialect.is_strict, dialect.delimiter
+        self._mark = re.compile(b"|".join(map(re.escape, dialect.marks)) or b"(?!)")
         self._margin = " \t" if dialect.separator == WHITESPACE else ""
         sep, quote, escape = map(_literal, (self._margin or dialect.separator, dialect.quote, dialect.escape))
         is_long = len(dialect.separator) > 1 and not self._margin
@@ -59,9 +60,9 @@ class Grammar:
         """The record that starts here; None if it may go on past the end of the text."""
         line = _LINE.match(text, start)
         assert line is not None
-        if not any(mark in line[1] for mark in self._marks):
-            cells = self.dialect.strict(line[1]).decode(errors="replace")
-            return Record(cells.split(self.dialect.delimiter, limits.MAX_COLUMNS), start, line.end())
+        if not self._mark.search(line[1]):
+            cells = (line[1] if self._is_strict else self.dialect.strict(line[1])).decode(errors="replace")
+            return Record(cells.split(self._delimiter, limits.MAX_COLUMNS), start, line.end())
         if not is_last and self._unfinished.match(text, start):
             return None
         # A record with unsound quotes ends with its first line, so that it cannot swallow its neighbours.

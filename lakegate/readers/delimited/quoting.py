@@ -90,6 +90,8 @@ def _evidence(source: Input) -> tuple[bytes, bytes, bool]:
             has_nulls = has_nulls or (has_backslash and bool(_NULL.search(text)))
             if len(quoted) == 1 or (not quoted and b'"' in text):
                 quoted.append(text)
+                if len(quoted) == 2 and not _quotes_are_text(b"".join(quoted)):
+                    break  # where cells are quoted, backslashes are text
             if len(escaped) == 1 or (not escaped and has_backslash and text.count(b"\\") > text.count(b"\\N")):
                 escaped.append(text)
     return b"".join(quoted), b"".join(escaped), has_nulls

@@ -80,4 +80,5 @@ def _noted(chunk: Chunk, head: Head, notes: Notes) -> Chunk:
     ahead = [lines for lines in head.left_out if lines.last < LAST_LINE]
     if passed_over or ahead:
         facts = {**facts, "passed over": describe([*passed_over, *ahead])}
-    return replace(chunk, notes=Notes(facts, notes.warnings + chunk.notes.warnings, notes.declared, passed_over))
+    notes = Notes(facts, notes.warnings + chunk.notes.warnings, notes.declared, passed_over)
+    return Chunk(chunk.data, chunk.lines, chunk.rejects, notes, raw=chunk.raw)

@@ -1,7 +1,6 @@
 """The first records of a text as one dialect sees them."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,8 +26,8 @@ class Reading:
             at = record.end
         # The records that are neither blank nor comments; then those of them with the most usual width above one.
         self.table: list[Record] = table or self.records
-        widths = Counter(len(record.cells) for record in self.table if len(record.cells) > 1)
-        width = max(widths, key=widths.__getitem__, default=0)
+        widths = [len(record.cells) for record in self.table if len(record.cells) > 1]
+        width = max(dict.fromkeys(widths), key=widths.count, default=0)
         self.even = [record for record in self.table if len(record.cells) == width]
         self.flaws = sum(record.flaw is not None for record in self.table)
 

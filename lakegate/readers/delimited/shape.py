@@ -23,6 +23,9 @@ class Shape(NamedTuple):
 
 def find_shape(source: Input, reading: Reading, layout: Layout) -> Shape:
     headers, known, settings = layout.headers, source.known_columns, source.settings
+    is_even = len(reading.even) == len(reading.records) and len(reading.even[0].cells) == len(headers)
+    if is_even and headers[-1] and not settings.range and not settings.pad_rows:
+        return Shape(headers)
     records = [record.cells for record in reading.records[layout.first_data_row :]]
     rows = [row for row in records if any(row) and (len(row) > 1 or len(headers) == 1) and not is_comment(row)]
     widths = set(map(len, rows))

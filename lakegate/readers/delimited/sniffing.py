@@ -26,7 +26,9 @@ def guess_dialect(source: Input, text: bytes, is_whole: bool, rows: int) -> tupl
         return Reading(text, is_whole, rows, Dialect(NO_SEPARATOR, quote="", widths=settings.widths)), ()
     if settings.separator:
         return split_at(settings.separator), ()
-    readings = [reading for mark in SEPARATOR_NAMES if mark.encode() in text and (reading := split_at(mark)).even]
+    # Looking for two characters is slow in a text full of times, so only its start is searched for those.
+    present = (mark for mark in SEPARATOR_NAMES if mark.encode() in (text if len(mark) == 1 else text[:1000]))
+    readings = [reading for reading in map(split_at, present) if reading.even]
     if len(readings) > 1:
         readings.sort(key=score, reverse=True)
     best = next(iter(readings), None)

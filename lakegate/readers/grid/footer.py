@@ -38,10 +38,10 @@ class Footer:
 
 def may_end_in_footer(last: Row, body: Body) -> bool:
     """A quick test of the last row, which a plain record fails."""
-    if may_be_total(last):
-        return True
-    is_whole = len(last) >= len(body.layout.headers) and sum(map(bool, last)) > 1
-    return not (is_whole and any(map(value_kind, reversed(last)))) and _may_be_note(last, body)
+    is_whole = len(last) >= len(body.layout.headers) and len(last) - last.count("") > 1
+    if is_whole and value_kind(last[0]):
+        return False
+    return may_be_total(last) or (not (is_whole and any(map(value_kind, last))) and _may_be_note(last, body))
 
 
 def find_footer(tail: Sequence[TailRow], body: Body, rows_before: Callable[[int], Iterable[Chunk]]) -> Footer:

@@ -23,13 +23,15 @@ def as_texts(row: Sequence[Any]) -> list[str]:
 
 def as_chunk(headers: Sequence[str], batch: list[NumberedRow]) -> Chunk:
     cells = zip(*(row for _, row in batch), strict=True) if batch else [()] * len(headers)
-    columns = [_column([None if cell == "" else cell for cell in column]) for column in cells]
+    columns = [
+        _column([None if cell == "" else cell for cell in column] if "" in column else column) for column in cells
+    ]
     schema = pa.schema(kind.field(header, array.type) for header, (array, kind) in zip(headers, columns, strict=True))
     lines = np.array([number for number, _ in batch], np.int64)
     return Chunk(pa.Table.from_arrays([array for array, _ in columns], schema=schema), lines)
 
 
-def _column(cells: list[Any]) -> tuple[pa.Array, Kind]:
+def _column(cells: Sequence[Any]) -> tuple[pa.Array, Kind]:
     found: set[type] = set(map(type, cells)) - {NoneType}
     if not found:
         return pa.nulls(len(cells)), Kind.CELLS

@@ -14,7 +14,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import FREE_EXPANSION_BYTES, MAX_WORKBOOK_BYTES, MAX_WORKBOOK_EXPANSION
 from lakegate.readers.chunks import Input
 
-_LONG_TEXT = 200
+LONG_TEXT = 200
 _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
 
 
@@ -46,16 +46,21 @@ class Package:
         """The one that holds the workbook's `styles` or `sharedStrings`."""
         return next((name for name in self._related(self.main, kind).values() if name in self.archive.namelist()), None)
 
+    @cached_property
+    def longest_text(self) -> int:
+        """Of the texts that cells share, in bytes of markup."""
+        member = self.member("sharedStrings")
+        return max(map(len, self.archive.read(member).split(b"si>"))) if member else 0
+
     def with_short_texts(self, cells: int) -> tuple[io.BytesIO, dict[str, str]]:
         """The workbook, and the long shared texts that it has keys for: calamine copies a text into each cell."""
         member = self.member("sharedStrings") or ""
-        longest = max(map(len, self.archive.read(member).split(b"si>"))) if member else 0
-        if longest < 2 * _LONG_TEXT or longest * cells < FREE_EXPANSION_BYTES:
+        if self.longest_text < 2 * LONG_TEXT or self.longest_text * cells < FREE_EXPANSION_BYTES:
             return io.BytesIO(self.source.path.read_bytes()), {}
         tree, texts, copy = self.tree(member), {}, io.BytesIO()
         for number, item in enumerate(tree):
             runs = item.findall("{*}t") + item.findall("{*}r/{*}t")
-            if len(text := "".join(run.text or "" for run in runs)) > _LONG_TEXT:
+            if len(text := "".join(run.text or "" for run in runs)) > LONG_TEXT:
                 item[:], runs[0].text = runs[:1], f"\ufdd0{number}"
                 texts[runs[0].text] = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text)
         with ZipFile(copy, "w", ZIP_DEFLATED, compresslevel=1) as archive:

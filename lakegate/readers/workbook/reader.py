@@ -85,14 +85,16 @@ class _Table:
         settings, body = self.source.settings, self.body
         firsts = {cell for row in body.repeatable.values() for cell in islice(filter(None, row), 1)}
         held: deque[NumberedRow] = deque()
-        most = max(SAMPLE_ROWS // (1 + len(body.layout.headers) // 100), TAIL_ROWS, settings.skip_footer or 0)
-        for number, row in rows:
-            first = row[0] or next((cell for cell in row if cell != ""), "")
+        # Subtotals can only be left out while they are held. A sample need not read so far ahead.
+        most = max(0 if self.source.sample else SAMPLE_ROWS, TAIL_ROWS, settings.skip_footer or 0)
+        for entry in rows:
+            number, row = entry
+            first = row[0] or next(filter(None, row), "")
             is_suspect = type(first) is str and (first.strip() in firsts or first.startswith(REMARKS))
             if is_suspect and (kind := body.kind_of(as_texts(row))):
                 self.passed_over.append(PassedOver(number, number, kind))
                 continue
-            held.append((number, row))
+            held.append(entry)
             if len(held) > most:
                 yield held.popleft()
         if held:
@@ -103,7 +105,8 @@ class _Table:
             doubt = f"The sheet is too long for these to be left out, so they are records: {describe(gone)}."
             self.footer = replace(self.footer, warnings=(doubt,))
         self.passed_over += [lines for lines in runs if lines not in gone]
-        yield from (entry for entry in held if not any(first <= entry[0] <= last for first, last, _ in runs))
+        left_out = {line for first, last, _ in runs for line in range(first, last + 1)}
+        yield from (entry for entry in held if entry[0] not in left_out)
 
     def _footer(self, tail: list[TailRow]) -> Footer:
         settings, last = self.source.settings, tail[-1].line
@@ -117,15 +120,22 @@ class _Table:
         return self.chunks(takewhile(lambda entry: entry[0] < line, self.sheet.rows(self.area)))
 
     def chunks(self, rows: Iterable[NumberedRow]) -> Iterator[Chunk]:
+        headers, rows = self.body.layout.headers, iter(rows)
+        yield as_chunk(headers, self._batch(rows))
+        while batch := self._batch(rows):
+            yield as_chunk(headers, batch)
+
+    def _batch(self, rows: Iterator[NumberedRow]) -> list[NumberedRow]:
+        """As many as hold about CHUNK_BYTES."""
+        least = _CELL_BYTES * len(self.body.layout.headers)
+        if self.sheet.has_short_texts:
+            return list(islice(rows, CHUNK_BYTES // least + 1))
         batch: list[NumberedRow] = []
         size = 0
-        for number, row in rows:
-            if size > CHUNK_BYTES:
-                yield as_chunk(self.body.layout.headers, batch)
-                batch, size = [], 0
-            batch.append((number, row))
-            size += _CELL_BYTES * len(row) + sum(map(length_hint, row))
-        yield as_chunk(self.body.layout.headers, batch)
+        while size < CHUNK_BYTES and (entry := next(rows, None)):
+            batch.append(entry)
+            size += least + sum(map(length_hint, entry[1]))
+        return batch
 
     def without_margins(self, chunk: Chunk) -> Chunk:
         """A title or another table may reach further left or right than this one, which makes no column of it."""

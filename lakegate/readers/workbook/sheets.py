@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
@@ -16,7 +17,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_SHEET_CELLS
 from lakegate.readers.chunks import Input
 from lakegate.readers.workbook import ods, xlsx
-from lakegate.readers.workbook.package import Package
+from lakegate.readers.workbook.package import LONG_TEXT, Package
 from lakegate.readers.workbook.survey import Survey
 
 NumberedRow = tuple[int, list[Any]]
@@ -28,6 +29,9 @@ class Sheet:
     cells: CalamineSheet
     survey: Survey
     long_texts: dict[str, str]
+    """What the keys in its cells stand for."""
+    has_short_texts: bool
+    """Its rows need not be measured."""
 
     @property
     def left(self) -> int:
@@ -46,6 +50,10 @@ class Sheet:
                 merges.setdefault(top, []).append((column - left, bottom))
         merged: dict[int, tuple[int, Any]] = {}
         rows: Iterator[list[Any]] = self.cells.iter_rows(preserve_errors=True) if self.cells.start else iter(())
+        if not (texts or corrections or merges or area.first_column or area.end_column):
+            numbered = islice(enumerate(rows, 1), (area.first_row or 1) - 1, area.last_row)
+            yield from ((number, row[-width:]) for number, row in numbered if row[-1] != "" or row.count("") < len(row))
+            return
         for index, row in enumerate(rows):
             if index == area.last_row:
                 return
@@ -117,8 +125,11 @@ def load_sheet(book: Workbook, name: str) -> Sheet:
             if package and is_xlsx
             else (book.path.open("rb"), {})
         )
+        is_short = bool(package and is_xlsx and package.longest_text < 2 * LONG_TEXT)
         with file, CalamineWorkbook.from_filelike(file) as workbook:
-            return Sheet(workbook.get_sheet_by_name(name, load_merged_cells=survey.merges is None), survey, texts)
+            return Sheet(
+                workbook.get_sheet_by_name(name, load_merged_cells=survey.merges is None), survey, texts, is_short
+            )
 
 
 @lru_cache(maxsize=1)

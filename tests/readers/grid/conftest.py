@@ -45,6 +45,11 @@ def as_sheet(text, path):
 
 
 @pytest.fixture
+def write_sheet():
+    return as_sheet
+
+
+@pytest.fixture
 def read_text(tmp_path):
     """Reads a file whole and in small spans, which must agree."""
 

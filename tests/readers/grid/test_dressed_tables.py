@@ -3,8 +3,15 @@
 import csv
 import io
 import random
+import re
+from dataclasses import replace
 
 import pytest
+
+from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import Input
+from lakegate.readers.formats import FORMATS
 
 NAMES = ["Oban", "Port Ellen", "Total Marine", "Lee, Ann", "#4", "Note", "All Saints", "L'Isle", "Zürich", "Source"]
 UNITS = ["kg", "[m/s]", "°C", "%", "(per head)", "mg/L"]
@@ -86,3 +93,58 @@ def test_on_a_sheet_with_another_beneath(read_sheets):
         text = "\n".join(map(as_text, grids))
         found = [(table.headers, table.rows) for table in read_sheets(text)]
         assert found == [(own, rows) for own, (_, rows) in zip(names, tables, strict=True)], text
+
+
+WORDS = [
+    "",
+    "",
+    "",
+    "1",
+    "2",
+    "3",
+    "2020",
+    "2021",
+    "a",
+    "id",
+    "Name",
+    "kg",
+    "[m]",
+    "Total",
+    "Mean",
+    "# c",
+    "#x",
+    "-----",
+]
+WORDS += ["Source: us", "It is a long note.", " x", "2024-01-02", "1.5"]
+SETTINGS = [{}] * 6 + [{"header": False}, {"header": True}, {"skip_footer": 2}, {"skip_rows": 1}, {"pad_rows": True}]
+
+
+def jumble(draw):
+    width = draw.randint(1, 4)
+    rows = [draw.choices(WORDS, k=draw.choice([width] * 5 + [0, 1, width + 2])) for _ in range(draw.randint(1, 6))]
+    numbers = [["a", *draw.choices("123", k=width - 1)] for _ in range(draw.randint(0, 4))]
+    at = draw.randint(0, len(rows))
+    return [*rows[:at], *numbers, *rows[at:]]
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_every_line_of_any_grid_is_accounted_for_once(tmp_path, write_sheet, kind):
+    draw, reader = random.Random(1), FORMATS[kind]
+    for number in range(400 if kind == "csv" else 60):
+        grid, path = jumble(draw), tmp_path / str(number)
+        write_sheet(as_text(grid), path) if kind == "xlsx" else path.write_text(as_text(grid))
+        source, lines = Input("file", path, ReaderSettings(**draw.choice(SETTINGS))), []
+        try:
+            for part in reader.parts(source):
+                for chunk in reader.read(replace(source, part=part)):
+                    header = re.fullmatch(r"\w+ (\d+)", chunk.notes.facts["header"])
+                    lines += [
+                        *chunk.lines,
+                        *(reject.line for reject in chunk.rejects),
+                        *map(int, header.groups() if header else ()),
+                    ]
+                    lines += [line for first, last, _ in chunk.notes.passed_over for line in range(first, last + 1)]
+        except UnreadableFile:
+            continue
+        filled = [line for line, row in enumerate(grid, 1) if "".join(row).strip()]
+        assert sorted(line for line in lines if line in filled) == filled, (source.settings, as_text(grid))

@@ -1,4 +1,5 @@
 import os
+import struct
 import subprocess
 import zipfile
 from dataclasses import replace
@@ -291,3 +292,40 @@ def test_an_excel_97_workbook(site):
         (cut := site.root / f"{keep}").write_bytes(path.read_bytes()[:keep])
         with pytest.raises(UnreadableFile, match="fetch it again"):
             xlsx.parts(Input("cut", cut))
+
+
+def binary_records(*records):
+    """Of an .xlsb: each is a type and a length, seven bits to a byte, and then its bytes."""
+
+    def varint(number):
+        return bytes([number]) if number < 128 else bytes([number & 127 | 128, number >> 7])
+
+    return b"".join(varint(kind) + varint(len(body)) + body for kind, body in records)
+
+
+def wide(text):
+    return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+
+def test_a_binary_workbook(site):
+    def relation(kind, target):
+        kind = f"http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}"
+        return f'<Relationships><Relationship Id="r1" Type="{kind}" Target="{target}"/></Relationships>'
+
+    cells = []
+    for number, (text, value) in enumerate([("port", "boats"), ("Oban", 14), ("Wick", 9)]):
+        second = (6, wide(value)) if number == 0 else (5, struct.pack("<d", value))
+        cells += [
+            (0, struct.pack("<I13x", number)),
+            (6, bytes(8) + wide(text)),
+            (second[0], struct.pack("<I4x", 1) + second[1]),
+        ]
+    book = [(131, b""), (156, bytes(8) + wide("r1") + wide("Sheet1")), (144, b""), (132, b"")]
+    sheet = [(129, b""), (148, struct.pack("<4I", 0, 2, 0, 1)), (145, b""), *cells, (146, b""), (130, b"")]
+    with zipfile.ZipFile(site.source / "orders.xlsb", "w") as archive:
+        archive.writestr("_rels/.rels", relation("officeDocument", "xl/workbook.bin"))
+        archive.writestr("xl/_rels/workbook.bin.rels", relation("worksheet", "worksheets/sheet1.bin"))
+        archive.writestr("xl/workbook.bin", binary_records(*book))
+        archive.writestr("xl/worksheets/sheet1.bin", binary_records(*sheet))
+    site.load()
+    assert site.rows() == [("Oban", 14), ("Wick", 9)]
