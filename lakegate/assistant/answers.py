@@ -5,6 +5,7 @@ from typing import Any
 from lakegate.gates.results import GateResult
 from lakegate.load.report import LoadRefused, LoadReport, TableReport
 
+Answer = dict[str, Any]
 _COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "rows_replaced", "rows_total")
 _REPEATED = "The table holds this file's content already, so there is nothing to append."
 _FITS = "The file fits the table. Append it."
@@ -21,7 +22,7 @@ def _table_of(report: LoadReport, identifier: str) -> TableReport:
     return found[0]
 
 
-def load_answer(report: LoadReport, identifier: str) -> dict[str, Any]:
+def load_answer(report: LoadReport, identifier: str) -> Answer:
     if not report.success:
         raise LoadRefused(report)
     table = _table_of(report, identifier)
@@ -39,7 +40,7 @@ def gates_of(report: LoadReport, identifier: str) -> dict[str, GateResult]:
     return {gate.name: gate for gate in _table_of(report, identifier).gates}
 
 
-def drift_answer(report: LoadReport, identifier: str, gates: dict[str, GateResult]) -> dict[str, Any]:
+def drift_answer(report: LoadReport, identifier: str, gates: dict[str, GateResult]) -> Answer:
     """From a dry run under the strictest policies."""
     table = _table_of(report, identifier)
     drift, duplicates = gates.get("schema_drift"), gates.get("duplicates")

@@ -10,8 +10,8 @@ from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 from lakegate.lake.workspace import Workspace
 from lakegate.onboarding.choices import name_from, type_from
+from lakegate.proof.query import INGEST_PREFIX
 
-SQL_PREFIX = "ingest_"
 _ABOUT = "Tables that were loaded in conversation."
 
 
@@ -43,13 +43,20 @@ def find_target(workspace: Workspace, home: str, text: str, creating: bool = Fal
     known = [(dataset, name) for dataset in workspace.datasets.all() for name in dataset.contract.tables]
     found = [pair for pair in known if pair[0].identifier(pair[1]).split(".")[-len(parts) :] == parts]
     if len(parts) == 1:
-        names = (parts[0], parts[0].removeprefix(SQL_PREFIX))
+        names = (parts[0], parts[0].removeprefix(INGEST_PREFIX))
         at_home = [(own, name) for name in names if name in own.contract.tables][:1]
         found = at_home or ([] if creating else found)
     if len(found) > 1:
         raise UsageError(f"{text} could be {' or '.join(d.identifier(name) for d, name in found)}. Name it in full.")
     dataset, name = found[0] if found else (own, fold(text))
     return Target(dataset, name, workspace.catalog.table(dataset.identifier(name)) is not None)
+
+
+def existing_target(workspace: Workspace, home: str, text: str) -> Target:
+    if not (target := find_target(workspace, home, text)).exists:
+        known = ", ".join(workspace.catalog.identifiers()) or "none yet"
+        raise UsageError(f'There is no table {text}; mode="create" makes one. Tables: {known}.')
+    return target
 
 
 class _Column(BaseModel):

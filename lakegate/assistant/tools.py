@@ -1,30 +1,27 @@
-"""The seven tools. Their names, arguments and docstrings are what the assistant sees."""
+"""The tools that read, write and query tables. Their names, arguments and docstrings are what the assistant sees."""
 
-import json
-from dataclasses import dataclass, replace
-from decimal import Decimal
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lakegate.assistant.access import Access
-from lakegate.assistant.answers import drift_answer, gates_of, load_answer
-from lakegate.assistant.targets import SQL_PREFIX, Target, find_target, home_dataset, with_columns
-from lakegate.display.rows import json_rows
+from lakegate.assistant.answers import Answer, drift_answer, gates_of, load_answer
+from lakegate.assistant.queries import MOST_ROWS, QueryLimits, limited_query
+from lakegate.assistant.records import undo_last_write
+from lakegate.assistant.targets import Target, existing_target, find_target, home_dataset, with_columns
+from lakegate.commit.entries import Counts
+from lakegate.commit.ledger import Ledger
 from lakegate.errors import UsageError
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
-from lakegate.onboarding.choices import name_from, with_settings
+from lakegate.onboarding.choices import Choices, name_from, with_settings
 from lakegate.onboarding.documents import write_recipe
 from lakegate.onboarding.inspection.source import inspect_source
 from lakegate.onboarding.recognition import matching_tables
 from lakegate.proof.inventory import TableListing, list_tables
-from lakegate.proof.query import run_query
+from lakegate.proof.query import INGEST_PREFIX, ingest_names
 
-Answer = dict[str, Any]
-MOST_ROWS = 200
-_MOST_CHARACTERS = 100_000
 _STRICT = {"on_drift": "fail", "on_duplicate": "fail", "on_changed_file": "fail"}
 
 
@@ -34,6 +31,7 @@ class Tools:
     access: Access
     home: str
     """The dataset for new tables."""
+    limits: QueryLimits = field(default_factory=QueryLimits)
 
     def read_tabular(self, path_or_url: str, sample_rows: int = 20) -> Answer:
         """Look at a file or download without loading it: columns, types, first rows, anomalies, a suggested table
@@ -59,7 +57,7 @@ class Tools:
 
     def describe_table(self, table_name: str) -> Answer:
         """A table's columns, types, descriptions, business key, row count and first rows."""
-        target = self._existing(table_name)
+        target = existing_target(self.workspace, self.home, table_name)
         found = list_tables(self.workspace.catalog, target.identifier)[0]
         stated = target.contract.columns
         columns = [
@@ -77,7 +75,7 @@ class Tools:
     def check_ingestion_drift(self, source_path: str, table_name: str, business_key: str) -> Answer:
         """Compare a file with a table, writing nothing: columns added, missing or retyped, rows that share the
         business key (comma-separated) within the file or with the table, and a recommendation."""
-        target = self._existing(table_name)
+        target = existing_target(self.workspace, self.home, table_name)
         report = self._load(source_path, target, business_key, dry_run=True, **_STRICT)
         gates = gates_of(report, target.identifier)
         if gates["schema_drift"].blocks and "row_count" not in gates:  # a refused retype stops the other gates
@@ -92,20 +90,27 @@ class Tools:
         business_key: str,
         mode: Literal["create", "append"] = "create",
         user_confirmed: bool = False,
-        dedup_strategy: Literal["skip", "replace"] = "skip",
+        dedup_strategy: Literal["skip", "replace"] | None = None,
     ) -> Answer:
         """Load a file. `create` makes a table, and fails if it exists or if rows share the business key, unless
         user_confirmed. `append` without user_confirmed writes nothing and reports the drift. Set user_confirmed only
         after the user has seen that report and agreed: new columns are then added, and rows that share the key are
-        left out (`skip`) or take the place of the earlier ones (`replace`)."""
+        left out (`skip`, the default) or take the place of the earlier ones (`replace`). If the user changes their
+        mind, append the same file again with the other strategy."""
+        strategy = dedup_strategy or "skip"
         if mode == "create":
-            return self._create(source_path, table_name, business_key, dedup_strategy if user_confirmed else "fail")
+            return self._create(source_path, table_name, business_key, strategy if user_confirmed else "fail")
         if not user_confirmed:
             answer = self.check_ingestion_drift(source_path, table_name, business_key)
             return answer | {"next": "Show this to the user. If they agree, call again with user_confirmed=true."}
-        target = self._existing(table_name)
-        policies = {"on_drift": "evolve", "on_duplicate": dedup_strategy, "on_changed_file": "append"}
-        return load_answer(self._load(source_path, target, business_key, **policies), target.identifier)
+        target = existing_target(self.workspace, self.home, table_name)
+        policies = {"on_drift": "evolve", "on_duplicate": strategy, "on_changed_file": "append"}
+        report = self._load(source_path, target, business_key, **policies)
+        if dedup_strategy == "skip" and (loads := self._replacing_loads(target, report)):
+            for load_id in loads:  # only a rollback can bring back the rows that `replace` removed
+                undo_last_write(self.workspace, target, self.home, True, load_id)
+            report = self._load(source_path, target, business_key, **policies)
+        return load_answer(report, target.identifier)
 
     def save_ingestion_skill(
         self, skill_name: str, table_name: str, business_key: str, columns_json: str, description: str
@@ -124,32 +129,37 @@ class Tools:
 
     def execute_sql(self, sql: str) -> Answer:
         """Run one DuckDB SELECT over the lake's tables; it reaches no file and changes nothing. A table made here is
-        ingest_<table_name>, and any table is tenant.dataset.table. At most 200 rows come back."""
+        ingest_<table_name>, and any table is tenant.dataset.table. At most 200 rows come back, and a query that takes
+        too long or too much memory is stopped."""
         own = home_dataset(self.workspace, self.home)
-        aliases = {SQL_PREFIX + name: own.identifier(name) for name in own.contract.tables}
-        with run_query(self.workspace.catalog, sql, read_only=True, aliases=aliases) as reader:
-            batches = (batch[: MOST_ROWS + 1] for batch in reader)
-            found = list(islice((row for batch in batches for row in json_rows(batch)), MOST_ROWS + 1))
-        rows, room = [], _MOST_CHARACTERS
-        for row in found[:MOST_ROWS]:
-            if (room := room - len(row)) < 0:
-                break
-            rows.append(json.loads(row, parse_float=_exact))
-        return {"columns": reader.schema.names, "rows": rows, "truncated": len(rows) < len(found)}
+        aliases = {INGEST_PREFIX + name: own.identifier(name) for name in own.contract.tables}
+        return limited_query(self.workspace.folder, sql, aliases, self.limits)
 
-    def _existing(self, table_name: str) -> Target:
-        target = find_target(self.workspace, self.home, table_name)
-        if not target.exists:
-            known = ", ".join(self.workspace.catalog.identifiers()) or "none yet"
-            raise UsageError(f'There is no table {table_name}; mode="create" makes one. Tables: {known}.')
-        return target
+    def _ledger(self, target: Target) -> Ledger:
+        return Ledger.of(self.workspace.store, self.workspace.catalog.table(target.identifier))
+
+    def _replacing_loads(self, target: Target, report: LoadReport) -> list[str]:
+        """The loads to undo, newest first, if the last one that changed rows read just these files with `replace`."""
+        ledger, loads = self._ledger(target), []
+        for _, commit in ledger.standing():
+            loads.append(commit.load_id)
+            if commit.counts != Counts():
+                break
+        written = {(entry.unit.sha256, entry.on_duplicate) for entry in ledger.held if [entry.load_id] == loads[-1:]}
+        given = {(file.sha256, "replace") for table in report.tables for file in table.files}
+        return loads if report.success and given and written == given and target.dataset.name == self.home else []
 
     def _create(self, source_path: str, table_name: str, business_key: str, on_duplicate: str) -> Answer:
         target = find_target(self.workspace, self.home, table_name, creating=True)
+        contract = target.dataset.contract
         if target.exists:
-            raise UsageError(f'{target.identifier} exists. Use mode="append", or another table_name.')
+            if not (ledger := self._ledger(target)).commit or any(ledger.standing()):
+                raise UsageError(f'{target.identifier} exists. Use mode="append", or another table_name.')
+            # Its first write was undone, perhaps because the key was wrong.
+            rekeyed = Choices(target.contract, target.name, ()).with_key(business_key).contract()
+            contract = with_settings(contract, {"tables": contract.tables | {target.name: rekeyed}})
         # Saved first, or the load would take this file for the source of the whole dataset.
-        saved = target.dataset.save(target.dataset.contract)
+        saved = target.dataset.save(contract)
         try:
             report = self._load(source_path, target, business_key, on_drift="evolve", on_duplicate=on_duplicate)
         finally:
@@ -167,10 +177,11 @@ class Tools:
         return facts | {"sql_name": self._sql_name(table.identifier)}
 
     def _sql_name(self, identifier: str) -> str:
-        namespace, _, name = identifier.rpartition(".")
-        return SQL_PREFIX + name if namespace == home_dataset(self.workspace, self.home).namespace else identifier
-
-
-def _exact(digits: str) -> float | str:
-    """Text for a decimal that a float would round."""
-    return number if Decimal(repr(number := float(digits))) == Decimal(digits) else digits
+        """A name that means this table here and in `lakegate sql`."""
+        short = INGEST_PREFIX + identifier.rpartition(".")[2]
+        at_home = identifier.rpartition(".")[0] == home_dataset(self.workspace, self.home).namespace
+        return (
+            short
+            if at_home and ingest_names(self.workspace.catalog.identifiers()).get(short) == identifier
+            else identifier
+        )

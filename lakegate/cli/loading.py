@@ -98,6 +98,10 @@ def _answered(request: LoadRequest, report: LoadReport) -> LoadRequest | None:
         return None
     question = {"on_drift": "Change the table and its contract?", "on_duplicate": "What about the duplicates?"}
     # Never by default: most of these answers remove rows or change a contract.
-    answer = ask(question.get(choice.policy, "What is the changed file?"), (*choice.options, "leave"), "leave")
+    answer = ask(
+        question.get(choice.policy, "What should the new content do to the rows that are there?"),
+        (*choice.options, "leave"),
+        "leave",
+    )
     policies = request.policies.model_copy(update={choice.policy: answer})
     return None if answer == "leave" else replace(request, policies=policies)

@@ -97,7 +97,9 @@ def onboard(
 @commands.command("import")
 def import_(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A BERDL config JSON or a kdb schema YAML.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A BERDL config JSON or a kdb schema YAML; a path or URL.")
+    ],
     dataset: Annotated[Text, option("NAME", "Default: as in the file, or its name.")] = None,
     tenant: Annotated[Text, option("NAME", "Default: as in the file.")] = None,
     source: Annotated[Text, option("PATH", "Where the data is. Default: as in the file.")] = None,
@@ -130,6 +132,8 @@ def mcp(
         list[str] | None,
         option("DIR|URL", "Read sources only from here and from the project. May be repeated."),
     ] = None,
+    sql_seconds: Annotated[int, typer.Option(metavar="N", min=1, help="Stop a query after this long.")] = 30,
+    sql_memory: Annotated[int, typer.Option(metavar="MB", min=512, help="Stop a query that takes more memory.")] = 2048,
     skill: Annotated[bool, typer.Option("--skill", help="Print the workflow's SKILL.md, and stop.")] = False,
 ) -> None:
     """Serve tools for an assistant, over standard input and output."""
@@ -143,9 +147,12 @@ def mcp(
     if find_spec("mcp") is None:
         raise LakegateError('`lakegate mcp` needs an extra: install lakegate with `pip install ".[mcp]"`.')
     from lakegate.assistant.access import Access
+    from lakegate.assistant.queries import QueryLimits
     from lakegate.assistant.server import build_server
     from lakegate.assistant.tools import Tools
     from lakegate.onboarding.choices import name_from
 
     workspace = open_workspace(context)
-    build_server(Tools(workspace, Access(workspace.folder, allow or ()), name_from(dataset)), workflow).run()
+    home = workspace.datasets.name_for(dataset if "." in dataset else name_from(dataset))
+    tools = Tools(workspace, Access(workspace.folder, allow or ()), home, QueryLimits(sql_seconds, sql_memory))
+    build_server(tools, workflow).run()

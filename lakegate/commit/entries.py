@@ -44,6 +44,8 @@ class Entry(NamedTuple):
     """An overwrite took some of its rows, which must never come back."""
     reading_rules: int = 0
     """The `READING_RULES` under which its rows were read."""
+    on_duplicate: str = ""
+    """The policy that settled its load's duplicates, if there were any."""
 
     @property
     def accepted(self) -> bool:

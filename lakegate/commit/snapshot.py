@@ -116,6 +116,10 @@ class PendingCommit:
         self._properties = {LEDGER_PROPERTY: ledger} | ({} if edited else {UNEDITED_PROPERTY: str(self.snapshot_id)})
         self._properties |= {MASKED_AT_PROPERTY: str(self._snapshot.sequence_number)} if masking else {}
 
+    def describe(self, comment: str | None) -> None:
+        """Other engines show this property as the table's description. Without one, any that they set stays."""
+        self._properties |= {"comment": comment} if comment else {}
+
     def change(self) -> TableChange:
         # Stamped now: catalogs refuse a snapshot that is much older than their table's last change.
         snapshot = self._snapshot.model_copy(update={"timestamp_ms": time.time_ns() // 1_000_000})

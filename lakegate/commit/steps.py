@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lakegate.commit.entries import Entry
-from lakegate.contracts.model import OnChangedFile
+from lakegate.contracts.model import OnChangedFile, OnDuplicate
 from lakegate.sources.discovery import Candidate, Container
 from lakegate.sources.units import Unit
 
@@ -45,6 +45,8 @@ class Offer:
     automatic: bool = False
     """Started by a sensor or schedule, which pass over what a rollback undid."""
     session: bool = False
+    chosen_on_duplicate: OnDuplicate | None = None
+    """Set where a person chose it for this load, and not through the contract."""
 
 
 class Known:

@@ -63,6 +63,8 @@ class Write:
     rules_changed: bool = False
     """The table's last commit chose its rows under other rules for snapshots or change files."""
     history: History | None = None
+    confirmed: bool = False
+    """A flag or an answer, and not just the contract, says that changed files replace their earlier versions."""
 
     @cached_property
     def retiring(self) -> dict[int, Entry]:

@@ -207,6 +207,8 @@ class Contract(Policies, Provenance):
     contact: str | None = None
     frequency: str = "on-demand"
     path_date_order: DateOrder | None = None
+    other_files: Literal["load", "skip"] = "load"
+    """Whether files that match no table get tables of their own."""
     tables: dict[str, TableContract] = {}  # noqa: RUF012
 
     @model_validator(mode="before")

@@ -6,6 +6,8 @@ from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
 
 
 def changed_files(evidence: Evidence) -> GateResult:
+    if refusal := _unconfirmed_overwrite(evidence):
+        return refusal
     changed = [(step, step.changes) for step in evidence.steps if step.changes]
     figures = {"changed_files": len(changed)}
     details = listed(
@@ -34,6 +36,28 @@ def changed_files(evidence: Evidence) -> GateResult:
         f"append for a new delivery. Recommended: {advice}.",
         choice=Choice("on_changed_file", ("replace", "append"), "replace", advice),
         files=[step.unit.shown for step, _ in changed],
+    )
+
+
+def _unconfirmed_overwrite(evidence: Evidence) -> GateResult | None:
+    """An overwriting table that itself states `on_changed_file: fail` loses no rows unasked."""
+    if not (
+        evidence.mode.rereads_seen and evidence.contract.on_changed_file == evidence.policies.on_changed_file == "fail"
+    ):
+        return None
+    read_again = sum(
+        old.rows_held for step in evidence.steps for old in step.retires if old.unit.sha256 == step.unit.sha256
+    )
+    if (going := evidence.counts.rows_replaced - read_again) <= 0:
+        return None
+    return GateResult(
+        "changed_files",
+        False,
+        f"{evidence.identifier} is overwritten: it would lose {counted(going, 'row')}, and get "
+        f"{counted(evidence.counts.rows_written - read_again, 'row')} in their place.",
+        {"changed_files": len(evidence.entries), "rows_going": going},
+        remedy=f"Pass --on-changed-file replace to go ahead, or set that in {evidence.dataset.shown_path}.",
+        choice=Choice("on_changed_file", ("replace",), "replace", "replace if the files are the whole table"),
     )
 
 
@@ -78,6 +102,7 @@ def duplicates(evidence: Evidence) -> GateResult:
 def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
     found = evidence.comparisons
     figures = {name: sum(getattr(one, name) for one in found) for name in ("added", "changed", "removed", "unchanged")}
+    corrects = evidence.policies.mode == "append" and not evidence.contract.deleted_when
     excessive = [one for one in found if one.removed > gate.max_share * one.held]
     if not excessive:
         summary = f"{evidence.identifier} loses {counted(figures['removed'], 'key')}" + (":" if found else ".")
@@ -88,10 +113,15 @@ def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
         f"{evidence.identifier} would lose more than {gate.max_share:.0%} of its rows:",
         figures,
         listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive]),
-        remedy="If the export was cut short, deliver it whole, or leave it out with --skip. If it is one piece of an "
+        remedy="Deliver the file whole, or pass --on-changed-file replace if those rows are meant to go."
+        if corrects
+        else "If the export was cut short, deliver it whole, or leave it out with --skip. If it is one piece of an "
         "export, name the pieces part-1, part-2 and so on. If the rows are meant to go, allow that in "
         f"{evidence.dataset.shown_path} with the gate {{check: deletions, max_share: 1}}.",
         severity=gate.severity,
+        choice=Choice("on_changed_file", ("replace",), None, "replace if those rows are meant to go")
+        if corrects
+        else None,
         files=[file for one in excessive for file in one.files],
     )
 

@@ -10,6 +10,7 @@ from lakegate.load.table_load import TableLoad
 
 
 def table_plan(load: TableLoad) -> TablePlan:
+    overwrites = load.replaces_everything and load.live.rows > 0
     return TablePlan(
         load.name,
         load.identifier,
@@ -20,7 +21,7 @@ def table_plan(load: TableLoad) -> TablePlan:
         load.contract.key,
         load.contract.partition_by,
         load.read_as,
-        table_notes(load),
+        table_notes(load) + [f"This replaces the table's {counted(load.live.rows, 'row')}."] * overwrites,
         load.has_work,
     )
 
@@ -45,17 +46,6 @@ def table_notes(load: TableLoad) -> list[str]:
         notes.append("A type or the partitioning changes, so the table's rows are rebuilt from bronze.")
     elif load.needs_reload and not reloading:
         notes.append("The reading settings have changed since the held files were loaded. --reload applies them.")
-    if load.replaces_everything and load.live.rows:
-        notes.append(f"This replaces the table's {counted(load.live.rows, 'row')}.")
-    if load.live.table is not None and load.rules_changed:
-        notes.append("The rules for snapshots or change files are new, so the rows are chosen again from bronze.")
-    if load.live.table is not None and load.history and not load.history.current:
-        notes.append(f"{load.history.name} is made from all the table's files in bronze.")
-    if load.resembles_snapshots:
-        notes.append(
-            "These files look like snapshots of one table, since they repeat many rows or keys. They are being "
-            "appended. To keep the table equal to the newest, load with --mode snapshot and a --key."
-        )
     if load.contract.dated_by_path and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
         notes.append(f"{undated[0]} has no date in its path, so its _source_date is null.")
     fields = load.sample.table.schema if load.sample and load.drafting else ()

@@ -27,6 +27,8 @@ def chosen_policies(request: LoadRequest, dataset: Dataset, name: str, contract:
                 f"`mode` in {dataset.shown_path}."
             )
         flags = flags.model_copy(update={"mode": None})
+    if flags.mode == "overwrite":  # whoever says so need not be asked whether rows may go
+        flags = flags.model_copy(update={"on_changed_file": "replace"})
     return policies_for(flags, contract, dataset.contract)
 
 

@@ -105,7 +105,7 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
         for table in (table for table in tables if not only or table in only):
             intake.offered[table].append(candidate)
 
-    if only or (request.unattended and contract.tables):
+    if only or (contract.tables and (request.unattended or contract.other_files == "skip")):
         intake.passed_over += [(candidate.unit.shown, NO_TABLE) for candidate in unclaimed_units]
     else:
         groups = list(new_tables(unclaimed_units, headers))

@@ -211,6 +211,7 @@ def _write(planned: PlannedLoad, table: StagedTable, workers: Workers) -> Write:
         reread=partial(reread, planned, workers, load),
         rules_changed=load.rules_changed,
         history=load.history,
+        confirmed=planned.delivery.request.policies.on_changed_file == "replace",
     )
 
 

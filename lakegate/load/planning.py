@@ -176,6 +176,7 @@ def _offer(
         skip=request.skip,
         automatic=request.automatic,
         session=request.session,
+        chosen_on_duplicate=None if request.automatic or request.session else request.policies.on_duplicate,
     )
 
 

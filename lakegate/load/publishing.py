@@ -111,6 +111,7 @@ def _prepare_commit(
     ledger = target.ledger.extended(folder, commit, [*changes.reduced, *changes.entries])
     assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
     pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
+    pending.describe(commit.contract.get("description"))
     return report, pending, ledger
 
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from glob import escape
 from math import ceil
 
-from lakegate.contracts.gate_specs import GateSpec, NullRate, RowCount, RowCountChange
+from lakegate.contracts.gate_specs import Deletions, GateSpec, NullRate, RowCount, RowCountChange
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import UsageError
+from lakegate.load.request import policies_for
 from lakegate.onboarding.choices import Choices, with_settings
 from lakegate.onboarding.inspection.profile import Profile, TableProfile
 from lakegate.sources.discovery import EVERYTHING
+from lakegate.sources.kinds import WEB, kind_of
 from lakegate.sources.paths import matches
 
 _MOST_NULL_GATES = 12
@@ -73,13 +75,26 @@ def _patterns(profile: Profile, table: str) -> list[str]:
 
 def with_first_gates(contract: Contract, profile: Profile, names: Collection[str]) -> Contract:
     tables = {seen.name: _gated(contract.tables[seen.name], seen) for seen in profile.tables if seen.name in names}
+    if contract.frequency != "on-demand" or (contract.source and kind_of(contract.source) == WEB):
+        tables = {name: _allowing_growth(table, contract) for name, table in tables.items()}
     return contract.model_copy(update={"tables": contract.tables | tables})
+
+
+def _allowing_growth(table: TableContract, contract: Contract) -> TableContract:
+    """A page or file that has grown takes the place of its earlier version, provided that no row is lost."""
+    if table.on_changed_file or contract.on_changed_file or policies_for(table, contract).mode != "append":
+        return table
+    guard = (
+        [] if any(gate.check == "deletions" for gate in table.gates) else [Deletions(check="deletions", max_share=0)]
+    )
+    return table.model_copy(update={"on_changed_file": "replace", "gates": (*table.gates, *guard)})
 
 
 def _gated(table: TableContract, profile: TableProfile) -> TableContract:
     """An empty delivery fails, one of unusual size warns, and the fullest columns must stay about as full.
 
-    A load may be of one file, so the limits start from the file with the most nulls.
+    A load may be of one file, so the limits start from the file with the most nulls. A column that has nulls only
+    warns, since a small delivery can pass any limit by chance.
     """
     optional = {name for name, column in table.columns.items() if not column.required and not column.sparse}
     rates = {column.name: column.worst_null_rate for column in profile.columns if column.name in optional}
@@ -88,7 +103,12 @@ def _gated(table: TableContract, profile: TableProfile) -> TableContract:
     if profile.rows:
         gates.append(RowCount(check="row_count", min=1))
         gates += [
-            NullRate(check="null_rate", column=name, max=ceil(round((rate + _HEADROOM) * 20, 6)) / 20)
+            NullRate(
+                check="null_rate",
+                column=name,
+                max=ceil(round((rate + _HEADROOM) * 20, 6)) / 20,
+                severity="warn" if rate else "fail",
+            )
             for name, rate in rates.items()
             if name in fullest and rate < _MOSTLY_FILLED
         ]

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lakegate.contracts.gate_specs import GateSpec, RowCount, RowCountChange
+from lakegate.contracts.gate_specs import Deletions, GateSpec, RowCount, RowCountChange
 from lakegate.contracts.names import fold
 from lakegate.contracts.types import spell
 from lakegate.gates.results import counted, listed
@@ -41,6 +41,8 @@ def rule(gate: GateSpec) -> str:
         return f"A load has at least {counted(gate.min, 'row')}."
     if isinstance(gate, RowCountChange):
         return f"A file has the usual number of rows, give or take {gate.max_change:.0%}."
+    if isinstance(gate, Deletions) and not gate.max_share:
+        return "A new version of a file or page loses none of its rows."
     settings = gate.model_dump(mode="json", exclude_defaults=True, exclude={"check", "severity"})
     return f"`{gate.check}`: " + text(", ".join(f"{name} {value}" for name, value in settings.items())) + "."
 

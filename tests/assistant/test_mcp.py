@@ -1,11 +1,15 @@
 import asyncio
 import json
+import os
+from dataclasses import replace
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from lakegate import LakegateError
 from lakegate.assistant.access import Access
+from lakegate.assistant.queries import QueryLimits
+from lakegate.assistant.records import RecordTools
 from lakegate.assistant.tools import Tools
 
 ARGUMENTS = {
@@ -16,6 +20,9 @@ ARGUMENTS = {
     "write_ingested_table": ["source_path", "table_name", "business_key", "mode", "user_confirmed", "dedup_strategy"],
     "save_ingestion_skill": ["skill_name", "table_name", "business_key", "columns_json", "description"],
     "execute_sql": ["sql"],
+    "history": ["table_name", "limit"],
+    "rejected_rows": ["table_name", "limit"],
+    "rollback": ["table_name", "user_confirmed", "load_id"],
 }
 JANUARY = "id,region,amount\n1,north,10\n2,south,20\n"
 
@@ -35,7 +42,7 @@ def test_a_client_goes_from_first_load_to_a_question(site):
     command, *arguments = site.command("mcp")
 
     async def talk():
-        async with Client(StdioServerParameters(command=command, args=arguments)) as client:
+        async with Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ))) as client:
 
             async def call(name, *values, **more):
                 result = await client.call_tool(name, dict(zip(ARGUMENTS[name], values, strict=False)) | more)
@@ -140,3 +147,78 @@ def test_hidden_files_and_sources_outside_the_allowed_ones_are_refused(site, too
     for outside in (f"{site.source}/../a.csv", "http://127.0.0.1:1/open/../a.csv", "http://127.0.0.1:10/open/a.csv"):
         with pytest.raises(LakegateError, match="outside"):
             access.source(outside)
+
+
+UPDATE = "id,region,amount\n2,south,25\n"
+
+
+def amounts(site, table="sales"):
+    return site.project.sql(f"SELECT amount FROM ingest_{table} ORDER BY id")["amount"].to_list()
+
+
+@pytest.mark.parametrize("more", ["", "3,east,30\n"])
+@pytest.mark.parametrize("again", ["b.csv", "upload/7f3a.csv"])
+def test_a_change_of_mind_about_duplicates_applies_either_way(site, tools, more, again):
+    tools.write_ingested_table(str(site.deliver("a.csv", JANUARY)), "sales", "id")
+    extra = [30] * bool(more)
+    for name, strategy, expected in (
+        ("b.csv", "skip", 20),
+        (again, "replace", 25),
+        (again, "replace", 25),
+        ("b.csv", None, 25),
+        ("b.csv", "skip", 20),
+    ):
+        tools.write_ingested_table(str(site.deliver(name, UPDATE + more)), "sales", "id", "append", True, strategy)
+        assert amounts(site) == [10, expected, *extra]
+    assert site.project.verify().success
+
+
+def test_skip_undoes_a_replace_that_was_the_files_only_write_and_no_later_one(site, tools):
+    def append(name, content, strategy):
+        return tools.write_ingested_table(str(site.deliver(name, content)), "sales", "id", "append", True, strategy)
+
+    tools.write_ingested_table(str(site.deliver("a.csv", JANUARY)), "sales", "id")
+    append("b.csv", UPDATE + "3,east,30\n", "replace")
+    append("b.csv", UPDATE + "3,east,30\n", "skip")
+    assert amounts(site) == [10, 20, 30]
+    append("c.csv", "id,region,amount\n1,north,11\n", "replace")
+    append("d.csv", "id,region,amount\n4,north,40\n", "replace")
+    assert "rollback" in append("c.csv", "id,region,amount\n1,north,11\n", "skip")["warnings"][0]
+    assert amounts(site) == [11, 20, 30, 40]
+
+
+def test_rollback_undoes_one_write_of_the_named_table_and_it_can_be_created_again(site, tools):
+    records, source = RecordTools(tools.workspace, "ingest"), str(site.deliver("a.csv", JANUARY))
+    tools.write_ingested_table(source, "sales", "region")
+    tools.write_ingested_table(source, "later", "id")
+    before, shown = state(site), records.rollback("sales")
+    assert state(site) == before
+    assert records.rollback("sales", True, shown["load_id"])["rolled_back"]
+    assert (amounts(site), amounts(site, "later")) == ([], [10, 20])
+    tools.write_ingested_table(source, "sales", "id")
+    with pytest.raises(LakegateError, match="Nothing was undone"):
+        records.rollback("sales", True, shown["load_id"])
+    assert (amounts(site), tools.describe_table("sales")["business_key"]) == ([10, 20], "id")
+
+
+def test_a_tables_name_in_sql_means_the_same_in_the_shell(site, tools):
+    other = replace(tools, home="chat")
+    assert other.write_ingested_table(str(site.deliver("a.csv", UPDATE)), "sales", "id")["sql_name"] == "ingest_sales"
+    assert amounts(site) == [25]
+    tools.write_ingested_table(str(site.deliver("b.csv", JANUARY)), "sales", "id")
+    assert amounts(site) == [10, 20]
+    assert [table["sql_name"] for table in other.list_tables()["tables"]] == ["raw.chat.sales", "raw.ingest.sales"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "limits", "complaint"),
+    [
+        ("SELECT max(range) FROM range(10000000000000)", QueryLimits(seconds=1), "after 1 s"),
+        ("SELECT repeat('x', 900000000 + range) FROM range(2)", QueryLimits(120, 512), "512 MB|[Oo]ut of [Mm]emory"),
+    ],
+)
+def test_a_query_past_a_limit_is_stopped_and_the_next_one_runs(tools, query, limits, complaint):
+    with pytest.raises(LakegateError, match=complaint):
+        replace(tools, limits=limits).execute_sql(query)
+    assert tools.execute_sql("SELECT 1 AS one")["rows"] == [{"one": 1}]

@@ -67,3 +67,11 @@ def test_a_broken_file_is_named_and_never_overwritten(site, content):
     site.deliver("orders/new.csv", "id\n99\n")
     assert str(copy(site)) in str(site.refused())
     assert copy(site).read_bytes() == broken.read_bytes()
+
+
+def test_a_tables_description_is_its_comment_in_the_catalog(site):
+    load_more(site)
+    assert "comment" not in site.table().properties
+    site.edit(description="One row an order.")
+    load_more(site)
+    assert site.table().properties["comment"] == "One row an order."

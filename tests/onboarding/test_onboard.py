@@ -259,3 +259,18 @@ def test_a_date_without_files_is_not_called_up_to_date(site):
     assert "up to date" in repr(site.project.load("shop", date="2024-01-01"))
     report = site.project.load("shop", date="2024-01-02")
     assert "has no files dated 2024-01-02." in report.warnings[0] and "up to date" not in repr(report)
+
+
+@pytest.mark.parametrize("key", ["id", "none"])
+def test_a_scheduled_file_may_grow_but_loses_rows_only_when_told(site, key):
+    rows = ["id,tags"] + [f"{number},x" for number in range(12)]
+    site.deliver("orders.csv", "\n".join(rows[:5]))
+    assert onboard(site, key=key, frequency="daily") == 0
+    for length in (5, 5, 9, 13):
+        site.deliver("orders.csv", "\n".join(rows[:length]))
+        site.load()
+        assert len(site.rows()) == length - 1
+    site.deliver("orders.csv", "\n".join([rows[0], *rows[3:], "20,x", "21,x", "22,x"]))
+    assert "removes 2 of 12 rows" in str(site.refused())
+    site.load(on_changed_file="replace")
+    assert len(site.rows()) == 13

@@ -37,7 +37,9 @@ def merge(write: Write, incoming: RowSet, held: RowSet, corrected: Sequence[Entr
                     rows.strike("FROM losers", number)
     # A row that a gate would reject must not lose, unseen, to one that the gate rejects first.
     judged = write.staged_rows().parts_left(write.folder) if write.contract.rejects_by_gate or write.history else None
-    return replace(write.settled(incoming, held, restored), duplicates=duplicates, judged=judged)
+    changes, settling = write.settled(incoming, held, restored), duplicates.within_load or duplicates.with_table
+    entries = [entry._replace(on_duplicate=policy or "") for entry in changes.entries] if settling else changes.entries
+    return replace(changes, entries=entries, duplicates=duplicates, judged=judged)
 
 
 def _add_displaced(write: Write, rows: KeyedRows, corrected: Sequence[Entry]) -> RowSet | None:

@@ -5,7 +5,9 @@ from dataclasses import replace
 from lakegate.commit.changes import Changes
 from lakegate.commit.keyed.history import with_history_of_changes
 from lakegate.commit.keyed.merging import apply_changes, merge
+from lakegate.commit.losses import losses
 from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.revising import revised
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import Write
@@ -23,13 +25,14 @@ class Append(WriteMode):
         steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
         steps = _without_copies(steps, known, exempt=pages if later_pages else set())
-        return [versions.by_name(step) if step.slot in one_offs else step for step in steps]
+        return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
         if write.contract.latest_by or write.contract.deleted_when:
             return with_history_of_changes(write, apply_changes(write))
         corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
-        return with_history_of_changes(write, merge(write, write.incoming_rows(), write.staying_rows(), corrected))
+        changes = merge(write, write.incoming_rows(), write.staying_rows(), corrected)
+        return with_history_of_changes(write, replace(changes, comparisons=losses(write, changes, corrected)))
 
 
 def _without_copies(steps: list[Step], known: Known, exempt: set[str]) -> list[Step]:

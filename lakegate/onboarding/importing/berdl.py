@@ -84,15 +84,13 @@ def convert(config: Config) -> Imported:
         found.left_out += options.unknown(f"defaults.{name}")
     tables = [table for table in config.tables if table.enabled]
     found.left_out += [
-        f"{table.name}: it is not enabled. If its files lie in the source, load with --skip for them."
-        for table in config.tables
-        if not table.enabled
+        f"{table.name}: it is not enabled, so its files are not loaded." for table in config.tables if not table.enabled
     ]
     if not tables:
         raise LakegateError("no table is enabled. Enable at least one.")
     locations = [_location(table, config.paths.bronze_base) for table in tables]
     source = _shared_folder(locations)
-    found.settings |= {"source": source, "title": config.pipeline_name}
+    found.settings |= {"source": source, "title": config.pipeline_name, "other_files": "skip"}
     for table, name, location in zip(tables, column_names([t.name for t in tables]), locations, strict=True):
         if name != table.name:
             found.differences.append(f"{table.name} is called {name}.")

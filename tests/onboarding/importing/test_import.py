@@ -46,6 +46,7 @@ def test_a_berdl_config_loads_as_it_did_there(site):
         {"column": "Order ID", "type": "BIGINT", "nullable": False, "comment": "It's the key."},
         {"column": "price", "type": "DECIMAL(9,2)", "comment": {"unit": "EUR"}},
     ]
+    site.deliver("old.csv", "id\n1\n")
     config = berdl(
         site,
         {"name": "Orders", "bronze_path": "${bronze_base}/o/*/*.csv", "format": "csv", "schema": schema},
@@ -57,7 +58,7 @@ def test_a_berdl_config_loads_as_it_did_there(site):
     )
     dataset, said = imported(site, config)
     site.project.load("shop")
-    assert site.rows() == [(1, Decimal("1.50"))]
+    assert site.rows() == [(1, Decimal("1.50"))] and site.table("old") is None
     assert site.rows("codes") == [("007", "Bond"), ("008", "Bill")]
     assert (site.rows("log"), sorted(site.rows("items"))) == ([(1, ["a"])], [(1,), (2,)])
     tables = dataset.contract.tables
@@ -129,3 +130,22 @@ def test_a_map_in_schema_sql_is_loaded(site):
     imported(site, berdl(site, table))
     site.load()
     assert site.rows() == [(1, [("A+", [1.5]), ("A-", [])])]
+
+
+def test_an_overwrite_that_the_config_only_implies_asks_before_rows_go(site):
+    site.deliver("o/a.csv", "id\n1\n2\n")
+    tables = [
+        {"name": "orders", "bronze_path": "o/*.csv"},
+        {"name": "said", "bronze_path": "s.csv", "mode": "overwrite"},
+    ]
+    site.deliver("s.csv", "id\n1\n")
+    imported(site, berdl(site, *tables, defaults={"csv": {"header": True}}))
+    site.load()
+    site.deliver("o/b.csv", "id\n3\n")
+    site.deliver("s.csv", "id\n7\n")
+    site.load()  # no row of orders goes for good, and the other table's config says overwrite
+    assert (site.rows(), site.rows("said")) == ([(1,), (2,), (3,)], [(7,)])
+    (site.source / "o/a.csv").unlink()
+    assert "would lose 2 rows" in str(site.refused())
+    site.load(on_changed_file="replace")
+    assert site.rows() == [(3,)]
