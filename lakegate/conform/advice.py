@@ -29,7 +29,7 @@ def advice(
         )
     if column.undecided:
         return (
-            f"{name} stays text: the comma in {_example(seen, ',')} could mark thousands or "
+            f"{name} stays text: the mark in {_example(seen, '[0-9][.,][0-9]')} could be for thousands or for "
             f"decimals. Give it `type: double` and `decimal_mark: '.'` (or ',') {setting}."
         )
     if semicolons and may_be_thousands(column, floor, seen):

@@ -9,7 +9,7 @@ from lakegate.conform.arrow_types import as_text, is_number
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import UNTYPED, in_microseconds
 from lakegate.conform.plain import CODE
-from lakegate.conform.spellings import bare_numbers, matches, spelled_as
+from lakegate.conform.spellings import bare_numbers, is_money, matches, spelled_as
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark
 from lakegate.contracts.types import MAX_PRECISION
 from lakegate.readers.chunks import Kind
@@ -82,7 +82,8 @@ def _number_candidates(floor: Column, stated: list[pa.DataType], seen: Sequence[
     if not text and len(set(stated)) == 1:
         yield [replace(floor, dtype=stated[0])]
     if not decimals:
-        whole = all(types.is_integer(dtype) for dtype in stated)
+        cents = is_money(floor) and any_match(text, "[.,][0-9]{2}$")
+        whole = all(types.is_integer(dtype) for dtype in stated) and not cents
         dtypes = [pa.int64(), pa.float64()] if whole else [pa.float64()]
         if not any_match(text, "[.,]"):
             yield from ([replace(floor, dtype=dtype)] for dtype in dtypes)

@@ -17,7 +17,8 @@ from lakegate.conform.convert import convert, fits, inner_misfits
 from lakegate.conform.matching import match_fields
 from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.conform.spellings import (
-    POINT_CURRENCIES,
+    groups_by_comma,
+    is_money,
     may_be_sections,
     spelled_as,
     spelled_twice,
@@ -105,11 +106,11 @@ def _settle(fitting: list[Column], floor: Column, seen: Sequence[Values], usual_
         return replace(first, decimal_mark=floor.decimal_mark)
     if len({column.decimal_mark for column in fitting}) == 1:
         return first
-    if not usual_mark and first.unit in POINT_CURRENCIES and any_match(text, ","):
+    if not usual_mark and groups_by_comma(first) and any_match(text, ","):
         usual_mark = "."
     if usual_mark:
         return next(column for column in fitting if column.decimal_mark == usual_mark)
-    if any_match(text, ","):
+    if any_match(text, ",") or is_money(first):  # 1.234 € is seldom a price with three decimals
         return replace(first, dtype=pa.string(), decimal_mark=None, undecided="decimal_mark")
     return replace(first, decimal_mark=None)
 
@@ -156,6 +157,8 @@ def _guess_nested(floor: Column, seen: Sequence[Values]) -> Column:
 def _guess_inner(floor: Column, seen: Sequence[Values]) -> Column:
     if _is_nested(floor, seen):
         return _guess_nested(floor, seen)
+    if types.is_null(floor.dtype) and any(map(spelled_twice, texts(seen))):
+        return _as_text(floor)
     column = guess(floor, seen)
     lossy = floor.guessed and any(inner_misfits(convert(values, column)).any() for values in seen)
     return _as_text(floor) if lossy else column

@@ -1,6 +1,5 @@
 """The one mapping from a source's names to columns: for headers, keys and elements, flat or nested."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -42,8 +41,8 @@ def match_headers(headers: Sequence[str], columns: Sequence[Column]) -> list[Col
     taken = {column.name for column in columns}
     for place, (header, name) in enumerate(zip(headers, names, strict=True)):
         if place not in found:
-            name = unclaimed((name in taken and fold(header)) or name, taken)
-            found[place] = Column(name, pa.null(), header=header if header not in ("", name) else None)
+            spelling, name = header or name, unclaimed((name in taken and fold(header)) or name, taken)
+            found[place] = Column(name, pa.null(), header=spelling if spelling != name else None)
             taken.add(name)
     return [found[place] for place in range(len(headers))]
 
@@ -53,7 +52,7 @@ def _rules(headers: Sequence[str], names: Sequence[str], columns: Sequence[Colum
     spelled = [header or name for header, name in zip(headers, names, strict=True)]
     # Exact spellings go first, so that two spellings in one file cannot swap columns when their order changes.
     # A header that a file repeats fills `id` before `id_2`, though only the latter states it.
-    repeated = {one.header for one in columns if one.header and re.fullmatch(rf"{re.escape(one.header)}_\d+", one.name)}
+    repeated = {one.header for one in columns if one.header and _is_made_of(one.name, one.header)}
     yield spelled, lambda column: [column.header or (column.name if column.name in repeated else None)]
     # Where a contract has `c` and `c_2` and no headers for them, look-alikes fill them in order.
     waiting = {name for column in columns for name in column.unclaimed}
@@ -67,9 +66,13 @@ def _rules(headers: Sequence[str], names: Sequence[str], columns: Sequence[Colum
 
 def _identities(column: Column) -> list[str]:
     """Its name counts only if a person chose it: `a`, made of the header `A+`, does not stand for `A`."""
-    made = fold(column.header or column.name) or "column"
-    chosen = [] if re.fullmatch(rf"{made}(_[0-9]+)?", column.name) else [column.name]
+    chosen = [] if _is_made_of(column.name, fold(column.header or column.name) or "column") else [column.name]
     return [identity(spelling) for spelling in (column.header or column.name, *column.aliases, *chosen)]
+
+
+def _is_made_of(name: str, words: str) -> bool:
+    stem, _, number = name.rpartition("_")
+    return name == words or (stem == words and number.isdecimal())
 
 
 def _claiming(column: Column, header: str, name: str) -> Column:

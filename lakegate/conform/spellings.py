@@ -23,8 +23,7 @@ _NEGATIVES: dict[Negative, str] = {
     "brackets": rf"^\({_GAP}*{_AMOUNT}{_GAP}*\)$",
     "trailing-minus": rf"^{_AMOUNT}{_GAP}?[-−]$",
 }
-POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹")
-"""Those in which 1,234 is a thousand and more."""
+_POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹")
 _SHARES = ("%", "‰")
 # These are units only with a space between them and the number: EUR100 may well be a product's code.
 _CURRENCY_WORDS = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr\.?|zł|Kč"
@@ -67,12 +66,23 @@ def bare_numbers(text: pa.Array, column: Column) -> pa.Array:
         unit, given = re.escape(column.unit), cells
         either_end = rf"^([-+−(]?){_GAP}*{unit}{_GAP}*(.*)$|^(.*?){_GAP}*{unit}{_GAP}?([-−)]?)$"
         cells = pc.replace_substring_regex(given, either_end, r"\1\2\3\4")
+        if is_money(column):  # a spreadsheet's accounting format shows zero as `$ -`
+            cells = pc.if_else(pc.and_(pc.equal(cells, "-"), pc.not_equal(given, "-")), "0", cells)
         # Beside $5, a bare 7 may be in another currency, and beside 5% a bare 0.07 may be 7%. Only zero is safe.
         if column.guessed or column.unit in _SHARES:
             cells = pc.if_else(pc.or_(pc.not_equal(cells, given), matches(given, "^0([.,]0+)?$")), cells, None)
     for negative in negatives:
         cells = pc.replace_substring_regex(cells, _NEGATIVES[negative], r"-\1")
     return cells
+
+
+def is_money(column: Column) -> bool:
+    return column.unit not in (None, *_SHARES)
+
+
+def groups_by_comma(column: Column) -> bool:
+    """Whether its way of writing amounts shows that 1,234 is a thousand and more."""
+    return column.unit in _POINT_CURRENCIES or (column.negative == "brackets" and not column.unit)
 
 
 def spelled_as(floor: Column, text: Sequence[pa.Array]) -> Column:

@@ -3,7 +3,15 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from ruamel.yaml import YAML
+
+from lakegate.conform.column import Column
+from lakegate.conform.matching import match_headers
+from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.names import identity
+from lakegate.contracts.reader_settings import ReaderSettings
 
 
 def lines(*records):
@@ -140,3 +148,22 @@ def test_a_flag_names_a_column_by_its_header(site):
     site.load(key="A-,Price", partition_by="c#")
     table = site.project.workspace.datasets.get("shop").contract.tables["orders"]
     assert (table.key, table.partition_by, site.types()["a_2"]) == (("a_2", "price"), ("c_2",), "string")
+
+
+header_rows = st.lists(st.text("aA_ 2+-$", max_size=3), min_size=1, max_size=5)
+
+
+@settings(max_examples=200)
+@given(files=st.lists(header_rows, min_size=1, max_size=3))
+def test_a_file_goes_on_filling_the_columns_that_it_made(files):
+    columns = {}
+    for headers in files:
+        matched = match_headers(headers, list(columns.values()))
+        assert len({column.name for column in matched}) == len(headers)
+        for header, column in zip(headers, matched, strict=True):
+            assert not header or identity(header) == identity(column.header or column.name)
+            columns[column.name] = column
+    stated = {name: ColumnContract(type="string", header=column.header) for name, column in columns.items()}
+    for known in (columns.values(), [Column.of(name, one, ReaderSettings()) for name, one in stated.items()]):
+        again = zip(headers, (column.name for column in match_headers(headers, list(known))), strict=True)
+        assert set(again) == set(zip(headers, (column.name for column in matched), strict=True))

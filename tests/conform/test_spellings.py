@@ -49,6 +49,8 @@ def column(site):
         (["CHF 1'200.50", "CHF 3.00"], [1200.5, 3], "CHF"),
         (["12 kr.", "3 kr."], [12, 3], "kr."),
         (["$1,234", "$950"], [1234, 950], "$"),
+        ([" $ 1,200.00 ", " $ -   "], [1200, 0], "$"),
+        (["12,400", "(1,234)"], [12400, -1234], None),
         (["¥1,200,000", "¥300"], [1_200_000, 300], "¥"),
         (["12.5%", "7 %", "(0.4%)", "(3)%", "#DIV/0!"], [12.5, 7, -0.4, -3, None], "%"),
         (["-1,5%", "+2,25%"], [-1.5, 2.25], "%"),
@@ -209,6 +211,19 @@ def test_the_last_row_has_its_say(site, usual, last, first, final):
     deliver(site, "orders.csv", [usual] * 11_000 + [last])
     site.load()
     assert column(site)[::11_000] == [first, final]
+
+
+def test_an_amount_that_may_have_thousands_or_three_decimals_stays_text(site):
+    deliver(site, "orders.csv", ["1.234 €", "12 €"])
+    assert "the mark in 1.234 € could be for thousands or for decimals" in site.load().tables[0].warnings[0]
+    assert column(site) == ["1.234 €", "12 €"]
+
+
+def test_nested_codes_stay_text(site):
+    codes = ["1.1", "1.10", "2.05"]
+    site.deliver("orders.xml", "<all>" + "".join(f'<o><n>1</n><in v="{code}"/></o>' for code in codes) + "</all>")
+    site.load()
+    assert column(site) == [{"v": code} for code in codes]
 
 
 def test_codes_are_told_from_two_files_that_round_differently(site):
