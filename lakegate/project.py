@@ -16,9 +16,14 @@ if TYPE_CHECKING:
     from lakegate.load.report import LoadReport, Plan
     from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.profile import Profile
+    from lakegate.proof.check import CheckReport
+    from lakegate.proof.diff import Diff
     from lakegate.proof.findings import VerifyReport
     from lakegate.proof.history import History
     from lakegate.proof.inventory import Tables
+    from lakegate.proof.moments import When
+    from lakegate.upkeep.drop import Drop
+    from lakegate.upkeep.rebuild import Rebuild
     from lakegate.upkeep.rollback import Rollback
 
 
@@ -68,13 +73,13 @@ class Project:
 
         return inspect_source(self.workspace, _request(source_or_dataset, options), all_rows)
 
-    def sql(self, query: str) -> "pl.DataFrame":
-        """A DuckDB query over the tables, which are named `tenant.dataset.table`."""
+    def sql(self, query: str, as_of: "When | None" = None) -> "pl.DataFrame":
+        """A DuckDB query over the tables, named `tenant.dataset.table`. `as_of` is a load's id, or a time."""
         import polars as pl
 
-        from lakegate.proof.query import run_query
+        from lakegate.proof.query import past_at, run_query
 
-        with explained(), run_query(self.workspace.catalog, query) as rows:
+        with explained(), run_query(self.workspace.catalog, query, past=past_at(self.workspace, as_of)) as rows:
             return pl.DataFrame(rows.read_all())
 
     def tables(self, name: str | None = None) -> "Tables":
@@ -124,12 +129,42 @@ class Project:
             return verify_index(index, receipt, root)
         return verify(self.workspace, os.fspath(dataset) if dataset else None, receipt, quick)
 
+    def check(self, dataset: str | None = None, contract: str | os.PathLike[str] | None = None) -> "CheckReport":
+        """Runs the gates on the held rows. With the path of a proposed `contract`, tries that against bronze."""
+        import lakegate.display.changes  # noqa: F401
+        from lakegate.proof.check import check
+
+        return check(self.workspace, dataset, Path(contract) if contract else None)
+
+    def diff(self, table: str, from_load: "When | None" = None, to_load: "When | None" = None) -> "Diff":
+        """The rows that were added, changed and removed between two loads; by default, by the table's last load."""
+        import lakegate.display.changes  # noqa: F401
+        from lakegate.proof.diff import diff
+
+        return diff(self.workspace, table, from_load, to_load)
+
     def rollback(self, dataset: str, to: str | None = None) -> "Rollback":
         """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""
         import lakegate.display.upkeep  # noqa: F401
         from lakegate.upkeep.rollback import rollback
 
         return rollback(self.workspace, dataset, to)
+
+    def drop(
+        self, name: str, column: str | None = None, file: str | None = None, purge: bool = False, dry_run: bool = False
+    ) -> "Drop":
+        """Removes a dataset, a table, a column or the rows of some files. It does not ask; `dry_run` only shows it."""
+        import lakegate.display.upkeep  # noqa: F401
+        from lakegate.upkeep.drop import drop
+
+        return drop(self.workspace, name, column, file, purge, confirm=lambda plan: not dry_run)
+
+    def rebuild(self, dataset: str | None = None, origin: str | os.PathLike[str] | None = None) -> "Rebuild":
+        """Makes the catalog and the tables again from bronze and the records, which it first copies from `origin`."""
+        import lakegate.display.upkeep  # noqa: F401
+        from lakegate.upkeep.rebuild import rebuild
+
+        return rebuild(self.workspace, dataset, str(origin) if origin else None)
 
 
 def _request(source: Any, options: dict[str, Any]) -> "LoadRequest":

@@ -1,4 +1,4 @@
-"""`lakegate manifest` and `verify`: the commands that prove what the lake holds."""
+"""`lakegate manifest`, `verify`, `check` and `diff`: the commands that prove what the lake holds."""
 
 from pathlib import Path
 from typing import Annotated
@@ -59,3 +59,30 @@ def verify(
     report = lakegate.Project(context.obj).verify(dataset, manifest, quick, db, data_root)
     present(report, json)
     raise typer.Exit(0 if report.success else 1)
+
+
+@commands.command()
+def check(
+    context: typer.Context,
+    dataset: Dataset = None,
+    contract: Annotated[
+        Path | None, option("FILE", "Try this contract against bronze, in place of the dataset's.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run the gates on the rows that the tables hold. It writes nothing."""
+    report = lakegate.Project(context.obj).check(dataset, contract)
+    present(report, json)
+    raise typer.Exit(0 if report.success else 1)
+
+
+@commands.command()
+def diff(
+    context: typer.Context,
+    table: Annotated[str, typer.Argument(metavar="TABLE")],
+    start: Annotated[str | None, typer.Option("--from", metavar="LOAD", help="Default: just before --to.")] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="LOAD", help="Default: the table's last load.")] = None,
+    json: Json = False,
+) -> None:
+    """Show the rows that a load added, changed and removed."""
+    present(lakegate.Project(context.obj).diff(table, start, end), json)

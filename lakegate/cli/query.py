@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lakegate
-from lakegate.cli.terminal import Dataset, Json, console, open_workspace, present, show, tell
+from lakegate.cli.terminal import Dataset, Json, console, open_workspace, option, present, show, tell
 from lakegate.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,13 +21,17 @@ _UNWRAPPED_WIDTH = 100_000
 def sql(
     context: typer.Context,
     query: Annotated[str, typer.Argument(help="DuckDB SQL over tenant.dataset.table; - reads standard input.")],
+    as_of: Annotated[
+        str | None, option("LOAD|TIME", "Read the tables as they stood after a load, or at a time.")
+    ] = None,
     json: Json = False,
     csv: Csv = False,
 ) -> None:
     """Query the tables."""
-    from lakegate.proof.query import run_query
+    from lakegate.proof.query import past_at, run_query
 
-    with run_query(open_workspace(context).catalog, sys.stdin.read() if query == "-" else query) as rows:
+    workspace, query = open_workspace(context), sys.stdin.read() if query == "-" else query
+    with run_query(workspace.catalog, query, past=past_at(workspace, as_of)) as rows:
         _print_rows(rows, json, csv)
 
 
@@ -58,7 +62,7 @@ def history(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the newest N.")] = None,
     json: Json = False,
 ) -> None:
-    """List loads and rollbacks, newest first."""
+    """List loads, rollbacks and drops, newest first."""
     present(lakegate.Project(context.obj).history(name, limit), json)
 
 

@@ -1,4 +1,4 @@
-"""`lakegate rollback` and `maintain`: the commands that correct and tidy a lake."""
+"""`lakegate rollback`, `drop`, `rebuild` and `maintain`: the commands that correct and tidy a lake."""
 
 from functools import partial
 from typing import Annotated
@@ -18,12 +18,47 @@ def rollback(
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Undo a dataset's last load, in every table that it touched."""
+    """Undo a dataset's last load or drop, in every table that it touched."""
     import lakegate.display.upkeep  # noqa: F401
     from lakegate.upkeep.rollback import rollback
 
     confirm = partial(_confirm, "Roll back?", yes, json)
     rollback(open_workspace(context), dataset, to, confirm, announce=partial(present, json=json))
+
+
+@commands.command()
+def drop(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="DATASET|TABLE")],
+    column: Annotated[str | None, option("NAME", "Drop only this column.")] = None,
+    file: Annotated[str | None, option("GLOB", "Drop only the rows of these files.")] = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Also erase it from bronze and history, for good.")] = False,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Remove a dataset, a table, a column or the rows of some files. A rollback undoes it, unless it is purged."""
+    import lakegate.display.upkeep  # noqa: F401
+    from lakegate.upkeep.drop import drop
+
+    confirm = partial(_confirm, "Erase it for good?" if purge else "Drop it?", yes, json)
+    present(drop(open_workspace(context), name, column, file, purge, confirm), json)
+
+
+@commands.command()
+def rebuild(
+    context: typer.Context,
+    dataset: Dataset = None,
+    origin: Annotated[
+        str | None, typer.Option("--from", metavar="STORE", help="Copy bronze and records from this store first.")
+    ] = None,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Make the catalog and the tables again from bronze, contracts and records."""
+    import lakegate.display.upkeep  # noqa: F401
+    from lakegate.upkeep.rebuild import rebuild
+
+    present(rebuild(open_workspace(context), dataset, origin, partial(_confirm, "Rebuild?", yes, json)), json)
 
 
 @commands.command()

@@ -8,14 +8,16 @@ from pydantic import BaseModel, ConfigDict
 
 from lakegate.sources.units import Unit
 
-LEDGER_FORMAT = 1
+LEDGER_FORMAT = 2
+PURGED = "(purged)"
+"""Stands where a purge erased a name or a text."""
 READING_RULES = 1
 """Goes up with each release that reads some file differently under the same contract."""
 
 State = Literal["held", "replaced", "copy", "unchanged", "absent", "declined", "undone", "dropped"]
 """held: loaded, and not since emptied. replaced: its rows are gone. copy: the table held this content already.
 unchanged: a new version of an archive, database or workbook with the same rows for this table. absent: a new version
-that lacks this member or part. declined: by --skip. undone: by a rollback."""
+that lacks this member or part. declined: by --skip. undone: by a rollback. dropped: by `drop`."""
 
 
 class Entry(NamedTuple):
@@ -46,10 +48,19 @@ class Entry(NamedTuple):
     """The `READING_RULES` under which its rows were read."""
     on_duplicate: str = ""
     """The policy that settled its load's duplicates, if there were any."""
+    lines: str = ""
+    """Where the table holds only some of its rows: the file in the store that says which."""
 
     @property
     def accepted(self) -> bool:
-        return self.state not in ("declined", "undone")
+        return self.state not in ("declined", "undone", "dropped")
+
+    @property
+    def purged(self) -> bool:
+        return self.unit.location == PURGED
+
+    def as_dropped(self) -> "Entry":
+        return Entry(self.number, self.unit, self.label, self.slot, self.load_id, "dropped", read_at=self.read_at)
 
     @property
     def lineage(self) -> tuple[str, str]:
@@ -84,7 +95,7 @@ class Commit(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     format: int = LEDGER_FORMAT
-    kind: Literal["load", "rollback"] = "load"
+    kind: Literal["load", "rollback", "drop", "purge"] = "load"
     load_id: str
     at: str
     """UTC, to the microsecond. It orders commits across a dataset's tables."""
@@ -94,6 +105,10 @@ class Commit(BaseModel):
     rows_total: int = 0
     files: int = 0
     reloaded: bool = False
+    reread: tuple[int, ...] = ()
+    """The entries that it read again under new settings, where others stay as earlier settings read them."""
+    dropped: str | None = None
+    """For a drop or purge, and a rollback to one: `table`, `files`, or `column` and its name."""
     contract: dict[str, Any] = {}
     """The table's contract at this commit."""
     read_with: dict[str, Any] = {}

@@ -88,8 +88,9 @@ class Journal:
             self._describe(table, "completed")
             self._open.remove(table)
 
-    def rolled_back(self, table: str, undone: Sequence[str], rows: int) -> None:
-        self._log([{"table": table, "status": "rolled_back", "undoes": list(undone), "total_rows": rows}])
+    def revised(self, table: str, status: str, commit: Commit) -> None:
+        facts = {"undoes": commit.undoes, "snapshot_id": commit.snapshot_id, "total_rows": commit.rows_total}
+        self._log([{"table": table, "status": status, **facts}])
 
     def fail(self, reason: str) -> None:
         """For every table that was begun and not completed."""

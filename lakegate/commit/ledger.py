@@ -100,12 +100,12 @@ class Ledger:
             ledger = Ledger(self.store, commit.previous)
 
     def standing(self) -> Iterator[tuple["Ledger", Commit]]:
-        """The part of the history that made the table what it is: the loads that no rollback took back."""
+        """The part of the history that made the table what it is: the loads and drops that no rollback took back."""
         ledger = self
         while commit := ledger.commit:
-            if commit.kind == "load":
+            if commit.kind != "rollback":
                 yield ledger, commit
-            ledger = Ledger(self.store, commit.previous if commit.kind == "load" else commit.restores)
+            ledger = Ledger(self.store, commit.restores if commit.kind == "rollback" else commit.previous)
 
     @property
     def last_load(self) -> str | None:

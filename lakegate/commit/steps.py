@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from lakegate.commit.dropped import keys_of, unit_keys
 from lakegate.commit.entries import Entry
 from lakegate.contracts.model import OnChangedFile, OnDuplicate
 from lakegate.sources.discovery import Candidate, Container
 from lakegate.sources.units import Unit
 
-Action = Literal["load", "reload", "seen", "copy", "unchanged", "absent", "declined"]
+Action = Literal["load", "reload", "seen", "copy", "unchanged", "absent", "declined", "dropped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Offer:
     read_at: Callable[[Unit], str]
     on_changed_file: OnChangedFile
     reloads: Callable[[Entry], bool]
+    drops: Callable[[Entry], bool] | None = None
     skip: tuple[str, ...] = ()
     automatic: bool = False
     """Started by a sensor or schedule, which pass over what a rollback undid."""
@@ -55,6 +57,8 @@ class Known:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.held = [entry for entry in entries if entry.state == "held"]
         self.given = [entry for entry in entries if entry.accepted]
+        self.dropped = [entry for entry in entries if entry.state == "dropped"]
+        self._dropped_keys = {key for entry in self.dropped for key in keys_of(entry)}
         self.versions: dict[str, list[Entry]] = defaultdict(list)
         for entry in self.given:
             self.versions[entry.slot].append(entry)
@@ -77,4 +81,11 @@ class Known:
         return entry if entry and entry.unit.sha256 == unit.sha256 else None
 
     def passes_over(self, unit: Unit) -> bool:
+        return self.set_aside(unit) or self.was_dropped(unit)
+
+    def set_aside(self, unit: Unit) -> bool:
+        """Whether this content was declined, undone or dropped at this very address."""
         return unit.sha256 in self._passed_over.get(unit.address, ())
+
+    def was_dropped(self, unit: Unit) -> bool:
+        return bool(self._dropped_keys) and not self._dropped_keys.isdisjoint(unit_keys(unit))

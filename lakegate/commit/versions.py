@@ -19,7 +19,7 @@ class Versions:
         self._appends = offer.on_changed_file == "append"
         self._pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
         self._earlier: dict[tuple[str, tuple[str, str]], list[Entry]] = defaultdict(list)
-        for entry in known.given:
+        for entry in (*known.dropped, *known.given):  # a longer version of a dropped file must not slip in
             self._earlier[entry.slot, entry.unit.place].append(entry)
 
     def with_page_slots(self, steps: list[Step]) -> list[Step]:
@@ -89,7 +89,7 @@ class Versions:
         kind = FORMATS[unit.format]
         wrapped = unit.member or kind.is_container or (kind.enveloped and unit.location in self._pages)
         wrapped = wrapped or (unit.location in self._pages and unit.sha256 == earlier[-1].unit.sha256)
-        if wrapped and earlier[-1].state != "absent" and self._offer.same_rows(earlier[-1].unit, unit):
+        if wrapped and earlier[-1].state not in ("absent", "dropped") and self._offer.same_rows(earlier[-1].unit, unit):
             return Step(unit, "unchanged", slot)
         return Step(unit, "load", slot, earlier[-1], self._held(slot, unit.place))
 

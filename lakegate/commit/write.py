@@ -79,8 +79,7 @@ class Write:
     def known(self) -> list[Entry]:
         """Each file that the table has accepted and not dropped, this load's included."""
         entries = {entry.number: entry for entry in (*self.ledger.entries, *self.entries)}.values()
-        dropped = {(e.unit.address, e.unit.sha256): e.number for e in entries if e.state == "dropped"}
-        return [e for e in entries if e.accepted and e.number > dropped.get((e.unit.address, e.unit.sha256), -1)]
+        return [entry for entry in entries if entry.accepted]
 
     @cached_property
     def earlier(self) -> list[Entry]:

@@ -56,7 +56,9 @@ class Dataset:
             document = _styled({"format_version": contract.format_version, **_settings(contract)})
             document.yaml_set_start_comment(self.text or _DRAFT_NOTE)
         else:
-            _apply(document, _settings(self.contract), _settings(contract))
+            old, new = _settings(self.contract), _settings(contract)
+            _move_tables(document, old, new)
+            _apply(document, old, new)
         text = io.StringIO()
         yaml.dump(document, text)
         return text.getvalue()
@@ -152,6 +154,16 @@ def _styled(value: Any, one_line: bool = False, key: str = "") -> Any:
     if one_line and node is not value:
         node.fa.set_flow_style()
     return node
+
+
+def _move_tables(document: CommentedMap, old: dict[str, Any], new: dict[str, Any]) -> None:
+    """A table that is dropped, or comes back, takes its comments along."""
+    for giver, taker in (("tables", "dropped"), ("dropped", "tables")):
+        for name in [name for name in old.get(giver, {}) if name in new.get(taker, {})]:
+            document[taker] = block = document.get(taker) or CommentedMap()
+            block[name], old.setdefault(taker, {})[name] = document[giver].pop(name), old[giver].pop(name)
+            if comment := document[giver].ca.items.pop(name, None):
+                block.ca.items[name] = comment
 
 
 def _apply(node: CommentedMap, old: dict[str, Any], new: dict[str, Any], key: str = "") -> None:

@@ -210,6 +210,8 @@ class Contract(Policies, Provenance):
     other_files: Literal["load", "skip"] = "load"
     """Whether files that match no table get tables of their own."""
     tables: dict[str, TableContract] = {}  # noqa: RUF012
+    dropped: dict[str, TableContract] = {}  # noqa: RUF012
+    """The tables that `lakegate drop` removed. Their files are passed over."""
 
     @model_validator(mode="before")
     @classmethod
@@ -246,6 +248,8 @@ class Contract(Policies, Provenance):
     @model_validator(mode="after")
     def _table_names(self) -> Self:
         _require_folded(self.tables, "tables")
+        for name in self.tables.keys() & self.dropped.keys():
+            raise Misplaced(f"{name} is under `tables` too; remove one of the two", "dropped", name)
         for name, table in self.tables.items():
             if table.history and history_name(name) in self.tables:
                 raise Misplaced(f"{history_name(name)} is a table of its own; rename it", "tables", name, "history")

@@ -1,6 +1,7 @@
-"""How rollbacks and upkeep look."""
+"""How rollbacks, drops, rebuilds and upkeep look."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 
 from rich.console import RenderableType, group
 from rich.filesize import decimal as file_size
@@ -9,7 +10,9 @@ from lakegate.display.inventory import NOTHING_YET
 from lakegate.display.text import grid, plain, warning
 from lakegate.gates.results import counted, listed
 from lakegate.load.views import view
+from lakegate.upkeep.drop import Drop
 from lakegate.upkeep.maintain import Upkeep
+from lakegate.upkeep.rebuild import Rebuild
 from lakegate.upkeep.rollback import Rollback
 
 
@@ -36,6 +39,35 @@ def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
     else:
         yield plain(f"{rollback.namespace} is in that state already.", "green")
     yield from map(warning, rollback.warnings)
+
+
+@view.register
+@group()
+def drop_view(drop: Drop) -> Iterator[RenderableType]:
+    verb = ("Purged" if drop.purge else "Dropped") if drop.done else "To purge" if drop.purge else "To drop"
+    yield plain(f"{verb}: {drop.what}", "green" if drop.done else "bold")
+    if not drop.done:
+        rows = ([table.identifier, table.rows, ", ".join(listed(table.files, 10))] for table in drop.tables)
+        yield grid(["table", "rows", "files"], rows)
+    if drop.purge:
+        yield plain("A purge cannot be undone, and ends rollback and time travel to before it in these tables.")
+        yield plain("\n  ".join(["It does not reach:", *drop.unreached]), "yellow")
+    elif drop.tables:
+        yield plain(f"It stays in bronze, and `lakegate rollback {drop.namespace}` brings it back. --purge erases it.")
+    yield from map(warning, drop.warnings)
+
+
+@view.register
+@group()
+def rebuild_view(rebuild: Rebuild) -> Iterator[RenderableType]:
+    if rebuild.done:
+        rows = counted(sum(table.rows for table in rebuild.tables), "row")
+        yield plain(f"Rebuilt {counted(len(rebuild.tables), 'table')} with {rows} in {rebuild.target}.", "green")
+    else:
+        yield plain(f"To rebuild from bronze, in {rebuild.target}:", "bold")
+        yield from (plain(f"Bronze and records are first copied from {origin}.") for origin in rebuild.copied_from)
+        yield grid(["table", "now", "as of load", "files", "rows"], map(astuple, rebuild.tables))
+    yield from map(warning, rebuild.warnings)
 
 
 @view.register

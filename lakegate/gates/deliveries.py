@@ -103,7 +103,8 @@ def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
     found = evidence.comparisons
     figures = {name: sum(getattr(one, name) for one in found) for name in ("added", "changed", "removed", "unchanged")}
     corrects = evidence.policies.mode == "append" and not evidence.contract.deleted_when
-    excessive = [one for one in found if one.removed > gate.max_share * one.held]
+    asked_for = any(step.action == "dropped" for step in evidence.steps)
+    excessive = [one for one in found if one.removed > gate.max_share * one.held and not asked_for]
     if not excessive:
         summary = f"{evidence.identifier} loses {counted(figures['removed'], 'key')}" + (":" if found else ".")
         return GateResult(gate.title, True, summary, figures, listed(list(map(_compared, found))))

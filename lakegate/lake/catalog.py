@@ -27,7 +27,13 @@ SQLITE = "sqlite:///"
 Kind = Literal["SQLite", "PostgreSQL", "REST", "Glue"]
 _KINDS: dict[str, Kind] = {"sqlite": "SQLite", "http": "REST", "https": "REST", "glue": "Glue"}
 COMMITTED_APART = "This catalog cannot commit several tables at once, so they were committed one by one."
+DROPPED_PREFIX = "_dropped_"
+"""A dropped table waits under this name, empty, until it is purged or comes back."""
 _PLACEHOLDER = "lakegate.awaits-first-load"
+
+
+def undropped(identifier: str) -> str:
+    return identifier.replace(f".{DROPPED_PREFIX}", ".")
 
 
 def kind_of(uri: str) -> Kind:
@@ -103,9 +109,10 @@ class Catalog:
             catalog.follow_warehouse()
         return catalog
 
-    def identifiers(self) -> list[str]:
-        """Every table that this user may see, sorted."""
-        return [] if self.absent else self.names.identifiers_in(self.iceberg)
+    def identifiers(self, dropped: bool = False) -> list[str]:
+        """Every table that this user may see, sorted. A `dropped` one counts only while no other has its name."""
+        found = [] if self.absent else self.names.identifiers_in(self.iceberg)
+        return [one for one in found if one == undropped(one) or (dropped and undropped(one) not in found)]
 
     def table(self, identifier: str) -> "Table | None":
         table = self._load(identifier)
@@ -193,6 +200,11 @@ class Catalog:
         return together(changes) or [self.iceberg.commit_table(*change).metadata_location for change in changes]
 
     def drop(self, identifier: str) -> None:
-        """Takes a table out of the catalog, if it is there. Its files stay."""
-        if table := self._load(identifier):
-            self.iceberg.drop_table(table.name())
+        """Takes a table out of the catalog, if it is there, even a damaged one. Its files stay."""
+        from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+
+        with suppress(NoSuchTableError, NoSuchNamespaceError):
+            self.iceberg.drop_table(self.names.stored(identifier))
+
+    def rename(self, identifier: str, new: str) -> None:
+        self.iceberg.rename_table(self.names.stored(identifier), self.names.stored(new))

@@ -29,3 +29,7 @@ class DatasetHome:
 
     def bronze(self, sha256: str, name: str) -> str:
         return self.url("files", sha256, name)
+
+    def extract(self, name: str = "") -> str:
+        """What is left of a bronze file that was purged in part."""
+        return self.url("files", "extracts", name)

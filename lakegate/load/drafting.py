@@ -46,7 +46,7 @@ def start_draft(
     columns = {name: _remembering(column, last.get(name)) for name, column in contract.columns.items()}
     text = {name for name, c in columns.items() if c.guessed and c.type == "string" and not c.mask}
     known = declared_columns(declared) | columns if is_undrafted(contract, table) else columns
-    draft = Draft(known, contract.reader, table is None, text - filled.keys() if last else ())
+    draft = Draft(known, contract.reader, table is None and not ledger.path, text - filled.keys() if last else ())
     # The first reading rules kept only some headers in the contract. The files that they loaded show the others.
     unmapped = bool(ledger.held) and not any(entry.reading_rules for entry in ledger.held)
     if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):

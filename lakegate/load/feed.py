@@ -113,7 +113,7 @@ def _api_flags(request: LoadRequest) -> ApiSettings:
 def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
     if request.source is None:
         dataset = workspace.datasets.get(request.dataset or "")
-        source = None if request.rereads else dataset.contract.source
+        source = None if request.rereads or request.drops else dataset.contract.source
         return Feed(_checked(dataset, request), source and workspace.locate(source), True, source or "")
     source, written, stated = request.source, "", None
     if isinstance(source, str | Path):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.metadata import is_metadata
+from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import column_names
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
@@ -44,6 +45,15 @@ class Intake:
     date_order: DateOrder | None = None
     mappers: "Mappers | None" = None
 
+    def pass_over_dropped(self, dataset: Dataset, named: str | None) -> None:
+        for name in sorted(self.offered.keys() & dataset.contract.dropped.keys()):
+            if name == named:
+                raise LakegateError(
+                    f"{dataset.identifier(name)} was dropped. To start it anew, remove it from `dropped` in "
+                    f"{dataset.shown_path}. To have it back as it was, run `lakegate rollback {dataset.name}`."
+                )
+            self.passed_over += [(one.unit.shown, f"its table {name} was dropped") for one in self.offered.pop(name)]
+
 
 def selected_tables(feed: Feed, request: LoadRequest) -> tuple[str, ...]:
     """The tables that the request is limited to, if it is."""
@@ -57,6 +67,8 @@ def selected_tables(feed: Feed, request: LoadRequest) -> tuple[str, ...]:
 def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
     feed, request, listing, bronze = delivery.feed, delivery.request, delivery.listing, delivery.bronze
     contract, only = feed.dataset.contract, selected_tables(feed, request)
+    # A dropped table still claims its files, or they would start a new one.
+    contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
     discovery = Discovery(contract, bronze, order, listing.lone)
     router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))

@@ -1,6 +1,6 @@
 """The second stage: which files go where, and what a sample says about their columns."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -48,17 +48,25 @@ class PlannedLoad:
         return {one.identifier: one.live.table for load in self.tables for one in (load, load.history) if one}
 
 
-def plan_load(delivery: Delivery, load_id: str, committed: Collection[str] = ()) -> PlannedLoad:
-    """`committed` are the tables that this load finished before a rival made it plan again."""
+def plan_load(
+    delivery: Delivery, load_id: str, committed: Collection[str] = (), ledgers: Mapping[str, Ledger] | None = None
+) -> PlannedLoad:
+    """`committed` are the tables that this load finished before a rival made it plan again.
+
+    Given `ledgers`, it plans from those alone, as if the catalog had no tables.
+    """
     delivery.observer.stage("plan")
     workspace, request, feed, dataset = delivery.workspace, delivery.request, delivery.feed, delivery.feed.dataset
 
     @cache
     def current(name: str) -> tuple[Table | None, Ledger]:
+        if ledgers is not None:
+            return None, ledgers.get(name) or Ledger(workspace.store)
         table = workspace.catalog.table(dataset.identifier(name))
         return table, Ledger.of(workspace.store, table)
 
     intake = (take_in_mapped if feed.mappers else take_in)(delivery, lambda name: current(name)[1])
+    intake.pass_over_dropped(dataset, request.table)
     wanted = selected_tables(feed, request) or (dataset.contract.tables if feed.own or request.reload else ())
     # A one-off archive or workbook also concerns the tables that an earlier version of it fed.
     others = dataset.contract.tables if intake.containers and not request.table else ()
@@ -97,7 +105,7 @@ def _plan_table(
     require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
     offered = intake.offered.get(name, [])
     declared = intake.declared.get(name) or _declared_for(offered, intake)
-    expected = [fold(column.header or known) for known, column in contract.columns.items() if not column.sparse]
+    expected = expected_headers(contract)
     expected = [fold(column.name) for column in (declared.columns if declared else ())] if drafting else expected
     opener = Opener(bronze.folder, contract.reader, tuple(expected), intake.mappers, bool(contract.masks))
     if not contract.history and remasked(contract, ledger) and current(history_name(name))[1].path:
@@ -153,6 +161,10 @@ def _plan_table(
     )
 
 
+def expected_headers(contract: TableContract) -> list[str]:
+    return [fold(column.header or name) for name, column in contract.columns.items() if not column.sparse]
+
+
 def _offer(
     delivery: Delivery,
     candidates: Sequence[Candidate],
@@ -173,6 +185,7 @@ def _offer(
         read_at=bronze.read_at,
         on_changed_file=policies.on_changed_file or "fail",
         reloads=request.reloads,
+        drops=request.drops,
         skip=request.skip,
         automatic=request.automatic,
         session=request.session,

@@ -7,10 +7,12 @@ from typing import Any
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Commit, Counts, commit_time
+from lakegate.commit.held_lines import is_thinned, with_held_lines
 from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import reading_of
 from lakegate.commit.rivals import unrivalled
+from lakegate.commit.row_sets import RowSet
 from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.commit.write import History
 from lakegate.contracts.files import Dataset
@@ -77,10 +79,16 @@ def _prepare(
     if changes.tombstones is not None:
         paths = kept("tombstones", [part.url for part in changes.tombstones])
         record["tombstones"] = [(paths[part.url], part.rows) for part in changes.tombstones]
+    entries = list({entry.number: entry for entry in (*changes.reduced, *entries)}.values())
+    if thinned := list(filter(is_thinned, entries)):
+        numbers = {entry.lineage: entry.number for entry in thinned}
+        rows = RowSet(home.store, load.definition.layout, table.result.parts(), numbers)
+        entries = with_held_lines(entries, rows, home.path("ledger", load.name))
     edited, masking = False if _all_read_anew(table) else None, bool(load.newly_masked)
     yield _prepare_commit(planned, load, replace(changes, entries=entries), reports[0], record, edited, masking, stack)
     if load.history:
-        record = {"history_of": load.name, "following": record["following"], "contract": {"key": load.contract.key}}
+        record = {name: record[name] for name in ("kind", "dropped", "following")}
+        record |= {"history_of": load.name, "contract": {"key": load.contract.key}}
         versions = changes.history or Changes([], Counts())
         yield _prepare_commit(planned, load.history, versions, reports[1], record, None, masking, stack)
 
@@ -108,7 +116,7 @@ def _prepare_commit(
         **record,
     )
     folder = planned.delivery.bronze.home.path("ledger", target.name)
-    ledger = target.ledger.extended(folder, commit, [*changes.reduced, *changes.entries])
+    ledger = target.ledger.extended(folder, commit, changes.entries)
     assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
     pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
     pending.describe(commit.contract.get("description"))
@@ -157,9 +165,14 @@ def _record(table: JudgedTable) -> dict[str, Any]:
     filled = {name for name in contract.stored_columns if table.nulls[name] < table.rows_judged}
     read_with = before.read_with if before and stale else reading_of(contract)
     rules = following(contract, load.policies)
+    drops = any(step.action == "dropped" for step in load.steps)
+    reloaded = [step.retires[0].number for step in load.steps if step.action == "reload"]
     return {
+        "kind": "drop" if drops else "load",
+        "dropped": "files" if drops else None,
         "files": len(table.staged.file_counts),
-        "reloaded": any(step.action == "reload" for step in load.steps),
+        "reloaded": bool(reloaded),
+        "reread": reloaded if stale else (),
         "contract": contract.model_dump(mode="json", exclude_defaults=True),
         "read_with": read_with | {"mask_key": load.mask_key and load.mask_key.fingerprint},
         "filled": sorted(filled.union(before.filled if before else ())),

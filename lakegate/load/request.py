@@ -54,6 +54,8 @@ class LoadRequest:
     """For a dry run: a contract that stands in for the dataset's own."""
     rereads: "Callable[[Entry], bool] | None" = None
     """For a dry run: the held files to read again from bronze. The source is then not listed."""
+    drops: "Callable[[Entry], bool] | None" = None
+    """The files to drop. The load then reads no source, and does nothing else."""
     undated: tuple[str, ...] = ()
     """Tables that `dates` does not limit."""
     admit: "Callable[[SourceFile], bool] | None" = None

@@ -1,11 +1,12 @@
 """A load as its stages. Each takes the frozen result of the one before it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Thread
 
 from lakegate.commit.erasing import erase_plain_values
+from lakegate.commit.ledger import Ledger
 from lakegate.commit.rivals import require_current
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
@@ -43,12 +44,16 @@ def run_stages(delivery: Delivery, recorder: Recorder) -> LoadReport:
 
 @contextmanager
 def open_trial(
-    workspace: Workspace, request: LoadRequest, observer: Observer | None = None, keeper: type[Bronze] = Bronze
+    workspace: Workspace,
+    request: LoadRequest,
+    observer: Observer | None = None,
+    keeper: type[Bronze] = Bronze,
+    ledgers: Mapping[str, Ledger] | None = None,
 ) -> Iterator[PlannedLoad]:
     """Plans a load that will write nothing to the lake. What is staged for it lasts until the block ends."""
     trial = replace(request, dry_run=True)
     with explained(), open_delivery(workspace, trial, observer or Observer(), keeper) as delivery:
-        yield plan_load(delivery, "trial")
+        yield plan_load(delivery, "trial", ledgers=ledgers)
 
 
 def stage_trial(planned: PlannedLoad) -> list[StagedTable]:

@@ -19,6 +19,7 @@ from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.extents import divisible, extents_of
+from lakegate.sources.extracts import is_extract
 
 _LEAST_TASK_BYTES = 4 * 2**20
 _MOST_TASK_BYTES = 256 * 2**20
@@ -99,7 +100,7 @@ class _Table:
 def stage(planned: PlannedLoad, workers: Workers) -> list[StagedTable]:
     delivery = planned.delivery
     delivery.observer.stage("stage")
-    loads = [load for load in planned.tables if load.live.table or load.reads]
+    loads = [load for load in planned.tables if load.live.table or load.ledger.path or load.reads]
     return _Stager(delivery.bronze, workers, delivery.observer).stage(loads, planned.load_id)
 
 
@@ -192,10 +193,10 @@ class _Stager:
                 entry.number,
                 entry.label,
                 unit,
-                self._bronze.home.bronze(unit.sha256, unit.name) if remote else str(path),
+                self._bronze.url(unit) if remote else str(path),
             )
             spans = []
-            if unit.size > size and (not remote or divisible(unit)):
+            if unit.size > size and not is_extract(unit, path) and (not remote or divisible(unit)):
                 source = load.opener.input(unit, path)
                 spans = FORMATS[unit.format].split(
                     source, size * source.path.stat().st_size // unit.size if is_packed(unit) else size

@@ -157,6 +157,7 @@ class TableLoad:
             *self.contract.sort_by,
             *(f.column for f in self.contract.partition_fields),
             *present,
+            *([SOURCE_DATE] if table is None and any(entry.unit.date for entry in self.ledger.entries) else []),
         }
         wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if name != SOURCE_DATE or name in used]
         self._check_layout({column.name: column.dtype for column in wanted})
@@ -204,11 +205,13 @@ class TableLoad:
                 )
 
     def new_entries(self, load_id: str, read_at: Callable[[Unit], str]) -> list[Entry]:
-        """A ledger entry for each step that needs one, in the steps' order. A reload keeps its number."""
+        """A ledger entry for each step that needs one, in the steps' order. A reload or drop keeps its number."""
         entries, number = [], self.ledger.next_number
         for step in self.steps:
             if step.action == "reload":
                 entries.append(step.retires[0])
+            elif step.action == "dropped":
+                entries.append(step.retires[0].as_dropped())
             elif step.action != "seen":
                 state, label = "held" if step.action == "load" else step.action, self._label(step.unit)
                 entries.append(Entry(number, step.unit, label, step.slot, load_id, state, read_at=read_at(step.unit)))

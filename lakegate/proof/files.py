@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
-from lakegate.lake.layout import DatasetHome
 from lakegate.lake.remotes.register import is_remote
 from lakegate.lake.store import TRANSFERS
 from lakegate.lake.workspace import Workspace
@@ -19,24 +18,28 @@ from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze, sha256_of
 from lakegate.sources.discovery import Discovery
+from lakegate.sources.extracts import require_intact
 from lakegate.sources.kinds import kind_of
 from lakegate.sources.listing import SourceFile, list_source
 
 
-def check_bronze(home: DatasetHome, tables: Sequence[LedgeredTable]) -> dict[str, Finding | None]:
+def check_bronze(bronze: Bronze, tables: Sequence[LedgeredTable]) -> dict[str, Finding | None]:
     """The URL of each bronze file that the ledgers name, and what is wrong with it, if anything."""
+    home = bronze.home
     units = {home.bronze(e.unit.sha256, e.unit.name): e.unit for table in tables for e in table.given}
 
     def check(url: str) -> Finding | None:
+        unit, remedy = units[url], "Put the original there"
         try:
-            problem = None if sha256_of(home.store, url) == units[url].sha256 else "was altered"
+            if extract := bronze.extract_of(unit):
+                require_intact(extract, unit)
+            elif sha256_of(home.store, url) != unit.sha256:
+                return Finding("bronze", unit.location, f"its copy {url} was altered. {remedy}")
         except FileNotFoundError:
-            problem = "is missing"
-        return (
-            Finding("bronze", units[url].location, f"its copy {url} {problem}. Put the original there")
-            if problem
-            else None
-        )
+            return Finding("bronze", unit.location, f"its copy {url} is missing. {remedy}")
+        except UnreadableFile as error:
+            return Finding("bronze", unit.location, error.problem.rstrip("."))
+        return None
 
     with ThreadPoolExecutor(2 if home.store.local else TRANSFERS) as pool:
         return dict(zip(units, pool.map(check, units), strict=True))
@@ -80,7 +83,10 @@ def check_sources(
             else:
                 note(location, "is not loaded", True)
     discovery = Discovery(dataset.contract, bronze, None, lone=False)
-    for file in (own[location] for location in sorted(own.keys() - known)):
+    dropped = {(e.unit.sha256, e.unit.size) for table in tables for e in table.ledger.entries if e.state == "dropped"}
+    sizes, unknown = {size for _, size in dropped}, [own[location] for location in sorted(own.keys() - known)]
+    alike = _hashed(bronze, [file for file in unknown if file.size in sizes])[0]
+    for file in (file for file in unknown if (alike.get(file.location), file.size) not in dropped):
         if not may_declare_tables(file.name) and (is_zip(file.name) or discovery.format_of(file.relative)):
             note(file.location, "is not loaded", True)
     return len(hashes), findings

@@ -18,6 +18,8 @@ class TableChange(Counts):
     files: int
     rows_total: int
     undone: bool
+    dropped: str | None
+    """For a drop or purge: `table`, `files`, or `column` and its name."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Event:
     load_id: str
     namespace: str
     kind: str
-    """load, reload or rollback."""
+    """load, reload, rollback, drop or purge."""
     at: str
     undoes: Sequence[str]
     tables: Sequence[TableChange]
@@ -39,13 +41,13 @@ class History(Displayed, list[Event]):
 def history(workspace: Workspace, name: str | None = None, limit: int | None = None) -> History:
     """The events of a tenant, dataset or table, or of the whole lake, newest first. Refused loads are not listed."""
     commits: dict[tuple[str, str], list[tuple[Commit, TableChange]]] = defaultdict(list)
-    for table in ledgered(workspace.catalog, identifiers_under(workspace.catalog, name)):
+    for table in ledgered(workspace.catalog, identifiers_under(workspace.catalog, name, dropped=True)):
         standing = {ledger.path for ledger, _ in table.ledger.standing()}
         for ledger, commit in table.ledger.history():
-            facts = commit.model_dump(include={"snapshot_id", "files", "rows_total"}) | vars(commit.counts)
+            facts = commit.model_dump(include={"snapshot_id", "files", "rows_total", "dropped"}) | vars(commit.counts)
             undone = commit.kind != "rollback" and ledger.path not in standing
             change = TableChange(name=table.name, undone=undone, **facts)
-            commits[table.identifier.rpartition(".")[0], commit.load_id].append((commit, change))
+            commits[table.namespace, commit.load_id].append((commit, change))
     newest_first = sorted(commits.items(), key=lambda item: max(commit.at for commit, _ in item[1]), reverse=True)
     return History(_event(namespace, *zip(*pairs, strict=True)) for (namespace, _), pairs in newest_first[:limit])
 

@@ -11,8 +11,9 @@ from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Commit, Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
+from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError, UsageError
-from lakegate.lake.catalog import Catalog
+from lakegate.lake.catalog import DROPPED_PREFIX, Catalog, undropped
 from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
 from lakegate.load.views import Displayed
@@ -50,12 +51,25 @@ class LedgeredTable:
 
     @property
     def name(self) -> str:
-        return self.identifier.rpartition(".")[2]
+        """A dropped table keeps its name here, though not in the catalog."""
+        return self.identifier.rpartition(".")[2].removeprefix(DROPPED_PREFIX)
+
+    @property
+    def namespace(self) -> str:
+        return self.identifier.rpartition(".")[0]
+
+    @property
+    def shown(self) -> str:
+        return f"{self.namespace}.{self.name}"
+
+    @property
+    def contract(self) -> TableContract:
+        return self.ledger.contract
 
     @property
     def given(self) -> list[Entry]:
-        """The ledger's entries, without the files that were declined or undone."""
-        return [entry for entry in self.ledger.entries if entry.state not in ("declined", "undone")]
+        """The ledger's entries, without the files that were declined, undone or dropped."""
+        return [entry for entry in self.ledger.entries if entry.accepted]
 
 
 @contextmanager
@@ -69,23 +83,36 @@ def reading(identifier: str) -> Iterator[None]:
 
 
 @explained()
-def identifiers_under(catalog: Catalog, name: str | None) -> list[str]:
+def identifiers_under(catalog: Catalog, name: str | None, dropped: bool = False) -> list[str]:
     """The tables of a tenant, dataset or table with this name, or all tables if there is no name."""
-    identifiers = catalog.identifiers()
-    found = [identifier for identifier in identifiers if name is None or f".{name.lower()}." in f".{identifier}."]
+    identifiers = catalog.identifiers(dropped)
+    found = [one for one in identifiers if name is None or f".{name.lower()}." in f".{undropped(one)}."]
     if name and not found:
         namespaces = ", ".join(sorted({identifier.rpartition(".")[0] for identifier in identifiers})) or "nothing yet"
         raise UsageError(f"The lake has no tenant, dataset or table {name}. It has {namespaces}.")
     return found
 
 
-def identifiers_in(catalog: Catalog, namespace: str) -> list[str]:
-    return [identifier for identifier in catalog.identifiers() if identifier.rpartition(".")[0] == namespace]
+def identifiers_in(catalog: Catalog, namespace: str, dropped: bool = False) -> list[str]:
+    return [identifier for identifier in catalog.identifiers(dropped) if identifier.rpartition(".")[0] == namespace]
 
 
-def ledgered_tables(catalog: Catalog, namespace: str) -> list[LedgeredTable]:
-    """The tables of a dataset that lakegate has loaded."""
-    return ledgered(catalog, identifiers_in(catalog, namespace))
+def identifiers_named(catalog: Catalog, name: str, dropped: bool = False) -> list[str]:
+    """The tables that `table`, `dataset.table` or `tenant.dataset.table` can mean."""
+    return [one for one in catalog.identifiers(dropped) if f".{undropped(one)}".endswith(f".{name.lower()}")]
+
+
+def find_table(catalog: Catalog, name: str) -> LedgeredTable:
+    if len(found := identifiers_named(catalog, name)) > 1:
+        raise UsageError(f"{name} could be {' or '.join(found)}. Give its full name.")
+    if not (tables := ledgered(catalog, found)):
+        raise UsageError(f"lakegate has loaded no table {name}. `lakegate tables` lists the tables.")
+    return tables[0]
+
+
+def ledgered_tables(catalog: Catalog, namespace: str, dropped: bool = False) -> list[LedgeredTable]:
+    """The tables of a dataset that lakegate has loaded, with or without those that were dropped."""
+    return ledgered(catalog, identifiers_in(catalog, namespace, dropped))
 
 
 def ledgered(catalog: Catalog, identifiers: Iterable[str]) -> list[LedgeredTable]:

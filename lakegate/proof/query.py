@@ -3,12 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
 
+from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
@@ -18,7 +21,12 @@ from lakegate.lake.catalog import Catalog
 from lakegate.lake.duck import connect, name_view, words_of
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
-from lakegate.proof.inventory import identifiers_in, ledgered, reading
+from lakegate.lake.workspace import Workspace
+from lakegate.proof.inventory import LedgeredTable, identifiers_in, ledgered, reading
+
+if TYPE_CHECKING:
+    from lakegate.proof.moments import When
+    from lakegate.proof.past import Past
 
 REJECTS_VIEW = "_rejects"
 INGEST_PREFIX = "ingest_"
@@ -54,12 +62,13 @@ def expose(
     catalog: Catalog,
     query: str | None = None,
     aliases: Mapping[str, str] | None = None,
+    past: "tuple[Past, Path] | None" = None,
 ) -> list[str]:
     """Makes a view of each table, or only of those that a query may mean. `aliases` maps further names to identifiers.
 
     A table that cannot be read gets no view, so that it stops only the queries that need it. The reasons are returned.
     """
-    tables = [identifier for identifier in catalog.identifiers() if identifier.count(".") == 2]
+    tables = [name for name in (past[0].identifiers if past else catalog.identifiers()) if name.count(".") == 2]
     identifiers = [*tables, *{f"{table.rpartition('.')[0]}.{REJECTS_VIEW}" for table in tables}]
     words, unreadable = words_of(query or ""), []
     aliases = {name: meant for name, meant in {**ingest_names(tables), **(aliases or {})}.items() if name in words}
@@ -68,7 +77,9 @@ def expose(
         others = [alias for alias, meant in aliases.items() if meant == identifier]
         if everything or words & {identifier.rpartition(".")[2], *others}:
             try:
-                connection.register(identifier, _rows_of(catalog, identifier))
+                connection.register(
+                    identifier, _past_rows(identifier, *past) if past else _rows_of(catalog, identifier)
+                )
             except LakegateError as error:
                 unreadable.append(str(error))
                 continue
@@ -92,14 +103,36 @@ def _rows_of(catalog: Catalog, identifier: str) -> object:
     raise LakegateError(f"{identifier} has just been dropped.")
 
 
+def _past_rows(identifier: str, past: "Past", folder: Path) -> object:
+    from lakegate.commit.deletes import lazy_rows
+
+    namespace, _, name = identifier.rpartition(".")
+    if name == REJECTS_VIEW:
+        return _rejects(past.tables(other for other in past.identifiers if other.startswith(f"{namespace}.")))
+    rows = past.rows(identifier, folder)
+    return lazy_rows(rows.parts(), rows.schema)
+
+
 @explained()
 def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
     """The rejected rows of the files that the tables hold."""
+    return _rejects((table, table.ledger) for table in ledgered(catalog, identifiers))
+
+
+def _rejects(tables: Iterable[tuple[LedgeredTable, Ledger]]) -> pa.Table:
     found = [REJECTS_SCHEMA.insert(0, pa.field("table_name", pa.string())).empty_table()]
-    for table in ledgered(catalog, identifiers):
-        for _, rows in rejected_rows(catalog.store, table.ledger.held):
+    for table, ledger in tables:
+        for _, rows in rejected_rows(ledger.store, ledger.held):
             found.append(rows.add_column(0, "table_name", pa.repeat(table.name, len(rows))))
     return pa.concat_tables(found).sort_by([(column, "ascending") for column in ("table_name", "file", "line")])
+
+
+def past_at(workspace: Workspace, when: "When | None") -> "Past | None":
+    if when is None:
+        return None
+    from lakegate.proof.past import Past  # it imports the whole load
+
+    return Past(workspace, when)
 
 
 @contextmanager
@@ -109,6 +142,7 @@ def run_query(
     read_only: bool = False,
     aliases: Mapping[str, str] | None = None,
     memory: str | None = None,
+    past: "Past | None" = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""
     unreadable: list[str] = []
@@ -119,7 +153,7 @@ def run_query(
                 raise LakegateError("The query is empty. Try: SELECT * FROM tenant.dataset.table LIMIT 10")
             if read_only and [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise LakegateError("Only one SELECT statement is allowed here.")
-            unreadable = expose(connection, catalog, query, aliases)
+            unreadable = expose(connection, catalog, query, aliases, (past, spill) if past else None)
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
             result = connection.sql(query)

@@ -4,25 +4,26 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import READING_RULES, Entry
-from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.other_writers import edited_elsewhere
+from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.gates.results import counted, listed
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
+from lakegate.load.drafting import with_table_columns
 from lakegate.load.masking import WrongMaskKey
-from lakegate.load.request import LoadRequest
-from lakegate.load.stages import open_trial, stage_trial
 from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
 from lakegate.proof.findings import Finding
+from lakegate.proof.from_bronze import FromBronze, remake
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import TableReceipt, table_receipt
 from lakegate.readers.formats import MAPPED
@@ -46,6 +47,8 @@ def check_table(
     with scratch_folder() as folder:
         hashes, compared = hash_rows(table, parts, folder), 0
         digests = digests_by_entry(hashes)
+        if table.commit.history_of:
+            return _check_history(workspace, dataset, table, digests, None if quick or damaged else folder)
         findings = [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
         try:
             if sound and not quick:
@@ -58,6 +61,21 @@ def check_table(
                 raise
             findings.append(Finding("table", table.identifier, f"values not compared: {reason}".rstrip("."), "warn"))
     return TableCheck(findings, table_receipt(table, digests), compared)
+
+
+def _check_history(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, digests: Mapping[int, Digest], folder: Path | None
+) -> TableCheck:
+    """Given a `folder`, it also makes the history again there, from the files of the table that it follows."""
+    receipt, problem = table_receipt(table, digests), None
+    if receipt.rows != table.commit.rows_total:
+        problem = f"has {counted(receipt.rows, 'row')}; the ledger has {table.commit.rows_total:,}"
+    elif folder and receipt.rows:
+        _, parts = remake(workspace, dataset, table.name, table.ledger, table.table, folder)
+        if digests_by_entry(hash_rows(table, parts, folder)) != digests:
+            problem = f"differs from the history that the files of {table.commit.history_of} in bronze give"
+    findings = [Finding("table", table.identifier, problem)] if problem else []
+    return TableCheck(findings, receipt, receipt.rows if folder else 0)
 
 
 class _Incomparable(Exception):
@@ -86,11 +104,11 @@ def _altered(
     dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int]]
 ) -> Iterator[Finding]:
     by_number = {entry.number: entry for entry in entries}
-    edited = any(not (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) for snapshot in table.table.snapshots())
+    edited = edited_elsewhere(table.table)
     for number, rows, line in lacking:
         if entry := by_number.get(number):
             where = f"{counted(rows, 'row')} of {entry.unit.shown}, first at line {line}"
-            remedy = f"`lakegate load {dataset.name} --reload --discard-edits` reads it again"
+            remedy = f"`lakegate load {dataset.name} --reload{' --discard-edits' * edited}` reads it again"
             if entry.reading_rules == READING_RULES or edited:
                 yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
             else:
@@ -105,13 +123,10 @@ def _read_again(
     """Stages the files under the contract that the table was committed with, whatever has been edited since."""
     if any(entry.unit.format == MAPPED for entry in entries):
         raise _Incomparable("a profile's code made them, and may have changed since")
-    tables, numbers = {table.name: TableContract.model_validate(table.commit.contract)}, {e.number for e in entries}
-    contract = dataset.contract.model_copy(update={"tables": tables, "source": None, "profile": None})
-    request = LoadRequest(dataset=dataset.name, contract=contract, rereads=lambda entry: entry.number in numbers)
-    with open_trial(workspace, request) as planned:
-        if planned.tables[0].needs_reload:
-            raise _Incomparable("its files were read under different settings; --reload reads them all alike")
-        (staged,) = stage_trial(planned)
+    if is_read_otherwise(table.ledger, table.contract):
+        raise _Incomparable("its files were read under different settings; --reload reads them all alike")
+    source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
+    with source.staged(with_table_columns(table.contract, table.table, table.ledger), entries) as (staged, _):
         if staged.load.definition.layout.schema != Definition.of(table.table).layout.schema:
             raise _Incomparable("its files no longer give the table's columns")
         yield staged.parts

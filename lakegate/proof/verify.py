@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lakegate.commit.journal import logged_events
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import history_name
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
@@ -46,20 +47,23 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
             problem = str(error).removeprefix(f"{identifier} ").rstrip(".")
             unreadable[identifier.rpartition(".")[2]] = Finding("table", identifier, problem)
 
-    for identifier in identifiers_in(catalog, dataset.namespace):
+    for identifier in identifiers_in(catalog, dataset.namespace, dropped=True):
         with noting_failure(identifier):
-            # Asking for the entries reads them here, where a damaged ledger becomes a finding.
-            tables += [table for table in ledgered(catalog, [identifier]) if table.ledger.entries]
-    bronze = check_bronze(home, tables)
-    damaged = {url: finding for url, finding in bronze.items() if finding}
+            for table in ledgered(catalog, [identifier]):
+                _ = table.ledger.entries  # read here, where a damaged ledger becomes a finding
+                tables.append(table)
     with scratch_folder() as folder:
+        bronze = check_bronze(Bronze(home, folder), tables)
+        damaged = {url: finding for url, finding in bronze.items() if finding}
         sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
+    tables = [table for table in tables if table.identifier == table.shown]
     checks: dict[str, TableCheck] = {}
     for table in tables:
         with noting_failure(table.identifier):
             checks[table.name] = read_current(catalog, table, partial(check_table, workspace, dataset, damaged, quick))
     findings += [*damaged.values(), *unreadable.values(), *(f for check in checks.values() for f in check.findings)]
-    for name in sorted(dataset.contract.tables.keys() - checks.keys() - unreadable.keys()):
+    stated = {*dataset.contract.tables, *(history_name(n) for n, t in dataset.contract.tables.items() if t.history)}
+    for name in sorted(stated - checks.keys() - unreadable.keys()):
         lost = any((event["table"], event["status"]) == (name, "complete") for event in logged_events(home))
         problem = "was loaded, and the catalog no longer has it" if lost else "is not loaded yet"
         findings.append(Finding("table", dataset.identifier(name), problem, "fail" if lost else "warn"))

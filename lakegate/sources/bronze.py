@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import count, cycle
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, Store, is_local
 from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
 from lakegate.sources.bundles import write_bundle
+from lakegate.sources.extracts import extract_name, has_unit
 from lakegate.sources.listing import SourceFile, local_stamp
 from lakegate.sources.units import Unit
 
@@ -69,6 +71,8 @@ class Bronze:
     def path(self, unit: Unit) -> Path:
         """A local copy of the unit's file, from its source or from bronze, whose hash has been checked."""
         key = (unit.sha256, unit.name)
+        if extract := self.extract_of(unit):
+            return extract
         if key not in self._copies and key in self._origins and self._receive(self._origins[key], True)[0] != key[0]:
             raise _changing(unit.location)
         if key not in self._copies:
@@ -86,10 +90,29 @@ class Bronze:
         with ThreadPoolExecutor(TRANSFERS) as pool:
             sizes = list((map if self._store.local else pool.map)(self._store.size, wanted))
         moves = {url: unit for (url, unit), size in zip(wanted.items(), sizes, strict=True) if size != unit.size}
+        moves = {url: unit for url, unit in moves.items() if not self.extract_of(unit)}  # which must stay purged
         self._store.place([(str(self.path(unit)), url) for url, unit in moves.items()])
         self._kept.update(wanted)
         if self._store.local:
             self._copies |= {(unit.sha256, unit.name): Path(url) for url, unit in moves.items()}
+
+    def url(self, unit: Unit) -> str:
+        """Where bronze has the unit: in its file, or in an extract if part of that was purged."""
+        name = extract_name(unit.sha256)
+        return self.home.extract(name) if self.extract_of(unit) else self.home.bronze(unit.sha256, unit.name)
+
+    def extract_of(self, unit: Unit) -> Path | None:
+        if (url := self.home.extract(name := extract_name(unit.sha256))) not in self._extracts:
+            return None
+        if not (path := Path(url) if is_local(url) else self.folder / name).exists():
+            self._store.download(url, partial := self._new_path())
+            partial.replace(path)  # another thread may be reading it
+        return path if has_unit(path, unit) else None
+
+    @cached_property
+    def _extracts(self) -> set[str]:
+        folder = self.home.extract()
+        return set() if self._store.local and not Path(folder).exists() else {u for u, _ in self._store.find(folder)}
 
     def _from_bronze(self, unit: Unit) -> Path:
         url = self.home.bronze(unit.sha256, unit.name)

@@ -12,6 +12,7 @@ from lakegate.readers.chunks import Span
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
 from lakegate.sources.bronze import sha256_of
+from lakegate.sources.extracts import is_extract
 from lakegate.sources.units import Unit
 
 _EXTENT_BYTES = 16 * 2**20
@@ -46,6 +47,9 @@ def extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
 
 def fetch(store: Store, url: str, unit: Unit, extents: Sequence[Extent], folder: Path) -> Path:
     """A local copy of a bronze file. Given extents, it is a sparse file that holds only those."""
+    if is_extract(unit, Path(url)):  # it has checksums of its own
+        store.download(url, path := folder / Path(url).name)
+        return path
     path = Path(url) if is_local(url) and not extents else folder / uuid.uuid4().hex
     try:
         intact = _fetch_extents(store, url, unit, extents, path) if extents else _fetch_whole(store, url, unit, path)

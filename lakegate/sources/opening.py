@@ -16,6 +16,7 @@ from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
 from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.archives import unpacked
+from lakegate.sources.extracts import is_extract, read_extract
 from lakegate.sources.units import Unit
 from lakegate.sources.withholding import unquoted_errors, with_unquoted_notes
 
@@ -52,13 +53,16 @@ class Opener:
         return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
 
     def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
+        if is_extract(unit, path):
+            yield from read_extract(path, unit)
+            return
         with unquoted_errors() if self.masked else nullcontext():
             chunks = FORMATS[unit.format].read(self.input(unit, path, span, sample))
             yield from map(with_unquoted_notes, chunks) if self.masked else chunks
 
     def read_whole(self, files: Sequence[tuple[Unit, Path]]) -> Iterator[tuple[int, Chunk]]:
         """The chunks of small files of one format, each with its file's place."""
-        if self.masked:
+        if self.masked or any(is_extract(*file) for file in files):
             return ((place, chunk) for place, file in enumerate(files) for chunk in self.read(*file))
         return FORMATS[files[0][0].format].read_small([self.input(unit, path) for unit, path in files])
 

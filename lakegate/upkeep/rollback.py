@@ -2,30 +2,27 @@
 
 import difflib
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 from lakegate.commit.definition import Definition
-from lakegate.commit.entries import Commit, commit_time
-from lakegate.commit.journal import Journal, logged_events
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
-from lakegate.commit.rivals import unrivalled
-from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import LakegateError, StaleCommit
-from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
 from lakegate.lake.parts import DataPart
 from lakegate.lake.workspace import Workspace
 from lakegate.load.run import new_load_id
 from lakegate.load.views import Displayed
+from lakegate.proof.from_bronze import require_unerased
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+from lakegate.proof.past import expired_rows
 from lakegate.upkeep.reverting import reverted_contract, undone_entries
+from lakegate.upkeep.revisions import Revisions
 from lakegate.upkeep.targets import (
-    Targets,
     after_load,
     before_last_load,
     loads_undone,
@@ -61,16 +58,6 @@ class Rollback(Displayed):
     warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Restoration:
-    table: LedgeredTable
-    target: Ledger
-    definition: Definition
-    parts: Sequence[DataPart]
-    edited: bool
-    summary: TableRollback
-
-
 @explained()
 def rollback(
     workspace: Workspace,
@@ -80,52 +67,48 @@ def rollback(
     announce: Callable[[Rollback], None] = lambda done: None,
     only: str | None = None,
 ) -> Rollback:
-    """Undoes a dataset's last load, or returns to the state after the load `to`, even if that load was undone.
+    """Undoes a dataset's last load or drop, or returns to the state after the load `to`, even if that was undone.
 
     A rollback counts as unfinished until `announce` has told the user. Until then, running it again finishes it and
     undoes no further load. With `only`, the other tables stay as they are.
     """
     dataset = workspace.datasets.named(name)
-    home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace)
-    tables = [table for table in tables if only in (None, table.name)]
+    home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace, dropped=True)
+    tables = [table for table in tables if only is None or only in (table.name, table.commit.history_of)]
     targets = before_last_load(tables) if to is None else after_load(tables, to)
     interrupted = unfinished(home, tables, None if to is None else targets)
     load_id, targets = interrupted or (new_load_id(), targets)
     if not targets:
         raise LakegateError(f"{dataset.namespace} has no load to undo. `lakegate history {dataset.name}` shows why.")
-    work = [
-        _plan(t, targets[t.name]) for t in tables if t.name in targets and targets[t.name].path != t.ledger.last_load
-    ]
-    contract = reverted_contract(dataset, {one.table.name: one.target for one in work})
-    changes = _changed_lines(dataset, contract)
-    plan = Rollback(dataset.namespace, load_id, [one.summary for one in work], changes, bool(interrupted))
+    work = [table for table in tables if table.name in targets and targets[table.name].path != table.ledger.last_load]
+    summaries = [_summary(table, targets[table.name]) for table in work]
+    contract = reverted_contract(dataset, [(table, targets[table.name]) for table in work])
+    plan = Rollback(dataset.namespace, load_id, summaries, _changed_lines(dataset, contract), bool(interrupted))
     if work and not confirm(plan):
         return plan
-    try:
-        with explained():
-            apart = bool(work) and not _apply(workspace, dataset, contract, load_id, work, targets)
-            _log(workspace, dataset, load_id)
-    except (StaleCommit, LakegateError) as error:
-        cause = f"{dataset.namespace} changed meanwhile." if isinstance(error, StaleCommit) else str(error)
-        raise LakegateError(f"{cause}\nThe rollback is not finished. Run it again to finish it.") from None
-    announce(done := replace(plan, done=True, warnings=[COMMITTED_APART] if apart else []))
+    with Revisions(workspace, dataset, load_id) as revisions:
+        for table in work:
+            _add(workspace, revisions, table, targets[table.name])
+        try:
+            with explained(), revisions.locked():
+                mark_unfinished(home, load_id, targets)
+                warnings = revisions.commit(contract)
+        except StaleCommit:
+            advice = f"See `lakegate history {dataset.name}` before you try again."
+            raise LakegateError(f"{dataset.namespace} changed while it was being rolled back. {advice}") from None
+        except LakegateError as error:
+            raise LakegateError(f"{error}\nThe rollback is not finished. Run it again to finish it.") from None
+    announce(done := replace(plan, done=True, warnings=warnings))
     mark_finished(home)
     return done
 
 
-def _plan(table: LedgeredTable, target: Ledger) -> _Restoration:
+def _summary(table: LedgeredTable, target: Ledger) -> TableRollback:
+    require_unerased(table.shown, table.ledger, target)
     snapshot, commit = snapshot_with(table, target), target.commit
-    definition, parts = Definition.of(table.table), []
-    if snapshot and commit:
-        then, files = TableContract.model_validate(commit.contract), LiveFiles(table.table, snapshot)
-        schema = table.table.schemas()[commit.schema_id if snapshot.schema_id is None else snapshot.schema_id]
-        definition, parts = Definition(schema, then.partition_fields, then.sort_by), files.parts
-        definition = definition.following(table.table, table.commit)
-    rows = LiveFiles(table.table).rows, sum(part.rows for part in parts)
-    undone = loads_undone(table.ledger, target)
-    summary = TableRollback(table.name, table.identifier, undone, commit.load_id if commit else None, *rows)
-    edited = bool(snapshot and edited_elsewhere(table.table, snapshot))
-    return _Restoration(table, target, definition, parts, edited, summary)
+    after = LiveFiles(table.table, snapshot).rows if snapshot else commit.rows_total if commit else 0
+    undone, returns_to = loads_undone(table.ledger, target), commit.load_id if commit else None
+    return TableRollback(table.name, table.shown, undone, returns_to, LiveFiles(table.table).rows, after)
 
 
 def _changed_lines(dataset: Dataset, contract: Contract) -> list[str]:
@@ -133,60 +116,26 @@ def _changed_lines(dataset: Dataset, contract: Contract) -> list[str]:
     return [line for line in list(difflib.unified_diff(before, after, n=0))[2:] if line[0] in "+-"]
 
 
-def _apply(
-    workspace: Workspace,
-    dataset: Dataset,
-    contract: Contract,
-    load_id: str,
-    work: Sequence[_Restoration],
-    targets: Targets,
-) -> bool:
-    """Whether the tables were committed together."""
-    home = workspace.home(dataset)
-    with ExitStack() as stack:
-        commits = [_prepare(workspace, dataset, load_id, one, stack) for one in work]
-        stack.enter_context(unrivalled(workspace, dataset, {one.table.identifier: one.table.table for one in work}))
-        mark_unfinished(home, load_id, targets)
-        Journal(home, dataset, load_id, workspace.user).keep_configuration(dataset.save(contract), {})
-        return commit_all(commits)
-
-
-def _log(workspace: Workspace, dataset: Dataset, load_id: str) -> None:
-    """Reads the commits and the log back, since an interrupted run may have written some of each."""
-    home = workspace.home(dataset)
-    logged = {event["table"] for event in logged_events(home) if event["load_id"] == load_id}
-    journal = Journal(home, dataset, load_id, workspace.user)
-    for table in ledgered_tables(workspace.catalog, dataset.namespace):
-        if table.commit.load_id == load_id and table.name not in logged:
-            journal.rolled_back(table.name, table.commit.undoes, table.commit.rows_total)
-
-
-def _prepare(
-    workspace: Workspace, dataset: Dataset, load_id: str, one: _Restoration, stack: ExitStack
-) -> PendingCommit:
-    table, live = one.table, LiveFiles(one.table.table)
-    pending = PendingCommit(workspace.catalog, table.identifier, live, one.definition)
-    stack.callback(pending.discard)
-    staying = {(part.url, part.deleted) for part in live.parts} & {(part.url, part.deleted) for part in one.parts}
-    added = pending.restore([part for part in one.parts if (part.url, part.deleted) not in staying])
-
-    then = one.target.commit
-    record = Commit(
+def _add(workspace: Workspace, revisions: Revisions, table: LedgeredTable, target: Ledger) -> None:
+    snapshot, commit = snapshot_with(table, target), target.commit
+    definition, parts, staged = Definition.of(table.table), list[DataPart](), list[DataPart]()
+    emptied: dict[str, Any] = {"read_with": {}, "filled": (), "dropped": None, "tombstones": ()}
+    if snapshot and commit:
+        then, parts = TableContract.model_validate(commit.contract), LiveFiles(table.table, snapshot).parts
+        schema = table.table.schemas()[commit.schema_id if snapshot.schema_id is None else snapshot.schema_id]
+        definition = Definition(schema, then.partition_fields, then.sort_by).following(table.table, table.commit)
+    elif commit:
+        definition, staged = expired_rows(workspace, table, target, revisions.folder)
+    revisions.add(
+        table,
+        definition,
+        parts,
+        staged,
+        base=target,
+        entries=undone_entries(table.ledger, target),
+        edited=bool(snapshot and edited_elsewhere(table.table, snapshot)),
         kind="rollback",
-        load_id=load_id,
-        at=commit_time(table.commit),
-        snapshot_id=pending.snapshot_id,
-        schema_id=pending.schema_id,
-        rows_total=one.summary.rows_after,
-        contract=(then or table.commit).contract,
-        read_with=then.read_with if then else {},
-        filled=then.filled if then else (),
-        restores=one.target.path,
-        undoes=one.summary.undoes,
+        restores=target.path,
+        undoes=loads_undone(table.ledger, target),
+        **({} if commit else emptied),
     )
-    folder = workspace.home(dataset).path("ledger", table.name)
-    ledger = table.ledger.extended(folder, record, undone_entries(table.ledger, one.target), base=one.target)
-    assert ledger.path
-    removed = {part.url for part in live.parts if (part.url, part.deleted) not in staying}
-    pending.prepare(added, removed, ledger.path, load_id, edited=one.edited)
-    return pending

@@ -7,9 +7,12 @@ from itertools import takewhile
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
-from lakegate.errors import LakegateError, UsageError
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.other_writers import edited_elsewhere
+from lakegate.errors import LakegateError
 from lakegate.lake.layout import DatasetHome
 from lakegate.proof.inventory import LedgeredTable
+from lakegate.proof.moments import find_moment, ledger_at
 
 Targets = dict[str, Ledger]
 """For each table, its ledger as a load left it, or the empty ledger."""
@@ -53,21 +56,8 @@ def before_last_load(tables: Sequence[LedgeredTable]) -> Targets:
 
 
 def after_load(tables: Sequence[LedgeredTable], wanted: str) -> Targets:
-    """`wanted` is the id of a load or rollback, or enough of its start or end."""
-    histories = {table.name: list(table.ledger.history()) for table in tables}
-    commits = [commit for history in histories.values() for _, commit in history]
-    ids = {c.load_id for c in commits if wanted and (c.load_id.startswith(wanted) or c.load_id.endswith(wanted))}
-    if len(ids) != 1:
-        problem = f"could be any of {len(ids)} loads" if ids else "is not a load of this dataset"
-        raise UsageError(f"--to {wanted} {problem}. `lakegate history` lists them.")
-    moment = max(commit.at for commit in commits if commit.load_id in ids)
-    targets = {}
-    for table in tables:
-        history = histories[table.name]
-        own = [ledger for ledger, commit in history if commit.load_id in ids]
-        then = own or [ledger for ledger, commit in history if commit.at <= moment]
-        targets[table.name] = Ledger(table.ledger.store, then[0].last_load if then else None)
-    return targets
+    moment = find_moment(wanted, tables, "--to")
+    return {table.name: Ledger(table.ledger.store, ledger_at(table, moment).last_load) for table in tables}
 
 
 def loads_undone(now: Ledger, target: Ledger) -> tuple[str, ...]:
@@ -77,7 +67,7 @@ def loads_undone(now: Ledger, target: Ledger) -> tuple[str, ...]:
 
 
 def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
-    """The newest snapshot that has the target's rows, compacted or not. None for a target without any load."""
+    """The newest snapshot that has the target's rows, compacted or not. None if it has expired or never was."""
     ancestors = list(ancestors_of(table.table.current_snapshot(), table.table.metadata))
     foreign: list[Snapshot] = []
     for snapshot in ancestors:
@@ -89,13 +79,20 @@ def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
         else:
             _refuse_to_undo(table, foreign)
             foreign = []
-    if target.commit:
-        raise LakegateError(
-            f"{table.identifier} cannot return to load {target.commit.load_id}: its snapshot has expired. Nothing was "
-            "rolled back. The files are still in bronze, and can be loaded again with --mode overwrite."
-        )
     _refuse_to_undo(table, foreign)
+    if target.commit and has_foreign_rows(table):  # the snapshot that brought them may have expired too
+        raise LakegateError(
+            f"Another program changed the rows of {table.identifier}, and the snapshot of load {target.commit.load_id} "
+            "has expired, so a rollback would lose that change. Nothing was rolled back."
+        )
     return None
+
+
+def has_foreign_rows(table: LedgeredTable) -> bool:
+    """Whether another program added, changed or removed rows, so that bronze does not give the table."""
+    held = sum(entry.rows_held for entry in table.ledger.held)
+    expected = table.commit.rows_total if table.commit.history_of else held
+    return edited_elsewhere(table.table) or LiveFiles(table.table).rows != expected
 
 
 def _refuse_to_undo(table: LedgeredTable, foreign: Sequence[Snapshot]) -> None:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lakegate.errors import LakegateError
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 from tests.guarantees.model import Delivery, Row, State
@@ -22,7 +21,6 @@ class History:
         self.site, self.chance, self.partitioned = site, random.Random(seed), seed % 2 == 1
         self.state, self.serial = State(), 0
         self.loads = {}
-        self.unexpired = set()
         # Dated names come in any order. Their own order as text is not that of their dates.
         days = [f"{month:02}-{day}-{year}" for year in (2023, 2024) for month in range(1, 13) for day in range(13, 29)]
         self.days = self.chance.sample(days, len(days)) if seed % 4 == 1 else None
@@ -71,7 +69,6 @@ class History:
 
     def committed(self, report, state):
         self.state = self.loads[report.datasets[0].load_id] = state
-        self.unexpired.add(state)
 
     def deliver(self):
         self.give(self.new_delivery(self.new_name()), self.state.rows)
@@ -116,10 +113,6 @@ class History:
 
     def go_back(self, state, load_id):
         site = self.site
-        if state.previous and state not in self.unexpired:
-            with pytest.raises(LakegateError, match="expired"):
-                rollback(site.project.workspace, "shop", load_id)
-            return
         rollback(site.project.workspace, "shop", load_id)
         for name, delivery in state.files.items():
             if name not in self.state.files:
@@ -138,7 +131,6 @@ class History:
 
     def expire(self):
         maintain(self.site.project.workspace, now=datetime.now(UTC) + timedelta(days=40))
-        self.unexpired = {self.state}
 
     def step(self):
         name = self.chance.choices(list(STEPS), list(STEPS.values()))[0] if self.state.files else "deliver"

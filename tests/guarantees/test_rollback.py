@@ -129,15 +129,20 @@ def test_compaction_is_not_a_load_to_undo(site):
     assert site.rows() == [(1, 0), (2, 0)]
 
 
-def test_an_expired_snapshot_is_refused_before_any_table_changes(site):
+def test_an_expired_snapshot_is_made_again_from_bronze_or_refused_before_any_table_changes(site):
     delivered(site, 1, "id,amount\n1,10\n")
     site.deliver("items.csv", "sku,name\n1,pen\n")
     delivered(site, 2, "id,amount\n2,20\n")
     maintain(site.project.workspace, now=datetime.now(UTC) + timedelta(days=31))
-    before = site.state()
+    (url,) = (url for url, _ in site.store.find(site.store.root) if url.endswith("/1.csv"))
+    before, content = site.state(), site.store.read(url)
+    site.store.remove(url)
     with pytest.raises(LakegateError, match="its snapshot has expired"):
         undo(site)
     assert site.state() == before
+    site.store.write(url, content)
+    undo(site)
+    assert (site.rows(), site.rows("items")) == ([(1, 10)], [])
 
 
 def test_another_programs_rows_are_never_lost(site):

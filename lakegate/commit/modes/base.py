@@ -36,6 +36,8 @@ class WriteMode(ABC):
     def steps(self, entries: Sequence[Entry], offer: Offer) -> list[Step]:
         """What to do with each offered unit, given the table's ledger."""
         known = Known([entry for entry in entries if offer.automatic or entry.state != "undone"])
+        if offer.drops:
+            return [Step(e.unit, "dropped", e.slot, retires=(e,)) for e in known.given if offer.drops(e)]
         steps = [_first_step(candidate.unit, offer, known) for candidate in offer.candidates]
         steps = _unless_outdated(self.decide(steps, offer, known), offer, known)
         # A file is never held twice: given again, it takes the place of its own earlier rows.
@@ -49,6 +51,8 @@ class WriteMode(ABC):
 
 
 def _first_step(unit: Unit, offer: Offer, known: Known) -> Step:
+    if known.was_dropped(unit) and not known.set_aside(unit):
+        return Step(unit, "seen", known.slot(unit), skipped="was dropped")
     seen = known.accepted(unit) or known.passes_over(unit)
     return Step(unit, "seen" if seen else "declined" if unit.matches(*offer.skip) else "load", known.slot(unit))
 

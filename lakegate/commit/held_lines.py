@@ -1,0 +1,77 @@
+"""Records which lines of a file a table holds, where merges or overwrites have left it only some of them.
+
+With this record, bronze gives the table's rows again without any earlier load being repeated.
+"""
+
+import io
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from lakegate.commit.entries import Entry
+from lakegate.commit.row_sets import RowSet
+from lakegate.lake.store import Store
+
+Bitmaps = dict[int, NDArray[np.uint8]]
+"""For each entry's number, one bit for each line of its file."""
+
+
+def is_thinned(entry: Entry) -> bool:
+    return entry.state == "held" and entry.rows_held > 0 and not entry.intact
+
+
+def with_held_lines(entries: Sequence[Entry], rows: RowSet, folder: str) -> list[Entry]:
+    """Writes the thinned entries' lines to a file in the store's `folder`. `rows` is the table after the commit."""
+    path = f"{folder}/lines-{uuid.uuid4().hex}.parquet"
+    if bitmaps := bitmaps_of(rows, list(filter(is_thinned, entries))):
+        lines = pa.array([bitmap.tobytes() for bitmap in bitmaps.values()], pa.large_binary())
+        pq.write_table(pa.table({"number": list(bitmaps), "lines": lines}), encoded := io.BytesIO(), compression="zstd")
+        rows.store.write(rows.store.url(path), encoded.getvalue())
+    return [entry._replace(lines=path if is_thinned(entry) else "") for entry in entries]
+
+
+def read_held_lines(store: Store, entries: Iterable[Entry]) -> Bitmaps:
+    numbers = defaultdict(set)
+    for entry in entries:
+        numbers[entry.lines].add(entry.number)
+    return {
+        row["number"]: np.frombuffer(row["lines"], np.uint8)
+        for path in numbers.keys() - {""}
+        for row in pq.ParquetFile(pa.py_buffer(store.read(store.url(path)))).read().to_pylist()
+        if row["number"] in numbers[path]
+    }
+
+
+def bitmaps_of(rows: RowSet, entries: Sequence[Entry]) -> Bitmaps:
+    bitmaps = {entry.number: np.zeros(entry.rows_read // 8 + 1, np.uint8) for entry in entries}
+    for found in rows.scan(among=rows.holding(entry.unit.sha256 for entry in entries)):
+        for number, _, lines in _by_entry(found, bitmaps):
+            if (missing := lines.max() // 8 + 1 - len(bitmaps[number])) > 0:
+                bitmaps[number] = np.pad(bitmaps[number], (0, max(missing, len(bitmaps[number]) // 2)))
+            np.bitwise_or.at(bitmaps[number], lines >> 3, (1 << (lines & 7)).astype(np.uint8))
+    return bitmaps
+
+
+def keep_only(rows: RowSet, bitmaps: Bitmaps, entries: Sequence[Entry]) -> None:
+    """Strikes out the rows of the entries whose lines are not in their bitmaps."""
+    for found in rows.scan(among=rows.holding(entry.unit.sha256 for entry in entries if entry.number in bitmaps)):
+        gone = np.zeros(len(found), bool)
+        for number, places, lines in _by_entry(found, bitmaps):
+            bits = bitmaps[number].take(lines >> 3, mode="clip") >> (lines & 7) & 1
+            gone[places] = (bits == 0) | (lines >> 3 >= len(bitmaps[number]))
+        if gone.any():
+            rows.strike(found.filter(gone))
+
+
+def _by_entry(found: pa.Table, wanted: Bitmaps) -> Iterable[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+    """Each wanted entry's number, with the places and lines of its rows."""
+    numbers, lines = found["_entry"].to_numpy(), found["_line"].fill_null(0).to_numpy()
+    order = np.argsort(numbers, kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        if len(places) and (number := int(numbers[places[0]])) in wanted:
+            yield number, places, lines[places]

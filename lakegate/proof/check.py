@@ -1,0 +1,158 @@
+"""Runs a contract's gates on the rows that the tables hold, and tries a proposed contract. It writes nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lakegate.commit.definition import Definition
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.row_sets import RowSet
+from lakegate.commit.survivors import keep_survivors
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Contract
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
+from lakegate.errors import LakegateError, UsageError
+from lakegate.gates.results import GateResult
+from lakegate.gates.rows import Rows
+from lakegate.lake.failures import explained
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.workspace import Workspace
+from lakegate.load.drafting import with_table_columns
+from lakegate.load.staging import StagedTable
+from lakegate.load.views import Displayed
+from lakegate.proof.comparing import Example, compare
+from lakegate.proof.from_bronze import FromBronze
+from lakegate.proof.held_gates import run_held_gates
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+
+
+@dataclass(frozen=True)
+class TableVerdict:
+    identifier: str
+    rows: int
+    gates: Sequence[GateResult] = ()
+    rejected: int = 0
+    """The held rows that the proposed contract would reject; `changed` are those that it would give other values."""
+    changed: int = 0
+    columns: Mapping[str, int] = field(default_factory=dict)
+    schema_changes: Sequence[str] = ()
+    examples: Sequence[Example] = ()
+    reasons: Sequence[str] = ()
+    """Why some of the rows would be rejected."""
+    error: str | None = None
+
+    @property
+    def success(self) -> bool:
+        gates_pass = all(gate.passed or gate.severity == "warn" for gate in self.gates)
+        return gates_pass and not (self.rejected or self.changed or self.error)
+
+
+@dataclass(frozen=True, repr=False)
+class CheckReport(Displayed):
+    success: bool
+    contract: str | None
+    tables: Sequence[TableVerdict]
+    warnings: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return self.success
+
+
+@explained()
+def check(workspace: Workspace, name: str | None = None, contract: Path | None = None) -> CheckReport:
+    """Checks one dataset or all of them. A proposed `contract` stands in for the dataset's own."""
+    if contract:
+        datasets = [_proposed(workspace, name, contract)]
+    elif not (datasets := [workspace.datasets.named(name)] if name else workspace.datasets.all()):
+        raise UsageError(f"{workspace.folder} has no datasets to check. Make one with `lakegate load SOURCE`.")
+    verdicts, warnings = [], []
+    for dataset in datasets:
+        tables = ledgered_tables(workspace.catalog, dataset.namespace)
+        stated = [table for table in tables if table.name in dataset.contract.tables]
+        verdicts += _check(workspace, dataset, stated, rereads=contract is not None)
+        unloaded = sorted(dataset.contract.tables.keys() - {table.name for table in tables})
+        warnings += [f"{dataset.identifier(name)} is not loaded yet, so it was not checked." for name in unloaded]
+        warnings += [
+            f"{table.identifier} is not in {dataset.shown_path}, so it was not checked."
+            for table in tables
+            if table not in stated and not table.commit.history_of
+        ]
+    return CheckReport(all(one.success for one in verdicts), str(contract) if contract else None, verdicts, warnings)
+
+
+def _proposed(workspace: Workspace, name: str | None, path: Path) -> Dataset:
+    if not path.is_file():
+        raise UsageError(f"--contract {path}: there is no such file. Check the path.")
+    names = workspace.datasets.names()
+    if not (name := name or (path.stem if path.stem in names else None)) and len(names) != 1:
+        raise UsageError(f"Name the dataset that {path} is for. Datasets: {', '.join(names) or 'none yet'}.")
+    dataset, text = workspace.datasets.named(name or names[0]), read_yaml_text(path) or ""
+    contract = parse_yaml(Contract, text, path)
+    if contract.tenant != dataset.contract.tenant:
+        raise UsageError(f"{path} has the tenant {contract.tenant}, but the tables are in {dataset.namespace}.")
+    return Dataset(dataset.name, contract, path.resolve(), text)
+
+
+def _check(
+    workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], rereads: bool
+) -> list[TableVerdict]:
+    """All tables are read before any gate runs, since one table's gate may look at another's rows."""
+    with ExitStack() as stack:
+        folder, rows, verdicts = stack.enter_context(scratch_folder()), {}, []
+        for table in tables:
+            live = LiveFiles(table.table)
+            held, verdict = Rows(live.schema, live.parts.copy), TableVerdict(table.identifier, live.rows)
+            try:
+                if rereads:
+                    held, verdict = _under_proposal(workspace, dataset, table, held, stack, folder)
+                rows[table.identifier] = held
+            except LakegateError as error:
+                verdict = replace(verdict, error=str(error))
+            verdicts.append(verdict)
+        return [
+            verdict
+            if verdict.error
+            else replace(verdict, gates=run_held_gates(workspace, dataset, table, rows, folder))
+            for table, verdict in zip(tables, verdicts, strict=True)
+        ]
+
+
+def _under_proposal(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, stack: ExitStack, folder: Path
+) -> tuple[Rows, TableVerdict]:
+    """The held rows as bronze gives them under the proposed contract, and how they differ."""
+    store, entries = workspace.store, [entry for entry in table.ledger.held if entry.rows_held]
+    contract = with_table_columns(dataset.contract.tables[table.name], table.table, table.ledger)
+    source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
+    staged, rows = stack.enter_context(source.staged(contract, entries))
+    numbers = {entry.lineage: entry.number for entry in entries}
+    live = RowSet(store, Definition.of(table.table).layout, held.parts(), numbers)
+    keep_survivors(rows, live, [entry for entry in entries if entry.rows_held != entry.rows_read], folder)
+    proposed = Rows(rows.layout.schema, rows.parts_left(str(folder)).copy)
+    difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder)
+    total = sum(part.rows for part in held.parts())
+    foreign = max(0, total - sum(entry.rows_held for entry in entries))  # no contract has a say in those
+    return proposed, TableVerdict(
+        table.identifier,
+        total,
+        rejected=difference.removed - foreign,
+        changed=difference.changed,
+        columns=difference.columns,
+        schema_changes=difference.schema_changes,
+        examples=[example for example in difference.examples if example.change == "changed"],
+        reasons=list(_reasons(staged, difference.examples)),
+    )
+
+
+def _reasons(staged: StagedTable, examples: Sequence[Example]) -> Iterator[str]:
+    for example in (example for example in examples if example.change == "removed"):
+        file, line, sha256 = example.key.values()
+        for entry in (entry for entry in staged.entries if entry.lineage == (file, sha256)):
+            wanted = (pc.field("file") == file) & (pc.field("line") == line)
+            found = [reason for path in entry.rejects for reason in pq.read_table(path, filters=wanted)["reason"]]
+            yield f"{file}, line {line}: {found[0] if found else 'it would not be read as a row'}"

@@ -1,0 +1,162 @@
+"""Compares two versions of a table's rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakegate.conform.arrow_types import as_text, python_values
+from lakegate.contracts.names import LINEAGE
+from lakegate.contracts.types import spell
+from lakegate.gates.rows import Rows
+from lakegate.lake.duck import connect
+from lakegate.lake.parts import DataPart, field_id, read_part
+from lakegate.lake.store import Store
+
+_EXAMPLES = 5
+Change = Literal["added", "changed", "removed"]
+_CONDITIONS: dict[Change, str] = {"added": "old.n IS NULL", "changed": "old.n = new.n", "removed": "new.n IS NULL"}
+
+
+@dataclass(frozen=True)
+class Example:
+    change: Change
+    key: Mapping[str, Any]
+    before: Mapping[str, Any]
+    after: Mapping[str, Any]
+    """For a changed row, `before` and `after` have only the columns that differ."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    added: int
+    changed: int
+    removed: int
+    columns: Mapping[str, int]
+    """How many changed rows differ in each column."""
+    schema_changes: Sequence[str]
+    examples: Sequence[Example]
+
+
+@dataclass(frozen=True)
+class _Column:
+    """One column in both versions. Where a version lacks it, its values are null."""
+
+    old: pa.Field | None
+    new: pa.Field | None
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        return [field for field in (self.old, self.new) if field]
+
+    @property
+    def name(self) -> str:
+        return str(self.fields[-1].name)
+
+
+def compare(store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path) -> Difference:
+    """Rows are matched by `key`. Without one, a row with other values counts as one removed and one added."""
+    columns = [column for column in _paired(old.schema, new.schema) if column.name in key or column.name not in LINEAGE]
+    names, old_parts, new_parts = [column.name for column in columns], old.parts(), new.parts()
+    if all(column.old is None or (column.new and field_id(column.old) == field_id(column.new)) for column in columns):
+        shared = {(part.url, part.deleted) for part in old_parts} & {(part.url, part.deleted) for part in new_parts}
+        old_parts, new_parts = (
+            [p for p in parts if (p.url, p.deleted) not in shared] for parts in (old_parts, new_parts)
+        )
+    keys = [f"c{names.index(name)}" for name in key if name in names]
+    with connect(folder, memory=None) as sql:
+        sql.execute("SET preserve_insertion_order = false")
+        for side, parts in (("old", old_parts), ("new", new_parts)):
+            sql.register("stream", _stream(store, parts, columns, side))
+            sql.execute(f"CREATE TABLE all_{side} AS FROM stream")
+        for number, (side, other) in enumerate([("old", "new"), ("new", "old")]):
+            # Numbering pairs the rows one to one, even where a key repeats. Without a key, none are paired.
+            n = f"row_number() OVER (PARTITION BY {', '.join(keys)})" if keys else number
+            sql.execute(f"CREATE TABLE {side} AS SELECT *, {n} AS n FROM (FROM all_{side} EXCEPT ALL FROM all_{other})")
+        pairs = "old FULL JOIN new ON " + " AND ".join(f"old.{c} IS NOT DISTINCT FROM new.{c}" for c in [*keys, "n"])
+        differing = [f"old.n = new.n AND old.c{place} IS DISTINCT FROM new.c{place}" for place in range(len(names))]
+        counts = ", ".join(f"count(*) FILTER ({condition})" for condition in [*_CONDITIONS.values(), *differing])
+        added, changed, removed, *by_column = sql.execute(f"SELECT {counts} FROM {pairs}").fetchall()[0]
+        examples = []
+        for change, condition in _CONDITIONS.items():
+            order = ", ".join(f"{side}.{c}" for c in keys or ["c0"] for side in ("old", "new"))
+            found = sql.sql(f"FROM {pairs} WHERE {condition} ORDER BY {order} LIMIT {_EXAMPLES}").to_arrow_table()
+            for row in zip(*(python_values(column.combine_chunks()) for column in found.columns), strict=True):
+                before, after = (dict(zip(names, half, strict=False)) for half in (row, row[len(names) + 1 :]))
+                examples.append(_example(change, key, before, after))
+    return Difference(
+        added=added,
+        changed=changed,
+        removed=removed,
+        columns={name: count for name, count in zip(names, by_column, strict=True) if count},
+        schema_changes=list(filter(None, map(_schema_change, columns))),
+        examples=examples,
+    )
+
+
+def _paired(old: pa.Schema, new: pa.Schema) -> list[_Column]:
+    """A renamed column keeps its field id, and a retyped one its name."""
+    renamed = {field_id(field): field for field in old if field.name not in new.names}
+    columns = [_Column(old.field(f.name) if f.name in old.names else renamed.pop(field_id(f), None), f) for f in new]
+    return columns + [_Column(field, None) for field in renamed.values()]
+
+
+def _stream(store: Store, parts: Sequence[DataPart], columns: Sequence[_Column], side: str) -> pa.RecordBatchReader:
+    fields = [getattr(column, side) for column in columns]
+    conversions = [_conversion([field.type for field in column.fields]) for column in columns]
+    schema = pa.schema((f"c{place}", dtype) for place, (dtype, _) in enumerate(conversions))
+
+    def converted(rows: pa.Table) -> pa.RecordBatch:
+        arrays = [
+            convert(rows[field.name].combine_chunks()) if field else pa.nulls(len(rows), dtype)
+            for field, (dtype, convert) in zip(fields, conversions, strict=True)
+        ]
+        return pa.record_batch(arrays, schema=schema)
+
+    tables = (rows for part in parts for rows in read_part(store, part, list(filter(None, fields))))
+    return pa.RecordBatchReader.from_batches(schema, map(converted, tables))
+
+
+def _conversion(types: Sequence[pa.DataType]) -> tuple[pa.DataType, Callable[[pa.Array], pa.Array]]:
+    """A type in which a value is the same before and after its column was retyped, unless it really changed."""
+    first, last = types[0], types[-1]
+    common = first if first == last and not pa.types.is_dictionary(first) else None
+    if pa.types.is_nested(first) and pa.types.is_nested(last):
+        with suppress(pa.ArrowException):
+            common = pa.unify_schemas([pa.schema({"x": t}) for t in types], promote_options="permissive").types[0]
+    elif first != last and all(pa.types.is_date(dtype) or pa.types.is_timestamp(dtype) for dtype in types):
+        common = pa.timestamp("us")
+    if common is not None:
+        return common, partial(pc.cast, target_type=common, safe=False)
+    numbers = all(pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in types)
+    return pa.string(), _without_trailing_zeros if numbers else as_text
+
+
+def _without_trailing_zeros(numbers: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(as_text(numbers), r"(\.[0-9]*[1-9])0+$|\.0+$", r"\1")
+
+
+def _example(change: Change, key: Sequence[str], before: dict[str, Any], after: dict[str, Any]) -> Example:
+    row = after if change == "added" else before
+    # repr tells that NaN is NaN.
+    shown = [
+        name for name in row if name not in key and (change != "changed" or repr(before[name]) != repr(after[name]))
+    ]
+    return Example(
+        change,
+        {name: row[name] for name in key if name in row},
+        {name: before[name] for name in shown if change != "added"},
+        {name: after[name] for name in shown if change != "removed"},
+    )
+
+
+def _schema_change(column: _Column) -> str | None:
+    if column.name in LINEAGE:
+        return None
+    old, new = (field and f"{field.name} ({spell(field.type)})" for field in (column.old, column.new))
+    return None if old == new else f"+ {new}" if not old else f"- {old}" if not new else f"~ {old} -> {new}"

@@ -1,0 +1,70 @@
+"""Points in a lake's past, named by a load or a time, and the ledger and snapshot that a table had then."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
+from typing import NamedTuple
+
+from pyiceberg.table.snapshots import Snapshot, ancestors_of
+
+from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
+from lakegate.errors import UsageError
+from lakegate.proof.inventory import LedgeredTable
+
+When = str | date | datetime
+
+
+class Moment(NamedTuple):
+    at: datetime
+    load_id: str | None = None
+
+
+def is_time(when: When) -> bool:
+    return not isinstance(when, str) or re.match(r"\d{4}-\d\d-", when) is not None
+
+
+def find_moment(when: When, tables: Sequence[LedgeredTable], flag: str) -> Moment:
+    """`when` is a time, or the id of a load of the tables, or enough of the id's start or end."""
+    if is_time(when):
+        return Moment(_time(when, flag))
+    wanted, commits = str(when), [commit for table in tables for _, commit in table.ledger.history()]
+    ids = {c.load_id for c in commits if wanted and (c.load_id.startswith(wanted) or c.load_id.endswith(wanted))}
+    if len(ids) != 1:
+        problem = (
+            f"could be any of {len(ids)} loads" if ids else "is not a load here, nor a time such as 2024-03-31T18:00"
+        )
+        raise UsageError(f"{flag} {wanted} {problem}. `lakegate history` lists the loads.")
+    return Moment(max(datetime.fromisoformat(commit.at) for commit in commits if commit.load_id in ids), ids.pop())
+
+
+def _time(when: When, flag: str) -> datetime:
+    """A day counts to its end. So does a second, since the history shows no fractions."""
+    try:
+        if isinstance(when, datetime):
+            moment = when
+        elif len(text := str(when)) == len("2024-03-31"):
+            moment = datetime.combine(date.fromisoformat(text), time.max)
+        else:
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            moment = moment if "." in text else moment.replace(microsecond=time.max.microsecond)
+    except ValueError:
+        raise UsageError(f"{flag} {when}: write a time as 2024-03-31, or as 2024-03-31T18:00:00+01:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def ledger_at(table: LedgeredTable, moment: Moment) -> Ledger:
+    """The empty ledger, if the table had not been loaded yet."""
+    history = list(table.ledger.history())
+    own = [ledger for ledger, commit in history if commit.load_id == moment.load_id]
+    earlier = [ledger for ledger, commit in history if datetime.fromisoformat(commit.at) <= moment.at]
+    return (own or earlier or [Ledger(table.ledger.store)])[0]
+
+
+def snapshot_at(table: LedgeredTable, ledger: Ledger, moment: Moment) -> Snapshot | None:
+    """The snapshot with that ledger's rows, and with what other programs did until then. None if it has expired."""
+    found, path = None, None
+    for snapshot in reversed(list(ancestors_of(table.table.current_snapshot(), table.table.metadata))):
+        path = (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) or path
+        if path == ledger.path and (found is None or snapshot.timestamp_ms <= moment.at.timestamp() * 1000):
+            found = snapshot
+    return found if ledger.path else None

@@ -1,0 +1,190 @@
+"""Erases what was dropped from the tables' files, their old snapshots, the rejected rows, bronze and the records.
+
+It lists a table's files, then commits, and then deletes those listed files that the table no longer needs. A load that
+had written one of them cannot commit after that, and plans again.
+"""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import update
+from pyiceberg.table.refs import MAIN_BRANCH
+
+from lakegate.commit.definition import Definition
+from lakegate.commit.dropped import anonymous
+from lakegate.commit.entries import PURGED
+from lakegate.commit.held_lines import with_held_lines
+from lakegate.commit.journal import PROGRESS_LOG
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.rejects import rejected_rows
+from lakegate.commit.row_sets import RowSet
+from lakegate.commit.snapshot import unchanged
+from lakegate.contracts.names import SOURCE_FILE
+from lakegate.errors import LakegateError, StaleCommit
+from lakegate.lake.catalog import Catalog
+from lakegate.lake.iceberg_io import store_of
+from lakegate.lake.layout import WORKERS_FOLDER, DatasetHome
+from lakegate.lake.parts import DataPart, read_part
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.store import Store, side_by_side
+from lakegate.lake.table_change import TableChange
+from lakegate.lake.workspace import Workspace
+from lakegate.lake.writer import write_parts
+from lakegate.load.run import new_load_id
+from lakegate.proof.inventory import LedgeredTable, ledgered
+from lakegate.proof.receipt import receipt_path, write_receipt
+from lakegate.upkeep import orphans
+from lakegate.upkeep.purge_bronze import erase_from_bronze
+from lakegate.upkeep.revisions import Revisions
+from lakegate.upkeep.selection import Selection
+
+_DOCUMENTS = ("docs/data-dictionary/{}.md", "notebooks/profiling/{}_profile.ipynb", "tests/fixtures/{}")
+
+
+def unreached(workspace: Workspace, selection: Selection) -> list[str]:
+    documents = [path.format(selection.dataset.name) for path in _DOCUMENTS]
+    return [
+        "the source files and the staging folder, which lakegate never changes",
+        *(f"{path}, which has sample values" for path in documents if (workspace.folder / path).exists()),
+        "the previews and logs of earlier Dagster runs, and the errors of failed staging sessions",
+        "other datasets, exported indexes, git history, backups, and old object versions in a versioned bucket",
+    ]
+
+
+def purge(workspace: Workspace, selection: Selection) -> list[str]:
+    """It returns warnings. Raises StaleCommit if a load came first."""
+    dataset, catalog, home = selection.dataset, workspace.catalog, workspace.home(selection.dataset)
+    listed = {table.name: _files_of(home, table) for table in selection.tables}
+    with Revisions(workspace, dataset, new_load_id()) as revisions:
+        for table in selection.tables:
+            _add(revisions, home, selection, table)
+        with revisions.locked():
+            warnings = revisions.commit(dataset.contract)
+            for table in selection.tables:
+                _erase_table(catalog, home, table.identifier, *listed[table.name], selection.column)
+            warnings += erase_from_bronze(workspace, selection)
+            _erase_records(workspace, home, selection)
+            for table in selection.tables if selection.fact == "table" else ():
+                catalog.drop(table.identifier)
+                side_by_side(store_of(table.table).remove, _files_of(home, table)[0])
+    return warnings
+
+
+def _files_of(home: DatasetHome, table: LedgeredTable) -> tuple[dict[str, int], list[str]]:
+    """Those in the table's own folder, and its rejected rows, deleted keys and ledger."""
+    found = (
+        url
+        for kind in ("rejects", "tombstones", "ledger")
+        for url, _ in home.store.find(home.url(kind, table.name, ""))
+    )
+    return orphans.table_files(table.table, datetime.now(UTC) + timedelta(days=365)), list(found)
+
+
+def _add(revisions: Revisions, home: DatasetHome, selection: Selection, table: LedgeredTable) -> None:
+    """The commit's ledger stands alone, since the earlier ones name the purged files and will be deleted."""
+    store, definition, live = home.store, Definition.of(table.table), LiveFiles(table.table)
+    entries = [anonymous(e) if not selection.column and selection.concerns(e) else e for e in table.ledger.entries]
+    if any(entry.rows_held for entry, new in zip(table.ledger.entries, entries, strict=True) if new.purged):
+        raise LakegateError(f"A load has just given {table.shown} more of these rows. Run this again.")
+    rows = RowSet(store, definition.layout, live, {entry.lineage: entry.number for entry in table.ledger.held})
+    entries = with_held_lines(entries, rows, home.path("ledger", table.name))
+    stale = live.parts if selection.column else [part for part in live.parts if _names_others(store, part, definition)]
+    batches = (_compacted(rows) for part in stale for rows in read_part(store, part, definition.layout.schema))
+    staged = write_parts(store, str(revisions.folder), definition.layout, batches)
+    rewritten = {part.url for part in stale}
+    parts = [part for part in live.parts if part.url not in rewritten]
+    revisions.add(
+        table, definition, parts, staged, base=Ledger(store), entries=entries, kind="purge", dropped=selection.fact
+    )
+
+
+def _names_others(store: Store, part: DataPart, definition: Definition) -> bool:
+    """A data file's dictionary keeps the names of source files whose rows have left it."""
+    names = (rows[0].combine_chunks() for rows in read_part(store, part, [definition.layout.schema.field(SOURCE_FILE)]))
+    return any(len(column.indices.drop_null().unique()) < len(column.dictionary) for column in names)
+
+
+def _compacted(rows: pa.Table) -> pa.Table:
+    place = rows.schema.get_field_index(SOURCE_FILE)
+    return rows.set_column(place, rows.field(place), rows[place].cast(pa.string()).dictionary_encode())
+
+
+def _erase_table(
+    catalog: Catalog,
+    home: DatasetHome,
+    identifier: str,
+    files: dict[str, int],
+    records: Sequence[str],
+    column: str | None,
+) -> None:
+    (table,) = ledgered(catalog, [identifier])
+    metadata, store = table.table.metadata, home.store
+    if table.commit.kind != "purge":
+        raise StaleCommit(identifier)
+    old = [
+        snapshot.snapshot_id for snapshot in metadata.snapshots if snapshot.snapshot_id != metadata.current_snapshot_id
+    ]
+    updates: list[update.TableUpdate] = [
+        *(
+            update.RemoveSnapshotRefUpdate.model_validate({"ref-name": ref})
+            for ref in metadata.refs
+            if ref != MAIN_BRANCH
+        ),
+        update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": old}),
+    ]
+    try:
+        catalog.commit([TableChange(table.table, unchanged(table.table), tuple(updates))])
+    except CommitFailedException:
+        raise StaleCommit(identifier) from None
+    (table,) = ledgered(catalog, [identifier])
+    side_by_side(store_of(table.table).remove, orphans.unreferenced(table.table, files))
+
+    kept = defaultdict(list)
+    for entry in table.ledger.entries:
+        for path in entry.rejects:
+            kept[path].append(entry._replace(rejects=(path,)))
+    for path, entries in kept.items():
+        rows = pa.concat_tables(rows for _, rows in rejected_rows(store, {e.lineage: e for e in entries}.values()))
+        for name in ("reason", "raw") if column else ():
+            rows = rows.set_column(rows.column_names.index(name), name, pa.repeat(PURGED, len(rows)))
+        pq.write_table(rows, encoded := io.BytesIO(), compression="zstd")
+        store.write(store.url(path), encoded.getvalue())
+    needed = {
+        *kept,
+        *(path for path, _ in (*table.commit.segments, *table.commit.tombstones)),
+        *(entry.lines for entry in table.ledger.entries),
+    }
+    unneeded = set(records) - set(map(store.url, needed))
+    side_by_side(store.remove, [url for url in unneeded if not url.endswith(".json")])
+
+
+def _erase_records(workspace: Workspace, home: DatasetHome, selection: Selection) -> None:
+    store, dataset, log = home.store, selection.dataset, home.url(PROGRESS_LOG)
+    lines = store.read(log).splitlines(keepends=True) if store.exists(log) else []
+    if (erased := list(map(_without_error, lines))) != lines:
+        store.write(log, b"".join(erased))
+    watching = (store.url("_watch", dataset.name, f"{place}.json") for place in ("source", "staging"))
+    for url in (home.url("checkpoints"), home.url(WORKERS_FOLDER), *watching):
+        store.remove(url)
+    with scratch_folder():  # making one removes those that killed commands left
+        pass
+    if (receipt := receipt_path(workspace, dataset.name)).exists():
+        receipt.unlink()
+        with suppress(LakegateError):  # no table may be left
+            write_receipt(workspace, dataset.name)
+
+
+def _without_error(line: bytes) -> bytes:
+    """The message of a refused load quotes values."""
+    with suppress(ValueError, TypeError):
+        if "error" in (event := dict(json.loads(line))):
+            return json.dumps(event | {"error": PURGED}, ensure_ascii=False).encode() + b"\n"
+    return line

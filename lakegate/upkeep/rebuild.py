@@ -1,0 +1,181 @@
+"""Makes the catalog's entries and the tables again from bronze, the contracts and the records."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from pyiceberg.table import Table
+
+from lakegate.commit.entries import READING_RULES, Commit
+from lakegate.commit.journal import Journal
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.rivals import require_current
+from lakegate.commit.snapshot import PendingCommit, commit_all
+from lakegate.contracts.files import Dataset
+from lakegate.errors import LakegateError, StaleCommit, UsageError
+from lakegate.gates.results import counted
+from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
+from lakegate.lake.failures import explained
+from lakegate.lake.layout import DatasetHome
+from lakegate.lake.scratch import locked
+from lakegate.lake.store import is_local
+from lakegate.lake.workspace import Workspace
+from lakegate.load.views import Displayed
+from lakegate.proof.from_bronze import remake
+from lakegate.proof.inventory import LedgeredTable, reading
+from lakegate.upkeep.records import copy_home, former_home, latest_ledgers
+from lakegate.upkeep.revisions import despite_rivals, finish
+from lakegate.upkeep.targets import has_foreign_rows
+
+Condition = Literal["present", "missing", "damaged", "elsewhere"]
+
+
+@dataclass(frozen=True)
+class TableRebuild:
+    identifier: str
+    condition: Condition
+    """What the catalog has now. A table that is present gets a new snapshot; any other is created anew."""
+    load_id: str
+    files: int
+    rows: int
+
+
+@dataclass(frozen=True, repr=False)
+class Rebuild(Displayed):
+    target: str
+    copied_from: Sequence[str]
+    tables: Sequence[TableRebuild]
+    warnings: Sequence[str]
+    done: bool = False
+
+
+@dataclass(frozen=True)
+class _Work:
+    name: str
+    identifier: str
+    ledger: Ledger
+    commit: Commit
+    condition: Condition
+    table: Table | None
+
+
+@explained()
+def rebuild(
+    workspace: Workspace,
+    name: str | None = None,
+    origin: str | None = None,
+    confirm: Callable[[Rebuild], bool] = lambda plan: True,
+) -> Rebuild:
+    """Rebuilds one dataset or all of them. The ledgers stay as they are, so history and rollback go on working."""
+    datasets = [workspace.datasets.named(name)] if name else workspace.datasets.all()
+    formers = [former_home(workspace, workspace.home(dataset), origin) for dataset in datasets]
+    tables, warnings = [], []
+    for dataset, former in zip(datasets, formers, strict=True):
+        work, notes = _plan(workspace, dataset, former or workspace.home(dataset))
+        tables += [_summary(dataset, one) for one in work if one.commit.dropped != "table"]
+        warnings += notes
+    if not tables and not any(latest_ledgers(workspace.home(dataset))[0] for dataset in datasets):
+        raise UsageError(
+            f"{workspace.store.root} has no records of {name or 'the datasets in ' + str(workspace.folder)}, so there "
+            "is nothing to rebuild from. If the lake was in another store, name that with --from."
+        )
+    copied = sorted({former.store.root for former in formers if former})
+    plan = Rebuild(workspace.catalog.warehouse.removeprefix("file://"), copied, tables, warnings)
+    if not confirm(plan):
+        return plan
+    later = []
+    for dataset, former in zip(datasets, formers, strict=True):
+        if former:
+            copy_home(former, workspace.home(dataset))
+        later += despite_rivals(partial(_rebuild, workspace, dataset.name))
+    return replace(plan, warnings=[*warnings, *dict.fromkeys(later)], done=True)
+
+
+def _summary(dataset: Dataset, one: _Work) -> TableRebuild:
+    rows = one.commit.rows_total if one.commit.history_of else sum(entry.rows_held for entry in one.ledger.held)
+    return TableRebuild(dataset.identifier(one.name), one.condition, one.commit.load_id, len(one.ledger.held), rows)
+
+
+def _plan(workspace: Workspace, dataset: Dataset, home: DatasetHome) -> tuple[list[_Work], list[str]]:
+    (ledgers, warnings), work = latest_ledgers(home), []
+    known = workspace.catalog.identifiers(dropped=True)
+    names = {
+        one.rpartition(".")[2].removeprefix(DROPPED_PREFIX): one
+        for one in known
+        if one.startswith(f"{dataset.namespace}.")
+    }
+    for name in sorted(ledgers.keys() | names.keys()):
+        identifier, ledger = names.get(name) or dataset.identifier(name), ledgers.get(name) or Ledger(home.store)
+        condition, table = _examine(workspace, identifier)
+        if table and (own := Ledger.of(home.store, table)).commit:
+            if has_foreign_rows(LedgeredTable(identifier, table, own, own.commit)):
+                raise LakegateError(
+                    f"Another program changed the rows of {identifier}, and bronze does not have those changes. "
+                    "Nothing was rebuilt. Undo them, or rebuild into another catalog, which leaves this table as it is."
+                )
+            ledger = own if not ledger.commit or own.commit.at >= ledger.commit.at else ledger
+        elif table and ledger.commit:
+            raise LakegateError(f"{identifier} is another program's table now. Rename it, and run this again.")
+        if (commit := ledger.commit) and (commit.kind, commit.dropped) != ("purge", "table"):
+            work.append(_Work(name, identifier, ledger, commit, condition, table))
+            warnings += _unrecorded(identifier, ledger, commit)
+    return work, warnings
+
+
+def _examine(workspace: Workspace, identifier: str) -> tuple[Condition, Table | None]:
+    catalog = workspace.catalog
+    try:
+        with reading(identifier):
+            table = catalog.table(identifier)
+            _ = LiveFiles(table).parts
+    except LakegateError:
+        return "damaged", None
+    if table is None:
+        return "missing", None
+    return "elsewhere" if is_local(table.location()) and not is_local(catalog.warehouse) else "present", table
+
+
+def _unrecorded(identifier: str, ledger: Ledger, commit: Commit) -> Iterator[str]:
+    if not commit.history_of and (foreign := commit.rows_total - sum(entry.rows_held for entry in ledger.held)) > 0:
+        yield f"{identifier} had {counted(foreign, 'row')} from another program, which bronze does not have."
+    if old := sum(entry.reading_rules < READING_RULES for entry in ledger.held):
+        yield (
+            f"An earlier lakegate read {counted(old, 'file')} of {identifier}, and its ledger has no digest of their "
+            "values. They are read by today's rules; `lakegate verify --manifest` with an old receipt shows any change."
+        )
+
+
+def _rebuild(workspace: Workspace, name: str) -> list[str]:
+    """Every table is read from bronze before the first one is touched."""
+    dataset, catalog = workspace.datasets.get(name), workspace.catalog
+    work, _ = _plan(workspace, dataset, home := workspace.home(dataset))
+    ledgers = {one.name: one.ledger for one in work}
+    with ExitStack() as stack:
+        folder, made, commits = stack.enter_context(workspace.store.scratch()), [], []
+        for one in work:
+            try:
+                made.append(remake(workspace, dataset, one.name, one.ledger, one.table, folder, ledgers))
+            except LakegateError as error:
+                problem = f"{one.identifier} cannot be rebuilt: {str(error).rstrip('.')}."
+                raise LakegateError(f"{problem}\nNo table of {dataset.namespace} was changed.") from None
+        stack.enter_context(locked(workspace.folder))
+        require_current(catalog, dataset, {one.identifier: one.table for one in work if one.condition != "damaged"})
+        if any(_examine(workspace, one.identifier)[0] != one.condition for one in work if one.condition == "damaged"):
+            raise StaleCommit(name)
+        for one, (definition, parts) in zip(work, made, strict=True):
+            if one.condition in ("damaged", "elsewhere"):
+                # Without the catalog's entry, only this line says which record is the table's last.
+                Journal(home, dataset, one.commit.load_id, workspace.user).revised(one.name, "rebuilding", one.commit)
+                catalog.drop(one.identifier)
+            live = LiveFiles(one.table if one.condition == "present" else None)
+            commits.append(pending := PendingCommit(catalog, one.identifier, live, definition))
+            stack.callback(pending.discard)
+            assert one.ledger.path
+            removed = {part.url for part in live.parts}
+            pending.prepare(pending.adopt(parts), removed, one.ledger.path, one.commit.load_id, edited=False)
+        together = not commits or commit_all(commits)
+        finish(workspace, dataset)
+    return [] if together else [COMMITTED_APART]

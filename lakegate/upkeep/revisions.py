@@ -1,0 +1,128 @@
+"""Commits a correction, such as a rollback, drop or rebuild, to several tables of a dataset at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lakegate.commit.definition import Definition
+from lakegate.commit.entries import Commit, Entry, commit_time
+from lakegate.commit.journal import Journal, logged_events
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.rivals import unrivalled
+from lakegate.commit.snapshot import PendingCommit, commit_all
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Contract
+from lakegate.errors import LakegateError, StaleCommit
+from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
+from lakegate.lake.parts import DataPart
+from lakegate.lake.workspace import Workspace
+from lakegate.load.committing import finish_records
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+
+Result = TypeVar("Result")
+_ATTEMPTS = 20
+_STATUSES = {"rollback": "rolled_back", "drop": "dropped", "purge": "purged"}
+
+
+class Revisions(ExitStack):
+    """`add` each table, then `commit` them. Whatever was not committed is removed when the block ends."""
+
+    def __init__(self, workspace: Workspace, dataset: Dataset, load_id: str) -> None:
+        super().__init__()
+        self._workspace, self._dataset, self._load_id = workspace, dataset, load_id
+        self._tables: list[LedgeredTable] = []
+        self._commits: list[PendingCommit] = []
+        self.folder: Path = self.enter_context(workspace.store.scratch())
+        """For staged files."""
+
+    def add(
+        self,
+        table: LedgeredTable,
+        definition: Definition,
+        parts: Sequence[DataPart] = (),
+        staged: Sequence[DataPart] = (),
+        *,
+        base: Ledger | None = None,
+        entries: Sequence[Entry] = (),
+        edited: bool | None = None,
+        **facts: Any,
+    ) -> Ledger:
+        """The table is to consist of `parts`, from any of its snapshots, and the `staged` files.
+
+        Its ledger is to have the entries of `base` (by default its own) and then `entries`. The commit record is that
+        of `base`, with `facts` changed. It returns that ledger.
+        """
+        purge = facts["kind"] == "purge"
+        live = _WithoutManifests(table.table) if purge else LiveFiles(table.table)
+        pending = PendingCommit(self._workspace.catalog, table.identifier, live, definition)
+        self.callback(pending.discard)
+        held, spec_id = LiveFiles(table.table).parts, definition.spec_in(table.table.metadata).spec_id
+        staying = {(part.url, part.deleted) for part in held} & {(part.url, part.deleted) for part in parts}
+        relisted = [part for part in parts if purge and part.spec_id == spec_id and not part.deleted]
+        staying = {(part.url, part.deleted) for part in relisted} if purge else staying
+        added = pending.restore([part for part in parts if (part.url, part.deleted) not in staying])
+        added += [*relisted, *pending.adopt(staged)]
+        own = {"load_id": self._load_id, "snapshot_id": pending.snapshot_id, "schema_id": pending.schema_id}
+        own |= {"at": commit_time(table.commit), "rows_total": sum(part.rows for part in (*parts, *staged))}
+        record = _blank((base and base.commit) or table.commit).model_copy(update=own | facts)
+        folder = self._workspace.home(self._dataset).path("ledger", table.name)
+        ledger = table.ledger.extended(folder, record, entries, base)
+        assert ledger.path
+        removed = {part.url for part in live.parts if (part.url, part.deleted) not in staying}
+        pending.prepare(added, removed, ledger.path, self._load_id, edited=edited)
+        self._tables.append(table)
+        self._commits.append(pending)
+        return ledger
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Raises StaleCommit if the contract or one of the tables has changed."""
+        finish_records(self._workspace, self._dataset)
+        with unrivalled(self._workspace, self._dataset, {table.identifier: table.table for table in self._tables}):
+            yield
+
+    def commit(self, contract: Contract) -> list[str]:
+        """Saves the contract and commits the tables, while `locked`. It returns any warning."""
+        journal = Journal(self._workspace.home(self._dataset), self._dataset, self._load_id, self._workspace.user)
+        journal.keep_configuration(self._dataset.save(contract), {})
+        together = not self._commits or commit_all(self._commits)
+        finish(self._workspace, self._dataset)
+        return [] if together else [COMMITTED_APART]
+
+
+class _WithoutManifests(LiveFiles):
+    """Has a snapshot list its files anew. Old manifests keep the least and greatest values of removed files."""
+
+    def __init__(self, table: Any) -> None:
+        super().__init__(table)
+        self.manifests = []
+
+
+def _blank(commit: Commit) -> Commit:
+    """What a record says about its table, without what it says about its own load."""
+    own = ("format", "counts", "files", "reloaded", "reread", "restores", "undoes")
+    return commit.model_copy(update={name: Commit.model_fields[name].default for name in own})
+
+
+def finish(workspace: Workspace, dataset: Dataset) -> None:
+    """Does what follows a correction's commit, whether that has just happened or an interrupted run made it."""
+    home = workspace.home(dataset)
+    logged = {(event["table"], event["load_id"]) for event in logged_events(home)}
+    for table in ledgered_tables(workspace.catalog, dataset.namespace, dropped=True):
+        if table.commit.kind in _STATUSES and (table.name, table.commit.load_id) not in logged:
+            journal = Journal(home, dataset, table.commit.load_id, workspace.user)
+            journal.revised(table.name, _STATUSES[table.commit.kind], table.commit)
+        name = DROPPED_PREFIX + table.name if table.commit.dropped == "table" else table.name
+        if table.identifier != dataset.identifier(name):
+            if table.commit.dropped == "table":
+                workspace.catalog.drop(dataset.identifier(name))  # an earlier table of this name
+            workspace.catalog.rename(table.identifier, dataset.identifier(name))
+
+
+def despite_rivals(attempt: Callable[[], Result]) -> Result:
+    for _ in range(_ATTEMPTS):
+        with suppress(StaleCommit):
+            return attempt()
+    raise LakegateError("Loads keep changing this dataset first. Run this again when they are done.")
