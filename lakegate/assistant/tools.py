@@ -143,7 +143,7 @@ class Tools:
         ledger, loads = self._ledger(target), []
         for _, commit in ledger.standing():
             loads.append(commit.load_id)
-            if commit.counts != Counts():
+            if commit.kind != "load" or commit.counts != Counts():
                 break
         written = {(entry.unit.sha256, entry.on_duplicate) for entry in ledger.held if [entry.load_id] == loads[-1:]}
         given = {(file.sha256, "replace") for table in report.tables for file in table.files}

@@ -39,10 +39,13 @@ class SourceMetadata:
     @classmethod
     def beside(cls, source: str, home: DatasetHome) -> "SourceMetadata":
         store, tables, warnings = home.store, {}, []
-        root = source_root(store, source)
-        found = [url for url, _ in store.find(f"{root}/metadata")] if store.exists(f"{root}/metadata") else []
-        inputs = [url for url in (f"{root}/metadata/{SOURCE_INPUT}",) if url in found]
-        inputs += [url for url in (f"{root}/{SOURCE_INPUT}",) if store.size(url) is not None]
+        try:
+            root = source_root(store, source)
+            found = [url for url, _ in store.find(f"{root}/metadata")] if store.exists(f"{root}/metadata") else []
+            inputs = [url for url in (f"{root}/metadata/{SOURCE_INPUT}",) if url in found]
+            inputs += [url for url in (f"{root}/{SOURCE_INPUT}",) if store.size(url) is not None]
+        except OSError:  # one may be allowed to read a file, and not to look around it
+            return cls()
         # Where the source is the dataset's own place in the lake, these files are the lake's copies.
         for url in () if root == home.url() else found:
             if (match := _FILE.search(url)) and match[1] and url not in inputs:

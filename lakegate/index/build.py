@@ -58,7 +58,7 @@ def build_index(request: IndexRequest, progress: Progress = lambda done, total: 
             with closing(map_corpus(job, files, request.workers)) as results:
                 for round_ in _rounds(results, lambda done: progress(done, len(corpus))):
                     _write(database, round_, profile, report)
-            if request.prune and (gone := drift.removals(request.sources or profile.sources)):
+            if gone := drift.removals(database, (request.sources or profile.sources) if request.prune else ()):
                 report.add(database.with_room(write_round, database, gone, (), profile.code.sha256))
             if request.force and report.success and not (request.sources or request.year or request.limit):
                 drift.edited.clear()

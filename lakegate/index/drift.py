@@ -21,6 +21,8 @@ class Drift:
         self._report, self._held, self._readable = report, held, earlier is not None
         # The manifest may be older than the index, or be that of an index on someone else's machine.
         self._stated = listed_hashes(earlier) if earlier else {}
+        files = (file for source in (earlier or {}).get("sources", ()) for file in source.get("files", ()))
+        self._gone_before = {file["path"] for file in files if file.get("gone")}
         unseen = (held.keys() | self._stated.keys()).difference(listed)
         self.gone = {path for source, path in unseen if source not in database.exported and not (root / path).exists()}
         self.edited: dict[str, str] = {}
@@ -35,16 +37,21 @@ class Drift:
                 name: stated[name] for name, now in checksums(database).items() if stated.get(name, now) != now
             }
 
-    def removals(self, sources: Collection[str]) -> list[CorpusFile]:
-        """Each gone file of these sources, as a new version that has no rows and no hash."""
+    def removals(self, database: Database, pruned: Collection[str]) -> list[CorpusFile]:
+        """The gone files whose rows go, each as a new version without rows or hash.
+
+        They are those of the `pruned` sources, and those that were only renamed, whose rows are now there twice.
+        """
+        now = held_files(database) if self.gone else {}
+        added = {(file[0], sha256) for file, (_, sha256) in now.items() if sha256 and file not in self._held}
         return [
             CorpusFile(number, source, path, "", 0, known_sha256=sha256)
             for (source, path), (number, sha256) in self._held.items()
-            if path in self.gone and source in sources
+            if path in self.gone and (source in pruned or (source, sha256) in added)
         ]
 
     def compare(self, contents: Manifest) -> bool:
-        """Fills in the report. Returns whether the earlier manifest says something that the new one will not."""
+        """Fills in the report. Returns whether the sources have drifted from the earlier manifest."""
         report, now = self._report, listed_hashes(contents)
         before = {file: sha256 for file, (_, sha256) in self._held.items()}
         versions = (*before.items(), *self._stated.items())
@@ -59,4 +66,4 @@ class Drift:
         report.warnings += [
             f"{table} was edited outside lakegate. --force makes its rows again." for table in self.edited
         ]
-        return not self._readable or bool(self._stated.items() - now.items())
+        return not self._readable or bool(self.gone - self._gone_before) or bool(self._stated.items() - now.items())

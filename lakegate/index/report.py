@@ -48,7 +48,7 @@ class IndexReport:
     changed: list[str] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
     earlier_manifest: str | None = None
-    """Where the manifest was kept, if the new one could not take its place without losing a hash."""
+    """Where the earlier manifest is kept, if the sources had drifted from it."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 

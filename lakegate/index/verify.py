@@ -88,8 +88,7 @@ def _against_sources(receipt: Manifest, root: Path) -> Iterator[Finding]:
     store, files = Store(str(root)), {f["path"]: f for source in receipt["sources"] for f in source.get("files", ())}
     for path, file in files.items():
         if not (root / path).is_file():
-            known = file.get("gone", False)
-            yield Finding("source", path, "is gone, and its rows are in the index", "warn" if known else "fail")
+            yield Finding("source", path, "is gone, and its rows are in the index. Restore it, or index with --prune")
         elif sha256_of(store, str(root / path)) != file["sha256"]:
             yield Finding("source", path, "has changed since it was indexed")
         elif file.get("partial"):

@@ -114,4 +114,6 @@ def _gated(table: TableContract, profile: TableProfile) -> TableContract:
         ]
     taken = {gate.title for gate in table.gates}
     added = {gate.title: gate for gate in gates if gate.title not in taken}
-    return table.model_copy(update={"gates": (*table.gates, *added.values())})
+    # Unlike `mode: snapshot`, this is also right for exports that each cover only the last few days.
+    policy = table.on_duplicate or ("replace" if profile.overlapping and table.key else None)
+    return table.model_copy(update={"gates": (*table.gates, *added.values()), "on_duplicate": policy})

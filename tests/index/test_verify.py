@@ -76,7 +76,7 @@ def test_added_changed_and_gone_sources_are_named_by_verify_and_by_the_next_run(
     assert (report.added, report.changed, report.gone) == (["2024/orders_2024c.jsonl"], [B], [A])
     assert Path(report.earlier_manifest).read_bytes() == receipt
     assert indexed.rows("SELECT city FROM customers") == [("Oslo",)]
-    assert [line[:4] for line in findings(indexed)] == ["warn"]
+    assert [line[:4] for line in findings(indexed)] == ["fail"]
 
     indexed.index(prune=True)
     assert indexed.rows("SELECT city FROM customers") == [("Rome",)]
@@ -107,3 +107,10 @@ def test_a_manifest_of_the_first_release_needs_the_data_root(indexed):
         findings(indexed)
     (found,) = findings(indexed, manifest=indexed.manifest, data_root=indexed.root)
     assert found.startswith("warn manifest") and indexed.index().earlier_manifest is None
+
+
+def test_a_renamed_file_does_not_double_its_rows(indexed):
+    (indexed.root / B).rename(indexed.root / "2024/orders_2024z.jsonl")
+    report = indexed.index()
+    assert (report.added, report.gone) == (["2024/orders_2024z.jsonl"], [B]) and report.earlier_manifest
+    assert indexed.rows("SELECT sku FROM items ORDER BY sku") == [("s",), ("t",)] and findings(indexed) == []

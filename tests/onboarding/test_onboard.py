@@ -274,3 +274,18 @@ def test_a_scheduled_file_may_grow_but_loses_rows_only_when_told(site, key):
     assert "removes 2 of 12 rows" in str(site.refused())
     site.load(on_changed_file="replace")
     assert len(site.rows()) == 13
+
+
+@pytest.mark.parametrize("window", [100, 20])
+def test_exports_that_repeat_earlier_rows_give_each_row_once(site, window):
+    def export(day):
+        ids = range(20 + 2 * day)[-window:]
+        site.deliver(f"orders_2024-01-0{day}.csv", "order_id,size\n" + "".join(f"{n},{n % 3}\n" for n in ids))
+
+    export(1)
+    export(2)
+    assert onboard(site, frequency="daily") == 0
+    for day in (3, 4):
+        export(day)
+        site.load()
+    assert sorted(row[0] for row in site.rows()) == list(range(28))[2 * (window == 20) :]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lakegate.contracts.names import SOURCE_DATE, quoted
+from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE, quoted
 from lakegate.contracts.types import parse_type
 from lakegate.onboarding.inspection.profile import ColumnProfile
 from lakegate.onboarding.inspection.statistics import ROWS
@@ -25,15 +25,16 @@ _LONGEST_VALUE = 80
 
 
 def suggest_key(
-    sql: "DuckDBPyConnection", columns: Sequence[ColumnProfile], head: pa.Table, rows: int, days: int
+    sql: "DuckDBPyConnection", columns: Sequence[ColumnProfile], head: pa.Table, rows: int, days: int, overlapping: bool
 ) -> tuple[str, ...]:
-    """`days` is the number of different dates in the files' paths."""
+    """`days` is the number of different dates in the files' paths. `overlapping` files repeat one another's rows."""
     named = [column for column in columns if _KEY_NAME.search(column.name)]
     dated = [column for column in columns if column.type.startswith(("date", "timestamp"))]
     usable = [column for column in (*named, *columns[:_LEADING], *dated[:1]) if _can_be_key(column)]
     distinct = {column.name: column.distinct or 0 for column in usable}
     for column in usable:
-        if column.distinct == rows and (column in named or (column is columns[0] and rows >= _LEAST_ROWS)):
+        likely = column in named or (column is columns[0] and rows >= _LEAST_ROWS)
+        if likely and (_is_unique(sql, (column.name, SOURCE_FILE)) if overlapping else column.distinct == rows):
             return (column.name,)
     varied = [(name, count) for name, count in distinct.items() if 1 < count < rows][:_MOST_CANDIDATES]
     counts = dict(varied) | ({SOURCE_DATE: days} if days > 1 else {})

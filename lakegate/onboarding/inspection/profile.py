@@ -53,6 +53,8 @@ class TableProfile(Displayed):
     key: Sequence[str]
     key_is_stated: bool
     """The key comes from a contract or a schema, and is not a suggestion."""
+    overlapping: bool
+    """Its files mostly repeat one another's rows, as successive exports of one table do."""
     partition_by: Sequence[str]
     columns: Sequence[ColumnProfile]
     warnings: Sequence[str]

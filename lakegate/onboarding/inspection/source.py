@@ -85,7 +85,7 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
         ]
         columns = with_worst_null_rates(sql, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
-        key = contract.key or suggest_key(sql, columns, head, rows, days)
+        key = contract.key or suggest_key(sql, columns, head, rows, days, load.resembles_snapshots)
     said_by_column = tuple(f"{column.name} stays text" for column in columns if column.undecided)
     offered = planned.intake.offered[load.name]
     # Gates on counts say nothing about a sample, and a load will show the rejected rows itself.
@@ -104,6 +104,7 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
         sampled=extent(load),
         key=key,
         key_is_stated=bool(contract.key),
+        overlapping=load.resembles_snapshots,
         partition_by=contract.partition_by,
         columns=columns,
         warnings=[line for line in (*report.warnings, *doubts) if not line.startswith(said_by_column)],
