@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 LAST_LINE = 2**62
 """Stands for a file's last line where that is not known yet."""
+LONG_HEADER = "header of several rows"
 _RUNS_NAMED = 12
 
 
@@ -25,6 +26,12 @@ def describe(passed_over: Iterable[PassedOver]) -> str:
         else:
             own.append([first, last])
     return ", ".join(f"{_lines(own)} ({kind})" for kind, own in runs.items())
+
+
+def as_facts(passed_over: Iterable[PassedOver]) -> dict[str, str]:
+    """For the plan, which has the header's lines already."""
+    named = describe(lines for lines in passed_over if lines.kind != LONG_HEADER and lines.last != LAST_LINE)
+    return {"passed over": named} if named else {}
 
 
 def _lines(runs: list[list[int]]) -> str:

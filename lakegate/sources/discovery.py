@@ -105,13 +105,15 @@ class Discovery:
 
     def _is_in_a_range(self, candidate: Candidate) -> bool:
         """A sheet whose table is given by `reader: range` has no further tables, unless the contract lists them."""
-        sheet, is_further, _ = candidate.unit.part.partition(":")
-        if not is_further or not FORMATS[candidate.unit.format].has_sheets:
+        part = candidate.unit.part
+        if ":" not in part or not FORMATS[candidate.unit.format].has_sheets:
             return False
-        path, tables = candidate.path.removesuffix(f"#{candidate.unit.part}"), self.contract.tables.items()
-        first = self._candidate(candidate.unit._replace(part=sheet), SourceFile("", "", "", "", 0), path)
-        has_range = any(t.reader.range and (n in first.names or any(map(first.matches, t.files))) for n, t in tables)
-        is_listed = any(n in candidate.names or f"#{candidate.unit.part}" in "".join(t.files) for n, t in tables)
+        path, sheet = candidate.path.removesuffix(f"#{part}"), candidate.unit._replace(part=part.partition(":")[0])
+        first = self._candidate(sheet, SourceFile("", "", "", "", 0), path, candidate.file_parts)
+        has_range = is_listed = False
+        for name, table in self.contract.tables.items():
+            has_range |= bool(table.reader.range) and (name in first.names or any(map(first.matches, table.files)))
+            is_listed |= name in candidate.names or any(glob.endswith(f"#{part}") for glob in table.files)
         if has_range and not is_listed:
             self.passed_over.append((candidate.unit.shown, "the sheet's table is given by reader.range"))
         return has_range and not is_listed
@@ -161,7 +163,9 @@ class Discovery:
     def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:
         facts = path_facts(path, self.order)
         home = file.folder or "data"
-        names, lone_name = _names(facts, unit, home, only_part=len(parts) == 1)
+        # Further tables on a sheet do not change the name of its first.
+        only_part = len(parts) == 1 or all(part == unit.part or part.startswith(f"{unit.part}:") for part in parts)
+        names, lone_name = _names(facts, unit, home, only_part)
         unit = unit._replace(date=facts.date, values=facts.values)
         path += f"#{unit.part}" if unit.part else ""
         nameless = names == (home,) and not facts.family

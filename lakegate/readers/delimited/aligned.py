@@ -28,7 +28,7 @@ def aligned_dialect(text: bytes, is_whole: bool) -> Dialect | None:
     is_even = len(set(map(len, words))) == 1
     if is_even and all(is_missing(word) or value_kind(word) for row in words[2:] or words[1:] for word in row):
         # Numbers hold no spaces, so they may later outgrow their columns.
-        return Dialect(WHITESPACE) if len(set(map(len, map(str.split, lines[-len(table) :])))) < 3 else None
+        return Dialect(WHITESPACE)
     # A title may have wide gaps too, and a header above the records may be set less evenly than they are.
     tables = (table[skipped:] for skipped in range(min(4, max(1, len(table) - 3))))
     table, spans = max(((rows, _spans(rows)) for rows in tables), key=lambda found: _wide_gaps(*found))
@@ -63,12 +63,13 @@ def _joined(spans: list[Span], rows: list[list[str]], has_header: bool) -> list[
     """A space that every line happens to have in one place, as between a date and its time, parts no columns."""
     joined, records = spans[:1], rows[has_header:]
     for at, (start, end) in enumerate(spans[1:], 1):
-        is_close, cells = start - joined[-1][1] == 1, [row[at] for row in records if row[at]]
+        cells, before = [row[at] for row in records if row[at]], [row[at - 1] for row in records if row[at - 1]]
         if has_header:
-            is_unnamed = not rows[0][at] or (at > 1 and not any(row[at - 1] for row in records) and is_close)
-            goes_on = is_close and (is_unnamed or not cells or (not rows[0][at - 1] and len(joined) == at > 1))
+            # A name with no cells, or cells with no name, are the rest of a neighbour's.
+            goes_on = not rows[0][at] or not cells or not before
         else:
-            goes_on = is_close and not usual_kind(cells) and not any(row[at - 1][-1:].isdigit() for row in records)
+            goes_on = 2 * len(cells) <= len(records) or not (usual_kind(cells) or usual_kind(before))
+        goes_on = goes_on and start - joined[-1][1] == 1
         joined[-1:] = [(joined[-1][0], end)] if goes_on else [joined[-1], (start, end)]
     return joined
 

@@ -3,7 +3,7 @@
 import codecs
 import re
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, permutations
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input, Notes
@@ -128,16 +128,10 @@ def _as_stated(source: Input, text: bytes, separator: str | None) -> Input:
         own = source.settings.model_dump(exclude_none=True, exclude={"format"})
         source = replace(source, settings=source.settings.model_copy(update=stated | own))
     settings = source.settings
-    if not (settings.separator or settings.quote or settings.escape):
-        return source
-    marks = [
-        mark
-        for mark in (settings.separator, '"' if settings.quote is None else settings.quote, settings.escape)
-        if mark
-    ]
-    if any(
-        not mark.isascii() or set(mark) & set("\r\n\0") or sum(mark in other for other in marks) > 1 for mark in marks
-    ):
+    quote = '"' if settings.quote is None else settings.quote
+    marks = [mark for mark in (settings.separator, quote, settings.escape) if mark]
+    is_shared = any(one in other for one, other in permutations(marks, 2))
+    if is_shared or not all(mark.isascii() and set(mark).isdisjoint("\r\n\0") for mark in marks):
         problem = "`reader: separator`, `quote` and `escape` must be different ASCII characters, and not line ends."
         raise UnreadableFile(source.name, problem)
     return source

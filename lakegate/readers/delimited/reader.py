@@ -12,7 +12,7 @@ from lakegate.readers.delimited.records import whole_records
 from lakegate.readers.delimited.spans import find_spans
 from lakegate.readers.delimited.tail import with_footer
 from lakegate.readers.delimited.text import TextFile, last_line, whole_file
-from lakegate.readers.passed_over import LAST_LINE, describe
+from lakegate.readers.passed_over import as_facts
 
 _SAMPLE_BYTES = 2**20
 
@@ -77,8 +77,7 @@ def _notes_so_far(head: Head, file: TextFile, block: Block) -> Notes:
 def _noted(chunk: Chunk, head: Head, notes: Notes) -> Chunk:
     passed_over, facts = notes.passed_over + chunk.notes.passed_over, notes.facts
     # The plan is made from the first chunk, so its facts name the totals and footnotes that a later one will meet.
-    ahead = [lines for lines in head.left_out if lines.last < LAST_LINE]
-    if passed_over or ahead:
-        facts = {**facts, "passed over": describe([*passed_over, *ahead])}
+    if passed_over or head.left_out:
+        facts = {**facts, **as_facts(passed_over + head.left_out)}
     notes = Notes(facts, notes.warnings + chunk.notes.warnings, notes.declared, passed_over)
     return Chunk(chunk.data, chunk.lines, chunk.rejects, notes, raw=chunk.raw)

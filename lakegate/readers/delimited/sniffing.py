@@ -67,7 +67,7 @@ def _is_spaced(reading: Reading) -> bool:
 def _is_one_column(source: Input, reading: Reading) -> bool:
     """Whether a first row of one cell heads a column of texts that hold separators, or is a title above a table."""
     if len(reading.table[0].cells) > 1:
-        return False
+        return len(source.known_columns) == 1 and reading.dialect.separator == "::"
     if len(source.known_columns) == 1 or source.settings.area.first_row is not None:
         return True
     first, *beneath = (record.cells for record in reading.even)

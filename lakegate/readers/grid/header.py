@@ -8,7 +8,7 @@ from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Notes
 from lakegate.readers.grid.evidence import Row, is_comment, is_rule, shown, starts_plainly, value_kind
 from lakegate.readers.grid.labels import whole_header
 from lakegate.readers.grid.top import Grid
-from lakegate.readers.passed_over import PassedOver
+from lakegate.readers.passed_over import LONG_HEADER, PassedOver
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Layout:
         if len(self.header_rows) > 1:
             first, last = lines[self.header_rows[0]], lines[self.header_rows[-1]]
             header = f"{noun}s {first}-{last}"
-            passed_over.append(PassedOver(first, last, "header of several rows"))
+            passed_over.append(PassedOver(first, last, LONG_HEADER))
         elif self.header_rows:
             header = f"{noun} {lines[self.header_rows[0]]}"
         described = zip(self.headers, self.comments, strict=False)

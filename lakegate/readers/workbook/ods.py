@@ -8,7 +8,6 @@ from lakegate.limits import MAX_SHEET_CELLS
 from lakegate.readers.workbook.package import Package
 from lakegate.readers.workbook.survey import Survey
 
-CONTENT = "content.xml"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _PADDED = re.compile(r"0[\d -]*\d")
@@ -18,7 +17,7 @@ def survey_sheets(package: Package) -> dict[str, Survey]:
     """All of them, since one member holds them all. The extent is counted from A1."""
     surveys: dict[str, Survey] = {}
     survey, row = Survey(merges=[]), 0
-    with package.archive.open(CONTENT) as file:
+    with package.archive.open("content.xml") as file:
         tags = (f"{_TABLE}table", f"{_TABLE}table-row")
         for _, element in etree.iterparse(file, tag=tags, resolve_entities=False):
             if element.tag == tags[0]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from lxml import etree
@@ -29,6 +30,12 @@ class Package:
         if unpacked > (limit := min(allowed, MAX_WORKBOOK_BYTES)):
             problem = f"It unpacks to {unpacked >> 20:,} MB, past its limit of {limit >> 20:,} MB. Save it as CSV."
             raise UnreadableFile(self.source.name, problem)
+
+    @cached_property
+    def kind(self) -> Literal["ods", "xlsx", "xlsb"]:
+        if "content.xml" in self.archive.namelist():
+            return "ods"
+        return "xlsx" if self.main.endswith(".xml") else "xlsb"
 
     @cached_property
     def main(self) -> str:

@@ -13,7 +13,7 @@ from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Note
 from lakegate.readers.grid.body import REMARKS, Body
 from lakegate.readers.grid.footer import TAIL_ROWS, Footer, TailRow, find_footer, may_end_in_footer
 from lakegate.readers.grid.header import find_header
-from lakegate.readers.passed_over import PassedOver, describe
+from lakegate.readers.passed_over import PassedOver, as_facts, describe
 from lakegate.readers.workbook.cells import as_chunk, as_texts
 from lakegate.readers.workbook.regions import find_regions, with_gaps
 from lakegate.readers.workbook.sheets import NumberedRow, Sheet, Workbook, load_sheet, sheet_names, survey_of
@@ -50,7 +50,7 @@ def read(source: Input) -> Iterator[Chunk]:
     table.passed_over += notes.passed_over
     for chunk in table.chunks(islice(records, SAMPLE_ROWS) if source.sample else records):
         passed_over, table.passed_over = tuple(table.passed_over), []
-        facts = {**notes.facts, **({"passed over": describe(passed_over)} if passed_over else {})}
+        facts = {**notes.facts, **as_facts(passed_over)}
         warnings = (*notes.warnings, *sheet.survey.warnings, *table.footer.warnings)
         yield replace(table.without_margins(chunk), notes=Notes(facts, warnings, notes.declared, passed_over))
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError
@@ -18,7 +18,7 @@ from lakegate.limits import MAX_SHEET_CELLS
 from lakegate.readers.chunks import Input
 from lakegate.readers.workbook import ods, xlsx
 from lakegate.readers.workbook.package import LONG_TEXT, Package
-from lakegate.readers.workbook.survey import Survey
+from lakegate.readers.workbook.survey import Place, Survey
 
 NumberedRow = tuple[int, list[Any]]
 _DAMAGE = (BadZipFile, CalamineError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError, SyntaxError)
@@ -40,36 +40,37 @@ class Sheet:
 
     def rows(self, area: CellRange) -> Iterator[NumberedRow]:
         """Those that are not blank, under the numbers that Excel shows, with "" for an empty cell."""
-        left, width, texts, corrections = self.left, self.cells.width, self.long_texts, self.survey.corrections
-        columns = slice(max((area.first_column or 0) - left, 0), area.end_column and max(area.end_column - left, 0))
-        merges: dict[int, list[tuple[int, int]]] = {}
-        for (top, column), (bottom, _) in (
-            self.cells.merged_cell_ranges if self.survey.merges is None else self.survey.merges
-        ):
-            if bottom > top and left <= column < left + width:
-                merges.setdefault(top, []).append((column - left, bottom))
-        merged: dict[int, tuple[int, Any]] = {}
+        left, width = self.left, self.cells.width
         rows: Iterator[list[Any]] = self.cells.iter_rows(preserve_errors=True) if self.cells.start else iter(())
-        if not (texts or corrections or merges or area.first_column or area.end_column):
-            numbered = islice(enumerate(rows, 1), (area.first_row or 1) - 1, area.last_row)
-            yield from ((number, row[-width:]) for number, row in numbered if row[-1] != "" or row.count("") < len(row))
-            return
-        for index, row in enumerate(rows):
-            if index == area.last_row:
-                return
-            if row.count("") == len(row):
-                continue
+        filled = (
+            (number, row[-width:])
+            for number, row in islice(enumerate(rows, 1), area.last_row)
+            if row[-1] != "" or row.count("") < len(row)
+        )
+        merges = self.cells.merged_cell_ranges if self.survey.merges is None else self.survey.merges
+        if not (self.long_texts or self.survey.corrections or merges or area.first_column or area.end_column):
+            return dropwhile(lambda entry: entry[0] < (area.first_row or 0), filled)
+        columns = slice(max((area.first_column or 0) - left, 0), area.end_column and max(area.end_column - left, 0))
+        mended = ((number, row[columns]) for number, row in self._mended(filled, merges))
+        return ((number, row) for number, row in mended if number >= (area.first_row or 0) and row.count("") < len(row))
+
+    def _mended(self, rows: Iterator[NumberedRow], merges: list[tuple[Place, Place]]) -> Iterator[NumberedRow]:
+        """Each row that a merged cell spans gets its value once, in the first of the merged columns."""
+        left, texts = self.left, self.long_texts
+        starting: dict[int, list[tuple[int, int]]] = {}
+        for (top, column), (bottom, _) in merges:
+            if bottom > top and 0 <= column - left < self.cells.width:
+                starting.setdefault(top + 1, []).append((column - left, bottom + 1))
+        spanning: dict[int, tuple[int, Any]] = {}
+        for number, row in rows:
             row = [texts.get(cell, cell) if type(cell) is str else cell for cell in row] if texts else row
-            for column, text in corrections.get(index, {}).items():
-                row[column - left - width] = text
-            if merges:
-                # Each row gets the value once, in the first of the merged columns.
-                merged = {column: kept for column, kept in merged.items() if kept[0] >= index}
-                merged |= {column: (bottom, row[column - width]) for column, bottom in merges.get(index, ())}
-                for column, (_, value) in merged.items():
-                    row[column - width] = value if row[column - width] == "" else row[column - width]
-            if index + 1 >= (area.first_row or 0) and (own := row[-width:][columns]).count("") < len(own):
-                yield index + 1, own
+            for column, text in self.survey.corrections.get(number - 1, {}).items():
+                row[column - left] = text
+            spanning = {column: (last, value) for column, (last, value) in spanning.items() if last >= number}
+            spanning |= {column: (last, row[column]) for column, last in starting.get(number, ())}
+            for column, (_, value) in spanning.items():
+                row[column] = value if row[column] == "" else row[column]
+            yield number, row
 
 
 class Workbook(NamedTuple):
@@ -88,9 +89,9 @@ class Workbook(NamedTuple):
 def sheet_names(book: Workbook) -> list[str]:
     """Of the sheets that have values."""
     with _opened(book) as package:
-        if package and ods.CONTENT in package.archive.namelist():
+        if package and package.kind == "ods":
             return [name for name, survey in _ods_surveys(book).items() if survey.height]
-        if package and package.main.endswith(".xml"):
+        if package and package.kind == "xlsx":
             return [name for name in package.sheets if xlsx.has_values(package, name)]
         with book.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             return [
@@ -101,35 +102,32 @@ def sheet_names(book: Workbook) -> list[str]:
 @lru_cache(maxsize=4)
 def survey_of(book: Workbook, name: str) -> Survey:
     with _opened(book) as package:
-        if package and ods.CONTENT in package.archive.namelist():
+        if package and package.kind == "ods":
             return _ods_surveys(book)[name]
-        return xlsx.survey_sheet(package, name) if package and package.main.endswith(".xml") else Survey()
+        return xlsx.survey_sheet(package, name) if package and package.kind == "xlsx" else Survey()
 
 
 @lru_cache(maxsize=1)
 def load_sheet(book: Workbook, name: str) -> Sheet:
     survey = survey_of(book, name)
     with _opened(book) as package:
-        is_ods = package and ods.CONTENT in package.archive.namelist()
         # calamine loads all the sheets of an OpenDocument workbook at once.
-        for own, extent in _ods_surveys(book).items() if is_ods else [(name, survey)]:
+        for own, extent in _ods_surveys(book).items() if package and package.kind == "ods" else [(name, survey)]:
             if extent.height * extent.width > MAX_SHEET_CELLS:
                 raise UnreadableFile(
                     book.name,
                     f"Sheet {own!r} spans at least {extent.height:,} rows by {extent.width:,} columns, past the limit "
                     f"of {MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the table, or save it as CSV.",
                 )
-        is_xlsx = package and not is_ods and package.main.endswith(".xml")
-        file, texts = (
-            package.with_short_texts(survey.height * survey.width)
-            if package and is_xlsx
-            else (book.path.open("rb"), {})
-        )
-        is_short = bool(package and is_xlsx and package.longest_text < 2 * LONG_TEXT)
-        with file, CalamineWorkbook.from_filelike(file) as workbook:
-            return Sheet(
-                workbook.get_sheet_by_name(name, load_merged_cells=survey.merges is None), survey, texts, is_short
-            )
+        if not package or package.kind != "xlsx":
+            return Sheet(_cells(book.path.open("rb"), name, survey), survey, {}, has_short_texts=False)
+        file, texts = package.with_short_texts(survey.height * survey.width)
+        return Sheet(_cells(file, name, survey), survey, texts, package.longest_text < 2 * LONG_TEXT)
+
+
+def _cells(file: BinaryIO, name: str, survey: Survey) -> CalamineSheet:
+    with file, CalamineWorkbook.from_filelike(file) as workbook:
+        return workbook.get_sheet_by_name(name, load_merged_cells=survey.merges is None)
 
 
 @lru_cache(maxsize=1)

@@ -229,7 +229,9 @@ def test_the_plan_and_the_report_name_what_is_passed_over(site):
     )
     done = site.run("load", site.source, "--dataset", "shop", "--yes", "--json")
     named = "line 1 (title), lines 3-4 (header of several rows), line 8 (total), line 9 (footnote)"
-    assert named in " ".join(done.stderr.split())
+    assert "header lines 3-4, passed over line 1 (title), line 8 (total), line 9 (footnote)" in " ".join(
+        done.stderr.split()
+    )
     assert json.loads(done.stdout)["tables"][0]["warnings"] == [f"orders.csv: Not read as records: {named}."]
     assert site.table().schema().find_field("crew").doc == "crew (persons)"
     assert site.run("verify", "shop").returncode == 0

@@ -114,6 +114,10 @@ def test_a_table_that_has_the_column_after_the_last_separator_keeps_it(read_text
     assert read_text("id,n,\n1,2,\n", known=("id", "n", "column_3")).headers == ["id", "n", ""]
 
 
+def test_a_table_of_one_column_is_not_split_later(read_text):
+    assert read_text("a::b::c\n1::2::3\n", known=("a_b_c",)).rows == [["1::2::3"]]
+
+
 def test_gff3_has_its_own_names_and_may_end_in_sequences(read_text):
     feature = "c1\tx\tgene\t1\t90\t.\t+\t.\tNote=\"5' end\n"
     table = read_text(f"##gff-version 3\n{feature}###\n{feature}##FASTA\n>c1\nACGT\n")

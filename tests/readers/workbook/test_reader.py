@@ -211,12 +211,17 @@ def test_text_cells_are_typed_as_in_a_csv(site):
 
 
 def two_sheets(book, first):
-    for sheet, rows in [
-        (first, ["a,b", "1,2", "3,4", "", "van,km,fuel", "V1,5,6", "V2,7,8"]),
-        (book.add_worksheet("Sales #1"), ["n", "9"]),
-    ]:
+    sheets = {first: ["a,b", "1,2", "3,4", "", "van,km,fuel", "V1,5,6", "V2,7,8"]}
+    if book:
+        sheets[book.add_worksheet("Sales #1")] = ["n", "9"]
+    for sheet, rows in sheets.items():
         for number, row in enumerate(rows):
             sheet.write_row(number, 0, [int(cell) if cell.isdecimal() else cell for cell in row.split(",")])
+
+
+def test_a_second_table_does_not_rename_the_first(site):
+    written(site, lambda book, sheet: two_sheets(None, sheet))
+    assert [table.name for table in site.load().tables] == ["orders", "orders_sheet1_2"]
 
 
 def test_a_source_may_name_one_sheet(site):
