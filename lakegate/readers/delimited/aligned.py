@@ -22,11 +22,13 @@ def aligned_dialect(text: bytes, is_whole: bool) -> Dialect | None:
     lines = [line.rstrip() for line in lines if line.strip() and not (is_comment([line]) or is_rule([line]))]
     # Titles and notes are written with single spaces.
     table = [line for line in lines if _WIDE_GAP.search(line) and not NOTE.match(line)]
-    if len(table) < 2 or 2 * len(table) <= len(lines) or any("\t" in line for line in table):
+    indented = [line for line in lines[1:] if line.startswith("  ") and not _WIDE_GAP.search(line)]
+    if len(table) < 2 or 2 * (len(table) + len(indented)) <= len(lines) or any("\t" in line for line in table):
         return None
     words = [line.split() for line in table]
     is_even = len(set(map(len, words))) == 1
-    if is_even and all(is_missing(word) or value_kind(word) for row in words[2:] or words[1:] for word in row):
+    values = [word for row in words[2:] or words[1:] for word in row if not is_missing(word)]
+    if is_even and all(value_kind(word) and ":" not in word for word in values):
         # Numbers hold no spaces, so they may later outgrow their columns.
         return Dialect(WHITESPACE)
     # A title may have wide gaps too, and a header above the records may be set less evenly than they are.
@@ -55,8 +57,11 @@ def _spans(lines: list[str]) -> list[Span]:
 
 def _wide_gaps(lines: list[str], spans: list[Span]) -> int:
     """How many of the gaps between spans are wider than a space in most lines."""
-    gaps = ((end - 1, start + 1) for (_, end), (start, _) in pairwise(spans))
-    return sum(2 * sum("  " in line[start:end] for line in lines) > len(lines) for start, end in gaps)
+    count = 0
+    for (left, end), (start, right) in pairwise(spans):
+        both = [line for line in lines if line[left:end].strip() and line[start:right].strip()]
+        count += start - end > 1 or 2 * sum("  " in line[end - 1 : start + 1] for line in both) > len(both)
+    return count
 
 
 def _joined(spans: list[Span], rows: list[list[str]], has_header: bool) -> list[Span]:
@@ -68,7 +73,8 @@ def _joined(spans: list[Span], rows: list[list[str]], has_header: bool) -> list[
             # A name with no cells, or cells with no name, are the rest of a neighbour's.
             goes_on = not rows[0][at] or not cells or not before
         else:
-            goes_on = 2 * len(cells) <= len(records) or not (usual_kind(cells) or usual_kind(before))
+            kinds = {usual_kind(cells), usual_kind(before)}
+            goes_on = 2 * len(cells) <= len(records) or kinds in ({None}, {"moment"})
         goes_on = goes_on and start - joined[-1][1] == 1
         joined[-1:] = [(joined[-1][0], end)] if goes_on else [joined[-1], (start, end)]
     return joined
