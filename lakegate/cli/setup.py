@@ -1,11 +1,11 @@
-"""`lakegate init` and `doctor`."""
+"""`lakegate init`, `connect` and `doctor`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, show, show_json, tell
+from lakegate.cli.terminal import Json, open_workspace, show, show_json, tell
 
 commands = typer.Typer()
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
@@ -31,6 +31,17 @@ def init(
     if ".env" not in (project / ".gitignore").read_text(errors="replace"):
         tell("Add .env and lake/ to your .gitignore, so that no secret or table is committed.", "yellow")
     tell("Next, in that folder: `lakegate load SOURCE`, then `lakegate dev`.")
+
+
+@commands.command()
+def connect(
+    context: typer.Context,
+    engine: Annotated[str, typer.Argument(help="duckdb, spark, polars, pyiceberg, clickhouse or trino.")],
+) -> None:
+    """Print what to paste into another engine to reach this project's tables. Secrets are named, not shown."""
+    from lakegate.upkeep.connect.engines import snippet
+
+    print(snippet(open_workspace(context), engine), end="")
 
 
 @commands.command()

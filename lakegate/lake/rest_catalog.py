@@ -97,6 +97,10 @@ class _Catalog(RestCatalog):
         raise failure(f"{answer.status_code} {answer.text}")
 
 
+def with_oauth_defaults(uri: str, properties: Mapping[str, str]) -> dict[str, str]:
+    oauth = {"oauth2-server-uri": f"{public_url(uri).rstrip('/')}/v1/oauth/tokens", "scope": _POLARIS_SCOPE}
+    return {**(oauth if "credential" in properties else {}), **properties}
+
+
 def connect_rest(uri: str, properties: Mapping[str, str]) -> RestCatalog:
-    oauth = {"oauth2-server-uri": f"{uri.rstrip('/')}/v1/oauth/tokens", "scope": _POLARIS_SCOPE}
-    return _Catalog("lakegate", **{"uri": uri, **(oauth if "credential" in properties else {}), **properties})
+    return _Catalog("lakegate", **{"uri": uri, **with_oauth_defaults(uri, properties)})

@@ -16,7 +16,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.serializers import ToOutputFile
 from pyiceberg.table import StagedTable
 from pyiceberg.table.locations import load_location_provider
-from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.metadata import TableMetadata, new_table_metadata
 from pyiceberg.table.sorting import SortOrder
 from pyiceberg.table.update import update_table_metadata
 from sqlalchemy import insert, make_url, select, update
@@ -47,7 +47,9 @@ class TransactionalSqlCatalog(SqlCatalog):
     def stage(self, name: tuple[str, ...], schema: Schema, spec: PartitionSpec, order: SortOrder) -> StagedTable:
         # pyiceberg stages a table only under a namespace of one part, and stores nested ones joined anyway.
         name = (".".join(name[:-1]), name[-1])
-        metadata = self.create_table_transaction(name, schema, None, spec, order).table_metadata
+        # Only the location is taken from its transaction, whose metadata lists the schema, spec and order twice.
+        location = self.create_table_transaction(name, schema).table_metadata.location
+        metadata = new_table_metadata(schema, spec, order, location)
         return StagedTable(name, metadata, "", load_file_io(self.properties), self)
 
     def commit_tables(self, changes: Sequence[TableChange]) -> list[str]:
@@ -107,9 +109,9 @@ class TransactionalSqlCatalog(SqlCatalog):
 def connect_sql(address: Path | str, properties: Mapping[str, str]) -> TransactionalSqlCatalog:
     if isinstance(address, Path):
         address.parent.mkdir(parents=True, exist_ok=True)
-        settings = {"uri": f"sqlite:///{str(address).replace('%', '%25').replace('?', '%3F')}?timeout=60"}
+        settings = {"uri": f"{sqlite_uri(address)}?timeout=60"}
     else:
-        settings = {"uri": _postgres_uri(address), "pool_pre_ping": "true"}  # staging can outlast an idle connection
+        settings = {"uri": postgres_uri(address), "pool_pre_ping": "true"}  # staging can outlast an idle connection
     for attempts_left in (2, 1, 0):
         try:
             catalog = TransactionalSqlCatalog(NAME, **{**settings, **properties})
@@ -121,7 +123,11 @@ def connect_sql(address: Path | str, properties: Mapping[str, str]) -> Transacti
     return catalog
 
 
-def _postgres_uri(uri: str) -> str:
+def sqlite_uri(file: Path) -> str:
+    return f"sqlite:///{str(file).replace('%', '%25').replace('?', '%3F')}"
+
+
+def postgres_uri(uri: str) -> str:
     scheme, _, rest = uri.partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg2", "postgresql+psycopg"):
         raise LakegateError(_FORMS)

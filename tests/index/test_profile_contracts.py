@@ -71,7 +71,7 @@ def test_a_load_stopped_at_its_commit_is_finished_by_the_next(corpus):
     with pytest.raises(KeyboardInterrupt):
         run_load(site.project.workspace, request, Stop())
     assert not site.table("items") and not site.table()
-    site.load(profile=corpus.profile)
+    site.load(profile=str(corpus.profile))
     assert (len(site.rows()), site.rows("items")) == (1, [(1, "s")])
 
 

@@ -47,3 +47,10 @@ def test_a_password_may_hold_any_character(site):
         site.deliver("orders.csv", "id,item\n1,a\n")
         site.load()
         assert site.rows() == [(1, "a")]
+
+
+def test_a_new_table_lists_its_schema_spec_and_order_once(site):
+    site.deliver("orders.csv", "id,item\n1,a\n")
+    site.load(partition_by="item")
+    metadata = site.table().metadata
+    assert [len(metadata.schemas), len(metadata.partition_specs), len(metadata.sort_orders)] == [1, 1, 1]

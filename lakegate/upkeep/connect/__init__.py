@@ -1,0 +1,1 @@
+"""What another engine needs to reach a project's tables."""
