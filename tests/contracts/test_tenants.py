@@ -95,3 +95,14 @@ def test_onboarding_a_namesake_leaves_the_other_alone(twins):
     assert twins.project.load("third.genomes").tables[0].identifier == "third.genomes.genes"
     assert (twins.folder / "datasets/genomes.yaml").read_text() == before
     assert twins.run("onboard", "kbase.genomes").stdout.endswith("load kbase.genomes\n")
+
+
+def test_drop_and_rebuild_touch_one_tenant_only(twins):
+    project = twins.project
+    for command in (project.drop, project.rebuild, project.check):
+        with pytest.raises(LakegateError, match=r"kbase\.genomes.*lab\.genomes"):
+            command("genomes")
+    project.rebuild("kbase.genomes")
+    project.drop("lab.genomes")
+    assert [table.identifier for table in project.tables()] == ["kbase.genomes.genes"]
+    assert ids(twins, "kbase") == [1]

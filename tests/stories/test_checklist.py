@@ -60,3 +60,25 @@ def test_an_engineer_onboards_an_api_and_a_folder_and_their_schedules_run_for_a_
     lakegate("load", "desk")
     assert lakegate.sql("SELECT id, state FROM desk.tickets ORDER BY id") == [*expected, (99, "open")]
     lakegate("verify")
+
+
+@pytest.mark.slow
+def test_dagsters_schedule_follows_a_growing_api_that_has_no_key(site, lakegate, web):
+    import dagster as dg
+
+    from ingest_assets import build_definitions
+
+    events = [{"kind": "click", "size": number % 2} for number in range(6)]
+
+    def page(request):
+        start = int(request.query.get("offset", 0))
+        return {"offset": start, "total": len(events), "results": events[start : start + PAGE]}
+
+    web.answer = page
+    lakegate("onboard", f"{web.url}/events", "--dataset", "shop", "--frequency", "daily", "--yes")
+    definitions = build_definitions(site.folder)
+    (tick,) = definitions.resolve_schedule_def("shop_schedule").evaluate_tick(dg.build_schedule_context()).run_requests
+    for more in (0, 1, 0, 5):
+        events[:0] = [{"kind": "click", "size": 1}] * more
+        assert definitions.resolve_job_def("shop_load").execute_in_process(tick.run_config).success
+        assert sorted(site.rows("events")) == sorted((event["kind"], event["size"]) for event in events)
