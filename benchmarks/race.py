@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -13,7 +14,7 @@ from statistics import median
 import polars as pl
 from pyiceberg.table import StaticTable
 
-from benchmarks import data
+from benchmarks import data, postgres
 from benchmarks.chart import draw
 from benchmarks.processes import Crashed, Run, load, timed
 
@@ -36,6 +37,10 @@ def _nested_file(folder: Path) -> None:
     data.nested(10**6).write_ndjson(folder / "orders.jsonl")
 
 
+def _database_rows(folder: Path) -> None:
+    data.write_large_csv(folder / "orders.csv", 2 * 10**6)
+
+
 def _merge_files(folder: Path) -> None:
     held = data.orders(2_000_000)
     data.write_csv(held, folder / "held" / "orders_1.csv")
@@ -49,17 +54,18 @@ WORKS = {
     "dated": Work("365 date folders, 2M rows", "dated", lambda to: data.write_days(to, 365, 2 * 10**6), 15, 1.3),
     "nested": Work("Nested JSON Lines, 1M", "jsonl", _nested_file, 15, 1),
     "sqlite": Work("SQLite, 2M rows", "sqlite", lambda to: data.write_sqlite(to / "orders.db", 2 * 10**6), 3, None),
+    "postgres": Work("PostgreSQL, 2M rows", "postgres", _database_rows, 2, None),
     "merge": Work("Merge 20,000 keys into 2M", "merge", _merge_files, None, 1.5, "id"),
     "merge2": Work("The same, two-column key", "merge", _merge_files, None, 20, "id,customer"),
     "tiny": Work("1,000 rows", "csv", lambda to: data.write_csv(data.orders(1000), to / "orders.csv"), 2, 0.8),
 }  # fmt: skip
 
 
-def commands(work: Work, source: Path, lake: Path) -> dict[str, list[list[object]]]:
+def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[object]]]:
     """For each tool, the commands to run in an empty lake. Only the last is timed."""
     bare = [PYTHON, PEERS / "bare.py"]
     if work.kind == "merge":
-        held, new = source / "held", source / "new"
+        held, new = f"{source}/held", f"{source}/new"
         return {
             "lakegate": [
                 load(lake, held, "--table", "orders", "--key", work.key),
@@ -89,8 +95,15 @@ def content(lake: Path) -> tuple[int, int]:
 
 def race(name: str, rounds: int, only: list[str]) -> dict[str, Run | None]:
     """Each tool's median time and highest memory; None for a peer that crashes."""
-    work, lake = WORKS[name], data.HOME / "lake"
-    tools = commands(work, data.generated(name.rstrip("2"), work.write), lake)
+    work = WORKS[name]
+    files = data.generated(name.rstrip("2"), work.write)
+    with postgres.serving(files / "orders.csv") if work.kind == "postgres" else nullcontext(files) as source:
+        return _race(work, source, rounds, only)
+
+
+def _race(work: Work, source: Path | str, rounds: int, only: list[str]) -> dict[str, Run | None]:
+    lake = data.HOME / "lake"
+    tools = commands(work, source, lake)
     runs: dict[str, list[Run]] = {tool: [] for tool in tools if not only or tool in only}
     contents, crashed = {}, {}
     for _ in range(rounds):

@@ -1,6 +1,6 @@
 """The same loads through dlt's filesystem destination with the Iceberg table format.
 
-python with_dlt.py csv|dated|jsonl|sqlite SOURCE LAKE
+python with_dlt.py csv|dated|jsonl|sqlite|postgres SOURCE LAKE
 """
 
 import sys
@@ -28,6 +28,13 @@ if kind == "sqlite":
     from dlt.sources.sql_database import sql_table
 
     rows = sql_table(f"sqlite:///{source}/orders.db", table="orders", backend="pyarrow", chunk_size=BATCH)
+elif kind == "postgres":
+    from dlt.sources.sql_database import sql_table
+
+    # connectorx is the backend that dlt's documentation gives as its fastest.
+    rows = sql_table(
+        source.replace("://", "+psycopg2://"), table="orders", backend="connectorx", backend_kwargs={"conn": source}
+    )
 elif kind == "jsonl":
     rows = filesystem(source, file_glob="*.jsonl") | read_jsonl(chunksize=BATCH)
     rows.max_table_nesting = 0

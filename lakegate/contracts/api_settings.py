@@ -1,5 +1,6 @@
-"""The `api:` block of a contract whose source is an http(s) address. docs/sources.md describes each setting."""
+"""A contract's `api:` block, and a table's `incremental:`. docs/sources.md describes each setting."""
 
+import re
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -7,6 +8,27 @@ from pydantic import Field, field_validator
 from lakegate.contracts.yaml_files import Strict
 
 Paging = Literal["next-link", "cursor", "page", "offset", "none"]
+
+
+class Incremental(Strict):
+    column: str
+    parameter: str | None = None
+    """For an API, the query parameter that takes the column's last value."""
+
+
+class OAuthSettings(Strict):
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    audience: str | None = None
+
+    @field_validator("client_secret")
+    @classmethod
+    def _variable(cls, secret: str) -> str:
+        if not re.fullmatch(r"\$\{\w+\}", secret):
+            raise ValueError("write a variable, such as ${CLIENT_SECRET}, and not the secret itself")
+        return secret
 
 
 class ApiSettings(Strict):
@@ -23,6 +45,7 @@ class ApiSettings(Strict):
     token_header: str = Field("Authorization", pattern=r"^[A-Za-z0-9_-]+$")
     token_scheme: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]*$")
     """The word before the token: by default Bearer in Authorization, and none in any other header."""
+    oauth: OAuthSettings | None = None
     attempts: int = Field(5, ge=1, le=100)
     max_pages: int = Field(100_000, ge=1)
 

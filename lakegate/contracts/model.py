@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from lakegate.contracts.api_settings import ApiSettings
+from lakegate.contracts.api_settings import ApiSettings, Incremental
 from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.mistakes import Misplaced
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
@@ -123,6 +123,10 @@ class ColumnContract(Reading, _Typing):
 
 class TableContract(Policies, Provenance):
     files: Texts = ()
+    source_table: str | None = None
+    """Its name in the source's database, where that is not its own."""
+    query: str | None = None
+    incremental: Incremental | None = None
     reader: ReaderSettings = ReaderSettings()
     key: Names = ()
     latest_by: str | None = None

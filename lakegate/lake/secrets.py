@@ -64,7 +64,7 @@ def with_variables(url: str, prefix: str) -> str:
 
 
 def with_quoted_login(url: str) -> str:
-    return LOGIN.sub(lambda login: quote(unquote(login[1]), safe=":") + "@", url, 1)
+    return LOGIN.sub(lambda login: quote(unquote(login[1]), safe=":${}") + "@", url, 1)
 
 
 def public_url(url: str) -> str:

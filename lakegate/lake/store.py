@@ -15,6 +15,7 @@ from lakegate.errors import LakegateError, missing_extra
 from lakegate.lake.remotes.register import REMOTE_SCHEMES, is_remote, remote_at
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.secrets import with_quoted_login
 
 FILE_SCHEMES = ("file", "s3", "s3a", "gs", *REMOTE_SCHEMES)
 TRANSFERS = 16
@@ -46,10 +47,10 @@ def is_s3(url: str) -> bool:
 
 
 def resolve(url: str, base: Path) -> str:
-    """A URL as it is, or a path made absolute."""
+    """A URL with its password escaped, or a path made absolute."""
     url = plain(url)
     # Path.expanduser would take `./~x` for the home of a user x.
-    return str((base / os.path.expanduser(url)).resolve()) if is_local(url) else url  # noqa: PTH111
+    return str((base / os.path.expanduser(url)).resolve()) if is_local(url) else with_quoted_login(url)  # noqa: PTH111
 
 
 def _move(moves: Mapping[str, str]) -> None:

@@ -17,7 +17,9 @@ from lakegate.sources.opening import Sample
 _COMPARED_CELLS = 5_000
 
 
-def chosen_policies(request: LoadRequest, dataset: Dataset, name: str, contract: TableContract) -> Policies:
+def chosen_policies(
+    request: LoadRequest, dataset: Dataset, name: str, contract: TableContract, of_source: Policies
+) -> Policies:
     """A snapshot table takes no other mode: its next export would remove the rows that such a load had added."""
     flags = request.policies
     if policies_for(contract, dataset.contract).mode == "snapshot" and flags.mode not in (None, "snapshot"):
@@ -29,7 +31,7 @@ def chosen_policies(request: LoadRequest, dataset: Dataset, name: str, contract:
         flags = flags.model_copy(update={"mode": None})
     if flags.mode == "overwrite":  # whoever says so need not be asked whether rows may go
         flags = flags.model_copy(update={"on_changed_file": "replace"})
-    return policies_for(flags, contract, dataset.contract)
+    return policies_for(flags, contract, dataset.contract, of_source)
 
 
 def require_sound(

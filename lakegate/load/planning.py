@@ -26,6 +26,7 @@ from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import DeclaredTable
+from lakegate.sources.default_policies import default_policies
 from lakegate.sources.discovery import Candidate, Container
 from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
@@ -99,9 +100,12 @@ def _plan_table(
     stated = dataset.contract.tables.get(name)
     if stated is None and ledger.commit:  # the contract is lost, but the table remembers its own
         stated = ledger.contract
-    contract = with_table_columns(stated or TableContract(files=intake.patterns.get(name, ())), table, ledger)
+    contract = with_table_columns(
+        stated or delivery.listing.drafts.get(name) or TableContract(files=intake.patterns.get(name, ())), table, ledger
+    )
     drafting = is_undrafted(contract, table)
-    policies = chosen_policies(request, dataset, name, contract)
+    given = [*(e.unit for e in ledger.entries if e.accepted), *(c.unit for c in intake.offered.get(name, ()))]
+    policies = chosen_policies(request, dataset, name, contract, default_policies(contract, given))
     require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
     offered = intake.offered.get(name, [])
     declared = intake.declared.get(name) or _declared_for(offered, intake)

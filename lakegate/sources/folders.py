@@ -1,4 +1,4 @@
-"""A source that is a file, a folder or a pattern, on a disk or in an object store."""
+"""A source that is a file, a folder or a pattern, on a disk, in an object store or on an SFTP server."""
 
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.settings import SETTINGS_FILE

@@ -57,12 +57,13 @@ class SourceKind:
 FOLDER = SourceKind("folders", fetched=False)
 FRAME = SourceKind("frames")
 WEB = SourceKind("web.downloads")
-_BY_SCHEME = {"http": WEB, "https": WEB, "frame": FRAME, **dict.fromkeys(FILE_SCHEMES, FOLDER)}
+DATABASE = SourceKind("databases.tables")
+_BY_SCHEME = {"http": WEB, "https": WEB, "frame": FRAME, "database": DATABASE, **dict.fromkeys(FILE_SCHEMES, FOLDER)}
 
 
 def kind_of(source: Any) -> SourceKind:
     """The kind of a source, or of a location in a ledger."""
     if not isinstance(source, str):
         return FRAME
-    scheme, colon, _ = source.partition(":")
-    return _BY_SCHEME.get(scheme, FOLDER) if colon else FOLDER
+    scheme, colon, rest = source.partition(":")
+    return _BY_SCHEME.get(scheme, DATABASE if rest.startswith("//") else FOLDER) if colon else FOLDER

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from lakegate.contracts.model import Policies, TableContract
+from lakegate.contracts.model import TableContract
 from lakegate.errors import UsageError
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
@@ -61,8 +61,6 @@ class Listing:
     """The table of each location, where the source settles that."""
     drafts: Mapping[str, TableContract] = field(default_factory=dict)
     """What the contracts of new tables start from."""
-    policies: Mapping[str, Policies] = field(default_factory=dict)
-    """For each table, those that hold where neither a flag nor the contract sets one."""
 
 
 def not_data(path: str) -> str | None:

@@ -32,6 +32,10 @@ class Unit(NamedTuple):
         return self.relative.rpartition("/")[2]
 
     @property
+    def is_increment(self) -> bool:
+        return '"since":' in self.bookmark
+
+    @property
     def place(self) -> tuple[str, str]:
         return self.member, self.part
 

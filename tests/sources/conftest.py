@@ -13,6 +13,7 @@ class Request:
     path: str
     query: dict
     headers: dict
+    body: bytes = b""
 
 
 @dataclass
@@ -37,7 +38,8 @@ class Web:
             def do_GET(self):
                 address = urlsplit(self.path)
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                web.requests.append(Request(address.path, dict(parse_qsl(address.query)), headers))
+                sent = self.rfile.read(int(headers.get("content-length", 0)))
+                web.requests.append(Request(address.path, dict(parse_qsl(address.query)), headers, sent))
                 reply = (web.mishaps and web.mishaps.pop(0)) or web.answer(web.requests[-1])
                 reply = reply if isinstance(reply, Reply) else Reply(reply)
                 body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
@@ -46,6 +48,8 @@ class Web:
                     self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(body[: len(body) // 2] if reply.cut else body)
+
+            do_POST = do_GET
 
             def log_message(self, *_):
                 pass

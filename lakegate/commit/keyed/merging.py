@@ -25,7 +25,7 @@ def merge(write: Write, incoming: RowSet, held: RowSet, corrected: Sequence[Entr
         return write.settled(incoming, held)
     with comparing(write) as rows:
         new = rows.add(incoming)
-        old = rows.add(held, _overlapping(write, incoming, held), keys_of="rows")
+        old = rows.add(held, overlapping(write, incoming, held, write.contract.key), keys_of="rows")
         restored = _add_displaced(write, rows, corrected) if corrected else None
         duplicates, policy = rows.find_shared("rows", new, old), write.policies.on_duplicate
         if rows.count("FROM shared"):
@@ -76,7 +76,11 @@ def apply_changes(write: Write) -> Changes:
         # What a corrected file had deleted or displaced comes back, so then all files have their say again.
         restored = write.reread_rows(write.earlier) if write.replays else None
         rows.add(restored or tombstones_of(write), deletes=None if restored else True)
-        old = rows.add(held) if restored else rows.add(held, _overlapping(write, incoming, held), keys_of="rows")
+        old = (
+            rows.add(held)
+            if restored
+            else rows.add(held, overlapping(write, incoming, held, write.contract.key), keys_of="rows")
+        )
         duplicates = rows.find_shared("rows", new, old)
         rows.rank(ranks(write.known, write.dataset) if rows.count("FROM shared") else {})
         rows.find_losers("rows", f"{NEWEST_FIRST}, _set != {old}")
@@ -125,10 +129,10 @@ def _tombstones(write: Write, rows: KeyedRows, held: int) -> list[DataPart]:
     return write_parts(write.ledger.store, write.folder, layout, (one.cast(layout.schema) for one in taken))
 
 
-def _overlapping(write: Write, incoming: RowSet, held: RowSet) -> list[int]:
-    """The table's files whose bounds allow an incoming key."""
+def overlapping(write: Write, incoming: RowSet, held: RowSet, columns: Sequence[str]) -> list[int]:
+    """The table's files whose bounds allow an incoming row's values in these columns."""
     candidates = list(range(len(held.parts))) if incoming.parts else []
-    for column in map(write.definition.schema.find_field, write.contract.key if candidates else ()):
+    for column in map(write.definition.schema.find_field, columns if candidates else ()):
         identity, kind = column.field_id, cast(PrimitiveType, column.field_type)
         if any(identity not in p.lower or p.nulls.get(identity) or p.nans.get(identity) for p in incoming.parts):
             continue

@@ -7,6 +7,7 @@ from lakegate.commit.keyed.history import with_history_of_changes
 from lakegate.commit.keyed.merging import apply_changes, merge
 from lakegate.commit.losses import losses
 from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.repeats import strike_repeats
 from lakegate.commit.revising import revised
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
@@ -24,14 +25,17 @@ class Append(WriteMode):
         one_offs = {candidate.unit.location for candidate in offer.candidates if candidate.one_off} - later_pages
         steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
-        steps = _without_copies(steps, known, exempt=pages if later_pages else set())
+        increments = {c.unit.location for c in offer.candidates if c.unit.is_increment}
+        steps = _without_copies(steps, known, exempt=pages if later_pages else increments)
         return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
         if write.contract.latest_by or write.contract.deleted_when:
             return with_history_of_changes(write, apply_changes(write))
         corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
-        changes = merge(write, write.incoming_rows(), write.staying_rows(), corrected)
+        incoming, held = write.incoming_rows(), write.staying_rows()
+        strike_repeats(write, incoming, held)
+        changes = merge(write, incoming, held, corrected)
         return with_history_of_changes(write, replace(changes, comparisons=losses(write, changes, corrected)))
 
 

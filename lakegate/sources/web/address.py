@@ -11,6 +11,7 @@ from lakegate.contracts.api_settings import ApiSettings
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import LOGIN, credentials_in, is_secret, public_url, remember
 from lakegate.lake.settings import VARIABLE, expand
+from lakegate.sources.web.oauth import OAuthClient
 
 _SHORTEST_KEY = 10  # a shorter value, as in `appid=440`, may be an id that records and file names also hold
 
@@ -32,7 +33,8 @@ class Address:
             encoded = base64.b64encode(unquote(login[1] if ":" in login[1] else f"{login[1]}:").encode()).decode()
             self.headers["authorization"], self.secrets["?login"] = f"Basic {encoded}", encoded
         if api.token_env:
-            self.use_token(expand(f"${{{api.token_env}}}", environment).strip(), api)
+            self._use_token(expand(f"${{{api.token_env}}}", environment).strip(), api)
+        self._api, self.oauth = api, OAuthClient(api.oauth, environment) if api.oauth else None
         self._others = given | variables
         for secret in self.secrets.values():
             remember(secret)
@@ -42,10 +44,19 @@ class Address:
             if (pair := parameter.partition("="))[2] in self.secrets.values() or f"?{pair[0]}" in given
         ]
 
-    def use_token(self, token: str, api: ApiSettings) -> None:
+    def renew_token(self, if_expired: bool) -> bool:
+        """Whether there is a new one."""
+        if self.oauth is None or (if_expired and not self.oauth.has_expired):
+            return False
+        self._use_token(self.oauth.new_token(), self._api)
+        return True
+
+    def _use_token(self, token: str, api: ApiSettings) -> None:
         remember(token)
         if not (token and token.isascii() and token.isprintable()):
-            raise LakegateError(f"The token in {api.token_env} is empty, or not one line of ASCII. Correct it.")
+            raise LakegateError(
+                f"The token of {api.token_env or 'api.oauth'} is empty, or not one line of ASCII. Correct it."
+            )
         header = api.token_header.lower()
         scheme = "Bearer" if api.token_scheme is None and header == "authorization" else api.token_scheme
         self.headers[header], self.secrets["token"] = f"{scheme or ''} {token}".lstrip(), quote(token, safe="")

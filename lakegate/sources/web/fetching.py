@@ -55,7 +55,7 @@ class Fetcher:
             if self._address.is_home(request.url):
                 request.headers[header] = value
 
-    def get(self, url: str, path: Path) -> httpx.Response:
+    def get(self, url: str, path: Path, conditions: dict[str, str]) -> httpx.Response:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_temporary),
             stop=tenacity.stop_after_attempt(self._attempts),
@@ -64,16 +64,19 @@ class Fetcher:
         )
         shown = self._address.conceal(url)
         try:
-            return retrying(self._once, self._address.with_keys(url), path)
+            return retrying(self._once, self._address.with_keys(url), path, conditions)
         except httpx.HTTPStatusError as error:
             raise FetchFailed(shown, self._refusal(error), error.response.status_code) from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise FetchFailed(shown, f"failed to download, or was cut off ({cause}). Try again later.") from None
 
-    def _once(self, url: str, path: Path) -> httpx.Response:
-        with self.client.stream("GET", url) as reply:
-            if reply.status_code not in _WHOLE:
+    def _once(self, url: str, path: Path, conditions: dict[str, str], renewed: bool = False) -> httpx.Response:
+        renewed = renewed or self._address.renew_token(if_expired=True)
+        with self.client.stream("GET", url, headers=conditions) as reply:
+            if reply.status_code == 401 and not renewed and self._address.renew_token(if_expired=False):
+                return self._once(url, path, conditions, renewed=True)
+            if reply.status_code not in _WHOLE and not (conditions and reply.status_code == 304):
                 raise httpx.HTTPStatusError("no whole reply", request=reply.request, response=reply)
             with path.open("wb") as file:
                 file.writelines(reply.iter_raw())

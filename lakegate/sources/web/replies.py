@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from email.message import Message
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -76,7 +77,7 @@ class Body:
     def fields(self) -> Fields:
         return {} if is_zip(self.page.name) else body_fields(self.opener.input(self._unit, self.path))
 
-    def rows(self) -> list[object]:
+    def rows(self) -> list[dict[str, Any]]:
         tables = (
             as_table(chunk.data, chunk.records_kind, self._unit) for chunk in self.opener.read(self._unit, self.path)
         )

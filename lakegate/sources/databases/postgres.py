@@ -1,0 +1,148 @@
+"""PostgreSQL through ADBC, which streams Arrow batches from a binary COPY."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode
+
+import adbc_driver_postgresql.dbapi
+import pyarrow as pa
+from adbc_driver_manager import Error
+
+from lakegate.contracts.names import quoted, unclaimed
+from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
+from lakegate.sources.databases.base import Database, DatabaseFailure, Extract, Selection, write_parquet
+from lakegate.sources.databases.postgres_types import Column
+from lakegate.sources.increments import latest_plausible
+
+_CONNECTION = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "lakegate"}
+_SESSION = {
+    "client_encoding": "UTF8",
+    "standard_conforming_strings": "on",
+    "DateStyle": "ISO",
+    "IntervalStyle": "iso_8601",
+    "extra_float_digits": "3",
+    "synchronize_seqscans": "off",  # so that an unchanged table gives the same file
+}
+_TEMPORARY_STATES = ("08", "40", "57P")  # a lost connection, a conflict with another transaction, a shutdown
+_BATCH = {"adbc.postgresql.batch_size_hint_bytes": str(16 * 2**20)}
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+@contextmanager
+def _failures(connected: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except (Error, OSError, pa.ArrowException) as error:
+        if getattr(error, "errno", None):  # of our own disk
+            raise
+        state = getattr(error, "sqlstate", None)
+        cause = str(error).partition("Query was:")[0].rpartition("[libpq]")[2]
+        raise DatabaseFailure(cause, connected and (not state or state.startswith(_TEMPORARY_STATES))) from None
+
+
+class Postgres(Database):
+    def __init__(self, url: str, schema: str | None) -> None:
+        place, _, query = url.partition("://")[2].partition("?")
+        options = urlencode(_CONNECTION | dict(parse_qsl(query)), quote_via=quote)
+        with _failures(connected=False):
+            self._connection = adbc_driver_postgresql.dbapi.connect(f"postgresql://{place}?{options}", autocommit=True)
+        self._rows("SELECT " + ", ".join(f"set_config('{name}', '{to}', false)" for name, to in _SESSION.items()))
+        self._schema = schema or self._rows("SELECT coalesce(current_schema()::text, 'public')")[0][0]
+        if schema:  # for the names in queries
+            self._run(f"SET search_path = {quoted(schema)}, public")
+        self._kinds = dict(
+            self._rows(f"""
+                SELECT relname::text, CASE WHEN relispartition THEN 'partition' ELSE relkind::text END
+                FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+                WHERE nspname = {_literal(self._schema)} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relnatts > 0
+                ORDER BY relname
+            """)
+        )
+
+    def close(self) -> None:
+        with suppress(Error):
+            self._connection.close()
+
+    def _run(self, statement: str) -> None:
+        with _failures(), self._connection.cursor() as cursor:
+            cursor.executescript(statement)
+
+    def _table(self, query: str) -> pa.Table:
+        with _failures(), self._connection.cursor() as cursor:
+            cursor.execute(query)
+            return cursor.fetch_arrow_table()
+
+    def _rows(self, query: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self._table(query).columns), strict=True))
+
+    def _qualified(self, table: str) -> str:
+        return f"{quoted(self._schema)}.{quoted(table)}"
+
+    def tables(self) -> Mapping[str, bool]:
+        return {name: kind in ("r", "p") for name, kind in self._kinds.items()}
+
+    def begin(self, tables: Iterable[str]) -> None:
+        self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        # Before the snapshot is taken, in which a table would look empty after a TRUNCATE or a rewriting ALTER.
+        if locked := [self._qualified(table) for table in tables if self._kinds[table] not in ("m", "f")]:
+            self._run(f"LOCK TABLE {', '.join(locked)} IN ACCESS SHARE MODE")
+
+    def extract(self, selection: Selection, path: Path) -> Extract:
+        relation = self._qualified(selection.table) if selection.table else f"({selection.query}\n)"
+        names: list[str] = []
+        for name in self._table(f"SELECT * FROM {relation} AS source LIMIT 0").column_names:
+            names.append(unclaimed(name, names))  # a query may repeat a name
+        source = f"{relation} AS source({', '.join(f'c{place}' for place in range(len(names)))})"
+        columns = self._columns(source, names, selection)
+        last = "NULL::text"
+        if cursor := next((column for column in columns if selection.is_cursor(column.name)), None):
+            plausible = f"{cursor.alias} <= '{latest_plausible()}'" if cursor.is_moment else "true"
+            last = f"(max({cursor.alias}) FILTER (WHERE {plausible}))::text"
+            if selection.since is not None:
+                source += f" WHERE {cursor.alias} >= {_literal(selection.since)} OR {cursor.alias} IS NULL"
+        surveys = ", ".join(column.survey for column in columns)
+        [(count, highest, *found)] = self._rows(f"SELECT count(*), {last}, {surveys} FROM {source}")
+        plans = [column.plan(survey) for column, survey in zip(columns, found, strict=True)]
+        schema = pa.schema((name, plan.dtype) for name, plan in zip(names, plans, strict=True))
+        declared = self._declared(selection.table) if selection.table else None
+        with _failures(), self._connection.cursor(adbc_stmt_kwargs=_BATCH) as rows:
+            rows.execute(f"SELECT {', '.join(plan.expression for plan in plans)} FROM {source}")
+            batches = (pa.table(batch.columns, names) for batch in rows.fetch_record_batch())
+            written = write_parquet(path, schema, declared, batches)
+        unfit = [name for name, plan in zip(names, plans, strict=True) if plan.unfit]
+        return Extract(written, count, names, unfit, highest)
+
+    def _columns(self, source: str, names: list[str], selection: Selection) -> list[Column]:
+        # COALESCE with a bare NULL gives a domain's base type.
+        types = ", ".join(f"pg_typeof(coalesce(c{place}, NULL))::text" for place in range(len(names)))
+        [found] = self._rows(
+            f"SELECT {types} FROM (SELECT) AS one LEFT JOIN (SELECT * FROM {source} LIMIT 0) AS none ON true"
+        )
+        sizes = {}
+        if selection.table:
+            sized = self._rows(f"""
+                SELECT column_name::text, numeric_precision::int, numeric_scale::int FROM information_schema.columns
+                WHERE table_schema = {_literal(self._schema)} AND table_name = {_literal(selection.table)}
+            """)
+            sizes = {name: (precision, scale) for name, precision, scale in sized if precision}
+        return [
+            Column(name, f"c{place}", kind, sizes.get(name), selection.wants_text(name))
+            for place, (name, kind) in enumerate(zip(names, found, strict=True))
+        ]
+
+    def _declared(self, table: str) -> DeclaredTable:
+        oid = f"{_literal(self._qualified(table))}::regclass"
+        found = self._rows(f"""
+            SELECT attname::text, attnotnull, col_description(attrelid, attnum), array_position(conkey, attnum),
+                obj_description(attrelid, 'pg_class')
+            FROM pg_attribute LEFT JOIN pg_constraint ON conrelid = attrelid AND contype = 'p'
+            WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+        """)
+        columns = tuple(DeclaredColumn(name, None, required, comment) for name, required, comment, *_ in found)
+        key = sorted((place, name) for name, _, _, place, _ in found if place)
+        return DeclaredTable(table, columns, tuple(name for _, name in key), found[0][4])

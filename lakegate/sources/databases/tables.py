@@ -1,0 +1,158 @@
+"""A database as a source: which tables are fetched, all from one snapshot."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from urllib.parse import parse_qs
+
+import tenacity
+
+from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import fold, identity, unclaimed
+from lakegate.errors import LakegateError, UsageError, missing_extra
+from lakegate.lake.secrets import public_url, redact
+from lakegate.sources import increments
+from lakegate.sources.bronze import sha256_of
+from lakegate.sources.databases.base import Database, DatabaseFailure, Selection
+from lakegate.sources.kinds import SourceRequest
+from lakegate.sources.listing import Listing, SourceFile
+
+_OWN_PARAMETERS = ("schema", "tables")
+_ATTEMPTS = 3
+_FILE_NAME = "database.parquet"  # not the table's name, in which a date would be taken for the file's
+
+
+def list_files(request: SourceRequest) -> Listing:
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, DatabaseFailure) and error.temporary),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=tenacity.wait_exponential(),
+        reraise=True,
+    )
+    fetch = _Fetch(request)
+    try:
+        return retrying(fetch.run)
+    except DatabaseFailure as failure:
+        cause = redact(" ".join(str(failure).split()).rstrip("."))
+        remedy = f"It was tried {_ATTEMPTS} times; load again later." if failure.temporary else fetch.remedy
+        raise LakegateError(f"{public_url(request.written)}{fetch.place}: {cause}. {remedy}") from None
+
+
+class _Fetch:
+    def __init__(self, request: SourceRequest) -> None:
+        self.request, self.stated = request, request.dataset.contract.tables
+        address, _, query = request.source.partition("?")
+        if address.count("@") > 1:
+            raise UsageError("It is unclear where the password in this address ends. Write it as a ${VARIABLE}.")
+        options = parse_qs(query)
+        self.schema = options.get("schema", [None])[-1]
+        self.named = [name.strip() for names in options.get("tables", ()) for name in names.split(",")]
+        others = "&".join(given for given in query.split("&") if given.partition("=")[0] not in _OWN_PARAMETERS)
+        self.url = f"{address}?{others}" if others else address
+        self.place, self.remedy = "", "Check that the server is running, and the address, user and password."
+
+    def run(self) -> Listing:
+        with closing(_connect(self.url, self.schema)) as database:
+            present = database.tables()
+            chosen = self._chosen(present)
+            self.remedy = "Check the table or query, and that this user may read it."
+            database.begin(table.source_table for table in chosen.values() if table.source_table)
+            files = {name: self._file(database, name, table) for name, table in chosen.items()}
+        taken = {table.source_table for table in chosen.values()}
+        others = () if self.named or self.request.tables else present.keys() - taken
+        return Listing(
+            tuple(files.values()),
+            tuple((name, "not in the contract; add it under `tables` to load it") for name in sorted(others)),
+            routes={file.location: name for name, file in files.items()},
+            drafts={
+                name: TableContract(source_table=t.source_table) for name, t in chosen.items() if t.source_table != name
+            },
+        )
+
+    def _chosen(self, present: Mapping[str, bool]) -> dict[str, TableContract]:
+        """The tables to load by their names in the lake, each with its `source_table` or `query`."""
+        request, chosen = self.request, {}
+        for name, table in self.stated.items():
+            if not table.query:
+                table = table.model_copy(update={"source_table": table.source_table or _match(name, present)})
+            units = request.loaded(name) if table.source_table not in (None, *present) else ()
+            if not units or any(unit.name == _FILE_NAME for unit in units):  # or else it is a table of files
+                chosen[name] = table
+        new = [_match(name, present) for name in (*self.named, *request.tables) if name not in chosen]
+        if not (self.named or request.tables or (self.stated and not request.is_named)):
+            new = [name for name, is_table in present.items() if is_table]
+        for source in sorted(new, key=lambda source: source != fold(source)):  # `orders` before `_orders`
+            if source not in {table.source_table for table in chosen.values()}:
+                chosen[unclaimed(fold(source) or "table", chosen)] = TableContract(source_table=source)
+        if request.tables:
+            chosen = {name: table for name, table in chosen.items() if name in request.tables}
+        missing = [table.source_table for table in chosen.values() if table.source_table not in (None, *present)]
+        if missing or not chosen:
+            lacking = f"no table {missing[0]}" if missing else "no tables"
+            raise UsageError(
+                f"{public_url(request.written)} has {lacking}. It has: {', '.join(present)[:500] or 'nothing'}. "
+                "Name another schema with ?schema=NAME, or correct the name, or take the table out of the contract."
+            )
+        return chosen
+
+    def _file(self, database: Database, name: str, table: TableContract) -> SourceFile:
+        self.place = f", table {table.source_table or name}"
+        query = table.query and table.query.strip().rstrip(";")
+        source = (public_url(self.url).rpartition("@")[2].partition("?")[0], self.schema, table.source_table, query)
+        increment = increments.increment_of(self.request, name, str(source))
+        columns = {column.header or known: (known, column) for known, column in table.columns.items()}
+
+        def stated(header: str) -> tuple[str, str | None]:
+            known, column = columns.get(header) or (fold(header), table.columns.get(fold(header)))
+            return known, column.type if column else None
+
+        selection = Selection(
+            table.source_table,
+            query,
+            wants_text=lambda header: stated(header)[1] == "string",
+            is_cursor=lambda header: increment is not None and increment.settings.column in (header, stated(header)[0]),
+            since=increment.since if increment else None,
+        )
+        path = self.request.folder / f"table-{increments.digest_of(name)}"
+        extract = database.extract(selection, path)
+        if extract.rows != extract.stated_rows:
+            raise DatabaseFailure(f"it has {extract.stated_rows:,} rows, and {extract.rows:,} arrived", temporary=True)
+        if increment and not any(map(selection.is_cursor, extract.columns)):
+            raise DatabaseFailure(f"it has no column {increment.settings.column}, which `incremental` names")
+        for known, kind in map(stated, extract.unfit):
+            if kind:
+                raise LakegateError(
+                    f"{name}.{known} now has a value that {kind} cannot hold, such as infinity, NaN or a zero date. "
+                    f"Give it `type: string` in {self.request.dataset.shown_path} to keep every value."
+                )
+        file = SourceFile(str(path), f"database:{name}", _FILE_NAME, name, path.stat().st_size)
+        if increment is None:
+            return file
+        content = sha256_of(self.request.workspace.store, str(path))
+        location, bookmark = increment.delivery(file.location, content, extract.last)
+        return replace(file, location=location, bookmark=bookmark)
+
+
+def _match(name: str, present: Mapping[str, bool]) -> str:
+    """The database's spelling of a name."""
+    alike = [other for other in present if identity(other) == identity(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _connect(url: str, schema: str | None) -> Database:
+    dialect = url.partition(":")[0].partition("+")[0]
+    try:
+        if dialect in ("postgres", "postgresql"):
+            from lakegate.sources.databases.postgres import Postgres
+
+            return Postgres(url, schema)
+        from lakegate.sources.databases.alchemy import Alchemy
+
+        return Alchemy(url, schema)
+    except ImportError as error:
+        driver = (error.name or "").partition(".")[0]
+        if extra := {"adbc_driver_postgresql": "postgres", "pymysql": "mysql"}.get(driver):
+            raise missing_extra(f"{dialect}://", extra) from None
+        raise LakegateError(
+            f"{dialect}:// needs the Python module {driver}. Install the package that has it."
+        ) from None
