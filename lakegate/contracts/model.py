@@ -181,12 +181,6 @@ class TableContract(Policies, Provenance):
         kept = {name: column for name, column in self.columns.items() if column.mask != "drop"}
         return {name: column.model_copy(update=hashed) if column.mask else column for name, column in kept.items()}
 
-    def with_masks_of(self, now: "TableContract") -> "TableContract":
-        """For reading bronze as it was read in the past, without what has been masked since."""
-        masked = {name: column for name, column in now.columns.items() if column.mask}
-        masked |= {fold(alias): column for column in masked.values() for alias in column.aliases}
-        return self.model_copy(update={"columns": {name: masked.get(name, old) for name, old in self.columns.items()}})
-
     @property
     def partition_fields(self) -> tuple[PartitionField, ...]:
         return tuple(map(PartitionField.parse, self.partition_by))

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from lakegate.commit.entries import READING_RULES
 from lakegate.commit.steps import Step
 from lakegate.contracts.types import spell
 from lakegate.gates.results import counted
@@ -46,6 +47,8 @@ def table_notes(load: TableLoad) -> list[str]:
         notes.append("A type or the partitioning changes, so the table's rows are rebuilt from bronze.")
     elif load.needs_reload and not reloading:
         notes.append("The reading settings have changed since the held files were loaded. --reload applies them.")
+    if load.rebuilt and any(entry.reading_rules < READING_RULES for entry in load.ledger.held):
+        notes.append("Files that an earlier lakegate loaded are read again under this one's rules, which may differ.")
     if load.contract.dated_by_path and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
         notes.append(f"{undated[0]} has no date in its path, so its _source_date is null.")
     fields = load.sample.table.schema if load.sample and load.drafting else ()

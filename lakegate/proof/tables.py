@@ -21,6 +21,7 @@ from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
 from lakegate.load.masking import WrongMaskKey
+from lakegate.load.staging import StagedTable
 from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
 from lakegate.proof.findings import Finding
 from lakegate.proof.from_bronze import FromBronze, remake
@@ -47,14 +48,16 @@ def check_table(
     with scratch_folder() as folder:
         hashes, compared = hash_rows(table, parts, folder), 0
         digests = digests_by_entry(hashes)
-        if table.commit.history_of:
-            return _check_history(workspace, dataset, table, digests, None if quick or damaged else folder)
-        findings = [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
+        findings: list[Finding] = []
         try:
+            if table.commit.history_of:
+                return _check_history(workspace, dataset, table, digests, None if quick or damaged else folder)
+            findings += [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
             if sound and not quick:
                 with _read_again(workspace, dataset, table, sound) as staged:
-                    again = hash_rows(table, staged, folder)
-                findings += _altered(dataset, table, sound, rows_not_among(hashes, again))
+                    again = hash_rows(table, staged.parts, folder)
+                lacking = rows_not_among(hashes, again)
+                findings += _altered(dataset, table, sound, lacking or _gained(sound, staged))
                 compared = sum(entry.rows_held for entry in sound)
         except (_Incomparable, UnreadableFile, WrongMaskKey) as reason:
             if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
@@ -100,16 +103,26 @@ def _miscounts(table: LedgeredTable, digests: Mapping[int, Digest]) -> Iterator[
             yield f"its file of rejected rows, {url}, is missing"
 
 
+def _gained(entries: Sequence[Entry], staged: StagedTable) -> list[tuple[int, int, None]]:
+    """The files in which earlier reading rules found fewer good rows, with the difference."""
+    return [
+        (entry.number, more, None)
+        for entry in entries
+        if entry.reading_rules < READING_RULES and (now := staged.file_counts.get(entry.number))
+        if (more := now.read - now.rejected - (entry.rows_read - entry.rows_rejected)) > 0
+    ]
+
+
 def _altered(
-    dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int]]
+    dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int | None]]
 ) -> Iterator[Finding]:
     by_number = {entry.number: entry for entry in entries}
     edited = edited_elsewhere(table.table)
     for number, rows, line in lacking:
         if entry := by_number.get(number):
-            where = f"{counted(rows, 'row')} of {entry.unit.shown}, first at line {line}"
+            where = f"{counted(rows, 'row')} of {entry.unit.shown}" + (f", first at line {line}" if line else "")
             remedy = f"`lakegate load {dataset.name} --reload{' --discard-edits' * edited}` reads it again"
-            if entry.reading_rules == READING_RULES or edited:
+            if entry.reading_rules == READING_RULES or (edited and line):
                 yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
             else:
                 problem = f"was loaded by an earlier lakegate, and this one reads {where}, differently. {remedy}"
@@ -119,7 +132,7 @@ def _altered(
 @contextmanager
 def _read_again(
     workspace: Workspace, dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry]
-) -> Iterator[Sequence[DataPart]]:
+) -> Iterator[StagedTable]:
     """Stages the files under the contract that the table was committed with, whatever has been edited since."""
     if any(entry.unit.format == MAPPED for entry in entries):
         raise _Incomparable("a profile's code made them, and may have changed since")
@@ -128,5 +141,10 @@ def _read_again(
     source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
     with source.staged(with_table_columns(table.contract, table.table, table.ledger), entries) as (staged, _):
         if staged.load.definition.layout.schema != Definition.of(table.table).layout.schema:
-            raise _Incomparable("its files no longer give the table's columns")
-        yield staged.parts
+            if all(entry.reading_rules == READING_RULES for entry in entries):
+                raise _Incomparable("its files no longer give the table's columns")
+            raise _Incomparable(
+                "it was loaded by an earlier lakegate, and this one reads its files differently, with other columns "
+                f"or types. `lakegate load {dataset.name} --reload --on-drift evolve` reads them again"
+            )
+        yield staged

@@ -163,6 +163,16 @@ def test_a_tag_on_plain_values_is_reported(plain):
     assert not leaks(plain)
 
 
+def test_the_past_is_not_made_again_from_bronze(plain):
+    first = plain.project.history()[-1].load_id
+    plain.load()
+    with pytest.raises(LakegateError, match="was masked by"):
+        plain.project.sql("SELECT * FROM orders", as_of=first)
+    with pytest.raises(LakegateError, match="was masked by"):
+        plain.project.rollback("shop")
+    assert (plain.rows(), leaks(plain)) == (ROWS, set())
+
+
 def test_a_mask_goes_only_when_it_is_taken_off_its_column(plain):
     plain.load()
     lines = plain.contract.read_text().splitlines(keepends=True)
