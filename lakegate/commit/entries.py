@@ -63,6 +63,11 @@ class Entry(NamedTuple):
         return Entry(self.number, self.unit, self.label, self.slot, self.load_id, "dropped", read_at=self.read_at)
 
     @property
+    def stands(self) -> bool:
+        """It was loaded and has not been corrected, whether or not later rows have replaced its own."""
+        return self.state in ("held", "replaced") and not self.corrected
+
+    @property
     def lineage(self) -> tuple[str, str]:
         return self.label, self.unit.sha256
 

@@ -25,6 +25,8 @@ class Step:
     """Entries whose rows go in the same commit."""
     skipped: str = ""
     """Why it is not loaded, where that deserves a warning."""
+    resumes: Entry | None = None
+    """For a file that was skipped as a copy: its entry, whose place in the order of arrival it keeps."""
 
     @property
     def reads(self) -> bool:
@@ -47,6 +49,8 @@ class Offer:
     automatic: bool = False
     """Started by a sensor or schedule, which pass over what a rollback undid."""
     session: bool = False
+    newer_wins: bool = False
+    """Of two rows with one key, the table keeps the newer."""
     chosen_on_duplicate: OnDuplicate | None = None
     """Set where a person chose it for this load, and not through the contract."""
 

@@ -63,7 +63,7 @@ class Versions:
             last = next(standing, versions[-1] if versions else None)
             if last is None or last.unit.sha256 == container.unit.sha256:
                 continue
-            for place in dict.fromkeys(entry.unit.place for entry in versions if entry.state == "held"):
+            for place in dict.fromkeys(entry.unit.place for entry in versions if entry.stands):
                 old = self._earlier[slot, place][-1]
                 unit = container.unit._replace(member=place[0], part=place[1], format=old.unit.format)
                 if place in container.places or self._known.passes_over(unit):
@@ -71,7 +71,7 @@ class Versions:
                 if unit.matches(*self._offer.skip):
                     yield Step(unit, "declined", slot)
                 elif not (self._appends and old.state == "absent"):
-                    yield Step(unit._replace(date=old.unit.date), "absent", slot, old, self._held(slot, place))
+                    yield Step(unit._replace(date=old.unit.date), "absent", slot, old, self._standing(slot, place))
 
     def with_vanished_pages(self, steps: list[Step]) -> list[Step]:
         """When an API shrinks, the rows of its last pages move to earlier ones, so they go with those pages' rows."""
@@ -91,10 +91,10 @@ class Versions:
         wrapped = wrapped or (unit.location in self._pages and unit.sha256 == earlier[-1].unit.sha256)
         if wrapped and earlier[-1].state not in ("absent", "dropped") and self._offer.same_rows(earlier[-1].unit, unit):
             return Step(unit, "unchanged", slot)
-        return Step(unit, "load", slot, earlier[-1], self._held(slot, unit.place))
+        return Step(unit, "load", slot, earlier[-1], self._standing(slot, unit.place))
 
-    def _held(self, slot: str, place: tuple[str, str]) -> tuple[Entry, ...]:
-        return () if self._appends else tuple(entry for entry in self._earlier[slot, place] if entry.state == "held")
+    def _standing(self, slot: str, place: tuple[str, str]) -> tuple[Entry, ...]:
+        return () if self._appends else tuple(entry for entry in self._earlier[slot, place] if entry.stands)
 
     def _has_returned(self, step: Step) -> bool:
         """A page's rows went when the API had fewer pages, so whatever it holds now is new."""

@@ -193,6 +193,7 @@ def _offer(
         skip=request.skip,
         automatic=request.automatic,
         session=request.session,
+        newer_wins=policies.on_duplicate == "replace",
         chosen_on_duplicate=None if request.automatic or request.session else request.policies.on_duplicate,
     )
 

@@ -212,6 +212,8 @@ class TableLoad:
                 entries.append(step.retires[0])
             elif step.action == "dropped":
                 entries.append(step.retires[0].as_dropped())
+            elif step.resumes:
+                entries.append(step.resumes._replace(state="held", load_id=load_id))
             elif step.action != "seen":
                 state, label = "held" if step.action == "load" else step.action, self._label(step.unit)
                 entries.append(Entry(number, step.unit, label, step.slot, load_id, state, read_at=read_at(step.unit)))

@@ -98,3 +98,17 @@ def test_the_slower_of_two_corrections_does_not_put_its_older_copy_back(site, st
     report = load(site.folder, site.source, At(stage, None, partial(correct, "third")), **policy)
     assert (report.errors, site.rows()) == ([], [(1, "third")])
     assert "newer version" in report.tables[0].warnings[0]
+
+
+def test_a_copy_that_is_loaded_late_does_not_replace_rows_that_arrived_after_it(site):
+    for name, rows in (("1", "1,old\n2,old\n"), ("2", "1,old\n2,old\n"), ("3", "1,new\n"), ("1", "3,fixed\n")):
+        site.deliver(f"orders/{name}.csv", "id,value\n" + rows)
+        site.load(key="id", on_duplicate="replace", on_changed_file="replace")
+    assert sorted(site.rows()) == [(1, "new"), (2, "old"), (3, "fixed")]
+
+
+def test_a_later_month_that_repeats_an_earlier_one_is_no_copy_in_a_merge(site):
+    for month, rows in (("01", "1,a\n2,a\n"), ("02", "1,b\n"), ("03", "1,a\n2,a\n")):
+        site.deliver(f"orders_2024-{month}.csv", "id,value\n" + rows)
+        site.load(table="orders", key="id", on_duplicate="replace")
+    assert site.rows() == [(1, "a"), (2, "a")]

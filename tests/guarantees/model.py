@@ -13,12 +13,13 @@ class Row(NamedTuple):
     file: str
     line: int
     cells: dict[str, str]
+    arrival: int
 
     @property
-    def day(self):
-        """The date in a name such as o_01-15-2024.csv, in a form that sorts."""
+    def age(self):
+        """The date in a name such as o_01-15-2024.csv, and then the order of arrival."""
         found = re.search(r"(\d\d)-(\d\d)-(\d{4})", self.file)
-        return found.group(3, 1, 2) if found else ()
+        return found.group(3, 1, 2) if found else (), self.arrival
 
     def is_from(self, name):
         return self.file == name or self.file.startswith(f"{name}/")
@@ -48,8 +49,8 @@ class Delivery:
         lines = [self.columns, *([row.cells[name] for name in self.columns] for row in rows)]
         return "".join(",".join(line) + "\n" for line in [*lines, *[["1"] * (len(self.columns) + 1)] * self.ragged])
 
-    def copied(self, name):
-        return replace(self, name=name, rows=tuple(row._replace(file=name) for row in self.rows))
+    def copied(self, name, arrival):
+        return replace(self, name=name, rows=tuple(row._replace(file=name, arrival=arrival) for row in self.rows))
 
     @property
     def amount_type(self):
@@ -84,7 +85,7 @@ class State:
 
     def orphans(self, name):
         """The copies that a correction of this file leaves without an original."""
-        return [self.files[copy] for copy, old in self.copies.items() if old.name == name and self.holds(old)]
+        return [self.files[copy] for copy, old in self.copies.items() if old.name == name]
 
     def _widened(self, delivery):
         return max(self.amount_type, delivery.amount_type, key=list(TYPES).index)
@@ -92,11 +93,11 @@ class State:
     def given(self, delivery, staying, on_duplicate, corrects):
         """The load's counts and the next state, where `staying` are the rows that no correction or overwrite takes."""
         loaded = [delivery, *(self.orphans(delivery.name) if corrects else ())]
-        incoming = sorted((row for one in loaded for row in one.rows), key=lambda row: row.day)
+        incoming = sorted((row for one in loaded for row in one.rows), key=lambda row: row.age)
         by_key = {row.cells["id"]: row for row in staying}
         for row in incoming:
             rival = by_key.get(row.cells["id"])
-            if rival is None or (on_duplicate == "replace" and row.day >= rival.day):
+            if rival is None or (on_duplicate == "replace" and row.age >= rival.age):
                 by_key[row.cells["id"]] = row
         written, ragged = sum(row in incoming for row in by_key.values()), sum(one.ragged for one in loaded)
         counts = {

@@ -45,7 +45,12 @@ class History:
                 cells = {"id": str(chance.randrange(25)), "region": chance.choice(["north", "south", "west"])}
                 cells["amount"] = form.format(chance.randrange(1, 99))
                 rows.append(
-                    Row(name + member, line, {column: f"{column[-2:]}v{self.serial}" for column in columns} | cells)
+                    Row(
+                        name + member,
+                        line,
+                        {column: f"{column[-2:]}v{self.serial}" for column in columns} | cells,
+                        self.serial,
+                    )
                 )
         ragged = bool(self.state.columns) and not packed and chance.random() < 0.2
         return Delivery(name, tuple(columns), tuple(rows), ragged)
@@ -82,7 +87,7 @@ class History:
         held = [one for one in state.files.values() if one.name.endswith(".csv") and state.holds(one)]
         if originals := [one for one in held if one.name not in taken]:
             original = self.chance.choice(originals)
-            copy = original.copied(self.new_name())
+            copy = original.copied(self.new_name(), self.serial)
             self.site.deliver(copy.name, copy.content)
             files, copies = state.files | {copy.name: copy}, state.copies | {copy.name: original}
             self.committed(self.site.load(), replace(state, files=files, copies=copies, previous=state))

@@ -13,6 +13,7 @@ from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import Write
 from lakegate.readers.formats import MAPPED
+from lakegate.sources.path_times import path_of, readings
 from lakegate.sources.units import Unit
 from lakegate.sources.web.pages import first_page_of
 
@@ -26,7 +27,7 @@ class Append(WriteMode):
         steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
         increments = {c.unit.location for c in offer.candidates if c.unit.is_increment}
-        steps = _without_copies(steps, known, exempt=pages if later_pages else increments)
+        steps = _without_copies(steps, offer, known, exempt=pages if later_pages else increments)
         return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
@@ -39,28 +40,32 @@ class Append(WriteMode):
         return with_history_of_changes(write, replace(changes, comparisons=losses(write, changes, corrected)))
 
 
-def _without_copies(steps: list[Step], known: Known, exempt: set[str]) -> list[Step]:
+def _without_copies(steps: list[Step], offer: Offer, known: Known, exempt: set[str]) -> list[Step]:
     """Skips content that the table holds, and loads a skipped copy once its original has been corrected."""
 
     def content(unit: Unit) -> tuple[object, ...]:
-        return unit.sha256, unit.place, unit.partition
+        # Where newer rows replace older ones, a file that repeats that of another date can still change the table.
+        time = readings([path_of(unit)], None)[0][0] if offer.newer_wins else None
+        return unit.sha256, unit.place, unit.partition, time
 
+    if all(step.action == "seen" for step in steps) and not any(entry.state == "copy" for entry in known.given):
+        return steps
     retiring = {entry.number for step in steps for entry in step.retires}
-    loaded = [e for e in known.given if e.state in ("held", "replaced") and not (e.corrected or e.number in retiring)]
-    delivered = {content(entry.unit) for entry in loaded}
+    loaded = [e for e in known.given if e.stands and e.number not in retiring]
+    delivered = {content(entry.unit)[:-1] for entry in loaded}
     holders = {content(entry.unit): entry.unit.shown for entry in loaded if entry.state == "held"}
     holders |= {content(step.unit): step.unit.shown for step in steps if step.changes and step.reads}
 
     def decided(step: Step) -> Step:
         unit, entry = step.unit, known.accepted(step.unit)
-        orphaned = step.action == "seen" and entry and entry.state == "copy" and content(unit) not in delivered
+        orphaned = step.action == "seen" and entry and entry.state == "copy" and content(unit)[:-1] not in delivered
         # Mappers see paths, so the same content can give other rows.
         new = step.action == "load" and not (step.changes or unit.format == MAPPED or unit.location in exempt)
         if not (new or orphaned):
             return step
         holder = holders.setdefault(content(unit), unit.shown)
         if holder == unit.shown:
-            return replace(step, action="load")
+            return replace(step, action="load", resumes=entry if orphaned else None)
         return step if orphaned else replace(step, action="copy", skipped=f"has the same content as {holder}")
 
     return list(map(decided, steps))
