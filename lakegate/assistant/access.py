@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from lakegate.errors import UsageError
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import is_local, resolve
+from lakegate.load.request import LoadRequest
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys")
 
@@ -18,6 +20,10 @@ class Access:
     allowed: Sequence[str] = ()
     """Folders and URL prefixes. With none, any source is allowed but hidden and system files."""
 
+    def request(self, text: str, **options: Any) -> LoadRequest:
+        """A request for a source, whose redirects and next pages must be allowed too."""
+        return LoadRequest.of(source=self.source(text), check_url=self.source, **options)
+
     def source(self, text: str) -> str:
         """A relative path is taken from the project's folder, since the server's own means nothing to its client."""
         if not text.strip():
@@ -25,6 +31,10 @@ class Access:
         if "${" in text:  # a load would fill in the variable, and send it to whichever host is named
             raise UsageError("A source cannot name a variable here. Give the path or URL in full.")
         source = resolve(text, self.project)
+        if (
+            not is_local(source) and not urlsplit(source).netloc
+        ):  # such as sqlite:///, which would get past the rules below
+            raise UsageError(f"{public_url(source)} names no server. Name a local file by its path.")
         roots = [resolve(root, Path.cwd()) for root in self.allowed]
         inside = [root for root in (*roots, str(self.project)) if _within(source, root)]
         if roots and not inside:

@@ -36,7 +36,7 @@ class Tools:
     def read_tabular(self, path_or_url: str, sample_rows: int = 20) -> Answer:
         """Look at a file or download without loading it: columns, types, first rows, anomalies, a suggested table
         name and business key, and the known tables that it matches. Of a large file it reads the first 10,000 rows."""
-        request = LoadRequest.of(source=self.access.source(path_or_url))
+        request = self.access.request(path_or_url)
         profile = inspect_source(self.workspace, request, first_rows=max(0, min(sample_rows, MOST_ROWS)))
         datasets, tables = self.workspace.datasets.all(), []
         for table in profile.tables:
@@ -168,8 +168,7 @@ class Tools:
         return load_answer(report, target.identifier) | {"sql_name": self._sql_name(target.identifier)}
 
     def _load(self, source_path: str, target: Target, business_key: str, **options: Any) -> LoadReport:
-        source = self.access.source(source_path)
-        request = LoadRequest.of(source=source, table=target.name, key=business_key, mode="append", **options)
+        request = self.access.request(source_path, table=target.name, key=business_key, mode="append", **options)
         return run_load(self.workspace, replace(request, dataset=target.dataset.name))
 
     def _listed(self, table: TableListing) -> Answer:

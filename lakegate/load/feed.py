@@ -195,6 +195,7 @@ def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: P
         dry_run=request.dry_run,
         api_flags=_api_flags(request),
         resume_from=request.resume_from,
+        check_url=request.check_url,
     )
     try:
         listing = kind.list_files(asked)

@@ -60,6 +60,8 @@ class LoadRequest:
     """Tables that `dates` does not limit."""
     admit: "Callable[[SourceFile], bool] | None" = None
     """Which listed files to consider; a watcher leaves out those still being written."""
+    check_url: Callable[[str], object] | None = None
+    """Called before each HTTP request, also for a redirect or a next page. It raises to forbid the address."""
     profile: str | None = None
     paging: str | None = None
     token_env: str | None = None

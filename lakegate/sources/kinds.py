@@ -41,6 +41,7 @@ class SourceRequest:
     dry_run: bool
     api_flags: ApiSettings
     resume_from: str | None
+    check_url: Callable[[str], object] | None
 
 
 @dataclass(frozen=True)

@@ -222,3 +222,18 @@ def test_a_query_past_a_limit_is_stopped_and_the_next_one_runs(tools, query, lim
     with pytest.raises(LakegateError, match=complaint):
         replace(tools, limits=limits).execute_sql(query)
     assert tools.execute_sql("SELECT 1 AS one")["rows"] == [{"one": 1}]
+
+
+def test_an_allowed_server_cannot_lead_outside_what_is_allowed(site, tools, web):
+    moves = {"/open/moved.csv": "/open/a.csv", "/open/out.csv": "/private/a.csv"}
+    web.answer = lambda asked: (
+        web.Reply(status=302, headers={"Location": moves[asked.path]}) if asked.path in moves else JANUARY.encode()
+    )
+    limited = replace(tools, access=Access(site.folder, [f"{web.url}/open"]))
+    assert limited.write_ingested_table(f"{web.url}/open/moved.csv", "sales", "id")["rows_written"] == 2
+    for tool in (limited.read_tabular, lambda url: limited.write_ingested_table(url, "other", "id")):
+        with pytest.raises(LakegateError, match="outside"):
+            tool(f"{web.url}/open/out.csv")
+    assert "/private/a.csv" not in {asked.path for asked in web.requests}
+    with pytest.raises(LakegateError, match="names no server"):
+        tools.read_tabular(f"sqlite:///{site.folder}/.hidden.db")

@@ -3,14 +3,7 @@ import sys
 
 import pytest
 
-from tests.sources.conftest import Reply, _serving
-
 PAGE = 4
-
-
-@pytest.fixture
-def web(monkeypatch):
-    yield from _serving(monkeypatch)
 
 
 @pytest.mark.slow
@@ -19,7 +12,7 @@ def test_an_engineer_onboards_an_api_and_a_folder_and_their_schedules_run_for_a_
 
     def newest_first(request):
         if (page := int(request.query.get("page", 1))) in outage:
-            return Reply(status=403)
+            return web.Reply(status=403)
         more = f"{web.url}/tickets?page={page + 1}" if page * PAGE < len(tickets) else None
         return {"count": len(tickets), "next": more, "results": tickets[::-1][(page - 1) * PAGE : page * PAGE]}
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -39,8 +40,8 @@ class FetchFailed(LakegateError):
 
 
 class Fetcher:
-    def __init__(self, address: Address, attempts: int) -> None:
-        self._address, self._attempts = address, attempts
+    def __init__(self, address: Address, attempts: int, check_url: Callable[[str], object] | None) -> None:
+        self._address, self._attempts, self._check_url = address, attempts, check_url
         self.client = httpx.Client(
             headers={"Accept-Encoding": "identity"},
             follow_redirects=True,
@@ -50,6 +51,8 @@ class Fetcher:
 
     def _authorize(self, request: httpx.Request) -> None:
         """Runs for each redirect too, which would otherwise carry the headers to another host."""
+        if self._check_url:
+            self._check_url(str(request.url))
         for header, value in self._address.headers.items():
             request.headers.pop(header, None)
             if self._address.is_home(request.url):

@@ -38,7 +38,7 @@ class Download:
                 with_parameter(url, increment.settings.parameter or "", increment.since),
                 fetch + increment.since,
             )
-        self.fetcher, self.pager = Fetcher(self.address, api.attempts), Pager(url, api)
+        self.fetcher, self.pager = Fetcher(self.address, api.attempts, request.check_url), Pager(url, api)
         self.checkpoint = Checkpoint(workspace.home(request.dataset), fetch, self.address, not request.dry_run)
         self.validators = Validators(request, digest_of(public_url(url), api.paging, self.is_increment))
         self.passed_over: dict[str, str] = {}
