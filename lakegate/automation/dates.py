@@ -12,6 +12,7 @@ from lakegate.lake.failures import explained
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.load.request import LoadRequest
+from lakegate.sources.kinds import is_fetched
 from lakegate.sources.paths import date_order_of, path_facts
 
 
@@ -34,7 +35,7 @@ def date_span(workspace: Workspace, dataset: Dataset) -> tuple[date, date] | Non
 
 def listable_source(workspace: Workspace, dataset: Dataset) -> str | None:
     source = dataset.contract.source
-    return workspace.locate(source) if source and not source.startswith(("http://", "https://")) else None
+    return workspace.locate(source) if source and not is_fetched(workspace, source) else None
 
 
 def note_dates(workspace: Workspace, dataset: Dataset, days: Iterable[date | None]) -> None:

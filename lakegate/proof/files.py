@@ -19,7 +19,7 @@ from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Bronze, sha256_of
 from lakegate.sources.discovery import Discovery
 from lakegate.sources.extracts import require_intact
-from lakegate.sources.kinds import kind_of
+from lakegate.sources.kinds import is_fetched, kind_of
 from lakegate.sources.listing import SourceFile, list_source
 
 
@@ -60,7 +60,7 @@ def check_sources(
         latest = {entry.unit.location: entry for entry in table.ledger.entries}.values()
         declined |= {(entry.unit.location, entry.unit.sha256) for entry in latest if entry.state == "declined"}
     # A download, a database and a one-off file on a server, whose password is not kept, are not asked again.
-    fetches = kind_of(dataset.contract.source or "").fetched
+    fetches = is_fetched(workspace, dataset.contract.source)
     known = [name for name in sorted({*loaded, *dict(declined)}) if not (kind_of(name).fetched or is_remote(name))]
     known = [name for name in known if not fetches or name.startswith("/") or "://" in name]
     own = {file.location: file for file in (() if fetches else _own_files(workspace, dataset, bronze))}
@@ -95,7 +95,7 @@ def check_sources(
 def _own_files(workspace: Workspace, dataset: Dataset, bronze: Bronze) -> Sequence[SourceFile]:
     request = LoadRequest(dataset=dataset.name, dry_run=True)
     feed = find_feed(workspace, request)
-    if feed.source is None or kind_of(feed.source).fetched:
+    if feed.source is None:
         return ()
     try:
         return list_files(workspace, feed, request, bronze.folder).files

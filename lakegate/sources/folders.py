@@ -2,7 +2,7 @@
 
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.settings import SETTINGS_FILE
-from lakegate.sources.kinds import SourceRequest, kind_of
+from lakegate.sources.kinds import SourceRequest, is_fetched
 from lakegate.sources.listing import Listing, list_source
 
 # What lakegate writes into a project for each dataset, which a load of the project folder must not take for data.
@@ -26,7 +26,7 @@ _RECORDS = (
 def list_files(request: SourceRequest) -> Listing:
     workspace, stated = request.workspace, request.dataset.contract.source
     own = request.source if request.own else None
-    if stated and not own and not kind_of(stated).fetched:
+    if stated and not own and not is_fetched(workspace, stated):
         own = workspace.locate(stated)
     generated = [place.format(name) for name in workspace.datasets.names() for place in _GENERATED]
     excluded = [str(workspace.folder / name) for name in (*generated, SETTINGS_FILE)]

@@ -12,6 +12,7 @@ from typing import Any
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Mode
+from lakegate.lake.settings import VARIABLE
 from lakegate.lake.store import FILE_SCHEMES
 from lakegate.lake.workspace import Workspace
 from lakegate.sources.listing import Listing
@@ -68,3 +69,9 @@ def kind_of(source: Any) -> SourceKind:
         return FRAME
     scheme, colon, rest = source.partition(":")
     return _BY_SCHEME.get(scheme, DATABASE if rest.startswith("//") else FOLDER) if colon else FOLDER
+
+
+def is_fetched(workspace: Workspace, written: str | None) -> bool:
+    """Of a contract's source, which may be `${DATABASE_URL}`. None of its variables has to be set."""
+    start = VARIABLE.match(written or "")
+    return kind_of(workspace.environment.get(start[1], "") if start else written or "").fetched

@@ -86,6 +86,24 @@ def test_a_table_is_made_again_from_bronze_without_the_database(site, sqlite, ke
     assert site.run("rebuild", "shop", "--yes").returncode == 0 and sorted(site.rows()) == sorted(expected)
 
 
+@pytest.mark.slow
+def test_dagster_loads_a_database_that_a_variable_names(site, sqlite):
+    import dagster as dg
+
+    from ingest_assets import build_definitions
+
+    sqlite("CREATE TABLE orders (id INTEGER PRIMARY KEY); INSERT INTO orders VALUES (1)")
+    site.configure({"DATABASE_URL": sqlite.url})
+    site.contract.parent.mkdir()
+    tables = "tables:\n  orders: {incremental: {column: id}}\n"
+    site.contract.write_text("source: ${DATABASE_URL}\nfrequency: daily\n" + tables)
+    for number in (2, 3):
+        sqlite(f"INSERT INTO orders VALUES ({number})")
+        job = build_definitions(site.folder).resolve_implicit_global_asset_job_def()
+        assert job.execute_in_process(instance=dg.DagsterInstance.ephemeral()).success
+    assert ids(site) == [1, 2, 3] and not site.project.verify().findings
+
+
 def test_a_query_is_sent_as_it_is_written(site, sqlite):
     sqlite("CREATE TABLE sales AS SELECT 1 AS id, 'a:b 5%' AS note UNION SELECT 2, 'other'")
     site.contract.parent.mkdir()
