@@ -126,6 +126,8 @@ class Commit(BaseModel):
     """The files that hold the rows which deleted a key, each with its length."""
     history_of: str | None = None
     """In the ledger of a history table: the name of the table whose history it is."""
+    warned: dict[str, list[str]] | None = None
+    """Each gate that the load failed without being refused, with the dates that failed it if they were judged apart."""
     restores: str | None = None
     """For a rollback: the load's commit that it returned to, or None if it emptied the table."""
     undoes: tuple[str, ...] = ()

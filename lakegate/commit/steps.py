@@ -49,6 +49,7 @@ class Offer:
     automatic: bool = False
     """Started by a sensor or schedule, which pass over what a rollback undid."""
     session: bool = False
+    keep_copies: bool = False
     newer_wins: bool = False
     """Of two rows with one key, the table keeps the newer."""
     chosen_on_duplicate: OnDuplicate | None = None

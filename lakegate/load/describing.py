@@ -30,7 +30,8 @@ def table_plan(load: TableLoad) -> TablePlan:
 def file_report(step: Step) -> FileReport:
     changed = "no longer in its file" if step.action == "absent" else "changed since it was loaded"
     note = step.skipped.removeprefix("has the ") or (changed if step.changes else "")
-    return FileReport(step.unit.shown, step.unit.sha256, step.unit.size, step.unit.date, step.action, note)
+    unit = step.unit
+    return FileReport(unit.shown, unit.sha256, unit.size, unit.date, step.action, note, location=unit.location)
 
 
 def table_notes(load: TableLoad) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from lakegate.commit.changes import Changes, totals
@@ -18,6 +18,7 @@ from lakegate.gates.results import Evidence, GateResult, counted
 from lakegate.gates.rows import RowQueries, Rows
 from lakegate.lake.partitions import spell_partition
 from lakegate.lake.parts import DataPart, field_id
+from lakegate.load.by_date import ByDate, Verdicts, judge_dates
 from lakegate.load.describing import file_report
 from lakegate.load.evolution import find_drift, settled_contract
 from lakegate.load.planning import PlannedLoad
@@ -35,6 +36,7 @@ class JudgedTable:
     drift: Drift
     changes: Changes
     gates: Sequence[GateResult] = ()
+    gates_by_date: ByDate = field(default_factory=dict)
 
     @property
     def load(self) -> TableLoad:
@@ -87,6 +89,10 @@ class JudgedTable:
         named = TableReport(history.name, history.identifier, status, location, snapshot, rows_total=total)
         return [own, replace(named, **vars(counts))]
 
+    def dates_failing(self, gate: str) -> list[str]:
+        by_date = self.gates_by_date.items()
+        return [str(day) for day, results in by_date if any(r.name == gate and not r.passed for r in results)]
+
     def report(self, status: str) -> TableReport:
         load, changes, layout, table = self.load, self.changes, self.load.definition.layout, self.load.live.table
         takes_effect = status in ("loaded", "dry-run")
@@ -115,6 +121,7 @@ class JudgedTable:
             partitions=sorted(partitions - {""}),
             warnings=[*warnings, *(gate.message for gate in self.gates if not gate.passed and not gate.blocks)],
             gates=self.gates,
+            gates_by_date=self.gates_by_date,
             files=files,
             read_as_null=self.staged.read_as_null,
             ledger=load.ledger.path and load.ledger.store.url(load.ledger.path),
@@ -158,10 +165,20 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
         live = LiveFiles(catalog.table(identifier))
         return Rows(live.schema, lambda: live.parts) if live.table else None
 
-    def gated(table: JudgedTable) -> JudgedTable:
+    def evidence(table: JudgedTable) -> Evidence:
         incoming = Rows(table.result.schema, lambda: table.judged)
-        evidence = _evidence(table, RowQueries(catalog.store, bronze.folder, incoming, table.result, other))
-        return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
+        return _evidence(table, RowQueries(catalog.store, bronze.folder, incoming, table.result, other))
+
+    def gated(table: JudgedTable) -> JudgedTable:
+        return replace(table, gates=run_gates(evidence(table), comparable=not table.load.refuses_retyping))
+
+    def concluded(table: JudgedTable, earlier: Sequence[GateResult]) -> JudgedTable:
+        gates, request = with_rejections(table.gates, earlier), planned.delivery.request
+        if not (request.by_date and table.contract.dated_by_path):
+            return replace(table, gates=gates)
+        whole = Verdicts(gates, earlier)
+        gates, by_date = judge_dates(table.staged, table.changes.incoming, evidence(table), whole, request.session)
+        return replace(table, gates=gates, gates_by_date=by_date)
 
     pending = {table.load.identifier: changed(table) for table in staged}
     earlier: dict[str, list[GateResult]] = {identifier: [] for identifier in pending}
@@ -174,7 +191,7 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers)
         if settled:
             return JudgedLoad(
                 planned,
-                [replace(one, gates=with_rejections(one.gates, earlier[one.load.identifier])) for one in tables],
+                [concluded(one, earlier[one.load.identifier]) for one in tables],
             )
 
 

@@ -171,6 +171,7 @@ def _record(table: JudgedTable) -> dict[str, Any]:
         "kind": "drop" if drops else "load",
         "dropped": "files" if drops else None,
         "files": len(table.staged.file_counts),
+        "warned": {gate.name: table.dates_failing(gate.name) for gate in table.gates if not gate.passed},
         "reloaded": bool(reloaded),
         "reread": reloaded if stale else (),
         "contract": contract.model_dump(mode="json", exclude_defaults=True),

@@ -27,6 +27,8 @@ class FileReport:
     rows_written: int = 0
     rows_rejected: int = 0
     rows_duplicate: int = 0
+    location: str = field(default="", metadata=_UNLISTED)
+    """The listed file that it is, or is a part of."""
 
     @property
     def read(self) -> bool:
@@ -85,6 +87,8 @@ class TableReport:
     gates: Sequence[GateResult] = ()
     files: Sequence[FileReport] = ()
     ledger: str | None = None
+    gates_by_date: Mapping[datetime.date | None, Sequence[GateResult]] = field(default_factory=dict, metadata=_UNLISTED)
+    """For a request `by_date`, and a table that is dated by its paths: each date that has something new."""
     read_as_null: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 

@@ -58,6 +58,12 @@ class LoadRequest:
     """The files to drop. The load then reads no source, and does nothing else."""
     undated: tuple[str, ...] = ()
     """Tables that `dates` does not limit."""
+    held_back: frozenset[date] = frozenset()
+    """Dates whose files are left for a later load, in the tables that are dated by their paths."""
+    by_date: bool = False
+    """The gates judge each date of such a table on its own."""
+    keep_copies: bool = False
+    """A file is appended even if the table holds the same content from another path."""
     admit: "Callable[[SourceFile], bool] | None" = None
     """Which listed files to consider; a watcher leaves out those still being written."""
     check_url: Callable[[str], object] | None = None

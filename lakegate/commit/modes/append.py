@@ -27,7 +27,8 @@ class Append(WriteMode):
         steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
         increments = {c.unit.location for c in offer.candidates if c.unit.is_increment}
-        steps = _without_copies(steps, offer, known, exempt=pages if later_pages else increments)
+        if not offer.keep_copies:
+            steps = _without_copies(steps, offer, known, exempt=pages if later_pages else increments)
         return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
