@@ -10,6 +10,7 @@ from lakegate.errors import UsageError
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import is_local, resolve
 from lakegate.load.request import LoadRequest
+from lakegate.sources.kinds import DATABASE, kind_of
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys")
 
@@ -39,6 +40,8 @@ class Access:
         inside = [root for root in (*roots, str(self.project)) if _within(source, root)]
         if roots and not inside:
             raise UsageError(f"{public_url(source)} is outside what `lakegate mcp --allow` was given.")
+        if kind_of(source) == DATABASE and not inside:  # a driver's options can make it read local files
+            raise UsageError(f"{public_url(source)} is a database. Start the server with `--allow` for its URL.")
         if is_local(source):
             below = Path(source).relative_to(inside[0] if inside else "/")
             system = not inside and (source == "/" or any(_within(source, folder) for folder in _SYSTEM))

@@ -142,6 +142,8 @@ def test_hidden_files_and_sources_outside_the_allowed_ones_are_refused(site, too
             tools.read_tabular(name)
     with pytest.raises(LakegateError, match="cannot name a variable"):
         tools.access.source("http://127.0.0.1:1/a.csv?t=${TOKEN}")
+    with pytest.raises(LakegateError, match="is a database"):
+        tools.access.source("mysql://127.0.0.1:1/crm?local_infile=1")
     access = Access(site.folder, [str(site.source), "http://127.0.0.1:1/open"])
     assert access.source("http://127.0.0.1:1/open/a.csv") and access.source(str(site.source / "a.csv"))
     for outside in (f"{site.source}/../a.csv", "http://127.0.0.1:1/open/../a.csv", "http://127.0.0.1:10/open/a.csv"):

@@ -43,6 +43,16 @@ FOLLOWED = {
     "Spring": lambda page=0: {"page": {"number": int(page), "totalPages": 3}, "data": on(int(page) + 1)},
     "pageNumber": lambda pageNumber=1: {"pageNumber": int(pageNumber), "totalCount": 5, "items": on(pageNumber)},
     "next_page": lambda page=1: {"next_page": int(page) + 1 if int(page) < 3 else None, "data": on(page)},
+    "next as a block": lambda page=1: {
+        "previous": {"page": int(page) - 1},
+        "next": {"page": int(page) + 1} if int(page) < 3 else None,
+        "pages": 3,
+        "results": on(page),
+    },
+    "HubSpot": lambda after=0: {
+        "results": at(after),
+        "paging": {"next": {"after": int(after) + 2}} if int(after) < 3 else {},
+    },
     "GitLab": lambda page=1: (on(page), {"X-Next-Page": int(page) + 1 if int(page) < 3 else "", "X-Total": 5}),
     "Salesforce": lambda at_=0: {
         "totalSize": 5,
@@ -136,6 +146,11 @@ GROWING = {"0": IDS, "2": [0, *IDS], "4": [0, *IDS]}
         (lambda: {"query_id": 7, "startAt": 0, "total": 5, "people": at(0)}, "reader: {records: KEY}"),
         (lambda: [{"page": 1, "pages": 3}, at(0)], "one page of several"),
         (lambda: {"data": at(0), "truncated": True}, "more records"),
+        (lambda: {"Items": at(0), "LastEvaluatedKey": {"id": {"N": "2"}}, "Count": 2}, "more records"),
+        (
+            lambda page=1: {"page": page, "pages": 3, "data": [] if page == "2" else on(page)},
+            "Page 2 of orders.json says",
+        ),
     ],
 )
 def test_a_fetch_that_would_be_short_or_doubled_is_refused(site, web, api, problem):

@@ -64,7 +64,7 @@ class Pager:
                 return replace(page, next=following, paging=paging, more=bool(more))
             if page.rows and (self.pages or paging == "next-link"):  # a first page may repeat what it was asked for
                 raise LakegateError(f"{title} leads back to an earlier page. Check api.parameter and api.next.")
-        if more and page.rows and not (self.pages and page.total):  # a count is checked at the end
+        if more and not (self.pages and page.total):  # a count is checked at the end
             raise LakegateError(
                 f"{title} says that there are more records, and no {self.api.paging or 'way to them'} is found (its "
                 f"keys: {', '.join(fields)[:300]}). {_SETTINGS}"
@@ -100,6 +100,8 @@ class Pager:
     def _more(self, page: Page, fields: Fields) -> bool | None:
         """None where the reply does not say."""
         if is_said(True, f"{styles.HAS_MORE}|{styles.IS_CUT_SHORT}", fields) or is_said(False, styles.IS_LAST, fields):
+            return True
+        if any(value for _, value in under(styles.UNKNOWN_WAYS, fields)):
             return True
         if page.total:
             skipped = number(styles.OFFSET, _parameters(self.source)) or 0

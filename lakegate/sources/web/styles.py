@@ -23,12 +23,12 @@ class Style(NamedTuple):
 PAGE_NUMBER = r"(current)?page(number|num|no|index)?"
 OFFSET = r"(result)?offset|start(at|index|row)|skip"
 STYLES = (
-    Style("next-link", r"(odata)?next(page|records)?(url|uri|link)?(\.(href|url|uri|link))?"),
-    Style("page", r"nextpage(number)?"),
-    Style("offset", r"next(offset|start)"),
-    Style("cursor", r"next(page)?cursor|next", "cursor"),
+    Style("next-link", r"(odata)?next(page|records|results)?(url|uri|link)?(\.(href|url|uri|link))?"),
+    Style("page", r"next\.?page(number)?"),
+    Style("offset", r"next\.?(offset|start|skip)"),
+    Style("cursor", r"next(page|\.)?cursor|next", "cursor"),
     Style("cursor", r"next(page)?(token|marker|cursormark|continuationtoken|key|id)"),
-    Style("cursor", r"after|continuation(token)?|resumptiontoken|bookmark"),
+    Style("cursor", r"(next\.)?after|continuation(token)?|resumptiontoken|bookmark"),
     Style("offset", r"exceededtransferlimit", "resultOffset", counted=True),
     Style("offset", rf"{OFFSET}|start", counted=True),
     Style("page", r"currentpage|number", "page", counted=True),
@@ -38,6 +38,7 @@ STYLES = (
 )
 HAS_MORE = r"has(more|next)(pages?|results|records|items|data)?|more(results|records|items)?(available)?"
 IS_CUT_SHORT = r"exceededtransferlimit|(is)?truncated|incompleteresults|next"
+UNKNOWN_WAYS = r"(next|nextpage|continue|lastevaluatedkey)\..+"
 IS_LAST = r"done|(is)?last(page)?"
 PAGE_COUNT = r"(total|num|nb|numberof)?pages|(total)?pagecount|lastpage"
 PAGE_SIZE = r"limit|(items|hits|results)?perpage|pagesize|maxresults"
@@ -48,12 +49,13 @@ TOTALS = (
     r"(records?|results?|items?|rows?)?count",
 )
 """In the order of how surely they count all records."""
+_BLOCKS = r"((?!(next|prev|previous|first|last)\.)[^.]*\.)*"  # `next.page` is not the number of this page
 
 
 def under(pattern: str, fields: Fields) -> Iterator[tuple[str, Any]]:
     """The last word of each matching key, as it is spelled, with its value."""
     for key, value in fields.items():
-        if re.fullmatch(rf"(.*\.)?({pattern})", re.sub("[^a-z0-9.]", "", key[-200:].lower())):
+        if re.fullmatch(rf"{_BLOCKS}({pattern})", re.sub("[^a-z0-9.]", "", key[-200:].lower())):
             yield key.rpartition(".")[2], value == "true" if value in ("true", "false") else value
 
 
@@ -69,4 +71,4 @@ def is_said(truth: bool, pattern: str, fields: Fields) -> bool:
 
 def mentions_paging(fields: Fields) -> bool:
     patterns = (*(style.key for style in STYLES), HAS_MORE, IS_CUT_SHORT, IS_LAST, PAGE_COUNT, PAGE_SIZE, *TOTALS)
-    return any(under("|".join(patterns), fields))
+    return any(under("|".join((*patterns, UNKNOWN_WAYS)), fields))
