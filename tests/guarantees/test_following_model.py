@@ -1,10 +1,12 @@
 """Seeded random feeds of snapshots and change files. After each step, table and history must equal a plain model."""
 
 import random
+import shutil
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from lakegate.proof.receipt import make_receipt
 from lakegate.upkeep.maintain import maintain
 
 KINDS = {
@@ -22,6 +24,8 @@ STEPS = {
     "undo": 2,
     "widen": 1,
     "maintain": 1,
+    "drop": 2,
+    "rebuild": 1,
     "switch_history": 1,
 }
 
@@ -127,6 +131,21 @@ class Feed:
 
     def maintain(self):
         maintain(self.site.project.workspace, now=datetime.now(UTC) + timedelta(days=4))
+
+    def drop(self):
+        stale_history = not self.history and self.site.table("orders_history")
+        if self.named and len(self.files) > 1 and not stale_history:
+            day, purge = self.chance.choice(list(self.files)), self.chance.random() < 0.4
+            self.site.project.drop("orders", file=self.path(day), purge=purge)
+            self.before = [] if purge else [*self.before, self.files]
+            self.files = {other: rows for other, rows in self.files.items() if other != day}
+            assert self.site.project.load("shop").tables[0].status == "unchanged"
+
+    def rebuild(self):
+        before = make_receipt(self.site.project.workspace, "shop")
+        shutil.rmtree(self.site.folder / "lake/warehouse")
+        self.site.project.rebuild()
+        assert make_receipt(self.site.project.workspace, "shop") == before
 
     def switch_history(self):
         self.history = not self.history

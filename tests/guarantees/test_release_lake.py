@@ -1,9 +1,11 @@
 """A whole lake that lakegate 0.1.0 wrote opens, verifies and takes further loads. Never regenerate lake.zip."""
 
+import shutil
 import zipfile
 
 import pytest
 
+from lakegate.proof.receipt import make_receipt
 from tests.guarantees.release_0_1.make import ARCHIVE, BUCKET, bucket_on, zipped
 
 pytestmark = pytest.mark.disk_only  # it brings its own store
@@ -55,3 +57,14 @@ def test_it_takes_merges_corrections_and_look_alike_names(old):
     ]
     old.project.rollback("shop")
     assert old.rows() == [row[:2] for row in ORDERS[:4]]
+
+
+@pytest.mark.parametrize("lost", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_it_is_rebuilt_to_the_same_receipt(old, lost):
+    """Without its tables, which rows its merges kept has to be worked out from the ledger's counts."""
+    shutil.rmtree(old.source)
+    if lost:
+        old.store.remove(old.store.url("warehouse"))
+        (old.folder / "lake/catalog.db").unlink()
+    assert "has no digest of their values" in old.project.rebuild().warnings[0]
+    assert make_receipt(old.project.workspace, "shop").text == (old.folder / "manifests/shop.json").read_text("utf-8")

@@ -45,7 +45,7 @@ def proposal(site, **edits):
         ({"columns": {"amount": {"type": "long", "required": True}}}, ["nulls"]),
     ],
 )
-@pytest.mark.parametrize("proposed", [False, True])
+@pytest.mark.parametrize("proposed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_gates_judge_all_held_rows(loaded, edits, failing, proposed):
     path = proposal(loaded, **edits) if proposed else loaded.edit(**edits)
     before = loaded.state(), loaded.files()

@@ -76,7 +76,7 @@ def assert_sound(site, rows):
     assert project.verify() and make_receipt(project.workspace, "shop").text == receipt
 
 
-@pytest.mark.parametrize("dropped_before", [False, True])
+@pytest.mark.parametrize("dropped_before", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_purged_files_leave_only_their_hashes(tainted, dropped_before):
     assert len(places_of(tainted)) > 10
     if dropped_before:
@@ -105,6 +105,7 @@ def test_a_purged_column_is_cut_out_of_bronze(tainted):
     assert sorted(tainted.rows()) == [(1, "10"), (2, "21"), (3, "31"), (5, "50")]
 
 
+@pytest.mark.slow
 def test_a_purged_table_leaves_the_others(tainted):
     for _ in range(2):
         tainted.project.drop("orders", purge=True)
@@ -113,6 +114,7 @@ def test_a_purged_table_leaves_the_others(tainted):
     assert tainted.rows("items") == [(1, "pen")]
 
 
+@pytest.mark.slow
 def test_a_purged_dataset_does_not_come_back(tainted):
     tainted.project.drop("shop", purge=True)
     tainted.load()

@@ -10,6 +10,8 @@ from lakegate.proof.receipt import make_receipt
 from tests.guarantees.processes import At, die, load, outcome
 from tests.guarantees.release_0_1.make import zipped
 
+SLOW = pytest.mark.slow
+
 
 def receipt(site):
     return make_receipt(site.project.workspace, "shop").text
@@ -57,7 +59,9 @@ def used(site):
 
 
 @pytest.mark.parametrize(
-    "lost", [("catalog.db", "warehouse"), pytest.param(("warehouse",)), ("catalog.db",), ()], ids=str
+    "lost",
+    [("catalog.db", "warehouse"), *(pytest.param(lost, marks=SLOW) for lost in [("warehouse",), ("catalog.db",), ()])],
+    ids=str,
 )
 def test_the_receipt_is_the_same_and_the_past_can_still_be_undone(used, lost):
     before, history = (receipt(used), contents(used)), used.project.history()
@@ -78,6 +82,7 @@ def test_the_receipt_is_the_same_and_the_past_can_still_be_undone(used, lost):
         assert (used.rows("wrong"), len(used.rows("staff_history"))) == ([(1, 2)], 3) and used.project.verify()
 
 
+@SLOW
 @pytest.mark.parametrize("target", ["folder", "s3"])
 def test_other_storage_settings_move_the_lake(used, request, target):
     before = receipt(used), contents(used)
@@ -104,6 +109,24 @@ def test_files_that_were_read_under_different_settings_are_read_so_again(site):
     lose(site, "catalog.db", "warehouse")
     site.project.rebuild("shop")
     assert contents(site) == before and [row[1].month for row in site.rows()] == [2, 2, 3, 1]
+
+
+def test_merges_without_a_record_of_their_lines_are_worked_out_or_named(site, monkeypatch):
+    monkeypatch.setattr("lakegate.load.publishing.is_thinned", lambda entry: False)  # as in lakegate 0.1
+    site.deliver("orders/1.csv", "id,town\n1,Ely\n2,Rye\n3,Rye\n4,Looe\n")
+    site.load(key="id", partition_by="town")
+    site.load(site.deliver("orders/2.csv", "id,town\n4,Ely\n5,Ely\n"), mode="overwrite", on_duplicate="skip")
+    site.deliver("orders/3.csv", "id,town\n2,Bath\n6,Ely\n6,Rye\n")
+    site.load(on_duplicate="replace")
+    site.deliver("orders/4.csv", "id,town\n7,Ely\n7,Rye\n")
+    last = site.load(on_duplicate="replace").datasets[0].load_id
+    before = contents(site)
+    lose(site, "catalog.db", "warehouse")
+    with pytest.raises(LakegateError, match=f"did not record which rows load {last} kept. If you know, set on_dup"):
+        site.project.rebuild()
+    site.edit(on_duplicate="replace")
+    site.project.rebuild()
+    assert contents(site) == before
 
 
 def test_a_load_that_never_committed_is_left_out_and_named(site):
@@ -134,7 +157,7 @@ def test_what_bronze_cannot_give_is_refused_with_nothing_changed(site):
         site.project.rebuild()
 
 
-@pytest.mark.slow
+@SLOW
 def test_without_a_terminal_the_command_needs_yes(used):
     lose(used, "catalog.db", "warehouse")
     shown = used.run("rebuild")
