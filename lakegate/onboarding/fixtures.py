@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate
+from lakegate.contracts.model import ColumnContract, Reading, TableContract
 from lakegate.contracts.names import SOURCE_DATE
 from lakegate.durable import write_atomically
 from lakegate.lake.scratch import scratch_folder
@@ -48,8 +50,28 @@ def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
     nulls = sum((np.asarray(rows[name].is_null()) for name in gated), np.zeros(len(rows)))
     fullest = np.sort(np.argsort(nulls, kind="stable")[:EXCERPT_ROWS])
     content = io.BytesIO()
-    pq.write_table(rows.select(list(table.contract.columns)).take(fullest), content, store_schema=False)
+    pq.write_table(_with_headers(rows.take(fullest), table.contract), content, store_schema=False)
     yield f"{day}/rows.parquet" if day else "rows.parquet", content.getvalue()
+
+
+def _with_headers(rows: pa.Table, contract: TableContract) -> pa.Table:
+    """Columns and nested fields get the names that the source gave them, since those are what a contract looks for."""
+    headers, columns = [column.header for column in contract.columns.values()], {}
+    for name, column in contract.columns.items():
+        header = column.header if column.header and headers.count(column.header) == 1 else name
+        columns[header] = rows[name].combine_chunks().view(_source_type(rows[name].type, column, ""))
+    return pa.table(columns)
+
+
+def _source_type(dtype: pa.DataType, column: ColumnContract, path: str) -> pa.DataType:
+    if pa.types.is_map(dtype):
+        return pa.map_(dtype.key_type, _source_type(dtype.item_type, column, path))
+    if pa.types.is_list(dtype):
+        return pa.list_(_source_type(dtype.value_type, column, path))
+    if not pa.types.is_struct(dtype):
+        return dtype
+    headers = [(column.fields.get(path + field.name) or Reading()).header or field.name for field in dtype]
+    return pa.struct(zip(headers, (_source_type(f.type, column, f"{path}{f.name}.") for f in dtype), strict=True))
 
 
 def _trial(dataset: Dataset, table: str, source: Path) -> TableReport | str:

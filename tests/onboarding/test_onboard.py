@@ -3,10 +3,12 @@ import os
 import pty
 import subprocess
 import sys
+from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import nbformat
+import pyarrow.parquet as pq
 import pytest
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
@@ -289,3 +291,11 @@ def test_exports_that_repeat_earlier_rows_give_each_row_once(site, window):
         export(day)
         site.load()
     assert sorted(row[0] for row in site.rows()) == list(range(28))[2 * (window == 20) :]
+
+
+def test_a_parquet_fixture_keeps_look_alike_names_apart(site):
+    record = {"A+": 1, "A-": 2, "Price ($)": 1.5, "at": "2024-01-31", "skills": [{"C": 1, "C++": {"x%": 2}}]}
+    site.deliver("orders.json", json.dumps([record | {"id": number} for number in range(3)]))
+    assert onboard(site) == 0 and (site.folder / "tests/test_shop.py").exists()
+    (row, *_) = pq.read_table(site.folder / "tests/fixtures/shop/orders/rows.parquet").to_pylist()
+    assert row == record | {"id": 0, "at": date(2024, 1, 31)}
