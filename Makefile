@@ -27,7 +27,7 @@ test: install
 
 test-slow: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[dev,ci]"
-	$(BIN)/pytest -q --durations 10 -m "slow or services"
+	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10 -m "slow or services"
 
 lint: install
 	$(BIN)/ruff check .

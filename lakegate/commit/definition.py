@@ -13,6 +13,7 @@ from pyiceberg.transforms import IdentityTransform, parse_transform
 
 from lakegate.commit.entries import Commit
 from lakegate.contracts import model
+from lakegate.lake.partition_names import neutral_name
 from lakegate.lake.schemas import parquet_schema
 from lakegate.lake.writer import FileLayout
 
@@ -92,7 +93,7 @@ class Definition:
             if field is None:
                 name = column if transform == "identity" else f"{column}_{transform}"
                 if name in taken or not name.isascii() or (name != column and name in self.schema.column_names):
-                    name = f"_partition_{next_id}"
+                    name = neutral_name(next_id)
                 field = PartitionField(source, next_id, parse_transform(transform), name)
                 next_id += 1
             fields.append(field)

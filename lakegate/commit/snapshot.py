@@ -24,6 +24,7 @@ from lakegate.commit.other_writers import EDITED_PROPERTY, UNEDITED_PROPERTY, ed
 from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.iceberg_io import store_of
+from lakegate.lake.partition_names import clashing
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.table_change import TableChange
 from lakegate.lake.writer import write_parts
@@ -53,6 +54,11 @@ class PendingCommit:
             self._table = live.table
         else:
             raise LakegateError(f"{identifier} is not an Iceberg v2 table. Load into a table of another name.")
+        if not catalog.is_sql and (fields := clashing(self._table.specs().values(), self._definition.schema)):
+            raise LakegateError(
+                f"{identifier} has a partition field named {fields[0].name}, which this catalog cannot rename. Spark "
+                "could not open the table with a new column of that name or type. Load into a table of another name."
+            )
         self._table.io = catalog.with_fresh_keys(identifier, self._table).io
         self._store = store_of(self._table)
         self.schema_id = self._definition.schema_in(self._table.metadata).schema_id

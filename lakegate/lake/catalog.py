@@ -65,6 +65,11 @@ class Catalog:
         return kind_of(self.uri)
 
     @property
+    def is_sql(self) -> bool:
+        """lakegate writes the metadata of a SQL catalog's tables itself."""
+        return self.kind in ("SQLite", "PostgreSQL")
+
+    @property
     def file(self) -> Path | None:
         """Where a SQLite catalog lies."""
         return Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
@@ -175,6 +180,7 @@ class Catalog:
         from pyiceberg.exceptions import TableAlreadyExistsError
         from sqlalchemy.exc import IntegrityError
 
+        from lakegate.lake.partition_names import safe_from_clashes
         from lakegate.lake.sql_catalog import TransactionalSqlCatalog
 
         catalog, name = self.iceberg, self.names.stored(identifier)
@@ -185,6 +191,7 @@ class Catalog:
                 catalog.create_namespace_if_not_exists(name[:depth])
         if isinstance(catalog, TransactionalSqlCatalog):
             return self._with_keys(catalog.stage(name, schema, spec, order))
+        spec = safe_from_clashes(spec, schema)
         with suppress(TableAlreadyExistsError):  # by a load that did not finish, or a rival
             catalog.create_table(name, schema, None, spec, order, {"format-version": "2", _PLACEHOLDER: "true"})
         return self._with_keys(catalog.load_table(name))

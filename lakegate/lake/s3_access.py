@@ -43,7 +43,9 @@ class S3Access:
             endpoint = f"{'https' if secure else 'http'}://{endpoint}"
         region = expand(settings.region or "", environment) or first("AWS_REGION", "AWS_DEFAULT_REGION")
         if first("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"):
-            return cls(endpoint, region, first("MINIO_ACCESS_KEY"), first("MINIO_SECRET_KEY"))
+            return cls(
+                endpoint, region, first("MINIO_ACCESS_KEY"), first("MINIO_SECRET_KEY"), None, first("AWS_PROFILE")
+            )
         keys = map(first, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"))
         return cls(endpoint, region, *keys)
 

@@ -23,6 +23,7 @@ from sqlalchemy import insert, make_url, select, update
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, OperationalError
 
 from lakegate.errors import LakegateError
+from lakegate.lake.partition_names import without_clashes
 from lakegate.lake.store import plain
 from lakegate.lake.table_change import TableChange
 from lakegate.lake.version_hint import point_hint, version_of
@@ -85,7 +86,7 @@ class TransactionalSqlCatalog(SqlCatalog):
     def _write(self, metadata: TableMetadata, old: str | None) -> str:
         folders = load_location_provider(metadata.location, metadata.properties)
         location = folders.new_table_metadata_file_location(version_of(old) + 1 if old else 0)
-        ToOutputFile.table_metadata(metadata, load_file_io(self.properties).new_output(location))
+        ToOutputFile.table_metadata(without_clashes(metadata), load_file_io(self.properties).new_output(location))
         return location
 
     def _swap(self, swaps: Sequence[_Swap]) -> None:

@@ -15,6 +15,7 @@ from lakegate.commit.live import LiveFiles
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
 from lakegate.lake.failures import explained
+from lakegate.lake.partition_names import clashing
 from lakegate.lake.secrets import redact
 from lakegate.lake.settings import SETTINGS_FILE, expand
 from lakegate.lake.store import is_local
@@ -157,6 +158,9 @@ def _tables(workspace: Workspace) -> Iterator[str]:
                     f"`lakegate maintain {dataset.name}` writes them again."
                 )
             schema = table.table.schema()
+            if fields := clashing(table.table.specs().values(), schema):
+                remedy = f"`lakegate maintain {dataset.name}` renames it" if catalog.is_sql else "Use a new table"
+                yield f"Spark cannot open {table.identifier} for its old partition field {fields[0].name}. {remedy}."
             if times := [name for name in schema.column_names if schema.find_type(name) == TimeType()]:
                 yield (
                     f"Spark has no type for the times in {table.identifier} ({', '.join(times)}). For Spark to read "

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import Table
 
 from lakegate.commit import expiry
 from lakegate.errors import StaleCommit, UsageError
@@ -18,7 +19,9 @@ from lakegate.lake.catalog import Catalog
 from lakegate.lake.failures import explained
 from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.layout import WORKERS_FOLDER
+from lakegate.lake.partition_names import clashing
 from lakegate.lake.scratch import remove_abandoned
+from lakegate.lake.table_change import TableChange
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import ledgered, ledgered_tables
 from lakegate.upkeep import compaction, orphans
@@ -64,6 +67,7 @@ def maintain(
         for found in [workspace.datasets.named(dataset)] if dataset else workspace.datasets.all():
             for table in ledgered_tables(workspace.catalog, found.namespace):
                 done.append(report := TableUpkeep(table.identifier))
+                _rename_partition_fields(workspace.catalog, table.table, report, dry_run)
                 _compact(workspace.catalog, report, dry_run)
                 if not expiry.may_delete(table.table):
                     report.notes.append("Nothing was expired or removed: the table has gc.enabled=false.")
@@ -81,6 +85,14 @@ def maintain(
 
 def _ago(age: timedelta, now: datetime | None) -> datetime:
     return (now or datetime.now(UTC)) - age
+
+
+def _rename_partition_fields(catalog: Catalog, table: Table, report: TableUpkeep, dry_run: bool) -> None:
+    if catalog.is_sql and clashing(table.specs().values(), table.schema()):
+        report.notes.append("An old partition field has a column's name, which stops Spark. It gets another.")
+        with suppress(CommitFailedException):  # every commit renames them, a rival's too
+            if not dry_run:
+                catalog.commit([TableChange(table, (), ())])
 
 
 def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:

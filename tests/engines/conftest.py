@@ -34,7 +34,8 @@ class Spark:
         print(json.dumps(code), file=self._process.stdin, flush=True)
         assert select.select([self._answers], [], [], _PATIENCE_SECONDS)[0], "Spark does not answer"
         error = json.loads(self._answers.readline())
-        assert error is None, error
+        if error:
+            raise AssertionError(error)
 
     def open(self, site, **variables):
         """A new session, made by what `lakegate connect spark` prints."""

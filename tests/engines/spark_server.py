@@ -14,4 +14,4 @@ with os.fdopen(int(sys.argv[1]), "w", buffering=1) as answers:
             exec(json.loads(line), names)
             print("null", file=answers)
         except Exception:
-            print(json.dumps(traceback.format_exc()[:4000]), file=answers)
+            print(json.dumps(traceback.format_exc(0).replace("\n\tat ", " at ")[:1500]), file=answers)

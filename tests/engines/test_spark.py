@@ -59,7 +59,7 @@ def deliver_every_type(site, name, ids, **changed):
         "lookup": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int64())),
     } | changed
     picks = pa.array([0 if number % 2 else None for number in ids], pa.int32())  # even ids have only nulls
-    pq.write_table(pa.table({"id": ids, **{k: v.take(picks) for k, v in values.items()}}), site.source / name)
+    pq.write_table(pa.table({"id": ids, **{k: v.take(picks) for k, v in values.items()}}), site.deliver(name, b""))
 
 
 @pytest.mark.parametrize("partition_by", [None, "small,month(moment)"])
@@ -68,21 +68,21 @@ def test_spark_reads_every_type_after_each_kind_of_write(spark, site, partition_
         assert len(agreed(spark, site, "flag AND id > 2 AND price > 1")) == len(agreed(spark, site, "id > 2 AND flag"))
         return [row[0] for row in agreed(spark, site)]
 
-    deliver_every_type(site, "orders_1.parquet", [1, 2])
+    deliver_every_type(site, "orders/1.parquet", [1, 2])
     site.load(key="id", partition_by=partition_by)
     assert agreed(spark.open(site), site, "id = 1", "clock, home.since") == [("09:30:00.000001", "08:00:00")]
-    deliver_every_type(site, "orders_2.parquet", [3, 4])
+    deliver_every_type(site, "orders/2.parquet", [3, 4])
     site.edit(sort_by=["word"])
     site.load()
     assert ids() == [1, 2, 3, 4]
-    deliver_every_type(site, "orders_3.parquet", [3, 5], added=pa.array(["new"]))
+    deliver_every_type(site, "orders/3.parquet", [3, 5], added=pa.array(["new"]))
     site.load(on_duplicate="replace", on_drift="evolve")
     assert ids() == [1, 2, 3, 4, 5]
-    deliver_every_type(site, "orders_1.parquet", [1], added=pa.array(["new"]))
+    deliver_every_type(site, "orders/1.parquet", [1], added=pa.array(["new"]))
     site.load(on_changed_file="replace")
     assert upkeep(site).files_compacted
     assert ids() == [1, 3, 4, 5]
-    deliver_every_type(site, "orders_4.parquet", [7], added=pa.array(["new"]), small=pa.array(["seven"]))
+    deliver_every_type(site, "orders/4.parquet", [7], added=pa.array(["new"]), small=pa.array(["seven"]))
     site.load(on_drift="evolve")
     assert (ids(), site.types()["small"]) == ([1, 3, 4, 5, 7], "string")
     site.project.rollback("shop")
@@ -96,10 +96,10 @@ def test_spark_reads_every_type_after_each_kind_of_write(spark, site, partition_
 
 
 def test_manifests_have_what_sparks_planner_uses(spark, site):
-    site.deliver("orders_1.csv", "id,item\n1,a\n")
+    site.deliver("orders/1.csv", "id,item\n1,a\n")
     site.load()
     site.edit(sort_by=["item"])
-    site.deliver("orders_2.csv", "id,item\n3,c\n2,b\n")
+    site.deliver("orders/2.csv", "id,item\n3,c\n2,b\n")
     site.load()
     files = spark.open(site).query(f"SELECT * FROM {ORDERS}.files ORDER BY record_count").to_pylist()
     assert [(file["sort_order_id"], file["split_offsets"]) for file in files] == [(0, [4]), (1, [4])]
@@ -125,8 +125,22 @@ def test_the_doctor_finds_booleans_that_spark_cannot_read_and_maintain_mends_the
     assert {finding.status for finding in check_up(site.folder)} == {"ok"}
 
 
+def test_maintain_mends_a_retyped_partition_column_that_spark_cannot_parse(spark, site, monkeypatch):
+    site.deliver("orders/1.csv", "id,item\n1,7\n")
+    site.load(partition_by="item")
+    site.deliver("orders/2.csv", "id,item\n2,b\n")
+    with monkeypatch.context() as as_in_the_first_release:
+        as_in_the_first_release.setattr("lakegate.lake.sql_catalog.without_clashes", lambda metadata: metadata)
+        site.load(on_drift="evolve")
+    with pytest.raises(AssertionError, match="Cannot create identity partition"):
+        spark.open(site)
+    assert "maintain shop" in next(finding.message for finding in check_up(site.folder) if finding.status != "ok")
+    upkeep(site)
+    assert pairs(spark.open(site), site) == {1: "7", 2: "b"}
+
+
 def shared(spark, site, mode, **options):
-    site.deliver("orders_1.csv", "id,item,amount\n1,a,1\n2,b,1\n3,c,2\n4,d,2\n")
+    site.deliver("orders/1.csv", "id,item,amount\n1,a,1\n2,b,1\n3,c,2\n4,d,2\n")
     site.load(key="id", **options)
     modes = ", ".join(f"'write.{verb}.mode' = '{mode}'" for verb in ("delete", "update", "merge"))
     spark.open(site).execute(f"ALTER TABLE {ORDERS} SET TBLPROPERTIES ({modes})")
@@ -138,13 +152,13 @@ def test_sparks_writes_alternate_with_loads_and_nothing_is_lost(spark, site, mod
     spark.execute(
         f"INSERT INTO {ORDERS} VALUES (10, 'spark', 1, null, null, null)", f"DELETE FROM {ORDERS} WHERE id = 2"
     )
-    site.deliver("orders_2.csv", "id,item,amount\n2,again,1\n5,e,1\n6,f,1\n")  # its key 2 is free again
+    site.deliver("orders/2.csv", "id,item,amount\n2,again,1\n5,e,1\n6,f,1\n")  # its key 2 is free again
     assert site.load().tables[0].rows_total == 7
     spark.execute(f"UPDATE {ORDERS} SET item = 'updated' WHERE id = 3", f"DELETE FROM {ORDERS} WHERE id = 6")
     expected = {1: "a", 2: "again", 3: "updated", 4: "d", 5: "e", 10: "spark"}
     assert pairs(spark, site) == expected
 
-    site.deliver("orders_3.csv", "id,item,amount\n1,merged,1\n5,merged,1\n")
+    site.deliver("orders/3.csv", "id,item,amount\n1,merged,1\n5,merged,1\n")
     assert site.load(on_duplicate="replace").tables[0].rows_total == 6
     assert pairs(spark, site) == expected | {1: "merged", 5: "merged"}
     site.project.rollback("shop")
@@ -152,25 +166,25 @@ def test_sparks_writes_alternate_with_loads_and_nothing_is_lost(spark, site, mod
 
     spark.execute(f"CALL system.rewrite_data_files('{ORDERS}', options => map('rewrite-all', 'true'))")
     spark.execute(f"DELETE FROM {ORDERS} WHERE id = 4")
-    site.deliver("orders_3.csv", "id,item,amount\n7,g,1\n")
+    site.deliver("orders/3.csv", "id,item,amount\n7,g,1\n")
     site.load()
     assert upkeep(site, days=40).files_written == 1
     assert site.table().current_snapshot().summary["total-delete-files"] == "0"
     del expected[4]
     assert pairs(spark, site) == expected | {7: "g"}
     found = [finding.problem for finding in site.project.verify().findings]
-    assert "has 2 rows of orders_1.csv; the ledger has 4" in found
+    assert "has 2 rows of orders/1.csv; the ledger has 4" in found
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_reading_bronze_again_never_takes_back_an_update_unasked(spark, site, mode):
     shared(spark, site, mode)
     spark.execute(f"UPDATE {ORDERS} SET item = 'updated' WHERE id = 3")
-    site.deliver("orders_2.csv", "id,item,amount\n5,e,1\n")
+    site.deliver("orders/2.csv", "id,item,amount\n5,e,1\n")
     site.load()
     upkeep(site, days=40)  # Spark's snapshot is gone now
     assert "--discard-edits" in str(site.refused(reload=True))
-    site.deliver("orders_3.csv", "id,item,amount\n6,f,many\n")
+    site.deliver("orders/3.csv", "id,item,amount\n6,f,many\n")
     assert "--discard-edits" in str(site.refused(on_drift="evolve"))
     assert pairs(spark, site)[3] == "updated"
     site.load(on_drift="evolve", reload=True, discard_edits=True)
@@ -186,7 +200,7 @@ def test_sparks_inserts_and_upkeep_leave_a_reload_possible(spark, site):
     )
     site.load(reload=True)
     assert pairs(spark, site) == {1: "a", 2: "b", 3: "c", 4: "d", 10: "spark"}
-    site.deliver("orders_2.csv", "id,item,amount\n6,f,many\n")
+    site.deliver("orders/2.csv", "id,item,amount\n6,f,many\n")
     assert "another program added" in str(site.refused(on_drift="evolve"))
 
 
@@ -200,7 +214,7 @@ def test_a_layout_that_spark_set_stays(spark, site, field, ours):
     )
     layout = site.table().spec(), site.table().sort_order()
     assert site.load().tables[0].status == "unchanged"
-    later = site.deliver("orders_2.csv", "id,item,amount\n5,e,2\n")
+    later = site.deliver("orders/2.csv", "id,item,amount\n5,e,2\n")
     site.load(later, **({"mode": "overwrite"} if ours else {}))
     upkeep(site)
     assert pairs(spark, site) == {1: "a", 2: "b", 5: "e"} | ({} if ours else {3: "c", 4: "d"})
@@ -228,9 +242,9 @@ def test_spark_reads_a_moved_project_with_its_delete_files(spark, site, tmp_path
 def test_spark_shares_a_postgres_catalog(spark, site):
     with new_database() as uri:
         site.configure({"CATALOG_URI": uri}, catalog={"uri": "${CATALOG_URI}"})
-        site.deliver("orders_1.csv", "id,item\n1,a\n")
+        site.deliver("orders/1.csv", "id,item\n1,a\n")
         site.load()
         spark.open(site, PGPASSWORD=urlsplit(uri).password).execute(f"UPDATE {ORDERS} SET item = 'b'")
-        site.deliver("orders_2.csv", "id,item\n2,c\n")
+        site.deliver("orders/2.csv", "id,item\n2,c\n")
         site.load()
         assert pairs(spark, site) == {1: "b", 2: "c"}

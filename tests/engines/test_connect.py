@@ -1,0 +1,80 @@
+"""What `lakegate connect` prints is run in each engine that installs here. test_spark.py does so for Spark."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import pytest
+
+from lakegate.upkeep.connect.engines import ENGINES, snippet
+from tests.servers import RestServer, on_services, service
+
+_DUCKDB = """
+import os, sys, duckdb, duckdb_extension_avro, duckdb_extension_httpfs, duckdb_extension_iceberg
+from pathlib import Path
+sql = duckdb.connect(config={"autoinstall_known_extensions": False, "extension_directory": "extensions"})
+for package in (duckdb_extension_avro, duckdb_extension_httpfs, duckdb_extension_iceberg):
+    sql.install_extension(str(next(Path(package.__file__).parent.rglob("*.duckdb_extension"))))
+script = sys.stdin.read()
+for name, value in os.environ.items():  # only DuckDB's shell has getenv
+    script = script.replace(f"getenv('{name}')", f"'{value}'")
+print(sql.sql(script) or sql.sql("FROM raw.shop.orders"))
+"""
+_CLICKHOUSE = "import os, sys, chdb; print(chdb.query(sys.stdin.read(), 'CSV', params=dict(os.environ)))"
+
+
+def deliver_and_merge(site):
+    site.deliver("orders/1.csv", "id,item\n1,stale\n2,kept\n")
+    site.load(key="id")
+    site.deliver("orders/2.csv", "id,item\n1,merged\n")
+    site.load(on_duplicate="replace")
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("place", ["disk", "postgres", "rest"])
+def test_each_snippet_runs_and_shows_the_tables_rows(site, place):
+    commands = {
+        "pyiceberg": [sys.executable, "-"],
+        "polars": [sys.executable, "-"],
+        "duckdb": [f"{service('LAKEGATE_TEST_ENGINES')}/duckdb/bin/python", "-c", _DUCKDB],
+        "clickhouse": [sys.executable, "-c", _CLICKHOUSE],
+    }
+    with ExitStack() as stack:
+        if place != "disk":
+            stack.enter_context(on_services(site)) if place == "postgres" else RestServer.new().host(site)
+        deliver_and_merge(site)
+        workspace = site.project.workspace
+        variables = {name: value for name, value in workspace.environment.items() if name not in os.environ}
+        variables |= {"PGPASSWORD": urlsplit(workspace.catalog.uri).password or "", "AWS_EC2_METADATA_DISABLED": "true"}
+        for engine, command in commands.items():
+            text = snippet(workspace, engine)
+            done = subprocess.run(command, input=text, env=variables, cwd=site.root, capture_output=True, text=True)
+            shown = [word for word in ("stale", "kept", "merged") if word in done.stdout]
+            assert shown == ["kept", "merged"], f"{text}\n{done.stderr[-2000:]}"
+
+
+def test_no_snippet_shows_a_secret(site, moto):
+    moto.host(site)
+    deliver_and_merge(site)
+    for engine in ENGINES:
+        text = snippet(site.project.workspace, engine)
+        assert "MINIO_SECRET_KEY" in text and moto.secret_key not in text and moto.access_key not in text
+
+
+@pytest.mark.services
+def test_a_secret_that_is_written_in_the_settings_becomes_a_variable(site):
+    server = RestServer.new()
+    credential = f"{server.s3.access_key}:{server.s3.secret_key}"
+    server.host(site).configure(catalog={**server.settings, "credential": credential})
+    deliver_and_merge(site)
+    assert "oauth2.credential=${ENV:CATALOG_CREDENTIAL}\n" in snippet(site.project.workspace, "trino")
+    assert not any(server.s3.secret_key in snippet(site.project.workspace, engine) for engine in ENGINES)
+
+
+def test_the_command_prints_only_the_snippet_and_names_the_engines(site):
+    deliver_and_merge(site)
+    assert site.run("connect", "DuckDB").stdout == snippet(site.project.workspace, "duckdb")
+    wrong = site.run("connect", "flink")
+    assert (wrong.returncode, "clickhouse, trino" in wrong.stderr) == (2, True)
