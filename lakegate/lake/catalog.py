@@ -203,8 +203,13 @@ class Catalog:
 
     def commit(self, changes: Sequence["TableChange"]) -> list[str]:
         """The tables' new metadata locations. Raises CommitFailedException if a requirement does not hold."""
-        together = getattr(self.iceberg, "commit_tables", lambda _: None)
-        return together(changes) or [self.iceberg.commit_table(*change).metadata_location for change in changes]
+        from lakegate.lake.old_metadata import remove_old_metadata, with_retention
+
+        together, changes = getattr(self.iceberg, "commit_tables", lambda _: None), list(map(with_retention, changes))
+        locations = together(changes) or [self.iceberg.commit_table(*change).metadata_location for change in changes]
+        for change in changes if self.kind != "REST" else ():  # a server does this itself
+            remove_old_metadata(change.table)
+        return locations
 
     def drop(self, identifier: str) -> None:
         """Takes a table out of the catalog, if it is there, even a damaged one. Its files stay."""
