@@ -8,6 +8,7 @@ import base64
 import hashlib
 import random
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -17,7 +18,7 @@ from aiobotocore.session import AioSession
 from botocore import exceptions as boto
 from s3fs import S3FileSystem
 
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.lake.secrets import redact
 
 LONGEST_WAIT = 2.0
@@ -32,12 +33,15 @@ _CONFIG = {
     # Older servers refuse or even store the newer checksum trailers. All of them check Content-MD5.
     "request_checksum_calculation": "when_required",
 }
+_etags: ContextVar[set[str]] = ContextVar("etags")
+"""Those that the answers to one download bear. asyncio hands a thread's context on to the requests that it starts."""
 
 
 class CheckedS3(S3FileSystem):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         session = AioSession()
         session.register("provide-client-params.s3", _prepare_request)
+        session.register("after-call.s3.GetObject", _note_etag)
         session.register("needs-retry.s3", self.seconds_to_retry)
         # No cache of listings, since other processes write here too.
         super().__init__(session=session, config_kwargs=_CONFIG, max_concurrency=4, use_listings_cache=False, **options)
@@ -67,12 +71,16 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
             problem = f"keeps failing on s3://{place} ({status} {code}). Run this again when it has recovered."
         raise LakegateError(redact(f"The object store at {self.endpoint_url or 'AWS'} {problem}"))
 
-    def download(self, url: str, path: str) -> Any:
-        """s3fs retries a body that is cut off, except where it downloads a large file in parts."""
-        for _ in range(self.retries - 1):
-            with suppress(*_BROKEN_LINK):
-                return self.get_file(url, path)
-        return self.get_file(url, path)
+    def download(self, url: str, path: str) -> str:
+        """Returns the ETag of what it wrote. In parts, s3fs neither retries a cut body nor notices a new version."""
+        for attempts_left in reversed(range(self.retries)):
+            context, etags = copy_context(), set[str]()
+            context.run(_etags.set, etags)
+            with suppress(*_BROKEN_LINK if attempts_left else ()):
+                context.run(self.get_file, url, path)
+                if len(etags) <= 1:
+                    return "".join(etags)
+        raise UnreadableFile(url, "it keeps changing while it is being read. Load it again once it is complete.")
 
     def head(self, url: str) -> Any:
         bucket, key, _ = self.split_path(url)
@@ -104,6 +112,11 @@ async def _prepare_request(params: dict[str, Any], model: Any, context: dict[str
     if model.name in ("PutObject", "UploadPart"):
         digest = await asyncio.to_thread(hashlib.md5, params.get("Body", b""), usedforsecurity=False)
         params["ContentMD5"] = base64.b64encode(digest.digest()).decode()
+
+
+def _note_etag(parsed: dict[str, Any], **_: Any) -> None:
+    if "ETag" in parsed:
+        _etags.get(set()).add(parsed["ETag"])
 
 
 def _status_and_code(answer: dict[str, Any]) -> tuple[int, str]:

@@ -175,13 +175,19 @@ class Store:
         else:
             path.unlink(missing_ok=True)
 
-    def download(self, url: str, path: Path) -> None:
+    def download(self, url: str, path: Path) -> str | None:
+        """From S3, it returns the ETag that came with the bytes."""
+        if is_s3(url):
+            return str(self.filesystem(url).download(plain(url), str(path)))
         if is_local(url):
             shutil.copyfile(plain(url), path)
-        elif is_s3(url):
-            self.filesystem(url).download(plain(url), str(path))
         else:
             self.filesystem(url).get_file(url, str(path))
+        return None
+
+    def etag(self, url: str) -> str:
+        details = self.filesystem(url).info(plain(url)) or {}
+        return str(details.get("ETag") or details.get("etag"))
 
     def place(self, moves: Collection[tuple[str, str]], origin: "Store | None" = None) -> None:
         """Puts files at their final URLs, where each appears whole or not at all. Local ones may be moved.

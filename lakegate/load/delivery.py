@@ -1,18 +1,24 @@
 """The first stage: the files that a load is offered, and the temporary folder that holds their copies."""
 
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 
+from lakegate.commit.entries import READING_RULES
+from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
+from lakegate.load.cluster import open_cluster
 from lakegate.load.feed import Feed, find_feed, list_files
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
+from lakegate.sources.cluster_bronze import Cluster, ClusterBronze
+from lakegate.sources.fingerprints import FingerprintCache
 from lakegate.sources.listing import Listing
 from lakegate.sources.paths import split_name
 
@@ -35,6 +41,10 @@ class Delivery:
         same = (then.namespace, then.contract.source) == (now.namespace, now.contract.source)
         return replace(self, feed=feed) if same else None
 
+    def save_fingerprints(self, has_committed: bool) -> None:
+        is_whole = self.feed.own and not self.request.admit
+        self.bronze.cache.save(self.listing.files if is_whole else None, has_committed)
+
 
 @contextmanager
 def open_delivery(
@@ -44,8 +54,20 @@ def open_delivery(
     feed = find_feed(workspace, request)
     if not request.dry_run:
         workspace.folder.mkdir(parents=True, exist_ok=True)
-    with scratch_folder() if request.dry_run else workspace.store.scratch() as folder, unpacking(folder):
-        listing, bronze = list_files(workspace, feed, request, folder), keeper(workspace.home(feed.dataset), folder)
+    home = workspace.home(feed.dataset)
+    # A reload hashes everything again, and a keeper of another kind has hashes of its own.
+    afresh = feed.dataset.text is None or bool(request.reload) or keeper is not Bronze
+    cache = FingerprintCache(home, READING_RULES, is_empty=afresh)
+    with ExitStack() as stack:
+        folder = stack.enter_context(scratch_folder() if request.dry_run else workspace.store.scratch())
+        stack.enter_context(unpacking(folder))
+        if workspace.scheduler and not request.dry_run:  # a cluster works through the store, so it writes there
+            staging, patience = home.url(WORKERS_FOLDER, uuid.uuid4().hex), workspace.settings.cluster.patience
+            executor, threads = stack.enter_context(open_cluster(workspace.scheduler, patience, home.store, staging))
+            bronze: Bronze = ClusterBronze(home, folder, cache, Cluster(executor, max(1, sum(threads)), staging))
+        else:
+            bronze = keeper(home, folder, cache)
+        listing = list_files(workspace, feed, request, folder)
         if feed.dataset.text is None and not (request.dates or request.only or feed.mappers):
             # A first load copies every file, so hashing need not wait for the catalog's libraries.
             with ThreadPoolExecutor(1) as pool:

@@ -29,7 +29,7 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
         lacking = expected - given if given and entry.unit.sha256 not in known else set()
         if lacking and (earlier := versions.get(entry.unit)):
             # A correction need not have the columns that the table gained after its first version.
-            lacking &= set(load.draft.match(load.opener.sample(earlier, bronze.path(earlier)).table.column_names))
+            lacking &= set(load.draft.match(bronze.sample(load.opener, earlier).table.column_names))
         missing |= {name: column.type for name, column in before.items() if name in lacking} if lacking else {}
         if (
             lacking

@@ -91,7 +91,7 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
 
     @cache
     def headers(candidate: Candidate) -> frozenset[str]:
-        sample = Opener(bronze.folder, ReaderSettings()).sample(candidate.unit, bronze.path(candidate.unit))
+        sample = bronze.sample(Opener(bronze.folder, ReaderSettings()), candidate.unit)
         return frozenset(column_names(sample.table.column_names))
 
     @cache

@@ -123,7 +123,7 @@ def _plan_table(
         key = mask_key(delivery.workspace.environment, dataset, masked)
 
     def sample_of(unit: Unit) -> Sample:
-        return opener.sample(unit, bronze.path(unit))
+        return bronze.sample(opener, unit)
 
     def decide(dated: bool) -> list[Step]:
         offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
@@ -185,7 +185,7 @@ def _offer(
     return Offer(
         candidates=candidates,
         containers=containers,
-        same_rows=lambda old, new: opener.digest(old, bronze.path(old)) == opener.digest(new, bronze.path(new)),
+        same_rows=lambda old, new: len(set(bronze.examine(Opener.digest, opener, [old, new]))) == 1,
         read_at=bronze.read_at,
         on_changed_file=policies.on_changed_file or "fail",
         reloads=request.reloads,

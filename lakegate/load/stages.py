@@ -36,6 +36,7 @@ def run_stages(delivery: Delivery, recorder: Recorder) -> LoadReport:
             return recorder.refusal(judged.refusals)
         if not delivery.request.dry_run:
             publish(judged, recorder)
+            delivery.save_fingerprints(has_committed=bool(recorder.loaded))
             for load in (load for load in planned.tables if load.contract.masks):
                 for identifier in (load.identifier, *([load.history.identifier] if load.history else [])):
                     erase_plain_values(delivery.workspace.catalog, delivery.bronze.home, identifier)
@@ -72,7 +73,7 @@ def _workers(planned: PlannedLoad) -> Iterator[Workers]:
     if planned.plan.has_work and not delivery.request.dry_run:
         Thread(target=delivery.bronze.flush_copies).start()
     try:
-        with open_workers(delivery.workspace, delivery.bronze, delivery.request.dry_run) as workers:
+        with open_workers(delivery.bronze) as workers:
             yield workers
     except Exception as error:
         # Upkeep can remove a data file that the plan counted on, once a later commit has replaced it.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.conform.conforming import Mismatch
@@ -15,11 +16,8 @@ from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import Observer
 from lakegate.load.table_load import TableLoad
 from lakegate.load.workers import Workers
-from lakegate.readers.formats import FORMATS
-from lakegate.sources.archives import is_packed
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.extents import divisible, extents_of
-from lakegate.sources.extracts import is_extract
+from lakegate.sources.extents import cut, divisible
 
 _LEAST_TASK_BYTES = 4 * 2**20
 _MOST_TASK_BYTES = 256 * 2**20
@@ -181,31 +179,21 @@ class _Stager:
 
     def jobs(self, load: TableLoad, entries: Sequence[Entry], carried: bool) -> list[_Job]:
         remote = self._workers.cancelled is None
-        if remote:
-            self._bronze.keep(entry.unit for entry in entries)
-        total = sum(entry.unit.size for entry in entries)
+        bronze, units = self._bronze, [entry.unit for entry in entries]
+        total = sum(unit.size for unit in units)
         size = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total // (self._workers.count * _TASKS_A_WORKER) + 1))
+        large = [unit for unit in units if unit.size > size and (not remote or divisible(unit))]
+        found = bronze.examine(partial(cut, size=size, with_extents=remote), load.opener, large, keep=remote)
+        cuts = dict(zip(large, found, strict=True))
+        if remote:
+            bronze.keep(units)
+        urls = map(bronze.url, units) if remote else map(str, bronze.paths(units))
         jobs: list[list[Piece]] = []
         filled = size
-        for entry in entries:
-            unit, path = entry.unit, self._bronze.path(entry.unit)
-            piece = Piece(
-                entry.number,
-                entry.label,
-                unit,
-                self._bronze.url(unit) if remote else str(path),
-            )
-            spans = []
-            if unit.size > size and not is_extract(unit, path) and (not remote or divisible(unit)):
-                source = load.opener.input(unit, path)
-                spans = FORMATS[unit.format].split(
-                    source, size * source.path.stat().st_size // unit.size if is_packed(unit) else size
-                )
-            if len(spans) > 1:
-                jobs += [
-                    [piece._replace(span=span, extents=extents_of(unit, path, span) if remote else ())]
-                    for span in spans
-                ]
+        for entry, unit, url in zip(entries, units, urls, strict=True):
+            piece = Piece(entry.number, entry.label, unit, url)
+            if spans := cuts.get(unit):
+                jobs += [[piece._replace(span=span, extents=extents)] for span, extents in spans]
                 filled = size
                 continue
             if filled >= size:

@@ -16,11 +16,12 @@ from lakegate.proof.findings import Finding
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.archives import is_zip
-from lakegate.sources.bronze import Bronze, sha256_of
+from lakegate.sources.bronze import Bronze
 from lakegate.sources.discovery import Discovery
 from lakegate.sources.extracts import require_intact
 from lakegate.sources.kinds import is_fetched, kind_of
 from lakegate.sources.listing import SourceFile, list_source
+from lakegate.sources.receiving import sha256_of
 
 
 def check_bronze(bronze: Bronze, tables: Sequence[LedgeredTable]) -> dict[str, Finding | None]:

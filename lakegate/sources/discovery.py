@@ -9,12 +9,13 @@ from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_by_magic, format_for
-from lakegate.sources.archives import is_zip, zip_members
-from lakegate.sources.bronze import Bronze
+from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_for
+from lakegate.sources import contents
+from lakegate.sources.archives import is_zip
+from lakegate.sources.bronze import Answer, Bronze, Question
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
-from lakegate.sources.paths import PathFacts, matches, may_match, natural_order, path_facts, split_name
+from lakegate.sources.paths import PathFacts, matches, may_match, path_facts, split_name
 from lakegate.sources.units import Unit, legible_member
 
 EVERYTHING = "**"
@@ -119,7 +120,7 @@ class Discovery:
         return has_range and not is_listed
 
     def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
-        members = sorted(zip_members(self.bronze.path(whole), file.location, self.bronze.folder), key=natural_order)
+        members = self._recall(contents.member_names, whole)
         skipped = {member: reason for member in members if (reason := not_data(member))}
         self.passed_over += [(whole._replace(member=member).shown, reason) for member, reason in skipped.items()]
         members = [member for member in members if member not in skipped]
@@ -145,10 +146,10 @@ class Discovery:
         if not found.has_parts:
             yield self._candidate(unit, file, path)
             return
-        source = Opener(self.bronze.folder, self.settings_for(path)).input(unit, self.bronze.path(unit))
-        parts = found.parts(source)
+        parts = self._recall(contents.part_names, unit, self.settings_for(path))
         if not parts and found.declares_tables:
-            self.declared |= {fold(table.name): table for table in found.declared(source)}
+            tables = contents.parse_declarations(self._recall(contents.declarations, unit, self.settings_for(path)))
+            self.declared |= {fold(table.name): table for table in tables}
             self.schema_files.append(unit)
         elif not parts:
             self.passed_over.append((unit.shown, "it holds no table"))
@@ -157,8 +158,10 @@ class Discovery:
             yield self._candidate(unit._replace(part=part), file, path, file_parts)
 
     def _sniff(self, unit: Unit) -> Format:
-        with Opener(self.bronze.folder, _DEFAULTS).input(unit, self.bronze.path(unit)).path.open("rb") as file:
-            return format_by_magic(file.read(64))
+        return FORMATS[self._recall(contents.format_name, unit)]
+
+    def _recall(self, question: Question[Answer], unit: Unit, settings: ReaderSettings | None = None) -> Answer:
+        return self.bronze.recall(question, Opener(self.bronze.folder, settings or _DEFAULTS), unit)
 
     def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:
         facts = path_facts(path, self.order)

@@ -11,8 +11,9 @@ from lakegate.lake.store import Store, is_local, side_by_side
 from lakegate.readers.chunks import Span
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
-from lakegate.sources.bronze import sha256_of
 from lakegate.sources.extracts import is_extract
+from lakegate.sources.opening import Opener
+from lakegate.sources.receiving import sha256_of
 from lakegate.sources.units import Unit
 
 _EXTENT_BYTES = 16 * 2**20
@@ -29,7 +30,18 @@ def divisible(unit: Unit) -> bool:
     return not is_packed(unit) and FORMATS[unit.format].divisible
 
 
-def extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
+def cut(opener: Opener, unit: Unit, path: Path, size: int, with_extents: bool) -> list[tuple[Span, tuple[Extent, ...]]]:
+    """Spans of about `size` stored bytes that can be read side by side; none if the unit must be read whole."""
+    if is_extract(unit, path):
+        return []
+    source = opener.input(unit, path)
+    spans = FORMATS[unit.format].split(
+        source, size * source.path.stat().st_size // unit.size if is_packed(unit) else size
+    )
+    return [(span, _extents_of(unit, path, span) if with_extents else ()) for span in spans if len(spans) > 1]
+
+
+def _extents_of(unit: Unit, path: Path, span: Span) -> tuple[Extent, ...]:
     """The bytes that reading a span of a divisible unit needs, hashed from the checked copy at `path`."""
     ranges = FORMATS[unit.format].byte_ranges(path, span)
     with path.open("rb") as file:

@@ -49,6 +49,11 @@ class SourceFile:
     def name(self) -> str:
         return self.relative.rpartition("/")[2]
 
+    @property
+    def urls(self) -> list[str]:
+        """Of the files that make it up."""
+        return [url for _, url in self.members] or [self.url]
+
 
 @dataclass(frozen=True)
 class Listing:

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import signal
+import zipfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
@@ -11,10 +12,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LoadRefused
-from lakegate.load import stages, staging
+from lakegate.lake.workspace import Workspace
+from lakegate.load import delivery, staging
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
-from lakegate.load.workers import Workers
+from lakegate.sources import cluster_bronze
+from lakegate.sources.cluster_bronze import ClusterBronze
+from lakegate.sources.receiving import Receiver
 from tests.relay import relay_to
 from tests.servers import free_port
 from tests.site import Site
@@ -89,11 +93,12 @@ def load_watched(site, observer):
 
 def use_executor(monkeypatch, executor):
     @contextmanager
-    def elsewhere(workspace, bronze, dry_run):
-        workspace.store.write(bronze.home.url("_staging", "marker"), b"")
-        yield Workers(executor, 2, bronze.home.url("_staging"))
+    def elsewhere(address, patience, store, folder):
+        store.write(f"{folder}/marker", b"")
+        yield executor, [1, 1]
 
-    monkeypatch.setattr(stages, "open_workers", elsewhere)
+    monkeypatch.setattr(Workspace, "scheduler", "tcp://127.0.0.1:1")
+    monkeypatch.setattr(delivery, "open_cluster", elsewhere)
 
 
 def test_workers_elsewhere_fetch_only_their_parts_and_stage_the_same_rows(site, plain, s3, monkeypatch):
@@ -108,6 +113,78 @@ def test_workers_elsewhere_fetch_only_their_parts_and_stage_the_same_rows(site, 
             assert len(fetched) > 2
             assert max(fetched) < (site.source / name).stat().st_size * 0.6
         assert outcome(site) == outcome(plain)
+
+
+@pytest.fixture
+def received(monkeypatch):
+    """The names of the files that were read whole, by whether the committer or a worker did."""
+    names, receive = {"committer": [], "worker": []}, Receiver._receive
+
+    def noted(receiver, file, keep):
+        names["committer" if isinstance(receiver, ClusterBronze) else "worker"].append(file.name)
+        return receive(receiver, file, keep)
+
+    monkeypatch.setattr(Receiver, "_receive", noted)
+    return names
+
+
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_the_committer_neither_hashes_nor_copies_a_file(site, plain, moto, place, monkeypatch, request):
+    deliver(site, plain)
+    plain.load()
+    source, received = site.source, request.getfixturevalue("received")
+    if place == "s3":
+        moto.host(site)
+        bucket = moto.new_bucket()
+        bucket.copy([(str(path), bucket.url("in", path.name)) for path in site.source.iterdir()])
+        source = bucket.url("in")
+    with ThreadPoolExecutor(2) as executor:
+        use_executor(monkeypatch, executor)
+        site.load(source)
+        assert (received["committer"], set(received["worker"])) == ([], {p.name for p in site.source.iterdir()})
+        received["worker"].clear()
+        site.load(source)
+        assert received == {"committer": [], "worker": []}
+    assert outcome(site) == outcome(plain)
+    assert site.project.verify("shop").success
+
+
+def test_an_archive_of_many_tables_is_not_fetched_once_for_each(site, received, monkeypatch):
+    with zipfile.ZipFile(site.source / "all.zip", "w") as archive:
+        for name in ("ants", "bees", "cows", "dogs", "eels", "fish"):
+            archive.writestr(f"{name}.csv", f"{name}\n1\n")
+    with ThreadPoolExecutor(2) as executor:
+        use_executor(monkeypatch, executor)
+        assert len(site.load().tables) == 6
+    assert received["committer"] == ["all.zip"]
+    assert len(received["worker"]) <= 4
+
+
+def test_the_committer_steps_in_where_workers_have_other_files_at_the_source(site, plain, received, monkeypatch):
+    deliver(site, plain)
+    monkeypatch.setattr(cluster_bronze, "local_stamp", lambda _: "that of another file")
+    with ThreadPoolExecutor(2) as executor, monkeypatch.context() as patched:
+        use_executor(patched, executor)
+        site.load()
+    assert (sorted(received["committer"]), received["worker"]) == (sorted(p.name for p in site.source.iterdir()), [])
+    plain.load()
+    assert outcome(site) == outcome(plain)
+
+
+def test_nothing_enters_bronze_that_is_declined_or_changes_after_its_hash(site, monkeypatch):
+    site.deliver("secret.csv", "pin\n1234\n")
+    path = site.deliver("orders.csv", "id,item\n1,a\n")
+
+    class Changing(Observer):
+        def confirm(self, plan):
+            return path.write_text("id,item\n1,b\n")
+
+    with ThreadPoolExecutor(2) as executor:
+        use_executor(monkeypatch, executor)
+        request = LoadRequest.of(source=site.source, dataset="shop", skip=["secret.csv"])
+        assert "changed while it was being read" in run_load(site.project.workspace, request, Changing()).errors[0]
+        site.load(skip=["secret.csv"])
+    assert [(kept.name, kept.read_text()) for kept in site.folder.rglob("*.csv")] == [("orders.csv", path.read_text())]
 
 
 @pytest.mark.parametrize("name", ["orders.csv", "packed.csv.gz"])

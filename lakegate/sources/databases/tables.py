@@ -12,10 +12,10 @@ from lakegate.contracts.names import fold, identity, unclaimed
 from lakegate.errors import LakegateError, UsageError, missing_extra
 from lakegate.lake.secrets import public_url, redact
 from lakegate.sources import increments
-from lakegate.sources.bronze import sha256_of
 from lakegate.sources.databases.base import Database, DatabaseFailure, Selection
 from lakegate.sources.kinds import SourceRequest
 from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.receiving import sha256_of
 
 _OWN_PARAMETERS = ("schema", "tables")
 _ATTEMPTS = 3

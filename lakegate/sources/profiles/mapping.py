@@ -15,10 +15,10 @@ from lakegate.readers.chunks import DeclaredTable, Reject
 from lakegate.readers.json import lines as json_lines
 from lakegate.readers.json import reader as json
 from lakegate.readers.xml.reader import parse_document
-from lakegate.sources.bronze import copy_hashing
 from lakegate.sources.profiles.profile import load_profile
 from lakegate.sources.profiles.rows import MapperFault, TableRows
 from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
+from lakegate.sources.receiving import copy_hashing
 
 _ROWS_IN_MEMORY = 50_000
 

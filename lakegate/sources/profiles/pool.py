@@ -16,10 +16,10 @@ from pathlib import Path
 from lakegate.cores import core_count
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.json import lines as json_lines
-from lakegate.sources.bronze import copy_hashing
 from lakegate.sources.profiles.mapping import map_files
 from lakegate.sources.profiles.profile import load_profile
 from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
+from lakegate.sources.receiving import copy_hashing
 
 TASK_BYTES = 8 * 2**20
 _TASK_FILES = 1_000

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import httpx
 
-from lakegate.sources.bronze import sha256_of
 from lakegate.sources.kinds import SourceRequest
+from lakegate.sources.receiving import sha256_of
 from lakegate.sources.web.envelope import header_fields
 from lakegate.sources.web.pages import Page
 

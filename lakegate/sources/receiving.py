@@ -1,0 +1,151 @@
+"""Reads a source file once, hashing it and making a private copy. One that changes meanwhile is refused."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count, cycle
+from pathlib import Path
+
+from lakegate.errors import UnreadableFile
+from lakegate.lake.store import Store, is_local
+from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
+from lakegate.sources.bundles import write_bundle
+from lakegate.sources.fingerprints import Fingerprint, identity_of
+from lakegate.sources.listing import SourceFile, local_stamp
+
+SMALL_BYTES = 4 * 2**20
+_BLOCK_BYTES = 8 * 2**20
+
+
+class Receiver:
+    def __init__(self, store: Store, folder: Path) -> None:
+        self.folder = folder
+        self._store = store
+        self._copies: dict[tuple[str, str], Path] = {}
+        self._numbers = count()
+
+    def _new_path(self) -> Path:
+        return self.folder / f"copy-{next(self._numbers)}"
+
+    def _is_fetched(self, file: SourceFile) -> bool:
+        """A download or a data frame, which exists for this load alone."""
+        return file.url.startswith(str(self.folder))
+
+    def _receive(self, file: SourceFile, keep: bool) -> Fingerprint:
+        """Without `keep`, a local file is not copied where that can be avoided."""
+        path, identity = self._new_path(), "" if self._is_fetched(file) else identity_of(file)
+        try:
+            if not is_local(file.url):
+                return self._download(file, path, identity)
+            found = self._read(file, path, identity, keep)
+        except OSError as error:
+            if error.filename is None or error.filename == str(path):
+                raise
+            raise UnreadableFile(
+                file.location, f"cannot be read ({error.strerror}). Check that it is readable."
+            ) from None
+        return found._replace(identity="") if identity and identity_of(file) != identity else found
+
+    def _read(self, file: SourceFile, path: Path, identity: str, keep: bool) -> Fingerprint:
+        source = Path(file.url)
+        if file.members:
+            write_bundle(self._store, file.members, path)
+            return Fingerprint(*self._hashed_copy(file, path), identity)
+        if not source.is_file():
+            raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
+        if not may_have_journal(source):
+            with _unchanging(file.location, source):
+                return Fingerprint(*self._receive_local(file, path if keep else None), identity)
+        source = source.resolve()
+        with _unchanging(file.location, source, *(Path(f"{source}{suffix}") for suffix in JOURNAL_SUFFIXES)):
+            if not (journals := self._journals(file)):
+                require_unlocked(source, file.location)
+                return Fingerprint(*self._receive_local(file, path if keep else None), identity, is_database=True)
+            shutil.copyfile(source, path)
+            self._apply_journals(journals, path, file.location)
+        return Fingerprint(*self._hashed_copy(file, path))
+
+    def _download(self, file: SourceFile, path: Path, identity: str) -> Fingerprint:
+        etag = None
+        if file.members:
+            write_bundle(self._store, file.members, path)
+        else:
+            etag = self._store.download(file.url, path)
+        is_database = may_have_journal(path)
+        if is_database and (journals := self._journals(file)):
+            self._apply_journals(journals, path, file.location)
+            return Fingerprint(*self._hashed_copy(file, path))
+        # The listing's ETag may be that of an earlier version.
+        read = identity and (etag or "|".join(map(self._store.etag, file.urls)))
+        is_listed = read.replace('"', "") == identity.replace('"', "")
+        return Fingerprint(*self._hashed_copy(file, path), identity if is_listed else "", is_database)
+
+    def _hashed_copy(self, file: SourceFile, path: Path) -> tuple[str, int]:
+        sha256 = sha256_of(self._store, str(path))
+        self._copies[sha256, file.name] = path
+        return sha256, path.stat().st_size
+
+    def _receive_local(self, file: SourceFile, copy: Path | None) -> tuple[str, int]:
+        source = Path(file.url)
+        size = source.stat().st_size
+        if copy is None:
+            return sha256_of(self._store, file.url), size
+        if size <= SMALL_BYTES:
+            content = source.read_bytes()
+            copy.write_bytes(content)
+            sha256 = hashlib.sha256(content).hexdigest()
+        else:
+            sha256 = copy_hashing(source, copy)
+        self._copies[sha256, file.name] = copy
+        return sha256, size
+
+    def _journals(self, database: SourceFile) -> dict[str, str]:
+        """The URL of each journal that is not empty, by its suffix."""
+        url = str(Path(database.url).resolve()) if is_local(database.url) else database.url
+        return {suffix: url + suffix for suffix in JOURNAL_SUFFIXES if self._store.size(url + suffix)}
+
+    def _apply_journals(self, journals: dict[str, str], copy: Path, location: str) -> None:
+        for suffix, url in journals.items():
+            self._store.download(url, Path(f"{copy}{suffix}"))
+        apply_journals(copy, location)
+
+
+def sha256_of(store: Store, url: str) -> str:
+    """In larger blocks than hashlib's own, since each one has to wait for whichever thread is running Python."""
+    digest = hashlib.sha256()
+    with store.open(url) as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def copy_hashing(source: Path, copy: Path) -> str:
+    """Copies a file and returns the hash of what was written. One thread writes a block while another hashes it."""
+    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(_BLOCK_BYTES)) for _ in range(2)])
+    with source.open("rb", buffering=0) as reader, copy.open("wb") as writer, ThreadPoolExecutor(1) as pool:
+        written = pool.submit(int)
+        while size := reader.readinto(block := next(blocks)):
+            written.result()
+            written = pool.submit(writer.write, block[:size])
+            digest.update(block[:size])
+        written.result()
+    return digest.hexdigest()
+
+
+@contextmanager
+def _unchanging(location: str, *paths: Path) -> Iterator[None]:
+    def stamps() -> list[str | None]:
+        return [local_stamp(path.stat()) if path.exists() else None for path in paths]
+
+    before = stamps()
+    try:
+        yield
+    finally:  # a change is also the likeliest cause of a failure
+        if stamps() != before:
+            raise changing(location)
+
+
+def changing(location: str) -> UnreadableFile:
+    return UnreadableFile(location, "it changed while it was being read. Load it again once it is complete.")
