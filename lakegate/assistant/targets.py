@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import ColumnContract, Contract, TableContract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
 from lakegate.lake.workspace import Workspace

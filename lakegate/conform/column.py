@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from lakegate.conform.arrow_types import struct_fields
-from lakegate.contracts.model import ColumnContract, Mask, Negative, Reading
+from lakegate.contracts.columns import ColumnContract, Mask, Negative, Reading
 from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind

@@ -15,7 +15,7 @@ from lakegate.conform.conforming import Mismatch, is_padding, match_table, with_
 from lakegate.conform.guess import guess, open_readings
 from lakegate.conform.matching import claimed_by, column_named, match_headers
 from lakegate.conform.spellings import spelled_twice
-from lakegate.contracts.model import ColumnContract, Reading
+from lakegate.contracts.columns import ColumnContract, Reading
 from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
 from lakegate.contracts.types import parse_type, spell

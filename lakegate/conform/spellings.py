@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import is_number
 from lakegate.conform.column import Column
-from lakegate.contracts.model import Negative
+from lakegate.contracts.columns import Negative
 
 UNUSUAL_NULLS = (
     *("\\N", ".", ".."),  # database dumps; SAS, Stata and statistics offices

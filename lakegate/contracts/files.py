@@ -140,8 +140,9 @@ def _settings(contract: Contract) -> dict[str, Any]:
 
 def _styled(value: Any, one_line: bool = False, key: str = "") -> Any:
     """A value as people would type it: one line for a column, a gate or a list of names."""
-    if isinstance(value, str) and (not value.isprintable() or "?" in value or ":" in value.replace("://", "")):
-        return DoubleQuotedScalarString(value)  # the one style that every YAML parser reads alike
+    # Between braces, YAML 1.1 and 1.2 differ on ? and :, but they read double quotes alike. `source` is not in braces.
+    if isinstance(value, str) and (not value.isprintable() or (key != "source" and {"?", ":"} & set(value))):
+        return DoubleQuotedScalarString(value)
     node: Any = value
     if isinstance(value, dict):
         node = CommentedMap(

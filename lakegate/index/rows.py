@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Misfit, convert, fits
-from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Kind, Reject

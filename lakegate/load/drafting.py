@@ -11,7 +11,8 @@ from pyiceberg.table import Table
 from lakegate.commit.ledger import Ledger
 from lakegate.conform.arrow_types import is_number
 from lakegate.conform.draft import Draft
-from lakegate.contracts.model import ColumnContract, PartitionField, TableContract
+from lakegate.contracts.columns import ColumnContract
+from lakegate.contracts.model import PartitionField, TableContract
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, column_names, fold
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from lakegate.commit.ledger import Ledger
 from lakegate.conform.masks import MaskKey
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import ColumnContract, TableContract
+from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 

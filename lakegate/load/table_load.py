@@ -20,8 +20,9 @@ from lakegate.commit.steps import Step
 from lakegate.commit.write import History
 from lakegate.conform.draft import Draft
 from lakegate.conform.masks import MaskKey
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import ColumnContract, Policies, TableContract, history_name
+from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.model import ColumnContract, Contract, TableContract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import LINEAGE, fold
 from lakegate.contracts.types import parse_type, spell
 from lakegate.errors import UsageError

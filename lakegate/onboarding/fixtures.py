@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lakegate.contracts.columns import ColumnContract, Reading
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate
-from lakegate.contracts.model import ColumnContract, Reading, TableContract
+from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import SOURCE_DATE
 from lakegate.durable import write_atomically
 from lakegate.lake.scratch import scratch_folder

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.model import ColumnContract, Contract, TableContract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import LakegateError
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.upkeep.selection import with_companions

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from lakegate.conform.column import Column
 from lakegate.conform.matching import match_headers
-from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.names import identity
 from lakegate.contracts.reader_settings import ReaderSettings
 
@@ -82,6 +82,7 @@ def test_keys_keep_their_columns_from_load_to_load(site, wrap):
 
 
 @pytest.mark.parametrize("wrap", WRAPS.values(), ids=WRAPS)
+@pytest.mark.slow
 def test_keys_that_first_come_in_different_batches_of_one_load(site, wrap):
     for number, key in enumerate(["C++", "C#", "C"]):
         site.deliver(f"orders_{number}.jsonl", lines(wrap({"C*": 0})) * 12_000 + lines(wrap({key: number + 1})))

@@ -130,6 +130,7 @@ def test_a_mask_on_a_loaded_column_takes_its_plain_values_out_of_the_lake(plain)
     assert plain.load().tables[0].status == "unchanged"
 
 
+@pytest.mark.slow
 def test_erasing_that_was_cut_short_is_finished_by_the_next_load(plain, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(erasing.expiry, "expire", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
@@ -140,6 +141,7 @@ def test_erasing_that_was_cut_short_is_finished_by_the_next_load(plain, monkeypa
 
 
 @pytest.mark.parametrize("settings", [{}, {"mode": "snapshot"}, {"latest_by": "amount", "deleted_when": "amount = 9"}])
+@pytest.mark.slow
 def test_a_new_mask_reaches_the_history_and_the_keys_of_deleted_rows(site, settings):
     columns = {"id": "long", "email": "string", "pin": "string", "amount": "long"}
     declare(site, orders={"key": ["email"], "history": True, "on_duplicate": "replace", "columns": columns, **settings})
@@ -153,6 +155,7 @@ def test_a_new_mask_reaches_the_history_and_the_keys_of_deleted_rows(site, setti
     assert not leaks(site)
 
 
+@pytest.mark.slow
 def test_a_tag_on_plain_values_is_reported(plain):
     table = plain.table()
     table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "audit").commit()
@@ -163,6 +166,7 @@ def test_a_tag_on_plain_values_is_reported(plain):
     assert not leaks(plain)
 
 
+@pytest.mark.slow
 def test_the_past_is_not_made_again_from_bronze(plain):
     first = plain.project.history()[-1].load_id
     plain.load()
@@ -173,6 +177,7 @@ def test_the_past_is_not_made_again_from_bronze(plain):
     assert (plain.rows(), leaks(plain)) == (ROWS, set())
 
 
+@pytest.mark.slow
 def test_a_mask_goes_only_when_it_is_taken_off_its_column(plain):
     plain.load()
     lines = plain.contract.read_text().splitlines(keepends=True)
@@ -185,6 +190,7 @@ def test_a_mask_goes_only_when_it_is_taken_off_its_column(plain):
     assert {"a1@secret.example", "pin-771"} < set(plain.rows()[0])
 
 
+@pytest.mark.slow
 def test_a_masked_column_under_a_new_header_is_not_evolved_into_the_table(site):
     declare(site, orders={"columns": MASKED})
     site.deliver("orders_1.csv", HEADER + row(1))

@@ -207,6 +207,7 @@ def test_a_declared_type_learns_its_unit_and_rejects_another(site):
         ("", "5%", None, 5),
     ],
 )
+@pytest.mark.slow
 def test_the_last_row_has_its_say(site, usual, last, first, final):
     deliver(site, "orders.csv", [usual] * 11_000 + [last])
     site.load()

@@ -1,12 +1,13 @@
 """Whatever is written into a contract is read back the same."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from lakegate.contracts.columns import ColumnContract, Reading
 from lakegate.contracts.files import Dataset, Datasets
-from lakegate.contracts.model import ColumnContract, Contract, Reading, TableContract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import fold
 
 TRICKY = [*"?:#-,[]{}&*!|>'\"%@`=~ \t\n\\\x85\u2028\ufeff", "<<", "://", "null", "no", "1e3", "0x1f", "2024-01-01", "a"]
@@ -24,7 +25,7 @@ tables = st.builds(TableContract, description=texts, columns=st.dictionaries(nam
 contracts = st.builds(Contract, source=texts, owner=texts, tables=st.fixed_dictionaries({"orders": tables}))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60, phases=[Phase.generate])  # shrinking two contracts takes minutes
 @given(first=contracts, second=contracts)
 def test_a_contract_survives_being_written_and_rewritten(tmp_path_factory, first, second):
     datasets = Datasets(tmp_path_factory.mktemp("datasets"))

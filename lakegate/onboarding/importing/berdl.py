@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from lakegate.contracts.model import ColumnContract, Texts
+from lakegate.contracts.columns import ColumnContract, Texts
 from lakegate.contracts.names import column_names, fold
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import PRIVATE_TENANT

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from lakegate.conform.arrow_types import simplify
-from lakegate.contracts.model import Texts
+from lakegate.contracts.columns import Texts
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
 from lakegate.contracts.types import spell
 from lakegate.onboarding.importing.foreign import Foreign, Imported

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import as_text, python_values
 from lakegate.conform.column import Column
-from lakegate.contracts.model import ColumnContract
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.names import SOURCE_FILE, quoted
 from lakegate.onboarding.inspection.anomalies import AnomalyFinder
 from lakegate.onboarding.inspection.personal import personal_data

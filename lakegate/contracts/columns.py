@@ -1,0 +1,71 @@
+"""What a contract can say about a column. docs/contracts.md describes each setting."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from lakegate.contracts.mistakes import Misplaced
+from lakegate.contracts.reader_settings import DateOrder, DecimalMark
+from lakegate.contracts.types import parse_type, spell
+from lakegate.contracts.yaml_files import Strict
+
+Mask = Literal["hash", "drop"]
+Negative = Literal["brackets", "trailing-minus"]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Reading(Strict):
+    """Where the files have a column or a nested field, and how its text is read."""
+
+    header: str | None = None
+    aliases: Texts = ()
+    date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
+    format: str | None = None
+    unit: str | None = Field(None, min_length=1)
+    """What its numbers are written with, such as $ or %. The table holds the numbers without it."""
+    negative: Negative | None = None
+
+
+class _Typing(Strict):
+    """A class of its own only so that a written column starts with its type."""
+
+    type: str
+    guessed: bool = False
+    required: bool = False
+    sparse: bool = False
+    """A file may lack the column without that being drift."""
+    mask: Mask | None = None
+
+
+class ColumnContract(Reading, _Typing):
+    fields: dict[str, Reading] = {}  # noqa: RUF012
+    """By their dotted paths."""
+    description: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_type(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, text: str) -> str:
+        parse_type(text)
+        return text
+
+    @model_validator(mode="after")
+    def _hashable(self) -> Self:
+        if self.mask == "hash" and pa.types.is_nested(self.dtype):
+            raise Misplaced("a nested column cannot be hashed; use `mask: drop`", "mask")
+        return self
+
+    @property
+    def dtype(self) -> pa.DataType:
+        return parse_type(self.type)
+
+    @property
+    def masking(self) -> str | None:
+        """All that decides what a masked column stores. A guessed type does not: its text is hashed as it comes."""
+        return f"hash of {'string' if self.guessed else spell(self.dtype)}" if self.mask == "hash" else self.mask
