@@ -6,8 +6,8 @@ import dagster as dg
 
 from ingest_assets.checks import as_code
 from ingest_assets.freshness import freshness_definitions
-from ingest_assets.loading import load_definition
-from ingest_assets.names import ascii_name, job_name
+from ingest_assets.loading import load_op, table_assets
+from ingest_assets.names import accept_job_name, ascii_name, job_name, op_name
 from ingest_assets.outside_loads import outside_loads
 from ingest_assets.schedules import load_schedules, upkeep_schedule
 from ingest_assets.sensors import file_sensor
@@ -39,35 +39,51 @@ def build_definitions(
     )
     with lake.process_config_and_initialize_cm() as resolved:
         workspace = resolved.workspace()
-    parts = []
+    parts, partitions = [], {}
     for name in workspace.datasets.names():
         try:
             if dataset := workspace.datasets.find(name):
-                parts.append(_dataset_definitions(workspace, dataset))
+                days = daily_partitions(workspace, dataset)
+                parts.append(_dataset_definitions(workspace, dataset, days))
+                partitions[name] = days
         except LakegateError as error:
             parts.append(_broken_contract(name, redact(str(error))))
         except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
             parts.append(_broken_contract(name, redact(f"{workspace.datasets.path(name)}: {error}")))
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}
-    shared = dg.Definitions(sensors=[outside_loads], schedules=[upkeep_schedule(workspace)], resources=resources)
+    shared = dg.Definitions(
+        sensors=[outside_loads(partitions)], schedules=[upkeep_schedule(workspace)], resources=resources
+    )
     return dg.Definitions.merge(shared, *parts)
 
 
-def _dataset_definitions(workspace: Workspace, dataset: Dataset) -> dg.Definitions:
-    days, description = daily_partitions(workspace, dataset), f"Loads {dataset.namespace}."
-    load, files = load_definition(dataset, days), files_spec(workspace, dataset)
-    if isinstance(load, dg.AssetsDefinition):
+def _dataset_definitions(
+    workspace: Workspace, dataset: Dataset, days: dg.DailyPartitionsDefinition | None
+) -> dg.Definitions:
+    files, op, description = files_spec(workspace, dataset), load_op(dataset, days), f"Loads {dataset.namespace}."
+
+    def plain_job(name: str, description: str) -> dg.JobDefinition:
+        @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
+        def job() -> None:
+            op.alias(op_name(dataset))()
+
+        return job
+
+    if dataset.contract.tables:
+        load = table_assets(dataset, days)
         selection = dg.AssetSelection.assets(*load.keys).without_checks() | dg.AssetSelection.checks(*load.check_keys)
-        job = dg.define_asset_job(job_name(dataset), selection, None, description, executor_def=dg.in_process_executor)
+        job = dg.define_asset_job(
+            job_name(dataset), selection, description=description, executor_def=dg.in_process_executor
+        )
         tables = dg.Definitions(assets=[files, load], jobs=[job])
-    else:
-        graph = dg.GraphDefinition(job_name(dataset), description=description, node_defs=[load])
-        tables = dg.Definitions(assets=[files], jobs=[graph.to_job(executor_def=dg.in_process_executor)])
+    else:  # it has no assets until a load has drafted its tables
+        tables = dg.Definitions(assets=[files], jobs=[plain_job(job_name(dataset), description)])
+    accept = plain_job(accept_job_name(dataset), "Paste the run config of a refusal into this job's Launchpad.")
     sensors = [file_sensor(dataset, days, "staging")]
     if dataset.contract.frequency == "on-arrival" and dataset.contract.source:
         sensors.append(file_sensor(dataset, days, "source"))
-    triggers = dg.Definitions(sensors=sensors, schedules=load_schedules(dataset))
+    triggers = dg.Definitions(jobs=[accept], sensors=sensors, schedules=load_schedules(dataset))
     return dg.Definitions.merge(tables, triggers, freshness_definitions(dataset))
 
 

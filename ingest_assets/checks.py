@@ -1,43 +1,46 @@
 """A gate's answer as the result of an asset check, for a table or for one of its dates."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dagster as dg
 
 from ingest_assets.internals import check_target
-from ingest_assets.manifests import table_of
+from ingest_assets.manifests import COUNTS, table_of
 from ingest_assets.names import partition_key
-from lakegate.automation.table_state import Day
+from ingest_assets.specs import gate_names
+from lakegate.automation.table_state import Day, TableState
+from lakegate.automation.wording import as_run_config
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import TableContract
 from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
-from lakegate.load.report import FileReport
 from lakegate.load.views import to_plain
 
 
-def for_date(gate: GateResult, read: Sequence[FileReport]) -> GateResult:
-    """A gate judges a load as a whole. This is the share of the date whose files are `read`."""
-    if not read and (gate.passed or gate.files):
-        return GateResult(gate.name, True, "There are no new rows to check.", severity=gate.severity)
-    if not gate.passed:
-        at_fault = not gate.files or any(file.file in gate.files for file in read)
-        return gate if at_fault else GateResult(gate.name, True, "The files at fault are of other dates.")
-    counts = {name: sum(getattr(file, f"rows_{name}") for file in read) for name in ("read", "rejected", "duplicate")}
-    counts["written"] = counts["read"] - counts["rejected"] - counts["duplicate"]
-    if gate.name == "row_count":
-        summary = "{read:,} read = {written:,} written + {rejected:,} rejected + {duplicate:,} duplicate."
-        return replace(gate, summary=summary.format(**counts), figures=counts)
-    if gate.name == "rejected_rows":
-        names, rejected = {file.file for file in read}, counts["rejected"]
-        figures = {"rejected": rejected, "read": counts["read"], "data_quality_alert": rejected}
-        examples = [row for row in gate.examples if row["file"] in names]
-        return GateResult(gate.name, True, f"{rejected:,} rejected.", figures, examples=examples)
-    return gate
+def gates_on_record(dataset: Dataset, state: TableState, day: Day) -> Iterator[GateResult]:
+    """What the ledger says of the gates that the date's last load met. It passed all that can refuse a load."""
+    if not (commit := state.loads.get(state.last_load(day))) or commit.history_of:
+        return
+    contract = TableContract.model_validate(commit.contract)
+    warning = {gate.title for gate in contract.gates if gate.severity != "fail"}
+    read = [entry for entry in state.files[day] if entry.load_id == commit.load_id]
+    figures = {name.removeprefix("rows_"): sum(getattr(entry, name) for entry in read) for name in COUNTS}
+    sums = "{read:,} read = {written:,} written + {rejected:,} rejected + {duplicate:,} duplicate.".format(**figures)
+    for name in gate_names(dataset, contract):
+        warned = (commit.warned or {}).get(name)
+        if warned is not None and (not warned or str(day) in warned):
+            yield GateResult(
+                name, False, f"The load {commit.load_id} went through, but did not pass it.", severity="warn"
+            )
+        elif name in ("row_count", "rejected_rows"):
+            yield GateResult(name, True, sums, figures)
+        elif name not in warning or commit.warned is not None:
+            yield GateResult(name, True, f"The load {commit.load_id} passed it.")
 
 
 def evaluations(
-    instance: dg.DagsterInstance, key: dg.AssetKey, day: Day, gates: Sequence[GateResult], dry_run: bool = False
+    instance: dg.DagsterInstance, key: dg.AssetKey, day: Day, gates: Iterable[GateResult], dry_run: bool = False
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """To be reported after the date's materialization, if it gets one."""
     of_date = dg.AssetRecordsFilter(key, [str(day)] if day else None)
@@ -58,9 +61,7 @@ def _metadata(gate: GateResult) -> dict[str, Any]:
     if gate.examples:
         metadata["rows"] = table_of(gate.examples)
     if gate.remedy:
-        metadata["remedy"] = redact(gate.remedy)
-    if gate.choice:
-        metadata["in_the_launchpad"] = f"Set {gate.choice.policy} to {' or '.join(gate.choice.options)}."
+        metadata["remedy"] = redact(as_run_config(gate.remedy))
     return metadata
 
 

@@ -1,11 +1,13 @@
 """What the launchpad offers for a load."""
 
+from datetime import date
 from typing import Literal
 
 import dagster as dg
 from pydantic import Field
 
 from lakegate.contracts.model import Mode, OnChangedFile, OnDrift, OnDuplicate, Policies
+from lakegate.errors import UsageError
 
 AsContracted = Literal["contract"]
 
@@ -20,12 +22,21 @@ class LoadConfig(dg.Config):
     on_changed_file: Literal[AsContracted, OnChangedFile] = Field(
         "contract", description="When a known path has new content."
     )
+    tables: list[str] = Field([], description="Load these tables, whichever assets are selected.")
+    dates: list[str] = Field([], description="Load these dates, such as 2024-01-31, whichever partitions are selected.")
     reload: str | None = Field(None, description="A pattern of held files to read again from bronze.")
     skip: list[str] = Field([], description="Patterns of files to decline until they change.")
     session: str | None = Field(None, description="A folder in the dataset's staging folder, to load as a session.")
     watch: Literal["none", "source", "staging", "schedule"] = Field(
         "none", description="Set by sensors and schedules: load what they found there."
     )
+
+    @property
+    def days(self) -> set[date]:
+        try:
+            return set(map(date.fromisoformat, self.dates))
+        except ValueError:
+            raise UsageError(f"dates: write each as 2024-01-31, not as {', '.join(self.dates)}.") from None
 
     @property
     def policies(self) -> Policies:

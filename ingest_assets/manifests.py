@@ -7,6 +7,7 @@ import dagster as dg
 
 from ingest_assets.names import partition_key
 from lakegate.automation.table_state import Day, TableState, count_rows
+from lakegate.commit.entries import Entry
 from lakegate.contracts.names import SOURCE_DATE, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
@@ -14,33 +15,51 @@ from lakegate.lake.secrets import redact
 from lakegate.load.views import to_plain
 
 VERSION_TAG = "dagster/data_version"
+ROW_COUNT = "dagster/row_count"
 COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate")
 _MOST_FILES = 100
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _CELL_LENGTH = 5, 30, 200
 
 
 def materialization(
-    key: dg.AssetKey, state: TableState, day: Day, load_id: str, read: Sequence[Any], more: dict[str, Any]
+    key: dg.AssetKey, state: TableState, day: Day, load_id: str, more: dict[str, Any]
 ) -> dg.AssetMaterialization:
-    """`read` has the row counts of each file that the load read for this date."""
+    """Its row counts are those of the files that the load `load_id` read for this date."""
     held, ledger = state.files[day], state.ledger
-    counts = {name: sum(getattr(file, name) for file in read) for name in COUNTS}
-    metadata: dict[str, Any] = {"dagster/row_count": state.rows, **counts, "load_id": load_id}
-    metadata |= {"data_quality_alert": counts["rows_rejected"], "files_read": len(read), "files_held": len(held)}
+    read = [entry for entry in held if entry.load_id == load_id]
+    metadata: dict[str, Any] = {"load_id": load_id}
+    if held:
+        metadata |= {**_figures(read), "files_read": len(read), "files_held": len(held)}
     if day:
         metadata["dagster/partition_row_count"] = count_rows(held)
     if ledger.commit and ledger.path:
         # As text: a browser rounds numbers this long, and nobody wants them plotted.
         metadata["snapshot_id"] = str(ledger.commit.snapshot_id)
         metadata["ledger"] = dg.MetadataValue.path(ledger.store.url(ledger.path))
-    metadata["files"] = table_of(
-        {"file": e.unit.shown, "sha256": e.unit.sha256, "rows": e.rows_held, "rejected": e.rows_rejected}
-        for e in held[-_MOST_FILES:]
-    )
+    if held:
+        metadata["files"] = table_of(
+            {"file": e.unit.shown, "sha256": e.unit.sha256, "rows": e.rows_held, "rejected": e.rows_rejected}
+            for e in held[-_MOST_FILES:]
+        )
     if len(held) > _MOST_FILES:
         dataset = state.identifier.split(".")[1]
         metadata["all_files"] = f"The latest {_MOST_FILES} of {len(held):,}; `lakegate manifest {dataset}` lists all."
-    return dg.AssetMaterialization(key, None, metadata | more, partition_key(day), {VERSION_TAG: state.version(day)})
+    return dg.AssetMaterialization(key, None, more | metadata, partition_key(day), {VERSION_TAG: state.version(day)})
+
+
+def totals(state: TableState) -> dict[str, Any]:
+    """For the last materialization that is reported, which is the one that the asset's overview shows."""
+    days = sorted(filter(None, state.files))
+    if not days:
+        return {ROW_COUNT: state.rows}
+    figures = {"rows": state.rows, "dates": len(days), "first_date": str(days[0]), "last_date": str(days[-1])}
+    figures |= {"files": len(state.ledger.held), "rows_rejected": _figures(state.ledger.held)["rows_rejected"]}
+    return {ROW_COUNT: state.rows} | {f"table_{name}": figure for name, figure in figures.items()}
+
+
+def _figures(entries: Sequence[Entry]) -> dict[str, int]:
+    counts = {name: sum(getattr(entry, name) for entry in entries) for name in COUNTS}
+    return counts | {"data_quality_alert": counts["rows_rejected"]}
 
 
 def preview(catalog: Catalog, state: TableState, day: Day) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from datetime import date
 import dagster as dg
 
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import history_name
 
 DATASET_TAG = "lakegate/dataset"
 SESSION_TAG = "lakegate/session"
@@ -19,6 +20,18 @@ def ascii_name(name: str) -> str:
 
 def table_key(dataset: Dataset, table: str) -> dg.AssetKey:
     return dg.AssetKey([ascii_name(part) for part in (dataset.contract.tenant, dataset.short_name, table)])
+
+
+def asset_tables(dataset: Dataset) -> dict[str, str]:
+    """Each table that is an asset, with the table of the contract whose load makes it."""
+    tables: dict[str, str] = {}
+    for name, table in dataset.contract.tables.items():
+        tables |= dict.fromkeys([name, history_name(name)] if table.history else [name], name)
+    return tables
+
+
+def is_dated(dataset: Dataset, table: str) -> bool:
+    return table in dataset.contract.tables and dataset.contract.tables[table].dated_by_path
 
 
 def files_key(dataset: Dataset) -> dg.AssetKey:
@@ -39,6 +52,10 @@ def run_config(dataset: Dataset, **config: object) -> dict[str, object]:
 
 def job_name(dataset: Dataset) -> str:
     return f"{ascii_name(dataset.name)}_load"
+
+
+def accept_job_name(dataset: Dataset) -> str:
+    return f"{ascii_name(dataset.name)}_accept"
 
 
 def output_name(table: str) -> str:

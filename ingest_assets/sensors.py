@@ -4,12 +4,21 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from ingest_assets.names import DATASET_TAG, RANGE_TAGS, SESSION_TAG, ascii_name, job_name, run_config, table_key
+from ingest_assets.names import (
+    DATASET_TAG,
+    RANGE_TAGS,
+    SESSION_TAG,
+    ascii_name,
+    asset_tables,
+    job_name,
+    run_config,
+    table_key,
+)
 from ingest_assets.runs import fail_dead_runs, is_running
 from lakegate.automation.alerts import alert_of_failure
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
 from lakegate.automation.sessions.running import fail_session, session_plan
-from lakegate.automation.sessions.starting import start_marked
+from lakegate.automation.sessions.starting import errored_sessions, start_marked
 from lakegate.automation.sessions.statuses import Statuses
 from lakegate.contracts.files import Dataset
 from lakegate.gates.results import listed
@@ -43,7 +52,8 @@ def file_sensor(dataset: Dataset, days: dg.DailyPartitionsDefinition | None, pla
             with explained():
                 workspace = lake.workspace()
                 tick = _Tick(context, workspace, workspace.datasets.get(dataset.name), dataset, days, tags)
-                return (place == "staging" and tick.session()) or tick.files(place) or dg.SkipReason("Nothing new.")
+                errored = errored_sessions(workspace, tick.dataset) if place == "staging" else []
+                return (place == "staging" and tick.session()) or tick.files(place, errored)
         except NothingThere as error:
             return dg.SkipReason(redact(str(error)))
 
@@ -60,12 +70,17 @@ class _Tick:
     days: dg.DailyPartitionsDefinition | None
     tags: dict[str, str]
 
-    def files(self, place: Place) -> dg.RunRequest | None:
+    def files(self, place: Place, errored: list[str]) -> dg.RunRequest | dg.SkipReason:
         watcher = Watcher(self.workspace, self.dataset, place)
-        if (state := watcher.state()).ordered and (reason := self._reason_to_give_up(state.attempts)):
-            watcher.refuse(state.ordered, reason)
+        if (state := watcher.memory.read()).ordered and (reason := self._reason_to_give_up(state.attempts)):
+            watcher.refuse(state.ordered, dict.fromkeys(state.ordered, reason))
         due, plan = watcher.look()
-        return self._request(plan, watch=place) if due else None
+        if due:
+            return self._request(plan, watch=place)
+        waiting = [*(f"the session {name}" for name in errored), *watcher.memory.read().refused]
+        return dg.SkipReason(
+            redact(f"Refused and waiting: {', '.join(listed(waiting))}.") if waiting else "Nothing new."
+        )
 
     def session(self) -> dg.RunRequest | None:
         workspace, dataset, statuses = self.workspace, self.dataset, Statuses(self.workspace.store)
@@ -85,14 +100,16 @@ class _Tick:
         """The plan only shapes what the UI shows of the run; `config` decides what it loads."""
         tables = [t for t in (plan.tables if plan else ()) if t.has_work and t.name in self.defined.contract.tables]
         dates = sorted({file.date for table in tables for file in table.files if file.date and file.read})
-        tags = dict(self.tags)
+        names, tags = {table.name for table in tables}, dict(self.tags)
         if dates:  # a run's partitions are one unbroken range of known dates; any other run lists its dates in a tag
             ends, unbroken = [str(dates[0]), str(dates[-1])], (dates[-1] - dates[0]).days + 1 == len(dates)
             if unbroken and self.days and all(map(self.days.has_partition_key, ends)):
                 tags |= dict(zip(RANGE_TAGS, ends, strict=True))
             else:
                 tags["lakegate/dates"] = ", ".join(listed(list(map(str, dates)), 5))
-        selection = [table_key(self.defined, table.name) for table in tables] or None
+        selection = [
+            table_key(self.defined, name) for name, table in asset_tables(self.defined).items() if table in names
+        ] or None
         return dg.RunRequest(asset_selection=selection, run_config=run_config(self.dataset, **config), tags=tags)
 
     def _reason_to_give_up(self, attempts: int) -> str | None:

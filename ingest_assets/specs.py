@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from ingest_assets.names import ascii_name, files_key, table_key
+from ingest_assets.names import ascii_name, asset_tables, files_key, table_key
 from lakegate.automation.dates import date_span
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import ColumnContract, Contract
-from lakegate.contracts.names import fold
+from lakegate.contracts.model import Contract, TableContract, history_name
+from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.gates.register import gates_of
 from lakegate.lake.secrets import public_url
 from lakegate.lake.workspace import Workspace
@@ -21,6 +22,7 @@ _STANDING_GATES = {
     "schema_drift": "The files have the contract's columns and types.",
     "nulls": "No required column has a null.",
     "duplicates": "No two rows share the key.",
+    "deletions": "No delivery removes too large a share of the rows.",
     "rejected_rows": "Few enough rows were rejected.",
     "row_count": "read = written + rejected + duplicate, within the contract's bounds.",
 }
@@ -56,6 +58,7 @@ def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition |
         "contact": contract.contact,
     }
     columns = dg.TableSchema([_column(title, column) for title, column in table.columns.items()])
+    described = {"dagster/column_schema": columns, "dagster/column_lineage": column_lineage(dataset, name)}
     return dg.AssetSpec(
         table_key(dataset, name),
         description=table.description or table.title or contract.description or f"The table {name} of {dataset.name}.",
@@ -64,7 +67,46 @@ def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition |
         kinds={"iceberg"},
         partitions_def=days if table.dated_by_path else None,
         skippable=True,
-        metadata={"dagster/column_schema": columns, **{title: fact for title, fact in facts.items() if fact}},
+        metadata=described | {title: fact for title, fact in facts.items() if fact},
+    )
+
+
+def history_spec(dataset: Dataset, name: str) -> dg.AssetSpec:
+    own = history_name(name)
+    return dg.AssetSpec(
+        table_key(dataset, own),
+        description=f"Each version of each row of {name}, from _valid_from to _valid_to. It is loaded with that table.",
+        group_name=ascii_name(dataset.name),
+        owners=_owners(dataset.contract),
+        kinds={"iceberg"},
+        skippable=True,
+        metadata={
+            "dagster/table_name": dataset.identifier(own),
+            "dagster/column_lineage": column_lineage(dataset, own),
+        },
+    )
+
+
+def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
+    return list(gates_of(table.model_copy(update={"mode": table.mode or dataset.contract.mode})))
+
+
+def column_lineage(dataset: Dataset, name: str) -> dg.TableColumnLineage:
+    """Each column comes from the files' column with its header, or an alias. A history's come from its table."""
+    table = asset_tables(dataset)[name]
+    columns, files = dataset.contract.tables[table].columns, files_key(dataset)
+    if table != name:
+        return dg.TableColumnLineage(
+            {title: [dg.TableColumnDep(table_key(dataset, table), title)] for title in columns}
+        )
+
+    def headers(title: str) -> list[str]:
+        whole = title.removesuffix(NANOS_SUFFIX)  # a timestamp's digits below a microsecond
+        title = whole if whole in columns else title
+        return list(dict.fromkeys([columns[title].header or title, *columns[title].aliases]))
+
+    return dg.TableColumnLineage(
+        {title: [dg.TableColumnDep(files, one) for one in headers(title)] for title in columns}
     )
 
 
@@ -83,7 +125,7 @@ def check_specs(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition 
                 blocking=True,
                 partitions_def=days if table.dated_by_path else None,
             )
-            for gate in gates_of(table)
+            for gate in gate_names(dataset, table)
         ]
 
 

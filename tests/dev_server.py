@@ -8,15 +8,16 @@ from contextlib import suppress
 
 import httpx
 
+from tests.dagster_ui import DagsterUI
 from tests.servers import free_port
 
 PATIENCE_SECONDS = 300
 
 
 class DevServer:
-    def __init__(self, site):
+    def __init__(self, site, command=None):
         self.site, self.log = site, site.root / "dev.log"
-        self.process = None
+        self.command, self.process = command or site.command(), None
 
     def __enter__(self):
         self.start()
@@ -31,9 +32,9 @@ class DevServer:
 
     def start(self):
         port, api_port = free_port(), free_port()
-        self.ui, self.api = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{api_port}/ingest"
+        self.ui, self.api = DagsterUI(f"http://127.0.0.1:{port}", self.wait_for), f"http://127.0.0.1:{api_port}/ingest"
         environment = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
-        command = self.site.command("dev", "--port", port, "--api-port", api_port)
+        command = [*self.command, "dev", "--port", str(port), "--api-port", str(api_port)]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, cwd=self.site.folder, env=environment, start_new_session=True
@@ -47,13 +48,16 @@ class DevServer:
         self.process.wait()
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        """A condition may also say why it does not hold yet, by failing an assertion."""
+        deadline, cause = time.monotonic() + PATIENCE_SECONDS, None
         while time.monotonic() < deadline and self.process.poll() is None:
-            with suppress(httpx.TransportError):
+            try:
                 if answer := condition():
                     return answer
-            time.sleep(0.5)
-        raise AssertionError(f"Waited in vain. The log ends:\n{self.log.read_text()[-6000:]}")
+            except (httpx.TransportError, AssertionError) as error:
+                cause = error
+            time.sleep(1)
+        raise AssertionError(f"Waited in vain. The log ends:\n{self.log.read_text()[-3000:]}") from cause
 
     def post(self, name, **body):
         return httpx.post(self.api, json={"name": name, **body}, timeout=60, trust_env=False).status_code
@@ -64,22 +68,3 @@ class DevServer:
     def ending(self, name):
         self.wait_for(lambda: self.status(name).get("status") in ("completed", "errored"))
         return self.status(name)
-
-    def query(self, query):
-        return httpx.post(f"{self.ui}/graphql", json={"query": query}, timeout=60, trust_env=False).json()["data"]
-
-    def assets(self):
-        return {
-            "/".join(node["assetKey"]["path"]) for node in self.query("{assetNodes {assetKey {path}}}")["assetNodes"]
-        }
-
-    def runs(self):
-        return [
-            run["status"]
-            for run in self.query("{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"]
-        ]
-
-    def dates(self):
-        node = 'assetNodeOrError(assetKey: {path: ["raw", "shop", "orders"]})'
-        answer = self.query("{" + node + " {... on AssetNode {partitionStats {numMaterialized numFailed}}}}")
-        return answer["assetNodeOrError"].get("partitionStats")

@@ -3,6 +3,7 @@
 import json
 import threading
 import warnings
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
@@ -11,6 +12,7 @@ import pytest
 from ingest_assets import build_definitions
 from ingest_assets.names import RANGE_TAGS
 from lakegate.automation import settling
+from tests.dagster_ui import COLOURS, pasted
 
 CUSTOMERS = "id,name\n1,Ana\n2,Bo\n"
 DAYS = ("2023-01-01", "2023-01-03")
@@ -63,12 +65,18 @@ class InProcessDagster:
             raise_on_error=False,
         )
 
-    def requests(self, sensor):
+    def evaluate(self, sensor):
         defs = self.defs
         with dg.build_sensor_context(self.instance, self.cursors.get(sensor), resources=defs.resources) as context:
             tick = defs.resolve_sensor_def(sensor).evaluate_tick(context)
         self.cursors[sensor] = tick.cursor
-        return tick.run_requests
+        return tick
+
+    def requests(self, sensor):
+        return self.evaluate(sensor).run_requests
+
+    def skip_reason(self, place):
+        return self.evaluate(f"shop_{place}").skip_message
 
     def run(self, request):
         return self.defs.resolve_job_def("shop_load").execute_in_process(
@@ -84,8 +92,32 @@ class InProcessDagster:
         requests = self.requests(f"shop_{place}")
         return self.run(*requests) if requests else None
 
+    def colours(self, table="orders"):
+        """By day of the month, after the sensor that compares Dagster with the lake."""
+        self.requests("outside_loads")
+        return self.shown(table)
+
+    def shown(self, table="orders"):
+        key = dg.AssetKey(["raw", "shop", table])
+        days = self.defs.resolve_assets_def(key).specs_by_key[key].partitions_def
+        statuses = self.instance.get_status_by_partition(key, [f"2023-01-{day:02}" for day in range(1, 32)], days) or {}
+        return {int(day[-2:]): COLOURS[status.name] for day, status in statuses.items() if status}
+
+    def paste(self, failed):
+        """Launches the run config of a failed run, or of its message."""
+        config = pasted(failed if isinstance(failed, str) else error_of(failed))
+        return self.defs.resolve_job_def("shop_accept").execute_in_process(config, self.instance, raise_on_error=False)
+
     def partitions(self):
         return sorted(self.instance.get_materialized_partitions(dg.AssetKey(["raw", "shop", "orders"])))
+
+
+def error_of(result):
+    return None if result.success else result.failure_data_for_node("load_shop").error.message
+
+
+def order(site, day, *rows, columns="id,qty"):
+    return site.deliver(f"orders_2023-01-{day:02}.csv", "\n".join([columns, *rows, ""]))
 
 
 def plain(metadata):
@@ -117,6 +149,12 @@ def dagster(site, monkeypatch):
 
 @pytest.fixture
 def listener():
+    with recording_server() as server:
+        yield server
+
+
+@contextmanager
+def recording_server():
     """A server's address, and the JSON bodies that were posted to it."""
     received = []
 

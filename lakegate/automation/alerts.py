@@ -18,13 +18,13 @@ _TIMEOUT_SECONDS = 10
 
 
 def alert_of_report(workspace: Workspace, dataset: str, report: LoadReport, run_id: str, log: Logger) -> None:
-    doubts = [f"{t.identifier}: {counted(t.rows_rejected, 'row')} rejected." for t in report.tables if t.rows_rejected]
-    doubts += [gate.summary for table in report.tables for gate in table.gates if not gate.passed]
-    if not report.dry_run and not report.success:
-        alert_of_failure(workspace, dataset, report.errors, run_id, log)
-    elif not report.dry_run and doubts:
+    """For what a load has committed."""
+    loaded = [table for table in report.tables if table.status == "loaded"]
+    doubts = [f"{t.identifier}: {counted(t.rows_rejected, 'row')} rejected." for t in loaded if t.rows_rejected]
+    doubts += [gate.summary for table in loaded for gate in table.gates if not gate.passed]
+    if doubts:
         body = _body("data_quality_alert", dataset, f"{dataset} was loaded, with a data quality alert.", doubts)
-        _send(workspace, body | {"run_id": run_id, "rows_rejected": sum(t.rows_rejected for t in report.tables)}, log)
+        _send(workspace, body | {"run_id": run_id, "rows_rejected": sum(t.rows_rejected for t in loaded)}, log)
 
 
 def alert_of_failure(workspace: Workspace, dataset: str, errors: Sequence[str], run_id: str, log: Logger) -> None:

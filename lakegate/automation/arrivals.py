@@ -1,48 +1,33 @@
 """Watches a dataset's source, or the loose files in its staging folder, for files that no load has looked at."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pydantic import BaseModel
-
 from lakegate.automation.dates import listable_source
 from lakegate.automation.forecast import forecast, listed_files
+from lakegate.automation.holding_back import Loader, Outcome
+from lakegate.automation.refusals import LOOSE, Origin, Refusals
 from lakegate.automation.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.automation.settling import is_settled
+from lakegate.automation.watch_state import Stamps, WatchFile, WatchState
+from lakegate.automation.wording import as_run_config, reasons
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, policies_for
-from lakegate.load.run import run_load
 from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.listing import SourceFile
 
 Place = Literal["source", "staging"]
-Stamps = dict[str, str]
-"""Each file's size and times, or its ETag, by its location."""
 
 
 class NothingThere(LakegateError):
     """The watched place does not exist. An S3 prefix or a pattern does not exist until its first file comes."""
-
-
-class WatchState(BaseModel):
-    """This only saves work. If it is lost, the files are offered to a load again, and the ledger knows them."""
-
-    known: Stamps = {}
-    """Files that a table's ledger has."""
-    unused: Stamps = {}
-    """Files that no table takes."""
-    ordered: Stamps = {}
-    """Files that a run was started for, until it ends."""
-    refused: Stamps = {}
-    attempts: int = 0
-    contract: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,23 +38,19 @@ class Watcher:
 
     def look(self) -> tuple[Stamps, Plan | None]:
         """The files to load now, and that load's plan if it is known. `load` takes exactly these files."""
-        state, files = self.state(), self._files()
+        files, refusals = self._files(), Refusals(self.workspace, self.dataset)
         stamps = {file.location: file.stamp for file in files}
+        refusals.withdraw(lambda refusal: refusal.origin == self._origin and stamps.keys().isdisjoint(refusal.files))
         contract = hashlib.sha256((self.dataset.text or "").encode()).hexdigest() if files else ""
-        if state.contract != contract:
-            state.contract, state.unused, state.refused = contract, {}, {}
-        if not state.refused.items() <= stamps.items():
-            state.refused = {}  # files are refused together, so a change to one may let the others through
-        state.known, state.unused = (dict(seen.items() & stamps.items()) for seen in (state.known, state.unused))
-
-        waiting = [file for file in files if file.location not in state.known and file.location not in state.unused]
-        due = [file for file in waiting if file.location not in state.refused]
-        complete = [file for file in due if is_settled(self.workspace.store, file)]
-        if self._takes_all(LoadRequest()):
-            complete = waiting if due and complete == due else []
-        state.ordered = {file.location: file.stamp for file in complete}
-        state.attempts = state.attempts + 1 if complete else 0
-        self._save(state)  # before planning, so that a plan which outlasts the sensor's tick is not tried again
+        with self.memory.changing() as state:  # saved before planning, which is not repeated if it outlasts the tick
+            state.catch_up(stamps, contract, self._judged() if state.judged else set())
+            waiting = [file for file in files if file.location not in state.known and file.location not in state.unused]
+            due = [file for file in waiting if file.location not in state.refused]
+            complete = [file for file in due if is_settled(self.workspace.store, file)]
+            if self._takes_all(LoadRequest()):
+                complete = waiting if due and complete == due else []
+            state.ordered = {file.location: file.stamp for file in complete}
+            state.attempts = state.attempts + 1 if complete else 0
         if state.attempts != 1:
             return state.ordered, None
         request = self._request(LoadRequest(unattended=True), state, state.ordered)
@@ -79,55 +60,69 @@ class Watcher:
             return {}, plan
         return state.ordered, plan
 
-    def load(self, request: LoadRequest, observer: Observer) -> LoadReport:
-        """Loads the ordered files. A run launched again by hand finds no order, and takes the refused ones."""
-        state = self.state()
-        wanted = state.ordered or state.refused
-        if not wanted:
+    def load(self, loader: Loader, request: LoadRequest, observer: Observer) -> Outcome:
+        """Loads the ordered files. A run launched by hand takes the refused files of its tables and dates."""
+        state = self.memory.read()
+        if ordered := state.ordered and not accepts(request):
+            request = replace(request, only=(), dates=None, held_back=frozenset())
+        if not (wanted := state.ordered if ordered else state.refused):
             raise LakegateError(f"No file in the {self.place} of {self.dataset.name} is waiting to be loaded.")
-        report = run_load(self.workspace, self._request(request, state, wanted), observer)
-        if report.success and not report.dry_run:
-            self._settle(wanted, report)
-        elif not report.dry_run:
-            self.refuse(wanted, "\n".join(report.errors), {f for t in report.tables for g in t.gates for f in g.files})
-        return report
+        outcome = loader.load(self._request(request, state, wanted), observer, self._origin)
+        if not request.dry_run:
+            if outcome.report.success:
+                taken = _taken(outcome.report)
+                done = {at: wanted[at] for at in wanted.keys() - self._judged() if ordered or at in taken}
+                self._settle(done, outcome.report)
+            self.refuse(wanted, self._reasons(wanted, outcome))
+        return outcome
 
-    def refuse(self, stamps: Stamps, reason: str, at_fault: Collection[str] = ()) -> None:
-        """Sets files aside until one of them or the contract changes."""
-        if self.place == "staging":  # each loose file is its own delivery, so the innocent ones go again
-            stamps = {at: stamp for at, stamp in stamps.items() if at in reason or at in at_fault} or stamps
-            for location in stamps:
-                self._staging.leave_reason(location.rpartition("/")[2], reason)
-        state = self.state()
-        state.ordered, state.attempts, state.refused = {}, 0, state.refused | stamps
-        self._save(state)
+    def refuse(self, order: Stamps, why: Mapping[str, str]) -> None:
+        """Ends an order. The files that have a reason are set aside until one of them or the contract changes."""
+        with self.memory.changing() as state:
+            state.end_order(order)
+            for location, reason in why.items():
+                state.refused[location] = order[location]
+                if self.place == "staging":
+                    self._staging.leave_reason(location.rpartition("/")[2], reason)
+            state.judged = state.refused.keys() & self._judged()
 
-    def state(self) -> WatchState:
-        with suppress(FileNotFoundError, ValueError):
-            return WatchState.model_validate_json(self.workspace.store.read(self._state_url))
-        return WatchState()
+    def _reasons(self, wanted: Stamps, outcome: Outcome) -> dict[str, str]:
+        """If the whole load fails, all its files wait. But each loose file is its own delivery, so others go again."""
+        why: dict[str, str] = {}
+        by_day = defaultdict(list)
+        for refusal in outcome.refusals:
+            by_day[refusal.day].append(refusal)
+        for refusal in (refusal for refusal in outcome.refusals if refusal.day or refusal.reason):
+            if reason := "\n".join(reasons(by_day[refusal.day])):
+                why |= dict.fromkeys(wanted.keys() & refusal.files, reason)
+        if outcome.report.success or (why and self.place == "staging"):
+            return why
+        return dict.fromkeys(wanted, as_run_config("\n".join(outcome.report.errors))) | why
+
+    def _judged(self) -> set[str]:
+        waiting = Refusals(self.workspace, self.dataset).waiting()
+        return {file for refusal in waiting if refusal.origin == self._origin for file in refusal.files}
+
+    @property
+    def _origin(self) -> Origin:
+        return LOOSE if self.place == "staging" else {}
 
     def _settle(self, stamps: Stamps, outcome: Plan | LoadReport) -> None:
         """Notes that a load has looked at these files, and has nothing more to do with them."""
-        state, reasons = self.state(), dict(outcome.passed_over)
-        taken = {file.file.partition("#")[0] for table in outcome.tables for file in table.files}
-        for location, stamp in stamps.items():
-            (state.known if location in taken else state.unused)[location] = stamp
-            state.refused.pop(location, None)
-        state.ordered, state.attempts = {}, 0
-        self._save(state)
-        for location in stamps.keys() & reasons.keys() if self.place == "staging" else ():
-            self.refuse({location: stamps[location]}, f"{location} is not loaded: {reasons[location]}.")
-
-    def _save(self, state: WatchState) -> None:
-        if state != (before := self.state()):
-            self.workspace.store.write(self._state_url, state.model_dump_json().encode())
-        for location in before.refused.keys() - state.refused.keys() if self.place == "staging" else ():
-            self._staging.remove_reason(location.rpartition("/")[2])
+        taken = _taken(outcome)
+        with self.memory.changing() as state:
+            state.end_order(stamps)
+            for location, stamp in stamps.items():
+                (state.known if location in taken else state.unused)[location] = stamp
+                state.refused.pop(location, None)
+        Refusals(self.workspace, self.dataset).withdraw(lambda refusal: set(refusal.files) <= stamps.keys())
+        if self.place == "staging":
+            self.refuse(stamps, {at: f"{at} is not loaded: {why}." for at, why in outcome.passed_over if at in stamps})
 
     @property
-    def _state_url(self) -> str:
-        return self.workspace.store.url("_watch", self.dataset.name, f"{self.place}.json")
+    def memory(self) -> WatchFile:
+        url = self.workspace.store.url("_watch", self.dataset.name, f"{self.place}.json")
+        return WatchFile(self.workspace.store, url, self._staging if self.place == "staging" else None)
 
     @property
     def _staging(self) -> StagingFolder:
@@ -166,7 +161,16 @@ class Watcher:
             return unchanged and (takes_all or file.location in wanted or declares_tables)
 
         source, dataset = self._everything.source, self.dataset.name
-        return replace(request, source=source, dataset=dataset, only=(), dates=None, automatic=True, admit=admit)
+        return replace(request, source=source, dataset=dataset, automatic=True, admit=admit)
+
+
+def accepts(request: LoadRequest) -> bool:
+    """Whether someone has set a policy, which must then apply only to files that they have seen refused."""
+    return bool(request.skip) or request.policies != Policies()
+
+
+def _taken(outcome: Plan | LoadReport) -> set[str]:
+    return {file.location for table in outcome.tables for file in table.files}
 
 
 def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
@@ -175,13 +179,13 @@ def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
     return any(policies_for(request.policies, table, dataset.contract).mode == "overwrite" for table in tables)
 
 
-def load_complete_files(workspace: Workspace, request: LoadRequest, observer: Observer) -> LoadReport:
+def complete_files(workspace: Workspace, dataset: Dataset, request: LoadRequest) -> LoadRequest:
     """A scheduled load: the whole source, except for files that are still being written."""
-    takes_all = overwrites(workspace.datasets.get(request.dataset or ""), request)
+    takes_all = overwrites(dataset, request)
 
     def admit(file: SourceFile) -> bool:
         if not (settled := is_settled(workspace.store, file)) and takes_all:
             raise LakegateError(f"{file.location} is still being written. Load again once it is complete.")
         return settled
 
-    return run_load(workspace, replace(request, only=(), automatic=True, admit=admit), observer)
+    return replace(request, only=(), automatic=True, admit=admit)

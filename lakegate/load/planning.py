@@ -133,6 +133,7 @@ def _plan_table(
     steps = decide(contract.dated_by_path or may_be_dated)
     if request.dates and name not in request.undated:  # the offered files are of these dates; the held may not be
         steps = [step for step in steps if step.action not in ("reload", "absent") or request.covers(step.unit)]
+    steps = [step for step in steps if step.unit.date not in request.held_back]
     units = [step.unit for step in steps if step.reads]
     samples = list(map(sample_of, spread(units)))
 
@@ -193,6 +194,7 @@ def _offer(
         skip=request.skip,
         automatic=request.automatic,
         session=request.session,
+        keep_copies=request.keep_copies,
         newer_wins=policies.on_duplicate == "replace",
         chosen_on_duplicate=None if request.automatic or request.session else request.policies.on_duplicate,
     )

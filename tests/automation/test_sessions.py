@@ -1,9 +1,10 @@
 import hashlib
+import shutil
 
 import pytest
 
 from lakegate.automation.sessions.folders import StagingFolder
-from tests.in_process import stage, start, write_contract
+from tests.in_process import error_of, manifests, stage, start, write_contract
 
 
 def load_three_days(site):
@@ -20,8 +21,8 @@ def test_a_session_replaces_just_its_dates_and_is_cleared_into_bronze(dagster, s
     folder = stage(site, "fix/.notes/why.md", "a correction").parents[1]
     assert dagster.tick("staging") is None
     assert [start(api, "fix"), start(api, "fix"), start(api, "other")] == [200, 409, 404]
-    assert dagster.tick("staging").success
-    assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)] and dagster.partitions() == ["2023-01-01", "2023-01-03"]
+    assert (result := dagster.tick("staging")).success
+    assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)] and list(manifests(result)) == ["2023-01-01", "2023-01-03"]
     status = api.get("/ingest/fix").json()
     assert (status["status"], status["error"], status["rows_written"]) == ("completed", "", {"orders": 2})
     assert ["scan.pdf is not loaded" in warning for warning in status["warnings"]] == [True]
@@ -48,6 +49,8 @@ def test_a_failed_session_stays_with_its_reason_until_something_changes(dagster,
     assert not dagster.tick("staging").success and "+ note" in api.get("/ingest/s").json()["error"]
     assert dagster.tick("staging") is None and file.exists()
     write_contract(site, extra="on_drift: evolve\n")
+    assert dagster.tick("staging") is None  # an old session must not overwrite newer rows because of an edit
+    stage(site, "s/_READY", "\n")
     assert dagster.tick("staging").success and not list(reason.parent.iterdir())
 
 
@@ -113,3 +116,49 @@ def test_source_and_staging_on_s3(dagster, site, api, moto):
     assert dagster.tick("staging").success and dagster.tick("staging").success and dagster.tick("staging") is None
     assert sorted(site.rows()) == [(2, 2), (3, 3), (4, 4)]
     assert [session["status"] for session in api.get("/ingest").json()] == ["completed", "completed"]
+
+
+@pytest.mark.slow
+def test_a_session_is_refused_whole_and_its_dates_are_red_until_it_is_accepted(dagster, site, api):
+    stage(site, "s/2023.01.01/orders/a.csv", "id,qty\n1,1\n")
+    stage(site, "s/2023.01.03/orders/a.csv", "id,qty,note\n3,3,x\n")
+    start(api, "s")
+    refused = dagster.tick("staging")
+    assert not refused.success and site.state()[0] == {} and dagster.colours() == {1: "red", 3: "red"}
+    assert "--on" not in api.get("/ingest/s").json()["error"]
+    assert dagster.skip_reason("staging") == "Refused and waiting: the session s."
+    elsewhere = dagster.materialize("orders", days="2023-01-03", on_drift="evolve")
+    assert not elsewhere.success and 'session: "s"' in error_of(elsewhere)
+    assert dagster.paste(refused).success and dagster.colours() == {1: "green", 3: "green"}
+    assert api.get("/ingest/s").json()["status"] == "completed" and dagster.skip_reason("staging") == "Nothing new."
+
+
+@pytest.mark.slow
+def test_removing_a_refused_session_clears_its_dates(dagster, site, api):
+    load_three_days(site)
+    stage(site, "s/2023.01.01/orders/a.csv", "id,qty\n1,-1\n")
+    folder = stage(site, "s/2023.01.05/orders/a.csv", "id,qty\n5,5\n").parents[2]
+    start(api, "s")
+    assert not dagster.tick("staging").success and dagster.colours() == {1: "red", 2: "green", 3: "green", 5: "red"}
+    shutil.rmtree(folder)
+    assert dagster.tick("staging") is None and dagster.colours() == dict.fromkeys((1, 2, 3), "green")
+
+
+def test_a_merge_says_what_it_passed_over_and_appends_it_on_request(dagster, site, api):
+    for name, asked, rows, skipped in [("a", {}, 1, 0), ("b", {}, 1, 1), ("c", {"append_copies": True}, 2, 0)]:
+        stage(site, f"{name}/2023.01.01/orders/x.csv", "id,qty\n1,1\n")
+        assert start(api, name, mode="merge", **asked) == 200 and dagster.tick("staging").success
+        status = api.get(f"/ingest/{name}").json()
+        assert (status["status"], len(site.rows())) == ("completed", rows)
+        assert ["b/2023.01.01/orders/x.csv: same content as" in line for line in status["skipped"]] == [True] * skipped
+    assert site.project.verify().success
+
+
+@pytest.mark.parametrize("path", ["2023.01.01/quotes/a.csv", "2023.01.01/quotes/bid", "reference"])
+def test_a_session_with_a_table_that_the_contract_lacks_errors_and_stays(dagster, site, api, path):
+    stage(site, "s/2023.01.01/orders/a.csv", "id,qty\n1,1\n")
+    unknown = stage(site, f"s/{path}", "bid\n1.5\n")
+    start(api, "s")
+    assert not dagster.tick("staging").success and unknown.exists() and site.state()[0] == {}
+    status = api.get("/ingest/s").json()
+    assert status["status"] == "errored" and "has no table for" in status["error"] and path in status["error"]

@@ -40,18 +40,19 @@ def test_a_backfill_claims_nothing_for_tables_that_have_no_files_yet(dagster, si
     assert result.success and not result.get_asset_materialization_events() and site.state()[0] == {}
 
 
-def test_drift_in_one_table_stops_both_until_the_launchpad_accepts_it(dagster, site):
+def test_drift_in_an_undated_table_stops_both_until_the_launchpad_accepts_it(dagster, site):
     deliver_three_days(site)
-    site.deliver("orders_2023-01-03.csv", "id,qty,note\n2,6,x\n")
+    site.deliver("customers.csv", "id,name,note\n1,Ana,x\n")
     refused = dagster.materialize("orders", "customers", days=DAYS)
     assert not refused.success and not refused.get_asset_materialization_events() and site.state()[0] == {}
     ((place, check),) = failed_checks(refused).items()
-    assert place == ("orders", "schema_drift", "2023-01-03") and "+ note (string)" in check.metadata["details"].value
+    assert place == ("customers", "schema_drift", None) and "+ note (string)" in check.metadata["details"].value
 
-    rehearsed = dagster.materialize("orders", days=DAYS, on_drift="evolve", dry_run=True)
+    rehearsed = dagster.materialize("orders", "customers", days=DAYS, on_drift="evolve", dry_run=True)
     assert rehearsed.success and not manifests(rehearsed) and site.state()[0] == {}
-    assert dagster.materialize("orders", days=DAYS, on_drift="evolve").success
-    assert site.rows() == [(1, 5, None), (2, 6, "x")]
+    assert dagster.colours() == {1: "red", 3: "red"}
+    assert dagster.paste(refused).success and dagster.colours() == {1: "green", 3: "green"}
+    assert site.rows() == [(1, 5), (2, 6), (3, 7)] and site.rows("customers") == [(1, "Ana", "x")]
 
 
 def test_a_failed_gate_shows_its_rows_and_calls_the_webhook(dagster, site, listener):

@@ -30,6 +30,16 @@ def test_a_contract_gives_assets_checks_and_partitions(dagster, site):
     assert checks == {"changed_files", "schema_drift", "nulls", "rejected_rows", "row_count", "range_qty"}
 
 
+def test_columns_have_lineage_to_the_files_headers(dagster, site):
+    site.edit(columns={"qty": {"type": "long", "header": "Qty.", "aliases": ["amount"]}})
+    lineage = dagster.defs.resolve_assets_def(ORDERS).specs_by_key[ORDERS].metadata["dagster/column_lineage"]
+    sources = {
+        name: [(dep.asset_key.path, dep.column_name) for dep in deps] for name, deps in lineage.deps_by_column.items()
+    }
+    files = ["files", "shop"]
+    assert sources == {"id": [(files, "id")], "qty": [(files, "Qty."), (files, "amount")]}
+
+
 def test_an_empty_project_is_valid_and_stays_empty(site):
     assert keys(build_definitions(site.folder)) == set()
     assert not list(site.folder.iterdir())

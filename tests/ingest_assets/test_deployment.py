@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.dagster_ui import DagsterUI
 from tests.processes import asset_keys, eventually, running
 from tests.servers import free_port, new_database, on_services
 
@@ -44,13 +45,23 @@ def test_webserver_daemon_and_api_load_a_session_on_postgres_and_s3(site):
         client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{api}", timeout=60, trust_env=False))
         assert eventually(lambda: client.post("/ingest", json={"name": "late"}), log).status_code == 200
 
-        def ended():
-            session = client.get("/ingest/late").json()
+        def ended(name="late"):
+            session = client.get(f"/ingest/{name}").json()
             return session["status"] in ("completed", "errored") and session
 
         session = eventually(ended, log)
         assert session["status"] == "completed", session
         assert sorted(site.rows()) == [(1, "a"), (2, "b")]
+
+        def shows(colours):
+            return eventually(lambda: DagsterUI(f"http://127.0.0.1:{ui}", None).shown().colours == colours, log)
+
+        store.write(store.url("staging/shop/odd/2024.01.03/orders/c.csv"), b"id,item,note\n3,c,x\n")
+        client.post("/ingest", json={"name": "odd"})
+        assert eventually(lambda: ended("odd"), log)["status"] == "errored"
+        assert shows({"2024-01-01": "green", "2024-01-02": "green", "2024-01-03": "red"})
+        site.project.rollback("shop")
+        assert shows({"2024-01-01": "green", "2024-01-03": "red"})
         with closing(psycopg2.connect(database)) as connection, connection.cursor() as cursor:
             cursor.execute("SELECT count(*) FROM runs")
             assert cursor.fetchone()[0] > 0

@@ -35,3 +35,24 @@ def test_a_run_is_tagged_and_failed_from_outside():
         internals.fail_run(instance, run, "It died.")
         (record,) = instance.get_run_records(dg.RunsFilter(tags={"a": "b"}))
     assert record.dagster_run.status == dg.DagsterRunStatus.FAILURE
+
+
+def test_a_plan_for_a_failed_run_makes_a_date_red_and_one_for_no_run_keeps_it_missing():
+    key, days = dg.AssetKey("table"), ["2023-01-01", "2023-01-02"]
+    with dg.DagsterInstance.ephemeral() as instance:
+        run = instance.add_run(dg.DagsterRun("job", status=dg.DagsterRunStatus.FAILURE))
+        for day in days:
+            internals.plan_materialization(instance, key, day, run.run_id)
+        assert internals.last_planned(instance, key).run_id == run.run_id
+        internals.plan_materialization(instance, key, days[1], internals.NO_RUN)
+        statuses = instance.get_status_by_partition(key, days, DAYS)
+    assert [status and status.name for status in statuses.values()] == ["FAILED", None]
+
+
+def test_a_date_can_have_a_second_check_result_from_outside_a_run():
+    check = dg.AssetCheckKey(dg.AssetKey("table"), "gate")
+    with dg.DagsterInstance.ephemeral() as instance:
+        for run_id, passed in (("a", True), ("b", False)):
+            evaluation = dg.AssetCheckEvaluation(check.asset_key, check.name, passed, partition="2023-01-01")
+            internals.report_check(instance, evaluation, run_id)
+        assert instance.get_latest_asset_check_evaluation_record(check).status.name == "FAILED"

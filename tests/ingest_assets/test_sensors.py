@@ -9,11 +9,7 @@ from ingest_assets import runs
 from lakegate.automation import settling
 from lakegate.sources.bronze import Bronze
 from lakegate.upkeep.rollback import rollback
-from tests.in_process import plain, stage, write_contract
-
-
-def order(site, day, row):
-    return site.deliver(f"orders_2023-01-0{day}.csv", f"id,qty\n{row}\n")
+from tests.in_process import order, plain, stage, write_contract
 
 
 def test_a_file_loads_once_even_if_back_dated_and_is_not_hashed_again(dagster, site, monkeypatch):
@@ -92,7 +88,7 @@ def test_loose_files_are_deliveries_of_their_own_and_can_be_accepted_by_hand(dag
     stage(site, "unready/orders_2023-01-03.csv", "id,qty\n3,3\n")
     reason = bad.with_suffix(".csv.error")
     assert not dagster.tick("staging").success and "+ note" in reason.read_text()
-    assert dagster.tick("staging").success and site.rows() == [(1, 1)]
+    assert site.rows() == [(1, 1)]
     assert dagster.tick("staging") is None and "matches no table" in stray.with_suffix(".csv.error").read_text()
     stray.unlink()
     assert dagster.materialize("orders", watch="staging", on_drift="evolve").success

@@ -13,7 +13,7 @@ def test_a_catalog_that_is_down_fails_the_run_in_plain_words(dagster, site):
     (site.root / "catalog.db").write_text("not a database, though long enough to be taken for the start of one" * 9)
     dagster.resources = {"catalog": IcebergCatalogResource(uri=f"sqlite:///{site.root}/catalog.db")}
     error = dagster.materialize("customers").failure_data_for_node("load_shop").error
-    assert error.cls_name == "Failure" and "catalog" in error.message and not error.context
+    assert "catalog" in error.message and not error.context and not error.cause.stack
 
 
 def test_an_asset_of_ones_own_queries_a_range_loaded_in_the_same_run(dagster, site):

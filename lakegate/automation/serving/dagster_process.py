@@ -29,7 +29,7 @@ def running_dagster(project: Path, host: str, port: int) -> Iterator["subprocess
     listen(host, port, "--port").close()
     own = dagster_folder(project)
     # It starts in a folder of its own, where no resources.py or definitions.py of the project hides lakegate's.
-    environment = {**os.environ, "LAKEGATE_PROJECT": str(project), "PYTHONSAFEPATH": "1"}
+    environment = {**os.environ, "LAKEGATE_PROJECT": str(project)}
     environment["DAGSTER_HOME"] = os.environ.get("DAGSTER_HOME") or str(own)
     environment.setdefault("PYTHONWARNINGS", "ignore:Function `dev_command`")  # it advertises another command
     command = [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml", "--host", host, "--port", str(port)]

@@ -31,6 +31,7 @@ class IngestRequest(BaseModel, extra="forbid"):  # a misspelt `mode` must not pa
     mode: Literal["overwrite", "merge", "append"] | None = Field(
         None, description="overwrite (the default) replaces the dates supplied; merge and append add rows."
     )
+    append_copies: bool = Field(False, description="With merge: append a partition even if the table holds its equal.")
     dataset: str | None = Field(None, description="Needed only where two datasets have a folder of this name.")
 
 
@@ -69,8 +70,9 @@ def ingest_api(project: Path, token: str | None = None) -> FastAPI:
     @api.post("/ingest", operation_id="startSession")
     def start_session(asked: IngestRequest, workspace: Annotated[Workspace, opened]) -> SessionStatus:
         """Answers 404 if there is no such folder, and 409 if a session of that name is running or has completed."""
+        mode = MODES.get(asked.mode or "")
         with starting:
-            return request_session(workspace, asked.name, asked.dataset, MODES.get(asked.mode or ""))
+            return request_session(workspace, asked.name, asked.dataset, mode=mode, append_copies=asked.append_copies)
 
     @api.get("/ingest", operation_id="listSessions")
     def list_sessions(workspace: Annotated[Workspace, opened], dataset: str | None = None) -> list[SessionStatus]:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from lakegate.automation.forecast import forecast, listed_files
+from lakegate.automation.holding_back import Loader, Outcome
 from lakegate.automation.sessions.folders import READY, Inventory, StagingFolder
-from lakegate.automation.sessions.starting import circumstances, new_session
+from lakegate.automation.sessions.starting import digest, new_session
 from lakegate.automation.sessions.statuses import Session, Statuses, now
 from lakegate.automation.table_state import TableState
+from lakegate.automation.wording import as_run_config, reasons
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import PartitionField
 from lakegate.contracts.names import SOURCE_DATE
@@ -23,26 +25,28 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import LoadReport, Plan, TablePlan
 from lakegate.load.request import LoadRequest, Observer, Stage
-from lakegate.load.run import run_load
 from lakegate.sources.bronze import Bronze
+from lakegate.sources.discovery import UNKNOWN_FORMAT
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.units import Unit
 
-_TOLD_OR_NO_DATA = (NO_TABLE, "a marker", "a read-me", "hidden")
+_SKIPPED = {"declined": "declined with `skip`"}
+_ASKED = {"mode", "append_copies", "started_by"}
+_NO_DATA = ("a marker", "a read-me", "hidden")
 
 
-def run_session(workspace: Workspace, name: str, request: LoadRequest, observer: Observer, run_id: str) -> LoadReport:
+def run_session(loader: Loader, name: str, request: LoadRequest, observer: Observer) -> Outcome:
     """The request gives the dataset and any policies. After a kill, running it again finishes the work."""
-    dataset = workspace.datasets.get(request.dataset or "")
+    workspace, dataset = loader.workspace, loader.dataset
     staging, earlier = StagingFolder.of(workspace, dataset.name), Statuses(workspace.store).find(dataset.name, name)
     if earlier and earlier.is_open:
         session = earlier
     elif not staging.has(name):
         raise LakegateError(f"There is no folder {staging.session(name)}.")
     else:  # launched by hand
-        asked = earlier.model_dump(include={"mode", "started_by"}) if earlier and earlier.status == "errored" else {}
+        asked = earlier.model_dump(include=_ASKED) if earlier and earlier.status == "errored" else {}
         session = new_session(workspace, dataset.name, name, **asked)
-    return _Run(workspace, dataset, staging, session, observer, request.dry_run).run(request, run_id)
+    return _Run(workspace, dataset, staging, session, observer, request.dry_run).run(loader, request)
 
 
 def session_plan(workspace: Workspace, dataset: Dataset, name: str) -> Plan | None:
@@ -60,7 +64,7 @@ def fail_session(
     staging.leave_reason(session.name, reason)
     seen = seen or staging.inventory(session.name)
     ending = {"status": "errored", "stage": "", "error": redact(reason), "ended_at": now()}
-    Statuses(workspace.store).save(session.model_copy(update={**ending, "tried": circumstances(dataset, seen)}))
+    Statuses(workspace.store).save(session.model_copy(update={**ending, "files_tried": digest(seen)}))
 
 
 @dataclass
@@ -73,35 +77,50 @@ class _Run(Observer):
     dry_run: bool
     unstated_overwrite: bool = False
 
-    def run(self, request: LoadRequest, run_id: str) -> LoadReport:
-        report, inventory = LoadReport.ending_now(now()), self.staging.inventory(self.session.name)
+    def run(self, loader: Loader, request: LoadRequest) -> Outcome:
+        outcome, inventory = Outcome(LoadReport.ending_now(now())), self.staging.inventory(self.session.name)
         try:
             with explained():
-                self._note(status="processing", run_id=run_id)
+                self._note(status="processing", run_id=loader.run_id)
                 if not self.session.kept:
-                    report = self._load(request)
+                    outcome = loader.load(self._request(request), self, {"session": self.session.name})
                     if self.dry_run:
-                        return report
-                    if not report.success:
-                        raise LakegateError("\n".join(report.errors))
-                    self._keep(report, inventory)
+                        return outcome
+                    if not outcome.success:
+                        errors = reasons(outcome.refusals) or map(as_run_config, outcome.report.errors)
+                        raise LakegateError("\n".join(errors))
+                    self._keep(outcome.report, inventory)
                 self._clear()
         except LakegateError as error:
             if not self.dry_run:
                 fail_session(self.workspace, self.dataset, self.session, str(error), inventory)
-            return replace(report, success=False, errors=[redact(str(error))], exit_code=1)
-        return report
+            return replace(outcome, report=replace(outcome.report, success=False, errors=[redact(str(error))]))
+        return outcome
 
-    def _load(self, request: LoadRequest) -> LoadReport:
+    def _request(self, request: LoadRequest) -> LoadRequest:
         session = self.session
         mode = request.policies.mode or session.mode or self.staging.marked_mode(session.name)
         self.unstated_overwrite = mode is None and session.started_by == "api"
         policies = request.policies.model_copy(update={"mode": "overwrite" if self.unstated_overwrite else mode})
-        # After a kill, `automatic` passes over the tables that were committed before it.
-        request = replace(request, only=(), dates=None, policies=policies, session=True, automatic=session.attempts > 1)
-        return run_load(self.workspace, replace(request, source=self.staging.session(session.name)), self)
+        return LoadRequest(
+            source=self.staging.session(session.name),
+            dataset=self.dataset.name,
+            policies=policies,
+            reload=request.reload,
+            skip=request.skip,
+            dry_run=request.dry_run,
+            unattended=True,
+            session=True,
+            keep_copies=session.append_copies,
+            automatic=session.attempts > 1,  # after a kill, this passes over the tables that were committed before it
+        )
 
     def confirm(self, plan: Plan) -> bool:
+        if unknown := [path for path, why in plan.passed_over if _is_unknown_table(path, why)]:
+            raise LakegateError(
+                f"{self.dataset.shown_path} has no table for {', '.join(listed(unknown, 5))}. Nothing was loaded. Add "
+                "the table to the contract, or take it out of the session, and start the session again."
+            )
         for table in plan.tables if self.unstated_overwrite else ():
             if table.has_work and not _by_date(table) and TableState.of(self.workspace, table.identifier).rows:
                 raise LakegateError(
@@ -143,6 +162,7 @@ class _Run(Observer):
             hashes={file.url.removeprefix(f"{top}/"): sha256 for file, sha256 in hashes.items()},
             rows_written={table.name: table.rows_written for table in report.tables},
             warnings=list(map(redact, _warnings(report))),
+            skipped=_skipped(report, resumed=self.session.attempts > 1),
         )
 
     def _clear(self) -> None:
@@ -159,8 +179,22 @@ class _Run(Observer):
 
 def _warnings(report: LoadReport) -> list[str]:
     """The folder is about to go, so whatever in it might have been meant as data is named."""
-    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _TOLD_OR_NO_DATA]
+    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _NO_DATA]
+    unread = [line for line in unread if line not in report.warnings]
     return [*report.warnings, *listed(unread, 20), *(text for table in report.tables for text in table.warnings)]
+
+
+def _skipped(report: LoadReport, resumed: bool) -> list[str]:
+    """A resumed session has seen the files that it committed itself."""
+    files = (file for table in report.tables for file in table.files)
+    passed = (file for file in files if not file.read and not (resumed and file.action == "seen"))
+    return [redact(f"{file.file}: {file.note or _SKIPPED.get(file.action, 'loaded before')}") for file in passed]
+
+
+def _is_unknown_table(path: str, why: str) -> bool:
+    """kdb+ gives its tables and columns no suffix, so a file without one is data even if it cannot be read."""
+    name = path.rpartition("/")[2]
+    return why == NO_TABLE or (why == UNKNOWN_FORMAT and "." not in name and name != "sym")
 
 
 def _by_date(table: TablePlan) -> bool:

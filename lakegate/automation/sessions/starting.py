@@ -4,11 +4,11 @@ import hashlib
 import json
 from typing import Any
 
+from lakegate.automation.refusals import Refusals
 from lakegate.automation.sessions.folders import Inventory, StagingFolder, changed_since, checked_name
 from lakegate.automation.sessions.statuses import Session, Statuses
 from lakegate.automation.settling import paths_settled
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Mode
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
@@ -22,7 +22,7 @@ class NameTaken(LakegateError):
     pass
 
 
-def request_session(workspace: Workspace, name: str, dataset: str | None, mode: Mode | None) -> Session:
+def request_session(workspace: Workspace, name: str, dataset: str | None, **asked: Any) -> Session:
     checked_name(name)
     statuses, known = Statuses(workspace.store), _datasets_called(workspace, dataset)
     taken = {found.dataset: found for one in known if (found := statuses.find(one, name)) and found.status != "errored"}
@@ -34,7 +34,7 @@ def request_session(workspace: Workspace, name: str, dataset: str | None, mode: 
     if not holders:
         raise NoSuchSession(f"There is no folder {workspace.settings.staging}/{dataset or '<dataset>'}/{name}.")
     workspace.datasets.get(holders[0])  # with a broken contract, nothing would ever run it
-    return statuses.save(new_session(workspace, holders[0], name, mode=mode, started_by="api"))
+    return statuses.save(new_session(workspace, holders[0], name, started_by="api", **asked))
 
 
 def find_session(workspace: Workspace, name: str, dataset: str | None) -> Session:
@@ -53,7 +53,7 @@ def new_session(workspace: Workspace, dataset: str, name: str, **asked: Any) -> 
         and earlier.kept
         and not changed_since(earlier.kept, StagingFolder.of(workspace, dataset).inventory(name))
     ):
-        asked |= earlier.model_dump(include={"kept", "hashes", "rows_written", "warnings"})
+        asked |= earlier.model_dump(include={"kept", "hashes", "rows_written", "warnings", "skipped"})
     return Session(name=name, dataset=dataset, **asked)
 
 
@@ -68,19 +68,28 @@ def _datasets_called(workspace: Workspace, dataset: str | None) -> list[str]:
 
 
 def start_marked(workspace: Workspace, dataset: Dataset) -> None:
-    """One that failed starts again only when its files or the contract have changed."""
+    """One that failed starts again only when its own files change: it may be old, and would overwrite newer rows."""
     staging, statuses = StagingFolder.of(workspace, dataset.name), Statuses(workspace.store)
     for name in filter(staging.is_ready, staging.entries()[0]):
         earlier = statuses.find(dataset.name, name)
         if earlier and earlier.is_open:
             continue
         inventory = staging.inventory(name)
-        if earlier and earlier.status == "errored" and earlier.tried == circumstances(dataset, inventory):
+        if earlier and earlier.status == "errored" and not earlier.files_tried:  # its record has no digest yet
+            earlier = statuses.save(earlier.model_copy(update={"files_tried": digest(inventory)}))
+        if earlier and earlier.status == "errored" and earlier.files_tried == digest(inventory):
             continue
         # Copying a folder can bring the marker before the files.
         if not is_local(staging.url) or paths_settled(f"{staging.session(name)}/{path}" for path in inventory):
             statuses.save(new_session(workspace, dataset.name, name))
 
 
-def circumstances(dataset: Dataset, inventory: Inventory) -> str:
-    return hashlib.sha256(json.dumps([dataset.text, inventory], sort_keys=True).encode()).hexdigest()
+def errored_sessions(workspace: Workspace, dataset: Dataset) -> list[str]:
+    """Those whose folders are still there. The refusals of the others are withdrawn."""
+    folders, statuses = StagingFolder.of(workspace, dataset.name).entries()[0], Statuses(workspace.store)
+    Refusals(workspace, dataset).withdraw(lambda refusal: refusal.origin.get("session") not in (None, *folders))
+    return [name for name in folders if (found := statuses.find(dataset.name, name)) and found.status == "errored"]
+
+
+def digest(inventory: Inventory) -> str:
+    return hashlib.sha256(json.dumps(inventory, sort_keys=True).encode()).hexdigest()

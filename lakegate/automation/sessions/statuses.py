@@ -28,6 +28,8 @@ class SessionStatus(BaseModel):
     stage: str = Field("", description="While processing: fingerprint, plan, stage, gates, commit, clear and others.")
     error: str = ""
     warnings: list[str] = []
+    skipped: list[str] = Field([], description="What was not appended, since its table holds the same content.")
+    append_copies: bool = False
     mode: Mode | None = Field(None, description="Null where none was stated.")
     rows_written: dict[str, int] = Field({}, description="By table.")
     run_id: str | None = Field(None, description="Its latest run in Dagster.")
@@ -38,8 +40,8 @@ class SessionStatus(BaseModel):
 class Session(SessionStatus):
     started_by: Literal["api", "marker"] = "marker"
     attempts: int = 0
-    tried: str = ""
-    """A digest of the folder and the contract as they were when it failed."""
+    files_tried: str = ""
+    """A digest of the folder as it was when it failed."""
     kept: Inventory = {}
     """Set once the load is committed and bronze has these files, so that only clearing is left to do."""
     hashes: dict[str, str] = {}
