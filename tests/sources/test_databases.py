@@ -70,6 +70,7 @@ def test_a_type_that_later_rows_do_not_fit_widens(site, sqlite, monkeypatch):
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+@pytest.mark.slow
 @pytest.mark.parametrize("incremental", [None, {"column": "version"}])
 def test_a_table_is_made_again_from_bronze_without_the_database(site, sqlite, key, incremental):
     sqlite(f"CREATE TABLE orders (id INTEGER {key}, version INTEGER); INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2)")
