@@ -15,6 +15,10 @@ def content_key(unit: Unit) -> str:
     return digest(unit.sha256, unit.place)
 
 
+def container_key(unit: Unit) -> str:
+    return digest(unit.location)
+
+
 def unit_keys(unit: Unit) -> list[str]:
     """A member of an archive is also known by its path, since the archive's hash changes with every other member."""
     return [content_key(unit), digest(unit.address)] if unit.member else [content_key(unit)]
@@ -26,5 +30,6 @@ def keys_of(entry: Entry) -> list[str]:
 
 def anonymous(entry: Entry) -> Entry:
     """Only the hash and the size stay."""
-    unit = Unit(PURGED, "/".join(keys_of(entry)), entry.unit.sha256, entry.unit.size, entry.unit.format)
+    keys = [*keys_of(entry), *([container_key(entry.unit)] if any(entry.unit.place) else [])]
+    unit = Unit(PURGED, "/".join(keys), entry.unit.sha256, entry.unit.size, entry.unit.format)
     return entry.as_dropped()._replace(unit=unit, label=PURGED, slot=PURGED)

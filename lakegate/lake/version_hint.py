@@ -33,7 +33,10 @@ def point_hint(metadata_location: str) -> None:
     # A read-only lake keeps the hint that it has, and a rival's fault is mended when the table is next opened.
     with suppress(OSError):
         if not (link.exists() and filecmp.cmp(link, current)):
-            link.unlink(missing_ok=True)
+            # Such a link is from an earlier table in this folder, and a reader would take its later ones for ours.
+            for stale in current.parent.glob("v[0-9]*.metadata.json") if link.exists() else ():
+                if version_of(stale.name) >= version_of(metadata_location):
+                    stale.unlink(missing_ok=True)
             try:
                 link.hardlink_to(current)
             except OSError:  # the file system has no hard links

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.commit.definition import Definition
+from lakegate.commit.keyed.settings import following
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.survivors import keep_survivors
@@ -23,9 +24,12 @@ from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
+from lakegate.load.masking import remasked
+from lakegate.load.request import LoadRequest, policies_for
+from lakegate.load.stages import judge_trial, open_trial
 from lakegate.load.staging import StagedTable
 from lakegate.load.views import Displayed
-from lakegate.proof.comparing import Example, compare
+from lakegate.proof.comparing import Difference, Example, compare
 from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.held_gates import run_held_gates
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
@@ -39,6 +43,8 @@ class TableVerdict:
     rejected: int = 0
     """The held rows that the proposed contract would reject; `changed` are those that it would give other values."""
     changed: int = 0
+    removed: int = 0
+    """Those that its rules for snapshots or change files would take out."""
     columns: Mapping[str, int] = field(default_factory=dict)
     schema_changes: Sequence[str] = ()
     examples: Sequence[Example] = ()
@@ -49,7 +55,7 @@ class TableVerdict:
     @property
     def success(self) -> bool:
         gates_pass = all(gate.passed or gate.severity == "warn" for gate in self.gates)
-        return gates_pass and not (self.rejected or self.changed or self.error)
+        return gates_pass and not (self.rejected or self.changed or self.removed or self.error)
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,6 +134,8 @@ def _under_proposal(
     """The held rows as bronze gives them under the proposed contract, and how they differ."""
     store, entries = workspace.store, [entry for entry in table.ledger.held if entry.rows_held]
     contract = with_table_columns(dataset.contract.tables[table.name], table.table, table.ledger)
+    if unmasked := [name for name, (old, _) in remasked(contract, table.ledger).items() if old.mask]:
+        raise LakegateError(f"Every row would change, since the mask of {', '.join(unmasked)} does.")
     source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
     staged, rows = stack.enter_context(source.staged(contract, entries))
     numbers = {entry.lineage: entry.number for entry in entries}
@@ -135,18 +143,32 @@ def _under_proposal(
     keep_survivors(rows, live, [entry for entry in entries if entry.rows_held != entry.rows_read], folder)
     proposed = Rows(rows.layout.schema, rows.parts_left(str(folder)).copy)
     difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder)
+    rechosen = None if difference.removed else _under_new_rules(workspace, dataset, table, held, folder)
     total = sum(part.rows for part in held.parts())
     foreign = max(0, total - sum(entry.rows_held for entry in entries))  # no contract has a say in those
     return proposed, TableVerdict(
         table.identifier,
         total,
         rejected=difference.removed - foreign,
-        changed=difference.changed,
+        changed=max(difference.changed, rechosen.changed if rechosen else 0),
+        removed=rechosen.removed if rechosen else 0,
         columns=difference.columns,
         schema_changes=difference.schema_changes,
         examples=[example for example in difference.examples if example.change == "changed"],
         reasons=list(_reasons(staged, difference.examples)),
     )
+
+
+def _under_new_rules(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, folder: Path
+) -> Difference | None:
+    """Under a new mode, `latest_by` or `deleted_when`, a load chooses the table's rows again."""
+    contract = dataset.contract.tables[table.name]
+    if following(contract, policies_for(contract, dataset.contract)) in ({}, table.commit.following):
+        return None
+    request = LoadRequest(dataset=dataset.name, contract=dataset.contract, only=(table.name,), rereads=lambda _: False)
+    with open_trial(workspace, request) as planned:
+        return compare(workspace.store, held, judge_trial(planned).tables[0].result, contract.key, folder)
 
 
 def _reasons(staged: StagedTable, examples: Sequence[Example]) -> Iterator[str]:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 from pyiceberg.table.snapshots import Snapshot, ancestors_of
 
 from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
+from lakegate.commit.live import LiveFiles
 from lakegate.errors import UsageError
+from lakegate.lake.iceberg_io import store_of
+from lakegate.lake.store import side_by_side
 from lakegate.proof.inventory import LedgeredTable
 
 When = str | date | datetime
@@ -61,10 +64,16 @@ def ledger_at(table: LedgeredTable, moment: Moment) -> Ledger:
 
 
 def snapshot_at(table: LedgeredTable, ledger: Ledger, moment: Moment) -> Snapshot | None:
-    """The snapshot with that ledger's rows, and with what other programs did until then. None if it has expired."""
+    """The snapshot with that ledger's rows, and with what other programs did until then. None if it is lost."""
     found, path = None, None
     for snapshot in reversed(list(ancestors_of(table.table.current_snapshot(), table.table.metadata))):
         path = (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) or path
         if path == ledger.path and (found is None or snapshot.timestamp_ms <= moment.at.timestamp() * 1000):
             found = snapshot
-    return found if ledger.path else None
+    return found if found and ledger.path and is_whole(table, found) else None
+
+
+def is_whole(table: LedgeredTable, snapshot: Snapshot) -> bool:
+    """A table that was rebuilt because it had lost data files still has the snapshots that list them."""
+    store, parts = store_of(table.table), LiveFiles(table.table, snapshot).parts
+    return all(side_by_side(lambda part: store.size(part.url) == part.size, parts))

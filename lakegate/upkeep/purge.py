@@ -177,9 +177,10 @@ def _erase_records(workspace: Workspace, home: DatasetHome, selection: Selection
     with scratch_folder():  # making one removes those that killed commands left
         pass
     if (receipt := receipt_path(workspace, dataset.name)).exists():
-        receipt.unlink()
-        with suppress(LakegateError):  # no table may be left
+        try:
             write_receipt(workspace, dataset.name)
+        except LakegateError:  # no table may be left
+            receipt.unlink()
 
 
 def _without_error(line: bytes) -> bytes:

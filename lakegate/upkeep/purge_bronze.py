@@ -1,82 +1,107 @@
 """Erases purged files from bronze. Where part of a file has to stay, an extract of that part takes the file's place."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 
-from lakegate.commit.dropped import content_key, keys_of
+import numpy as np
+import pyarrow as pa
+
+from lakegate.commit.dropped import container_key, content_key, keys_of
 from lakegate.commit.entries import PURGED, Entry
+from lakegate.conform.arrow_types import simplify
 from lakegate.conform.column import Column
 from lakegate.conform.matching import match_headers
 from lakegate.errors import UnreadableFile
+from lakegate.lake.layout import DatasetHome
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import mappers_of
 from lakegate.load.planning import expected_headers
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 from lakegate.readers.chunks import Chunk, Reject
+from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.extracts import extract_name, write_extract
 from lakegate.sources.opening import Opener, as_table
 from lakegate.upkeep.selection import Selection, with_companions
 
+User = tuple[LedgeredTable, Entry]
+
 
 def erase_from_bronze(workspace: Workspace, selection: Selection) -> list[str]:
-    """It returns a warning for each file that must stay, because another table was given the same rows."""
-    dataset, names = selection.dataset, {table.name for table in selection.tables}
-    users: dict[str, list[tuple[LedgeredTable, Entry]]] = defaultdict(list)
-    doomed: dict[str, set[str]] = defaultdict(set)
-    for table in ledgered_tables(workspace.catalog, dataset.namespace, dropped=True):
-        for entry in table.ledger.entries:
-            if table.name in names and (entry.purged or selection.column):
-                doomed[entry.unit.sha256].update(keys_of(entry))
-            if not entry.purged and entry.state not in ("declined", "absent"):
-                users[entry.unit.sha256].append((table, entry))
-    warnings, home, mappers = [], workspace.home(dataset), mappers_of(workspace, dataset)
-    for sha256, keys in doomed.items():
-        others = [(t, e) for t, e in users[sha256] if t.name not in names and content_key(e.unit) in keys]
-        if others:
+    """It returns a warning for each file that has to stay."""
+    home, mappers = workspace.home(selection.dataset), mappers_of(workspace, selection.dataset)
+    tables = ledgered_tables(workspace.catalog, selection.dataset.namespace, dropped=True)
+    names = {table.name for table in selection.tables}
+    if selection.column:  # a table that was given the same files may have had this column purged earlier
+        fact = ("purge", selection.fact)
+        names |= {t.name for t in tables if any((c.kind, c.dropped) == fact for _, c in t.ledger.history())}
+    users: dict[str, list[User]] = defaultdict(list)
+    doomed, keys = set(), set[str]()
+    for table, entry in [(one, e) for one in tables for e in one.ledger.entries]:
+        if table.name in names and (entry.purged or selection.column):
+            doomed.add(entry.unit.sha256)
+            keys.update(keys_of(entry))
+        if not entry.purged and entry.state not in ("declined", "absent"):
+            users[entry.unit.sha256].append((table, entry))
+    # A version of an archive or workbook that came after the drop has the dropped part too.
+    doomed |= {sha256 for sha256, found in users.items() if any(container_key(e.unit) in keys for _, e in found)}
+    warnings = []
+    for sha256 in sorted(doomed):
+        extract, found = home.extract(extract_name(sha256)), users.get(sha256, [])
+        if others := [(t, e) for t, e in found if t.name not in names and content_key(e.unit) in keys]:
             table, entry = others[0]
             warnings.append(
                 f"{entry.unit.shown} stays in bronze, since {table.shown} was given it too. Purge it there."
             )
             continue
-        if users[sha256]:
+        if found:
             with workspace.store.scratch() as folder, unpacking(folder):
                 bronze, contents = Bronze(home, folder), {}
-                for table, entry in sorted(users[sha256], key=lambda user: user[1].state == "held"):
+                for table, entry in sorted(found, key=lambda user: user[1].rows_held):
                     opener = Opener(folder, table.contract.reader, tuple(expected_headers(table.contract)), mappers)
                     cut = with_companions(selection.column) if selection.column and table.name in names else ()
-                    contents[entry.unit.place] = entry.unit, _chunks(bronze, opener, table, entry, cut)
+                    contents[entry.unit.place] = entry.unit, _chunks(bronze, opener, (table, entry), cut)
                 write_extract(folder / "extract", dict(contents.values()))
-                home.store.place([(str(folder / "extract"), home.extract(extract_name(sha256)))])
+                home.store.place([(str(folder / "extract"), extract)])
         else:
-            home.store.remove(home.extract(extract_name(sha256)))
+            home.store.remove(extract)
         home.store.remove(home.url("files", sha256))
-    return warnings
+    return warnings if selection.file else [*warnings, *_strays(home, users.keys())]
 
 
-def _chunks(bronze: Bronze, opener: Opener, table: LedgeredTable, entry: Entry, cut: Sequence[str]) -> Iterator[Chunk]:
-    """The unit as its reader gives it, without the columns to `cut`."""
-    contract, unit = table.contract, entry.unit
+def _strays(home: DatasetHome, known: Collection[str]) -> list[str]:
+    """These are not deleted, since they may belong to a load that is still running."""
+    files = (url for url, _ in home.store.find(home.url("files", "")) if not may_declare_tables(url))
+    strays = [url for url in files if url.split("/")[-2] not in known and not url.startswith(home.extract())]
+    return [
+        f"{url} is from a load that has not committed, so it stays. If none is running, delete it." for url in strays
+    ]
+
+
+def _chunks(bronze: Bronze, opener: Opener, user: User, cut: Sequence[str]) -> Iterator[Chunk]:
+    """The unit as its reader gives it. The columns to `cut` become null, so that the others keep their places."""
+    contract, entry = user[0].contract, user[1]
     columns = [Column.of(name, column, contract.reader) for name, column in contract.columns.items()]
     try:
-        for chunk in opener.read(unit, bronze.path(unit)):
-            data, rejects = as_table(chunk.data, chunk.records_kind, unit), chunk.rejects
-            if cut:
-                data = data.select(_staying(data.column_names, columns, cut))
-                rejects = tuple(Reject(reject.line, PURGED, PURGED) for reject in rejects)
-            yield replace(chunk, data=data, rejects=rejects)
+        for chunk in opener.read(entry.unit, bronze.path(entry.unit)):
+            data = as_table(chunk.data, chunk.records_kind, entry.unit)
+            # Simple arrays, since views can share their memory with other columns.
+            arrays = [
+                pa.nulls(len(data), pa.string()) if name in cut else simplify(cells.combine_chunks())
+                for name, cells in zip(_names(data.column_names, columns), data.columns, strict=True)
+            ]
+            schema = pa.schema(field.with_type(array.type) for field, array in zip(data.schema, arrays, strict=True))
+            rejects = tuple(Reject(reject.line, PURGED, PURGED) for reject in chunk.rejects) if cut else chunk.rejects
+            yield Chunk(pa.table(arrays, schema=schema), chunk.lines, rejects)
     except UnreadableFile:
-        if entry.rows_held:  # an old version may not fit today's settings, and no row depends on it
+        if entry.rows_held:
             raise
+        yield Chunk(pa.table({}), np.zeros(0, np.int64))  # an old version may not fit today's settings
 
 
-def _staying(headers: Sequence[str], columns: Sequence[Column], cut: Sequence[str]) -> list[int]:
-    """Each header is also matched alone, since records may spell one key in several ways."""
-    together, known = match_headers(headers, columns), {column.name for column in columns}
-    alone = (
-        c if c.name in known or not h else match_headers([h], columns)[0]
-        for h, c in zip(headers, together, strict=True)
-    )
-    return [place for place, column in enumerate(alone) if column.name not in cut]
+def _names(headers: Sequence[str], columns: Sequence[Column]) -> Iterator[str]:
+    """The column of each header. A second spelling of a record's key is matched alone, as it would be loaded."""
+    known = {column.name for column in columns}
+    for header, column in zip(headers, match_headers(headers, columns), strict=True):
+        yield column.name if column.name in known or not header else match_headers([header], columns)[0].name

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from pyiceberg.exceptions import ValidationError
 from pyiceberg.table import Table
 
 from lakegate.commit.entries import READING_RULES, Commit
@@ -21,11 +22,11 @@ from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
 from lakegate.lake.failures import explained
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.scratch import locked
-from lakegate.lake.store import is_local
+from lakegate.lake.store import plain
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
 from lakegate.proof.from_bronze import remake
-from lakegate.proof.inventory import LedgeredTable, reading
+from lakegate.proof.inventory import LedgeredTable
 from lakegate.upkeep.records import copy_home, former_home, latest_ledgers
 from lakegate.upkeep.revisions import despite_rivals, finish
 from lakegate.upkeep.targets import has_foreign_rows
@@ -126,16 +127,19 @@ def _plan(workspace: Workspace, dataset: Dataset, home: DatasetHome) -> tuple[li
 
 
 def _examine(workspace: Workspace, identifier: str) -> tuple[Condition, Table | None]:
+    """A catalog or store that fails to answer is an error, and no reason to replace a table."""
     catalog = workspace.catalog
     try:
-        with reading(identifier):
-            table = catalog.table(identifier)
-            _ = LiveFiles(table).parts
-    except LakegateError:
+        table = catalog.table(identifier)
+        live = LiveFiles(table)
+        for manifest in live.manifests:
+            live.entries(manifest)
+    except (LakegateError, FileNotFoundError, ValueError, EOFError, ValidationError):
         return "damaged", None
     if table is None:
         return "missing", None
-    return "elsewhere" if is_local(table.location()) and not is_local(catalog.warehouse) else "present", table
+    inside = catalog.kind == "REST" or plain(table.location()).startswith(f"{plain(catalog.warehouse)}/")
+    return "present" if inside else "elsewhere", table
 
 
 def _unrecorded(identifier: str, ledger: Ledger, commit: Commit) -> Iterator[str]:

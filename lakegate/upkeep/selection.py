@@ -11,7 +11,7 @@ from lakegate.commit.reading import is_read_otherwise
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import Sql
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, identity
+from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, fold, identity
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import words_of
 from lakegate.lake.workspace import Workspace
@@ -70,6 +70,8 @@ def select(workspace: Workspace, name: str, column: str | None, file: str | None
     for table in selection.tables if purging else ():
         if not may_delete(table.table):
             raise LakegateError(f"{table.shown} has gc.enabled=false, so its files may not be deleted. Unset that.")
+        if any(fold(key) == selection.column for entry in table.ledger.entries for key, _ in entry.unit.values):
+            raise UsageError(f"{column} comes from the paths of the files of {table.shown}. Purge those with --file.")
         if (column or file) and is_read_otherwise(table.ledger, table.contract):
             raise LakegateError(
                 f"The files of {table.shown} were read under different settings, which a purge cannot keep apart. "

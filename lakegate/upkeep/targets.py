@@ -12,7 +12,7 @@ from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import DatasetHome
 from lakegate.proof.inventory import LedgeredTable
-from lakegate.proof.moments import find_moment, ledger_at
+from lakegate.proof.moments import find_moment, is_whole, ledger_at
 
 Targets = dict[str, Ledger]
 """For each table, its ledger as a load left it, or the empty ledger."""
@@ -67,7 +67,7 @@ def loads_undone(now: Ledger, target: Ledger) -> tuple[str, ...]:
 
 
 def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
-    """The newest snapshot that has the target's rows, compacted or not. None if it has expired or never was."""
+    """The newest snapshot that has the target's rows, compacted or not. None if it is lost or never was."""
     ancestors = list(ancestors_of(table.table.current_snapshot(), table.table.metadata))
     foreign: list[Snapshot] = []
     for snapshot in ancestors:
@@ -75,7 +75,9 @@ def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
         if path is None:
             foreign.append(snapshot)
         elif target.path and Ledger(target.store, path).last_load == target.path:
-            return foreign[0] if foreign else snapshot
+            if is_whole(table, found := foreign[0] if foreign else snapshot):
+                return found
+            break
         else:
             _refuse_to_undo(table, foreign)
             foreign = []

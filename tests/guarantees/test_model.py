@@ -1,18 +1,20 @@
 """Seeded random histories. After each step the table must equal the model."""
 
 import random
+import shutil
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from lakegate.proof.receipt import make_receipt
 from lakegate.upkeep.maintain import maintain
 from lakegate.upkeep.rollback import rollback
 from tests.guarantees.model import Delivery, Row, State
 from tests.guarantees.processes import load
 
 STEPS = {"deliver": 6, "archive": 2, "copy": 3, "correct": 6, "overwrite": 2, "reload": 2, "undo": 3, "return_to": 1}
-STEPS |= {"maintain": 2, "expire": 1}
+STEPS |= {"maintain": 2, "expire": 1, "drop": 2, "rebuild": 1}
 LOOK_ALIKES = ("A+", "A-", "A#", "Price ($)", "Price (€)", "Price (%)")
 
 
@@ -130,6 +132,32 @@ class History:
         for name, delivery in state.files.items():
             site.deliver(name, delivery.content)
         self.state = state
+
+    def drop(self):
+        """It stays out of the next load, and is then undone. test_following_model.py goes on from drops that stand."""
+        site, file = self.site, self.chance.choice(sorted(self.state.files))
+        arguments = self.chance.choice([{}, {"column": "tag"}, {"file": f"{file}*"}])
+        site.project.drop("orders", **arguments)
+        assert load(site.folder, None, automatic=True).errors == []
+        rows = site.table().scan().to_arrow() if arguments else None
+        if "file" in arguments:
+            assert not any(name.startswith(file) for name in rows["_source_file"].to_pylist())
+        elif arguments:
+            assert "tag" not in rows.column_names and len(rows) == len(self.state.rows)
+        else:
+            assert site.table() is None
+        if self.chance.random() < 0.5:
+            self.rebuild()
+        site.project.rollback("shop")
+
+    def rebuild(self):
+        workspace, lake = self.site.project.workspace, self.site.folder / "lake"
+        before = self.site.table() and make_receipt(workspace, "shop")
+        if workspace.store.local:
+            shutil.rmtree(lake / "warehouse")
+            (lake / "catalog.db").unlink()
+        self.site.project.rebuild()
+        assert (self.site.table() and make_receipt(self.site.project.workspace, "shop")) == before
 
     def maintain(self):
         maintain(self.site.project.workspace, now=datetime.now(UTC) + timedelta(days=4))

@@ -77,6 +77,12 @@ def test_a_proposed_contract_is_tried_against_bronze(loaded, edits, rejected, ch
     assert report.success == (not rejected and not changed) and shown in repr(report)
 
 
+def test_new_rules_that_would_remove_rows_fail(loaded):
+    report = loaded.project.check(contract=proposal(loaded, deleted_when="amount < 0"))
+    assert not report and (report.tables[0].removed, report.tables[0].changed) == (1, 0)
+    assert loaded.project.check(contract=proposal(loaded, deleted_when="amount < -100"))
+
+
 def test_a_contract_that_cannot_be_tried_says_why(loaded):
     with pytest.raises(LakegateError, match="there is no such file"):
         loaded.project.check(contract=loaded.root / "nothing.yaml")

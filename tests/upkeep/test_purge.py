@@ -139,6 +139,26 @@ def test_the_rest_of_an_archive_or_database_stays_in_bronze(site):
     assert places_of(site) == []
 
 
+def test_columns_without_names_keep_their_places(site):
+    site.deliver("orders.csv", f"1,{SECRET},5.5,2024-01-31\n2,{SECRET},6.5,2024-02-01\n")
+    site.load()
+    rows = [(row[0], *row[2:]) for row in site.rows()]
+    site.project.drop("orders", column="column_2", purge=True)
+    assert places_of(site) == []
+    assert_sound(site, rows)
+
+
+def test_an_archive_that_came_after_the_drop_is_purged_too(site):
+    members = {"1.csv": "id,who\n1,ann\n", "2.csv": f"id,who\n2,{SECRET}\n"}
+    site.deliver("orders.zip", zipped(members))
+    site.load()
+    site.project.drop("orders", file="*/2.csv")
+    site.deliver("orders.zip", zipped(members | {"3.csv": "id,who\n3,cy\n"}))
+    site.load(on_changed_file="replace")
+    site.project.drop("orders", file="*/2.csv", purge=True)
+    assert places_of(site) == [] and site.project.verify()
+
+
 def test_history_and_deleted_keys_are_purged_too(site):
     site.deliver("orders/1.csv", "id,at,op\nann,1,U\nbob,1,U\n")
     site.load(key="id")
@@ -153,11 +173,12 @@ def test_history_and_deleted_keys_are_purged_too(site):
     assert site.rows() == [("ann", 1, "U")] and site.project.verify()
 
 
-def test_a_file_that_another_table_was_given_is_named(site):
+@pytest.mark.parametrize("column", [None, "who"])
+def test_a_file_that_another_table_was_given_is_named(site, column):
     path = site.deliver("orders.csv", f"id,who\n1,{SECRET}\n")
     site.load()
     site.load(path, table="twin")
-    assert "raw.shop.twin was given it too" in site.project.drop("orders", purge=True).warnings[0]
+    assert "raw.shop.twin was given it too" in site.project.drop("orders", column, purge=True).warnings[0]
     assert site.project.verify()
-    site.project.drop("twin", purge=True)
+    site.project.drop("twin", column, purge=True)
     assert places_of(site) == []

@@ -129,6 +129,17 @@ def test_merges_without_a_record_of_their_lines_are_worked_out_or_named(site, mo
     assert contents(site) == before
 
 
+def test_a_table_that_lost_its_data_files_can_be_rolled_back_afterwards(site):
+    for number in (1, 2):
+        site.deliver(f"orders/{number}.csv", f"id,amount\n{number},0\n")
+        site.load()
+    lose(site, "warehouse/raw.shop/orders/data")
+    assert site.project.rebuild().tables[0].condition == "present"
+    assert site.project.diff("orders").added == 1
+    site.project.rollback("shop")
+    assert site.rows() == [(1, 0)]
+
+
 def test_a_load_that_never_committed_is_left_out_and_named(site):
     site.deliver("orders/1.csv", "id,amount\n1,10\n")
     site.load()
