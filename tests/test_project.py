@@ -22,6 +22,11 @@ def test_a_misspelt_option_names_the_right_one(site, method, option, advice):
     assert (str(error.value), error.value.exit_code) == (f"There is no option {option}. {advice}", 2)
 
 
+def test_a_lone_file_of_an_unknown_suffix_is_told_by_its_first_bytes(site):
+    site.load(site.deliver("orders.export", '{"id": 1}'))
+    assert site.rows() == [(1,)]
+
+
 def test_a_notebook_lists_proves_and_undoes(site):
     site.deliver("orders.csv", "id,note\n1,<b>\n2,x\n3,x,extra\n")
     assert "Loaded 2 rows" in repr(site.load())

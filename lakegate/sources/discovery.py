@@ -9,7 +9,7 @@ from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format, format_for
+from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
 from lakegate.sources import contents
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Answer, Bronze, Question
@@ -158,7 +158,7 @@ class Discovery:
             yield self._candidate(unit._replace(part=part), file, path, file_parts)
 
     def _sniff(self, unit: Unit) -> Format:
-        return FORMATS[self._recall(contents.format_name, unit)]
+        return FORMATS[self._recall(contents.format_name, unit._replace(format=DEFAULT_FORMAT.name))]
 
     def _recall(self, question: Question[Answer], unit: Unit, settings: ReaderSettings | None = None) -> Answer:
         return self.bronze.recall(question, Opener(self.bronze.folder, settings or _DEFAULTS), unit)
