@@ -13,7 +13,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Difference, compare
-from lakegate.proof.inventory import LedgeredTable, find_table, ledgered_tables, read_current
+from lakegate.proof.inventory import LedgeredTable, find_table, ledgered_tables
 from lakegate.proof.moments import Moment, When, find_moment, ledger_at
 from lakegate.proof.past import rows_at
 
@@ -36,7 +36,7 @@ def diff(workspace: Workspace, name: str, start: When | None = None, end: When |
     to = find_moment(end, siblings, "--to") if end else last
     since = find_moment(start, siblings, "--from") if start else None
     with scratch_folder() as folder:
-        return read_current(workspace.catalog, found, lambda table: _diff(workspace, table, since, to, folder))
+        return _diff(workspace, found, since, to, folder)
 
 
 def _diff(workspace: Workspace, table: LedgeredTable, since: Moment | None, to: Moment, folder: Path) -> Diff:
