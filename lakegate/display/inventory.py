@@ -41,7 +41,7 @@ def history_view(events: History) -> Iterator[RenderableType]:
             others = ((getattr(table, f"rows_{name}"), name) for name in ("rejected", "duplicate", "replaced"))
             counts = [counted(table.files, "file"), f"{table.rows_written:,} written"]
             counts += [f"{count:,} {name}" for count, name in others if count]
-            counts = [table.dropped] if table.dropped else counts
+            counts = [f"dropped the {table.dropped}"] if table.dropped else counts
             did = "" if event.kind == "rollback" else f"{', '.join(counts)}; "
             partly = " (undone)" if table.undone and not undone else ""
             yield plain(f"  {table.name:<{width}}  {did}then {counted(table.rows_total, 'row')}{partly}")

@@ -59,7 +59,8 @@ def test_it_takes_merges_corrections_and_look_alike_names(old):
     assert old.rows() == [row[:2] for row in ORDERS[:4]]
 
 
-@pytest.mark.parametrize("lost", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", [True, False])
 def test_it_is_rebuilt_to_the_same_receipt(old, lost):
     """Without its tables, which rows its merges kept has to be worked out from the ledger's counts."""
     shutil.rmtree(old.source)

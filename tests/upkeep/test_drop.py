@@ -29,7 +29,7 @@ ITEMS = {"items": [(1, "pen")]}
     ("arguments", "left"),
     [
         ({"name": "shop"}, {}),
-        ({"name": "raw.shop"}, {}),
+        pytest.param({"name": "raw.shop"}, {}, marks=pytest.mark.slow),
         ({"name": "orders"}, ITEMS),
         ({"name": "shop.orders", "column": "E-mail"}, ITEMS | {"orders": [(1, 10), (2, 21), (3, 30)]}),
         ({"name": "orders", "file": "2.csv"}, ITEMS | {"orders": [(1, 10, "a@x.org"), (2, 20, "b@x.org")]}),
@@ -108,6 +108,7 @@ def test_new_files_of_a_dropped_table_wait_until_the_contract_takes_it_back(load
     assert loaded.rows() == [(5, 50, "e@x.org")]
 
 
+@pytest.mark.slow
 def test_a_snapshot_table_and_its_history_follow_a_drop(site):
     site.deliver("orders/2024-01-01.csv", "id,amount,note\n1,10,a\n2,20,a\n")
     site.deliver("orders/2024-02-01.csv", "id,amount,note\n1,10,b\n2,21,b\n")

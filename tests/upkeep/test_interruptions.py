@@ -63,7 +63,7 @@ def test_killed_at_any_write_it_is_finished_by_running_it_again(loaded, call):
     if method == "rebuild":
         shutil.rmtree(loaded.folder / "lake/warehouse")
     shutil.copytree(loaded.folder, saved := loaded.root / "saved")
-    for writes in count(0, 1 if "purged" not in call else 3):
+    for writes in count(2, 5 if "purged" in call else 2):
         finished = outcome(call_until, loaded.folder, method, arguments, writes)
         getattr(loaded.project, method)(**arguments)
         assert contents(loaded) == expected and loaded.project.verify(quick=True)

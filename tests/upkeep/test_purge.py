@@ -93,6 +93,7 @@ def test_purged_files_leave_only_their_hashes(tainted, dropped_before):
     assert places_of(tainted) == []
 
 
+@pytest.mark.slow
 def test_a_purged_column_is_cut_out_of_bronze(tainted):
     tainted.project.drop("orders", column="who", purge=True)
     assert [places_of(tainted, value) for value in ("bob", *(f"{SECRET}{n}" for n in range(1, 7)))] == [[]] * 7
@@ -122,6 +123,7 @@ def test_a_purged_dataset_does_not_come_back(tainted):
     assert tainted.project.verify()
 
 
+@pytest.mark.slow
 def test_the_rest_of_an_archive_or_database_stays_in_bronze(site):
     site.deliver("orders.zip", zipped({"1.csv": "id,who\n1,ann\n", "2.csv": f"id,who\n2,{SECRET}\n"}))
     site.deliver(
@@ -157,6 +159,18 @@ def test_an_archive_that_came_after_the_drop_is_purged_too(site):
     site.load(on_changed_file="replace")
     site.project.drop("orders", file="*/2.csv", purge=True)
     assert places_of(site) == [] and site.project.verify()
+
+
+@pytest.mark.slow
+def test_on_s3(site, moto):
+    moto.host(site)
+    site.deliver("orders.csv", f"id,who\n1,{SECRET}\n")
+    site.load()
+    site.project.drop("orders")
+    site.project.rollback("shop")
+    site.project.drop("orders", column="who", purge=True)
+    assert_sound(site, [(1,)])
+    assert places_of(site) == []
 
 
 def test_history_and_deleted_keys_are_purged_too(site):

@@ -58,9 +58,10 @@ def used(site):
     return site
 
 
+@SLOW
 @pytest.mark.parametrize(
     "lost",
-    [("catalog.db", "warehouse"), *(pytest.param(lost, marks=SLOW) for lost in [("warehouse",), ("catalog.db",), ()])],
+    [("catalog.db", "warehouse"), ("warehouse",), ("catalog.db",), ()],
     ids=str,
 )
 def test_the_receipt_is_the_same_and_the_past_can_still_be_undone(used, lost):
