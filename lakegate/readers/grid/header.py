@@ -35,7 +35,9 @@ class Layout:
         elif self.header_rows:
             header = f"{noun} {lines[self.header_rows[0]]}"
         described = zip(self.headers, self.comments, strict=False)
-        columns = tuple(DeclaredColumn(name, None, description=comment) for name, comment in described)
+        columns = tuple(
+            DeclaredColumn(name, None, description=None if comment == name else comment) for name, comment in described
+        )
         declared = DeclaredTable("", columns) if columns else None
         return Notes({"header": header}, self.warnings, declared, tuple(passed_over))
 

@@ -32,11 +32,14 @@ class _Sum:
     labelled: float = 0.0
     """Of the rows that are themselves labelled as totals."""
     count: int = 0
+    """Of the numbers in `records`."""
 
     def equals(self, found: float, is_rounded: bool) -> bool:
         """The parts of a published total are often rounded, each on its own."""
         slack = min(self.unit * sqrt(self.count), abs(self.stated) / 200) if is_rounded else 0
-        return self.count > 0 and isclose(found, self.stated, rel_tol=1e-9, abs_tol=max(slack, self.unit * 0.501))
+        return bool(self.count or self.labelled) and isclose(
+            found, self.stated, rel_tol=1e-9, abs_tol=max(slack, self.unit * 0.501)
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ def prove_total(row: Row, above: Iterable[Chunk], body: Body, is_set_apart: bool
     equal = [one for one in sums if one.equals(one.records, is_plain) or one.equals(one.records + one.labelled, False)]
     matched = {one.position for one in equal}
     telling = {one.position for one in equal if one.stated and (one.count + len(labelled_lines) > 1 or is_plain)}
-    is_large = any(one.count > 1 and abs(one.stated) >= _UNLIKELY_BY_CHANCE * one.unit for one in equal)
+    is_large = any(
+        one.count + len(labelled_lines) > 1 and abs(one.stated) >= _UNLIKELY_BY_CHANCE * one.unit for one in equal
+    )
     is_most = bool(telling) and 2 * len(matched) > len(columns)
     if is_plain:
         # Suppressed cells keep a sum from matching; then the label must also stand where no record's would.

@@ -16,17 +16,17 @@ GROUPED = ["land", "Sold 2021", "Sold 2022", "Kept 2021", "Kept 2022"]
 @pytest.mark.parametrize(
     ("top", "headers", "comments"),
     [
-        ("site,depth,heat\n,m,°C", ["site", "depth", "heat"], ["site", "depth (m)", "heat (°C)"]),
+        ("site,depth,heat\n,m,°C", ["site", "depth", "heat"], [None, "depth (m)", "heat (°C)"]),
         (
             "site,flow,load\n[-],[m3/s],(t per day)",
             ["site", "flow", "load"],
-            ["site", "flow (m3/s)", "load (t per day)"],
+            [None, "flow (m3/s)", "load (t per day)"],
         ),
         ("site,wind,sun\nunits,m s-1,W/m^2", ["site", "wind", "sun"], ["site (units)", "wind (m s-1)", "sun (W/m^2)"]),
-        ("site,a,b\n,Volts,Deg C\n,Min,Avg", ["site", "a", "b"], ["site", "a / Min (Volts)", "b / Avg (Deg C)"]),
-        ("site,Catch,\n,cod,ling", ["site", "Catch cod", "Catch ling"], ["site", "Catch / cod", "Catch / ling"]),
-        (",Men,Women\nsite,age,age", ["site", "Men age", "Women age"], ["site", "Men / age", "Women / age"]),
-        ("site,Air,Air\n,low,high\n,K,K", ["site", "Air low", "Air high"], ["site", "Air / low (K)", "Air / high (K)"]),
+        ("site,a,b\n,Volts,Deg C\n,Min,Avg", ["site", "a", "b"], [None, "a / Min (Volts)", "b / Avg (Deg C)"]),
+        ("site,Catch,\n,cod,ling", ["site", "Catch cod", "Catch ling"], [None, "Catch / cod", "Catch / ling"]),
+        (",Men,Women\nsite,age,age", ["site", "Men age", "Women age"], [None, "Men / age", "Women / age"]),
+        ("site,Air,Air\n,low,high\n,K,K", ["site", "Air low", "Air high"], [None, "Air / low (K)", "Air / high (K)"]),
         ("Survey of sites,,\n,,\nsite,2020,2021", ["site", "2020", "2021"], []),
         ("#Place,Size,Mass\n#STRING,NUMBER,NUMBER\n#1,1,1\nsite,size,mass", ["site", "size", "mass"], []),
         ("site,size,mass\n-----,-----,-----", ["site", "size", "mass"], []),
@@ -94,6 +94,10 @@ def test_totals_and_footnotes_are_named_and_left_out(read, end, named):
 )
 def test_sums_are_found_however_numbers_are_written(read_text, text):
     assert read_text(text).passed_over == "line 4 (total)"
+
+
+def test_records_may_all_have_names_that_start_with_total(read):
+    assert read("firm,n\nTotal Marine,100\nTotal Gas,50\nTotal,150\n").passed_over == "line 4 (total)"
 
 
 def test_subtotals_that_add_up_to_the_total_go_with_it(read):
