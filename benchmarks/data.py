@@ -11,10 +11,18 @@ HOME = Path(__file__).parents[1] / ".bench"
 TIMES = "%Y-%m-%d %H:%M:%S"
 
 
-def orders(rows: int, first: int = 0) -> pl.DataFrame:
+def _note(number: int, plain: bool) -> str | None:
+    """A third of the notes have a comma, and some of those a quote or a line break too. The rest are empty."""
+    if plain:
+        return f"note {number} of text"
+    extra = {0: ' for the 5" disk', 3: ' "as agreed"', 6: "\nby the back door"}.get(number % 60, "")
+    return None if number % 3 else f"Ring {number}, then leave it with Zoë at the café{extra}"
+
+
+def orders(rows: int, first: int = 0, plain: bool = False) -> pl.DataFrame:
     """Twelve columns: whole numbers, decimals, a date, a timestamp, a boolean, and text of low and high variety."""
     random = np.random.default_rng([rows, first])
-    notes = pl.Series([f"note {number} of text" for number in range(5000)])
+    notes = pl.Series([_note(number, plain) for number in range(5000)])
     return pl.DataFrame(
         {
             "id": np.arange(first, first + rows),
@@ -33,8 +41,8 @@ def orders(rows: int, first: int = 0) -> pl.DataFrame:
     )
 
 
-def nested(rows: int) -> pl.DataFrame:
-    return orders(rows).select(
+def nested(rows: int, plain: bool = False) -> pl.DataFrame:
+    return orders(rows, plain=plain).select(
         "id",
         "quantity",
         "price",
@@ -50,26 +58,27 @@ def write_csv(frame: pl.DataFrame, path: Path, **options: object) -> None:
     frame.write_csv(path, datetime_format=TIMES, **options)
 
 
-def write_large_csv(path: Path, rows: int) -> None:
+def write_large_csv(path: Path, rows: int, plain: bool = False) -> None:
     with path.open("wb") as file:
         for first in range(0, rows, 10**6):
-            orders(min(10**6, rows - first), first).write_csv(file, include_header=not first, datetime_format=TIMES)
+            share = orders(min(10**6, rows - first), first, plain)
+            share.write_csv(file, include_header=not first, datetime_format=TIMES)
 
 
-def write_many(folder: Path, files: int, rows: int) -> None:
-    for number, share in enumerate(orders(files * rows).iter_slices(rows)):
+def write_many(folder: Path, files: int, rows: int, plain: bool = False) -> None:
+    for number, share in enumerate(orders(files * rows, plain=plain).iter_slices(rows)):
         write_csv(share, folder / f"orders_{number:05}.csv")
 
 
-def write_days(folder: Path, days: int, rows: int) -> None:
-    for number, share in enumerate(orders(rows).iter_slices(-(-rows // days))):
+def write_days(folder: Path, days: int, rows: int, plain: bool = False) -> None:
+    for number, share in enumerate(orders(rows, plain=plain).iter_slices(-(-rows // days))):
         write_csv(share, folder / str(np.datetime64("2023-01-01") + number) / "orders.csv")
 
 
-def write_sqlite(path: Path, rows: int) -> None:
+def write_sqlite(path: Path, rows: int, plain: bool = False) -> None:
     import adbc_driver_sqlite.dbapi
 
-    frame = orders(rows).with_columns(pl.col("due").cast(pl.String), pl.col("ordered").dt.strftime(TIMES))
+    frame = orders(rows, plain=plain).with_columns(pl.col("due").cast(pl.String), pl.col("ordered").dt.strftime(TIMES))
     with adbc_driver_sqlite.dbapi.connect(str(path)) as database, database.cursor() as cursor:
         cursor.adbc_ingest("orders", frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
         database.commit()

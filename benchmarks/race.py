@@ -5,12 +5,13 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
+import duckdb
 import polars as pl
 from pyiceberg.table import StaticTable
 
@@ -27,45 +28,57 @@ _REPEAT_BELOW_SECONDS = 20
 class Work:
     title: str
     kind: str
-    write: Callable[[Path], object]
-    times_dlt: float | None
-    times_bare: float | None
+    write: Callable[[Path, bool], object]
+    """Writes the data into a folder, with plain text or as people have it."""
     key: str = ""
+    plain: bool = False
 
 
-def _nested_file(folder: Path) -> None:
-    data.nested(10**6).write_ndjson(folder / "orders.jsonl")
+def _one_file(rows: int) -> Callable[[Path, bool], object]:
+    return lambda folder, plain: data.write_large_csv(folder / "orders.csv", rows, plain)
 
 
-def _database_rows(folder: Path) -> None:
-    data.write_large_csv(folder / "orders.csv", 2 * 10**6)
+def _nested_file(folder: Path, plain: bool) -> None:
+    data.nested(10**6, plain).write_ndjson(folder / "orders.jsonl")
 
 
-def _merge_files(folder: Path) -> None:
-    held = data.orders(2_000_000)
+def _merge_files(folder: Path, plain: bool) -> None:
+    held = data.orders(2_000_000, plain=plain)
     data.write_csv(held, folder / "held" / "orders_1.csv")
     changed = held.sample(10_000, seed=1).with_columns(pl.col("quantity") + 1)
-    data.write_csv(pl.concat([changed, data.orders(10_000, len(held))]), folder / "new" / "orders_2.csv")
+    data.write_csv(pl.concat([changed, data.orders(10_000, len(held), plain)]), folder / "new" / "orders_2.csv")
+
+
+def _snapshot_files(folder: Path, plain: bool) -> None:
+    held = data.orders(2_000_000, plain=plain)
+    data.write_csv(held, folder / "held" / "orders_2024-01.csv")
+    changed = held.with_columns(pl.col("quantity") + (pl.col("id") % 100 == 7))
+    data.write_csv(changed, folder / "new" / "orders_2024-02.csv")
 
 
 WORKS = {
-    "large": Work("One CSV, 8M rows", "csv", lambda to: data.write_large_csv(to / "orders.csv", 8 * 10**6), 2.5, 1.3),
-    "many": Work("2,000 CSVs of 500 rows", "csv", lambda to: data.write_many(to, 2000, 500), 40, 1.6),
-    "dated": Work("365 date folders, 2M rows", "dated", lambda to: data.write_days(to, 365, 2 * 10**6), 15, 1.3),
-    "nested": Work("Nested JSON Lines, 1M", "jsonl", _nested_file, 15, 1),
-    "sqlite": Work("SQLite, 2M rows", "sqlite", lambda to: data.write_sqlite(to / "orders.db", 2 * 10**6), 3, None),
-    "postgres": Work("PostgreSQL, 2M rows", "postgres", _database_rows, 2, None),
-    "merge": Work("Merge 20,000 keys into 2M", "merge", _merge_files, None, 1.5, "id"),
-    "merge2": Work("The same, two-column key", "merge", _merge_files, None, 20, "id,customer"),
-    "tiny": Work("1,000 rows", "csv", lambda to: data.write_csv(data.orders(1000), to / "orders.csv"), 2, 0.8),
-}  # fmt: skip
+    "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6)),
+    "plain": Work("The same, with no quotes", "csv", _one_file(8 * 10**6), plain=True),
+    "many": Work("2,000 CSVs of 500 rows", "csv", lambda to, plain: data.write_many(to, 2000, 500, plain)),
+    "dated": Work("365 date folders, 2M rows", "dated", lambda to, plain: data.write_days(to, 365, 2 * 10**6, plain)),
+    "nested": Work("Nested JSON Lines, 1M", "jsonl", _nested_file),
+    "sqlite": Work(
+        "SQLite, 2M rows", "sqlite", lambda to, plain: data.write_sqlite(to / "orders.db", 2 * 10**6, plain)
+    ),
+    "postgres": Work("PostgreSQL, 2M rows", "postgres", _one_file(2 * 10**6)),
+    "merge": Work("Merge 20,000 keys into 2M", "merge", _merge_files, "id"),
+    "merge2": Work("The same, two-column key", "merge", _merge_files, "id,customer"),
+    "snapshot": Work("Snapshot of 2M, 1 % changed", "replace", _snapshot_files),
+    "snapshot2": Work("The same, with history", "scd2", _snapshot_files),
+    "tiny": Work("1,000 rows", "csv", _one_file(1000)),
+}
 
 
 def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[object]]]:
     """For each tool, the commands to run in an empty lake. Only the last is timed."""
-    bare = [PYTHON, PEERS / "bare.py"]
+    bare, dlt = [PYTHON, PEERS / "bare.py", "plain" if work.plain else "quoted"], [PYTHON, PEERS / "with_dlt.py"]
+    held, new = f"{source}/held", f"{source}/new"
     if work.kind == "merge":
-        held, new = f"{source}/held", f"{source}/new"
         return {
             "lakegate": [
                 load(lake, held, "--table", "orders", "--key", work.key),
@@ -73,30 +86,51 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
             ],
             "pyarrow": [[*bare, "pyarrow", "csv", held, lake], [*bare, "pyarrow", "merge", new, lake, work.key]],
         }
-    tools = {"lakegate": [load(lake, source)], "dlt": [[PYTHON, PEERS / "with_dlt.py", work.kind, source, lake]]}
-    if work.times_bare:
+    if work.kind in ("replace", "scd2"):
+        contract = PEERS.with_name("contracts") / f"{work.kind}.yaml"
+        return {
+            "lakegate": [
+                ["install", "-D", contract, lake / "datasets" / "bench.yaml"],
+                *(load(lake, export, "--table", "orders") for export in (held, new)),
+            ],
+            "dlt": [[*dlt, work.kind, export, lake] for export in (held, new)],
+        }
+    tools = {"lakegate": [load(lake, source)], "dlt": [[*dlt, work.kind, source, lake]]}
+    if work.kind in ("csv", "dated", "jsonl"):
         tools |= {library: [[*bare, library, work.kind, source, lake]] for library in ("polars", "pyarrow")}
     return tools
 
 
+def _batches(lake: Path) -> Iterator[pl.DataFrame]:
+    """The table's rows, from Iceberg or from the DuckDB file in which dlt keeps snapshots."""
+    if (lake / "lake.duckdb").exists():
+        with duckdb.connect(lake / "lake.duckdb", read_only=True) as sql:
+            sql.execute("SET TimeZone = 'UTC'")
+            rows = sql.sql("FROM bench.orders")
+            rows = rows.filter("_dlt_valid_to IS NULL") if "_dlt_valid_to" in rows.columns else rows
+            yield from map(pl.DataFrame, rows.to_arrow_reader())
+        return
+    newest = max(lake.glob("**/orders/metadata/0*.metadata.json"))
+    yield from map(pl.DataFrame, StaticTable.from_metadata(str(newest)).scan().to_arrow_batch_reader())
+
+
 def content(lake: Path) -> tuple[int, int]:
     """The number of rows, and a digest of every flat column that does not depend on their order."""
-    newest = max(lake.glob("**/orders/metadata/*.metadata.json"))
-    table, rows, digest = StaticTable.from_metadata(str(newest)), 0, 0
-    names = [name for name in data.orders(1).columns if name in table.schema().column_names]
-    for batch in table.scan(selected_fields=tuple(names)).to_arrow_batch_reader():
-        frame = pl.DataFrame(batch).select(names)
-        # The tools differ in whether they type dates, zones and booleans, not in what those say.
+    rows = digest = 0
+    for frame in _batches(lake):
+        names = [name for name in data.orders(1).columns if name in frame.columns]
+        # The tools differ in whether they type dates, zones, booleans and empty text, not in what those say.
         same = [pl.col(name).cast(pl.String).str.slice(0, 19) for name in ("due", "ordered") if name in names]
-        frame = frame.with_columns(*same, pl.col("paid", "id", "quantity").cast(pl.Int64))
+        whole = pl.col("paid", "id", "quantity").cast(pl.Int64)
+        frame = frame.select(names).with_columns(*same, whole, pl.col("note").fill_null(""))
         rows, digest = rows + len(frame), (digest + int(frame.hash_rows().sum())) % 2**64
     return rows, digest
 
 
-def race(name: str, rounds: int, only: list[str]) -> dict[str, Run | None]:
+def race(name: str, work: Work, rounds: int, only: list[str]) -> dict[str, Run | None]:
     """Each tool's median time and highest memory; None for a peer that crashes."""
-    work = WORKS[name]
-    files = data.generated(name.rstrip("2"), work.write)
+    folder = name.rstrip("2").replace("plain", "large") + "-plain" * work.plain
+    files = data.generated(folder, lambda to: work.write(to, work.plain))
     with postgres.serving(files / "orders.csv") if work.kind == "postgres" else nullcontext(files) as source:
         return _race(work, source, rounds, only)
 
@@ -141,16 +175,14 @@ def main() -> None:
     parser.add_argument("works", nargs="*", default=list(WORKS), help=", ".join(WORKS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tools", nargs="*", default=[], help="lakegate, dlt, polars, pyarrow; default: all")
+    parser.add_argument("--plain", action="store_true", help="text without quotes, accents or empty fields throughout")
     options = parser.parse_args()
     install_peers()
-    print(
-        "| Work | lakegate | dlt | polars | pyarrow | Times dlt (target) | Times bare (target) |\n|---"
-        + "|---:" * 6
-        + "|"
-    )
+    print("| Work | lakegate | dlt | polars | pyarrow | Times dlt | Times bare |\n|---" + "|---:" * 6 + "|")
     seconds = {}
     for name in options.works:
-        work, runs = WORKS[name], race(name, options.rounds, options.tools)
+        work = replace(WORKS[name], plain=True) if options.plain else WORKS[name]
+        runs = race(name, work, options.rounds, options.tools)
         shown = {
             tool: f"{run.seconds:.2f} s, {run.peak_mb:,.0f} MB" if run else "crashes" for tool, run in runs.items()
         }
@@ -159,8 +191,8 @@ def main() -> None:
         if bare := [runs[tool].seconds for tool in ("polars", "pyarrow") if tool in runs]:
             times["bare"] = min(bare)
         ratios = [
-            f"{times[peer] / times['lakegate']:.2f} ({target})" if peer in times and "lakegate" in times else ""
-            for peer, target in (("dlt", work.times_dlt), ("bare", work.times_bare))
+            f"{times[peer] / times['lakegate']:.2f}" if peer in times and "lakegate" in times else ""
+            for peer in ("dlt", "bare")
         ]
         cells = [work.title, *(shown.get(tool, "") for tool in ("lakegate", "dlt", "polars", "pyarrow")), *ratios]
         print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,6 +1,6 @@
 """What a user would write in place of lakegate: no hash, no copy, no check.
 
-python bare.py polars|pyarrow csv|dated|jsonl|merge SOURCE LAKE [KEY]
+python bare.py plain|quoted polars|pyarrow csv|dated|jsonl|merge SOURCE LAKE [KEY]
 """
 
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyiceberg.catalog.sql import SqlCatalog
 
-library, kind, source, lake, *key = sys.argv[1:]
+text, library, kind, source, lake, *key = sys.argv[1:]
 files = sorted(path for path in Path(source).rglob("*") if path.is_file())
 catalog = SqlCatalog("bare", uri=f"sqlite:///{lake}/catalog.db", warehouse=f"file://{lake}")
 catalog.create_namespace_if_not_exists("bench")
@@ -37,13 +37,16 @@ else:
     import pyarrow.dataset
     import pyarrow.json
 
+    parsing = pyarrow.csv.ParseOptions(newlines_in_values=text == "quoted")
     if kind == "jsonl":
         rows = pyarrow.json.read_json(files[0])
     elif len(files) == 1:
-        rows = pyarrow.csv.read_csv(files[0])
+        rows = pyarrow.csv.read_csv(files[0], parse_options=parsing)
     else:
         folders = pyarrow.dataset.partitioning(pa.schema({"day": pa.date32()})) if kind == "dated" else None
-        rows = pyarrow.dataset.dataset(source, format="csv", partitioning=folders).to_table()
+        rows = pyarrow.dataset.dataset(
+            source, format=pyarrow.dataset.CsvFileFormat(parsing), partitioning=folders
+        ).to_table()
     rows = rows.cast(pa.schema(f.with_type(pa.timestamp("us")) if f.name == "ordered" else f for f in rows.schema))
     if kind == "merge":
         catalog.load_table("bench.orders").upsert(rows, join_cols=key[0].split(","))

@@ -1,6 +1,8 @@
 """The same loads through dlt's filesystem destination with the Iceberg table format.
 
-python with_dlt.py csv|dated|jsonl|sqlite|postgres SOURCE LAKE
+Snapshots go to DuckDB, which is the fastest of its destinations that can replace and keep history on one machine.
+
+python with_dlt.py csv|dated|jsonl|sqlite|postgres|replace|scd2 SOURCE LAKE
 """
 
 import sys
@@ -42,6 +44,15 @@ else:
     reader = with_dates if kind == "dated" else read_csv_duckdb(chunk_size=BATCH, use_pyarrow=True)
     rows = filesystem(source, file_glob="**/*.csv") | reader
 
-destination = dlt.destinations.filesystem(lake)
+if kind in ("replace", "scd2"):
+    destination = dlt.destinations.duckdb(f"{lake}/lake.duckdb")
+    options = {"write_disposition": "replace", "loader_file_format": "parquet"}
+else:
+    destination, options = dlt.destinations.filesystem(lake), {"table_format": "iceberg"}
+if kind == "scd2":
+    from dlt.sources.helpers.transform import add_row_hash_to_table
+
+    rows.add_map(add_row_hash_to_table("row_hash"))  # as its documentation asks for Arrow data
+    options["write_disposition"] = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}
 pipeline = dlt.pipeline("bench", destination=destination, dataset_name="bench", pipelines_dir=f"{lake}/.pipelines")
-pipeline.run(rows, table_name="orders", table_format="iceberg")
+pipeline.run(rows, table_name="orders", **options)

@@ -1,0 +1,2 @@
+tables:
+  orders: {mode: snapshot, key: [id]}
