@@ -14,7 +14,7 @@ from tests.servers import RestServer, on_services, service
 _DUCKDB = """
 import os, sys, duckdb, duckdb_extension_avro, duckdb_extension_httpfs, duckdb_extension_iceberg
 from pathlib import Path
-sql = duckdb.connect(config={"autoinstall_known_extensions": False, "extension_directory": "extensions"})
+sql = duckdb.connect(config={"autoinstall_known_extensions": False, "custom_extension_repository": "none-here"})
 for package in (duckdb_extension_avro, duckdb_extension_httpfs, duckdb_extension_iceberg):
     sql.install_extension(str(next(Path(package.__file__).parent.rglob("*.duckdb_extension"))))
 script = sys.stdin.read()
@@ -48,6 +48,7 @@ def test_each_snippet_runs_and_shows_the_tables_rows(site, place):
         workspace = site.project.workspace
         variables = {name: value for name, value in workspace.environment.items() if name not in os.environ}
         variables |= {"PGPASSWORD": urlsplit(workspace.catalog.uri).password or "", "AWS_EC2_METADATA_DISABLED": "true"}
+        variables["HOME"] = str(site.root)
         for engine, command in commands.items():
             text = snippet(workspace, engine)
             done = subprocess.run(command, input=text, env=variables, cwd=site.root, capture_output=True, text=True)

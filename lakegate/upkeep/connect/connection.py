@@ -13,6 +13,7 @@ from lakegate.lake.sql_catalog import postgres_uri
 from lakegate.lake.workspace import Workspace
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET_NAME = re.compile("token|credential|secret|key|authorization", re.IGNORECASE)
 _KEY_VARIABLES = {
     "s3.access-key-id": ("MINIO_ACCESS_KEY", "AWS_ACCESS_KEY_ID"),
     "s3.secret-access-key": ("MINIO_SECRET_KEY", "AWS_SECRET_ACCESS_KEY"),
@@ -65,7 +66,7 @@ class Connection:
 def _rest_properties(workspace: Workspace) -> dict[str, str]:
     written, properties = workspace.settings.catalog, dict(workspace.catalog.properties)
     for name, text in {"token": written.token, "credential": written.credential, **written.properties}.items():
-        if name in properties and (_VARIABLE.search(text or "") or re.search("token|credential|secret|key|auth", name)):
+        if name in properties and (_VARIABLE.search(text or "") or _SECRET_NAME.search(name)):
             stand_in = "KBASE_AUTH_TOKEN" if text is None else "CATALOG_" + re.sub(r"\W", "_", name).upper()
             properties[name] = Secret(text if text and _VARIABLE.search(text) else f"${{{stand_in}}}")
     return properties
