@@ -32,10 +32,17 @@ def pytest_generate_tests(metafunc):
     test = metafunc.definition
     everywhere = test.nodeid.startswith(_ALSO_ON_SERVICES) and not test.get_closest_marker("disk_only")
     if everywhere and "site" in metafunc.fixturenames:
-        # The slow variants of a test repeat its steps at other points, which one real catalog is enough for.
-        servers = ["services"] if test.get_closest_marker("slow") else ["services", "rest"]
-        places = ["disk", *(pytest.param(place, marks=pytest.mark.services) for place in servers)]
+        places = ["disk", *(pytest.param(place, marks=pytest.mark.services) for place in ("services", "rest"))]
         metafunc.parametrize("site", places, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """A test's slow cases repeat its steps at other points. They run on S3 and PostgreSQL, and not again on REST."""
+
+    def on_rest(item):
+        return hasattr(item, "callspec") and item.callspec.params.get("site") == "rest"
+
+    items[:] = [item for item in items if not (on_rest(item) and item.get_closest_marker("slow"))]
 
 
 @pytest.fixture

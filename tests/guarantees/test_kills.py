@@ -53,7 +53,7 @@ def reload(site):
 
 
 def kill_points():
-    quick = [(correction, "commit", "orders"), (correction, "records", "items")]
+    quick = [(first, "commit", "orders"), (correction, "commit", "orders"), (correction, "records", "items")]
     points = ((scenario, *boundary) for scenario in (correction, first, overwrite, reload) for boundary in BOUNDARIES)
     return [pytest.param(*point, marks=() if point in quick else pytest.mark.slow) for point in points]
 
