@@ -1,9 +1,8 @@
 """The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
 
-import errno
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import IO, Any, TypeVar
 
 from lakegate import durable
 from lakegate.errors import LakegateError, missing_extra
+from lakegate.lake.moving import move_files
 from lakegate.lake.remotes.register import REMOTE_SCHEMES, is_remote, remote_at
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.scratch import scratch_folder
@@ -51,24 +51,6 @@ def resolve(url: str, base: Path) -> str:
     url = plain(url)
     # Path.expanduser would take `./~x` for the home of a user x.
     return str((base / os.path.expanduser(url)).resolve()) if is_local(url) else with_quoted_login(url)  # noqa: PTH111
-
-
-def _move(moves: Mapping[str, str]) -> None:
-    """Renames files durably. One on another file system is first copied to a scratch folder beside its target."""
-    durable.flush(moves)
-    distant: dict[Path, list[str]] = {}
-    for source, target in moves.items():
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            Path(source).replace(target)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-            distant.setdefault(Path(target).parent, []).append(source)
-    for folder, sources in distant.items():
-        with scratch_folder(folder) as scratch:
-            _move({shutil.copy(source, f"{scratch}/{number}"): moves[source] for number, source in enumerate(sources)})
-    durable.flush(moves.values())
 
 
 @dataclass(frozen=True)
@@ -194,7 +176,7 @@ class Store:
 
         `origin` has the keys to the files, if this store does not.
         """
-        _move({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
+        move_files({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
         remote = [move for move in moves if not all(map(is_local, move))]
         side_by_side(lambda move: self._transfer(origin or self, *map(plain, move)), remote)
 

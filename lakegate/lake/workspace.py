@@ -10,7 +10,8 @@ from pathlib import Path
 from lakegate.contracts.files import Dataset, Datasets
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
-from lakegate.lake.catalog import SQLITE, Catalog, kind_of
+from lakegate.lake.catalog import Catalog
+from lakegate.lake.catalog_address import SQLITE, kind_of
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.remotes.register import remote_variables
 from lakegate.lake.s3_access import S3Access

@@ -74,6 +74,7 @@ def test_a_secret_that_is_written_in_the_settings_becomes_a_variable(site):
     assert not any(server.s3.secret_key in snippet(site.project.workspace, engine) for engine in ENGINES)
 
 
+@pytest.mark.slow
 def test_the_command_prints_only_the_snippet_and_names_the_engines(site):
     deliver_and_merge(site)
     assert site.run("connect", "DuckDB").stdout == snippet(site.project.workspace, "duckdb")

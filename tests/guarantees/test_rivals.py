@@ -119,7 +119,7 @@ def test_a_rollback_that_a_load_overtakes_changes_nothing(site):
         site.deliver(f"orders/{number}.csv", f"id,amount\n{number},0\n")
         site.load()
     site.deliver("orders/3.csv", "id,amount\n3,0\n")
-    with pytest.raises(LakegateError, match="changed meanwhile"):
+    with pytest.raises(LakegateError, match="changed while it was being rolled back"):
         rollback(site.project.workspace, "shop", confirm=lambda _: site.load().success)
     assert len(site.rows()) == 3
 

@@ -14,6 +14,7 @@ def tenant(site, moto):
     return f"t{uuid.uuid4().hex[:8]}"  # every test sees the same Glue
 
 
+@pytest.mark.slow
 def test_glue_takes_loads_in_a_flat_namespace_at_its_own_location(site, moto, tenant):
     bucket, glue = moto.new_bucket(), site.project.workspace.catalog.iceberg
     glue.create_namespace(f"{tenant}__shop", {"location": bucket.url("chosen")})

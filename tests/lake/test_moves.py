@@ -44,7 +44,7 @@ def use_every_command(site):
     assert (sorted(site.rows()), site.project.verify().success) == (BOTH, True)
 
 
-@pytest.mark.parametrize("name", ["plain", "a #1 100% é"])
+@pytest.mark.parametrize("name", ["a #1 100% é", pytest.param("plain", marks=pytest.mark.slow)])
 def test_a_moved_project_works_without_rewriting_data_files(loaded, elsewhere, name):
     data = digests(loaded.folder, "data/*")
     moved = Site(shutil.move(loaded.root, elsewhere / name))
@@ -53,6 +53,7 @@ def test_a_moved_project_works_without_rewriting_data_files(loaded, elsewhere, n
     use_every_command(moved)
 
 
+@pytest.mark.slow
 def test_a_copy_never_writes_to_its_original(loaded, elsewhere):
     before = digests(loaded.root)
     use_every_command(Site(shutil.copytree(loaded.root, elsewhere / "copy")))
