@@ -31,6 +31,8 @@ class SourceChunk:
     label: str
     unit: Unit
     chunk: Chunk
+    size: int | None = None
+    """Of its file once unpacked, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def batches(chunks: Iterable[SourceChunk]) -> Iterator[Batch]:
             yield Batch(waiting)
             waiting, fill = [], 0.0
         waiting.append(source)
-        fill += max(share, source.unit.size / _BYTES)
+        fill += max(share, (source.size or source.unit.size) / _BYTES)
         if fill >= 1:
             yield Batch(waiting)
             waiting, fill = [], 0.0

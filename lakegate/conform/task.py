@@ -1,7 +1,7 @@
 """One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,7 +19,6 @@ from lakegate.lake.store import Store, side_by_side
 from lakegate.lake.writer import FileLayout, PartWriter
 from lakegate.readers.chunks import Reject, Span
 from lakegate.readers.passed_over import PassedOver
-from lakegate.sources.archives import is_packed
 from lakegate.sources.extents import Extent, fetch
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
@@ -132,24 +131,26 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
 
 def _chunks(task: Task, opener: Opener) -> Iterator[SourceChunk]:
     paths = _fetched(task, opener.folder) if task.remote else {}
-    for group in _groups(task.pieces):
-        files = [(piece.unit, paths.get(piece.url) or Path(piece.url)) for piece in group]
-        alone = ((0, chunk) for chunk in opener.read(*files[0], group[0].span)) if len(group) == 1 else None
+    for group in _groups(((piece, paths.get(piece.url) or Path(piece.url)) for piece in task.pieces), opener):
+        files = [(piece.unit, path) for piece, path, _ in group]
+        alone = ((0, chunk) for chunk in opener.read(*files[0], group[0][0].span)) if len(group) == 1 else None
         for place, chunk in alone or opener.read_whole(files):
-            yield SourceChunk(group[place].number, group[place].label, group[place].unit, chunk)
+            piece, _, size = group[place]
+            yield SourceChunk(piece.number, piece.label, piece.unit, chunk, size)
 
 
-def _groups(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
-    """Small files of one format go together. A packed file's size says too little about it."""
-    group: list[Piece] = []
+def _groups(pieces: Iterable[tuple[Piece, Path]], opener: Opener) -> Iterator[list[tuple[Piece, Path, int | None]]]:
+    """Small files of one format go together, each with its size once unpacked."""
+    group: list[tuple[Piece, Path, int | None]] = []
     filled = 0
-    for piece in pieces:
-        size = _GROUP_BYTES if piece.span or is_packed(piece.unit) else piece.size
-        if group and (filled + size > _GROUP_BYTES or piece.unit.format != group[0].unit.format):
+    for piece, path in pieces:
+        size = None if piece.span else opener.size(piece.unit, path)
+        weight = _GROUP_BYTES if size is None else max(size, 1)
+        if group and (filled + weight > _GROUP_BYTES or piece.unit.format != group[0][0].unit.format):
             yield group
             group, filled = [], 0
-        group.append(piece)
-        filled += max(size, 1)
+        group.append((piece, path, size))
+        filled += weight
     if group:
         yield group
 

@@ -180,9 +180,11 @@ class _Stager:
     def jobs(self, load: TableLoad, entries: Sequence[Entry], carried: bool) -> list[_Job]:
         remote = self._workers.cancelled is None
         bronze, units = self._bronze, [entry.unit for entry in entries]
-        total = sum(unit.size for unit in units)
+        members = Counter(unit.sha256 for unit in units if unit.member)
+        weights = {unit: unit.size // members[unit.sha256] if unit.member else unit.size for unit in units}
+        total = sum(weights.values())
         size = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total // (self._workers.count * _TASKS_A_WORKER) + 1))
-        large = [unit for unit in units if unit.size > size and (not remote or divisible(unit))]
+        large = [unit for unit in units if weights[unit] > size and (not remote or divisible(unit))]
         found = bronze.examine(partial(cut, size=size, with_extents=remote), load.opener, large, keep=remote)
         cuts = dict(zip(large, found, strict=True))
         if remote:
@@ -200,7 +202,7 @@ class _Stager:
                 jobs.append([])
                 filled = 0
             jobs[-1].append(piece)
-            filled += unit.size
+            filled += weights[unit]
         return [_Job(tuple(pieces), carried) for pieces in jobs]
 
 

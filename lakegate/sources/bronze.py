@@ -36,6 +36,7 @@ class Bronze(Receiver):
         """The source file of each hash and name."""
         self.fingerprints: dict[SourceFile, Fingerprint] = {}
         self._recalled: set[SourceFile] = set()
+        self._unseen: set[tuple[str, int]] = set()
         self._kept: set[str] = set()
         self._started = _now()
         self._read_at: dict[str, str] = {}
@@ -48,6 +49,7 @@ class Bronze(Receiver):
             if journals:
                 del unchanged[file]
         self._recalled.update(unchanged)
+        self._unseen.update(key for file in files if (key := (file.location, file.size)) not in seen)
         self._note(unchanged)
         self._hash([file for file in files if file not in self.fingerprints], seen)
         return [self.fingerprints[file][:2] for file in files]
@@ -114,24 +116,23 @@ class Bronze(Receiver):
 
     def keep(self, units: Iterable[Unit]) -> None:
         """Puts in bronze the files that it lacks, or of which it has only a cut copy."""
-        wanted = self._unkept(units)
-        # To send a small file again costs an object store no more than to ask whether it has it.
-        asked = [url for url, unit in wanted.items() if self._store.local or not self._is_small_and_offered(unit)]
-        sizes = dict(
-            zip(asked, _in_threads(self._store.size, asked, 1 if self._store.local else TRANSFERS), strict=True)
-        )
-        moves = {url: unit for url, unit in wanted.items() if sizes.get(url) != unit.size}
-        moves = {url: unit for url, unit in moves.items() if not self.extract_of(unit)}  # which must stay purged
-        self._store.place(list(zip(map(str, self.paths(list(moves.values()))), moves, strict=True)))
+        wanted = {url: unit for unit in units if (url := self.home.bronze(unit.sha256, unit.name)) not in self._kept}
+        # To send a small file costs an object store little more than to ask whether it has it, and it seldom has.
+        asked = [url for url, unit in wanted.items() if self._store.local or not self._is_small_and_new(unit)]
+        sizes = _in_threads(self._store.size, asked, 1 if self._store.local else TRANSFERS)
+        whole = {url for url, size in zip(asked, sizes, strict=True) if size == wanted[url].size}
+        # A file with an extract must stay purged.
+        self.put([unit for url, unit in wanted.items() if url not in whole and not self.extract_of(unit)])
         self._kept.update(wanted)
+
+    def put(self, units: Sequence[Unit]) -> None:
+        urls = [self.home.bronze(unit.sha256, unit.name) for unit in units]
+        self._store.place(list(zip(map(str, self.paths(units)), urls, strict=True)))
         if self._store.local:
-            self._copies |= {(unit.sha256, unit.name): Path(url) for url, unit in moves.items()}
+            self._copies |= {(unit.sha256, unit.name): Path(url) for unit, url in zip(units, urls, strict=True)}
 
-    def _unkept(self, units: Iterable[Unit]) -> dict[str, Unit]:
-        return {url: unit for unit in units if (url := self.home.bronze(unit.sha256, unit.name)) not in self._kept}
-
-    def _is_small_and_offered(self, unit: Unit) -> bool:
-        return unit.size <= SMALL_BYTES and (unit.sha256, unit.name) in self.origins
+    def _is_small_and_new(self, unit: Unit) -> bool:
+        return unit.size <= SMALL_BYTES and (unit.location, unit.size) in self._unseen
 
     def url(self, unit: Unit) -> str:
         """Where bronze has the unit: in its file, or in an extract if part of that was purged."""

@@ -4,7 +4,7 @@ What a worker cannot do is done here after all. It may not see the source, and i
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class ClusterBronze(Bronze):
         self._visits.update(unit.sha256 for unit in units if unit.member or unit.part)
         distant = [unit for unit in units if self._is_distant(unit) and self._visits[unit.sha256] <= _MOST_VISITS]
         answers = self._on_workers(partial(_examined, question, opener, keep), distant)
-        self._kept.update(self._unkept(answers if keep else ()))
+        self._kept.update(self.home.bronze(unit.sha256, unit.name) for unit in answers if keep)
         rest = [unit for unit in units if unit not in answers]
         answers.update(zip(rest, super().examine(question, opener, rest, keep), strict=True))
         return [answers[unit] for unit in units]
@@ -67,10 +67,9 @@ class ClusterBronze(Bronze):
                 return opener.sample(unit, Path(origin.url))
         return super().sample(opener, unit)
 
-    def keep(self, units: Iterable[Unit]) -> None:
-        wanted = list(self._unkept(units).values())
-        self._kept.update(self._unkept(self._on_workers(_kept, list(filter(self._is_distant, wanted)))))
-        super().keep(wanted)
+    def put(self, units: Sequence[Unit]) -> None:
+        done = self._on_workers(_put, list(filter(self._is_distant, units)))
+        super().put([unit for unit in units if unit not in done])
 
     def _is_distant(self, unit: Unit) -> bool:
         return (unit.sha256, unit.name) not in self._copies
@@ -126,6 +125,6 @@ def _examined(
     return bronze.examine(question, replace(opener, folder=bronze.folder), units, keep)
 
 
-def _kept(bronze: Bronze, units: list[Unit]) -> list[Unit]:
-    bronze.keep(units)
+def _put(bronze: Bronze, units: list[Unit]) -> list[Unit]:
+    bronze.put(units)
     return units

@@ -15,7 +15,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
 from lakegate.readers.formats import FORMATS, MAPPED
-from lakegate.sources.archives import unpacked
+from lakegate.sources.archives import is_packed, unpacked
 from lakegate.sources.extracts import is_extract, read_extract
 from lakegate.sources.units import Unit
 from lakegate.sources.withholding import unquoted_errors, with_unquoted_notes
@@ -51,6 +51,14 @@ class Opener:
             return Input(unit.location, path, settings, unit.part, mapped=mapped)
         plain = unpacked(unit, path, self.folder)
         return Input(unit._replace(part="").shown, plain, settings, unit.part, span, self.known_columns, sample)
+
+    def size(self, unit: Unit, path: Path) -> int | None:
+        """How many bytes its reader is given, if that is one plain file."""
+        if not is_packed(unit):
+            return unit.size
+        if unit.format == MAPPED or FORMATS[unit.format].folder_marker or is_extract(unit, path):
+            return None
+        return unpacked(unit, path, self.folder).stat().st_size
 
     def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
         if is_extract(unit, path):
