@@ -1,17 +1,13 @@
-"""What a file, a byte and a load cost on S3 and PostgreSQL, and what 10 TB and a million files come to.
+"""What a file, a byte and a load cost in S3 requests and storage, and what 10 TB and a million files come to.
 
-    eval "$(.ci/services start)"
-    python -m benchmarks.scale_figures [--files 2000] [--rows 4000000] [--write]
+    python -m benchmarks.scale_figures [--files 400] [--rows 1000000] [--write]
 
 A cost per file is the difference between two loads of different sizes, so the fixed cost of a load drops out.
 """
 
 import argparse
-import os
-import platform
 import re
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,9 +17,9 @@ from pathlib import Path
 from distributed import LocalCluster
 
 from benchmarks.data import orders, write_csv, write_large_csv
-from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
-from tests.servers import on_services
+from tests.servers import moto_server
 from tests.site import Site
 
 PAGE = Path(__file__).parents[1] / "docs" / "scale.md"
@@ -31,17 +27,6 @@ ROWS_A_FILE = 50
 MILLION, GB, TEN_TB = 10**6, 10**9, 10**13
 TASK_BYTES = 256 * 2**20
 Costs = Counter[str]
-
-
-class Stopwatch(Observer):
-    """Tells the workers' share of a load from that of the one process that plans, gates and commits."""
-
-    def __init__(self) -> None:
-        self.handed_over = self.taken_back = 0.0
-
-    def progress(self, done: int, total: int) -> None:
-        self.taken_back = time.perf_counter()
-        self.handed_over = self.handed_over or self.taken_back
 
 
 def sizes(site: Site) -> Costs:
@@ -53,26 +38,23 @@ def sizes(site: Site) -> Costs:
 
 
 def measured_load(site: Site) -> Costs:
-    before, costs, watch = sizes(site), Counter(), Stopwatch()
+    before, costs = sizes(site), Counter()
     events = site.store.filesystem(site.store.root).s3.meta.events
 
     def count(**_: object) -> None:
         costs["requests"] += 1
 
     events.register("before-send.s3", count)
-    started = time.perf_counter()
-    report = run_load(site.project.workspace, LoadRequest.of(source=site.source, dataset="shop", table="orders"), watch)
-    elapsed = time.perf_counter() - started
+    report = run_load(site.project.workspace, LoadRequest.of(source=site.source, dataset="shop", table="orders"))
     events.unregister("before-send.s3", count)
     assert report.success, report.errors
-    costs["workers"] = watch.taken_back - watch.handed_over
-    costs["committer"] = elapsed - costs["workers"]
     return costs + (sizes(site) - before)
 
 
 @contextmanager
 def new_site(scheduler: str) -> Iterator[Site]:
-    with tempfile.TemporaryDirectory() as folder, on_services(Site(Path(folder))) as site:
+    with tempfile.TemporaryDirectory() as folder, moto_server() as s3:
+        s3.host(site := Site(Path(folder)))
         site.configure(cluster={"scheduler": scheduler})
         yield site
 
@@ -134,11 +116,6 @@ def size(count: float) -> str:
     return f"{rounded(count / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
-def duration(seconds: float) -> str:
-    unit, length = next(u for u in (("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001)) if seconds >= u[1] or u[1] < 1)
-    return f"{rounded(seconds / length)} {unit}"
-
-
 def times(costs: Costs, factor: float) -> Costs:
     return Counter({name: cost * factor for name, cost in costs.items()})
 
@@ -151,24 +128,14 @@ def counts_table(rows: dict[str, Costs]) -> str:
     return "\n".join(lines)
 
 
-def times_table(rows: dict[str, Costs]) -> str:
-    lines = ["| | Committer | One worker thread | Threads at which the two are equal |", "|---|--:|--:|--:|"]
-    for name, costs in rows.items():
-        even = f"{costs['workers'] / costs['committer']:.1f}" if costs["workers"] and costs["committer"] else "-"
-        lines.append(f"| {name} | {duration(costs['committer'])} | {duration(costs['workers'])} | {even} |")
-    return "\n".join(lines)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--files", type=int, default=2000)
-    parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--write", action="store_true", help=f"put the tables in docs/{PAGE.name}")
+    parser.add_argument("--files", type=int, default=400)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
     options = parser.parse_args()
-    if "LAKEGATE_TEST_S3" not in os.environ:
-        parser.error('start the servers first: eval "$(.ci/services start)"')
 
-    # One worker thread in this process, so that its requests are counted and its time is that of one thread.
+    # One worker thread in this process, so that its requests are counted.
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://",
                       dashboard_address="127.0.0.1:0", memory_limit=0) as cluster:  # fmt: skip
         scheduler = cluster.scheduler_address
@@ -191,14 +158,14 @@ def main() -> None:
         "**10 TB of CSV in files of 1 GB**": times(gigabyte, TEN_TB / GB),
     }
     command = f"`python -m benchmarks.scale_figures --files {options.files} --rows {options.rows}`"
-    machine = f"{command}, on {os.cpu_count()} {platform.machine()} cores that also ran both servers."
-    page = PAGE.read_text()
-    for name, table in (("counts", counts_table(rows)), ("times", times_table(rows))):
-        block = f"<!-- {name} -->\n{table}\n\n{machine}\n<!-- end -->"
-        print(block, end="\n\n")
-        page = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, page, flags=re.DOTALL)
-    if options.write:
-        PAGE.write_text(page)
+    show("counts", f"{counts_table(rows)}\n\n{command}", options.write)
+
+
+def show(name: str, text: str, write: bool) -> None:
+    print(text)
+    if write:
+        block = f"<!-- {name} -->\n{text}\n<!-- end -->"
+        PAGE.write_text(re.sub(f"<!-- {name} -->.*?<!-- end -->", block, PAGE.read_text(), flags=re.DOTALL))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 The values seen are a sample, plus whatever later failed to fit. Staging verifies the choice on every row.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +17,7 @@ from lakegate.conform.candidates import MOMENTS, any_match, candidates, states_t
 from lakegate.conform.column import READER_DEFAULTS, Column, Values
 from lakegate.conform.convert import convert, fits, inner_misfits
 from lakegate.conform.matching import match_fields
+from lakegate.conform.plain import SAFE_DIGITS
 from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.conform.spellings import (
     groups_by_comma,
@@ -29,6 +32,8 @@ from lakegate.contracts.reader_settings import DecimalMark
 from lakegate.readers.chunks import Kind
 
 types = pa.types
+_FEW_CELLS = 100
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None = None) -> Column:
@@ -41,12 +46,40 @@ def guess(floor: Column, seen: Sequence[Values], usual_mark: DecimalMark | None 
     if not floor.guessed:
         return _settle_declared(floor, seen) if floor.settling else floor
     seen = [values for values in seen if values.array.null_count < len(values.array) or states_type(values)]
+    if types.is_null(floor.dtype) and (patterns := _digit_patterns(seen)):
+        column = _narrowest_for_patterns(replace(floor, name="", header=None), patterns, usual_mark)
+        column = replace(column, name=floor.name, header=floor.header, unclaimed=floor.unclaimed)
+        return _unless_codes(column, floor, texts(seen))
     filled = _without_nulls(seen)
+    return _unless_codes(_narrowest(floor, seen, filled, usual_mark), floor, texts(filled))
+
+
+def _narrowest(
+    floor: Column, seen: Sequence[Values], filled: Sequence[Values], usual_mark: DecimalMark | None
+) -> Column:
     for readings in candidates(floor, filled):
-        fitting = [column for column in readings if all(fits(values, column) for values in seen)]
-        if fitting:
-            return _unless_codes(_settle(fitting, floor, filled, usual_mark), floor, texts(filled))
+        if fitting := [column for column in readings if all(fits(values, column) for values in seen)]:
+            return _settle(fitting, floor, filled, usual_mark)
     return _as_text(floor)
+
+
+def _digit_patterns(seen: Sequence[Values]) -> frozenset[str]:
+    """A few short, plain numbers with 1 for each digit but a leading zero, which leaves their type as it is.
+
+    Arrow takes as long over three cells as over hundreds, and the columns of a very wide table share a few patterns.
+    """
+    if len(seen) != 1 or seen[0].kind is not Kind.CELLS or len(seen[0].array) > _FEW_CELLS or not texts(seen):
+        return frozenset()
+    cells = [cell for cell in seen[0].array.to_pylist() if cell is not None]
+    if not all(len(cell) <= SAFE_DIGITS and _PLAIN_NUMBER.fullmatch(cell) for cell in cells):
+        return frozenset()
+    return frozenset(re.sub(r"[1-9]|(?<=[0-9.])0", "1", cell) for cell in cells)
+
+
+@lru_cache(maxsize=4096)
+def _narrowest_for_patterns(floor: Column, patterns: frozenset[str], usual_mark: DecimalMark | None) -> Column:
+    seen = [Values(pa.array(sorted(patterns), pa.string()), Kind.CELLS)]
+    return _narrowest(floor, seen, seen, usual_mark)
 
 
 def _without_nulls(seen: Sequence[Values]) -> list[Values]:

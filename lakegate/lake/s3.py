@@ -9,7 +9,7 @@ import hashlib
 import random
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import aiohttp
@@ -23,6 +23,7 @@ from lakegate.lake.secrets import redact
 
 LONGEST_WAIT = 2.0
 _ATTEMPTS, _APPEND_ATTEMPTS = 7, 20
+_SMALL_BYTES = 2**18
 _KEYS = "MINIO_ACCESS_KEY and MINIO_SECRET_KEY (or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
 _BROKEN_LINK = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, TimeoutError)
 _DAMAGED_IN_TRANSIT = ("BadDigest", "IncompleteBody", "RequestTimeout", "XAmzContentSHA256Mismatch")
@@ -42,6 +43,7 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
         session = AioSession()
         session.register("provide-client-params.s3", _prepare_request)
         session.register("after-call.s3.GetObject", _note_etag)
+        session.register("before-sign.s3.PutObject", _send_at_once)
         session.register("needs-retry.s3", self.seconds_to_retry)
         # No cache of listings, since other processes write here too.
         super().__init__(session=session, config_kwargs=_CONFIG, max_concurrency=4, use_listings_cache=False, **options)
@@ -82,6 +84,9 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
                     return "".join(etags)
         raise UnreadableFile(url, "it keeps changing while it is being read. Load it again once it is complete.")
 
+    def invalidate_cache(self, path: str | None = None) -> None:
+        """There is none, and s3fs would walk every parent of each file that it writes."""
+
     def head(self, url: str) -> Any:
         bucket, key, _ = self.split_path(url)
         return self.call_s3("head_object", Bucket=bucket, Key=key)
@@ -110,8 +115,16 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
 async def _prepare_request(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:
     context["place"] = f"{params.get('Bucket', '')}/{params.get('Key') or params.get('Prefix') or ''}"
     if model.name in ("PutObject", "UploadPart"):
-        digest = await asyncio.to_thread(hashlib.md5, params.get("Body", b""), usedforsecurity=False)
+        md5 = partial(hashlib.md5, body := params.get("Body", b""), usedforsecurity=False)
+        context["is_small"] = len(body) <= _SMALL_BYTES
+        digest = md5() if context["is_small"] else await asyncio.to_thread(md5)
         params["ContentMD5"] = base64.b64encode(digest.digest()).decode()
+
+
+def _send_at_once(request: Any, **_: Any) -> None:
+    """To wait for the server's leave to send a small body would double the round trips of its upload."""
+    if request.context["is_small"]:
+        del request.headers["Expect"]
 
 
 def _note_etag(parsed: dict[str, Any], **_: Any) -> None:

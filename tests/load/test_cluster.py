@@ -128,7 +128,7 @@ def received(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("place", ["disk", "s3"])
+@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def test_the_committer_neither_hashes_nor_copies_a_file(site, plain, moto, place, monkeypatch, request):
     deliver(site, plain)
     plain.load()

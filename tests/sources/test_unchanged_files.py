@@ -247,6 +247,7 @@ def test_on_s3_a_load_asks_only_for_new_files(site, relay, bucket):
     new, others = requests_of_load(site, relay, bucket)
     assert sorted(new) == sorted(("GET", f"orders_n{number}.csv") for number in range(2, 22))
     assert [r.method for r in others if "/files/" in r.path and r.path.endswith(".csv")] == ["PUT"] * 20
+    assert not [r for r in others if "Expect" in r.headers]
     still_none, many = requests_of_load(site, relay, bucket)
     assert none == still_none == []
     assert len(many) <= len(few) + 1 < 30  # the ledger has one more segment at most
