@@ -276,7 +276,7 @@ def test_the_doctor_sees_the_cluster_and_a_workers_refusal_comes_back_in_words(s
         site.deliver("orders_2.csv.gz", gzip.compress(b"id,item\n2,b\n"))
         site.load()
         [bronze] = site.folder.rglob("orders_2.csv.gz")
-        bronze.write_bytes(b"altered")
+        bronze.write_bytes(bronze.read_bytes()[::-1])  # one of another size would be replaced
         assert "is missing or altered" in str(site.refused(mode="overwrite"))
 
 
