@@ -57,7 +57,7 @@ def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition |
         "owner": contract.owner,
         "contact": contract.contact,
     }
-    columns = dg.TableSchema([_column(title, column) for title, column in table.columns.items()])
+    columns = dg.TableSchema([_column(title, column) for title, column in table.stored_columns.items()])
     described = {"dagster/column_schema": columns, "dagster/column_lineage": column_lineage(dataset, name)}
     return dg.AssetSpec(
         table_key(dataset, name),
@@ -94,7 +94,7 @@ def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
 def column_lineage(dataset: Dataset, name: str) -> dg.TableColumnLineage:
     """Each column comes from the files' column with its header, or an alias. A history's come from its table."""
     table = asset_tables(dataset)[name]
-    columns, files = dataset.contract.tables[table].columns, files_key(dataset)
+    columns, files = dataset.contract.tables[table].stored_columns, files_key(dataset)
     if table != name:
         return dg.TableColumnLineage(
             {title: [dg.TableColumnDep(table_key(dataset, table), title)] for title in columns}
