@@ -92,9 +92,8 @@ def _load(
     with heartbeat(context.instance, context.run_id), scope.turn(context, dataset) as repeats:
         try:
             with explained():
-                request = scope.request(
-                    dataset, config, only_checks=bool(scope.planned) and not context.selected_asset_keys
-                )
+                only_checks = bool(scope.planned) and not context.selected_asset_keys
+                request = scope.request(dataset, config, only_checks)
                 request = replace(request, automatic=True, reload=None) if repeats else request
                 loader = Loader(workspace, workspace.datasets.get(dataset.name), context.run_id)
                 waiting = Refusals(workspace, dataset).waiting()
@@ -105,10 +104,8 @@ def _load(
             leave_unchanged(context, dataset, scope)
             alert_of_failure(workspace, dataset.name, [repr(error)], context.run_id, context.log)
             raise
-        report, errors = (
-            outcome.report,
-            errors_of(outcome.report, outcome.refusals, op_name(dataset), accept_job_name(dataset)),
-        )
+        report = outcome.report
+        errors = errors_of(report, outcome.refusals, op_name(dataset), accept_job_name(dataset))
         _log(context, report)
         alert_of_report(workspace, dataset.name, report, context.run_id, context.log)
         if errors and not report.dry_run and not repeats:

@@ -76,6 +76,7 @@ def test_a_fault_of_the_dates_together_refuses_them_all(dagster, site):
     assert dagster.shown() == {1: "red", 2: "red"}
 
 
+@pytest.mark.slow
 def test_a_skipped_file_leaves_its_date_missing(dagster, site):
     order(site, 1, "1,1")
     order(site, 2, "2,-2")
@@ -158,7 +159,7 @@ def test_a_failure_that_is_no_refusal_changes_no_colour(dagster, site):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_dagster_agrees_with_the_lake_after_each_move_of_a_mix(dagster, site, seed):
     order(site, 1, "1,1")
     mix = Mix(

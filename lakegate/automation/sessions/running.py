@@ -7,14 +7,13 @@ from typing import Any
 
 from lakegate.automation.forecast import forecast, listed_files
 from lakegate.automation.holding_back import Loader, Outcome
+from lakegate.automation.sessions.findings import is_unknown_table, skipped_in, supplied_by_date, warnings_of
 from lakegate.automation.sessions.folders import READY, Inventory, StagingFolder
 from lakegate.automation.sessions.starting import digest, new_session
 from lakegate.automation.sessions.statuses import Session, Statuses, now
 from lakegate.automation.table_state import TableState
 from lakegate.automation.wording import as_run_config, reasons
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import PartitionField
-from lakegate.contracts.names import SOURCE_DATE
 from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
@@ -22,17 +21,13 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
-from lakegate.load.intake import NO_TABLE
-from lakegate.load.report import LoadReport, Plan, TablePlan
+from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, Stage
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.discovery import UNKNOWN_FORMAT
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.units import Unit
 
-_SKIPPED = {"declined": "declined with `skip`"}
 _ASKED = {"mode", "append_copies", "started_by"}
-_NO_DATA = ("a marker", "a read-me", "hidden")
 
 
 def run_session(loader: Loader, name: str, request: LoadRequest, observer: Observer) -> Outcome:
@@ -116,13 +111,13 @@ class _Run(Observer):
         )
 
     def confirm(self, plan: Plan) -> bool:
-        if unknown := [path for path, why in plan.passed_over if _is_unknown_table(path, why)]:
+        if unknown := [path for path, why in plan.passed_over if is_unknown_table(path, why)]:
             raise LakegateError(
                 f"{self.dataset.shown_path} has no table for {', '.join(listed(unknown, 5))}. Nothing was loaded. Add "
                 "the table to the contract, or take it out of the session, and start the session again."
             )
         for table in plan.tables if self.unstated_overwrite else ():
-            if table.has_work and not _by_date(table) and TableState.of(self.workspace, table.identifier).rows:
+            if table.has_work and not supplied_by_date(table) and TableState.of(self.workspace, table.identifier).rows:
                 raise LakegateError(
                     f"{table.identifier} has rows, and this session does not supply it by date, so overwriting could "
                     'replace them all. Nothing was loaded. Start the session with "mode": "merge" or "overwrite".'
@@ -161,8 +156,8 @@ class _Run(Observer):
             kept=inventory,
             hashes={file.url.removeprefix(f"{top}/"): sha256 for file, sha256 in hashes.items()},
             rows_written={table.name: table.rows_written for table in report.tables},
-            warnings=list(map(redact, _warnings(report))),
-            skipped=_skipped(report, resumed=self.session.attempts > 1),
+            warnings=list(map(redact, warnings_of(report))),
+            skipped=skipped_in(report, resumed=self.session.attempts > 1),
         )
 
     def _clear(self) -> None:
@@ -175,33 +170,3 @@ class _Run(Observer):
         self.session = self.session.model_copy(update=changes)
         if not self.dry_run:
             Statuses(self.workspace.store).save(self.session)
-
-
-def _warnings(report: LoadReport) -> list[str]:
-    """The folder is about to go, so whatever in it might have been meant as data is named."""
-    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _NO_DATA]
-    unread = [line for line in unread if line not in report.warnings]
-    return [*report.warnings, *listed(unread, 20), *(text for table in report.tables for text in table.warnings)]
-
-
-def _skipped(report: LoadReport, resumed: bool) -> list[str]:
-    """A resumed session has seen the files that it committed itself."""
-    files = (file for table in report.tables for file in table.files)
-    passed = (file for file in files if not file.read and not (resumed and file.action == "seen"))
-    return [redact(f"{file.file}: {file.note or _SKIPPED.get(file.action, 'loaded before')}") for file in passed]
-
-
-def _is_unknown_table(path: str, why: str) -> bool:
-    """kdb+ gives its tables and columns no suffix, so a file without one is data even if it cannot be read."""
-    name = path.rpartition("/")[2]
-    return why == NO_TABLE or (why == UNKNOWN_FORMAT and "." not in name and name != "sym")
-
-
-def _by_date(table: TablePlan) -> bool:
-    """Whether overwriting replaces only the dates that the files have rows in."""
-    fields = list(map(PartitionField.parse, table.partition_by))
-    by_path = any(field.column == SOURCE_DATE for field in fields) and all(file.date for file in table.files)
-    return by_path or any(
-        transform in ("day", "hour") or (transform == "identity" and table.columns.get(column) == "date")
-        for column, transform in fields
-    )
