@@ -133,6 +133,7 @@ def test_a_rest_catalogs_secret_and_tokens_are_kept_nowhere(site):
         site.deliver("orders.csv", "id,item\n1,a\n")
         runs = [site.run("load", site.source, "--dataset", "shop", "--json"), site.run("doctor"), materialize(site)]
     assert [done.returncode for done in runs] == [0, 0, 0]
+    site.configure(catalog=server.settings)
     tokens = {request.headers.get("Authorization", "").partition(" ")[2] for request in relay.requests} - {""}
     texts = [*stored(site, site.store, store_of(site.table())).values(), *(done.stdout + done.stderr for done in runs)]
     assert tokens and not [secret for secret in (*tokens, server.s3.secret_key) if secret in str(texts)]
