@@ -73,7 +73,7 @@ class Definition:
         return FileLayout(parquet_schema(self.schema), self.partition, self.sort_by)
 
     def schema_in(self, metadata: TableMetadata | None) -> Schema:
-        """With the id that it has in the table, or will have."""
+        """The schema, with the id that it has in the table or will get there."""
         schemas = metadata.schemas if metadata else []
         known = next((schema for schema in schemas if schema.fields == self.schema.fields), None)
         return known or Schema(*self.schema.fields, schema_id=max((s.schema_id for s in schemas), default=-1) + 1)

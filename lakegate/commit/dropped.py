@@ -29,7 +29,7 @@ def keys_of(entry: Entry) -> list[str]:
 
 
 def anonymous(entry: Entry) -> Entry:
-    """Only the hash and the size stay."""
+    """Erases the file's name and path. Only its hash and size stay."""
     keys = [*keys_of(entry), *([container_key(entry.unit)] if any(entry.unit.place) else [])]
     unit = Unit(PURGED, "/".join(keys), entry.unit.sha256, entry.unit.size, entry.unit.format)
     return entry.as_dropped()._replace(unit=unit, label=PURGED, slot=PURGED)

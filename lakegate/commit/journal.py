@@ -93,7 +93,7 @@ class Journal:
         self._log([{"table": table, "status": status, **facts}])
 
     def fail(self, reason: str) -> None:
-        """For every table that was begun and not completed."""
+        """Records the failure for every table that was begun and not completed."""
         failed, self._open = self._open, []
         for table in failed:
             self._describe(table, "failed")

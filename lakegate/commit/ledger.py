@@ -114,7 +114,7 @@ class Ledger:
 
     @cached_property
     def standing_commit(self) -> Commit | None:
-        """That of `last_load`."""
+        """The commit record of the newest load that no rollback took back."""
         return self.commit if self.last_load == self.path else Ledger(self.store, self.last_load).commit
 
     def extended(self, folder: str, commit: Commit, entries: Sequence[Entry], base: "Ledger | None" = None) -> "Ledger":

@@ -90,7 +90,7 @@ def _as_part(file: DataFile, store: Store) -> DataPart:
 
 
 def _known(statistic: Any) -> Any:
-    """Not `or`, which would have pyiceberg decode a statistic that nobody may ask for."""
+    """Avoids `or`, whose truth test would make pyiceberg decode a statistic that may never be needed."""
     return {} if statistic is None else statistic
 
 

@@ -12,7 +12,7 @@ from lakegate.lake.store import Store
 
 
 def rejected_rows(store: Store, entries: Iterable[Entry]) -> Iterator[tuple[Entry, pa.Table]]:
-    """Also of staged entries, whose `rejects` are still whole URLs."""
+    """The entries' rejected rows. Staged entries work too, though their `rejects` are still whole URLs."""
     files: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         for path in entry.rejects:

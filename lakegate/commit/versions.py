@@ -47,7 +47,7 @@ class Versions:
         return self._as_version(step.unit, step.slot) if step.action == "load" else step
 
     def by_name(self, step: Step) -> Step:
-        """So is a file from outside the source that has a known file's name."""
+        """A file from outside the source that has a known file's name is a new version of that file."""
         if step.action != "load" or not (slot := self.namesake(step.unit)):
             return step
         version = self._as_version(step.unit, slot)

@@ -83,14 +83,14 @@ class Write:
 
     @cached_property
     def earlier(self) -> list[Entry]:
-        """The loaded files whose rows still have a say in a merge, other than this load's."""
+        """The files of earlier loads whose rows can still win a merge."""
         loaded = {entry.lineage: entry for entry in self.known if entry.state in ("held", "replaced")}.values()
         taken = self.retiring.keys() | self.read.keys()
         return [entry for entry in loaded if not (entry.corrected or entry.overwritten or entry.number in taken)]
 
     @property
     def replays(self) -> bool:
-        """Whether what the earlier files came to can no longer be built upon."""
+        """Whether the earlier files must be merged again from bronze, after new rules, types or corrections."""
         return self.rules_changed or self.rebuilt or bool(self.retiring)
 
     def staged_rows(self) -> RowSet:
@@ -157,7 +157,7 @@ class Write:
         return reduced
 
     def _without_rejected(self, rows: RowSet, entries: Iterable[Entry]) -> RowSet:
-        """Gates reject rows after they have been staged. They are counted already, so not as struck."""
+        """Gates reject rows after staging. Those rows are already counted as rejected, and must not count as struck."""
         lines = rejected_lines(rows.store, entries)
         for found in rows.scan() if len(lines) else ():
             rows.strike(found.join(lines, ["_entry", "_line"], join_type="left semi"))

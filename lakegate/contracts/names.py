@@ -71,3 +71,8 @@ def column_names(headers: Sequence[str]) -> list[str]:
 def quoted(name: str) -> str:
     """A name as a SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
+
+
+def sql_string(text: str) -> str:
+    """Text as a SQL string literal, for the places that take no parameter."""
+    return "'" + text.replace("'", "''") + "'"

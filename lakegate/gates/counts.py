@@ -30,7 +30,7 @@ def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
 
 
 def row_count_change(evidence: Evidence, gate: RowCountChange) -> GateResult:
-    """Compares rows a file, so that catching up on several deliveries at once is no surprise."""
+    """Compares the rows per file, so that a load which catches up on several deliveries passes."""
     loads = (c for _, c in evidence.ledger.history() if c.kind == "load" and c.files and not c.reloaded)
     earlier = [(c.counts.rows_read - c.counts.rows_rejected) / c.files for c in islice(loads, gate.loads)]
     if not earlier or not evidence.entries:

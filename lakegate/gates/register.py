@@ -28,7 +28,7 @@ _ALWAYS_ANSWER = ("changed_files", "schema_drift", "rejected_rows")
 
 
 def gates_of(contract: TableContract) -> dict[str, Callable[[Evidence], GateResult]]:
-    """By name. Dagster makes an asset check of each."""
+    """The table's gates by name. Dagster makes an asset check of each."""
     gates: dict[str, Callable[[Evidence], GateResult]] = {
         "changed_files": deliveries.changed_files,
         "schema_drift": drift.schema_drift,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from lakegate.contracts.names import quoted
+from lakegate.contracts.names import quoted, sql_string
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import connect
 from lakegate.lake.scratch import scratch_folder
@@ -51,10 +51,8 @@ def open_database(path: Path, read_only: bool = False) -> Iterator["Database"]:
     with scratch_folder(None if read_only else path.parent) as folder, connect(folder, _MEMORY, files=True) as sql:
         try:
             # Under a name of our own, since the file's could be that of a schema.
-            literal = str(path).replace("'", "''")
-            sql.execute(
-                f"ATTACH '{literal}' AS lakegate_index (TYPE duckdb, READ_ONLY {read_only}); USE lakegate_index"
-            )
+            sql.execute(f"ATTACH {sql_string(str(path))} AS lakegate_index (TYPE duckdb, READ_ONLY {read_only})")
+            sql.execute("USE lakegate_index")
         except duckdb.Error as error:
             raise LakegateError(
                 f"{path} cannot be opened: {first_line(error)}. Close whatever has it open, or name another --db."

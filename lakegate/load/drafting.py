@@ -27,7 +27,7 @@ _SAMPLED_FILES = 12
 
 
 def spread(items: Sequence[Item], most: int = _SAMPLED_FILES) -> list[Item]:
-    """A few from first to last."""
+    """A few of the items, evenly spaced from the first to the last."""
     count = min(len(items), most)
     return [items[place * (len(items) - 1) // max(count - 1, 1)] for place in range(count)]
 

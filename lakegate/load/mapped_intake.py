@@ -73,7 +73,7 @@ def take_in_mapped(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> In
 
 
 def _claimed(files: Sequence[SourceFile], mappers: "Mappers", intake: Intake) -> list[SourceFile]:
-    """Those that a source matches, in the order in which they are mapped."""
+    """The files that one of the profile's sources matches, in the order in which they are mapped."""
     inside = {file.location: file for file in files if not file.one_off}
     claimed = {location: inside[location] for _, location in claim(mappers.profile.sources.values(), inside)}
     reasons = {

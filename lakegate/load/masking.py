@@ -34,7 +34,7 @@ def mask_key(environment: Mapping[str, str], dataset: Dataset, ledgers: Iterable
 
 
 def remasked(contract: TableContract, ledger: Ledger) -> dict[str, tuple[ColumnContract, ColumnContract]]:
-    """The loaded columns that are now masked otherwise, as they were and as they are."""
+    """The loaded columns whose mask has changed, each with its old and its new mask."""
     last = ledger.contract.columns
     return {
         name: (old, column)

@@ -9,9 +9,7 @@ from lakegate.contracts.model import Contract
 from lakegate.errors import LakegateError
 from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
-from lakegate.load.views import Displayed, to_plain
-
-_UNLISTED = {"listed": False}
+from lakegate.load.views import UNLISTED, Displayed, to_plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +25,7 @@ class FileReport:
     rows_written: int = 0
     rows_rejected: int = 0
     rows_duplicate: int = 0
-    location: str = field(default="", metadata=_UNLISTED)
+    location: str = field(default="", metadata=UNLISTED)
     """The listed file that it is, or is a part of."""
 
     @property
@@ -87,7 +85,7 @@ class TableReport:
     gates: Sequence[GateResult] = ()
     files: Sequence[FileReport] = ()
     ledger: str | None = None
-    gates_by_date: Mapping[datetime.date | None, Sequence[GateResult]] = field(default_factory=dict, metadata=_UNLISTED)
+    gates_by_date: Mapping[datetime.date | None, Sequence[GateResult]] = field(default_factory=dict, metadata=UNLISTED)
     """For a request `by_date`, and a table that is dated by its paths: each date that has something new."""
     read_as_null: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
@@ -99,7 +97,7 @@ class DatasetReport:
     bronze: str
     records: str
     contract_path: str
-    contract: Contract = field(metadata=_UNLISTED)
+    contract: Contract = field(metadata=UNLISTED)
     """As the load leaves it, or would."""
 
 
@@ -115,7 +113,7 @@ class LoadReport(Displayed):
     passed_over: Sequence[tuple[str, str]] = ()
     datasets: Sequence[DatasetReport] = ()
     dry_run: bool = False
-    exit_code: int = field(default=0, metadata=_UNLISTED)
+    exit_code: int = field(default=0, metadata=UNLISTED)
 
     @classmethod
     def ending_now(cls, started_at: datetime.datetime, errors: Sequence[str] = (), **rest: Any) -> "LoadReport":

@@ -17,7 +17,7 @@ from lakegate.readers.chunks import Reject
 
 
 def screened(table: StagedTable, write: Write, gates: Sequence[GateResult]) -> StagedTable | None:
-    """None if the gates name no row of this load."""
+    """The staged table without the rows that gates reject, or None if they reject no row of this load."""
     rejections = [gate.rejects for gate in gates if gate.rejects]
     if not rejections:
         return None

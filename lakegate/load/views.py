@@ -7,6 +7,9 @@ from dataclasses import fields, is_dataclass
 from functools import singledispatch
 from typing import Any
 
+UNLISTED = {"listed": False}
+"""The metadata of a dataclass field that `to_plain` leaves out."""
+
 
 @singledispatch
 def view(result: object) -> Any:

@@ -1,1 +1,1 @@
-"""Shows what was loaded, and holds the lake and its sources against that."""
+"""Shows what was loaded, and compares the lake and its sources with that."""

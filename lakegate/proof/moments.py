@@ -41,7 +41,7 @@ def find_moment(when: When, tables: Sequence[LedgeredTable], flag: str) -> Momen
 
 
 def _time(when: When, flag: str) -> datetime:
-    """A day counts to its end. So does a second, since the history shows no fractions."""
+    """A date means the end of that day. A time means the end of its second, since `history` shows no fractions."""
     try:
         if isinstance(when, datetime):
             moment = when
@@ -56,7 +56,7 @@ def _time(when: When, flag: str) -> datetime:
 
 
 def ledger_at(table: LedgeredTable, moment: Moment) -> Ledger:
-    """The empty ledger, if the table had not been loaded yet."""
+    """The table's ledger at that moment, which is empty if the table had not been loaded yet."""
     history = list(table.ledger.history())
     own = [ledger for ledger, commit in history if commit.load_id == moment.load_id]
     earlier = [ledger for ledger, commit in history if datetime.fromisoformat(commit.at) <= moment.at]

@@ -35,7 +35,7 @@ class Past:
         self._moment = find_moment(when, tables, "--as-of")
 
     def tables(self, identifiers: Iterable[str]) -> Iterator[tuple[LedgeredTable, Ledger]]:
-        """Those that lakegate has loaded, each with its ledger at the moment."""
+        """The tables that lakegate has loaded, each with its ledger at the moment."""
         for table in ledgered(self._workspace.catalog, [self.identifiers[name] for name in identifiers]):
             require_unerased(table.shown, table.ledger, ledger := ledger_at(table, self._moment))
             yield table, ledger

@@ -7,12 +7,12 @@ from pathlib import Path
 from lakegate.errors import UnreadableFile
 
 JOURNAL_SUFFIXES = ("-wal", "-journal")
-_MAGIC = b"SQLite format 3\x00"
+SQLITE_MAGIC = b"SQLite format 3\x00"
 _WRITE_VERSION, _WAL = 18, 2
 
 
 def may_have_journal(path: Path) -> bool:
-    return _header(path).startswith(_MAGIC)
+    return _header(path).startswith(SQLITE_MAGIC)
 
 
 def apply_journals(copy: Path, name: str) -> None:

@@ -27,7 +27,7 @@ _DEFAULT_SHEET = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A unit with what routing goes by."""
+    """A unit, with the facts that decide which table it belongs to."""
 
     unit: Unit
     one_off: bool
@@ -179,7 +179,7 @@ _DEFAULTS = ReaderSettings()
 
 
 def _named_part(found: list[Candidate], file: SourceFile) -> list[Candidate]:
-    """With any further tables of a sheet."""
+    """Selects the named sheet or table, together with any further tables on that sheet."""
     named = [one for one in found if file.part in (one.unit.part, one.unit.part.partition(":")[0])]
     if not (named := named or [one for one in found if one.unit.part.casefold() == file.part.casefold()]):
         parts = ", ".join(one.unit.part for one in found)

@@ -72,6 +72,6 @@ def kind_of(source: Any) -> SourceKind:
 
 
 def is_fetched(workspace: Workspace, written: str | None) -> bool:
-    """Of a contract's source, which may be `${DATABASE_URL}`. None of its variables has to be set."""
+    """Whether a contract's source is fetched. It may be `${DATABASE_URL}`, and its variables need not be set."""
     start = VARIABLE.match(written or "")
     return kind_of(workspace.environment.get(start[1], "") if start else written or "").fetched

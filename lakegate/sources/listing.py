@@ -51,7 +51,7 @@ class SourceFile:
 
     @property
     def urls(self) -> list[str]:
-        """Of the files that make it up."""
+        """The URLs of the files that it consists of."""
         return [url for _, url in self.members] or [self.url]
 
 

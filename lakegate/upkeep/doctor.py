@@ -103,7 +103,7 @@ def _contracts(workspace: Workspace) -> str:
 
 
 def _probe_folder(workspace: Workspace) -> str:
-    """Beside a dataset's files, if there is one, since the keys may reach no further."""
+    """Where to try a write: beside a dataset's files if there is one, since the keys may reach no further."""
     name = f".doctor-{uuid.uuid4().hex}"
     if not workspace.store.local:
         for dataset in workspace.datasets.names():

@@ -60,7 +60,7 @@ def unreached(workspace: Workspace, selection: Selection) -> list[str]:
 
 
 def purge(workspace: Workspace, selection: Selection) -> list[str]:
-    """It returns warnings. Raises StaleCommit if a load came first."""
+    """Returns any warnings. Raises StaleCommit if a load came first."""
     dataset, catalog, home = selection.dataset, workspace.catalog, workspace.home(selection.dataset)
     listed = {table.name: _files_of(home, table) for table in selection.tables}
     with Revisions(workspace, dataset, new_load_id()) as revisions:
@@ -79,7 +79,7 @@ def purge(workspace: Workspace, selection: Selection) -> list[str]:
 
 
 def _files_of(home: DatasetHome, table: LedgeredTable) -> tuple[dict[str, int], list[str]]:
-    """Those in the table's own folder, and its rejected rows, deleted keys and ledger."""
+    """The files in the table's own folder, and those of its rejected rows, deleted keys and ledger."""
     found = (
         url
         for kind in ("rejects", "tombstones", "ledger")

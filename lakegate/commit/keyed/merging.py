@@ -114,7 +114,7 @@ def _deleting(number: int) -> str:
 
 
 def tombstones_of(write: Write) -> RowSet:
-    """Those of the table's last commit, with only the columns that place them."""
+    """The deleting rows that the table's last commit kept, with only the columns that identify and order them."""
     store, schema, commit = write.ledger.store, write.definition.layout.schema, write.ledger.standing_commit
     named = {*write.contract.key, write.contract.latest_by, *LINEAGE}
     parts = [DataPart(store.url(path), rows, 0, ()) for path, rows in (commit.tombstones if commit else ())]

@@ -10,7 +10,7 @@ from lakegate.lake.duck import connect
 
 
 def following(contract: TableContract, policies: Policies) -> dict[str, Any]:
-    """As a commit records them. When they change, the table is worked out again from bronze."""
+    """These settings as a commit records them. When they change, the table is worked out again from bronze."""
     rules = {"snapshot": policies.mode == "snapshot", "latest_by": contract.latest_by}
     rules = {name: rule for name, rule in (rules | {"deleted_when": contract.deleted_when}).items() if rule}
     masks = {"masks": contract.masks} if contract.masks else {}

@@ -41,7 +41,7 @@ def timeline(entries: Sequence[Entry], dataset: Dataset, exact: bool) -> list[Ex
 
 
 def whole_of(unit: Unit) -> str:
-    """The same for the pieces of one export: `part-1.csv` and `part-2.csv`, or `region=east/` and `region=west/`."""
+    """A value that all pieces of one export share, such as `part-1.csv` and `part-2.csv`, or `region=` folders."""
     return _PIECE.sub("*", _VALUE_FOLDER.sub("", first_page_of(unit.location)))
 
 

@@ -12,13 +12,11 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
 from lakegate.errors import UsageError
-from lakegate.load.views import Displayed, to_plain
+from lakegate.load.views import UNLISTED, Displayed, to_plain
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 
 if TYPE_CHECKING:
     import polars as pl
-
-_UNLISTED = {"listed": False}
 
 
 @dataclass(frozen=True)
@@ -59,14 +57,14 @@ class TableProfile(Displayed):
     columns: Sequence[ColumnProfile]
     warnings: Sequence[str]
     first_rows: Sequence[Mapping[str, Any]]
-    contract: TableContract = field(metadata=_UNLISTED)
-    head: pa.Table = field(metadata=_UNLISTED)
+    contract: TableContract = field(metadata=UNLISTED)
+    head: pa.Table = field(metadata=UNLISTED)
     """The first 10,000 rows, with their lineage."""
-    sample: pa.Table = field(metadata=_UNLISTED)
+    sample: pa.Table = field(metadata=UNLISTED)
     """As many, drawn from all the rows that were read."""
-    paths: Sequence[str] = field(metadata=_UNLISTED)
+    paths: Sequence[str] = field(metadata=UNLISTED)
     """Its files, as a contract's `files` patterns see them."""
-    excerpt: tuple[str, bytes] | None = field(metadata=_UNLISTED)
+    excerpt: tuple[str, bytes] | None = field(metadata=UNLISTED)
     """The path and the first lines of a text file."""
 
     @property
@@ -127,8 +125,8 @@ class Profile(Displayed):
     tables: Sequence[TableProfile]
     passed_over: Sequence[tuple[str, str]]
     notes: Sequence[str]
-    dataset: Dataset = field(metadata=_UNLISTED)
-    draft: Contract = field(metadata=_UNLISTED)
+    dataset: Dataset = field(metadata=UNLISTED)
+    draft: Contract = field(metadata=UNLISTED)
     """The contract that a first load would write, but with the tables that the dataset states as they are."""
 
     def __getitem__(self, name: str) -> TableProfile:

@@ -30,11 +30,11 @@ from lakegate.readers.chunks import (
     Reject,
     Span,
 )
+from lakegate.readers.journals import SQLITE_MAGIC
 from lakegate.readers.records import EXACT_IN_DOUBLE
 from lakegate.readers.sqlite.types import column_field, mixture_warnings
 from lakegate.readers.utf8 import as_text
 
-_MAGIC = b"SQLite format 3\0"
 _BATCH_ROWS_OPTION = "adbc.sqlite.query.batch_rows"
 _TABLES = """
     SELECT name, list.ncol > 0 FROM sqlite_master JOIN pragma_table_list AS list USING (name)
@@ -211,7 +211,7 @@ def _rows(cursor: Any, query: str, *parameters: object) -> list[Any]:
 @contextmanager
 def _cursor(source: Input) -> Iterator[Any]:
     with source.path.open("rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
+        if file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC:
             raise UnreadableFile(
                 source.name,
                 "is not a SQLite database: it is empty, encrypted or in another format. "

@@ -15,7 +15,7 @@ from lakegate.readers.parquet.reader import DECLARED_KEY
 
 
 class DatabaseFailure(Exception):
-    """In the driver's words. A temporary one is a lost connection or a conflict, which a new attempt may not meet."""
+    """A driver's error. It is temporary if a new attempt may succeed, as after a lost connection or a conflict."""
 
     def __init__(self, cause: str, temporary: bool = False) -> None:
         super().__init__(cause)

@@ -10,7 +10,7 @@ import adbc_driver_postgresql.dbapi
 import pyarrow as pa
 from adbc_driver_manager import Error
 
-from lakegate.contracts.names import quoted, unclaimed
+from lakegate.contracts.names import quoted, sql_string, unclaimed
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 from lakegate.sources.databases.base import Database, DatabaseFailure, Extract, Selection, write_parquet
 from lakegate.sources.databases.postgres_types import Column
@@ -27,10 +27,6 @@ _SESSION = {
 }
 _TEMPORARY_STATES = ("08", "40", "57P")  # a lost connection, a conflict with another transaction, a shutdown
 _BATCH = {"adbc.postgresql.batch_size_hint_bytes": str(16 * 2**20)}
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 @contextmanager
@@ -59,7 +55,7 @@ class Postgres(Database):
             self._rows(f"""
                 SELECT relname::text, CASE WHEN relispartition THEN 'partition' ELSE relkind::text END
                 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-                WHERE nspname = {_literal(self._schema)} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relnatts > 0
+                WHERE nspname = {sql_string(self._schema)} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relnatts > 0
                 ORDER BY relname
             """)
         )
@@ -104,7 +100,7 @@ class Postgres(Database):
             plausible = f"{cursor.alias} <= '{latest_plausible()}'" if cursor.is_moment else "true"
             last = f"(max({cursor.alias}) FILTER (WHERE {plausible}))::text"
             if selection.since is not None:
-                source += f" WHERE {cursor.alias} >= {_literal(selection.since)} OR {cursor.alias} IS NULL"
+                source += f" WHERE {cursor.alias} >= {sql_string(selection.since)} OR {cursor.alias} IS NULL"
         surveys = ", ".join(column.survey for column in columns)
         [(count, highest, *found)] = self._rows(f"SELECT count(*), {last}, {surveys} FROM {source}")
         plans = [column.plan(survey) for column, survey in zip(columns, found, strict=True)]
@@ -127,7 +123,7 @@ class Postgres(Database):
         if selection.table:
             sized = self._rows(f"""
                 SELECT column_name::text, numeric_precision::int, numeric_scale::int FROM information_schema.columns
-                WHERE table_schema = {_literal(self._schema)} AND table_name = {_literal(selection.table)}
+                WHERE table_schema = {sql_string(self._schema)} AND table_name = {sql_string(selection.table)}
             """)
             sizes = {name: (precision, scale) for name, precision, scale in sized if precision}
         return [
@@ -136,7 +132,7 @@ class Postgres(Database):
         ]
 
     def _declared(self, table: str) -> DeclaredTable:
-        oid = f"{_literal(self._qualified(table))}::regclass"
+        oid = f"{sql_string(self._qualified(table))}::regclass"
         found = self._rows(f"""
             SELECT attname::text, attnotnull, col_description(attrelid, attnum), array_position(conkey, attnum),
                 obj_description(attrelid, 'pg_class')

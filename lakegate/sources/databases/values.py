@@ -29,7 +29,7 @@ _MISFITS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def declared_type(sql_type: Any) -> pa.DataType | None:
-    """Where a column starts from, so that its type does not depend on whether it has values yet."""
+    """A column's starting type, so that its type does not depend on whether it has values yet."""
     with suppress(NotImplementedError):
         if sql_type.python_type is Decimal and sql_type.precision and sql_type.scale is not None:
             fits = 0 <= sql_type.scale <= sql_type.precision <= MAX_PRECISION

@@ -61,7 +61,7 @@ class Mappers:
                         kept[number].tables[table].append((path, start, length))
 
     def tables_of(self, unit: Unit) -> list[str]:
-        """Those that a mapped file feeds."""
+        """The tables that a mapped file feeds."""
         file = self._files[unit.location, unit.sha256]
         if file.rejects and not file.tables:
             first = file.rejects[0]

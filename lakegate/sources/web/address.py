@@ -45,7 +45,7 @@ class Address:
         ]
 
     def renew_token(self, if_expired: bool) -> bool:
-        """Whether there is a new one."""
+        """Asks for a new token, and says whether it got one."""
         if self.oauth is None or (if_expired and not self.oauth.has_expired):
             return False
         self._use_token(self.oauth.new_token(), self._api)

@@ -9,10 +9,10 @@ from sqlalchemy import URL, make_url
 
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.rest_catalog import with_oauth_defaults
+from lakegate.lake.settings import VARIABLE
 from lakegate.lake.sql_catalog import postgres_uri
 from lakegate.lake.workspace import Workspace
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_NAME = re.compile("token|credential|secret|key|authorization", re.IGNORECASE)
 _KEY_VARIABLES = {
     "s3.access-key-id": ("MINIO_ACCESS_KEY", "AWS_ACCESS_KEY_ID"),
@@ -27,7 +27,7 @@ class Secret(str):
 
 def spelled(value: str, literal: Callable[[str], str], variable: Callable[[str], str], joint: str) -> str:
     """A value as an expression of an engine's language."""
-    pieces = _VARIABLE.split(value) if isinstance(value, Secret) else [value]
+    pieces = VARIABLE.split(value) if isinstance(value, Secret) else [value]
     return joint.join(variable(text) if place % 2 else literal(text) for place, text in enumerate(pieces) if text)
 
 
@@ -66,9 +66,9 @@ class Connection:
 def _rest_properties(workspace: Workspace) -> dict[str, str]:
     written, properties = workspace.settings.catalog, dict(workspace.catalog.properties)
     for name, text in {"token": written.token, "credential": written.credential, **written.properties}.items():
-        if name in properties and (_VARIABLE.search(text or "") or _SECRET_NAME.search(name)):
+        if name in properties and (VARIABLE.search(text or "") or _SECRET_NAME.search(name)):
             stand_in = "KBASE_AUTH_TOKEN" if text is None else "CATALOG_" + re.sub(r"\W", "_", name).upper()
-            properties[name] = Secret(text if text and _VARIABLE.search(text) else f"${{{stand_in}}}")
+            properties[name] = Secret(text if text and VARIABLE.search(text) else f"${{{stand_in}}}")
     return properties
 
 

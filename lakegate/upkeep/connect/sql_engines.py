@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
 
-from lakegate.contracts.names import quoted
+from lakegate.contracts.names import quoted, sql_string
 from lakegate.lake.sql_catalog import NAME
 from lakegate.lake.store import is_local, plain
 from lakegate.upkeep.connect.connection import Connection, Secret, spelled
@@ -47,7 +47,7 @@ def _renamed(properties: Mapping[str, str], names: Mapping[str, str]) -> dict[st
 
 
 def _duck(value: str) -> str:
-    return spelled(value, lambda text: "'" + text.replace("'", "''") + "'", "getenv('{}')".format, " || ")
+    return spelled(value, sql_string, "getenv('{}')".format, " || ")
 
 
 def _secret(name: str, kind: str, options: Mapping[str, str]) -> str:
