@@ -59,6 +59,15 @@ def test_a_replaced_file_leaves_the_tables_that_it_no_longer_feeds(corpus):
     assert site.rows("items") == [(2, "t")]
 
 
+def test_a_key_that_leaves_its_file_is_taken_from_the_next_file_that_has_it(corpus):
+    corpus.orders("a", {"id": 1, "total": "1.00"})
+    corpus.orders("b", {"id": 1, "total": "2.00"})
+    load(corpus)
+    corpus.orders("a", {"id": 3, "total": "3.00"})
+    corpus.site.load(on_changed_file="replace")
+    assert sorted(row[:2] for row in corpus.site.rows()) == [(1, Decimal("2.00")), (3, Decimal("3.00"))]
+
+
 def test_a_load_stopped_at_its_commit_is_finished_by_the_next(corpus):
     class Stop(Observer):
         def stage(self, stage, table=None):
