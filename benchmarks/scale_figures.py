@@ -1,11 +1,12 @@
 """What a file, a byte and a load cost in S3 requests and storage, and what 10 TB and a million files come to.
 
-    python -m benchmarks.scale_figures [--files 400] [--rows 1000000] [--write]
+    python -m benchmarks.scale_figures [--files 200] [--rows 1000000] [--write]
 
 A cost per file is the difference between two loads of different sizes, so the fixed cost of a load drops out.
 """
 
 import argparse
+import logging
 import re
 import tempfile
 from collections import Counter
@@ -130,10 +131,11 @@ def counts_table(rows: dict[str, Costs]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--files", type=int, default=400)
+    parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
     options = parser.parse_args()
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # moto would print every request
 
     # One worker thread in this process, so that its requests are counted.
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://",
