@@ -1,5 +1,6 @@
 """A project with a source folder beside it, and short ways to deliver, load and read."""
 
+import shutil
 import subprocess
 import sys
 
@@ -16,7 +17,10 @@ class Site:
         self.source = folder / "source"
         self.folder.mkdir(exist_ok=True)
         self.source.mkdir(exist_ok=True)
-        self.contract = self.folder / "datasets" / "shop.yaml"
+
+    @property
+    def contract(self):
+        return self.folder / "datasets" / "shop.yaml"
 
     @property
     def project(self):
@@ -37,6 +41,12 @@ class Site:
         YAML().dump({**(YAML().load(path) if path.exists() else {}), **settings}, path)
         with (self.folder / ".env").open("a") as file:
             file.writelines(f"{name}='{value}'\n" for name, value in (variables or {}).items())
+
+    def move(self, keep_original=False):
+        """Goes on in a moved or copied project folder."""
+        target = self.folder.with_name(f"{self.folder.name}+")
+        (shutil.copytree if keep_original else shutil.move)(self.folder, target)
+        self.folder = target
 
     def deliver(self, name, content):
         path = self.source / name

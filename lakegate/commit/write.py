@@ -32,8 +32,10 @@ class History:
     live: LiveFiles
     ledger: Ledger
     definition: Definition
+    followed: bool
+    """It has followed every load of its table."""
     current: bool
-    """It has followed every load of its table, and its data files fit `definition`."""
+    """Besides, it did so under today's rules, and its data files fit `definition`."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,13 @@ class Write:
         loaded = {entry.lineage: entry for entry in self.known if entry.state in ("held", "replaced")}.values()
         taken = self.retiring.keys() | self.read.keys()
         return [entry for entry in loaded if not (entry.corrected or entry.overwritten or entry.number in taken)]
+
+    @cached_property
+    def repeated(self) -> dict[int, Entry]:
+        """The earlier versions of files that were later appended again, byte for byte. They still were delivered."""
+        appends, last = self.policies.on_changed_file == "append", {e.lineage: e for e in self.known if e.stands}
+        standing = (e for e in self.known if e.stands and (appends or e.number not in self.retiring))
+        return {entry.number: entry for entry in standing if last[entry.lineage].number > entry.number}
 
     @property
     def replays(self) -> bool:
@@ -149,9 +158,10 @@ class Write:
     def _reduced(self, lost: Counter[int], gained: Counter[int]) -> list[Entry]:
         reduced = []
         for entry in self.ledger.entries:
-            corrected = entry.number in self.retiring
-            if (corrected or entry.number in lost or entry.number in gained) and entry.number not in self.read:
-                left = 0 if corrected else entry.rows_held - lost[entry.number] + gained[entry.number]
+            retired = entry.number in self.retiring
+            if (retired or entry.number in lost or entry.number in gained) and entry.number not in self.read:
+                corrected = retired and entry.number not in self.repeated
+                left = 0 if retired else entry.rows_held - lost[entry.number] + gained[entry.number]
                 state: State = "held" if left else "replaced"
                 reduced.append(entry._replace(rows_held=left, state=state, corrected=corrected))
         return reduced

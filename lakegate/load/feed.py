@@ -104,6 +104,12 @@ def _as_stated(workspace: Workspace, place: str) -> str:
     return f"./{stated}" if stated.startswith("~") else stated  # or it would be read as a home folder
 
 
+def _own_source(workspace: Workspace, dataset: Dataset) -> str:
+    """As a load would have written it, where a person may have written `../exports` or `./exports/`."""
+    source = dataset.contract.source or ""
+    return source and _as_stated(workspace, resolve(source, workspace.folder))
+
+
 def _api_flags(request: LoadRequest) -> ApiSettings:
     flags = {name: value for name in ("paging", "token_env") if (value := getattr(request, name))}
     with validating(flags=True):
@@ -122,7 +128,7 @@ def _named_feed(workspace: Workspace, request: LoadRequest) -> Feed:
         source = source if is_local(source) else expand(source, workspace.environment)
     name = _dataset_name(workspace, request, stated)
     if found := workspace.datasets.find(name):
-        own = public_url(found.contract.source or "") == stated
+        own = _own_source(workspace, found) == stated
         return Feed(_checked(found, request), source, own, written)
     draft = request.draft or Contract()
     flags = {
@@ -150,7 +156,7 @@ def _dataset_name(workspace: Workspace, request: LoadRequest, stated: str | None
         dataset.name
         for dataset in workspace.datasets.all()
         if request.tenant in (None, dataset.contract.tenant)
-        and (own := public_url(dataset.contract.source or ""))
+        and (own := _own_source(workspace, dataset))
         and (stated == own or stated.startswith(own.rstrip("/") + "/"))
     ]
     if len(owners) > 1:

@@ -113,7 +113,9 @@ class TableLoad:
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)
         fits = fits and not self.remasked
         current = bool(fits and followed and its and its.following == following(self.contract, self.policies))
-        return History(name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, current)
+        return History(
+            name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, bool(followed), current
+        )
 
     @property
     def replaces_everything(self) -> bool:

@@ -21,10 +21,10 @@ class Digest(NamedTuple):
     values: str
 
 
-def hash_rows(table: LedgeredTable, parts: Sequence[DataPart], folder: Path) -> Path:
+def hash_rows(table: LedgeredTable, parts: Sequence[DataPart], folder: Path, without: Sequence[str] = ()) -> Path:
     """Writes a file with the ledger entry, line and hash of each row in `parts`, which have the table's schema."""
     ledger, layout, path = table.ledger, Definition.of(table.table).layout, folder / f"{uuid.uuid4().hex}.parquet"
-    columns = sorted(set(layout.schema.names) - {SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW})
+    columns = sorted(set(layout.schema.names) - {SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, *without})
     rows = RowSet(ledger.store, layout, parts, {entry.lineage: entry.number for entry in ledger.held})
     texts = ", ".join(f"CAST({column} AS VARCHAR)" for column in ("_line", *map(quoted, columns)))
     # Rows only stream through. A memory limit would refuse a long value, since to_json reserves ten times its size.

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.live import LiveFiles
-from lakegate.contracts.names import LINEAGE
+from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
@@ -42,6 +42,8 @@ class TableReceipt(_Part):
     rows: int
     columns: dict[str, str]
     files: list[FileReceipt]
+    values: str | None = None
+    """For a history table, which has no files of its own: a digest of its rows."""
 
 
 class Receipt(_Part):
@@ -51,7 +53,7 @@ class Receipt(_Part):
 
     @property
     def text(self) -> str:
-        return json.dumps(self.model_dump(), ensure_ascii=False, indent=2) + "\n"
+        return json.dumps(self.model_dump(exclude_defaults=True), ensure_ascii=False, indent=2) + "\n"
 
 
 def receipt_path(workspace: Workspace, dataset: str) -> Path:
@@ -116,7 +118,15 @@ def table_receipt(table: LedgeredTable, digests: Mapping[int, Digest]) -> TableR
             map(file, sorted(current, key=lambda entry: entry.number)),
             key=lambda one: (one.file, one.sha256, one.values or ""),
         ),
+        values=_versions_digest(table) if table.commit.history_of else None,
     )
+
+
+def _versions_digest(table: LedgeredTable) -> str | None:
+    """Without their times, since those of undated files say when they were loaded."""
+    with scratch_folder() as folder:
+        hashes = hash_rows(table, LiveFiles(table.table).parts, folder, without=(VALID_FROM, VALID_TO))
+        return next((digest.values for digest in digests_by_entry(hashes).values()), None)
 
 
 def _portable_name(unit: Unit) -> str:
@@ -136,6 +146,8 @@ def differences(ours: Mapping[str, TableReceipt], theirs: Mapping[str, TableRece
                 yield name, f"column {column} is {kind}; in the manifest it is {other}"
         if here.rows != there.rows:
             yield name, f"has {here.rows:,} rows; the manifest has {there.rows:,}"
+        elif there.values not in (None, here.values) and here.columns == there.columns:
+            yield name, "has other values than the manifest records"
         for file, problem in _file_differences(here, there):
             yield f"{name}: {file}", problem
 

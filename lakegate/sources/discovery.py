@@ -15,7 +15,8 @@ from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Answer, Bronze, Question
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
-from lakegate.sources.paths import PathFacts, matches, may_match, path_facts, split_name
+from lakegate.sources.path_times import without_time
+from lakegate.sources.paths import PathFacts, matches, may_match, path_facts, split_name, without_numbers
 from lakegate.sources.units import Unit, legible_member
 
 EVERYTHING = "**"
@@ -203,6 +204,8 @@ def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tu
     elif not family:
         names = [home]
     else:
-        names = [home] * (kind.record_per_file and family != facts.stem) + [family, facts.stem]
-        return tuple(dict.fromkeys(names)), facts.stem
+        timeless = fold(without_time(facts.stem))
+        general = [without_numbers(timeless), timeless] if without_numbers(timeless) else [family, facts.stem]
+        names = [home] * (kind.record_per_file and family != facts.stem) + [*general, family, facts.stem]
+        return tuple(dict.fromkeys(names)), general[1]
     return tuple(dict.fromkeys(name or home for name in names)), names[0] or home

@@ -86,6 +86,15 @@ def readings(paths: Sequence[str], order: DateOrder | None) -> list[list[PathTim
     return [[_time(pair, place) for pair in found] for place in allowed or range(len(_ORDERS))]
 
 
+def without_time(name: str) -> str:
+    """A name in lower case, less the day, month or quarter that it states. A year alone may be part of the name."""
+    found = _find(name) if re.search(_FIELDS["Y"], name) else None
+    if found is None or found.spelling == _YEAR_ALONE:
+        return name
+    spelling = next(spelling for spelling in _SPELLINGS[found.spelling] if _parse(name, spelling))
+    return _pattern(spelling).sub("_", name, 1)
+
+
 def _spanning(path: str, pair: list[_Found | None]) -> list[_Found | None]:
     """A date may begin in the folders and end in the name, as in 2024/03/15.csv."""
     whole = _find(path.lower()) if pair[0] else None

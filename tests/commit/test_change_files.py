@@ -4,6 +4,7 @@ from itertools import permutations
 
 import pytest
 
+from lakegate.proof.receipt import write_receipt
 from tests.site import Site
 
 FILES = {"insert": "1,new,1,I\n2,new,1,I\n", "update": "1,changed,2,U\n", "delete": "2,,3,D\n3,,3,D\n"}
@@ -65,3 +66,53 @@ def test_an_overwritten_row_never_comes_back(site):
     site.load(site.deliver("orders/b.csv", "id,value,seq,op\n1,b,0,I\n"), mode="overwrite")
     give(site, "b", "2,b,0,I\n", on_changed_file="replace")
     assert [row[0] for row in site.rows()] == [2]
+
+
+def versions(site, key=1):
+    rows = sorted(site.rows("orders_history"), key=lambda row: row[-2])
+    return [row[1] for row in rows if row[0] == key]
+
+
+@pytest.mark.parametrize(
+    ("rules", "first"), [("deleted_when: op = 'D'", ""), ("on_duplicate: replace", "2,stays,0,I\n")]
+)
+def test_a_file_that_is_appended_again_keeps_both_its_places_in_the_history(site, rules, first):
+    start(site, f"{rules}, history: true, on_changed_file: append")
+    for value in "ababc":
+        give(site, "changes", f"1,{value},0,U\n" + first * (value == "a"))
+    assert versions(site) == list("ababc")
+    assert site.project.verify().findings == []
+
+
+def test_a_history_starts_only_once_the_rows_that_were_skipped_are_let_in(site):
+    start(site, "history: false")
+    give(site, "a", "1,a,0,I\n")
+    give(site, "b", "1,b,0,I\n2,b,0,I\n", on_duplicate="skip")
+    give(site, "c", "3,c,0,I\n")
+    site.edit(history=True)
+    assert "skipped the newest row of 1 of its keys" in str(site.refused())
+    site.project.load("shop", on_duplicate="replace")
+    assert [row[:2] for row in site.rows()] == [(1, "b"), (2, "b"), (3, "c")]
+    assert versions(site) == ["a", "b"]
+    assert site.project.verify().findings == []
+
+
+def test_a_history_does_not_start_from_a_file_that_was_overwritten_in_part(site):
+    start(site, "partition_by: op")
+    give(site, "a", "1,a,0,I\n2,a,0,U\n")
+    site.load(site.deliver("orders/b.csv", "id,value,seq,op\n3,b,0,I\n"), mode="overwrite")
+    site.edit(history=True)
+    assert "An overwrite took some rows of orders/a.csv" in str(site.refused())
+
+
+def test_a_receipt_tells_histories_apart_by_their_values_and_not_by_when_they_were_loaded(tmp_path):
+    digests = []
+    for number, first in enumerate("aab"):
+        (folder := tmp_path / str(number)).mkdir()
+        start(site := Site(folder), "on_duplicate: replace, history: true")
+        site.deliver("orders/1.csv", f"id,value,seq,op\n1,{first},0,I\n")
+        give(site, "2", "1,last,0,I\n")
+        digests.append(write_receipt(site.project.workspace, "shop")[0].tables["orders_history"].values)
+    assert digests[0] == digests[1] != digests[2]
+    findings = site.project.verify(manifest=tmp_path / "0/project/manifests/shop.json").findings
+    assert any("orders_history" in str(finding) for finding in findings)

@@ -26,6 +26,7 @@ STEPS = {
     "maintain": 1,
     "drop": 2,
     "rebuild": 1,
+    "move": 1,
     "switch_history": 1,
 }
 
@@ -146,6 +147,9 @@ class Feed:
         shutil.rmtree(self.site.folder / "lake/warehouse")
         self.site.project.rebuild()
         assert make_receipt(self.site.project.workspace, "shop") == before
+
+    def move(self):
+        self.site.move(keep_original=self.chance.random() < 0.5)
 
     def switch_history(self):
         self.history = not self.history

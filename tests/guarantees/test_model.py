@@ -14,7 +14,7 @@ from tests.guarantees.model import Delivery, Row, State
 from tests.guarantees.processes import load
 
 STEPS = {"deliver": 6, "archive": 2, "copy": 3, "correct": 6, "overwrite": 2, "reload": 2, "undo": 3, "return_to": 1}
-STEPS |= {"maintain": 2, "expire": 1, "drop": 2, "rebuild": 1}
+STEPS |= {"maintain": 2, "expire": 1, "drop": 2, "rebuild": 1, "move": 1}
 LOOK_ALIKES = ("A+", "A-", "A#", "Price ($)", "Price (€)", "Price (%)")
 
 
@@ -158,6 +158,10 @@ class History:
             (lake / "catalog.db").unlink()
         self.site.project.rebuild()
         assert (self.site.table() and make_receipt(self.site.project.workspace, "shop")) == before
+
+    def move(self):
+        if self.site.store.local:
+            self.site.move(keep_original=self.chance.random() < 0.5)
 
     def maintain(self):
         maintain(self.site.project.workspace, now=datetime.now(UTC) + timedelta(days=4))

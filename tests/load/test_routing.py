@@ -27,6 +27,10 @@ def tables_of(site, files, **options):
         ({"orders/a.csv": ORDERS, "orders/b.csv": ORDERS}, {"orders": (2,)}),
         ({"old/orders.csv": ORDERS, "old/shops.csv": SHOPS}, {"old_orders": (1,), "old_shops": (1,)}),
         ({"part-0001.csv": ORDERS, "part-0002.csv": ORDERS}, {"source": (2,)}),
+        ({"orders_2024-02.csv": ORDERS}, {"orders": (1,)}),
+        ({"Orders Jan 2024.csv": ORDERS, "Orders Feb 2024.csv": ORDERS}, {"orders": (2,)}),
+        ({"t1_2024Q1.csv": ORDERS, "t2_2024Q1.csv": SHOPS}, {"t1": (1,), "t2": (1,)}),
+        ({"census_2020.csv": ORDERS}, {"census_2020": (1,)}),
         ({"orders_20240131.csv": ORDERS}, {"orders": (1, "2024-01-31")}),
         ({"o_01-02-2024.csv": ORDERS, "o_01-13-2024.csv": ORDERS}, {"o": (2, "2024-01-02", "2024-01-13")}),
         (
@@ -65,6 +69,16 @@ def test_a_project_never_takes_its_own_files_for_data(site):
     (site.folder / "orders.csv").write_text(ORDERS.format(1))
     site.load(site.folder)
     assert [(table.name, table.status) for table in site.load(site.folder).tables] == [("orders", "unchanged")]
+
+
+@pytest.mark.parametrize("source", ["../source", "./../source/"])
+def test_a_file_belongs_to_the_dataset_whose_source_has_it_however_that_is_spelt(site, source):
+    site.contract.parent.mkdir()
+    site.contract.write_text(f"source: {source}\n")
+    path = site.deliver("orders.csv", ORDERS.format(1))
+    for given, status in ((path, "loaded"), (site.source, "unchanged"), ("shop", "unchanged")):
+        (table,) = site.project.load(given).tables
+        assert (table.identifier, table.status) == ("raw.shop.orders", status)
 
 
 def test_a_pattern_is_a_source(site):

@@ -70,14 +70,17 @@ def with_history_of_changes(write: Write, changes: Changes) -> Changes:
     history, by_column = write.history, write.contract.latest_by
     if history is None or not (write.parts or write.replays or not history.current):
         return changes
-    exports = timeline([*write.earlier, *write.read.values()], write.dataset, exact=not by_column)
+    # The rows of a file that was delivered twice are read once, and count at both times.
+    numbers = {entry.lineage: entry.number for entry in (*write.earlier, *write.read.values())}
+    repeated = [entry for entry in write.repeated.values() if entry.lineage in numbers]
+    exports = timeline([*repeated, *write.earlier, *write.read.values()], write.dataset, exact=not by_column)
     arrivals = [[entry.number in write.read for entry in export.entries] for export in exports]
     # A repeated row leaves no trace, so a file that comes between two others needs them read again.
     late = not by_column and (arrivals != sorted(arrivals, key=any) or any(any(a) != all(a) for a in arrivals))
     with comparing(write) as rows:
         rows.add(write.staged_rows(), hashed=True)
         held = None
-        if late or write.replays or not history.current:
+        if late or any(numbers[e.lineage] in write.read for e in repeated) or write.replays or not history.current:
             rows.add(write.reread_rows(write.earlier), hashed=True)
         else:
             versions = held_versions(write, history)
@@ -87,7 +90,7 @@ def with_history_of_changes(write: Write, changes: Changes) -> Changes:
             )
             if by_column:
                 rows.add(tombstones_of(write), deletes=True, keys_of="rows")
-        _find_versions(rows, [(entry.number, export.time) for export in exports for entry in export.entries], by_column)
+        _find_versions(rows, [(numbers[e.lineage], one.time) for one in exports for e in one.entries], by_column)
         if held is not None:  # of two rows with one time, only the later is a version
             rows.strike("FROM rows", held)
         return replace(changes, history=written_versions(write, history, rows, held))

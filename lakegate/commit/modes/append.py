@@ -12,6 +12,7 @@ from lakegate.commit.revising import revised
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import Write
+from lakegate.errors import LakegateError
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.path_times import path_of, readings
 from lakegate.sources.units import Unit
@@ -34,11 +35,31 @@ class Append(WriteMode):
     def changes(self, write: Write) -> Changes:
         if write.contract.latest_by or write.contract.deleted_when:
             return with_history_of_changes(write, apply_changes(write))
+        starts_history = write.history and not write.history.followed and write.live.rows
+        if starts_history and not all(entry.intact for entry in write.ledger.entries if entry.stands):
+            return with_history_of_changes(write, _newest_rows(write))
         corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
         incoming, held = write.incoming_rows(), write.staying_rows()
         strike_repeats(write, incoming, held)
         changes = merge(write, incoming, held, corrected)
         return with_history_of_changes(write, replace(changes, comparisons=losses(write, changes, corrected)))
+
+
+def _newest_rows(write: Write) -> Changes:
+    """A history ends in each key's newest row. A table that starts one may have kept an older row so far."""
+    if partial := next((entry for entry in write.ledger.held if entry.overwritten), None):
+        raise LakegateError(
+            f"An overwrite took some rows of {partial.unit.shown} from {write.identifier}, so its files do not tell "
+            f"its history. Drop that file, or remove `history` in {write.dataset.shown_path}."
+        )
+    changes = apply_changes(replace(write, rules_changed=True))
+    if changes.restored and write.policies.on_duplicate != "replace":
+        raise LakegateError(
+            f"{write.identifier} skipped the newest row of {changes.restored:,} of its keys, so a history would "
+            "disagree with it. Load once with --on-duplicate replace to let those rows in, or remove `history` in "
+            f"{write.dataset.shown_path}."
+        )
+    return changes
 
 
 def _without_copies(steps: list[Step], offer: Offer, known: Known, exempt: set[str]) -> list[Step]:
