@@ -142,7 +142,7 @@ def _under_proposal(
     live = RowSet(store, Definition.of(table.table).layout, held.parts(), numbers)
     keep_survivors(rows, live, [entry for entry in entries if entry.rows_held != entry.rows_read], folder)
     proposed = Rows(rows.layout.schema, rows.parts_left(str(folder)).copy)
-    difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder)
+    difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder, contract)
     rechosen = None if difference.removed else _under_new_rules(workspace, dataset, table, held, folder)
     total = sum(part.rows for part in held.parts())
     foreign = max(0, total - sum(entry.rows_held for entry in entries))  # no contract has a say in those
@@ -168,7 +168,7 @@ def _under_new_rules(
         return None
     request = LoadRequest(dataset=dataset.name, contract=dataset.contract, only=(table.name,), rereads=lambda _: False)
     with open_trial(workspace, request) as planned:
-        return compare(workspace.store, held, judge_trial(planned).tables[0].result, contract.key, folder)
+        return compare(workspace.store, held, judge_trial(planned).tables[0].result, contract.key, folder, contract)
 
 
 def _reasons(staged: StagedTable, examples: Sequence[Example]) -> Iterator[str]:

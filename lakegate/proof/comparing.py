@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import as_text, python_values
-from lakegate.contracts.names import LINEAGE
+from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import LINEAGE, fold
 from lakegate.contracts.types import spell
 from lakegate.gates.rows import Rows
 from lakegate.lake.duck import connect
@@ -59,9 +60,11 @@ class _Column:
         return str(self.fields[-1].name)
 
 
-def compare(store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path) -> Difference:
+def compare(
+    store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path, contract: TableContract
+) -> Difference:
     """Rows are matched by `key`. Without one, a row with other values counts as one removed and one added."""
-    columns = [column for column in _paired(old.schema, new.schema) if column.name in key or column.name not in LINEAGE]
+    columns = [c for c in _paired(old.schema, new.schema, contract) if c.name in key or c.name not in LINEAGE]
     names, old_parts, new_parts = [column.name for column in columns], old.parts(), new.parts()
     if all(column.old is None or (column.new and field_id(column.old) == field_id(column.new)) for column in columns):
         shared = {(part.url, part.deleted) for part in old_parts} & {(part.url, part.deleted) for part in new_parts}
@@ -99,10 +102,15 @@ def compare(store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path
     )
 
 
-def _paired(old: pa.Schema, new: pa.Schema) -> list[_Column]:
-    """A renamed column keeps its field id, and a retyped one its name."""
+def _paired(old: pa.Schema, new: pa.Schema, contract: TableContract) -> list[_Column]:
+    """A retyped column keeps its name, and a renamed one its field id. Where that is lost, its alias tells."""
     renamed = {field_id(field): field for field in old if field.name not in new.names}
-    columns = [_Column(old.field(f.name) if f.name in old.names else renamed.pop(field_id(f), None), f) for f in new]
+    today = {fold(alias): name for name, column in contract.columns.items() for alias in column.aliases}
+    aliased = {today.get(field.name): identity for identity, field in renamed.items()}
+    columns = [
+        _Column(old.field(f.name) if f.name in old.names else renamed.pop(aliased.get(f.name, field_id(f)), None), f)
+        for f in new
+    ]
     return columns + [_Column(field, None) for field in renamed.values()]
 
 

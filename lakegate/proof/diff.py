@@ -51,6 +51,7 @@ def _diff(workspace: Workspace, table: LedgeredTable, since: Moment | None, to: 
         schema = (after if new.commit else before).schema
         before, after = Rows(schema, before.parts), Rows(schema, after.parts)
     key = (*(new.commit or table.commit).contract.get("key", ()), *([VALID_FROM] if table.commit.history_of else []))
-    difference = compare(workspace.store, before, after, key, folder)
+    main = table.commit.history_of and find_table(workspace.catalog, f"{table.namespace}.{table.commit.history_of}")
+    difference = compare(workspace.store, before, after, key, folder, (main or table).contract)
     from_load, to_load = (ledger.commit.load_id if ledger.commit else None for ledger in (old, new))
     return Diff(table=table.identifier, from_load=from_load, to_load=to_load, key=key, **vars(difference))

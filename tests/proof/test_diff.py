@@ -102,3 +102,14 @@ def test_the_commands(site, loads):
     assert (answer["added"], answer["changed"], answer["removed"], answer["columns"]) == (1, 1, 0, {"amount": 1})
     assert site.run("sql", "SELECT sum(amount) AS s FROM orders", "--as-of", loads[0], "--csv").stdout == '"s"\n60\n'
     assert site.run("diff", "nothing").returncode == 2
+
+
+def test_a_renamed_column_is_no_change_in_a_history_or_in_rows_that_were_made_again(site):
+    delivered(site, 1, "id,town\n1,Ely\n2,Rye\n", key="id")
+    site.edit(history=True, on_duplicate="replace")
+    first = site.load().datasets[0].load_id
+    site.contract.write_text(site.contract.read_text().replace("town: {", "city: {aliases: [town], "))
+    delivered(site, 2, "id,city\n2,Looe\n")
+    assert site.project.diff("orders_history").columns == {"_valid_to": 1}
+    maintain(site.project.workspace, now=datetime.now(UTC) + timedelta(days=40))
+    assert site.project.diff("orders", from_load=first).columns == {"city": 1}
