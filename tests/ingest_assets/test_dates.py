@@ -1,6 +1,7 @@
 """Green is a date whose rows the table holds, red one whose latest delivery was refused, and the rest is missing."""
 
 import random
+import zipfile
 from datetime import date
 
 import dagster as dg
@@ -173,3 +174,19 @@ def test_dagster_agrees_with_the_lake_after_each_move_of_a_mix(dagster, site, se
         getattr(mix, move)()
         assert dagster.colours() == {int(day[-2:]): colour for day, colour in mix.colours().items()}, move
         assert not mix.rows() or row_count(dagster) == sum(mix.rows().values()), move
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_one_date_of_an_archive_is_held_back_and_accepted_later(dagster, site, mode):
+    site.edit(mode=mode)
+    with zipfile.ZipFile(site.source / "month.zip", "w") as archive:
+        for day in range(1, 31):
+            archive.writestr(
+                f"orders_2023-01-{day:02}.csv", f"id,qty,note\n{day},1,x\n" if day == 9 else f"id,qty\n{day},1\n"
+            )
+    refused = dagster.tick("source")
+    assert len(site.rows()) == 29 and "month.zip/orders_2023-01-09.csv does not match" in error_of(refused)
+    assert dagster.shown() == dict.fromkeys(range(1, 31), "green") | {9: "red"} and dagster.tick("source") is None
+    assert dagster.paste(refused).success and sorted(row[0] for row in site.rows()) == list(range(1, 31))
+    assert dagster.colours() == dict.fromkeys(range(1, 31), "green") and dagster.skip_reason("source") == "Nothing new."
