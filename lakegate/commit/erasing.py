@@ -39,9 +39,10 @@ def erase_plain_values(catalog: Catalog, home: DatasetHome, identifier: str) -> 
             f"{identifier} is masked now, but {obstacle} keeps earlier snapshots, which have the plain values. "
             "Remove it and load again."
         )
-    _withhold_rejects(home, name)
+    ledger = Ledger.of(home.store, table)
+    _withhold_rejects(home, name, ledger.contract.masks)
     _withhold_errors(home, name)
-    _remove_tombstones(Ledger.of(home.store, table))
+    _remove_tombstones(ledger)
     _remove_files(table, earlier)
     try:
         expiry.expire(catalog, table, earlier)
@@ -81,10 +82,12 @@ def _remove_tombstones(ledger: Ledger) -> None:
                 ledger.store.remove(ledger.store.url(path))
 
 
-def _withhold_rejects(home: DatasetHome, table: str) -> None:
+def _withhold_rejects(home: DatasetHome, table: str, masked: Collection[str]) -> None:
     for url, _ in list(home.store.find(home.url("rejects", table, ""))):
         rows = pq.read_table(pa.py_buffer(home.store.read(url)))
         kept = [row | vars(withheld(Reject(row["line"], row["reason"], ""))) for row in rows.to_pylist()]
+        for row in kept:
+            row["key"] = json.dumps({n: v for n, v in json.loads(row.get("key", "{}")).items() if n not in masked})
         content = io.BytesIO()
         pq.write_table(pa.Table.from_pylist(kept, rows.schema), content, compression="zstd")
         home.store.write(url, content.getvalue())

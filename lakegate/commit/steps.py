@@ -52,6 +52,8 @@ class Offer:
     keep_copies: bool = False
     newer_wins: bool = False
     """Of two rows with one key, the table keeps the newer."""
+    in_sequence: bool = False
+    """The files are changes that only their order places, so the same change may rightly come twice."""
     chosen_on_duplicate: OnDuplicate | None = None
     """Set where a person chose it for this load, and not through the contract."""
 

@@ -162,7 +162,9 @@ class Write:
             if (retired or entry.number in lost or entry.number in gained) and entry.number not in self.read:
                 corrected = retired and entry.number not in self.repeated
                 left = 0 if retired else entry.rows_held - lost[entry.number] + gained[entry.number]
-                state: State = "held" if left else "replaced"
+                # Its rejected rows were not replaced. They must still be listed, and come back with a reload.
+                waiting = entry.rows_rejected and not retired and self.policies.mode == "append"
+                state: State = "held" if left or waiting else "replaced"
                 reduced.append(entry._replace(rows_held=left, state=state, corrected=corrected))
         return reduced
 

@@ -45,6 +45,8 @@ class Mismatch:
 class Conformed:
     rows: pa.Table | None = None
     rejects: list[tuple[SourceChunk, Reject]] = field(default_factory=list)
+    unfit: pa.Table | None = None
+    """The rows of `rejects`, with the values that did fit."""
     mismatches: list[Mismatch] = field(default_factory=list)
     nulled: Counter[tuple[str, str]] = field(default_factory=Counter)
     """How many cells were read as null, by column and spelling."""
@@ -126,10 +128,11 @@ class Conformer:
         length = len(batch.lines)
         stored = [storable(arrays[f.name]) if f.name in arrays else pa.nulls(length, f.type) for f in self._schema]
         rows = pa.Table.from_arrays(stored, schema=self._schema)
-        if reasons:
-            rows = rows.filter(np.isin(np.arange(length), list(reasons), invert=True))
+        if not reasons:
+            return Conformed(rows, nulled=nulled)
+        unfit = np.isin(np.arange(length), list(reasons))
         rejects = [_reject(batch, matches, row, reason) for row, reason in sorted(reasons.items())]
-        return Conformed(rows, rejects, nulled=nulled)
+        return Conformed(rows.filter(~unfit), rejects, rows.filter(unfit), nulled=nulled)
 
     def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
         array, file = values.array, batch.chunks[0].unit.shown

@@ -1,18 +1,31 @@
 """Rejected rows, kept as Parquet with their file, line, reason and raw text."""
 
+import json
 import uuid
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lakegate.conform.arrow_types import as_text
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import Reject
 
 REJECTS_SCHEMA = pa.schema(
     {"file": pa.string(), "sha256": pa.string(), "line": pa.int64(), "reason": pa.string(), "raw": pa.string()}
 )
+_STORED_SCHEMA = REJECTS_SCHEMA.append(pa.field("key", pa.string()))
 _WAITING_CHARACTERS = 4 * 2**20
+
+
+def keys_of(rows: pa.Table, labels: Mapping[str, str]) -> list[str]:
+    """Each row's key as the table would store it, in JSON. A value that is missing or did not fit is left out."""
+    cells = {label: as_text(rows[name].combine_chunks()).to_pylist() for name, label in labels.items()}
+    found = (
+        {label: texts[row] for label, texts in cells.items() if texts[row] is not None} for row in range(len(rows))
+    )
+    return list(map(json.dumps, found))
 
 
 class RejectWriter:
@@ -21,11 +34,11 @@ class RejectWriter:
         self._url = f"{folder}/{uuid.uuid4().hex}.parquet"
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None
-        self._waiting: list[tuple[str, str, int, str, str]] = []
+        self._waiting: list[tuple[str, str, int, str, str, str]] = []
         self._characters = 0
 
-    def add(self, label: str, sha256: str, reject: Reject) -> None:
-        self._waiting.append((label, sha256, reject.line, reject.reason, reject.raw))
+    def add(self, label: str, sha256: str, reject: Reject, key: str = "{}") -> None:
+        self._waiting.append((label, sha256, reject.line, reject.reason, reject.raw, key))
         self._characters += len(reject.raw) + 200
         if self._characters > _WAITING_CHARACTERS:
             self._flush()
@@ -41,6 +54,6 @@ class RejectWriter:
             return
         if self._writer is None:
             sink = self._open.enter_context(self._store.open(self._url, "wb"))
-            self._writer = self._open.enter_context(pq.ParquetWriter(sink, REJECTS_SCHEMA, compression="zstd"))
-        self._writer.write_table(pa.table(list(map(list, zip(*self._waiting, strict=True))), schema=REJECTS_SCHEMA))
+            self._writer = self._open.enter_context(pq.ParquetWriter(sink, _STORED_SCHEMA, compression="zstd"))
+        self._writer.write_table(pa.table(list(map(list, zip(*self._waiting, strict=True))), schema=_STORED_SCHEMA))
         self._waiting, self._characters = [], 0

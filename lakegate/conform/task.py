@@ -1,7 +1,7 @@
 """One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from lakegate.conform.batches import SourceChunk, batches
 from lakegate.conform.column import Column
 from lakegate.conform.conforming import Conformer, Mismatch
 from lakegate.conform.masks import MaskKey
-from lakegate.conform.rejects import RejectWriter
+from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
@@ -55,6 +55,7 @@ class Task:
     remote: bool = False
     """It runs on another machine, which cannot use the opener's folder."""
     mask_key: MaskKey | None = None
+    key_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -93,12 +94,12 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     conformer = Conformer(task.columns, task.layout.schema, task.opener.settings.nulls, task.mask_key)
     writer, rejects = PartWriter(task.store, task.folder, task.layout), RejectWriter(task.store, task.folder)
 
-    def reject(source: SourceChunk, row: Reject) -> None:
+    def reject(source: SourceChunk, row: Reject, key: str = "{}") -> None:
         counts, row = outcome.file_counts[source.number], withheld(row) if task.opener.masked else row
         counts.rejected += 1
         if len(counts.examples) < _EXAMPLES:
             counts.examples += (replace(row, raw=row.raw[:200]),)
-        rejects.add(source.label, source.unit.sha256, row)
+        rejects.add(source.label, source.unit.sha256, row, key)
 
     with ExitStack() as stack:
         stack.callback(writer.abandon)
@@ -117,8 +118,9 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
                 _count(outcome.file_counts.setdefault(source.number, FileCounts()), source, conformer)
                 for row in source.chunk.rejects:
                     reject(source, row)
-            for source, row in conformed.rejects:
-                reject(source, row)
+            keys = keys_of(conformed.unfit, task.key_labels) if conformed.unfit else []
+            for (source, row), key in zip(conformed.rejects, keys, strict=True):
+                reject(source, row, key)
             outcome.nulled += conformed.nulled
             writer.write(conformed.rows)
         kept = rejects.finish()

@@ -114,6 +114,11 @@ class TableContract(Policies, Provenance):
         return {name: masking for name, column in self.columns.items() if (masking := column.masking)}
 
     @property
+    def key_labels(self) -> dict[str, str]:
+        """What a rejected row calls each column of its key, so that a hash is never taken for a plain value."""
+        return {name: f"{name}#hash" if name in self.masks else name for name in self.key}
+
+    @property
     def stored_columns(self) -> dict[str, ColumnContract]:
         """As the table has them: a hash is a string, and a dropped column is not there."""
         hashed = {"type": "string", "guessed": False}

@@ -50,6 +50,15 @@ def table_notes(load: TableLoad) -> list[str]:
         notes.append("The reading settings have changed since the held files were loaded. --reload applies them.")
     if load.rebuilt and any(entry.reading_rules < READING_RULES for entry in load.ledger.held):
         notes.append("Files that an earlier lakegate loaded are read again under this one's rules, which may differ.")
+    if load.live.table is not None and load.rules_changed:
+        notes.append("The rules for snapshots or change files are new, so the rows are chosen again from bronze.")
+    if load.live.table is not None and load.history and not load.history.current:
+        notes.append(f"{load.history.name} is made from all the table's files in bronze.")
+    if load.resembles_snapshots:
+        notes.append(
+            "These files look like snapshots of one table, since they repeat many rows or keys. They are being "
+            "appended. To keep the table equal to the newest, load with --mode snapshot and a --key."
+        )
     if load.contract.dated_by_path and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
         notes.append(f"{undated[0]} has no date in its path, so its _source_date is null.")
     fields = load.sample.table.schema if load.sample and load.drafting else ()

@@ -199,7 +199,7 @@ def _require_unedited(load: TableLoad) -> None:
     replays = load.contract.latest_by or load.contract.deleted_when
     rereads = load.rebuilt or (replays and (load.rules_changed or any(step.retires for step in load.steps)))
     rereads = rereads or any(step.action == "reload" for step in load.steps)
-    rereads = rereads or (load.history and not load.history.followed)
+    rereads = rereads or bool(load.history and not load.history.followed)
     if rereads and not load.refuses_retyping and load.live.table and edited_elsewhere(load.live.table):
         raise LakegateError(
             f"Another program has updated or deleted rows of {load.identifier}. This load must read "

@@ -127,6 +127,7 @@ def _plan_table(
 
     def decide(dated: bool) -> list[Step]:
         offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
+        offer = replace(offer, in_sequence=bool(contract.deleted_when and not contract.latest_by))
         return mode_of(policies).steps(ledger.entries, offer)
 
     may_be_dated = drafting and mode_of(policies).partitions_by_date and all(c.unit.date for c in offered)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lakegate.commit.write import Write
 from lakegate.conform.arrow_types import as_text
-from lakegate.conform.rejects import RejectWriter
+from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.contracts.names import LINEAGE
 from lakegate.gates.results import GateResult, counted
 from lakegate.load.staging import StagedTable
@@ -31,9 +31,10 @@ def screened(table: StagedTable, write: Write, gates: Sequence[GateResult]) -> S
             named = batch.take(places.join(lineage, lineage.column_names, join_type="left semi")["_place"].sort())
             rows.strike(named)
             cells = zip(*(as_text(named[name].combine_chunks()).to_pylist() for name in own), strict=True)
-            for number, line, row in zip(named["_entry"].to_pylist(), named["_line"].to_pylist(), cells, strict=True):
+            origins = zip(named["_entry"].to_pylist(), named["_line"].to_pylist(), strict=True)
+            for (number, line), row, key in zip(origins, cells, keys_of(named, write.contract.key_labels), strict=True):
                 raw = json.dumps(dict(zip(own, row, strict=True)), ensure_ascii=False)
-                rejects.add(*write.read[number].lineage, Reject(line, reason, raw))
+                rejects.add(*write.read[number].lineage, Reject(line, reason, raw), key)
                 counts[number] += 1
     if not (url := rejects.finish()):
         return None

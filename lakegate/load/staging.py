@@ -155,8 +155,9 @@ class _Stager:
         """Gives each job its task, under the table's columns as they are now."""
         load, remote = table.load, self._workers.cancelled is None
         store, columns, layout = self._bronze.home.store, load.draft.columns(), load.definition.layout
+        keys = load.mask_key, load.contract.key_labels
         for job in due:
-            task = Task(store, self._workers.folder, load.opener, columns, layout, job.pieces, remote, load.mask_key)
+            task = Task(store, self._workers.folder, load.opener, columns, layout, job.pieces, remote, *keys)
             if job.outcome is None and job.task and job.task.columns == columns and table.mismatches:
                 raise _unfit(load, table.mismatches[-1])
             for part in job.outcome.parts if job.outcome else ():

@@ -123,7 +123,9 @@ def _rejects(tables: Iterable[tuple[LedgeredTable, Ledger]]) -> pa.Table:
     found = [REJECTS_SCHEMA.insert(0, pa.field("table_name", pa.string())).empty_table()]
     for table, ledger in tables:
         for _, rows in rejected_rows(ledger.store, ledger.held):
-            found.append(rows.add_column(0, "table_name", pa.repeat(table.name, len(rows))))
+            found.append(
+                rows.select(REJECTS_SCHEMA.names).add_column(0, "table_name", pa.repeat(table.name, len(rows)))
+            )
     return pa.concat_tables(found).sort_by([(column, "ascending") for column in ("table_name", "file", "line")])
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Reject
 
+WITHHELD = "(withheld: the table has masked columns; bronze has the row)"
 _QUOTED = re.compile(r"""(?<!\w)b?['"].*['"](?!\w)""", re.DOTALL)
 
 
@@ -20,7 +21,7 @@ def unquoted(message: str) -> str:
 
 
 def withheld(reject: Reject) -> Reject:
-    return Reject(reject.line, unquoted(reject.reason), "(withheld: the table has masked columns; bronze has the row)")
+    return Reject(reject.line, unquoted(reject.reason), WITHHELD)
 
 
 def with_unquoted_notes(chunk: Chunk) -> Chunk:

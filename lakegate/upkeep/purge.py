@@ -155,6 +155,8 @@ def _erase_table(
         rows = pa.concat_tables(rows for _, rows in rejected_rows(store, {e.lineage: e for e in entries}.values()))
         for name in ("reason", "raw") if column else ():
             rows = rows.set_column(rows.column_names.index(name), name, pa.repeat(PURGED, len(rows)))
+        if "key" in rows.column_names and any(column in json.loads(key) for key in rows["key"].to_pylist()):
+            rows = rows.drop_columns("key")  # the column was in an earlier key
         pq.write_table(rows, encoded := io.BytesIO(), compression="zstd")
         store.write(store.url(path), encoded.getvalue())
     needed = {

@@ -62,6 +62,7 @@ def test_a_key_that_a_correction_leaves_without_a_row_gets_back_the_one_it_displ
 
 def test_an_overwritten_row_never_comes_back(site):
     start(site, "on_duplicate: replace")
+    give(site, "first", "1,merged away,0,I\n")
     give(site, "a", "1,a,0,I\n")
     site.load(site.deliver("orders/b.csv", "id,value,seq,op\n1,b,0,I\n"), mode="overwrite")
     give(site, "b", "2,b,0,I\n", on_changed_file="replace")
@@ -116,3 +117,31 @@ def test_a_receipt_tells_histories_apart_by_their_values_and_not_by_when_they_we
     assert digests[0] == digests[1] != digests[2]
     findings = site.project.verify(manifest=tmp_path / "0/project/manifests/shop.json").findings
     assert any("orders_history" in str(finding) for finding in findings)
+
+
+def test_the_same_change_can_come_twice(site):
+    start(site, "deleted_when: op = 'D'")
+    for number, rows in enumerate([FILES["insert"], "2,,0,D\n", "2,back,0,I\n", "2,,0,D\n"]):
+        give(site, number, rows)
+    assert [row[0] for row in site.rows()] == [1]
+
+
+@pytest.mark.parametrize("rules", ["on_duplicate: replace", "latest_by: seq"])
+def test_a_rejected_row_outlasts_the_other_rows_of_its_file(site, rules):
+    start(site, f"{rules}, gates: [{{check: range, column: seq, max: 5, severity: reject}}]")
+    give(site, "a", "1,a,1,I\n2,a,9,I\n")
+    give(site, "b", "1,b,2,U\n")
+    assert site.project.rejects()["line"].to_list() == [3]
+    site.edit(gates=[])
+    site.project.load("shop", reload=True)
+    assert [row[:2] for row in site.rows()] == [(2, "a"), (1, "b")]
+    assert site.project.verify().findings == []
+
+
+def test_a_correction_that_also_widens_a_type_brings_back_no_row_that_the_table_holds(site):
+    site.deliver("orders/a.csv", "id,size\n1,1\n1,2\n")
+    site.deliver("orders/b.csv", "id,size\n1,3\n2,3\n")
+    site.load(key="id", on_duplicate="skip")
+    site.deliver("orders/b.csv", "id,size\n2,3.5\n")
+    site.load(on_changed_file="replace", on_drift="evolve")
+    assert site.rows() == [(1, 1), (2, 3.5)]

@@ -184,13 +184,16 @@ def test_the_plan_says_when_files_look_like_snapshots(site):
         ("key: id, deleted_when: nope = 1", "deleted_when is not a condition"),
         ("key: id, deleted_when: 'id = 1); DROP TABLE rows; --'", "deleted_when is not a condition"),
         ("key: id, deleted_when: city", "must be true or false"),
+        ("key: id, latest_by: mail", "mail is hashed"),
+        ("key: id, deleted_when: Mail = 'gone'", "mail is hashed"),
+        ("gates: [{check: pattern, column: mail, pattern: '.+@.+', severity: reject}]", "mail is hashed"),
         ("gates: [{check: row_count, severity: reject}]", "'fail' or 'warn'"),
     ],
 )
 def test_a_bad_setting_is_named_before_a_file_is_read(site, settings, shown):
     site.deliver("orders.parquet", "not Parquet at all")
     site.contract.parent.mkdir()
-    columns = "columns: {id: long, city: {type: string, guessed: true}}"
+    columns = "columns: {id: long, city: {type: string, guessed: true}, mail: {type: string, mask: hash}}"
     site.contract.write_text(f"source: ../source\ntables:\n  orders: {{{settings}, {columns}}}\n")
     with pytest.raises(Exception, match=shown) as refusal:
         site.project.load("shop")
@@ -206,3 +209,47 @@ def test_a_snapshot_table_takes_no_other_mode_and_its_history_no_file(site):
         site.load(mode="append")
     export(site, "orders_history.csv", a="x")
     assert "is the history of orders" in str(site.refused())
+
+
+def with_a_rejected_row(site, row, key="long", note="string"):
+    """Key 2 has a row in January and a rejected one in March, which also lacks key 3."""
+    site.configure({"LAKEGATE_MASK_KEY": "secret"})
+    site.contract.parent.mkdir()
+    site.contract.write_text(
+        "source: ../source\ntables:\n  orders:\n    key: [id, day]\n    mode: snapshot\n    history: true\n"
+        "    gates: [{check: range, column: size, max: 900, severity: reject}]\n"
+        f"    columns: {{size: long, id: {key}, day: date, note: {note}}}\n"
+    )
+    site.deliver("orders_2024-01.csv", sized("10,001", "20,002", "30,003"))
+    site.project.load("shop")
+    site.deliver("orders_2024-03.csv", sized("10,001", row))
+    assert site.project.load("shop").tables[0].rows_rejected == 1
+
+
+def sized(*rows):
+    return "size,id,day,note\n" + "".join(f"{row},15 Jan 2024,private\n" for row in rows)
+
+
+def sizes(site):
+    """Those that the table holds, having checked that its history ends in the same."""
+    held = sorted(row[0] for row in site.rows())
+    assert sorted(row[0] for row in site.rows("orders_history") if row[-1] is None) == held
+    return held
+
+
+HASHED = "{type: long, mask: hash}"
+
+
+@pytest.mark.parametrize(
+    ("row", "columns", "kept"),
+    [
+        ("x,002", {}, [10, 20]),
+        ("20,002,too many", {}, [10, 20]),
+        ("x,002", {"key": HASHED}, [10, 20]),
+        ("999,002", {"key": HASHED}, [10, 20]),
+        ("20,002,too many", {"note": "{type: string, mask: drop}"}, [10, 20, 30]),
+    ],
+)
+def test_a_rejected_row_keeps_its_key_however_that_is_spelt_or_masked(site, row, columns, kept):
+    with_a_rejected_row(site, row, **columns)
+    assert sizes(site) == kept

@@ -69,6 +69,8 @@ class State:
     previous: "State | None" = None
     copies: dict[str, Delivery] = field(default_factory=dict)
     """For each file that was skipped as a copy, its original."""
+    delivered: tuple[Row, ...] = ()
+    """The rows that a correction can bring back, held or not."""
 
     def missing(self, delivery, corrects):
         """A correction need not have the columns that its earlier version lacked."""
@@ -115,12 +117,24 @@ class State:
             self.files | {delivery.name: delivery},
             self,
             {copy: old for copy, old in self.copies.items() if copy not in [one.name for one in loaded]},
+            (*(row for row in self.delivered if not (corrects and row.is_from(delivery.name))), *incoming),
         )
+
+    def displaced_by(self, corrected, on_duplicate):
+        """For each key that has lost its row to a correction, the row that had lost to that one."""
+        freed = {row.cells["id"] for row in corrected} - {row.cells["id"] for row in self.rows}
+        rows = sorted(self.delivered, key=lambda row: (row.age, row.file, row.line), reverse=on_duplicate == "skip")
+        return tuple({row.cells["id"]: row for row in rows if row.cells["id"] in freed}.values())
+
+    def overwritten(self, staying):
+        """No row comes back from a file that an overwrite leaves incomplete."""
+        incomplete = {(row.file, row.arrival) for row in self.delivered if row not in staying}
+        return tuple(row for row in self.delivered if (row.file, row.arrival) not in incomplete)
 
     def undone(self):
         """A first load leaves its columns behind."""
         before = self.previous
-        return before if before.previous else replace(self, rows=(), files={}, previous=None, copies={})
+        return before if before.previous else replace(self, rows=(), files={}, previous=None, copies={}, delivered=())
 
     def expected(self):
         types = {"id": int, "amount": TYPES[self.amount_type]}

@@ -66,6 +66,11 @@ class History:
         needed = {"on_changed_file": on_changed_file} if delivery.name in state.files else {}
         needed |= {"on_drift": "evolve"} if state.drifts(delivery, corrects) else {}
         needed |= {"on_duplicate": on_duplicate} if len(after.rows) < len(staying) + good else {}
+        if mode == "overwrite":
+            after = replace(after, delivered=(*state.overwritten(staying), *delivery.rows))
+        elif back := after.displaced_by([row for row in state.rows if row not in staying], needed.get("on_duplicate")):
+            after = replace(after, rows=(*after.rows, *back))
+            counts |= {name: counts[name] + len(back) for name in ("rows_read", "rows_written")}
         source = path if mode == "overwrite" else site.source
         options = {"mode": mode, "key": "id", "partition_by": "region" if self.partitioned else None}
         if needed:

@@ -13,6 +13,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.keyed.comparing import NEWEST_FIRST, OLDEST_FIRST, KeyedRows, comparing
 from lakegate.commit.precedence import ranks
 from lakegate.commit.row_sets import RowSet
+from lakegate.commit.survivors import keep_survivors
 from lakegate.commit.write import Write
 from lakegate.contracts.names import LINEAGE
 from lakegate.lake.parts import DataPart
@@ -50,6 +51,7 @@ def _add_displaced(write: Write, rows: KeyedRows, corrected: Sequence[Entry]) ->
     if not losers:
         return None
     before = write.reread_rows(corrected) if write.rebuilt else write.live_rows()
+    keep_survivors(before, write.live_rows(), corrected if write.rebuilt else (), write.spill)
     numbers = ", ".join(str(entry.number) for entry in corrected)
     gone = rows.add(before, before.holding(e.unit.sha256 for e in corrected), where=f"_entry IN ({numbers})")
     rows.sql.execute(f"""

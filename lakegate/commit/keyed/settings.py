@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakegate.contracts.model import Policies, TableContract
-from lakegate.lake.duck import connect
+from lakegate.lake.duck import connect, words_of
 
 
 def following(contract: TableContract, policies: Policies) -> dict[str, Any]:
@@ -33,6 +33,12 @@ def mistake_in(contract: TableContract, policies: Policies, folder: Path) -> str
         return f"{stated[0]} does not go with mode overwrite; use mode snapshot or append"
     if stated and policies.on_duplicate == "skip" and policies.mode == "append":
         return f"{stated[0]} does not go with on_duplicate skip, since later rows must change earlier ones"
+    judged = [
+        name for gate in contract.gates if gate.check in ("range", "allowed", "pattern") for name in gate.subjects
+    ]
+    for name in (contract.latest_by, *sorted(words_of(contract.deleted_when or "")), *judged):
+        if name in contract.columns and contract.columns[name].mask == "hash":
+            return f"{name} is hashed, so no gate, latest_by or deleted_when can go by its values; use another column"
     if contract.latest_by and (column := contract.columns.get(contract.latest_by)):
         if pa.types.is_nested(column.dtype):
             return f"latest_by names {contract.latest_by}, which is nested"

@@ -1,20 +1,17 @@
 """Follows rows through successive exports of a whole table, to find when each version begins and ends."""
 
-import json
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
+from itertools import compress
 
 from lakegate.commit.changes import Comparison, Duplicates
 from lakegate.commit.keyed.comparing import NEWEST_FIRST, OLDEST_FIRST, KeyedRows
+from lakegate.commit.keyed.rejected_keys import RejectedKeys
 from lakegate.commit.keyed.timeline import Export
 from lakegate.commit.rejects import rejected_rows
 from lakegate.commit.write import Write
-from lakegate.conform.arrow_types import as_text
 
 HELD = 0
 """The set of rows that stood before the first export."""
-_WORD = re.compile(r"\w+")
 
 
 class Spans:
@@ -67,27 +64,10 @@ class Spans:
 
     def _rejected_among_gone(self, export: Export) -> list[int]:
         """A key whose row was rejected has not left the source, so its held row stays."""
-        exact, words = set(), set[str]()
-        key = self._write.contract.key
+        keys = RejectedKeys(self._write.contract)
         for _, rejected in rejected_rows(self._write.ledger.store, export.entries):
-            for raw in rejected["raw"].to_pylist():
-                if values := _key_in(raw, key):
-                    exact.add(values)
-                else:  # the row could not be split, so any word of it may be its key
-                    words.update(_WORD.findall(raw))
-        if not (exact or words):
+            keys.add(rejected)
+        if not keys.known:
             return []
-        gone = self._rows.sql.sql(f"SELECT _span, {self._rows.keys} FROM gone").to_arrow_table()
-        keys = zip(*(as_text(column.combine_chunks()).to_pylist() for column in gone.columns[1:]), strict=True)
-        return [
-            span
-            for span, values in zip(gone["_span"].to_pylist(), keys, strict=True)
-            if values in exact or (words and words.issuperset(_WORD.findall(" ".join(filter(None, values)))))
-        ]
-
-
-def _key_in(raw: str, key: Sequence[str]) -> tuple[str, ...] | None:
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        record = json.loads(raw)
-        return tuple(str(record[name]) for name in key)
-    return None
+        gone = self._rows.sql.sql(f"SELECT {self._rows.keys}, _span FROM gone").to_arrow_table()
+        return list(compress(gone["_span"].to_pylist(), keys.may_include(gone.drop_columns("_span"))))

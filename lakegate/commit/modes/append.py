@@ -47,7 +47,7 @@ class Append(WriteMode):
 
 def _newest_rows(write: Write) -> Changes:
     """A history ends in each key's newest row. A table that starts one may have kept an older row so far."""
-    if partial := next((entry for entry in write.ledger.held if entry.overwritten), None):
+    if partial := next((entry for entry in write.ledger.held if entry.overwritten and entry.rows_held), None):
         raise LakegateError(
             f"An overwrite took some rows of {partial.unit.shown} from {write.identifier}, so its files do not tell "
             f"its history. Drop that file, or remove `history` in {write.dataset.shown_path}."
@@ -68,7 +68,7 @@ def _without_copies(steps: list[Step], offer: Offer, known: Known, exempt: set[s
     def content(unit: Unit) -> tuple[object, ...]:
         # Where newer rows replace older ones, a file that repeats that of another date can still change the table.
         time = readings([path_of(unit)], None)[0][0] if offer.newer_wins else None
-        return unit.sha256, unit.place, unit.partition, time
+        return unit.sha256, unit.place, unit.partition, time or (offer.in_sequence and unit.location)
 
     if all(step.action == "seen" for step in steps) and not any(entry.state == "copy" for entry in known.given):
         return steps

@@ -51,4 +51,12 @@ class Overwrite(WriteMode):
 
 def _merged(write: Write, incoming: RowSet, held: RowSet) -> Changes:
     changes = merge(write, incoming, held)
-    return replace(changes, reduced=[entry._replace(overwritten=True) for entry in changes.reduced])
+    # Rows that had lost a merge before must not come back either, when a correction frees their keys.
+    partitions = {step.unit.partition for step in write.steps if step.action == "load"}
+    losers = [
+        entry
+        for entry in write.earlier
+        if not entry.intact and partitions and (entry.unit.partition in partitions or not write.contract.partition_by)
+    ]
+    reduced = {entry.number: entry._replace(overwritten=True) for entry in (*losers, *changes.reduced)}
+    return replace(changes, reduced=list(reduced.values()))
