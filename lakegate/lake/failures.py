@@ -57,7 +57,10 @@ def _explanation(error: Exception) -> str | None:
         if template := _BY_LIBRARY.get(type(raised).__module__.partition(".")[0]):
             cause = re.sub(r"^\([\w.]+\) ", "", cause)  # SQLAlchemy puts the name of the driver's class first
             return _BY_NAME.get(type(raised).__name__, template).format(cause[:_LONGEST_CAUSE])
-    from_duckdb = type(error).__name__ == "IOException"
+    if type(error).__name__ == "OutOfMemoryException":
+        return f"Comparing rows ran out of memory ({cause}). Load fewer files at a time, or use a shorter key."
+    # DuckDB reports the failure of a file that is streamed to it as its own invalid input.
+    from_duckdb = type(error).__name__ == "IOException" or "reading the stream registered" in cause
     if from_duckdb or (isinstance(error, OSError) and not isinstance(error, BrokenPipeError)):
         return (
             f"A file could not be read or written: {cause}. Check that it is there and permitted, then run this again."

@@ -7,6 +7,7 @@ from pyiceberg.table import Table
 
 from lakegate.commit.keyed.settings import mistake_in
 from lakegate.commit.ledger import Ledger
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import fold
@@ -22,14 +23,15 @@ def chosen_policies(
 ) -> Policies:
     """A snapshot table takes no other mode: its next export would remove the rows that such a load had added."""
     flags = request.policies
-    if policies_for(contract, dataset.contract).mode == "snapshot" and flags.mode not in (None, "snapshot"):
+    stated = policies_for(contract, dataset.contract)
+    if mode_of(stated).is_exclusive and flags.mode not in (None, stated.mode):
         if not request.session:  # whose mode is a default, and not a choice for this table
             raise UsageError(
                 f"--mode {flags.mode}: {dataset.identifier(name)} follows snapshots. Leave the flag out, or change "
                 f"`mode` in {dataset.shown_path}."
             )
         flags = flags.model_copy(update={"mode": None})
-    if flags.mode == "overwrite":  # whoever says so need not be asked whether rows may go
+    if mode_of(flags).rereads_seen:  # whoever says so need not be asked whether rows may go
         flags = flags.model_copy(update={"on_changed_file": "replace"})
     return policies_for(flags, contract, dataset.contract, of_source)
 

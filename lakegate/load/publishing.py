@@ -7,6 +7,7 @@ from typing import Any
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Commit, Counts, commit_time
+from lakegate.commit.erasing import erase_plain_values
 from lakegate.commit.held_lines import is_thinned, with_held_lines
 from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
@@ -19,7 +20,7 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.yaml_files import read_yaml_text
 from lakegate.durable import write_atomically
 from lakegate.load.committing import mark, unmark
-from lakegate.load.judging import JudgedLoad, JudgedTable
+from lakegate.load.judged import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.recording import Recorder
 from lakegate.load.report import TableReport
@@ -60,6 +61,15 @@ def publish(judged: JudgedLoad, recorder: Recorder) -> None:
                 observer.stage("records", report.name)
                 journal.complete(report.name, ledger.commit)
         unmark(bronze.home)
+
+
+def erase_unmasked(planned: PlannedLoad) -> None:
+    """Old snapshots and records may still have the plain values of a column that is masked now."""
+    catalog, home = planned.delivery.workspace.catalog, planned.delivery.bronze.home
+    for load in (load for load in planned.tables if load.contract.masks):
+        erase_plain_values(catalog, home, load.identifier)
+        if load.history:
+            erase_plain_values(catalog, home, load.history.identifier)
 
 
 def _prepare(

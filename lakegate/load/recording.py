@@ -20,7 +20,7 @@ from lakegate.sources.kinds import kind_of
 from lakegate.sources.unread import unread_data
 
 if TYPE_CHECKING:
-    from lakegate.load.judging import JudgedLoad
+    from lakegate.load.judged import JudgedLoad
     from lakegate.load.planning import PlannedLoad
 
 

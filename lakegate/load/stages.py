@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from threading import Thread
 
-from lakegate.commit.erasing import erase_plain_values
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rivals import require_current
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.delivery import Delivery, open_delivery
-from lakegate.load.judging import JudgedLoad, judge
+from lakegate.load.judged import JudgedLoad
+from lakegate.load.judging import judge
 from lakegate.load.planning import PlannedLoad, plan_load
-from lakegate.load.publishing import publish
+from lakegate.load.publishing import erase_unmasked, publish
 from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer
@@ -37,9 +37,7 @@ def run_stages(delivery: Delivery, recorder: Recorder) -> LoadReport:
         if not delivery.request.dry_run:
             publish(judged, recorder)
             delivery.save_fingerprints(has_committed=bool(recorder.loaded))
-            for load in (load for load in planned.tables if load.contract.masks):
-                for identifier in (load.identifier, *([load.history.identifier] if load.history else [])):
-                    erase_plain_values(delivery.workspace.catalog, delivery.bronze.home, identifier)
+            erase_unmasked(planned)
     return recorder.report()
 
 

@@ -107,7 +107,7 @@ class TableLoad:
         if self.history_table is None:
             return None
         (table, ledger), name = self.history_table, history_name(self.name)
-        timed_by = None if self.policies.mode == "snapshot" else self.contract.latest_by
+        timed_by = self.mode.history_timed_by(self.contract)
         definition, fits = history_definition(self.definition, timed_by, table)
         own, its = self.ledger.standing_commit, ledger.standing_commit
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)

@@ -15,7 +15,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import mappers_of
-from lakegate.load.planning import expected_headers
+from lakegate.load.table_planning import expected_headers
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 from lakegate.readers.chunks import Chunk, Reject
 from lakegate.readers.formats import may_declare_tables

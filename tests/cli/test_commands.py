@@ -57,7 +57,7 @@ def test_the_json_report_and_the_rejects(site):
         ({"a.csv.gz": gzip.compress(b"id,a\n" + b"1,2\n" * 999)[:-9]}, ["{source}"], 1, "not a whole"),
         ({"a.csv": "id,b\n1,2\n"}, ["{source}", "--key", "nope"], 2, "Its columns are id, b"),
         ({"a.csv": "id,b\n1,2\n"}, ["{source}", "--tenant", "marts"], 2, "raw data does not land"),
-        ({"a.csv": "id,b\n1,2\n"}, ["{source}", "--mode", "merge"], 2, "'append' or 'overwrite'"),
+        ({"a.csv": "id,b\n1,2\n"}, ["{source}", "--mode", "merge"], 2, "'append', 'overwrite' or 'snapshot'"),
         ({"a.csv": "id,b\n1,2\n"}, ["{source}", "--date", "31.1."], 2, "2024-01-31"),
     ],
 )

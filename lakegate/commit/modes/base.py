@@ -18,6 +18,8 @@ class WriteMode(ABC):
     """A load by hand reads every supplied file, even one that was loaded before."""
     needs_rows = False
     """A delivery without rows is refused, since it would only remove some."""
+    is_exclusive = False
+    """A table in this mode takes no other, so a first load writes it into the contract."""
     partitions_by_date = True
     """A new table is partitioned by the dates in its files' paths."""
 
@@ -32,6 +34,10 @@ class WriteMode(ABC):
     def replaces_everything(self, contract: TableContract, steps: Sequence[Step]) -> bool:
         """Whether none of the held rows will stay, so that a new type or layout need not rebuild them."""
         return False
+
+    def history_timed_by(self, contract: TableContract) -> str | None:
+        """The column whose values say when a version began; None where the time of its file does."""
+        return contract.latest_by
 
     def steps(self, entries: Sequence[Entry], offer: Offer) -> list[Step]:
         """What to do with each offered unit, given the table's ledger."""

@@ -1,7 +1,7 @@
 """`mode: snapshot`: each export is the whole table. Rows are added, changed and removed by key to match the newest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Entry
@@ -15,13 +15,18 @@ from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import History, Write
+from lakegate.contracts.model import TableContract
 from lakegate.sources.path_times import path_of, readings
 
 _INCOMING, _REREAD = 1, 2
 
 
 class Snapshot(WriteMode):
+    is_exclusive = True
     partitions_by_date = False
+
+    def history_timed_by(self, contract: TableContract) -> str | None:
+        return None
 
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
         """A new piece of an export without a date is read with the other pieces, since together they are the table."""
@@ -41,54 +46,84 @@ class Snapshot(WriteMode):
         return [decided(step, time is not None) for step, time in zip(steps, times, strict=True)]
 
     def changes(self, write: Write) -> Changes:
-        history, incoming = write.history, write.staged_rows()
         held, adopting = _held_rows(write)
         withdrawn = [number for number, entry in write.retiring.items() if entry.lineage not in adopting]
         remakes = write.rebuilt or write.rules_changed or bool(withdrawn)
-        if not (write.read or remakes or (history and not history.current)):
-            return write.settled(incoming, held)
-        exports = _exports(write, write.known)
-        newest = _exports(write, [entry for entry in write.ledger.entries if entry.accepted])[-1:]
-        start = next((place for place, one in enumerate(exports) if newest and one.identity == newest[0].identity), -1)
-        arrived = {number for number in write.read if number >= write.ledger.next_number}
-        places = [place for place, one in enumerate(exports) if any(e.number in arrived for e in one.entries)]
-        # An export older than the newest one changes the history alone.
-        applied = [exports[place] for place in places if place >= start] or (exports[-1:] if remakes else [])
-
-        with comparing(write) as rows:
-            rows.add(held, None if applied or remakes else [], hashed=True)
-            # The rows of a file that is read again or dropped give way to those of the newest export.
-            rows.sql.execute("UPDATE rows SET _hash = NULL WHERE _entry IN (SELECT unnest(?::BIGINT[]))", [withdrawn])
-            spans = _spans(write, rows, incoming, applied)
-            comparisons = [spans.advance(export) for export in applied]
-            comparisons = comparisons if places or write.rules_changed else []
-            judged = without_deletions(write, rows, _INCOMING)
-            versions = None
-            if history and (
-                not (newest or write.live.rows) or (history.current and not remakes and all(p > start for p in places))
-            ):
-                versions = _extended_history(write, history, rows)
-            rows.strike("FROM spans WHERE _to IS NOT NULL OR _hash IS NULL", HELD)
-            for number in (_INCOMING, _REREAD):
-                rows.sets[number].keep_only(rows.sql.sql(f"FROM standing WHERE _set = {number}").to_arrow_reader())
-            changes = write.settled(incoming, held, rows.sets[_REREAD])
-        duplicates = spans.duplicates
-        if history and versions is None:
-            with comparing(write) as rows:
-                rows.add(held, [], hashed=True)
-                spans = _spans(write, rows, write.staged_rows(), exports)
-                past = [spans.advance(export) for export in exports]
-                comparisons = [*(past[place] for place in places if place < start), *comparisons]
-                rows.sql.execute("CREATE VIEW versions AS FROM spans")
-                versions, duplicates = written_versions(write, history, rows, None), spans.duplicates
+        if not (write.read or remakes or (write.history and not write.history.current)):
+            return write.settled(write.staged_rows(), held)
+        exports = _sorted_exports(write, remakes)
+        changes = _applied(write, exports, held, withdrawn)
+        if write.history and changes.history is None:
+            changes = _with_replayed_history(write, write.history, exports, changes)
         entries = [
             entry._replace(rows_held=entry.rows_held + adopting[entry.lineage] - held.struck[entry.number])
             if entry.lineage in adopting
             else entry
             for entry in changes.entries
         ]
+        return replace(changes, entries=entries)
+
+
+@dataclass(frozen=True)
+class _Exports:
+    every: Sequence[Export]
+    applied: Sequence[Export]
+    """Those that take the table from its rows to the newest export's."""
+    late: Sequence[int]
+    """The places of the new ones that are older than the table's rows, and so change the history alone."""
+    any_new: bool
+    extend_history: bool
+    """The history needs nothing but the `applied` ones."""
+
+
+def _sorted_exports(write: Write, remakes: bool) -> _Exports:
+    every = _exports(write, write.known)
+    newest = _exports(write, [entry for entry in write.ledger.entries if entry.accepted])[-1:]
+    start = next((place for place, one in enumerate(every) if newest and one.identity == newest[0].identity), -1)
+    arrived = {number for number in write.read if number >= write.ledger.next_number}
+    new = [place for place, one in enumerate(every) if any(entry.number in arrived for entry in one.entries)]
+    follows_on = bool(write.history and write.history.current) and not remakes and all(place > start for place in new)
+    return _Exports(
+        every=every,
+        applied=[every[place] for place in new if place >= start] or (every[-1:] if remakes else []),
+        late=[place for place in new if place < start],
+        any_new=bool(new),
+        extend_history=follows_on or not (newest or write.live.rows),
+    )
+
+
+def _applied(write: Write, exports: _Exports, held: RowSet, withdrawn: Sequence[int]) -> Changes:
+    """The rows of `withdrawn` entries, which are read again or dropped, give way to those of the newest export."""
+    incoming = write.staged_rows()
+    with comparing(write) as rows:
+        rows.add(held, None if exports.applied or withdrawn else [], hashed=True)
+        rows.sql.execute("UPDATE rows SET _hash = NULL WHERE _entry IN (SELECT unnest(?::BIGINT[]))", [withdrawn])
+        spans = _spans(write, rows, incoming, exports.applied)
+        comparisons = [spans.advance(export) for export in exports.applied]
+        history = _extended_history(write, write.history, rows) if write.history and exports.extend_history else None
+        rows.strike("FROM spans WHERE _to IS NOT NULL OR _hash IS NULL", HELD)
+        for number in (_INCOMING, _REREAD):
+            rows.sets[number].keep_only(rows.sql.sql(f"FROM standing WHERE _set = {number}").to_arrow_reader())
         return replace(
-            changes, entries=entries, duplicates=duplicates, judged=judged, comparisons=comparisons, history=versions
+            write.settled(incoming, held, rows.sets[_REREAD]),
+            duplicates=spans.duplicates,
+            judged=without_deletions(write, rows, _INCOMING),
+            comparisons=comparisons if exports.any_new or write.rules_changed else [],
+            history=history,
+        )
+
+
+def _with_replayed_history(write: Write, history: History, exports: _Exports, changes: Changes) -> Changes:
+    with comparing(write) as rows:
+        rows.add(write.no_rows(), hashed=True)
+        spans = _spans(write, rows, write.staged_rows(), exports.every)
+        past = [spans.advance(export) for export in exports.every]
+        rows.sql.execute("CREATE VIEW versions AS FROM spans")
+        return replace(
+            changes,
+            duplicates=spans.duplicates,
+            comparisons=[*(past[place] for place in exports.late), *changes.comparisons],
+            history=written_versions(write, history, rows, None),
         )
 
 

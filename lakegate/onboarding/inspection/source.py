@@ -18,7 +18,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import as_named
-from lakegate.load.judging import JudgedTable
+from lakegate.load.judged import JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.stages import judge_trial, open_trial

@@ -1,0 +1,155 @@
+"""Plans one table's share of a load: its contract, what to do with each unit, and a draft of its columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pyiceberg.table import Table
+
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.live import LiveFiles
+from lakegate.commit.modes.register import mode_of
+from lakegate.commit.steps import Offer, Step
+from lakegate.conform.masks import MaskKey
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Policies, TableContract, history_name
+from lakegate.contracts.names import fold
+from lakegate.errors import LakegateError
+from lakegate.load.delivery import Delivery
+from lakegate.load.drafting import drafted_layout, is_undrafted, spread, start_draft, with_table_columns, without_key
+from lakegate.load.following import chosen_policies, history_of, require_sound, resemble_snapshots
+from lakegate.load.intake import Intake
+from lakegate.load.masking import mask_key, remasked
+from lakegate.load.request import LoadRequest
+from lakegate.load.table_load import TableLoad
+from lakegate.readers.chunks import DeclaredTable
+from lakegate.sources.default_policies import default_policies
+from lakegate.sources.discovery import Candidate, Container
+from lakegate.sources.opening import Opener
+
+Current = Callable[[str], tuple[Table | None, Ledger]]
+"""A table of the dataset and its ledger, by name."""
+
+
+def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) -> TableLoad:
+    request, dataset, bronze, (table, ledger) = delivery.request, delivery.feed.dataset, delivery.bronze, current(name)
+    stated, offered = _stated_contract(dataset, name, ledger), intake.offered.get(name, [])
+    unstated = delivery.listing.drafts.get(name) or TableContract(files=intake.patterns.get(name, ()))
+    contract = with_table_columns(stated or unstated, table, ledger)
+    drafting = is_undrafted(contract, table)
+    given = [*(entry.unit for entry in ledger.entries if entry.accepted), *(candidate.unit for candidate in offered)]
+    policies = chosen_policies(request, dataset, name, contract, default_policies(contract, given))
+    require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
+    mode, key = mode_of(policies), _mask_key(delivery, name, contract, current)
+
+    declared = intake.declared.get(name) or _declared_for(offered, intake)
+    headers = [fold(column.name) for column in (declared.columns if declared else ())]
+    expected = tuple(headers if drafting else expected_headers(contract))
+    opener = Opener(bronze.folder, contract.reader, expected, intake.mappers, bool(contract.masks))
+
+    def decide(dated: bool) -> list[Step]:
+        steps = mode.steps(ledger.entries, _offer(delivery, offered, intake.containers, opener, policies, dated))
+        return [step for step in steps if _is_wanted(step, request, name)]
+
+    may_be_dated = drafting and mode.partitions_by_date and all(candidate.unit.date for candidate in offered)
+    steps = decide(contract.dated_by_path or may_be_dated)
+    units, sample_of = [step.unit for step in steps if step.reads], partial(bronze.sample, opener)
+    samples = list(map(sample_of, spread(units)))
+
+    required = request.key or (declared.key if declared else ()) or (stated and stated.key)
+    if declared is None and samples:  # one file's own key says nothing about several files together
+        declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
+    draft = start_draft(contract, declared, request.key, table, ledger, samples, sample_of)
+    if drafting and samples:
+        contract = drafted_layout(contract, draft, units, declared, request)
+        contract = contract.model_copy(update={"mode": policies.mode}) if mode.is_exclusive else contract
+        drafted = contract.model_copy(update={"columns": draft.contracts()})
+        require_sound(dataset, name, drafted, policies, bronze.folder, keyed_yet=True)
+        steps = steps if contract.dated_by_path or not units[0].date else decide(dated=False)
+    return TableLoad(
+        dataset=dataset,
+        name=name,
+        contract=contract,
+        policies=policies,
+        live=LiveFiles(table),
+        ledger=ledger,
+        steps=steps,
+        opener=opener,
+        draft=draft,
+        mask_key=key,
+        declared=declared,
+        required=contract.key if required else (),
+        sample=samples[0] if samples else None,
+        history_table=history_of(dataset, name, *current(history_name(name))) if contract.history else None,
+        resembles_snapshots=table is None
+        and not (mode.is_exclusive or mode.rereads_seen)
+        and resemble_snapshots(samples, contract),
+    )
+
+
+def _stated_contract(dataset: Dataset, name: str, ledger: Ledger) -> TableContract | None:
+    """Where the dataset's contract has lost a table, the table remembers its own."""
+    if ledger.commit and ledger.commit.history_of:
+        raise LakegateError(
+            f"{dataset.identifier(name)} is the history of {ledger.commit.history_of}, so no file is loaded into it. "
+            f"Give the files to a table of another name, with `files` in {dataset.shown_path}."
+        )
+    return dataset.contract.tables.get(name) or (ledger.contract if ledger.commit else None)
+
+
+def _mask_key(delivery: Delivery, name: str, contract: TableContract, current: Current) -> MaskKey | None:
+    dataset = delivery.feed.dataset
+    if not contract.history and remasked(contract, current(name)[1]) and current(history_name(name))[1].path:
+        raise LakegateError(
+            f"{dataset.identifier(history_name(name))} would keep its values as they are. Set `history: true` for "
+            f"{name} in {dataset.shown_path} to have it masked too, or remove it with `lakegate drop`."
+        )
+    if not any(column.mask == "hash" for column in contract.columns.values()):
+        return None
+    masked = (current(other)[1] for other, one in {**dataset.contract.tables, name: contract}.items() if one.masks)
+    return mask_key(delivery.workspace.environment, dataset, masked)
+
+
+def _is_wanted(step: Step, request: LoadRequest, table: str) -> bool:
+    """The offered files are of the request's dates already. The held ones may not be."""
+    of_held = step.action in ("reload", "absent") and table not in request.undated
+    return step.unit.date not in request.held_back and (not of_held or request.covers(step.unit))
+
+
+def expected_headers(contract: TableContract) -> list[str]:
+    return [fold(column.header or name) for name, column in contract.columns.items() if not column.sparse]
+
+
+def _offer(
+    delivery: Delivery,
+    candidates: Sequence[Candidate],
+    containers: Sequence[Container],
+    opener: Opener,
+    policies: Policies,
+    dated: bool,
+) -> Offer:
+    """Only a table that is `dated` by its paths records the dates of its units."""
+    request, bronze = delivery.request, delivery.bronze
+    if not dated:
+        candidates = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in candidates]
+        containers = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in containers]
+    return Offer(
+        candidates=candidates,
+        containers=containers,
+        same_rows=lambda old, new: len(set(bronze.examine(Opener.digest, opener, [old, new]))) == 1,
+        read_at=bronze.read_at,
+        on_changed_file=policies.on_changed_file or "fail",
+        reloads=request.reloads,
+        drops=request.drops,
+        skip=request.skip,
+        automatic=request.automatic,
+        session=request.session,
+        keep_copies=request.keep_copies,
+        newer_wins=policies.on_duplicate == "replace",
+        chosen_on_duplicate=None if request.automatic or request.session else request.policies.on_duplicate,
+    )
+
+
+def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | None:
+    names = (name for candidate in offered[:1] for name in reversed(candidate.names))
+    return next((intake.declared[name] for name in names if name in intake.declared), None)
