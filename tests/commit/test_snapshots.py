@@ -253,3 +253,17 @@ HASHED = "{type: long, mask: hash}"
 def test_a_rejected_row_keeps_its_key_however_that_is_spelt_or_masked(site, row, columns, kept):
     with_a_rejected_row(site, row, **columns)
     assert sizes(site) == kept
+
+
+def test_the_row_that_stands_in_for_a_rejected_one_follows_reloads_late_exports_drops_and_purges(site):
+    with_a_rejected_row(site, "x,002")
+    site.project.load("shop", reload=True)
+    assert sizes(site) == [10, 20]
+    site.deliver("orders_2024-02.csv", sized("11,001", "21,002", "31,003"))
+    site.project.load("shop")
+    assert sizes(site) == [10, 21]
+    site.project.drop("orders", file="orders_2024-02.csv")
+    assert sizes(site) == [10, 20]
+    site.project.drop("orders", column="note", purge=True)
+    assert sizes(site) == [10, 20]
+    assert site.project.verify().success

@@ -51,7 +51,7 @@ class Snapshot(WriteMode):
         remakes = write.rebuilt or write.rules_changed or bool(withdrawn)
         if not (write.read or remakes or (write.history and not write.history.current)):
             return write.settled(write.staged_rows(), held)
-        exports = _sorted_exports(write, remakes)
+        exports = _sorted_exports(write, remakes, bool(withdrawn))
         changes = _applied(write, exports, held, withdrawn)
         if write.history and changes.history is None:
             changes = _with_replayed_history(write, write.history, exports, changes)
@@ -69,25 +69,30 @@ class _Exports:
     every: Sequence[Export]
     applied: Sequence[Export]
     """Those that take the table from its rows to the newest export's."""
+    reported: Sequence[Export]
     late: Sequence[int]
     """The places of the new ones that are older than the table's rows, and so change the history alone."""
-    any_new: bool
     extend_history: bool
     """The history needs nothing but the `applied` ones."""
 
 
-def _sorted_exports(write: Write, remakes: bool) -> _Exports:
+def _sorted_exports(write: Write, remakes: bool, withdraws: bool) -> _Exports:
     every = _exports(write, write.known)
     newest = _exports(write, [entry for entry in write.ledger.entries if entry.accepted])[-1:]
     start = next((place for place, one in enumerate(every) if newest and one.identity == newest[0].identity), -1)
     arrived = {number for number in write.read if number >= write.ledger.next_number}
     new = [place for place, one in enumerate(every) if any(entry.number in arrived for entry in one.entries)]
     follows_on = bool(write.history and write.history.current) and not remakes and all(place > start for place in new)
+    due = [every[place] for place in new if place >= start] or (every[-1:] if remakes else [])
+    # Where the newest export has rejected rows, the rows of their keys come from the exports before it.
+    last = start if start >= 0 else len(every) - 1
+    first = next((at for at in range(last, 0, -1) if not any(entry.rows_rejected for entry in every[at].entries)), 0)
+    goes_back = first < last and (withdraws or any(first <= place <= start for place in new))
     return _Exports(
         every=every,
-        applied=[every[place] for place in new if place >= start] or (every[-1:] if remakes else []),
+        applied=every[first:] if goes_back else due,
+        reported=due if new or write.rules_changed else [],
         late=[place for place in new if place < start],
-        any_new=bool(new),
         extend_history=follows_on or not (newest or write.live.rows),
     )
 
@@ -99,7 +104,7 @@ def _applied(write: Write, exports: _Exports, held: RowSet, withdrawn: Sequence[
         rows.add(held, None if exports.applied or withdrawn else [], hashed=True)
         rows.sql.execute("UPDATE rows SET _hash = NULL WHERE _entry IN (SELECT unnest(?::BIGINT[]))", [withdrawn])
         spans = _spans(write, rows, incoming, exports.applied)
-        comparisons = [spans.advance(export) for export in exports.applied]
+        compared = {export.identity: spans.advance(export) for export in exports.applied}
         history = _extended_history(write, write.history, rows) if write.history and exports.extend_history else None
         rows.strike("FROM spans WHERE _to IS NOT NULL OR _hash IS NULL", HELD)
         for number in (_INCOMING, _REREAD):
@@ -108,7 +113,7 @@ def _applied(write: Write, exports: _Exports, held: RowSet, withdrawn: Sequence[
             write.settled(incoming, held, rows.sets[_REREAD]),
             duplicates=spans.duplicates,
             judged=without_deletions(write, rows, _INCOMING),
-            comparisons=comparisons if exports.any_new or write.rules_changed else [],
+            comparisons=[compared[export.identity] for export in exports.reported],
             history=history,
         )
 
