@@ -48,7 +48,10 @@ def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) 
     opener = Opener(bronze.folder, contract.reader, expected, intake.mappers, bool(contract.masks))
 
     def decide(dated: bool) -> list[Step]:
-        steps = mode.steps(ledger.entries, _offer(delivery, offered, intake.containers, opener, policies, dated))
+        offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
+        steps = mode.steps(
+            ledger.entries, replace(offer, in_sequence=bool(contract.deleted_when and not contract.latest_by))
+        )
         return [step for step in steps if _is_wanted(step, request, name)]
 
     may_be_dated = drafting and mode.partitions_by_date and all(candidate.unit.date for candidate in offered)
