@@ -73,7 +73,9 @@ def _leaves_off_fields(reading: Reading, rows: Sequence[Row], width: int) -> boo
     if not whole:
         later = reading.dialect.strict(reading.text[reading.records[-1].end :]).decode(errors="replace").splitlines()
         whole = [row for row in (line.split(reading.dialect.delimiter) for line in later) if len(row) == width]
-    if len(short) < max(2, len(rows) / 5) or not whole or not all(row[-1] for row in whole):
+    # Rows that are as often too long as too short are damaged.
+    least = max(2, len(rows) / 5, sum(len(row) > width for row in rows) + 1)
+    if len(short) < least or not whole or not all(row[-1] for row in whole):
         return False
     kinds = [usual_kind(values_at(at, whole)) for at in range(width)]
     misfits = (
