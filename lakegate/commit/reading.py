@@ -5,7 +5,7 @@ from typing import Any
 from lakegate.commit.ledger import Ledger
 from lakegate.contracts.model import TableContract
 
-_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "format", "guessed", "type", "unit"}
+_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "first_year", "format", "guessed", "type", "unit"}
 
 
 def reading_of(contract: TableContract) -> dict[str, Any]:

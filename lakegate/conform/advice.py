@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.candidates import texts
 from lakegate.conform.column import Column, Values
-from lakegate.conform.plain import CODE, FIRST_TWO_DIGIT_YEAR
+from lakegate.conform.plain import CODE, USUAL_YEARS
 from lakegate.conform.spellings import UNUSUAL_NULLS, matches, spelled_twice, without_nulls
 from lakegate.readers.chunks import Kind
 
@@ -15,6 +15,9 @@ _NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+)\s*$"
 _MOST_SHOWN = 10
 _AMBIGUOUS_ZONE = r"^.{0,25}[0-9]:[0-9]{2}[0-9:. APM]* (CST|IST|BST|AST)( [0-9]{4})?$"
 _TWO_DIGIT_YEAR = r"^\s*[0-9]{1,2}[/. -]([0-9]{1,2}|[A-Za-z]+)[/. -][0-9]{2}($|[ T,])"
+UNSURE_YEAR = (
+    r"^\s*([0-3]?[0-9](/[0-3]?[0-9]/|[/. -]?[A-Za-z]{3,9}[/. -]?)|([0-3][0-9]\.){2})([45][0-9]|6[0-8])($|[ T,])"
+)
 
 
 def advice(
@@ -37,9 +40,19 @@ def advice(
             f"{name}: the point in {_example(seen, '[.]')} is read as a decimal point. "
             f"If it marks thousands, give it `decimal_mark: ','` {setting}."
         )
-    if new and pa.types.is_temporal(column.dtype) and _example(seen, _TWO_DIGIT_YEAR):
-        return f"{name}: two-digit years are read as {FIRST_TWO_DIGIT_YEAR} to {FIRST_TWO_DIGIT_YEAR + 99}."
-    if not new or not pa.types.is_string(column.dtype):
+    if new and pa.types.is_temporal(column.dtype) and not column.first_year and _example(seen, _TWO_DIGIT_YEAR):
+        return (
+            f"{name}: two-digit years are read as {USUAL_YEARS[0]} to {USUAL_YEARS[-1]}. "
+            f"For other years, give it a `first_year` {setting}."
+        )
+    if not pa.types.is_string(column.dtype):
+        return None
+    if column.dtype != floor.dtype and (unsure := _example(seen, UNSURE_YEAR)):
+        return (
+            f"{name} stays text: the year of {unsure[:40]!r} could be in the 1900s or the 2000s. "
+            f"Give it `type: date` and a `first_year`, such as 1930, {setting}."
+        )
+    if not new:
         return None
     if padded := next(filter(None, map(spelled_twice, texts(seen))), None):
         return (

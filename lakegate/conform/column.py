@@ -27,6 +27,7 @@ class Column:
     header: str | None = None
     aliases: tuple[str, ...] = ()
     date_order: DateOrder | None = None
+    first_year: int | None = None
     decimal_mark: DecimalMark | None = None
     format: str | None = None
     unit: str | None = None

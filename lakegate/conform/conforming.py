@@ -1,6 +1,7 @@
 """Turns a batch into rows of the table: columns matched, values typed, lineage added."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakegate.conform.advice import UNSURE_YEAR
 from lakegate.conform.arrow_types import as_text, map_leaves, simplify, storable
 from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.column import Column, Values
@@ -179,8 +181,10 @@ def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, str
     if pa.types.is_temporal(column.dtype) and not (column.format or column.date_order):
         wanted += " (for dates such as 31/12/2024, set date_order)"
     cells = as_text(values.array.take(rows)).to_pylist()
+    lacks_century = pa.types.is_temporal(column.dtype) and not (column.format or column.first_year)
     return {
         row: f"{column.name}: {cell[:60]!r} is not a {wanted}"
+        + " (for its century, set first_year)" * bool(lacks_century and re.match(UNSURE_YEAR, cell))
         for row, cell in zip(rows.to_pylist(), cells, strict=True)
     }
 

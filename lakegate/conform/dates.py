@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.conform.column import Column
-from lakegate.conform.plain import FIRST_TWO_DIGIT_YEAR
+from lakegate.conform.plain import USUAL_YEARS
 from lakegate.conform.zones import ZONE, ZONE_REMARK, in_utc
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -141,8 +141,9 @@ def _clock() -> pl.Expr:
 
 def _moment(column: Column) -> dict[str, pl.Expr]:
     year, day, zone, timed = _number("year"), _number("day"), pl.col("zone"), pl.col("hour").is_not_null()
-    short = pl.col("year").str.len_bytes() == 2
-    year = pl.when(short).then((year - FIRST_TWO_DIGIT_YEAR) % 100 + FIRST_TWO_DIGIT_YEAR).otherwise(year)
+    years = range(column.first_year, column.first_year + 100) if column.first_year else USUAL_YEARS
+    in_full = (year - years.start) % 100 + years.start
+    year = pl.when(pl.col("year").str.len_bytes() != 2).then(year).when(in_full < years.stop).then(in_full)
     named = pl.col("month").str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None, return_dtype=pl.Int64)
     iso = pl.format("{}-{}-{}", year.cast(pl.String).str.zfill(4), _number("month").fill_null(named), day)
     midnight = iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * _MICROS_A_DAY

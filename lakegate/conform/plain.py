@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from lakegate.conform.column import Column
 
 SAFE_DIGITS = 15  # any decimal this short survives a double
-FIRST_TWO_DIGIT_YEAR = 1969
+USUAL_YEARS = range(1969, 2040)
+"""What two digits are taken for. 40 to 68 are left out, since they are years of birth more often than years to come."""
 # Zero-padded codes, phone numbers, and identifiers such as 0E0 or 2310009E13.
 CODE = r"^[+-]?0[0-9eE]|^\+[0-9]{7,}$|^[0-9]{2,}[eE][0-9]+$"
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"

@@ -21,6 +21,8 @@ class Reading(Strict):
     header: str | None = None
     aliases: Texts = ()
     date_order: DateOrder | None = None
+    first_year: int | None = Field(None, ge=1, le=9900)
+    """The earliest year that two digits stand for: with 1930, 55 is 1955 and 12 is 2012."""
     decimal_mark: DecimalMark | None = None
     format: str | None = None
     unit: str | None = Field(None, min_length=1)

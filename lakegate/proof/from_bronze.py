@@ -151,7 +151,7 @@ def _reading_as(contract: TableContract, then: TableContract) -> TableContract:
     """Today's columns and types, read with earlier settings."""
     columns = dict(contract.columns)
     for name in columns.keys() & then.columns.keys():
-        settings = then.columns[name].model_dump(include={"date_order", "decimal_mark", "format"})
+        settings = then.columns[name].model_dump(include={"date_order", "decimal_mark", "first_year", "format"})
         columns[name] = columns[name].model_copy(update=settings)
     return contract.model_copy(update={"reader": then.reader, "columns": columns})
 
