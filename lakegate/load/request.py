@@ -84,6 +84,7 @@ class LoadRequest:
         reload: str | bool | None = None,
         skip: str | list[str] | tuple[str, ...] | None = None,
         table: str | None = None,
+        profile: object = None,
         **options: Any,
     ) -> "LoadRequest":
         """From options as people type them."""
@@ -99,6 +100,7 @@ class LoadRequest:
             dates=date_range(str(date)) if date else None,
             reload="*" if reload is True else reload or None,
             skip=(skip,) if isinstance(skip, str) else tuple(skip or ()),
+            profile=str(profile) if profile else None,
             **options,
         )
 

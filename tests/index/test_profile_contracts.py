@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "lobbying"
 
 
 def load(corpus, **options):
-    return corpus.site.load(profile=str(corpus.profile), **options)
+    return corpus.site.load(profile=corpus.profile, **options)
 
 
 def log_calls(corpus):
