@@ -37,7 +37,7 @@ def test_the_changed_file_drift_and_duplicate_questions_are_answered_in_turn(tro
         troubled,
         ["load", "shop"],
         ("Load", "yes"),
-        ("changed file", "replace"),
+        ("new content", "replace"),
         ("Change the table", "evolve"),
         ("duplicates", "skip"),
     )
@@ -48,7 +48,7 @@ def test_the_changed_file_drift_and_duplicate_questions_are_answered_in_turn(tro
 @pytest.mark.slow
 def test_pressing_enter_never_replaces_anything(troubled):
     before = troubled.state()
-    assert converse(troubled, ["load", "shop"], ("Load", ""), ("changed file", ""))[0] == 1
+    assert converse(troubled, ["load", "shop"], ("Load", ""), ("new content", ""))[0] == 1
     assert converse(troubled, ["rollback", "shop"], ("Roll back", ""))[0] == 1
     assert troubled.state() == before
     assert converse(troubled, ["rollback", "shop"], ("Roll back", "y"))[0] == 0

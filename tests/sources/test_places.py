@@ -60,7 +60,7 @@ def test_s3a_is_the_same_place_and_content_of_the_same_size_is_noticed(site, buc
 def test_a_place_with_nothing_in_it_is_explained(site, bucket):
     for source in (f"{site.source}/gone", f"{site.source}/*.csv", bucket.url("gone"), f"{bucket.root}-gone/in"):
         assert source.rpartition("/")[0].removeprefix("s3://") in str(site.refused(source))
-    assert "ftp:// is not supported" in str(site.refused("ftp://127.0.0.1/orders.csv"))
+    assert "ftp:// address is not supported" in str(site.refused("ftp://127.0.0.1/orders.csv"))
 
 
 def test_gs_names_its_extra(site, monkeypatch):
