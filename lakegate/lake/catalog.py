@@ -24,8 +24,11 @@ if TYPE_CHECKING:
     from lakegate.lake.table_change import TableChange
 
 COMMITTED_APART = "This catalog cannot commit several tables at once, so they were committed one by one."
-DROPPED_PREFIX = "_dropped_"
-"""A dropped table waits under this name, empty, until it is purged or comes back."""
+DROPPED_PREFIX = "dropped__"
+"""A dropped table waits under this name, empty, until it is purged or comes back.
+
+No name of a user's has two underscores in a row, and some catalogs refuse one that starts with an underscore.
+"""
 _PLACEHOLDER = "lakegate.awaits-first-load"
 
 

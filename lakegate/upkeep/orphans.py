@@ -25,8 +25,11 @@ def _written(details: Mapping[str, Any]) -> datetime | None:
 
 
 def table_files(table: Table, before: datetime) -> dict[str, int]:
-    folders = (f"{table.location().rstrip('/')}/{name}/" for name in ("data", "metadata"))
-    return {url: size for folder in folders for url, size in older_files(store_of(table), folder, before).items()}
+    """The whole folder is listed, since a catalog's own store may refuse a look at a `data` folder that is empty."""
+    location = table.location().rstrip("/")
+    folders = tuple(f"{plain(location)}/{name}/" for name in ("data", "metadata"))
+    found = older_files(store_of(table), f"{location}/", before)
+    return {url: size for url, size in found.items() if plain(url).startswith(folders)}
 
 
 def unreferenced(table: Table, files: Mapping[str, int], expired: Collection[int] = ()) -> dict[str, int]:

@@ -73,8 +73,9 @@ def purge(workspace: Workspace, selection: Selection) -> list[str]:
             warnings += erase_from_bronze(workspace, selection)
             _erase_records(workspace, home, selection)
             for table in selection.tables if selection.fact == "table" else ():
+                left = _files_of(home, table)[0]  # the metadata of an empty table
                 catalog.drop(table.identifier)
-                side_by_side(store_of(table.table).remove, _files_of(home, table)[0])
+                side_by_side(store_of(table.table).remove, left)
     return warnings
 
 
