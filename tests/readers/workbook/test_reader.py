@@ -1,6 +1,4 @@
-import os
 import struct
-import subprocess
 import zipfile
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -12,6 +10,7 @@ import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.processes import timed
 from lakegate import LoadRefused
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
@@ -124,10 +123,7 @@ def test_round_trip(workbook, rows):
 @pytest.mark.slow
 def test_a_small_workbook_of_one_long_shared_text_loads_in_little_memory(site, workbook):
     site.deliver("notes.xlsx", workbook([("n", "note"), *((n, "x" * 30_000) for n in range(20_000))]).path.read_bytes())
-    with subprocess.Popen(site.command("load", site.source, "--dataset", "shop", "--yes")) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert usage.ru_maxrss < 1_000_000  # kB; its cells hold 600 MB
+    assert timed(site.command("load", site.source, "--dataset", "shop", "--yes")).peak_mb < 500  # its cells hold 600 MB
     assert site.table("data").scan(selected_fields=("n",)).to_arrow().num_rows == 20_000
 
 
