@@ -29,6 +29,8 @@ class Block:
     """The records that had to be read one by one, by their index."""
     rejected: Mapping[int, str] = field(default_factory=dict)
     """The reasons, by index, for those that are rejected whatever their cells are."""
+    has_marks: bool = True
+    """False if the text has no quote or escape."""
 
     @property
     def has_quoted_line_breaks(self) -> bool:
@@ -84,7 +86,7 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
     starts = line_bounds(text)
     marks = [mark for mark in dialect.marks if mark in text]
     if not marks:
-        return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)))
+        return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)), has_marks=False)
     is_usual = marks == [dialect.quote.encode()] and dialect.is_strict
     if is_usual and (lines := _by_quote_parity(text, starts, dialect, is_last)) is not None:
         return Block(text, dialect, starts[lines], lines + first_line)

@@ -90,7 +90,7 @@ def _own_columns(table: pa.Table, block: Block, head: Head) -> pa.Table:
         table = table.select(list(range(table.num_columns))[head.source.settings.area.columns])
     if head.shape.ends_in_separator and table.column(-1).null_count == table.num_rows:
         table = table.remove_column(table.num_columns - 1)
-    if block.dialect.quote and b'"' in block.text and b"=" in block.text and b'"=""' in block.text:
+    if block.dialect.quote and block.has_marks and b"=" in block.text and b'"=""' in block.text:
         import pyarrow.compute as pc
 
         texts = [pc.replace_substring_regex(column, '^="([^"]+)"$', r"\1") for column in table.columns]

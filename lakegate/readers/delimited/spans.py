@@ -1,6 +1,7 @@
 """Cuts a large delimited file into spans that can be read side by side."""
 
 import codecs
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
 
@@ -29,12 +30,18 @@ def find_spans(file: TextFile, head: Head, size: int) -> list[Span]:
     file.offset = 0
     rest = past_head(file, read, head)
     file.offset = position = (file.offset - len(rest)) or len(codecs.BOM_UTF8) * (file.encoding.codec == "utf-8-sig")
-    step, line, text = min(size, _STEP_BYTES), head.first_line, b""
-    starts = [(position, line)]
+    step, line = min(size, _STEP_BYTES), head.first_line
+    starts, text = [(position, line)], read(step) if position < file.end else b""
     # Until the first quote, every line is a record, and counting lines is much quicker than finding them.
-    while position < file.end and (lines := _plain_lines(text := read(step), head)) is not None:
-        position, line, text = file.offset, line + lines, b""
-        starts.append((position, line))
+    with ThreadPoolExecutor(1) as counter:
+        while text:
+            counted, end = counter.submit(_plain_lines, text, head), file.offset
+            following = read(step) if end < file.end else b""
+            if (lines := counted.result()) is None:
+                text += following
+                break
+            position, line, text = end, line + lines, following
+            starts.append((position, line))
     for block in whole_records(file, read, step, head, text, line):
         position, dialect = position + int(block.offsets[-1]), block.dialect
         starts.append((position, int(block.lines[-1])))
