@@ -43,7 +43,7 @@ def _bad_rows(text: bytes) -> bytes:
 
 
 def _xml(frame: pl.DataFrame, folder: Path) -> None:
-    fields = [pl.format(f"<{name}>{{}}</{name}>", pl.col(name)) for name in frame.columns]
+    fields = [pl.format(f"<{name}>{{}}</{name}>", pl.col(name)).fill_null("") for name in frame.columns]
     records = frame.select(pl.concat_str(pl.lit("<order>"), *fields, pl.lit("</order>"))).to_series()
     (folder / "orders.xml").write_text("<orders>\n" + "\n".join(records) + "\n</orders>")
 
@@ -58,7 +58,9 @@ def _dump(frame: pl.DataFrame, folder: Path) -> None:
 def _copy(frame: pl.DataFrame, folder: Path) -> None:
     kinds = ("bigint", "bigint", "int", "float8", "float8", "date", "timestamp", "boolean", *["text"] * 4)
     columns = ", ".join(f"{name} {kind}" for name, kind in zip(frame.columns, kinds, strict=True))
-    rows = frame.write_csv(separator="\t", include_header=False, datetime_format=data.TIMES)
+    escaped = frame.with_columns(pl.col("note").str.replace_all("\n", r"\n"))
+    spelling = {"separator": "\t", "quote_style": "never", "null_value": r"\N", "datetime_format": data.TIMES}
+    rows = escaped.write_csv(include_header=False, **spelling)
     (folder / "orders.sql").write_text(f"CREATE TABLE orders ({columns});\nCOPY orders FROM stdin;\n{rows}\\.\n")
 
 
@@ -75,7 +77,7 @@ SHAPES: dict[str, tuple[int, Callable[..., object]]] = {
     "wide": (2_000_000, _wide),
     "long-text": (2_000_000, _long_text),
     "all-quoted": (2_000_000, _csv(quote_style="always")),
-    "cp1252": (2_000_000, _csv(lambda text: text.replace(b"of text", "für Käse".encode("cp1252")))),
+    "cp1252": (2_000_000, _csv(lambda text: text.decode().encode("cp1252"))),
     "decimal-comma": (2_000_000, _csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y")),
     "us-dates": (2_000_000, _csv(date_format="%m/%d/%Y", datetime_format="%m/%d/%Y %I:%M:%S %p")),
     "na-words": (2_000_000, _csv(lambda text: text.replace(b",7,", b",NA,"))),

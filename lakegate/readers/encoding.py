@@ -24,6 +24,8 @@ _LONE_SIGN = re.compile(rb"(?<![A-Za-z\x80-\xff])(?:[\xa3\xb5\xbc-\xbe](?:[a-z]|
 _SUPERSETS = {"shift_jis": "cp932", "euc_kr": "cp949", "big5": "big5hkscs"}
 """What chardetng, like a browser, means by these names."""
 _SCAN_BYTES = 2**20
+_SHORT_BYTES = 2**17
+"""Below this, to let other threads run costs more than it gives them."""
 
 
 def text_encoding(source: Input) -> str:
@@ -67,14 +69,17 @@ def guessed_encoding(path: Path) -> str:
 
 def is_ascii(data: bytes) -> bool:
     """As `bytes.isascii`, but other threads run meanwhile."""
-    return data.isascii() if len(data) < 2**17 else bool(np.frombuffer(data, np.uint8).max() < 0x80)
+    return data.isascii() if len(data) < _SHORT_BYTES else bool(np.frombuffer(data, np.uint8).max() < 0x80)
 
 
 def is_utf8(data: bytes) -> bool:
-    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
     try:
-        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
-    except pa.ArrowInvalid:
+        if len(data) < _SHORT_BYTES:
+            data.decode()
+        else:
+            buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+            pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+    except ValueError:
         return False
     return True
 

@@ -6,13 +6,13 @@ This is only a cache, in the dataset's home. If it is missing or damaged, the fi
 import gzip
 import hashlib
 import json
+import os
 import re
 import time
 import zlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from lakegate.errors import LakegateError
@@ -43,7 +43,7 @@ def identity_of(file: SourceFile) -> str:
     if not is_local(file.url):
         return file.stamp if all(map(_REAL_ETAG.fullmatch, file.stamp.split("|"))) else ""
     try:
-        statuses = [Path(url).stat() for url in file.urls]
+        statuses = list(map(os.stat, file.urls))
     except OSError:  # reading it will explain
         return ""
     age = time.time_ns() - max(max(status.st_mtime_ns, status.st_ctime_ns) for status in statuses)

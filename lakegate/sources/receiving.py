@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count, cycle
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from lakegate.sources.fingerprints import Fingerprint, identity_of
 from lakegate.sources.listing import SourceFile, local_stamp
 
 SMALL_BYTES = 4 * 2**20
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES = 24 * 2**20
 
 
 class Receiver:
@@ -93,8 +93,9 @@ class Receiver:
         if copy is None:
             return sha256_of(self._store, file.url), size
         if size <= SMALL_BYTES:
-            content = source.read_bytes()
-            copy.write_bytes(content)
+            # With a stated buffer size a file takes fewer system calls, and each must wait for the other threads.
+            with source.open("rb", buffering=0) as reader, copy.open("wb", buffering=4096) as writer:
+                writer.write(content := reader.read())
             sha256 = hashlib.sha256(content).hexdigest()
         else:
             sha256 = copy_hashing(source, copy)
@@ -136,14 +137,16 @@ def copy_hashing(source: Path, copy: Path) -> str:
 
 @contextmanager
 def _unchanging(location: str, *paths: Path) -> Iterator[None]:
-    def stamps() -> list[str | None]:
-        return [local_stamp(path.stat()) if path.exists() else None for path in paths]
+    def stamp(path: Path) -> str | None:
+        with suppress(FileNotFoundError):
+            return local_stamp(path.stat())
+        return None
 
-    before = stamps()
+    before = list(map(stamp, paths))
     try:
         yield
     finally:  # a change is also the likeliest cause of a failure
-        if stamps() != before:
+        if list(map(stamp, paths)) != before:
             raise changing(location)
 
 

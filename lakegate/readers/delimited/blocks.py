@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.grammar import Record, grammar_of
-
-Integers = NDArray[np.int64]
+from lakegate.readers.delimited.marks import Integers, line_bounds, quoted_bytes
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,11 @@ class Block:
     def raw(self, line: int) -> str:
         return self.record_text(int(self.lines.searchsorted(line)))
 
+    def text_of(self, indices: Integers) -> bytes:
+        """Those records, one after another."""
+        taken = _pieces(self.text, self.offsets).take(as_indices(indices))
+        return bytes(taken.buffers()[2][: taken.total_values_length])
+
     def cells(self, index: int) -> list[str]:
         text = self.text[self.offsets[index] : self.offsets[index + 1]]
         record = self.irregular.get(index) or grammar_of(self.dialect).record(text, 0, is_last=True)
@@ -61,24 +65,18 @@ class Block:
         return found
 
 
+def as_indices(rows: Integers) -> pa.Array:
+    # pyarrow's own conversions import pandas, where it is installed.
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+
+
+def _pieces(text: bytes, bounds: Integers) -> pa.Array:
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(text)])
+
+
 @lru_cache(maxsize=64)
 def _first_bytes(prefixes: tuple[bytes, ...]) -> NDArray[np.bool_]:
     return np.isin(np.arange(256), [prefix[0] for prefix in prefixes])
-
-
-def line_bounds(text: bytes) -> Integers:
-    """Where each line starts, and then the text's length. LF, CRLF and CR all end a line, as they do for pyarrow."""
-    codes = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
-    if b"\r" in text:
-        returns = np.flatnonzero(codes == ord("\r"))
-        if len(lone_returns := returns[codes.take(returns + 1, mode="clip") != ord("\n")]):
-            ends = np.union1d(ends, lone_returns)
-    is_cut_short = bool(text) and text[-1] not in b"\r\n"
-    bounds = np.empty(len(ends) + 1 + is_cut_short, np.int64)
-    bounds[0], bounds[-1] = 0, len(text)
-    np.add(ends, 1, out=bounds[1 : len(ends) + 1])
-    return bounds
 
 
 def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) -> Block:
@@ -87,12 +85,12 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
     marks = [mark for mark in dialect.marks if mark in text]
     if not marks:
         return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)), has_marks=False)
-    is_usual = marks == [dialect.quote.encode()] and dialect.is_strict
+    is_usual = dialect.is_usual(marks)
     if is_usual and (lines := _by_quote_parity(text, starts, dialect, is_last)) is not None:
         return Block(text, dialect, starts[lines], lines + first_line)
     import pyarrow.compute as pc  # slow to import, and most files never come here
 
-    texts = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, [None, pa.py_buffer(starts), pa.py_buffer(text)])
+    texts = _pieces(text, starts)
     if is_usual:
         grammar = grammar_of(dialect)
         suspect = pc.invert(pc.match_substring_regex(texts, grammar.plain_line))
@@ -104,38 +102,13 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
 
 
 def _by_quote_parity(text: bytes, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
-    """Where every quote opens a cell, closes one or is doubled, a record starts after each even number of them."""
-    quotes = _bits(text, dialect.quote)
-    inside = _running_parity(quotes)
-    if is_last and inside[-1] >> 63:
-        return None
-    edges = quotes | _bits(text, dialect.separator) | _bits(text, "\n") | _bits(text, "\r")
-    edges[-1] |= np.uint64(1 << len(text) % 64)
-    follows_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
-    precedes_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
-    if (quotes & ~(inside & follows_edge | ~inside & precedes_edge)).any():
+    """Where the quotes are sound, a record starts after each even number of them."""
+    inside = quoted_bytes(text, dialect)
+    if inside is None or (is_last and inside[-1] >> 63):
         return None
     last_bytes = line_starts[1:] - 1
     ends_inside = inside.view(np.uint8)[last_bytes >> 3] >> (last_bytes & 7).astype(np.uint8) & 1
     return np.flatnonzero(np.append(True, ends_inside == 0))
-
-
-def _bits(text: bytes, mark: str) -> NDArray[np.uint64]:
-    """A bit for each byte, set where it is the mark, and at least one to spare. Its cost is the same for any text."""
-    words = np.zeros(len(text) // 64 + 1, np.uint64)
-    if mark.encode() in text:
-        packed = np.packbits(np.frombuffer(text, np.uint8) == ord(mark), bitorder="little")
-        words.view(np.uint8)[: len(packed)] = packed
-    return words
-
-
-def _running_parity(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Each bit says whether an odd number of bits is set up to it: within each word, and then across them."""
-    parity = bits.copy()
-    for shift in (1, 2, 4, 8, 16, 32):
-        parity ^= parity << shift
-    parity[1:] ^= -np.bitwise_xor.accumulate(parity[:-1] >> 63)
-    return parity
 
 
 def _one_by_one(

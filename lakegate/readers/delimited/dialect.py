@@ -31,6 +31,8 @@ class Dialect:
     """The widths are guessed, so the last column runs to the end of the line, and no word may be cut in two."""
     is_open: bool = False
     """What quotes and backslashes mean is decided when the first of them comes."""
+    has_sound_quotes: bool = False
+    """Each is known to open a cell, close one or be doubled, so reading need not check that again."""
 
     @property
     def delimiter(self) -> str:
@@ -50,6 +52,10 @@ class Dialect:
     def marks(self) -> list[bytes]:
         """A line without any of these is one record, and can be cut at each separator."""
         return [mark.encode() for mark in (self.strict_quote, self.escape or "\\" * self.is_open) if mark]
+
+    def is_usual(self, marks: list[bytes]) -> bool:
+        """Whether text with these of its marks is strict CSV, provided that its quotes are sound."""
+        return marks == [self.quote.encode()] and self.is_strict and not self.is_open
 
     def strict(self, lines: bytes) -> bytes:
         """Lines without marks as strict CSV."""

@@ -1,15 +1,16 @@
 """Reads the top of a delimited file: its dialect, its columns, and where its records start."""
 
 import codecs
+import csv
 import re
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, permutations
+from itertools import accumulate, chain, islice, permutations
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input, Notes
-from lakegate.readers.delimited.blocks import line_bounds
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.disguises import refuse_other_text
+from lakegate.readers.delimited.marks import line_bounds
 from lakegate.readers.delimited.shape import Shape, find_shape
 from lakegate.readers.delimited.study import rows_of, study
 from lakegate.readers.delimited.text import DAMAGE, TextFile
@@ -23,6 +24,7 @@ _HEAD_BYTES = 2**17
 _PLAIN_ROWS = 12
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
 _PLAIN_BYTES = 2**12
+_QUOTED_CELL = re.compile(rb'"(?<![^,;|\r\n]")(?:[^"\\]++|"")*+"(?=[,;|\r\n])')
 _PLAIN_SETTINGS = {"format", "encoding", "date_order", "decimal_mark", "nulls"}
 _PLAIN_BYTE_VALUES = bytes(set(range(256)) - set(b",;|\t\x01\"'\\"))
 _GFF_COLUMNS = ("seqid", "source", "type", "start", "end", "score", "strand", "phase", "attributes")
@@ -47,7 +49,7 @@ class Head:
 
 def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     """The head, and the text after it that has been read already."""
-    text = file.read(_HEAD_BYTES)
+    text = file.read(file.end if file.end <= 8 * _HEAD_BYTES else _HEAD_BYTES)
     refuse_other_text(source, text)
     if not file.is_damaged and (plain := _plain_head(source, text)):
         return plain
@@ -87,16 +89,16 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
 
 
 def _plain_head(source: Input, text: bytes) -> tuple[Head, bytes] | None:
-    """Names above even rows with one separator and no quote. Thousands of such files must not each pay for a study."""
-    lines = text[:_PLAIN_BYTES].splitlines(keepends=True)
+    """Names above even rows with one separator and sound quotes. Thousands of files must not each pay for a study."""
+    lines = _QUOTED_CELL.sub(b"x", text[:_PLAIN_BYTES]).splitlines(keepends=True)
     if len(lines) <= _PLAIN_ROWS or not source.settings.model_fields_set <= _PLAIN_SETTINGS:
         return None
-    top = b"".join(lines := lines[:_PLAIN_ROWS])
+    top, lines = b"".join(lines[:_PLAIN_ROWS]), text[:_PLAIN_BYTES].splitlines(keepends=True)
     marks = set(top.translate(None, _PLAIN_BYTE_VALUES))
     if len(marks) != 1 or (separator := chr(marks.pop())) not in ",;|" or b"::" in top:
         return None
-    rows = [line.decode().rstrip("\r\n").split(separator) for line in lines]
-    if f"{separator} ".encode() in lines[0] or not starts_plainly(rows):
+    rows = list(islice(csv.reader(map(bytes.decode, lines), delimiter=separator), _PLAIN_ROWS))
+    if f"{separator} ".encode() in lines[0] or lines[0].count(b'"') % 2 or not starts_plainly(rows):
         return None
     dialect, headers = Dialect(separator), tuple(rows[0])
     body, notes = Body(Layout(headers, 1, (0,)), rows), Notes({**dialect.facts(), "header": "line 1"})

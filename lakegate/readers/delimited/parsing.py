@@ -1,8 +1,6 @@
 """Turns blocks of delimited text into chunks: their rows, the line of each, and the records that are rejected."""
 
 import codecs
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -11,9 +9,10 @@ from pyarrow import csv
 
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
-from lakegate.readers.delimited.blocks import Block, Integers
+from lakegate.readers.delimited.blocks import Block, as_indices
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
+from lakegate.readers.delimited.marks import Integers
 from lakegate.readers.delimited.sifting import doubts_about_quotes, passed_over, reasons_to_reject, refuse_second_table
 from lakegate.readers.delimited.text import DAMAGE
 
@@ -21,25 +20,16 @@ _BLANK = " \t\x1a"
 _CACHED_BYTES = 2**20
 
 
-def parse(blocks: Sequence[Block], heads: Sequence[Head]) -> Iterator[Chunk]:
-    """A chunk for each block. All have one dialect and header, and pyarrow, slow to start, parses them at once."""
-    texts = [_strict_text(block) for block in blocks]
-    if len(texts) > 1:
-        # An LF after a final CR is no new line, and keeps the next block's leading LF from joining it.
-        texts = [b"".join(piece for text in texts for piece in (text, b"\n" * (text[-1:] not in (b"", b"\n"))))]
+def parse(block: Block, head: Head) -> Chunk:
+    text = _strict_text(block)
     try:
-        table, miscounted = _read_csv(texts[0], blocks[0].dialect, heads[0], _step(len(texts[0]), blocks))
-        if table.num_rows + len(miscounted) != sum(len(block.lines) - 1 for block in blocks):
+        table, miscounted = _read_csv(text, block.dialect, head, _step(len(text), block))
+        if table.num_rows + len(miscounted) != len(block.lines) - 1:
             raise pa.ArrowInvalid("the parser found other records than were expected")
     except pa.ArrowInvalid as error:
-        problem = f"The text from line {blocks[0].lines[0]} on cannot be parsed ({error}). Export it again."
-        raise UnreadableFile(heads[0].source.name, problem) from None
-    wrong, first, passed = list(miscounted), 0, 0
-    for block, head in zip(blocks, heads, strict=True):
-        count = len(block.lines) - 1
-        own = {index - first: miscounted[index] for index in wrong[passed : bisect_left(wrong, first + count)]}
-        yield _chunk(block, head, table.slice(first - passed, count - len(own)), own)
-        first, passed = first + count, passed + len(own)
+        problem = f"The text from line {block.lines[0]} on cannot be parsed ({error}). Export it again."
+        raise UnreadableFile(head.source.name, problem) from None
+    return _chunk(block, head, table, miscounted)
 
 
 def _chunk(block: Block, head: Head, table: pa.Table, miscounted: dict[int, csv.InvalidRow]) -> Chunk:
@@ -80,8 +70,7 @@ def _with_short_rows(
 
 
 def _taken(table: pa.Table, lines: Integers, rows: Integers) -> tuple[pa.Table, Integers]:
-    # pyarrow's own conversions import pandas, where it is installed.
-    return table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])), lines[rows]
+    return table.take(as_indices(rows)), lines[rows]
 
 
 def _own_columns(table: pa.Table, block: Block, head: Head) -> pa.Table:
@@ -129,11 +118,11 @@ def _read_csv(
     return pa.Table.from_arrays(table.columns, schema=schema), miscounted
 
 
-def _step(size: int, blocks: Sequence[Block]) -> int:
+def _step(size: int, block: Block) -> int:
     """pyarrow is faster on pieces that fit the processor's cache, but it cuts them at any line end."""
-    if size <= _CACHED_BYTES or len(blocks) > 1 or blocks[0].irregular or blocks[0].has_quoted_line_breaks:
+    if size <= _CACHED_BYTES or block.irregular or block.has_quoted_line_breaks:
         return size + 1
-    return max(_CACHED_BYTES, 2 * int(np.diff(blocks[0].offsets).max()))
+    return max(_CACHED_BYTES, 2 * int(np.diff(block.offsets).max()))
 
 
 def _strict_text(block: Block) -> bytes | memoryview:

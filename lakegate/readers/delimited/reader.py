@@ -5,13 +5,14 @@ from dataclasses import replace
 from itertools import groupby
 
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Span
-from lakegate.readers.delimited.blocks import Block
+from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head, read_head
 from lakegate.readers.delimited.parsing import parse
 from lakegate.readers.delimited.records import whole_records
 from lakegate.readers.delimited.spans import find_spans
 from lakegate.readers.delimited.tail import with_footer
 from lakegate.readers.delimited.text import TextFile, last_line, whole_file
+from lakegate.readers.delimited.together import likeness, parse_together
 from lakegate.readers.passed_over import as_facts
 
 _SAMPLE_BYTES = 2**20
@@ -19,19 +20,25 @@ _SAMPLE_BYTES = 2**20
 
 def read(source: Input) -> Iterator[Chunk]:
     """Every chunk has the facts as known so far: an encoding may show itself only in the last."""
-    has_warned = False
-    for head, block, notes in _blocks(source):
-        (chunk,) = parse([block], [head])
-        doubts, has_warned = () if has_warned else chunk.notes.warnings, has_warned or bool(chunk.notes.warnings)
-        yield _noted(replace(chunk, notes=replace(chunk.notes, warnings=doubts)), head, notes)
+    with source.path.open("rb") as stream:
+        if (span := source.span) and span.context:
+            head, encoding = span.context
+            yield from _chunks(TextFile(source, stream, encoding, span.start, span.end), head, b"", span.first_line)
+        else:
+            head, text = _head(source, file := whole_file(source, stream))
+            yield from _chunks(file, head, text, head.first_line)
 
 
 def read_small(sources: Sequence[Input]) -> Iterator[tuple[int, Chunk]]:
     """Each file is understood on its own; neighbours that turn out alike are parsed at once."""
-    found = ((place, *entry) for place, source in enumerate(sources) for entry in _blocks(source))
-    for _, alike in groupby(found, lambda entry: (entry[2].dialect, entry[1].shape.headers)):
-        places, heads, blocks, notes = zip(*alike, strict=True)
-        yield from zip(places, map(_noted, parse(blocks, heads), heads, notes), strict=True)
+    for _, group in groupby(enumerate(map(_whole, sources)), lambda entry: likeness(entry[1][1])):
+        places, alike = zip(*group, strict=True)
+        files, heads, texts = zip(*alike, strict=True)
+        chunks = None if any(file.is_damaged for file in files) else parse_together(heads, texts)
+        for at, (file, head, text) in enumerate(alike):
+            notes = _notes_so_far(head, file, head.dialect, head.first_line)
+            own = [_noted(chunks[at], head, notes)] if chunks else _chunks(file, head, text, head.first_line)
+            yield from ((places[at], chunk) for chunk in own)
 
 
 def split(source: Input, size: int) -> list[Span]:
@@ -48,30 +55,33 @@ def _head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     return with_footer(head, last_line(text) if file.exhausted else file.last_line()), text
 
 
-def _blocks(source: Input) -> Iterator[tuple[Head, Block, Notes]]:
+def _whole(source: Input) -> tuple[TextFile, Head, bytes]:
     with source.path.open("rb") as stream:
-        if (span := source.span) and span.context:
-            (head, encoding), text, line = span.context, b"", span.first_line
-            file = TextFile(source, stream, encoding, span.start, span.end)
-        else:
-            file = whole_file(source, stream)
-            head, text = _head(source, file)
-            line = head.first_line
-        for block in whole_records(file, file.read, _SAMPLE_BYTES if source.sample else CHUNK_BYTES, head, text, line):
-            yield head, block, _notes_so_far(head, file, block)
+        head, text = _head(source, file := whole_file(source, stream))
+        while not file.exhausted:
+            text += file.read(file.end)
+        return file, head, text
 
 
-def _notes_so_far(head: Head, file: TextFile, block: Block) -> Notes:
+def _chunks(file: TextFile, head: Head, text: bytes, line: int) -> Iterator[Chunk]:
+    size, has_warned = _SAMPLE_BYTES if file.source.sample else CHUNK_BYTES, False
+    for block in whole_records(file, file.read, size, head, text, line):
+        chunk, notes = parse(block, head), _notes_so_far(head, file, block.dialect, block.lines[0])
+        doubts, has_warned = () if has_warned else chunk.notes.warnings, has_warned or bool(chunk.notes.warnings)
+        yield _noted(replace(chunk, notes=replace(chunk.notes, warnings=doubts)), head, notes)
+
+
+def _notes_so_far(head: Head, file: TextFile, dialect: Dialect, line: int) -> Notes:
     encoding, notes = file.encoding, head.notes
     facts, warnings = {"encoding": encoding.name, **notes.facts}, notes.warnings
-    if block.dialect is not head.dialect:
-        facts |= block.dialect.facts()
+    if dialect is not head.dialect:
+        facts |= dialect.facts()
     if encoding.words:
         facts["encoding"] += f", guessed: {encoding.words!r}"
         warnings += (f"It is read as {facts['encoding']}. If that is garbled, set `reader: encoding`.",)
     if file.is_padded:
         warnings += ("The NUL bytes that pad it are left out.",)
-    return Notes(facts, warnings, notes.declared, notes.passed_over if block.lines[0] == head.first_line else ())
+    return Notes(facts, warnings, notes.declared, notes.passed_over if line == head.first_line else ())
 
 
 def _noted(chunk: Chunk, head: Head, notes: Notes) -> Chunk:

@@ -8,8 +8,9 @@ import numpy as np
 
 from lakegate import limits
 from lakegate.errors import UnreadableFile
-from lakegate.readers.delimited.blocks import Block, find_records, line_bounds
+from lakegate.readers.delimited.blocks import Block, find_records
 from lakegate.readers.delimited.head import Head
+from lakegate.readers.delimited.marks import line_bounds
 from lakegate.readers.delimited.quoting import settled
 from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from lakegate.readers.delimited.blocks import Block, line_bounds
+from lakegate.readers.delimited.blocks import Block
 from lakegate.readers.delimited.head import Head, second_table
+from lakegate.readers.delimited.marks import line_bounds
 from lakegate.readers.grid.tables import OPENING_ROWS, table_opened_by
 from lakegate.readers.passed_over import PassedOver
 
@@ -62,11 +63,13 @@ def doubts_about_quotes(block: Block, head: Head, rejected: Collection[int]) -> 
     if len(head.shape.headers) == 1 or not block.has_quoted_line_breaks:
         return
     # Two stray quotes, such as ditto marks, make valid CSV of the rows between them.
-    is_separator = (np.frombuffer(block.text, np.uint8) == ord(block.dialect.separator[0])).view(np.uint8)
+    heights = np.diff(block.lines)
+    text, heights = block.text_of(tall := np.flatnonzero(heights > 1)), heights[tall]
+    is_separator = (np.frombuffer(text, np.uint8) == ord(block.dialect.separator[0])).view(np.uint8)
     # Counting in one byte is several times faster, and a count that is wrong by 256 costs only a needless warning.
-    counts = np.add.reduceat(is_separator, line_bounds(block.text)[:-1], dtype=np.uint8)
-    whole_rows = np.append(0, np.cumsum(counts == (len(head.shape.headers) - 1) % 256))[block.lines - block.lines[0]]
-    joined = np.flatnonzero(np.diff(whole_rows) > np.maximum(1, 0.8 * np.diff(block.lines)))
+    counts = np.add.reduceat(is_separator, line_bounds(text)[:-1], dtype=np.uint8)
+    whole_rows = np.append(0, np.cumsum(counts == (len(head.shape.headers) - 1) % 256))
+    joined = tall[np.diff(whole_rows.take(np.cumsum(heights), mode="clip"), prepend=0) > np.maximum(1, 0.8 * heights)]
     for index in [index for index in joined.tolist() if index not in rejected][:1]:
         yield (
             f"Quotes join lines {block.lines[index]} to {block.lines[index + 1] - 1} into one record, though each "

@@ -6,8 +6,8 @@ from lakegate import limits
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input
-from lakegate.readers.delimited.blocks import line_bounds
 from lakegate.readers.delimited.dialect import Dialect
+from lakegate.readers.delimited.marks import line_bounds
 from lakegate.readers.delimited.quoting import settled
 from lakegate.readers.delimited.reading import Reading
 from lakegate.readers.delimited.sniffing import guess_dialect

@@ -39,7 +39,7 @@ def _footer(head: Head, last_line: bytes) -> Footer | None:
 
     def rows_before(line: int) -> Iterator[Chunk]:
         above = replace(head, left_out=(PassedOver(line, LAST_LINE, "total"),))
-        return (chunk for block in _blocks(head) for chunk in parse([block], [above]))
+        return (parse(block, above) for block in _blocks(head))
 
     return find_footer(_last_rows(head), head.body, rows_before)
 

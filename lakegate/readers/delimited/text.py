@@ -56,6 +56,9 @@ class TextFile:
             self.is_padded = self.is_padded or count > 0
         return text.rstrip(b"\x1a") if self.exhausted else text
 
+    def seek(self, offset: int) -> None:
+        self.offset, self.exhausted = offset, offset >= self.end
+
     def last_line(self) -> bytes:
         """Roughly, since it is not decoded."""
         size = min(self.end, 2**14)
@@ -77,9 +80,9 @@ class TextFile:
             stop = min(stop + len(self._rest_of_line()), self.end)
         self._lines.buffer.seek(self.offset)
         data = self._lines.buffer.read(stop - self.offset)
-        self.offset, self.exhausted = stop, stop >= self.end
+        self.seek(stop)
         if not self.encoding.codec and not is_ascii(data):
-            codec = guessed_encoding(self.source.path)
+            codec = "utf-8" if len(data) == self.end and is_utf8(data) else guessed_encoding(self.source.path)
             lines = (line for line in data.splitlines(True) if not line.isascii()) if codec != "utf-8" else ()
             words = dict.fromkeys(_WORD_BEYOND_ASCII.findall(b"".join(islice(lines, 50)).decode(codec, "ignore")))
             self.encoding = Encoding(codec, True, ", ".join(islice(words, 4)))

@@ -5,15 +5,15 @@ import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby, islice
 from pathlib import Path
 
-from lakegate.cores import core_count
+from lakegate.cores import core_count, run_ahead
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.json import lines as json_lines
 from lakegate.sources.profiles.mapping import map_files
@@ -95,21 +95,18 @@ def _run_in_order(
 
     variables = {name: value for name, value in _WORKER_VARIABLES.items() if name not in os.environ}
     pool = loky.ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(os.getpid(),), env=variables)
-    started = ((task, pool.submit(map_files, job, task)) for task in tasks)
-    running: deque[tuple[list[CorpusFile], Future[Mapped]]] = deque()
+    waited_for: list[CorpusFile] | None = first[0]
     try:
-        running += islice(started, workers * _AHEAD_A_WORKER)
-        while running:
-            yield running[0][0], running[0][1].result()
-            running.popleft()
-            running += islice(started, 1)
+        for waited_for, mapped in run_ahead(pool, partial(map_files, job), tasks, workers * _AHEAD_A_WORKER):
+            yield waited_for, mapped.result()
+        waited_for = None
     except BrokenExecutor:
-        where = f" at or after {running[0][0][0].location}" if running else ""
+        where = f" at or after {waited_for[0].location}" if waited_for else ""
         raise LakegateError(
             f"A mapper's process died{where}: it ran out of memory or was ended. Run this again with fewer workers."
         ) from None
     finally:
-        pool.shutdown(kill_workers=bool(running))
+        pool.shutdown(kill_workers=waited_for is not None)
 
 
 def _begin_worker(parent: int) -> None:

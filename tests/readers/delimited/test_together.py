@@ -4,12 +4,17 @@ from hypothesis import strategies as st
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited import reader as delimited
 
-LINES = st.sampled_from(["1,x,y", "2,,", '3,"a\nb",c', "4,short", "5,a,b,long", "", ",,", '6,5" disk,z', '7,"open,z'])
-FILES = st.tuples(st.lists(LINES, max_size=6), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
+SOUND = ["1,x,y", "2,,", '3,"a\nb",c', '8,"é, ""so""",', '9,"=""007""",z']
+ODD = ["4,short", "5,a,b,long", "", ",,", '6,5" disk,z', '7,"open,z', 'shut",z', "# a,remark,", "id,a,b", "Total,1,"]
+LINES = st.lists(st.sampled_from(SOUND), max_size=16) | st.lists(st.sampled_from(SOUND + ODD), max_size=6)
+FILES = st.tuples(LINES, st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
 
 
 def described(chunks):
-    return [(chunk.data.to_pylist(), chunk.lines.tolist(), chunk.rejects, chunk.notes) for chunk in chunks]
+    return [
+        (chunk.data.to_pylist(), [(line, chunk.raw(line)) for line in chunk.lines], chunk.rejects, chunk.notes)
+        for chunk in chunks
+    ]
 
 
 @given(st.lists(FILES, min_size=2, max_size=5))

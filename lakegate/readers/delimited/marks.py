@@ -1,0 +1,64 @@
+"""Finds line ends and quoted stretches with a bit for each byte of a text, at a cost that is the same for any text."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lakegate.readers.delimited.dialect import Dialect
+
+Integers = NDArray[np.int64]
+Bits = NDArray[np.uint64]
+_CACHED_BYTES = 2**20
+
+
+def bits_of(text: bytes, mark: str) -> Bits:
+    """Set for each byte that is the mark. There is at least one bit to spare."""
+    codes, words = np.frombuffer(text, np.uint8), np.zeros(len(text) // 64 + 1, np.uint64)
+    for start in range(0, len(text), _CACHED_BYTES) if mark.encode() in text else ():
+        packed = np.packbits(codes[start : start + _CACHED_BYTES] == ord(mark), bitorder="little")
+        words.view(np.uint8)[start // 8 :][: len(packed)] = packed
+    return words
+
+
+def line_ends(text: bytes) -> Bits:
+    """The last byte of each. LF, CRLF and CR all end a line, as they do for pyarrow."""
+    feeds = bits_of(text, "\n")
+    return feeds | bits_of(text, "\r") & ~_one_earlier(feeds) if b"\r" in text else feeds
+
+
+def line_bounds(text: bytes) -> Integers:
+    """Where each line starts, and then the text's length."""
+    ends = line_ends(text).view(np.uint8)
+    filled = np.flatnonzero(ends != 0)
+    # Unless lines are very short, a byte has one bit set, whose place is the number of bits below it.
+    if (np.bitwise_count(own := ends[filled]) == 1).all():
+        places = filled * 8 + np.bitwise_count(own - 1)
+    else:
+        places = np.flatnonzero(np.unpackbits(ends, bitorder="little").view(np.bool_))
+    is_cut_short = bool(text) and text[-1] not in b"\r\n"
+    return np.concatenate([[0], places + 1, np.full(int(is_cut_short), len(text))])
+
+
+def quoted_bytes(text: bytes, dialect: Dialect, ends: Bits | None = None) -> Bits | None:
+    """Set from each opening quote up to its partner. None unless every quote opens a cell, closes one or is doubled."""
+    quotes = bits_of(text, dialect.quote)
+    inside = _running_parity(quotes)
+    if dialect.has_sound_quotes:
+        return inside
+    edges = quotes | bits_of(text, dialect.separator) | bits_of(text, "\r")
+    edges |= bits_of(text, "\n") if ends is None else ends
+    edges[-1] |= np.uint64(1 << len(text) % 64)
+    follows_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
+    return None if (quotes & ~(inside & follows_edge | ~inside & _one_earlier(edges))).any() else inside
+
+
+def _one_earlier(bits: Bits) -> Bits:
+    return bits >> 1 | np.append(bits[1:] << 63, np.uint64(0))
+
+
+def _running_parity(bits: Bits) -> Bits:
+    """Each bit says whether an odd number of bits is set up to it: within each word, and then across them."""
+    parity = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        parity ^= parity << shift
+    parity[1:] ^= -np.bitwise_xor.accumulate(parity[:-1] >> 63)
+    return parity
