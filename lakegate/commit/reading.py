@@ -3,9 +3,10 @@
 from typing import Any
 
 from lakegate.commit.ledger import Ledger
+from lakegate.contracts.columns import VALUE_SETTINGS
 from lakegate.contracts.model import TableContract
 
-_COLUMN_SETTINGS = {"aliases", "date_order", "decimal_mark", "first_year", "format", "guessed", "type", "unit"}
+_COLUMN_SETTINGS = {*VALUE_SETTINGS, "aliases", "guessed", "type"}
 
 
 def reading_of(contract: TableContract) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
-from lakegate.cores import core_count
+from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
@@ -68,20 +67,15 @@ class RowSet:
         return pa.RecordBatchReader.from_batches(schema, (batch for rows in tables for batch in rows.to_batches()))
 
     def _hashed(self, columns: Sequence[str], among: Sequence[int] | None, hashed: Sequence[str]) -> Iterator[pa.Table]:
-        import polars as pl
-
         def of_part(index: int) -> list[pa.Table]:
             return [
-                rows.select([*ROW_FIELDS.names, *columns]).append_column(
-                    "_hash", pl.DataFrame(rows.select(hashed)).to_struct().hash().to_arrow()
-                )
+                rows.select([*ROW_FIELDS.names, *columns]).append_column("_hash", row_hashes(rows.select(hashed)))
                 for rows in self.scan(list(dict.fromkeys([*columns, *hashed])), [index])
             ]
 
-        indices, cores = range(len(self.parts)) if among is None else among, core_count()
-        with ThreadPoolExecutor(cores) as pool:
-            for start in range(0, len(indices), cores):
-                yield from chain.from_iterable(pool.map(of_part, indices[start : start + cores]))
+        with ThreadPoolExecutor(core_count()) as pool:
+            for _, tables in run_ahead(pool, of_part, range(len(self.parts)) if among is None else among, core_count()):
+                yield from tables.result()
 
     def take(self, index: int, wanted: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
         """A part's rows at the rising `_position`s of `wanted`, struck or not, with its other columns after theirs."""
@@ -169,6 +163,16 @@ class RowSet:
         ]
         found: Numbers = np.array(numbers, np.int64)[distinct.indices.to_numpy()]
         return found
+
+
+def row_hashes(rows: pa.Table) -> pa.Array:
+    """Quick hashes that can be compared within one run only."""
+    import polars as pl
+
+    # By their bits, or -0.0 would be 0.0.
+    bits = {pl.Float64: pl.Int64, pl.Float32: pl.Int32}
+    frame = pl.DataFrame(rows).with_columns(pl.col(old).reinterpret(dtype=new) for old, new in bits.items())
+    return frame.to_struct().hash().to_arrow()
 
 
 def _by_part(rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[int, Numbers]]:

@@ -30,6 +30,10 @@ class Reading(Strict):
     negative: Negative | None = None
 
 
+VALUE_SETTINGS = Reading.model_fields.keys() - {"header", "aliases"}
+"""Those that decide which value a cell has."""
+
+
 class _Typing(Strict):
     """A class of its own only so that a written column starts with its type."""
 

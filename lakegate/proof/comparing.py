@@ -20,6 +20,7 @@ from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 
 _EXAMPLES = 5
+_MEMORY = "1GB"
 Change = Literal["added", "changed", "removed"]
 _CONDITIONS: dict[Change, str] = {"added": "old.n IS NULL", "changed": "old.n = new.n", "removed": "new.n IS NULL"}
 
@@ -72,7 +73,7 @@ def compare(
             [p for p in parts if (p.url, p.deleted) not in shared] for parts in (old_parts, new_parts)
         )
     keys = [f"c{names.index(name)}" for name in key if name in names]
-    with connect(folder, memory=None) as sql:
+    with connect(folder, _MEMORY) as sql:
         sql.execute("SET preserve_insertion_order = false")
         for side, parts in (("old", old_parts), ("new", new_parts)):
             sql.register("stream", _stream(store, parts, columns, side))

@@ -13,6 +13,7 @@ from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quo
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart
+from lakegate.lake.scratch import scratch_folder
 from lakegate.proof.inventory import LedgeredTable
 
 
@@ -21,32 +22,48 @@ class Digest(NamedTuple):
     values: str
 
 
-def hash_rows(table: LedgeredTable, parts: Sequence[DataPart], folder: Path, without: Sequence[str] = ()) -> Path:
-    """Writes a file with the ledger entry, line and hash of each row in `parts`, which have the table's schema."""
-    ledger, layout, path = table.ledger, Definition.of(table.table).layout, folder / f"{uuid.uuid4().hex}.parquet"
+def _rows(table: LedgeredTable, parts: Sequence[DataPart], without: Sequence[str] = ()) -> tuple[RowSet, list[str]]:
+    ledger, layout = table.ledger, Definition.of(table.table).layout
     columns = sorted(set(layout.schema.names) - {SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, *without})
-    rows = RowSet(ledger.store, layout, parts, {entry.lineage: entry.number for entry in ledger.held})
+    return RowSet(ledger.store, layout, parts, {entry.lineage: entry.number for entry in ledger.held}), columns
+
+
+def digests_by_entry(table: LedgeredTable, parts: Sequence[DataPart], without: Sequence[str] = ()) -> dict[int, Digest]:
+    """As receipts have them. The rows in `parts` have the table's schema."""
+    rows, columns = _rows(table, parts, without)
     texts = ", ".join(f"CAST({column} AS VARCHAR)" for column in ("_line", *map(quoted, columns)))
     # Rows only stream through. A memory limit would refuse a long value, since to_json reserves ten times its size.
-    with connect(folder, memory=None, files=True) as sql:
-        sql.execute("SET preserve_insertion_order = false")
+    with scratch_folder() as folder, connect(folder, memory=None) as sql:
         try:
-            hashes = sql.from_arrow(rows.stream(columns)).project(f"_entry, _line, md5_number(to_json([{texts}])) AS h")
-            halves = f"(h >> 64)::UBIGINT AS high, (h & {2**64 - 1}::UHUGEINT)::UBIGINT AS low"
-            hashes.project(f"_entry, _line, {halves}").write_parquet(str(path))
+            hashes = sql.from_arrow(rows.stream(columns)).project(f"_entry, md5_number(to_json([{texts}])) AS h")
+            halves = f"sum((h >> 64)::UBIGINT), sum((h & {2**64 - 1}::UHUGEINT)::UBIGINT)"
+            sums = hashes.aggregate(f"_entry, count(*), {halves}").fetchall()
         except duckdb.Error as error:
             raise LakegateError(str(error).splitlines()[0]) from None
-    return path
-
-
-def digests_by_entry(hashes: Path) -> dict[int, Digest]:
-    with connect(hashes.parent, files=True) as sql:
-        sums = sql.read_parquet(str(hashes)).aggregate("_entry, count(*), sum(high), sum(low)").fetchall()
     return {entry: Digest(rows, f"{high % 2**64:016x}{low % 2**64:016x}") for entry, rows, high, low in sums}
 
 
-def rows_not_among(hashes: Path, others: Path) -> list[tuple[int, int, int]]:
-    """For each entry with rows that `others` lacks: its number, how many there are, and the line of the first."""
-    with connect(hashes.parent, files=True) as sql:
-        lacking = sql.read_parquet(str(hashes)).except_(sql.read_parquet(str(others)))  # this is EXCEPT ALL
-        return lacking.aggregate("_entry, count(*), min(_line)").order("_entry").fetchall()
+class RowHashes:
+    """The ledger entry, line and hash of each row, in a file. They are far quicker than digests, but last one run."""
+
+    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart], folder: Path) -> None:
+        rows, columns = _rows(table, parts)
+        self._path = folder / f"{uuid.uuid4().hex}.parquet"
+        with connect(folder, files=True) as sql:
+            try:
+                hashes = sql.from_arrow(rows.stream(hashed=[SOURCE_ROW, *columns])).project("_entry, _line, _hash")
+                hashes.write_parquet(str(self._path))
+            except duckdb.Error as error:
+                raise LakegateError(str(error).splitlines()[0]) from None
+            sums = sql.read_parquet(str(self._path)).aggregate("_entry, count(*), sum(_hash)").fetchall()
+        self.by_entry = {entry: Digest(count, str(total)) for entry, count, total in sums}
+
+    def not_among(self, others: "RowHashes") -> list[tuple[int, int, int]]:
+        """For each entry with rows that `others` lacks: its number, how many there are, and the line of the first."""
+        if not (unlike := [entry for entry, digest in self.by_entry.items() if digest != others.by_entry.get(entry)]):
+            return []
+        with connect(self._path.parent, files=True) as sql:
+            is_unlike = f"_entry IN ({', '.join(map(str, unlike))})"
+            ours, theirs = (sql.read_parquet(str(side._path)).filter(is_unlike) for side in (self, others))
+            # This is EXCEPT ALL.
+            return ours.except_(theirs).aggregate("_entry, count(*), min(_line)").order("_entry").fetchall()

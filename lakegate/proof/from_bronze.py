@@ -18,6 +18,7 @@ from lakegate.commit.live import LiveFiles
 from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.rejects import rejected_lines
 from lakegate.commit.row_sets import RowSet
+from lakegate.contracts.columns import VALUE_SETTINGS
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
@@ -151,7 +152,7 @@ def _reading_as(contract: TableContract, then: TableContract) -> TableContract:
     """Today's columns and types, read with earlier settings."""
     columns = dict(contract.columns)
     for name in columns.keys() & then.columns.keys():
-        settings = then.columns[name].model_dump(include={"date_order", "decimal_mark", "first_year", "format"})
+        settings = then.columns[name].model_dump(include=VALUE_SETTINGS)
         columns[name] = columns[name].model_copy(update=settings)
     return contract.model_copy(update={"reader": then.reader, "columns": columns})
 

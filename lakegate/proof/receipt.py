@@ -13,9 +13,8 @@ from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
-from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.digests import Digest, digests_by_entry, hash_rows
+from lakegate.proof.digests import digests_by_entry
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables, read_current
 from lakegate.sources.units import Unit
 
@@ -64,12 +63,10 @@ def receipt_path(workspace: Workspace, dataset: str) -> Path:
 def make_receipt(workspace: Workspace, dataset: str) -> Receipt:
     """Reads every row of the dataset."""
 
-    def read(table: LedgeredTable) -> TableReceipt:
-        with scratch_folder() as folder:
-            return table_receipt(table, digests_by_entry(hash_rows(table, LiveFiles(table.table).parts, folder)))
-
     found, catalog = workspace.datasets.named(dataset), workspace.catalog
-    receipts = {table.name: read_current(catalog, table, read) for table in ledgered_tables(catalog, found.namespace)}
+    receipts = {
+        table.name: read_current(catalog, table, table_receipt) for table in ledgered_tables(catalog, found.namespace)
+    }
     if not receipts:
         raise LakegateError(f"{found.namespace} has no table yet. `lakegate load {found.name}` loads it.")
     return Receipt(format=RECEIPT_FORMAT, dataset=found.name, tables=receipts)
@@ -95,7 +92,11 @@ def read_receipt(path: Path) -> Receipt:
         raise UsageError(f"{path} is not a receipt. Name a file that `lakegate manifest` wrote.") from None
 
 
-def table_receipt(table: LedgeredTable, digests: Mapping[int, Digest]) -> TableReceipt:
+def table_receipt(table: LedgeredTable) -> TableReceipt:
+    # A history's times are left out, since those of undated files say when they were loaded.
+    times = (VALID_FROM, VALID_TO) if table.commit.history_of else ()
+    digests = digests_by_entry(table, LiveFiles(table.table).parts, without=times)
+
     def file(entry: Entry) -> FileReceipt:
         digest = digests.get(entry.number)
         return FileReceipt(
@@ -118,15 +119,8 @@ def table_receipt(table: LedgeredTable, digests: Mapping[int, Digest]) -> TableR
             map(file, sorted(current, key=lambda entry: entry.number)),
             key=lambda one: (one.file, one.sha256, one.values or ""),
         ),
-        values=_versions_digest(table) if table.commit.history_of else None,
+        values=next((digest.values for digest in digests.values() if times), None),
     )
-
-
-def _versions_digest(table: LedgeredTable) -> str | None:
-    """Without their times, since those of undated files say when they were loaded."""
-    with scratch_folder() as folder:
-        hashes = hash_rows(table, LiveFiles(table.table).parts, folder, without=(VALID_FROM, VALID_TO))
-        return next((digest.values for digest in digests_by_entry(hashes).values()), None)
 
 
 def _portable_name(unit: Unit) -> str:

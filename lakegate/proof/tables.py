@@ -22,7 +22,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
 from lakegate.load.masking import WrongMaskKey
 from lakegate.load.staging import StagedTable
-from lakegate.proof.digests import Digest, digests_by_entry, hash_rows, rows_not_among
+from lakegate.proof.digests import Digest, RowHashes
 from lakegate.proof.findings import Finding
 from lakegate.proof.from_bronze import FromBronze, remake
 from lakegate.proof.inventory import LedgeredTable
@@ -33,12 +33,18 @@ from lakegate.readers.formats import MAPPED
 @dataclass(frozen=True)
 class TableCheck:
     findings: Sequence[Finding]
-    receipt: TableReceipt
+    rows: int
     rows_compared: int
+    receipt: TableReceipt | None = None
 
 
 def check_table(
-    workspace: Workspace, dataset: Dataset, damaged: Collection[str], quick: bool, table: LedgeredTable
+    workspace: Workspace,
+    dataset: Dataset,
+    damaged: Collection[str],
+    quick: bool,
+    with_receipt: bool,
+    table: LedgeredTable,
 ) -> TableCheck:
     """Unless `quick`, values are compared too, except those of files whose bronze copies are `damaged`."""
     home, parts = workspace.home(dataset), LiveFiles(table.table).parts
@@ -46,39 +52,39 @@ def check_table(
         raise LakegateError("; ".join(listed(problems)))
     sound = [e for e in table.ledger.held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
     with scratch_folder() as folder:
-        hashes, compared = hash_rows(table, parts, folder), 0
-        digests = digests_by_entry(hashes)
+        hashes, compared = RowHashes(table, parts, folder), 0
+        rows = sum(digest.rows for digest in hashes.by_entry.values())
         findings: list[Finding] = []
         try:
             if table.commit.history_of:
-                return _check_history(workspace, dataset, table, digests, None if quick or damaged else folder)
-            findings += [Finding("table", table.identifier, problem) for problem in _miscounts(table, digests)]
+                compares = not (quick or damaged)
+                faults = _history_faults(workspace, dataset, table, hashes, folder if compares else None)
+                findings, compared = [Finding("table", table.identifier, one) for one in faults], rows * compares
+            else:
+                findings += [Finding("table", table.identifier, one) for one in _miscounts(table, hashes.by_entry)]
             if sound and not quick:
                 with _read_again(workspace, dataset, table, sound) as staged:
-                    again = hash_rows(table, staged.parts, folder)
-                lacking = rows_not_among(hashes, again)
+                    lacking = hashes.not_among(RowHashes(table, staged.parts, folder))
                 findings += _altered(dataset, table, sound, lacking or _gained(sound, staged))
                 compared = sum(entry.rows_held for entry in sound)
         except (_Incomparable, UnreadableFile, WrongMaskKey) as reason:
             if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
                 raise
             findings.append(Finding("table", table.identifier, f"values not compared: {reason}".rstrip("."), "warn"))
-    return TableCheck(findings, table_receipt(table, digests), compared)
+    return TableCheck(findings, rows, compared, table_receipt(table) if with_receipt else None)
 
 
-def _check_history(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, digests: Mapping[int, Digest], folder: Path | None
-) -> TableCheck:
+def _history_faults(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, hashes: RowHashes, folder: Path | None
+) -> Iterator[str]:
     """Given a `folder`, it also makes the history again there, from the files of the table that it follows."""
-    receipt, problem = table_receipt(table, digests), None
-    if receipt.rows != table.commit.rows_total:
-        problem = f"has {counted(receipt.rows, 'row')}; the ledger has {table.commit.rows_total:,}"
-    elif folder and receipt.rows:
+    rows = sum(digest.rows for digest in hashes.by_entry.values())
+    if rows != table.commit.rows_total:
+        yield f"has {counted(rows, 'row')}; the ledger has {table.commit.rows_total:,}"
+    elif folder and rows:
         _, parts = remake(workspace, dataset, table.name, table.ledger, table.table, folder)
-        if digests_by_entry(hash_rows(table, parts, folder)) != digests:
-            problem = f"differs from the history that the files of {table.commit.history_of} in bronze give"
-    findings = [Finding("table", table.identifier, problem)] if problem else []
-    return TableCheck(findings, receipt, receipt.rows if folder else 0)
+        if RowHashes(table, parts, folder).by_entry != hashes.by_entry:
+            yield f"differs from the history that the files of {table.commit.history_of} in bronze give"
 
 
 class _Incomparable(Exception):

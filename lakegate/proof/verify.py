@@ -58,9 +58,11 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
         sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
     tables = [table for table in tables if table.identifier == table.shown]
     checks: dict[str, TableCheck] = {}
+    own_receipt = receipt_path(workspace, dataset.name)
+    check_one = partial(check_table, workspace, dataset, damaged, quick, bool(receipt) or own_receipt.exists())
     for table in tables:
         with noting_failure(table.identifier):
-            checks[table.name] = read_current(catalog, table, partial(check_table, workspace, dataset, damaged, quick))
+            checks[table.name] = read_current(catalog, table, check_one)
     findings += [*damaged.values(), *unreadable.values(), *(f for check in checks.values() for f in check.findings)]
     stated = {*dataset.contract.tables, *(history_name(n) for n, t in dataset.contract.tables.items() if t.history)}
     for name in sorted(stated - checks.keys() - unreadable.keys()):
@@ -68,14 +70,14 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
         problem = "was loaded, and the catalog no longer has it" if lost else "is not loaded yet"
         findings.append(Finding("table", dataset.identifier(name), problem, "fail" if lost else "warn"))
 
-    ours = {name: check.receipt for name, check in checks.items()}
+    ours = {name: check.receipt for name, check in checks.items() if check.receipt}
     if receipt:
         theirs = {name: table for name, table in receipt.tables.items() if name not in unreadable}
         findings += [Finding("manifest", *difference) for difference in differences(ours, theirs)]
     else:
-        findings += _own_receipt(receipt_path(workspace, dataset.name), ours)
+        findings += _own_receipt(own_receipt, ours)
     success = all(finding.severity == "warn" for finding in findings)
-    rows, compared = sum(table.rows for table in ours.values()), sum(check.rows_compared for check in checks.values())
+    rows, compared = sum(one.rows for one in checks.values()), sum(one.rows_compared for one in checks.values())
     return Verification(dataset.namespace, success, sources, len(bronze), len(tables), rows, compared, findings)
 
 

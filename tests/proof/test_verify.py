@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lakegate.commit.row_sets import RowSet
+from lakegate.lake.writer import PartWriter
 from lakegate.proof.receipt import make_receipt
 from lakegate.sources.opening import Opener
 from lakegate.upkeep.maintain import maintain
@@ -39,11 +40,11 @@ def test_a_file_that_an_earlier_release_read_differently_is_a_warning(site, monk
 def test_upkeep_removes_the_files_that_are_about_to_be_read(site, monkeypatch):
     stream = RowSet.stream
 
-    def overtaken(*arguments):
+    def overtaken(*arguments, **options):
         monkeypatch.undo()
         (done,) = maintain(site.project.workspace, keep_days=0, now=datetime.now(UTC) + timedelta(days=4)).tables
         assert done.files_compacted and done.orphans_removed
-        return stream(*arguments)
+        return stream(*arguments, **options)
 
     def load_twice(first):
         for number in (first, first + 1):
@@ -56,3 +57,16 @@ def test_upkeep_removes_the_files_that_are_about_to_be_read(site, monkeypatch):
     assert (result.findings, result.rows_compared) == ([], 2)
     load_twice(3)
     assert make_receipt(site.project.workspace, "shop").tables["orders"].rows == 4
+
+
+@pytest.mark.parametrize(("stored", "altered"), [(0.0, -0.0), (1.5, 2.5), (1.5, None)])
+def test_a_table_whose_rows_only_look_like_those_of_bronze_differs(site, monkeypatch, stored, altered):
+    site.deliver("orders.csv", f"id,amount\n1,7.25\n2,{stored}\n")
+    write = PartWriter.write
+    with monkeypatch.context() as faulty:
+        faulty.setattr(
+            PartWriter, "write", lambda me, rows: write(me, rows.set_column(1, rows.field(1), [[7.25, altered]]))
+        )
+        site.load()
+    (finding,) = site.project.verify().findings
+    assert "differs from bronze in 1 row of orders.csv, first at line 3" in finding.problem

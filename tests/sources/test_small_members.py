@@ -3,7 +3,7 @@ import random
 import zipfile
 from unittest.mock import patch
 
-from lakegate.readers.delimited import reader
+from lakegate.readers.delimited import together
 
 
 def test_the_small_members_of_a_zip_are_parsed_together_into_one_data_file(site):
@@ -18,8 +18,8 @@ def test_the_small_members_of_a_zip_are_parsed_together_into_one_data_file(site)
                     else (f"orders_{number}.csv", content)
                 )
             )
-    with patch.object(reader, "parse", wraps=reader.parse) as parse:
+    with patch.object(together, "parse", wraps=together.parse) as parse:
         site.load()
-    assert max(len(call.args[0]) for call in parse.call_args_list) == 100
+    assert [len(call.args[0].lines) - 1 for call in parse.call_args_list] == [100]
     assert sorted(site.rows()) == [(number, "a") for number in range(100)]
     assert len(site.table().scan().plan_files()) == 1

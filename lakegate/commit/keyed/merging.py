@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
 import pyarrow as pa
 from pyiceberg.conversions import from_bytes
 from pyiceberg.types import PrimitiveType
@@ -19,14 +20,20 @@ from lakegate.contracts.names import LINEAGE
 from lakegate.lake.parts import DataPart
 from lakegate.lake.writer import FileLayout, write_parts
 
+_SORTED_ROWS = range(200_000, 20_000_000)
+"""Fewer are not worth importing polars for, and more would take too much memory."""
+
 
 def merge(write: Write, incoming: RowSet, held: RowSet, corrected: Sequence[Entry] = ()) -> Changes:
     """Only `replace` ever takes a row from the table. The rows of the `corrected` files have gone from `held`."""
     if not write.contract.key or not (incoming.parts or corrected):
         return write.settled(incoming, held)
+    among = overlapping(write, incoming, held, write.contract.key)
+    if not (corrected or among) and _has_distinct_keys(write, incoming):
+        return replace(write.settled(incoming, held), judged=_judged(write))
     with comparing(write) as rows:
         new = rows.add(incoming)
-        old = rows.add(held, overlapping(write, incoming, held, write.contract.key), keys_of="rows")
+        old = rows.add(held, among, keys_of="rows")
         restored = _add_displaced(write, rows, corrected) if corrected else None
         duplicates, policy = rows.find_shared("rows", new, old), write.policies.on_duplicate
         if rows.count("FROM shared"):
@@ -36,11 +43,27 @@ def merge(write: Write, incoming: RowSet, held: RowSet, corrected: Sequence[Entr
             for number in range(len(rows.sets)):
                 if number != old or policy == "replace":
                     rows.strike("FROM losers", number)
-    # A row that a gate would reject must not lose, unseen, to one that the gate rejects first.
-    judged = write.staged_rows().parts_left(write.folder) if write.contract.rejects_by_gate or write.history else None
+    judged = _judged(write)
     changes, settling = write.settled(incoming, held, restored), duplicates.within_load or duplicates.with_table
     entries = [entry._replace(on_duplicate=policy or "") for entry in changes.entries] if settling else changes.entries
     return replace(changes, entries=entries, duplicates=duplicates, judged=judged)
+
+
+def _judged(write: Write) -> list[DataPart] | None:
+    """A row that a gate would reject must not lose, unseen, to one that the gate rejects first."""
+    return write.staged_rows().parts_left(write.folder) if write.contract.rejects_by_gate or write.history else None
+
+
+def _has_distinct_keys(write: Write, incoming: RowSet) -> bool:
+    """Sorting their hashes proves it several times faster than DuckDB groups them. False where it cannot tell."""
+    key, schema = write.contract.key, incoming.layout.schema
+    is_exact = not any(pa.types.is_floating(kind := schema.field(name).type) or kind.num_fields for name in key)
+    if not is_exact or sum(part.rows for part in incoming.parts) not in _SORTED_ROWS:
+        return False
+    hashes = incoming.stream(hashed=key)
+    found = np.concatenate([np.zeros(0, np.uint64), *(batch["_hash"].to_numpy() for batch in hashes)])
+    found.sort()
+    return not (found[1:] == found[:-1]).any()
 
 
 def _add_displaced(write: Write, rows: KeyedRows, corrected: Sequence[Entry]) -> RowSet | None:

@@ -27,6 +27,7 @@ _TEXT_MARKS = {
     ),
     "padding: {} with spaces at either end, which are kept": r"^\s+\S|\S\s+$",
 }
+_ANY_MARK = "|".join(f"(?:{pattern})" for pattern in _TEXT_MARKS.values())
 _UNDECIDED = {
     "date_order": "ambiguous dates: they could be day-first or month-first, so they stay text until the contract "
     "gives the column a type and a date_order",
@@ -76,7 +77,7 @@ class AnomalyFinder:
         self._ordinary: list[float] = []
 
     def add(self, values: pa.Array, counts: pa.Array) -> None:
-        if self._is_text:
+        if self._is_text and pc.match_substring_regex(values, _ANY_MARK).true_count:
             for message, pattern in _TEXT_MARKS.items():
                 self._marks[message].add(values, counts, pc.match_substring_regex(values, pattern))
         if self._reading and (misfits := convert(Values(values, Kind.CELLS), self._reading[1]).misfits) is not None:

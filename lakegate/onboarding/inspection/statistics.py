@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,18 +25,21 @@ _COMMONEST = 10
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 200
 _BATCH_VALUES = 65_536
+_SORTED_ROWS = 8_000_000
 
 
 def profile_column(
     sql: "DuckDBPyConnection", column: Column, stated: ColumnContract, head: pa.Array, rows: int, nulls: int
 ) -> ColumnProfile:
     nested, finder = pa.types.is_nested(head.type), AnomalyFinder(column, head)
-    distinct, extremes, commonest = 0, list[pa.Array](), list[tuple[str, int]]()
+    distinct, extremes, top = 0, list[pa.Array](), list[pa.Table]()
     for values, counts in () if nested or nulls == rows else _groups(sql, column.name, head, rows):
         distinct += len(values)
         extremes = [_extremes(pa.concat_arrays([*extremes, _extremes(values)]))]
-        commonest = sorted(commonest + _commonest(values, counts), key=lambda pair: (-pair[1], pair[0]))[:_COMMONEST]
+        top = [_commonest(pa.concat_tables([*top, _commonest(pa.table({"value": values, "count": counts}))]))]
         finder.add(values, counts)
+    texts = (text[:_EXAMPLE_LENGTH] for table in top for text in as_text(table["value"].combine_chunks()).to_pylist())
+    commonest = list(zip(texts, top[0]["count"].to_pylist() if top else (), strict=True))
     ends = python_values(extremes[0]) if extremes else [None, None]
     least, greatest = (end[:_EXAMPLE_LENGTH] if isinstance(end, str | bytes) else end for end in ends)
     return ColumnProfile(
@@ -71,15 +75,19 @@ def _groups(sql: "DuckDBPyConnection", name: str, head: pa.Array, rows: int) -> 
         values, counts = head.drop_null().value_counts().flatten()
         yield values, counts
         return
-    query = f"SELECT {quoted(name)}, count(*) FROM {ROWS} WHERE {quoted(name)} IS NOT NULL GROUP BY 1"
-    for batch in sql.sql(query).to_arrow_reader(_BATCH_VALUES):
-        yield batch.column(0).cast(head.type), batch.column(1)
+    present = sql.sql(f"SELECT {quoted(name)} FROM {ROWS} WHERE {quoted(name)} IS NOT NULL")
+    is_sortable = any(test(head.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp))
+    if is_sortable and rows <= _SORTED_ROWS:  # several times faster than grouping, where most values differ
+        values, counts = np.unique(present.to_arrow_table()[0].cast(head.type).to_numpy(), return_counts=True)
+        batches = pa.table([pa.array(values), counts], ["value", "count"]).to_batches(_BATCH_VALUES)
+    else:
+        batches = present.aggregate(f"{quoted(name)}, count(*)").to_arrow_reader(_BATCH_VALUES)
+    yield from ((batch.column(0).cast(head.type), batch.column(1)) for batch in batches)
 
 
-def _commonest(values: pa.Array, counts: pa.Array) -> list[tuple[str, int]]:
-    groups = pa.table({"value": as_text(values), "count": counts})
-    top = groups.take(pc.select_k_unstable(groups, _COMMONEST, [("count", "descending"), ("value", "ascending")]))
-    return [(row["value"][:_EXAMPLE_LENGTH], row["count"]) for row in top.to_pylist()]
+def _commonest(groups: pa.Table) -> pa.Table:
+    """Of values that are equally common, the least come first."""
+    return groups.take(pc.select_k_unstable(groups, _COMMONEST, [("count", "descending"), ("value", "ascending")]))
 
 
 def _extremes(values: pa.Array) -> pa.Array:

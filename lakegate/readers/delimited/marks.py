@@ -52,7 +52,8 @@ def quoted_bytes(text: bytes, dialect: Dialect, ends: Bits | None = None) -> Bit
 
 
 def _one_earlier(bits: Bits) -> Bits:
-    return bits >> 1 | np.append(bits[1:] << 63, np.uint64(0))
+    shifted: Bits = bits >> 1 | np.append(bits[1:] << 63, np.uint64(0))
+    return shifted
 
 
 def _running_parity(bits: Bits) -> Bits:

@@ -137,7 +137,7 @@ def _stream(source: Input, found: "_Records") -> Iterator[Chunk]:
                     f"no `{found.path[-1]}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
                 )
                 raise UnreadableFile(source.name, f"{problem} Name the repeated element with `reader: records`.")
-            if found.count > before and in_chunk >= CHUNK_BYTES // (4 if source.sample else 1):
+            if found.count > before and in_chunk >= CHUNK_BYTES // 4:
                 yield found.chunk()
                 in_chunk = 0
     root = parser.close()

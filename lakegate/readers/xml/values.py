@@ -1,6 +1,7 @@
 """Turns an XML element into a record: attributes and children become fields, and repeated children lists."""
 
 from functools import lru_cache
+from sys import intern
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -66,7 +67,8 @@ def _children(element: Element, depth: int) -> dict[str, Any] | None:
         tail = child.tail
         if tail and not tail.isspace():
             return None
-        name = child.tag
+        # One text for each name makes the later steps, which look it up in every record, much quicker.
+        name = intern(child.tag)
         if name[0] == "{":
             name = _name_within(parent_tag, name, child.prefix)
         if len(child) or child.keys():
