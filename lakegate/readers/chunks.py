@@ -11,6 +11,7 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
   same chunks as `read`, each with its source's place, and may hold all the files in memory.
 - `byte_ranges(path, span)`, where a span needs other bytes of the file than those from its start to its end.
 - `declared(source) -> list[DeclaredTable]`, where a file without rows declares tables.
+- `envelope_fields(source) -> Fields`, where a page of an API can say around its records how to go on.
 - `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 

@@ -7,9 +7,14 @@ doubt the document is one record, because that loses nothing.
 import re
 from collections.abc import Collection, Iterable
 from itertools import islice
+from typing import Any
 
 from lakegate.contracts.names import fold
 
+Fields = dict[str, Any]
+"""What an envelope says, by dotted key. A list of objects is there as the `range` of its entries."""
+ABOUT_THE_PAGE = re.compile("meta|pag|info|result|response|data|hits|search|link|header|cursor|listrecords|^d$", re.I)
+"""The blocks whose numbers count records or pages, where those of `summary` or `rate_limit` do not."""
 WHOLE_DOCUMENT = "."
 """The value of `reader: records` that makes the document one record."""
 MAX_DEPTH = 4

@@ -4,6 +4,7 @@ A reader's module is imported only when a file needs it. `chunks.py` lists the f
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from types import ModuleType
 
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Span
+from lakegate.readers.envelope import Fields
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Format:
     """The records may lie in an envelope that changes when they do not, as with the time of an API's reply."""
     record_per_file: bool = False
     """It is common for each record to be a file that is named by its identifier."""
+    rooted: bool = False
+    """The path of its records starts at a root element, so a path of one step stands for the whole document."""
     declares_tables: bool = False
     """A file without rows may declare the tables of the files beside it."""
     folder_marker: str | None = None
@@ -78,6 +82,12 @@ class Format:
     def declared(self, source: Input) -> list[DeclaredTable]:
         return list(self.module.declared(source))
 
+    def envelope_fields(self, source: Input) -> Fields:
+        """Empty where the file is a bare list of records, or is damaged, which reading it will explain."""
+        with suppress(LakegateError, ValueError, SyntaxError, LookupError, RecursionError):
+            return dict(self.module.envelope_fields(source)) if hasattr(self.module, "envelope_fields") else {}
+        return {}
+
     def split(self, source: Input, size: int) -> list[Span]:
         """Spans to read in parallel; none where the format can only be read whole."""
         return list(self.module.split(source, size)) if hasattr(self.module, "split") else []
@@ -106,7 +116,9 @@ FORMATS = {
             line_based=True,
             divisible=True,
         ),
-        Format("xml", "xml.reader", (".xml",), b"<?xml", "application/xml", keyed=True, record_per_file=True),
+        Format(
+            "xml", "xml.reader", (".xml",), b"<?xml", "application/xml", keyed=True, record_per_file=True, rooted=True
+        ),
         Format(
             "parquet",
             "parquet.reader",
@@ -132,7 +144,7 @@ FORMATS = {
 FILE_FORMATS = [name for name in FORMATS if name != MAPPED]
 DEFAULT_FORMAT = FORMATS["csv"]
 """For a lone file of which neither the name nor the first bytes say more."""
-SUFFIX_BY_MEDIA_TYPE = {entry.media_type: entry.suffixes[0] for entry in FORMATS.values() if entry.media_type}
+_SUFFIX_BY_MEDIA_TYPE = {entry.media_type: entry.suffixes[0] for entry in FORMATS.values() if entry.media_type}
 _BY_SUFFIX = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
 
 
@@ -142,6 +154,11 @@ def format_for(suffix: str) -> Format | None:
 
 def format_by_magic(start: bytes) -> Format:
     return next((entry for entry in FORMATS.values() if entry.magic and start.startswith(entry.magic)), DEFAULT_FORMAT)
+
+
+def suffix_of_reply(media_type: str, start: bytes) -> str | None:
+    """For a download whose name has no known suffix. Many servers send JSON under another media type."""
+    return _SUFFIX_BY_MEDIA_TYPE.get(media_type) or (".json" if start.lstrip().startswith((b"{", b"[")) else None)
 
 
 def may_declare_tables(name: str) -> bool:

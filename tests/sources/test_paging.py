@@ -78,6 +78,10 @@ FOLLOWED = {
         on(p),
         {"Link": f'<?p=1>; rel=first, <?f=a,b;c&p={int(p) + 1}>; title="a=b; rel=x"; REL=Next'} if int(p) < 3 else {},
     ),
+    "XML after a blank line": lambda p=1: (
+        f'\n<?xml version="1.0"?><feed>{f"<next>?p={int(p) + 1}</next>" * (int(p) < 3)}{xml(on(p))}</feed>',
+        {"Content-Type": "application/xml"},
+    ),
     "Atom": lambda p=1: (
         (f'<feed><link rel="next" href="?p={int(p) + 1}"/>' if int(p) < 3 else "<feed>") + xml(on(p)) + "</feed>",
         {"Content-Type": "application/xml"},

@@ -1,13 +1,18 @@
 """Reads a .json file, which is a document unless it turns out to have one record a line."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from lakegate.readers.chunks import Chunk, Input, Reject, Span
 from lakegate.readers.encoding import text_encoding
+from lakegate.readers.envelope import MAX_DEPTH, Fields
 from lakegate.readers.json import lines
+from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.document import read_document
 from lakegate.readers.json.values import numbered
+
+_ENVELOPE_THEN_LIST = re.compile(r"\[\s*\{[^{}[]*\}\s*,\s*\[")  # as the World Bank answers
 
 
 def read(source: Input, as_records: bool = False) -> Iterator[Chunk]:
@@ -30,3 +35,29 @@ def _has_a_record_a_line(source: Input, encoding: str) -> bool:
     first = lines.first_lines(source, encoding)
     whole = sum(line.startswith("{") and line.endswith("}") for line in first)
     return len(first) > 1 and 2 * whole >= len(first) and not first[0].startswith("[")
+
+
+def envelope_fields(source: Input) -> Fields:
+    with source.path.open(encoding=text_encoding(source)) as file:
+        cursor = Cursor(source.name, file)
+        if cursor.peek() == "{":
+            fields = dict(_members(cursor, "", MAX_DEPTH))
+            return {} if cursor.peek() else fields  # what goes on has a record a line
+        if _ENVELOPE_THEN_LIST.match(cursor.ahead(1000)):
+            envelope, records = cursor.value()[0][:2]
+            return dict(envelope, records=range(len(records)))
+        return {}
+
+
+def _members(cursor: Cursor, lead: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for key in cursor.members():
+        if cursor.peek() == "{" and depth:
+            yield from _members(cursor, f"{lead}{key}.", depth - 1)
+        elif cursor.peek() != "[":
+            yield lead + key, cursor.value()[0]
+        else:
+            for count, entry in enumerate((cursor.value()[0] for _ in cursor.entries("]")), 1):
+                if isinstance(entry, dict) and key in ("link", "links"):  # as FHIR and OGC list them
+                    yield f"{key}.{entry.get('rel') or entry.get('relation')}", entry.get("href") or entry.get("url")
+                elif isinstance(entry, dict):
+                    yield lead + key, range(count)

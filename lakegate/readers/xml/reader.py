@@ -45,6 +45,25 @@ def parse_document(name: str, content: bytes) -> Element:
         raise _malformed(name, error) from None
 
 
+def envelope_fields(source: Input) -> envelope.Fields:
+    fields: envelope.Fields = {}
+    way: list[str] = []
+    with source.path.open("rb") as file:
+        head = file.read(_FEED_BYTES)
+        file.seek(len(head) - len(_trimmed(head)))
+        for event, element in etree.iterparse(file, ("start", "end"), encoding=source.settings.encoding, **_PARSING):
+            if event == "start":
+                way.append(element.tag.rpartition("}")[2])
+                continue
+            if len(way) == 1:
+                fields |= element.attrib
+            elif len(way) == 2 or (len(way) == 3 and envelope.ABOUT_THE_PAGE.search(way[1]) and way[1] != "result"):
+                fields[".".join([*way[1:], *filter(None, [element.get("rel")])])] = element.get("href", element.text)
+            way.pop()
+            element.clear()
+    return fields
+
+
 def _malformed(name: str, error: Any) -> UnreadableFile:
     remedy = (
         "Entities that lie outside the file or expand without bound are never read; write their text in place."

@@ -9,17 +9,25 @@ from lakegate.contracts.api_settings import ApiSettings
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import MASK, public_url, redact
+from lakegate.readers.envelope import Fields
 from lakegate.sources.increments import Increment, digest_of
 from lakegate.sources.kinds import SourceRequest
 from lakegate.sources.opening import Opener
 from lakegate.sources.web.address import Address
 from lakegate.sources.web.checkpoints import Checkpoint
-from lakegate.sources.web.envelope import NEXT_HEADER, Fields, header_fields, list_lengths
 from lakegate.sources.web.fetching import Fetcher, FetchFailed
 from lakegate.sources.web.pages import Page
 from lakegate.sources.web.paging import Pager, with_parameter
 from lakegate.sources.web.replies import Body, charset, file_name
-from lakegate.sources.web.styles import OFFSET, PAGE_NUMBER, mentions_paging, number
+from lakegate.sources.web.styles import (
+    NEXT_HEADER,
+    OFFSET,
+    PAGE_NUMBER,
+    header_fields,
+    list_lengths,
+    mentions_paging,
+    number,
+)
 from lakegate.sources.web.validators import Validators
 
 _NO_SUCH_PAGE = (400, 404, 416, 422)

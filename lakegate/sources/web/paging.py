@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl, quote, urljoin, urlsplit
 
 from lakegate.contracts.api_settings import ApiSettings, Paging
 from lakegate.errors import LakegateError
+from lakegate.readers.envelope import Fields
 from lakegate.sources.web import styles
-from lakegate.sources.web.envelope import NEXT_HEADER, Fields
 from lakegate.sources.web.pages import Page
-from lakegate.sources.web.styles import STYLES, Style, is_said, number, under
+from lakegate.sources.web.styles import NEXT_HEADER, STYLES, Style, is_said, number, under
 
 _LINK = re.compile(r"https?://|[/?]|[\w./-]+\?\w+=")
 _PLACES: dict[Paging, str] = {"offset": styles.OFFSET, "page": styles.PAGE_NUMBER}

@@ -14,13 +14,13 @@ import httpx
 
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import MASK
-from lakegate.readers.formats import DEFAULT_FORMAT, SUFFIX_BY_MEDIA_TYPE, format_for
+from lakegate.readers.envelope import Fields
+from lakegate.readers.formats import DEFAULT_FORMAT, FORMATS, format_for, suffix_of_reply
 from lakegate.sources.archives import is_packed, is_zip
 from lakegate.sources.opening import Opener, as_table
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 from lakegate.sources.web.address import Address, spellings
-from lakegate.sources.web.envelope import Fields, body_fields
 from lakegate.sources.web.pages import Page
 
 
@@ -36,10 +36,9 @@ def file_name(address: Address, reply: httpx.Response, path: Path) -> str:
         names.append(name.lstrip(".").encode()[-200:].decode(errors="ignore"))
     if known := next((name for name in names if format_for(split_name(name)[1]) or is_zip(name)), None):
         return known
-    with path.open("rb") as file:
-        is_json = file.read(256).lstrip().startswith((b"{", b"["))
     media = described.get_content_type()
-    suffix = SUFFIX_BY_MEDIA_TYPE.get(media) or (".json" if is_json else mimetypes.guess_extension(media))
+    with path.open("rb") as file:
+        suffix = suffix_of_reply(media, file.read(256)) or mimetypes.guess_extension(media)
     return next(filter(None, names), "download") + (suffix or "")
 
 
@@ -71,11 +70,13 @@ class Body:
     @cached_property
     def _unit(self) -> Unit:
         name = self.page.name
-        found = self.opener.settings.format or (format_for(split_name(name)[1]) or DEFAULT_FORMAT).name
-        return Unit(self.title, name, self.path.name, 0, found, encoding=self.page.encoding)
+        found = FORMATS.get(self.opener.settings.format or "") or format_for(split_name(name)[1]) or DEFAULT_FORMAT
+        return Unit(self.title, name, self.path.name, 0, found.name, encoding=self.page.encoding)
 
     def fields(self) -> Fields:
-        return {} if is_zip(self.page.name) else body_fields(self.opener.input(self._unit, self.path))
+        if is_zip(self.page.name):
+            return {}
+        return FORMATS[self._unit.format].envelope_fields(self.opener.input(self._unit, self.path))
 
     def rows(self) -> list[dict[str, Any]]:
         tables = (
@@ -92,7 +93,7 @@ class Body:
         if not (rows := sum(len(chunk.lines) + len(chunk.rejects) for chunk in chunks)):
             return self.page
         records = self.opener.sample(self._unit, self.path).notes.facts.get("records")
-        if self._unit.format == "xml" and "/" not in (records or ""):  # the root itself
+        if FORMATS[self._unit.format].rooted and "/" not in (records or ""):
             records = None
         if first and records != first.records:
             raise self.needs_records_key("it would be read otherwise than the first page")

@@ -1,4 +1,4 @@
-"""The styles of paging as a table, and the keys by which a reply shows that there is more.
+"""The styles of paging as a table, and the keys and headers by which a reply shows that there is more.
 
 A pattern is held against a key's last words in lower case without separators: `meta.next_cursor` is `nextcursor`.
 """
@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import httpx
+
 from lakegate.contracts.api_settings import Paging
-from lakegate.sources.web.envelope import ABOUT_THE_PAGE, Fields
+from lakegate.readers.envelope import ABOUT_THE_PAGE, Fields
 
 
 class Style(NamedTuple):
@@ -49,7 +51,24 @@ TOTALS = (
     r"(records?|results?|items?|rows?)?count",
 )
 """In the order of how surely they count all records."""
+NEXT_HEADER = "header.next.href"
+_PAGING_HEADER = re.compile(r"(?:x-)?(?:wp-|pagination-|ms-)?((?:total|next|page|per-page|current|has|contin|off).*)")
+_LINK = re.compile(r'<([^>]*)>(?:"[^"]*"|[^<"])*?;\s*rel\s*=\s*("[^"]*"|[^\s;,]+)', re.IGNORECASE)
 _BLOCKS = r"((?!(next|prev|previous|first|last)\.)[^.]*\.)*"  # `next.page` is not the number of this page
+
+
+def header_fields(headers: httpx.Headers) -> Fields:
+    fields = {f"header.{known[1]}": value for name, value in headers.items() if (known := _PAGING_HEADER.match(name))}
+    if span := re.fullmatch(r"(?!bytes)\w*?\s*(\d+)-\d+/(.*)", headers.get("content-range", "")):
+        fields |= {"header.offset": span[1], "header.total": span[2]}
+    for link, relations in _LINK.findall(headers.get("link", "")):
+        if "next" in relations.lower().strip("\"'").split():
+            fields[NEXT_HEADER] = link
+    return fields
+
+
+def list_lengths(fields: Fields) -> list[int]:
+    return [len(value) for value in fields.values() if isinstance(value, range)]
 
 
 def under(pattern: str, fields: Fields) -> Iterator[tuple[str, Any]]:

@@ -9,8 +9,8 @@ import httpx
 
 from lakegate.sources.kinds import SourceRequest
 from lakegate.sources.receiving import sha256_of
-from lakegate.sources.web.envelope import header_fields
 from lakegate.sources.web.pages import Page
+from lakegate.sources.web.styles import header_fields
 
 
 class Validators:
