@@ -95,4 +95,5 @@ class Known:
         return unit.sha256 in self._passed_over.get(unit.address, ())
 
     def was_dropped(self, unit: Unit) -> bool:
-        return bool(self._dropped_keys) and not self._dropped_keys.isdisjoint(unit_keys(unit))
+        """A file that the table still has was not dropped, even if another with the same content was."""
+        return bool(self._dropped_keys and self._dropped_keys.intersection(unit_keys(unit))) and not self.accepted(unit)

@@ -49,11 +49,14 @@ def erase_from_bronze(workspace: Workspace, selection: Selection) -> list[str]:
     warnings = []
     for sha256 in sorted(doomed):
         extract, found = home.extract(extract_name(sha256)), users.get(sha256, [])
-        if others := [(t, e) for t, e in found if t.name not in names and content_key(e.unit) in keys]:
+        cut_from = names if selection.column else ()
+        if others := [(t, e) for t, e in found if t.name not in cut_from and content_key(e.unit) in keys]:
             table, entry = others[0]
-            warnings.append(
-                f"{entry.unit.shown} stays in bronze, since {table.shown} was given it too. Purge it there."
-            )
+            cause = "it has the same content" if table.name in names else f"{table.shown} was given it too"
+            warnings.append(f"{entry.unit.shown} stays in bronze, since {cause}. Purge it from {table.name}.")
+            for url in dict(home.store.find(home.url("files", sha256, ""))):
+                if all(url.rpartition("/")[2] != entry.unit.name for _, entry in found):
+                    home.store.remove(url)
             continue
         if found:
             with workspace.store.scratch() as folder, unpacking(folder):

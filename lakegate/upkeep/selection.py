@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lakegate.commit.dropped import content_key, digest, keys_of
+from lakegate.commit.dropped import digest
 from lakegate.commit.entries import Entry
 from lakegate.commit.expiry import may_delete
 from lakegate.commit.reading import is_read_otherwise
@@ -16,6 +16,7 @@ from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import words_of
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import LedgeredTable, identifiers_named, ledgered_tables
+from lakegate.sources.units import Unit
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,27 @@ class Selection:
         return {name for name, table in (contract.tables | contract.dropped).items() if table.history}
 
     def concerns(self, entry: Entry) -> bool:
-        """Copies count too, or they would be loaded in the place of their originals."""
-        return not self.file or not self._contents.isdisjoint(keys_of(entry))
+        """Another delivery that merely has the same content as a named file is not concerned."""
+        if not self.file or self._is_named(entry):
+            return True
+        return (entry.state == "copy" or not entry.accepted) and entry.unit in self._copies
+
+    def _is_named(self, entry: Entry) -> bool:
+        return not entry.purged and entry.unit.matches(self.file or "")
 
     @cached_property
-    def _contents(self) -> set[str]:
-        entries = (entry for table in self.tables for entry in table.ledger.entries if not entry.purged)
-        return {content_key(entry.unit) for entry in entries if entry.unit.matches(self.file or "")}
+    def _copies(self) -> set[Unit]:
+        """The skipped copies that lose their original, and would be loaded in its place. Snapshots skip no copy."""
+        copies = set()
+        for entries in (table.ledger.entries for table in self.tables if not table.commit.following.get("snapshot")):
+            going = {_content(entry) for entry in entries if self._is_named(entry)}
+            going -= {_content(entry) for entry in entries if entry.stands and not self._is_named(entry)}
+            copies |= {entry.unit for entry in entries if _content(entry) in going}
+        return copies
+
+
+def _content(entry: Entry) -> tuple[object, ...]:
+    return entry.unit.sha256, entry.unit.place, entry.unit.partition
 
 
 def with_companions(column: str) -> tuple[str, ...]:

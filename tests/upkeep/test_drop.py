@@ -77,6 +77,31 @@ def test_a_dropped_file_does_not_return_as_a_copy_an_overwrite_or_a_longer_file(
     assert "--on-changed-file" in str(site.refused())
 
 
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [({"key": "id", "mode": "snapshot"}, 1), ({"frequency": "daily"}, 2)],
+    ids=["snapshots", "dates"],
+)
+def test_another_export_with_the_same_content_stays(site, options, rows):
+    for day, amount in {"01": 10, "02": 20, "03": 10}.items():
+        site.deliver(f"orders/2024-01-{day}.csv", f"id,amount\n1,{amount}\n")
+    site.load(**options)
+    assert site.project.drop("orders", file="*01-01.csv").tables[0].files == ["orders/2024-01-01.csv"]
+    assert site.load().tables[0].warnings == []
+    assert (len(site.rows()), site.rows()[-1]) == (rows, (1, 10))
+    (warning,) = site.project.drop("orders", file="*01-01.csv", purge=True).warnings
+    assert "orders/2024-01-03.csv stays in bronze, since it has the same content" in warning
+    assert not any("01-01.csv" in url for url in site.files()) and site.project.verify().findings == []
+
+
+def test_the_original_of_a_dropped_copy_stays(site):
+    for name in ("1.csv", "1_copy.csv"):
+        site.deliver(f"orders/{name}", "id,amount\n1,10\n")
+    site.load()
+    site.project.drop("orders", file="1_copy.csv")
+    assert site.load(mode="overwrite").tables[0].warnings == [] and site.rows() == [(1, 10)]
+
+
 def test_a_dropped_member_stays_out_of_a_changed_archive(site):
     members = {"1.csv": "id,amount\n1,10\n", "2.csv": "id,amount\n2,20\n"}
     site.deliver("orders.zip", zipped(members))
