@@ -1,4 +1,4 @@
-"""lakegate from Python. Each method imports its job, and the view of its result, so that starting stays quick."""
+"""lakegate from Python. Each method imports its own job, so that starting stays quick."""
 
 import os
 from dataclasses import fields
@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import lakegate.display.register  # noqa: F401
 from lakegate.errors import UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace, project_folder
@@ -40,10 +41,8 @@ class Project:
     def load(self, source_or_dataset: Any = None, **options: Any) -> "LoadReport":
         """Loads a path, URL, data frame or dataset, or every dataset. Raises LoadRefused if that does not go through.
 
-        The options are those of `lakegate load`: dataset, tenant, table, key, partition_by, frequency, mode, on_drift,
-        on_duplicate, on_changed_file, date, reload, discard_edits, skip and dry_run.
+        The options are those of `lakegate load`, such as dataset, table, key, mode, on_drift and dry_run.
         """
-        import lakegate.display.report  # noqa: F401
         from lakegate.load.report import LoadRefused, LoadReport
         from lakegate.load.run import requests_for, run_load
 
@@ -55,7 +54,6 @@ class Project:
 
     def plan(self, source_or_dataset: Any = None, **options: Any) -> "Plan":
         """What `load` would set out to do. It hashes and samples the files, and writes nothing."""
-        import lakegate.display.plan  # noqa: F401
         from lakegate.load.run import preview, requests_for
 
         first, *others = requests_for(self.workspace, _request(source_or_dataset, options))
@@ -68,7 +66,6 @@ class Project:
 
         Of a large table only the first 10,000 rows are read, unless `all_rows`. Options: dataset, table and date.
         """
-        import lakegate.display.inspection  # noqa: F401
         from lakegate.onboarding.inspection.source import inspect_source
 
         return inspect_source(self.workspace, _request(source_or_dataset, options), all_rows)
@@ -84,14 +81,12 @@ class Project:
 
     def tables(self, name: str | None = None) -> "Tables":
         """A list of the lake's tables, or those of one tenant, dataset or table, with their rows and columns."""
-        import lakegate.display.inventory  # noqa: F401
         from lakegate.proof.inventory import list_tables
 
         return list_tables(self.workspace.catalog, name)
 
     def history(self, name: str | None = None, limit: int | None = None) -> "History":
         """A list of the loads and rollbacks of the lake, or of one tenant, dataset or table, newest first."""
-        import lakegate.display.inventory  # noqa: F401
         from lakegate.proof.history import history
 
         return history(self.workspace, name, limit)
@@ -117,7 +112,6 @@ class Project:
 
         Given an index's file or its manifest, it compares the index with that manifest and with its sources.
         """
-        import lakegate.display.proof  # noqa: F401
         from lakegate.index.manifest import read_manifest
         from lakegate.index.verify import verify_index
         from lakegate.proof.verify import verify
@@ -131,21 +125,18 @@ class Project:
 
     def check(self, dataset: str | None = None, contract: str | os.PathLike[str] | None = None) -> "CheckReport":
         """Runs the gates on the held rows. With the path of a proposed `contract`, tries that against bronze."""
-        import lakegate.display.changes  # noqa: F401
         from lakegate.proof.check import check
 
         return check(self.workspace, dataset, Path(contract) if contract else None)
 
     def diff(self, table: str, from_load: "When | None" = None, to_load: "When | None" = None) -> "Diff":
         """The rows that were added, changed and removed between two loads; by default, by the table's last load."""
-        import lakegate.display.changes  # noqa: F401
         from lakegate.proof.diff import diff
 
         return diff(self.workspace, table, from_load, to_load)
 
     def rollback(self, dataset: str, to: str | None = None) -> "Rollback":
         """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""
-        import lakegate.display.upkeep  # noqa: F401
         from lakegate.upkeep.rollback import rollback
 
         return rollback(self.workspace, dataset, to)
@@ -154,14 +145,12 @@ class Project:
         self, name: str, column: str | None = None, file: str | None = None, purge: bool = False, dry_run: bool = False
     ) -> "Drop":
         """Removes a dataset, a table, a column or the rows of some files. It does not ask; `dry_run` only shows it."""
-        import lakegate.display.upkeep  # noqa: F401
         from lakegate.upkeep.drop import drop
 
         return drop(self.workspace, name, column, file, purge, confirm=lambda plan: not dry_run)
 
     def rebuild(self, dataset: str | None = None, origin: str | os.PathLike[str] | None = None) -> "Rebuild":
         """Makes the catalog and the tables again from bronze and the records, which it first copies from `origin`."""
-        import lakegate.display.upkeep  # noqa: F401
         from lakegate.upkeep.rebuild import rebuild
 
         return rebuild(self.workspace, dataset, str(origin) if origin else None)

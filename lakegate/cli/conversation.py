@@ -11,8 +11,6 @@ from typing import TypeVar
 from lakegate.cli.loading import Terminal
 from lakegate.cli.terminal import ask, show, tell
 from lakegate.contracts.model import FREQUENCIES, Contract
-from lakegate.display.inspection import profile_view
-from lakegate.display.text import plain
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import hide_credentials, public_url
 from lakegate.lake.workspace import Workspace
@@ -43,7 +41,7 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     profile = _inspect(workspace, request)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
-    show(profile_view(profile))
+    show(profile)
     before, contract = profile.dataset, with_settings(profile.draft, flags.settings)
     # Tables that were onboarded before keep their keys and gates as people left them.
     known = before.contract.tables if dictionary_path(workspace.folder, before).exists() else {}
@@ -76,7 +74,7 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     saved = dataset.path, "unchanged" if dataset is before else "updated" if before.text else "written"
     show("")
     for path, outcome in chain([saved], write_documents(workspace, dataset, profile.under(dataset.contract))):
-        show(plain(f"{path.relative_to(workspace.folder)}: {outcome}"))
+        show(f"{path.relative_to(workspace.folder)}: {outcome}")
     return _try_out(workspace, replace(request, tenant=None))
 
 
@@ -137,5 +135,5 @@ def _try_out(workspace: Workspace, request: LoadRequest) -> int:
     if request.source and hide_credentials(request.source) != request.source:
         tell(f"The URL's credentials are not saved. Set the variables in {dataset.shown_path}'s source.", "yellow")
     command = shlex.join(["lakegate", *project, "load", *what])
-    show(plain(f"Next: {command}" if report.success else f"Next: correct that, then {command} --dry-run", "bold"))
+    show(f"Next: {command}" if report.success else f"Next: correct that, then {command} --dry-run", "bold")
     return report.exit_code

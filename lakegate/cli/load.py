@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, Yes, open_workspace, option, show, show_json
+from lakegate.cli.options import Json, Paging, Text, TokenVariable, Yes, argument, flag, option
+from lakegate.cli.terminal import open_workspace, show, show_json
 from lakegate.errors import LakegateError
 
-Text = str | None
 _SOURCE = "A file, folder, pattern, URL or dataset. Default: every dataset."
 
 
 def load(
     context: typer.Context,
-    source: Annotated[Text, typer.Argument(metavar="[SOURCE|DATASET]", help=_SOURCE)] = None,
+    source: Annotated[Text, argument("[SOURCE|DATASET]", _SOURCE)] = None,
     dataset: Annotated[Text, option("NAME", "Default: named after the source.")] = None,
     tenant: Annotated[Text, option("NAME", "For a new dataset. Default: raw.")] = None,
     table: Annotated[Text, option("NAME", "Put all of SOURCE in this table, or load only this one of DATASET.")] = None,
@@ -28,16 +28,14 @@ def load(
     date: Annotated[Text, option("D[..D]", "Only files whose paths have these dates.")] = None,
     reload: Annotated[Text, option("[GLOB]", "Read held files again from bronze, under today's contract.")] = None,
     discard_edits: Annotated[
-        bool, typer.Option("--discard-edits", help="Let --reload take back what other programs updated or deleted.")
+        bool, flag("--discard-edits", "Let --reload take back what other programs updated or deleted.")
     ] = False,
     skip: Annotated[list[str] | None, option("GLOB", "Decline these files until they change.")] = None,
     profile: Annotated[Text, option("FILE", "For a new dataset: a profile whose mappers read SOURCE.")] = None,
-    paging: Annotated[
-        Text, option("next-link|cursor|page|offset|none", "How an API's pages follow one another.")
-    ] = None,
-    token_env: Annotated[Text, option("NAME", "The variable that holds an API's token.")] = None,
+    paging: Paging = None,
+    token_env: TokenVariable = None,
     resume_from: Annotated[Text, option("CHECKPOINT", "Go on with an API fetch that stopped; or `latest`.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and gate everything; write nothing.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Read and gate everything; write nothing.")] = False,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
@@ -50,7 +48,7 @@ def load(
 
     options = {name: value for name, value in context.params.items() if name not in ("yes", "json")}
     try:
-        workspace = open_workspace(context)
+        workspace = open_workspace()
         requests = requests_for(workspace, LoadRequest.of(**options))
         report = LoadReport.joined([load_with_questions(workspace, request, yes, quiet=json) for request in requests])
     except LakegateError as error:

@@ -3,9 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-import lakegate.display.report  # noqa: F401
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
-from lakegate.display.plan import plan_view
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, Stage
@@ -68,7 +66,7 @@ class _Confirming(Terminal):
             elif ask(f"This matches {match}. Load it into that table?", ("yes", "no"), "yes") == "yes":
                 self.accepted = match
                 return False
-        tell(plan_view(plan))
+        tell(plan)
         return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
 
@@ -82,11 +80,11 @@ def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, q
         request = replace(request, dataset=match.dataset.name, table=match.table)
         return load_with_questions(workspace, request, yes, quiet)
     report = replace(report, warnings=[*report.warnings, *terminal.hints])
-    show(report, quiet)
+    show(report, quiet=quiet)
     while asks and not request.dry_run and (answered := _answered(request, report)):
         with closing(Terminal()) as progress:
             request, report = answered, run_load(workspace, answered, progress)
-        show(report, quiet)
+        show(report, quiet=quiet)
     return report
 
 

@@ -6,15 +6,20 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lakegate.cli import index, load, onboarding, proof, query, serving, setup, upkeep
+import lakegate.display.register  # noqa: F401
+from lakegate.cli import index, load, onboarding, proof, serving, upkeep
+from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
 
+_PROJECT = "LAKEGATE_PROJECT"
 app = typer.Typer(
     help="Load the files you really have into Apache Iceberg tables, gated and proved.",
     no_args_is_help=True,
@@ -22,9 +27,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command()(load.load)
-for group in (query, onboarding, proof, upkeep, serving, index, setup):
-    app.add_typer(group.commands)
+_COMMANDS: tuple[tuple[Callable[..., None], ...], ...] = (
+    (load.load, proof.sql, proof.tables, proof.rejects, proof.history),
+    (onboarding.inspect, onboarding.onboard, onboarding.import_, onboarding.mcp),
+    (proof.manifest, proof.verify, proof.check, proof.diff),
+    (upkeep.rollback, upkeep.drop, upkeep.rebuild, upkeep.maintain),
+    (serving.dev, serving.api, index.index),
+    (onboarding.init, upkeep.connect, upkeep.doctor),
+)
+for command in chain(*_COMMANDS):
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,16 +49,13 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    context: typer.Context,
-    project: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", envvar="LAKEGATE_PROJECT", help="The project folder. Default: this one."),
-    ] = None,
+    project: Annotated[Path | None, option("DIR", "The project folder. Default: this one.", envvar=_PROJECT)] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    context.obj = project
+    if project:
+        os.environ[_PROJECT] = str(project)  # where every command looks for it
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`lakegate inspect`, `onboard`, `import` and `mcp`."""
+"""`lakegate init`, `inspect`, `onboard`, `import` and `mcp`."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,26 +6,40 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.terminal import Json, can_ask, open_workspace, option, show, show_json, tell
-from lakegate.errors import LakegateError, UsageError
+from lakegate.cli.options import Json, Paging, Text, TokenVariable, argument, flag, option
+from lakegate.cli.terminal import can_ask, open_workspace, present, show, tell
+from lakegate.errors import UsageError, missing_extra
 
-commands = typer.Typer()
-Text = str | None
-Paging = Annotated[Text, option("HOW", "For an API, as in `load`.")]
-TokenVariable = Annotated[Text, option("NAME", "The variable that holds an API's token.")]
+Source = Annotated[str, argument("SOURCE", "A file, folder, pattern, URL or dataset.")]
 
 
-@commands.command()
+def init(
+    folder: Annotated[Path | None, typer.Argument(help="Default: the project folder.", show_default=False)] = None,
+) -> None:
+    """Make a project that the dagster command can use too. No existing file is changed."""
+    from lakegate.lake.workspace import project_folder
+    from lakegate.onboarding.scaffold import definitions_file, scaffold
+
+    project = project_folder(folder)
+    made = scaffold(project)
+    for name, new in made.items():
+        show(f"{'made' if new else 'kept'}  {project / name}")
+    definitions = definitions_file(project)
+    if definitions not in (project / "workspace.yaml").read_text(errors="replace"):
+        tell(f"Your workspace.yaml does not load {definitions}. Add `- python_file: {definitions}` to it.", "yellow")
+    if ".env" not in (project / ".gitignore").read_text(errors="replace"):
+        tell("Add .env and lake/ to your .gitignore, so that no secret or table is committed.", "yellow")
+    tell("Next, in that folder: `lakegate load SOURCE`, then `lakegate dev`.")
+
+
 def inspect(
-    context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, folder, pattern, URL or dataset.")],
-    all_rows: Annotated[bool, typer.Option("--all", help="Read every row, not only the first 10,000.")] = False,
-    rows: Annotated[int, typer.Option(metavar="N", min=0, max=10_000, help="How many first rows to show.")] = 5,
+    source: Source,
+    all_rows: Annotated[bool, flag("--all", "Read every row, not only the first 10,000.")] = False,
+    rows: Annotated[int, option("N", "How many first rows to show.", min=0, max=10_000)] = 5,
     dataset: Annotated[Text, option("NAME", "Read SOURCE under this dataset's contract.")] = None,
     table: Annotated[Text, option("NAME", "Take all of SOURCE for this table, or only this one of a dataset.")] = None,
     sql: Annotated[
-        Path | None,
-        option("FILE", "Write the draft to a new FILE as CREATE TABLE statements; - prints them."),
+        Path | None, option("FILE", "Write the draft to a new FILE as CREATE TABLE statements; - prints them.")
     ] = None,
     paging: Paging = None,
     token_env: TokenVariable = None,
@@ -33,7 +47,6 @@ def inspect(
 ) -> None:
     """Show what a source holds, and how it would be read."""
     from lakegate.cli.loading import Terminal
-    from lakegate.display.inspection import profile_view
     from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.source import inspect_source
 
@@ -44,11 +57,9 @@ def inspect(
         raise UsageError(f"--sql {sql}: that file exists. Remove it, or name another.")
     request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
     with closing(Terminal()) as terminal:
-        profile = inspect_source(open_workspace(context), request, all_rows, rows, terminal)
-    if json:
-        show_json(profile)
-    elif not printed:
-        show(profile_view(profile))
+        profile = inspect_source(open_workspace(), request, all_rows, rows, terminal)
+    if not printed:
+        present(profile, json)
     if sql:
         from lakegate.durable import write_atomically
         from lakegate.readers.sql.ddl import write_ddl
@@ -65,10 +76,8 @@ def inspect(
             )
 
 
-@commands.command()
 def onboard(
-    context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, folder, pattern, URL or dataset.")],
+    source: Source,
     dataset: Annotated[Text, option("NAME", "Default: named after the source.")] = None,
     owner: Annotated[Text, option("WHO", "The person or team that answers for it.")] = None,
     contact: Annotated[Text, option("WHERE", "An address or channel for questions.")] = None,
@@ -78,7 +87,7 @@ def onboard(
     table: Annotated[Text, option("NAME", "Put all of SOURCE in this table.")] = None,
     key: Annotated[Text, option("A,B", "The business key, or none. Default: suggested.")] = None,
     rename: Annotated[list[str] | None, option("OLD=NEW", "Rename a column.")] = None,
-    types: Annotated[list[str] | None, typer.Option("--type", metavar="COLUMN=TYPE", help="Declare a type.")] = None,
+    types: Annotated[list[str] | None, option("COLUMN=TYPE", "Declare a type.", "--type")] = None,
     paging: Paging = None,
     token_env: TokenVariable = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Take the suggestions.")] = False,
@@ -91,50 +100,42 @@ def onboard(
     settings = {"tenant": tenant, "owner": owner, "contact": contact, "frequency": frequency}
     flags = Flags(settings | {"description": description}, key, rename or (), types or ())
     request = LoadRequest.of(source=source, dataset=dataset, table=table, paging=paging, token_env=token_env)
-    raise typer.Exit(conversation.onboard(open_workspace(context), request, flags, can_ask() and not yes))
+    raise typer.Exit(conversation.onboard(open_workspace(), request, flags, can_ask() and not yes))
 
 
-@commands.command("import")
 def import_(
-    context: typer.Context,
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A BERDL config JSON or a kdb schema YAML; a path or URL.")
-    ],
+    file: Annotated[str, argument("FILE", "A BERDL config JSON or a kdb schema YAML; a path or URL.")],
     dataset: Annotated[Text, option("NAME", "Default: as in the file, or its name.")] = None,
     tenant: Annotated[Text, option("NAME", "Default: as in the file.")] = None,
     source: Annotated[Text, option("PATH", "Where the data is. Default: as in the file.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the contract; write nothing.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Print the contract; write nothing.")] = False,
 ) -> None:
     """Turn another tool's configuration into a contract."""
-    from lakegate.display.text import plain
     from lakegate.gates.results import counted
     from lakegate.onboarding.importing.importer import import_file
 
-    new, found = import_file(open_workspace(context), file, dataset, {"tenant": tenant, "source": source})
+    new, found = import_file(open_workspace(), file, dataset, {"tenant": tenant, "source": source})
     if dry_run:
         print(new.render(new.contract), end="")
     else:
         new.save(new.contract)
-        show(plain(f"Wrote {new.shown_path}: {counted(len(new.contract.tables), 'table')} in {new.namespace}."))
+        show(f"Wrote {new.shown_path}: {counted(len(new.contract.tables), 'table')} in {new.namespace}.")
     for heading, lines in (("Not carried over:", found.left_out), ("Worth knowing:", found.differences)):
         if lines:
             tell("\n  ".join([heading, *lines]), "yellow")
     if not dry_run:
         what = new.name if new.contract.source else f"FOLDER --dataset {new.name}"
-        show(plain(f"Next: lakegate load {what} --dry-run", "bold"))
+        show(f"Next: lakegate load {what} --dry-run", "bold")
 
 
-@commands.command()
 def mcp(
-    context: typer.Context,
     dataset: Annotated[str, option("NAME", "The dataset for new tables.")] = "ingest",
     allow: Annotated[
-        list[str] | None,
-        option("DIR|URL", "Read sources only from here and from the project. May be repeated."),
+        list[str] | None, option("DIR|URL", "Read sources only from here and from the project. May be repeated.")
     ] = None,
-    sql_seconds: Annotated[int, typer.Option(metavar="N", min=1, help="Stop a query after this long.")] = 30,
-    sql_memory: Annotated[int, typer.Option(metavar="MB", min=512, help="Stop a query that takes more memory.")] = 2048,
-    skill: Annotated[bool, typer.Option("--skill", help="Print the workflow's SKILL.md, and stop.")] = False,
+    sql_seconds: Annotated[int, option("N", "Stop a query after this long.", min=1)] = 30,
+    sql_memory: Annotated[int, option("MB", "Stop a query that takes more memory.", min=512)] = 2048,
+    skill: Annotated[bool, flag("--skill", "Print the workflow's SKILL.md, and stop.")] = False,
 ) -> None:
     """Serve tools for an assistant, over standard input and output."""
     from importlib.resources import files
@@ -145,14 +146,14 @@ def mcp(
         print(workflow, end="")
         return
     if find_spec("mcp") is None:
-        raise LakegateError('`lakegate mcp` needs an extra: install lakegate with `pip install ".[mcp]"`.')
+        raise missing_extra("`lakegate mcp`", "mcp")
     from lakegate.assistant.access import Access
     from lakegate.assistant.queries import QueryLimits
     from lakegate.assistant.server import build_server
     from lakegate.assistant.tools import Tools
     from lakegate.onboarding.choices import name_from
 
-    workspace = open_workspace(context)
+    workspace = open_workspace()
     home = workspace.datasets.name_for(dataset if "." in dataset else name_from(dataset))
     tools = Tools(workspace, Access(workspace.folder, allow or ()), home, QueryLimits(sql_seconds, sql_memory))
     build_server(tools, workflow).run()

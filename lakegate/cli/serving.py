@@ -13,16 +13,13 @@ from lakegate.errors import LakegateError, UsageError
 if TYPE_CHECKING:
     from lakegate.automation.serving.reloading import Reloader
 
-commands = typer.Typer()
 
 _LOOPBACK = "127.0.0.1"
 _POLL_SECONDS = 2
 ApiHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs LAKEGATE_API_TOKEN.")]
 
 
-@commands.command()
 def dev(
-    context: typer.Context,
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="P", help="Of Dagster's UI.")] = 3000,
     api_port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="Of the ingest API.")] = 3001,
     api_host: ApiHost = _LOOPBACK,
@@ -33,7 +30,7 @@ def dev(
     from lakegate.automation.serving.reloading import Reloader
     from lakegate.lake.store import is_local
 
-    workspace, ui = open_workspace(context), http_url(_LOOPBACK, port)
+    workspace, ui = open_workspace(), http_url(_LOOPBACK, port)
     reloader = Reloader(workspace.folder, ui)
     with (
         suppress(KeyboardInterrupt),
@@ -49,9 +46,7 @@ def dev(
         raise LakegateError("Dagster has stopped; its last messages are above. Start `lakegate dev` again.")
 
 
-@commands.command()
 def api(
-    context: typer.Context,
     host: ApiHost = _LOOPBACK,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 3001,
     dagster_url: Annotated[
@@ -64,7 +59,7 @@ def api(
 
     if dagster_url and not dagster_url.startswith(("http://", "https://")):
         raise UsageError("--dagster-url: give the webserver's whole address, such as http://127.0.0.1:3000.")
-    workspace = open_workspace(context)
+    workspace = open_workspace()
     reloader = Reloader(workspace.folder, dagster_url) if dagster_url else None
     with suppress(KeyboardInterrupt), serving_api(workspace, host, port, "--port") as address:
         tell(f"Ingest API: {address}/ingest")

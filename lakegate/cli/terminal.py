@@ -4,23 +4,14 @@ import json
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from lakegate.lake.workspace import Workspace
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-Dataset = Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: every dataset.")]
 _PIPED_WIDTH = 160
-
-
-def option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
 
 
 @cache
@@ -31,14 +22,14 @@ def console(stderr: bool = False) -> "Console":
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False, width=_PIPED_WIDTH if piped else None)
 
 
-def show(result: Any, quiet: bool = False) -> None:
-    """Prints a result to standard output, unless `quiet`, and the notices in it to standard error."""
+def show(result: Any, style: str = "", *, quiet: bool = False) -> None:
+    """Prints a result or a line to standard output, unless `quiet`, and the notices in it to standard error."""
     from rich.console import Group
     from rich.protocol import rich_cast
 
-    from lakegate.display.text import Notice
+    from lakegate.display.text import Notice, plain
 
-    shown = rich_cast(result)
+    shown = plain(result, style) if isinstance(result, str) else rich_cast(result)
     for part in shown.renderables if isinstance(shown, Group) else [shown]:
         if isinstance(part, Notice) or not quiet:
             console(stderr=isinstance(part, Notice)).print(part, crop=False, soft_wrap=hasattr(part, "plain"))
@@ -62,10 +53,10 @@ def present(result: Any, json: bool) -> None:
     (show_json if json else show)(result)
 
 
-def open_workspace(context: typer.Context) -> "Workspace":
+def open_workspace() -> "Workspace":
     from lakegate.lake.workspace import Workspace
 
-    return Workspace.open(context.obj)
+    return Workspace.open()
 
 
 def can_ask() -> bool:

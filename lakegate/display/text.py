@@ -18,6 +18,9 @@ class Notice(Text):
     """A line that is no part of the result. The shell prints it to standard error."""
 
 
+NOTHING_YET = Notice("Nothing is loaded yet. Start with `lakegate load SOURCE`.")
+
+
 def plain(value: object, style: str = "") -> Text:
     return Text(_CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(value)), style)
 

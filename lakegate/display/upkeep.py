@@ -6,18 +6,14 @@ from dataclasses import astuple
 from rich.console import RenderableType, group
 from rich.filesize import decimal as file_size
 
-from lakegate.display.inventory import NOTHING_YET
-from lakegate.display.text import grid, plain, warning
+from lakegate.display.text import NOTHING_YET, grid, plain, warning
 from lakegate.gates.results import counted, listed
-from lakegate.load.views import view
 from lakegate.upkeep.drop import Drop
 from lakegate.upkeep.maintain import Upkeep
 from lakegate.upkeep.rebuild import Rebuild
 from lakegate.upkeep.rollback import Rollback
 
 
-@view.register
-@group()
 def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
     tables = rollback.tables
     if not rollback.done:
@@ -41,8 +37,6 @@ def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
     yield from map(warning, rollback.warnings)
 
 
-@view.register
-@group()
 def drop_view(drop: Drop) -> Iterator[RenderableType]:
     verb = ("Purged" if drop.purge else "Dropped") if drop.done else "To purge" if drop.purge else "To drop"
     yield plain(f"{verb}: {drop.what}", "green" if drop.done else "bold")
@@ -57,8 +51,6 @@ def drop_view(drop: Drop) -> Iterator[RenderableType]:
     yield from map(warning, drop.warnings)
 
 
-@view.register
-@group()
 def rebuild_view(rebuild: Rebuild) -> Iterator[RenderableType]:
     if rebuild.done:
         rows = counted(sum(table.rows for table in rebuild.tables), "row")
@@ -70,7 +62,6 @@ def rebuild_view(rebuild: Rebuild) -> Iterator[RenderableType]:
     yield from map(warning, rebuild.warnings)
 
 
-@view.register
 @group()
 def upkeep_view(upkeep: Upkeep) -> Iterator[RenderableType]:
     rows = []

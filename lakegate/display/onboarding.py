@@ -1,33 +1,28 @@
-"""A profile as people read it."""
+"""How the result of `inspect` looks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, Group, RenderableType, group
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from lakegate.display.text import Facts, grid, plain
 from lakegate.gates.results import counted, listed
-from lakegate.load.views import view
 from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
 from lakegate.onboarding.inspection.wording import read_as, share, short, value_range
 
 
-@view.register
-@group()
 def profile_view(profile: Profile) -> Iterator[RenderableType]:
     under = f", read under {profile.contract_path}" if profile.contract_path else ""
     yield plain(f"{profile.source}: {counted(len(profile.tables), 'table')}{under}", "bold")
     yield from (plain(note, "yellow") for note in profile.notes)
-    yield from (Group("", table_view(table)) for table in profile.tables)
+    yield from (Group("", *table_view(table)) for table in profile.tables)
     if profile.passed_over:
         yield plain("\n  ".join(["\nNot read:", *listed([f"{path}: {why}" for path, why in profile.passed_over], 20)]))
 
 
-@view.register
-@group()
 def table_view(table: TableProfile) -> Iterator[RenderableType]:
     size = f": {counted(table.rows, 'row')}, {counted(len(table.columns), 'column')}"
     yield Text.assemble(plain(table.name, "bold cyan"), size)

@@ -1,0 +1,86 @@
+"""How a load's plan and its report look."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.filesize import decimal as file_size
+from rich.text import Text
+
+from lakegate.display.text import Facts, grid, notice, plain, warning
+from lakegate.gates.results import counted, listed
+from lakegate.load.report import LoadReport, Plan, TablePlan, TableReport
+
+_SKIPPED = {
+    "seen": "loaded before",
+    "copy": "with content that is held",
+    "unchanged": "with the same rows",
+    "declined": "declined",
+}
+_COUNTS = ("read", "written", "rejected", "duplicate", "replaced", "total")
+
+
+def plan_view(plan: Plan) -> Iterator[RenderableType]:
+    yield plain(f"{'Dry run' if plan.dry_run else 'Plan'}: {plan.source} -> {plan.namespace} in {plan.target}", "bold")
+    yield from (plain(note, "yellow") for note in plan.notes)
+    for table in plan.tables:
+        if table.has_work:
+            yield from _table_plan(table)
+    if idle := [table.name for table in plan.tables if not table.has_work]:
+        yield plain(f"Nothing new for {', '.join(listed(idle, 20))}.")
+    if plan.passed_over:
+        yield plain("Not loaded:")
+        yield from (plain(f"  {line}") for line in listed([f"{path}: {why}" for path, why in plan.passed_over], 20))
+
+
+def _table_plan(table: TablePlan) -> Iterator[RenderableType]:
+    reading = [file for file in table.files if file.read]
+    size = file_size(sum({file.sha256: file.size for file in reading}.values()))
+    what = "new table" if table.new else table.mode
+    yield Text.assemble(plain(table.identifier, "bold cyan"), f" ({what}): {counted(len(reading), 'file')}, {size}")
+    skipped = Counter(file.action for file in table.files if not file.read)
+    names = [
+        f"{file.file} ({file.note or file.action})" if file.note or file.action != "load" else file.file
+        for file in reading
+    ]
+    facts = {
+        "files": ", ".join(listed(names, 4)),
+        "skipping": ", ".join(f"{count:,} {_SKIPPED[action]}" for action, count in skipped.items()),
+        "read as": ", ".join(value if name == "format" else f"{name} {value}" for name, value in table.read_as.items()),
+        "columns": ", ".join(listed([f"{name} {kind[:60]}" for name, kind in table.columns.items()], 60)),
+        "key": ", ".join(table.key),
+        "partitions": ", ".join(table.partition_by),
+        "note": " ".join(table.notes),
+    }
+    yield Facts(facts)
+
+
+def report_view(report: LoadReport) -> Iterator[RenderableType]:
+    tables = [table for table in report.tables if table.status != "unchanged"]
+    if tables and (report.success or any(table.status == "loaded" for table in tables)):
+        rows = ([table.identifier, *(getattr(table, f"rows_{count}") for count in _COUNTS)] for table in tables)
+        yield grid(["table", *_COUNTS], rows)
+    if report.success:
+        yield from _success(report, tables)
+    yield from map(warning, report.warnings)
+    yield from (warning(f"{table.name}: {message}") for table in report.tables for message in table.warnings)
+    yield from (notice(error, "red") for error in report.errors)
+
+
+def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
+    gates = (gate for table in tables for gate in table.gates if gate.name != "rejected_rows")
+    yield from (plain(gate.message) for gate in gates if gate.passed and gate.details)
+    namespaces = ", ".join(dataset.namespace for dataset in report.datasets)
+    written = counted(sum(table.rows_written for table in tables), "row")
+    if not any(table.files for table in report.tables):
+        yield plain(f"There are no files to load into {namespaces}.", "yellow")
+    elif report.dry_run:
+        outcome = f"A load would write {written} to {namespaces}; nothing was written."
+        yield plain(f"Dry run: every gate passed. {outcome}", "green")
+    elif not tables:
+        yield plain(f"Nothing new: {namespaces} is up to date.", "green")
+    else:
+        yield plain(f"Loaded {written} into {namespaces} in {report.duration_sec:.1f} s. Every gate passed.", "green")
+        for dataset in report.datasets:
+            places = {"contract": dataset.contract_path, "bronze": dataset.bronze, "records": dataset.records}
+            yield from (Text(f"  {name:<9}{place}", overflow="ignore", no_wrap=True) for name, place in places.items())
