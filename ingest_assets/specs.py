@@ -15,6 +15,7 @@ from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.gates.register import gates_of
 from lakegate.lake.secrets import public_url
 from lakegate.lake.workspace import Workspace
+from lakegate.load.request import policies_for
 
 _EMAIL = re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
 _STANDING_GATES = {
@@ -88,7 +89,7 @@ def history_spec(dataset: Dataset, name: str) -> dg.AssetSpec:
 
 
 def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
-    return list(gates_of(table.model_copy(update={"mode": table.mode or dataset.contract.mode})))
+    return list(gates_of(table, policies_for(table, dataset.contract)))
 
 
 def column_lineage(dataset: Dataset, name: str) -> dg.TableColumnLineage:

@@ -14,6 +14,7 @@ from lakegate.automation.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.automation.settling import is_settled
 from lakegate.automation.watch_state import Stamps, WatchFile, WatchState
 from lakegate.automation.wording import as_run_config, reasons
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
@@ -176,7 +177,7 @@ def _taken(outcome: Plan | LoadReport) -> set[str]:
 def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
     """An overwritten partition needs all of its files, not only the new ones."""
     tables = list(dataset.contract.tables.values()) or [TableContract()]
-    return any(policies_for(request.policies, table, dataset.contract).mode == "overwrite" for table in tables)
+    return any(mode_of(policies_for(request.policies, table, dataset.contract)).rereads_seen for table in tables)
 
 
 def complete_files(workspace: Workspace, dataset: Dataset, request: LoadRequest) -> LoadRequest:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
+import pyarrow as pa
 from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
 from pyiceberg.schema import Schema, assign_fresh_schema_ids
 from pyiceberg.table import Table, update
@@ -13,8 +14,9 @@ from pyiceberg.transforms import IdentityTransform, parse_transform
 
 from lakegate.commit.entries import Commit
 from lakegate.contracts import model
+from lakegate.contracts.names import VALID_FROM, VALID_TO
 from lakegate.lake.partition_names import neutral_name
-from lakegate.lake.schemas import parquet_schema
+from lakegate.lake.schemas import Wanted, arrow_type, evolved, parquet_schema
 from lakegate.lake.writer import FileLayout
 
 _TRANSFORMS = {"identity", "year", "month", "day", "hour"}
@@ -134,3 +136,14 @@ class Definition:
             ),
         ]
         return [step for needed, step in steps if needed]
+
+
+def history_definition(of: Definition, timed_by: str | None, table: Table | None) -> tuple[Definition, bool]:
+    """The history's definition, and whether the data files of `table` still fit it."""
+    columns = {field.name: Wanted(field.name, arrow_type(field.field_type), field.doc) for field in of.schema.fields}
+    time = columns[timed_by].dtype if timed_by else pa.timestamp("us", "UTC")
+    wanted = [*columns.values(), Wanted(VALID_FROM, time), Wanted(VALID_TO, time)]
+    current = table.schema() if table else None
+    schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
+    renamed = current is not None and not {field.name for field in current.fields} <= {one.name for one in wanted}
+    return Definition(schema), not (retyped or renamed)

@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lakegate.commit.live import LiveFiles
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout, write_parts
+
+if TYPE_CHECKING:
+    from lakegate.commit.live import LiveFiles
 
 NO_ENTRY = -1
 """For a row that another program put into the table."""
@@ -28,10 +30,10 @@ class RowSet:
         self,
         store: Store,
         layout: FileLayout,
-        files: LiveFiles | Sequence[DataPart],
+        files: "LiveFiles | Sequence[DataPart]",
         entries: Mapping[tuple[str, str], int],
     ) -> None:
-        self.is_live = isinstance(files, LiveFiles)
+        self.is_live = not isinstance(files, Sequence)
         self._files = files
         self.layout = layout
         self.struck: Counter[int] = Counter()
@@ -45,7 +47,7 @@ class RowSet:
     @property
     def parts(self) -> Sequence[DataPart]:
         """A table's manifests are read only once this is asked for, which a plain append never does."""
-        return self._files.parts if isinstance(self._files, LiveFiles) else self._files
+        return self._files if isinstance(self._files, Sequence) else self._files.parts
 
     def scan(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> Iterator[pa.Table]:
         """The rows still there: which part, where in it, from which entry and line, and the named columns."""

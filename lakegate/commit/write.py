@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lakegate.commit.changes import Changes, totals
-from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Entry, State
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_lines
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Step
@@ -22,6 +21,10 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import DataPart
 
+if TYPE_CHECKING:  # Dagster asks the modes for their traits as it starts, and should not wait for pyiceberg
+    from lakegate.commit.definition import Definition
+    from lakegate.commit.live import LiveFiles
+
 
 @dataclass(frozen=True)
 class History:
@@ -29,9 +32,9 @@ class History:
 
     name: str
     identifier: str
-    live: LiveFiles
+    live: "LiveFiles"
     ledger: Ledger
-    definition: Definition
+    definition: "Definition"
     followed: bool
     """It has followed every load of its table."""
     current: bool
@@ -46,8 +49,8 @@ class Write:
     identifier: str
     contract: TableContract
     policies: Policies
-    definition: Definition
-    live: LiveFiles
+    definition: "Definition"
+    live: "LiveFiles"
     ledger: Ledger
     steps: Sequence[Step]
     entries: Sequence[Entry]
@@ -162,9 +165,7 @@ class Write:
             if (retired or entry.number in lost or entry.number in gained) and entry.number not in self.read:
                 corrected = retired and entry.number not in self.repeated
                 left = 0 if retired else entry.rows_held - lost[entry.number] + gained[entry.number]
-                # Its rejected rows were not replaced. They must still be listed, and come back with a reload.
-                waiting = entry.rows_rejected and not retired and self.policies.mode == "append"
-                state: State = "held" if left or waiting else "replaced"
+                state: State = "held" if left else "replaced"
                 reduced.append(entry._replace(rows_held=left, state=state, corrected=corrected))
         return reduced
 
@@ -197,7 +198,7 @@ class Write:
         rows.struck.clear()  # they had left the table before this load
         return rows
 
-    def _rows(self, files: LiveFiles | Sequence[DataPart], entries: Sequence[Entry]) -> RowSet:
+    def _rows(self, files: "LiveFiles | Sequence[DataPart]", entries: Sequence[Entry]) -> RowSet:
         numbers = {entry.lineage: entry.number for entry in entries}
         return RowSet(self.ledger.store, self.definition.layout, files, numbers)
 

@@ -3,8 +3,10 @@
 from itertools import islice
 from statistics import median
 
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import RejectedRows, RowCount, RowCountChange
-from lakegate.gates.results import Evidence, GateResult, counted, listed
+from lakegate.gates.results import GateResult, counted, listed
+from lakegate.gates.rows import Evidence
 
 
 def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
@@ -18,7 +20,7 @@ def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
     if good != evidence.rows_staged + counts.rows_duplicate:
         summary = f"{evidence.identifier}: the rows do not add up ({ledger.replace('=', 'is not')})."
         return GateResult(gate.title, False, summary, figures, remedy="This is a fault in lakegate; please report it.")
-    if evidence.entries and not good and evidence.mode.needs_rows:
+    if evidence.entries and not good and mode_of(evidence.policies).needs_rows:
         summary = f"{evidence.identifier} would be overwritten with no rows."
         return GateResult(gate.title, False, summary, figures, remedy="Supply files that have rows.")
     too_few, too_many = good < (gate.min or 0), gate.max is not None and good > gate.max

@@ -1,8 +1,10 @@
 """The gates on what a delivery means for rows that are there already: changed files, duplicates, deletions."""
 
 from lakegate.commit.changes import Comparison
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import Deletions
-from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
+from lakegate.gates.results import Choice, GateResult, counted, listed
+from lakegate.gates.rows import Evidence
 
 
 def changed_files(evidence: Evidence) -> GateResult:
@@ -41,9 +43,8 @@ def changed_files(evidence: Evidence) -> GateResult:
 
 def _unconfirmed_overwrite(evidence: Evidence) -> GateResult | None:
     """An overwriting table that itself states `on_changed_file: fail` loses no rows unasked."""
-    if not (
-        evidence.mode.rereads_seen and evidence.contract.on_changed_file == evidence.policies.on_changed_file == "fail"
-    ):
+    is_stated = evidence.contract.on_changed_file == evidence.policies.on_changed_file == "fail"
+    if not (is_stated and mode_of(evidence.policies).rereads_seen):
         return None
     read_again = sum(
         old.rows_held for step in evidence.steps for old in step.retires if old.unit.sha256 == step.unit.sha256
@@ -66,8 +67,9 @@ def duplicates(evidence: Evidence) -> GateResult:
     figures = {"within_load": found.within_load, "with_table": found.with_table}
     if not found.within_load and not found.with_table:
         return GateResult("duplicates", True, f"No two rows share the key ({key}).", figures)
+    files = {entry.number: entry.unit.shown for entry in (*evidence.ledger.entries, *evidence.entries)}
     examples = [
-        {**values, "found_in": "; ".join(f"{evidence.describe(entry)} line {line}" for entry, line in places)}
+        {**values, "found_in": "; ".join(f"{files.get(entry, 'the table')} line {line}" for entry, line in places)}
         for values, places in found.examples
     ]
     details = [
@@ -102,7 +104,7 @@ def duplicates(evidence: Evidence) -> GateResult:
 def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
     found = evidence.comparisons
     figures = {name: sum(getattr(one, name) for one in found) for name in ("added", "changed", "removed", "unchanged")}
-    corrects = evidence.policies.mode == "append" and not evidence.contract.deleted_when
+    corrects = mode_of(evidence.policies).accumulates and not evidence.contract.deleted_when
     asked_for = any(step.action == "dropped" for step in evidence.steps)
     excessive = [one for one in found if one.removed > gate.max_share * one.held and not asked_for]
     if not excessive:

@@ -2,7 +2,8 @@
 
 import json
 
-from lakegate.gates.results import Choice, Evidence, GateResult, counted, listed
+from lakegate.gates.results import Choice, GateResult, counted, listed
+from lakegate.gates.rows import Evidence
 
 
 def schema_drift(evidence: Evidence) -> GateResult:

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates import counts, deliveries, drift, values
-from lakegate.gates.results import Evidence, GateResult
+from lakegate.gates.results import GateResult
+from lakegate.gates.rows import Evidence
 
 CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
     "deletions": deliveries.deletions,
@@ -27,7 +29,7 @@ CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
 _ALWAYS_ANSWER = ("changed_files", "schema_drift", "rejected_rows")
 
 
-def gates_of(contract: TableContract) -> dict[str, Callable[[Evidence], GateResult]]:
+def gates_of(contract: TableContract, policies: Policies) -> dict[str, Callable[[Evidence], GateResult]]:
     """The table's gates by name. Dagster makes an asset check of each."""
     gates: dict[str, Callable[[Evidence], GateResult]] = {
         "changed_files": deliveries.changed_files,
@@ -37,14 +39,14 @@ def gates_of(contract: TableContract) -> dict[str, Callable[[Evidence], GateResu
     if contract.key:
         gates["duplicates"] = deliveries.duplicates
     standing: list[GateSpec] = [RejectedRows(check="rejected_rows"), RowCount(check="row_count")]
-    if contract.mode == "snapshot":
+    if mode_of(policies).removes_absent_keys:
         standing.append(Deletions(check="deletions"))
     return gates | {gate.title: partial(_check, gate) for gate in (*standing, *contract.gates)}
 
 
 def run_gates(evidence: Evidence, comparable: bool) -> list[GateResult]:
     """Where refused drift leaves the rows not `comparable` with the table's, only some gates have an answer."""
-    gates = gates_of(evidence.contract.model_copy(update={"mode": evidence.policies.mode}))
+    gates = gates_of(evidence.contract, evidence.policies)
     return [gate(evidence) for name, gate in gates.items() if comparable or name in _ALWAYS_ANSWER]
 
 

@@ -1,17 +1,25 @@
-"""SQL over a load's rows before they are committed, for the gates that look at values."""
+"""What a gate is shown: the facts of one table's load, and SQL over its rows before they are committed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from lakegate.commit.changes import Comparison, Duplicates
+from lakegate.commit.entries import Counts, Entry
+from lakegate.commit.ledger import Ledger
+from lakegate.commit.steps import Step
+from lakegate.conform.drift import Drift
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import LINEAGE, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect, name_view
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.store import Store
+from lakegate.readers.chunks import Reject
 
 _EXAMPLES = 5
 
@@ -68,3 +76,32 @@ class RowQueries:
         fields = [rows.schema.field(name) for name in dict.fromkeys(columns)]
         tables = (table for part in rows.parts() for table in read_part(self.store, part, fields))
         return pa.RecordBatchReader.from_batches(pa.schema(fields), (b for table in tables for b in table.to_batches()))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One table's load, staged but not committed."""
+
+    dataset: Dataset
+    name: str
+    contract: TableContract
+    ledger: Ledger
+    rows: RowQueries
+    entries: Sequence[Entry]
+    """Of the files that were read."""
+    counts: Counts
+    rows_staged: int
+    """Counted apart from `counts`, from the footers of the files to be committed."""
+    nulls: Mapping[str, int]
+    """Among `rows.incoming`."""
+    policies: Policies = field(default_factory=Policies)
+    steps: Sequence[Step] = ()
+    bad_rows: Mapping[int, Sequence[Reject]] = field(default_factory=dict)
+    rejected_by_gates: Mapping[int, int] = field(default_factory=dict)
+    comparisons: Sequence[Comparison] = ()
+    drift: Drift = field(default_factory=Drift)
+    duplicates: Duplicates = field(default_factory=Duplicates)
+
+    @property
+    def identifier(self) -> str:
+        return self.dataset.identifier(self.name)

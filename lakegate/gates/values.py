@@ -8,8 +8,8 @@ from typing import Any
 from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, Range, Reference, Sql, Unique
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.errors import LakegateError
-from lakegate.gates.results import Evidence, GateResult, counted
-from lakegate.gates.rows import Offenders, Rows
+from lakegate.gates.results import GateResult, counted
+from lakegate.gates.rows import Evidence, Offenders, Rows
 from lakegate.lake.duck import words_of
 
 _PLACE = (SOURCE_FILE, SOURCE_ROW)
@@ -35,7 +35,7 @@ def nulls(evidence: Evidence) -> GateResult:
 
 
 def null_rate(evidence: Evidence, gate: NullRate) -> GateResult:
-    rate = evidence.nulls.get(gate.column, 0) / max(evidence.rows_judged, 1)
+    rate = evidence.nulls.get(gate.column, 0) / max(sum(part.rows for part in evidence.rows.incoming.parts()), 1)
     summary = f"{rate:.1%} of {evidence.identifier}.{gate.column} is null; at most {gate.max:.1%} may be."
     if rate <= gate.max:
         return GateResult(gate.title, True, summary, {"null_rate": rate})

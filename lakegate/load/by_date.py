@@ -13,8 +13,8 @@ from lakegate.commit.changes import totals
 from lakegate.conform.drift import Drift
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE
 from lakegate.gates.register import gates_of
-from lakegate.gates.results import Evidence, GateResult, counted
-from lakegate.gates.rows import Offenders, RowQueries, Rows
+from lakegate.gates.results import GateResult, counted
+from lakegate.gates.rows import Evidence, Offenders, RowQueries, Rows
 from lakegate.lake.parts import DataPart, field_id
 from lakegate.load.staging import StagedTable
 
@@ -41,7 +41,7 @@ def judge_dates(
     shares = dict(_shares(staged, written, evidence))
     if len(shares) < 2:
         return list(whole.gates), dict.fromkeys(shares, whole.gates)
-    gates = gates_of(evidence.contract.model_copy(update={"mode": evidence.policies.mode}))
+    gates = gates_of(evidence.contract, evidence.policies)
     checks = {"row_count": "row_count"} | {gate.title: gate.check for gate in evidence.contract.gates}
     verdicts, by_date = [], defaultdict(list)
     for verdict in whole.gates:
@@ -86,7 +86,6 @@ def _shares(
             entries=entries[day],
             counts=totals(entries[day]),
             rows_staged=sum(part.rows for part in staying[day]),
-            rows_judged=sum(part.rows for part in parts[day]),
             comparisons=[one for one in evidence.comparisons if not names.isdisjoint(one.files)],
             nulls={column.name: nulls[field_id(column)] for column in schema},
             rows=_DateQueries(

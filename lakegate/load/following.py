@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
 from pyiceberg.table import Table
 
-from lakegate.commit.keyed.settings import mistake_in
+from lakegate.commit.keyed.comparing import delete_rule
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.duck import connect, words_of
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.sources.opening import Sample
 
@@ -40,8 +42,46 @@ def require_sound(
     dataset: Dataset, name: str, contract: TableContract, policies: Policies, folder: Path, keyed_yet: bool
 ) -> None:
     """Until a new table is `keyed_yet`, a flag or a file's own schema may still give it a key."""
-    if (keyed_yet or contract.key) and (mistake := mistake_in(contract, policies, folder)):
+    if not (keyed_yet or contract.key):
+        return
+    if mistake := mode_of(policies).mistake_in(contract, policies) or _mistake_in_columns(contract, folder):
         raise LakegateError(f"{dataset.shown_path}: tables.{name}: {mistake}. Nothing was loaded.")
+
+
+def _mistake_in_columns(contract: TableContract, folder: Path) -> str | None:
+    """What is wrong with the columns that the settings go by, as far as that shows without reading a row."""
+    judged = [
+        name for gate in contract.gates if gate.check in ("range", "allowed", "pattern") for name in gate.subjects
+    ]
+    for name in (contract.latest_by, *sorted(words_of(contract.deleted_when or "")), *judged):
+        if name in contract.columns and contract.columns[name].mask == "hash":
+            return f"{name} is hashed, so no gate, latest_by or deleted_when can go by its values; use another column"
+    if contract.latest_by and (column := contract.columns.get(contract.latest_by)):
+        if pa.types.is_nested(column.dtype):
+            return f"latest_by names {contract.latest_by}, which is nested"
+        if column.guessed and column.type == "string":
+            return (
+                f"latest_by names {contract.latest_by}, which is read as text, where 10 comes before 9; give it its "
+                "type, or remove `guessed` to compare it as text"
+            )
+    return _mistake_in_rule(contract, folder) if contract.deleted_when else None
+
+
+def _mistake_in_rule(contract: TableContract, folder: Path) -> str | None:
+    import duckdb
+
+    columns = pa.schema({name: column.dtype for name, column in contract.columns.items()})
+    try:
+        rule = delete_rule(contract.deleted_when or "")
+        if not columns:
+            return None
+        with connect(folder) as sql:
+            sql.register("stream", columns.empty_table())
+            sql.sql(f"FROM stream WHERE {rule}")  # which refuses aggregates
+            (kind,) = sql.sql(f"SELECT {rule} FROM stream").types
+    except duckdb.Error as error:
+        return f"deleted_when is not a condition on its columns ({str(error).splitlines()[0]})"
+    return None if str(kind) == "BOOLEAN" else "deleted_when must be true or false for a row, as in `op = 'D'`"
 
 
 def history_of(dataset: Dataset, name: str, table: Table | None, ledger: Ledger) -> tuple[Table | None, Ledger]:

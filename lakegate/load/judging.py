@@ -10,8 +10,8 @@ from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.commit.write import Write
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
-from lakegate.gates.results import Evidence, GateResult
-from lakegate.gates.rows import RowQueries, Rows
+from lakegate.gates.results import GateResult
+from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.load.by_date import Verdicts, judge_dates
 from lakegate.load.evolution import find_drift
 from lakegate.load.judged import JudgedLoad, JudgedTable
@@ -116,23 +116,16 @@ def _write(planned: PlannedLoad, table: StagedTable, workers: Workers) -> Write:
 
 def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
     load, changes, file_counts = table.load, table.changes, table.staged.file_counts
-
-    def describe(number: int) -> str:
-        entries = (entry for group in (changes.entries, load.ledger.entries) for entry in group)
-        return next((entry.unit.shown for entry in entries if entry.number == number), "the table")
-
     return Evidence(
         dataset=load.dataset,
         name=load.name,
         contract=table.contract,
         policies=load.policies,
-        mode=load.mode,
         steps=load.steps,
         entries=[entry for entry in changes.entries if entry.number in file_counts],
         bad_rows={number: counts.examples for number, counts in file_counts.items()},
         counts=changes.counts,
         rows_staged=sum(part.rows for part in changes.incoming),
-        rows_judged=table.rows_judged,
         nulls=table.nulls,
         rejected_by_gates=table.staged.rejected_by_gates,
         comparisons=changes.comparisons,
@@ -140,5 +133,4 @@ def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
         duplicates=changes.duplicates,
         ledger=load.ledger,
         rows=rows,
-        describe=describe,
     )

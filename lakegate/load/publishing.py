@@ -9,7 +9,6 @@ from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Commit, Counts, commit_time
 from lakegate.commit.erasing import erase_plain_values
 from lakegate.commit.held_lines import is_thinned, with_held_lines
-from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import reading_of
 from lakegate.commit.rivals import unrivalled
@@ -174,7 +173,7 @@ def _record(table: JudgedTable) -> dict[str, Any]:
     stale = before is not None and load.needs_reload and not _all_read_anew(table)
     filled = {name for name in contract.stored_columns if table.nulls[name] < table.rows_judged}
     read_with = before.read_with if before and stale else reading_of(contract)
-    rules = following(contract, load.policies)
+    rules = load.mode.rules(contract)
     drops = any(step.action == "dropped" for step in load.steps)
     reloaded = [step.retires[0].number for step in load.steps if step.action == "reload"]
     return {

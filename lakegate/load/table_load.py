@@ -7,10 +7,8 @@ from functools import cached_property
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from lakegate.commit.definition import Definition
+from lakegate.commit.definition import Definition, history_definition
 from lakegate.commit.entries import Entry
-from lakegate.commit.keyed.history import history_definition
-from lakegate.commit.keyed.settings import following
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.base import WriteMode
@@ -90,7 +88,7 @@ class TableLoad:
 
     @property
     def rules_changed(self) -> bool:
-        rules, commit = following(self.contract, self.policies), self.ledger.standing_commit
+        rules, commit = self.mode.rules(self.contract), self.ledger.standing_commit
         return bool(rules) and commit is not None and commit.following != rules
 
     @cached_property
@@ -112,7 +110,7 @@ class TableLoad:
         own, its = self.ledger.standing_commit, ledger.standing_commit
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)
         fits = fits and not self.remasked
-        current = bool(fits and followed and its and its.following == following(self.contract, self.policies))
+        current = bool(fits and followed and its and its.following == self.mode.rules(self.contract))
         return History(
             name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, bool(followed), current
         )

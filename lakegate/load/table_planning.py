@@ -84,9 +84,7 @@ def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) 
         required=contract.key if required else (),
         sample=samples[0] if samples else None,
         history_table=history_of(dataset, name, *current(history_name(name))) if contract.history else None,
-        resembles_snapshots=table is None
-        and not (mode.is_exclusive or mode.rereads_seen)
-        and resemble_snapshots(samples, contract),
+        resembles_snapshots=table is None and mode.accumulates and resemble_snapshots(samples, contract),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from glob import escape
 from math import ceil
 
+from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import Deletions, GateSpec, NullRate, RowCount, RowCountChange
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.errors import UsageError
@@ -82,7 +83,7 @@ def with_first_gates(contract: Contract, profile: Profile, names: Collection[str
 
 def _allowing_growth(table: TableContract, contract: Contract) -> TableContract:
     """A page or file that has grown takes the place of its earlier version, provided that no row is lost."""
-    if table.on_changed_file or contract.on_changed_file or policies_for(table, contract).mode != "append":
+    if table.on_changed_file or contract.on_changed_file or not mode_of(policies_for(table, contract)).accumulates:
         return table
     guard = (
         [] if any(gate.check == "deletions" for gate in table.gates) else [Deletions(check="deletions", max_share=0)]

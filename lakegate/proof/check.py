@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.commit.definition import Definition
-from lakegate.commit.keyed.settings import following
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.modes.register import mode_of
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.survivors import keep_survivors
 from lakegate.contracts.files import Dataset
@@ -164,7 +164,7 @@ def _under_new_rules(
 ) -> Difference | None:
     """Under a new mode, `latest_by` or `deleted_when`, a load chooses the table's rows again."""
     contract = dataset.contract.tables[table.name]
-    if following(contract, policies_for(contract, dataset.contract)) in ({}, table.commit.following):
+    if mode_of(policies_for(contract, dataset.contract)).rules(contract) in ({}, table.commit.following):
         return None
     request = LoadRequest(dataset=dataset.name, contract=dataset.contract, only=(table.name,), rereads=lambda _: False)
     with open_trial(workspace, request) as planned:

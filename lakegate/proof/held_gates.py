@@ -5,17 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lakegate.commit.changes import Duplicates
 from lakegate.commit.entries import Counts
 from lakegate.commit.live import LiveFiles
-from lakegate.commit.modes.register import mode_of
-from lakegate.conform.drift import Drift
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate, Unique
-from lakegate.contracts.model import Policies
 from lakegate.gates.register import gates_of
-from lakegate.gates.results import Evidence, GateResult
-from lakegate.gates.rows import RowQueries, Rows
+from lakegate.gates.results import GateResult
+from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.lake.parts import read_part
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import LedgeredTable
@@ -46,27 +42,8 @@ def run_held_gates(
         for found in read_part(workspace.store, part, list(map(rows.schema.field, counted))):
             nulls.update({name: found[name].null_count for name in counted})
     total = sum(part.rows for part in rows.parts())
-    evidence = Evidence(
-        dataset=dataset,
-        name=table.name,
-        contract=contract,
-        policies=Policies(),
-        mode=mode_of(Policies()),
-        steps=(),
-        entries=table.ledger.held,
-        bad_rows={},
-        counts=Counts(total, total),
-        rows_staged=total,
-        rows_judged=total,
-        nulls=nulls,
-        rejected_by_gates={},
-        comparisons=(),
-        drift=Drift(),
-        duplicates=Duplicates(),
-        ledger=table.ledger,
-        rows=RowQueries(workspace.store, folder, rows, rows, other),
-        describe=str,
-    )
+    queries, counts = RowQueries(workspace.store, folder, rows, rows, other), Counts(total, total)
+    evidence = Evidence(dataset, table.name, contract, table.ledger, queries, table.ledger.held, counts, total, nulls)
     # The size of a delivery is judged by the last one, and rejected rows by the files that are held.
     last = next((c.counts for _, c in table.ledger.standing() if c.files and not c.reloaded), Counts())
     read, rejected = (sum(getattr(e, f"rows_{name}") for e in table.ledger.held) for name in ("read", "rejected"))
@@ -77,6 +54,6 @@ def run_held_gates(
     checks = {gate.title: gate.check for gate in gates}
     return [
         gate(special.get(checks.get(title, title), evidence))
-        for title, gate in gates_of(contract.model_copy(update={"gates": gates})).items()
+        for title, gate in gates_of(contract.model_copy(update={"gates": gates}), evidence.policies).items()
         if title not in _OF_A_DELIVERY
     ]

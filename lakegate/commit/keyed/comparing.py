@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from lakegate.commit.changes import Duplicates
-from lakegate.commit.keyed.settings import delete_rule
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
 from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO, quoted
@@ -159,3 +158,10 @@ def comparing(write: Write) -> Iterator[KeyedRows]:
                 f"deleted_when of {write.identifier} cannot be worked out: {str(error).splitlines()[0]}. Correct it "
                 f"in {write.dataset.shown_path}."
             ) from None
+
+
+def delete_rule(text: str) -> str:
+    """The condition as one SQL expression, which cannot end the statement that it is put in."""
+    import duckdb
+
+    return f"({duckdb.SQLExpression(text)})"

@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-from pyiceberg.table import Table
-
 from lakegate.commit.changes import Changes
-from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Counts
 from lakegate.commit.keyed.comparing import KeyedRows, comparing
 from lakegate.commit.keyed.merging import tombstones_of
@@ -16,21 +12,9 @@ from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import History, Write
 from lakegate.contracts.names import VALID_FROM, VALID_TO
 from lakegate.lake.parts import DataPart, field_id
-from lakegate.lake.schemas import Wanted, arrow_type, evolved
 from lakegate.lake.writer import write_parts
 
 IS_OPEN = f"{VALID_TO} IS NULL"
-
-
-def history_definition(of: Definition, timed_by: str | None, table: Table | None) -> tuple[Definition, bool]:
-    """The history's definition, and whether the data files of `table` still fit it."""
-    columns = {field.name: Wanted(field.name, arrow_type(field.field_type), field.doc) for field in of.schema.fields}
-    time = columns[timed_by].dtype if timed_by else pa.timestamp("us", "UTC")
-    wanted = [*columns.values(), Wanted(VALID_FROM, time), Wanted(VALID_TO, time)]
-    current = table.schema() if table else None
-    schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
-    renamed = current is not None and not {field.name for field in current.fields} <= {one.name for one in wanted}
-    return Definition(schema), not (retyped or renamed)
 
 
 def held_versions(write: Write, history: History) -> RowSet:

@@ -6,8 +6,6 @@ from typing import cast
 
 import numpy as np
 import pyarrow as pa
-from pyiceberg.conversions import from_bytes
-from pyiceberg.types import PrimitiveType
 
 from lakegate.commit.changes import Changes, Comparison
 from lakegate.commit.entries import Entry
@@ -156,6 +154,9 @@ def _tombstones(write: Write, rows: KeyedRows, held: int) -> list[DataPart]:
 
 def overlapping(write: Write, incoming: RowSet, held: RowSet, columns: Sequence[str]) -> list[int]:
     """The table's files whose bounds allow an incoming row's values in these columns."""
+    from pyiceberg.conversions import from_bytes
+    from pyiceberg.types import PrimitiveType
+
     candidates = list(range(len(held.parts))) if incoming.parts else []
     for column in map(write.definition.schema.find_field, columns if candidates else ()):
         identity, kind = column.field_id, cast(PrimitiveType, column.field_type)

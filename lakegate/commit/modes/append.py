@@ -6,12 +6,13 @@ from lakegate.commit.changes import Changes
 from lakegate.commit.keyed.history import with_history_of_changes
 from lakegate.commit.keyed.merging import apply_changes, merge
 from lakegate.commit.losses import losses
-from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.modes.base import WriteMode, updating_settings
 from lakegate.commit.repeats import strike_repeats
 from lakegate.commit.revising import revised
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import Write
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.path_times import path_of, readings
@@ -20,6 +21,13 @@ from lakegate.sources.web.pages import first_page_of
 
 
 class Append(WriteMode):
+    accumulates = True
+
+    def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
+        if (stated := updating_settings(contract)) and policies.on_duplicate == "skip":
+            return f"{stated[0]} does not go with on_duplicate skip, since later rows must change earlier ones"
+        return None
+
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
         versions = Versions(offer, known)
         pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
@@ -33,16 +41,26 @@ class Append(WriteMode):
         return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
-        if write.contract.latest_by or write.contract.deleted_when:
-            return with_history_of_changes(write, apply_changes(write))
-        starts_history = write.history and not write.history.followed and write.live.rows
-        if starts_history and not all(entry.intact for entry in write.ledger.entries if entry.stands):
-            return with_history_of_changes(write, _newest_rows(write))
-        corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
-        incoming, held = write.incoming_rows(), write.staying_rows()
-        strike_repeats(write, incoming, held)
-        changes = merge(write, incoming, held, corrected)
-        return with_history_of_changes(write, replace(changes, comparisons=losses(write, changes, corrected)))
+        changes = with_history_of_changes(write, _chosen_rows(write))
+        # A file's rejected rows are not replaced with the others. They must stay listed, and come back with a reload.
+        reduced = [
+            entry._replace(state="held") if entry.rows_rejected and entry.number not in write.retiring else entry
+            for entry in changes.reduced
+        ]
+        return replace(changes, reduced=reduced)
+
+
+def _chosen_rows(write: Write) -> Changes:
+    if write.contract.latest_by or write.contract.deleted_when:
+        return apply_changes(write)
+    starts_history = write.history and not write.history.followed and write.live.rows
+    if starts_history and not all(entry.intact for entry in write.ledger.entries if entry.stands):
+        return _newest_rows(write)
+    corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
+    incoming, held = write.incoming_rows(), write.staying_rows()
+    strike_repeats(write, incoming, held)
+    changes = merge(write, incoming, held, corrected)
+    return replace(changes, comparisons=losses(write, changes, corrected))
 
 
 def _newest_rows(write: Write) -> Changes:

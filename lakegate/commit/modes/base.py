@@ -4,16 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Entry
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.write import Write
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.sources.units import Unit
 
 
 class WriteMode(ABC):
+    """The rest of lakegate asks a mode for these traits, and never for its name."""
+
+    accumulates = False
+    """A new file adds to the held rows, and `on_changed_file` says what a changed file does."""
+    removes_absent_keys = False
+    """A key that a delivery lacks leaves the table, so the table always has the `deletions` gate."""
     rereads_seen = False
     """A load by hand reads every supplied file, even one that was loaded before."""
     needs_rows = False
@@ -30,6 +37,18 @@ class WriteMode(ABC):
     @abstractmethod
     def changes(self, write: Write) -> Changes:
         """Works out the commit from the staged rows."""
+
+    @abstractmethod
+    def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
+        """Which of the table's settings does not go with this mode, and what to do about it."""
+
+    def rules(self, contract: TableContract) -> dict[str, Any]:
+        """The settings that choose the rows, as a commit records them. When they change, bronze is read again."""
+        rules = {name: rule for name in ("latest_by", "deleted_when") if (rule := getattr(contract, name))}
+        if self.removes_absent_keys:
+            rules = {"snapshot": True, **rules}
+        masks = {"masks": contract.masks} if contract.masks else {}
+        return rules | {"key": list(contract.key), **masks} if rules else {}
 
     def replaces_everything(self, contract: TableContract, steps: Sequence[Step]) -> bool:
         """Whether none of the held rows will stay, so that a new type or layout need not rebuild them."""
@@ -54,6 +73,11 @@ class WriteMode(ABC):
         retiring = {entry.number for step in steps for entry in step.retires}
         reloaded = [entry for entry in known.held if entry.number not in retiring and offer.reloads(entry)]
         return [*(Step(entry.unit, "reload", entry.slot, retires=(entry,)) for entry in reloaded), *steps]
+
+
+def updating_settings(contract: TableContract) -> list[str]:
+    """Those of the table's settings that need later rows to change earlier ones."""
+    return [name for name in ("history", "latest_by", "deleted_when") if getattr(contract, name)]
 
 
 def _first_step(unit: Unit, offer: Offer, known: Known) -> Step:

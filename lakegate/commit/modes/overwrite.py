@@ -7,16 +7,20 @@ import numpy as np
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.keyed.merging import merge
-from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.modes.base import WriteMode, updating_settings
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.write import Write
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Policies, TableContract
 
 
 class Overwrite(WriteMode):
     rereads_seen = True
     needs_rows = True
+
+    def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
+        stated = updating_settings(contract)
+        return f"{stated[0]} does not go with mode overwrite; use mode snapshot or append" if stated else None
 
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
         """A sensor or schedule supplies only the partitions that have something new."""

@@ -15,15 +15,21 @@ from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import History, Write
-from lakegate.contracts.model import TableContract
+from lakegate.contracts.model import Policies, TableContract
 from lakegate.sources.path_times import path_of, readings
 
 _INCOMING, _REREAD = 1, 2
 
 
 class Snapshot(WriteMode):
+    removes_absent_keys = True
     is_exclusive = True
     partitions_by_date = False
+
+    def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
+        if not contract.key:
+            return "mode snapshot needs a key; give `key`, or use mode overwrite to replace every row"
+        return None
 
     def history_timed_by(self, contract: TableContract) -> str | None:
         return None
