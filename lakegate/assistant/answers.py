@@ -1,9 +1,13 @@
-"""A load's report, cut down to what an assistant has to tell its user."""
+"""A profile or a load's report, cut down to what an assistant has to tell its user."""
 
+from collections.abc import Collection
 from typing import Any
 
+from lakegate.contracts.files import Dataset
 from lakegate.gates.results import GateResult
 from lakegate.load.report import LoadRefused, LoadReport, TableReport
+from lakegate.onboarding.inspection.profile import Profile
+from lakegate.onboarding.recognition import matching_tables
 
 Answer = dict[str, Any]
 _COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "rows_replaced", "rows_total")
@@ -13,6 +17,21 @@ _CHANGED = (
     "The table holds an earlier version of this file. Appending keeps those rows, "
     "so without a business key any that are still in the file will be there twice."
 )
+
+
+def profile_answer(profile: Profile, datasets: Collection[Dataset]) -> Answer:
+    tables = []
+    for table in profile.tables:
+        found: Answer = table.to_dict() | {"files": table.files[:20], "suggested_table_name": table.name}
+        for column in found["columns"]:
+            del column["commonest"]
+        found["suggested_business_key"] = ",".join(table.key)
+        found["matches"] = [
+            {"table": m.identifier, "business_key": ",".join(m.dataset.contract.tables[m.table].key)}
+            for m in matching_tables(datasets, table.contract.columns)
+        ]
+        tables.append(found)
+    return {"source": profile.source, "tables": tables, "passed_over": profile.passed_over[:20]}
 
 
 def _table_of(report: LoadReport, identifier: str) -> TableReport:

@@ -11,7 +11,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from lakegate.assistant.answers import Answer
-from lakegate.assistant.records import RecordTools
 from lakegate.assistant.tools import Tools
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
@@ -34,11 +33,10 @@ def build_server(tools: Tools, skill: str) -> MCPServer:
 
         server.add_tool(guarded, description=" ".join((tool.__doc__ or "").split()), annotations=annotations)
 
-    records = RecordTools(tools.workspace, tools.home)
     reading = (tools.read_tabular, tools.list_tables, tools.describe_table, tools.check_ingestion_drift)
-    for tool in (*reading, tools.execute_sql, records.history, records.rejected_rows):
+    for tool in (*reading, tools.execute_sql, tools.history, tools.rejected_rows):
         add(tool, ToolAnnotations(read_only_hint=True))
-    for tool in (tools.write_ingested_table, records.rollback):
+    for tool in (tools.write_ingested_table, tools.rollback):
         add(tool, ToolAnnotations(destructive_hint=True))
     add(tools.save_ingestion_skill, ToolAnnotations(destructive_hint=False))
     return server

@@ -1,12 +1,11 @@
-"""The tools that read, write and query tables. Their names, arguments and docstrings are what the assistant sees."""
+"""The tools. Their names, arguments and docstrings are what the assistant sees."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lakegate.assistant.access import Access
-from lakegate.assistant.answers import Answer, drift_answer, gates_of, load_answer
+from lakegate.assistant.answers import Answer, drift_answer, gates_of, load_answer, profile_answer
 from lakegate.assistant.queries import MOST_ROWS, QueryLimits, limited_query
-from lakegate.assistant.records import undo_last_write
 from lakegate.assistant.targets import Target, existing_target, find_target, home_dataset, with_columns
 from lakegate.commit.entries import Counts
 from lakegate.commit.ledger import Ledger
@@ -15,13 +14,16 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
+from lakegate.load.views import to_plain
 from lakegate.onboarding.choices import Choices, name_from, with_settings
 from lakegate.onboarding.documents import write_recipe
 from lakegate.onboarding.inspection.source import inspect_source
-from lakegate.onboarding.recognition import matching_tables
+from lakegate.proof.history import history
 from lakegate.proof.inventory import TableListing, list_tables
-from lakegate.proof.query import INGEST_PREFIX, ingest_names
+from lakegate.proof.query import INGEST_PREFIX, ingest_names, rejects_of
+from lakegate.upkeep.rollback import Rollback, rollback
 
+_LONGEST_TEXT = 500
 _STRICT = {"on_drift": "fail", "on_duplicate": "fail", "on_changed_file": "fail"}
 
 
@@ -38,18 +40,7 @@ class Tools:
         name and business key, and the known tables that it matches. Of a large file it reads the first 10,000 rows."""
         request = self.access.request(path_or_url)
         profile = inspect_source(self.workspace, request, first_rows=max(0, min(sample_rows, MOST_ROWS)))
-        datasets, tables = self.workspace.datasets.all(), []
-        for table in profile.tables:
-            found: Answer = table.to_dict() | {"files": table.files[:20], "suggested_table_name": table.name}
-            for column in found["columns"]:
-                del column["commonest"]
-            found["suggested_business_key"] = ",".join(table.key)
-            found["matches"] = [
-                {"table": m.identifier, "business_key": ",".join(m.dataset.contract.tables[m.table].key)}
-                for m in matching_tables(datasets, table.contract.columns)
-            ]
-            tables.append(found)
-        return {"source": profile.source, "tables": tables, "passed_over": profile.passed_over[:20]}
+        return profile_answer(profile, self.workspace.datasets.all())
 
     def list_tables(self) -> Answer:
         """List the lake's tables, each with its row count and its name in SQL."""
@@ -108,7 +99,7 @@ class Tools:
         report = self._load(source_path, target, business_key, **policies)
         if dedup_strategy == "skip" and (loads := self._replacing_loads(target, report)):
             for load_id in loads:  # only a rollback can bring back the rows that `replace` removed
-                undo_last_write(self.workspace, target, self.home, True, load_id)
+                self._undo_last_write(target, True, load_id)
             report = self._load(source_path, target, business_key, **policies)
         return load_answer(report, target.identifier)
 
@@ -134,6 +125,40 @@ class Tools:
         own = home_dataset(self.workspace, self.home)
         aliases = {INGEST_PREFIX + name: own.identifier(name) for name in own.contract.tables}
         return limited_query(self.workspace.folder, sql, aliases, self.limits)
+
+    def history(self, table_name: str = "", limit: int = 20) -> Answer:
+        """The loads and rollbacks of a table, or of all tables, newest first, each with its id and row counts."""
+        name = existing_target(self.workspace, self.home, table_name).identifier if table_name else None
+        return {"events": to_plain(history(self.workspace, name, max(1, min(limit, MOST_ROWS))))}
+
+    def rejected_rows(self, table_name: str, limit: int = 20) -> Answer:
+        """The rows of a table's files that could not be loaded, each with its file, line, reason and raw text."""
+        found = rejects_of(self.workspace.catalog, [existing_target(self.workspace, self.home, table_name).identifier])
+        rows = found.select(["file", "line", "reason", "raw"])[: max(0, min(limit, MOST_ROWS))].to_pylist()
+        return {"count": len(found), "rows": [row | {"raw": (row["raw"] or "")[:_LONGEST_TEXT]} for row in rows]}
+
+    def rollback(self, table_name: str, user_confirmed: bool = False, load_id: str = "") -> Answer:
+        """Undo a table's last write. Without user_confirmed it changes nothing and shows what would be undone. Set
+        user_confirmed only after the user has seen that and agreed, and pass the load_id that was shown, so that a
+        repeated call cannot undo a second write."""
+        target = existing_target(self.workspace, self.home, table_name)
+        done = self._undo_last_write(target, user_confirmed, load_id)
+        answer = {"rolled_back": done.done, "load_id": _undone_load(done, target), "tables": to_plain(done.tables)}
+        following = "Show this to the user. If they agree, call again with user_confirmed=true and this load_id."
+        return answer | {"contract_changes": done.contract_changes} | ({} if done.done else {"next": following})
+
+    def _undo_last_write(self, target: Target, confirmed: bool, load_id: str) -> Rollback:
+        def confirm(plan: Rollback) -> bool:
+            if (last := _undone_load(plan, target)) is None:
+                problem = f"The last load of {plan.namespace} did not write to {target.name}."
+                raise UsageError(f"{problem} Undo that one first.")
+            if load_id not in ("", last):
+                raise UsageError(f"The last write to {target.identifier} is {last}, not {load_id}. Nothing was undone.")
+            return confirmed
+
+        # The tables made in conversation have nothing to do with one another. Other datasets are undone as a whole.
+        only = target.name if target.dataset.name == self.home else None
+        return rollback(self.workspace, target.dataset.namespace, confirm=confirm, only=only)
 
     def _ledger(self, target: Target) -> Ledger:
         return Ledger.of(self.workspace.store, self.workspace.catalog.table(target.identifier))
@@ -179,8 +204,9 @@ class Tools:
         """A name that means this table here and in `lakegate sql`."""
         short = INGEST_PREFIX + identifier.rpartition(".")[2]
         at_home = identifier.rpartition(".")[0] == home_dataset(self.workspace, self.home).namespace
-        return (
-            short
-            if at_home and ingest_names(self.workspace.catalog.identifiers()).get(short) == identifier
-            else identifier
-        )
+        unambiguous = at_home and ingest_names(self.workspace.catalog.identifiers()).get(short) == identifier
+        return short if unambiguous else identifier
+
+
+def _undone_load(plan: Rollback, target: Target) -> str | None:
+    return next((load for table in plan.tables if table.name == target.name for load in table.undoes), None)

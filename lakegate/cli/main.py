@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import lakegate.display.register  # noqa: F401
-from lakegate.cli import index, load, onboarding, proof, serving, upkeep
+from lakegate.cli import load, onboarding, proof, serving, upkeep
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
@@ -32,7 +32,7 @@ _COMMANDS: tuple[tuple[Callable[..., None], ...], ...] = (
     (onboarding.inspect, onboarding.onboard, onboarding.import_, onboarding.mcp),
     (proof.manifest, proof.verify, proof.check, proof.diff),
     (upkeep.rollback, upkeep.drop, upkeep.rebuild, upkeep.maintain),
-    (serving.dev, serving.api, index.index),
+    (serving.dev, serving.api, load.index),
     (onboarding.init, upkeep.connect, upkeep.doctor),
 )
 for command in chain(*_COMMANDS):

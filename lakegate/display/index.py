@@ -19,11 +19,8 @@ def index_view(report: IndexReport) -> Iterator[RenderableType]:
         yield from (grid([*_SOURCES, "rows"], map(astuple, report.sources.values())), "")
     yield grid(_TABLES, sorted(map(astuple, report.tables.values())))
     first_run = not any(s.files_unchanged or s.files_replaced for s in report.sources.values()) and not report.gone
-    for what, paths in {
-        "Added": [] if first_run else report.added,
-        "Changed": report.changed,
-        "Gone": report.gone,
-    }.items():
+    drift = {"Added": [] if first_run else report.added, "Changed": report.changed, "Gone": report.gone}
+    for what, paths in drift.items():
         if paths:
             yield plain("\n  ".join([f"\n{what}:", *listed(paths, 20)]))
     yield plain(f"\nIndex: {report.database}\nManifest: {report.manifest}")

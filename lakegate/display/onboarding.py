@@ -10,8 +10,15 @@ from rich.text import Text
 
 from lakegate.display.text import Facts, grid, plain
 from lakegate.gates.results import counted, listed
-from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
-from lakegate.onboarding.inspection.wording import read_as, share, short, value_range
+from lakegate.onboarding.inspection.profile import (
+    ColumnProfile,
+    Profile,
+    TableProfile,
+    read_as,
+    share,
+    short,
+    value_range,
+)
 
 
 def profile_view(profile: Profile) -> Iterator[RenderableType]:

@@ -11,17 +11,14 @@ from pathlib import Path
 from lakegate.contracts.gate_specs import RejectedRows
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.results import counted, listed
-from lakegate.index.checkpoints import HeldFiles, held_files
-from lakegate.index.database import LINEAGE, Database, open_database
-from lakegate.index.drift import Drift
-from lakegate.index.manifest import describe, manifest_path, seen_from, write_manifest
+from lakegate.index.database import LINEAGE, Database, HeldFiles, open_database
+from lakegate.index.manifest import Drift, describe, manifest_path, seen_from, write_manifest
 from lakegate.index.merging import write_round
-from lakegate.index.report import IndexReport, SourceCounts
+from lakegate.index.report import IndexReport, SourceCounts, TableCounts
 from lakegate.index.rows import index_rows
-from lakegate.sources.profiles.corpus import claim, list_corpus
+from lakegate.sources.profiles.mapping import CorpusFile, MapJob, Mapped
 from lakegate.sources.profiles.pool import map_corpus
-from lakegate.sources.profiles.profile import Profile, ProfileCode, load_profile
-from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
+from lakegate.sources.profiles.profile import Profile, ProfileCode, claim, list_corpus, load_profile
 
 ROUND_ROWS = 250_000
 _ROUND_FILES = 25_000
@@ -52,14 +49,16 @@ def build_index(request: IndexRequest, progress: Progress = lambda done, total: 
         database.forget_dropped_tables()
         for table, columns in profile.tables.items():
             database.declare(database.spelling(table), columns)
-        files = _numbered(corpus, held_files(database), request.force)
+        files = _numbered(corpus, database.held_files(), request.force)
         job = MapJob(profile.code, profile.declared, root, database.folder, request.limit, index_rows)
         try:
             with closing(map_corpus(job, files, request.workers)) as results:
                 for round_ in _rounds(results, lambda done: progress(done, len(corpus))):
                     _write(database, round_, profile, report)
-            if gone := drift.removals(database, (request.sources or profile.sources) if request.prune else ()):
-                report.add(database.with_room(write_round, database, gone, (), profile.code.sha256))
+            gone = drift.removals(database, (request.sources or profile.sources) if request.prune else ())
+            # A file is removed by writing a new version of it that has no rows and no hash.
+            if empty := [CorpusFile(n, *file, "", 0, known_sha256=sha256) for file, (n, sha256) in gone.items()]:
+                report.add(database.with_room(write_round, database, empty, (), profile.code.sha256))
             if request.force and report.success and not (request.sources or request.year or request.limit):
                 drift.edited.clear()
         except LakegateError as error:
@@ -91,7 +90,7 @@ def _corpus(profile: Profile, request: IndexRequest, report: IndexReport) -> lis
     for source in sources:
         report.sources[source.id] = SourceCounts(source.id, matched[source.id])
         if not matched[source.id]:
-            wanted = "no folder with .xml files" if source.format == "xml_dir" else "no file"
+            wanted = "no folder with .xml files" if source.file_format.record_per_file else "no file"
             year = "" if request.year is None else f" for {request.year}"
             report.warnings.append(f"{source.id}: {source.glob} matches {wanted}{year} in {request.data_root}.")
     left = [path for _, path in claim(sources, passed_over, request.year) if passed_over[path] != "hidden"]
@@ -135,7 +134,14 @@ def _write(database: Database, round_: Mapped, profile: Profile, report: IndexRe
     if accepted:
         report.add(database.with_room(write_round, database, accepted, round_.pieces, profile.code.sha256))
     for file in accepted:
-        report.add_file(file, database.spelling)
+        counts = report.sources[file.source]
+        counts.files_ingested += 1
+        counts.files_replaced += file.known_sha256 is not None
+        counts.records_read += file.records
+        counts.records_skipped += file.skipped
+        counts.records_rejected += sum(table is None for table, _ in file.rejects)
+        counts.rows_emitted += file.rows
+        report.add(TableCounts(database.spelling(table), rows_rejected=1) for table, _ in file.rejects if table)
     for _, path in round_.pieces:
         path.unlink()
     if round_.fault:

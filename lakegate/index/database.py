@@ -15,6 +15,7 @@ from lakegate.sources.profiles.profile import ProfileColumn
 
 LINEAGE = {"_source_id": "VARCHAR", "_source_file": "VARCHAR", "_source_row": "BIGINT"}
 RANK = "_source_rank"
+HeldFiles = dict[tuple[str, str], tuple[int, str]]
 Result = TypeVar("Result")
 _MEMORY = "256MB"
 _RECORDS = """
@@ -167,18 +168,16 @@ class Database:
         for table in self.tables():
             # DuckDB cannot add a key beside an index; lakegate keeps the key unique without it.
             if self.keys[table] and (table,) not in (*keyed, *indexed):
-                self.with_room(
-                    self.sql.execute, f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})"
-                )
+                statement = f"ALTER TABLE {quoted(table)} ADD PRIMARY KEY ({listing(self.keys[table])})"
+                self.with_room(self.sql.execute, statement)
         warnings = []
         made = {name.lower() for (name,) in self.rows("SELECT index_name FROM duckdb_indexes()")}
         for table, columns in indexes:
             name = "_".join(["idx", table, *columns])
             try:
                 if name.lower() not in made:
-                    self.with_room(
-                        self.sql.execute, f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})"
-                    )
+                    statement = f"CREATE INDEX {quoted(name)} ON {quoted(table)} ({listing(columns)})"
+                    self.with_room(self.sql.execute, statement)
                     made.add(name.lower())
             except (duckdb.CatalogException, duckdb.BinderException, duckdb.InvalidTypeException) as error:
                 warnings.append(f"The index {name} is not made: {first_line(error)}.")
@@ -192,6 +191,14 @@ class Database:
             self.sql.execute("RESET memory_limit")
             return work(*arguments)
 
+    def held_files(self) -> HeldFiles:
+        """The number and hash of each file, by its source and path. A file that was indexed in part has no hash."""
+        found = self.rows("""
+            SELECT source_id, file_path, number, coalesce(done.file_sha256, '')
+            FROM _ingest._files LEFT JOIN _ingest_checkpoints done USING (source_id, file_path)
+        """)
+        return {(source, path): (number, sha256) for source, path, number, sha256 in found}
+
     def forget_dropped_tables(self) -> None:
         """The checkpoints go with a table that somebody dropped, so that its rows are made again."""
         for table in self.keys.keys() - {*self.tables(), *self.exported}:
@@ -203,6 +210,3 @@ class Database:
     def tables(self) -> list[str]:
         """Those that lakegate made and nobody has dropped."""
         return [table for table in self.keys if self.columns(table)]
-
-    def table_counts(self) -> dict[str, int]:
-        return {table: self.count(f"SELECT count(*) FROM {quoted(table)}") for table in sorted(self.tables())}

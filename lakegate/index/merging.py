@@ -14,15 +14,24 @@ import pyarrow as pa
 
 from lakegate.contracts.names import quoted
 from lakegate.errors import LakegateError
-from lakegate.index.checkpoints import forget_files, record_files, stage_files
 from lakegate.index.database import RANK, Database, first_line, listing, main_table, outranked
 from lakegate.index.report import TableCounts
+from lakegate.sources.profiles.mapping import CorpusFile, read_piece
 from lakegate.sources.profiles.profile import ProfileColumn
 from lakegate.sources.profiles.rows import FILE_NUMBER
-from lakegate.sources.profiles.tasks import CorpusFile, read_piece
 
 _POSITION_BITS = 36  # a rank is the file's number and then the row's position
 _OF_ARRIVED = "_source_id = arrived.source_id AND _source_file = arrived.file_path"
+_RECORDED = {
+    "number": "number",
+    "source_id": "source",
+    "file_path": "location",
+    "file_sha256": "sha256",
+    "row_count": "rows",
+    "records_read": "records",
+    "records_skipped": "skipped",
+    "complete": "complete",
+}
 
 
 def write_round(
@@ -41,7 +50,7 @@ def write_round(
 
     replacing = any(file.known_sha256 is not None for file in files)
     tables = [table for table in database.tables() if table in staged or (replacing and table not in database.exported)]
-    stage_files(database, files, profile_sha256)
+    _stage_files(database, files, profile_sha256)
     counts, table = [], ""
     try:
         with database.transaction():
@@ -49,8 +58,8 @@ def write_round(
                 merge = _merge_keyed if database.keys[table] else _merge
                 counts.append(merge(database, table, staged.get(table), replacing))
             if replacing:
-                forget_files(database)
-            record_files(database, files)
+                _forget_files(database)
+            _record_files(database, files)
     except (duckdb.ConversionException, duckdb.ConstraintException, duckdb.InvalidInputException) as error:
         problem = (table in staged and _first_uncastable(database, table, staged[table])) or first_line(error)
         raise LakegateError(f"{problem}. Correct the mapper, or the declaration of {table} in TABLES.") from None
@@ -145,3 +154,36 @@ def _first_uncastable(database: Database, table: str, rows: pa.Table) -> str | N
         """):
             return f"{file}, record {record}: {table}.{name} is {sql_type}, which cannot hold {value[:60]!r}"
     return None
+
+
+def _forget_files(database: Database) -> None:
+    """Removes the records of the files in `arrived`."""
+    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects"):
+        database.sql.execute(f"""
+            DELETE FROM {records} old USING arrived
+            WHERE old.source_id = arrived.source_id AND old.file_path = arrived.file_path
+        """)
+
+
+def _stage_files(database: Database, files: Sequence[CorpusFile], profile_sha256: str) -> None:
+    """Makes the files the view `arrived`."""
+    columns = {column: [getattr(file, name) for file in files] for column, name in _RECORDED.items()}
+    others = {"rejected": [len(file.rejects) for file in files], "profile_sha256": [profile_sha256] * len(files)}
+    database.sql.register("arrived", pa.table(columns | others))
+
+
+def _record_files(database: Database, files: Sequence[CorpusFile]) -> None:
+    """A file without a hash is being removed, and gets no record."""
+    database.sql.execute("""
+        INSERT INTO _ingest._files BY NAME SELECT * EXCLUDE (complete) FROM arrived WHERE file_sha256 != '';
+        INSERT INTO _ingest_checkpoints
+        SELECT source_id, file_path, file_sha256, row_count, now() FROM arrived WHERE complete AND file_sha256 != ''
+    """)
+    rejects = [
+        {"source_id": file.source, "file_path": file.location, "table_name": table, **vars(reject)}
+        for file in files
+        for table, reject in file.rejects
+    ]
+    if rejects:
+        database.sql.register("staged", pa.Table.from_pylist(rejects))
+        database.sql.execute("INSERT INTO _ingest_rejects BY NAME FROM staged")

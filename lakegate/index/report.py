@@ -1,11 +1,10 @@
 """What a run of `lakegate index` did."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from lakegate.lake.secrets import redact
-from lakegate.sources.profiles.tasks import CorpusFile
 
 
 @dataclass
@@ -63,16 +62,6 @@ class IndexReport:
             counts.rows_rejected += more.rows_rejected
             counts.rows_duplicate += more.rows_duplicate
             counts.rows_replaced += more.rows_replaced
-
-    def add_file(self, file: CorpusFile, spelling: Callable[[str], str]) -> None:
-        counts = self.sources[file.source]
-        counts.files_ingested += 1
-        counts.files_replaced += file.known_sha256 is not None
-        counts.records_read += file.records
-        counts.records_skipped += file.skipped
-        counts.records_rejected += sum(table is None for table, _ in file.rejects)
-        counts.rows_emitted += file.rows
-        self.add(TableCounts(spelling(table), rows_rejected=1) for table, _ in file.rejects if table)
 
     def fail(self, error: str) -> Self:
         self.success = False

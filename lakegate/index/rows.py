@@ -14,8 +14,8 @@ from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Kind, Reject
 from lakegate.readers.records import json_text
+from lakegate.sources.profiles.mapping import CorpusFile
 from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
-from lakegate.sources.profiles.tasks import CorpusFile
 
 
 def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusFile]) -> pa.Table:

@@ -10,8 +10,7 @@ from lakegate.index.manifest import Manifest, describe, listed_hashes, manifest_
 from lakegate.lake.failures import explained
 from lakegate.lake.store import Store
 from lakegate.proof.findings import Finding, Verification, VerifyReport
-from lakegate.sources.profiles.corpus import claim, list_corpus
-from lakegate.sources.profiles.profile import Source
+from lakegate.sources.profiles.profile import Source, claim, list_corpus
 from lakegate.sources.receiving import sha256_of
 
 

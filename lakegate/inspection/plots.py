@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.errors import LakegateError
-from lakegate.onboarding.inspection.profile import TableProfile
-from lakegate.onboarding.inspection.wording import share, short
+from lakegate.errors import missing_extra
+from lakegate.onboarding.inspection.profile import TableProfile, share, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -131,7 +130,7 @@ def _panels(titles: Sequence[str], height: float = 2.4, note: str = "") -> Itera
     try:
         from matplotlib import pyplot
     except ImportError:
-        raise LakegateError('Plots need an extra: install lakegate with `pip install ".[notebooks]"`.') from None
+        raise missing_extra("Plotting", "notebooks") from None
 
     across = min(max(len(titles), 1), 3)
     down = ceil(max(len(titles), 1) / across)

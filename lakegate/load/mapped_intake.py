@@ -16,7 +16,7 @@ from lakegate.load.request import LoadRequest, policies_for
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.discovery import Candidate
 from lakegate.sources.listing import SourceFile
-from lakegate.sources.profiles.corpus import claim
+from lakegate.sources.profiles.profile import claim
 from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from lakegate.contracts.names import fold
 from lakegate.contracts.types import spell
 from lakegate.gates.results import counted, listed
 from lakegate.lake.secrets import public_url
-from lakegate.onboarding.inspection.wording import read_as, share, typical_values
+from lakegate.onboarding.inspection.profile import read_as, share, typical_values
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#{]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-+=]|$)|(?<=^\d)[.)](?=\s)")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")

@@ -9,7 +9,6 @@ from mcp import Client, StdioServerParameters
 from lakegate import LakegateError
 from lakegate.assistant.access import Access
 from lakegate.assistant.queries import QueryLimits
-from lakegate.assistant.records import RecordTools
 from lakegate.assistant.tools import Tools
 
 ARGUMENTS = {
@@ -190,16 +189,16 @@ def test_skip_undoes_a_replace_that_was_the_files_only_write_and_no_later_one(si
 
 
 def test_rollback_undoes_one_write_of_the_named_table_and_it_can_be_created_again(site, tools):
-    records, source = RecordTools(tools.workspace, "ingest"), str(site.deliver("a.csv", JANUARY))
+    source = str(site.deliver("a.csv", JANUARY))
     tools.write_ingested_table(source, "sales", "region")
     tools.write_ingested_table(source, "later", "id")
-    before, shown = state(site), records.rollback("sales")
+    before, shown = state(site), tools.rollback("sales")
     assert state(site) == before
-    assert records.rollback("sales", True, shown["load_id"])["rolled_back"]
+    assert tools.rollback("sales", True, shown["load_id"])["rolled_back"]
     assert (amounts(site), amounts(site, "later")) == ([], [10, 20])
     tools.write_ingested_table(source, "sales", "id")
     with pytest.raises(LakegateError, match="Nothing was undone"):
-        records.rollback("sales", True, shown["load_id"])
+        tools.rollback("sales", True, shown["load_id"])
     assert (amounts(site), tools.describe_table("sales")["business_key"]) == ([10, 20], "id")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -17,13 +18,17 @@ from lakegate.lake.store import plain
 from lakegate.load.drafting import annotated, declared_columns
 from lakegate.onboarding.importing.foreign import Foreign, Imported
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
-from lakegate.readers.formats import FILE_FORMATS, format_for
+from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, format_for
 from lakegate.readers.sql.ddl import declared_tables
 from lakegate.readers.sql.types import contract_type
 from lakegate.sources.paths import leading_facts, split_name
 
 _BASE = "${bronze_base}"
-_FORMATS = {"json": "jsonl"}
+# BERDL's formats: those that have another name here, those that take a dialect, and those that take a rowTag.
+_RENAMED = {"json": "jsonl"}
+_DELIMITED = ("csv", "tsv")
+_TAGGED = ("xml",)
+_SPARK_FOLDER = ".parquet"  # Spark writes a "file" such as orders.parquet as a folder of parts
 _WILDCARD = re.compile(r"[*?\[{]")
 
 
@@ -127,23 +132,23 @@ def _patterns(location: str, source: str) -> list[str]:
     patterns = [below]
     while choice := re.search(r"\{([^{}]*)\}", patterns[0]):  # Hadoop's {a,b}
         patterns = [p.replace(choice[0], one, 1) for p in patterns for one in choice[1].split(",")]
-    # Spark writes a "file" such as orders.parquet as a folder of parts.
-    both = [path for path in patterns if path.endswith(".parquet") and not _WILDCARD.search(path)]
+    both = [path for path in patterns if path.endswith(_SPARK_FOLDER) and not _WILDCARD.search(path)]
     return [f"{path.rstrip('/')}/*" if _is_folder(path) else path for path in patterns] + [f"{p}/*" for p in both]
 
 
 def _table(table: _Table, config: Config, patterns: list[str], found: Imported) -> dict[str, Any]:
     found.left_out += table.unknown(table.name)
     suffixed = format_for(split_name(table.bronze_path.rpartition("/")[2])[1])
-    kind = (table.format or (suffixed.name if suffixed else "csv")).lower()
-    if _FORMATS.get(kind, kind) not in FILE_FORMATS:
+    kind = (table.format or (suffixed or DEFAULT_FORMAT).name).lower()
+    own_name = _RENAMED.get(kind, kind)
+    if own_name not in FILE_FORMATS:
         raise LakegateError(f"{table.name}: its format is {kind}; use one of {', '.join(FILE_FORMATS)}.")
     options = config.defaults.get(kind) or _Options()
-    reader: dict[str, Any] = {"records": options.rowTag} if kind == "xml" else {}
-    if not suffixed or suffixed.name != _FORMATS.get(kind, kind):
-        reader["format"] = _FORMATS.get(kind, kind)
-    if kind in ("csv", "tsv"):
-        reader |= _dialect(table, options, found)
+    reader = _dialect(table, options, found) if kind in _DELIMITED else {}
+    if kind in _TAGGED:
+        reader["records"] = options.rowTag
+    if not suffixed or suffixed.name != own_name:
+        reader["format"] = own_name
     columns = _columns(table, found)
     if options.inferSchema is False and not columns:
         found.differences.append(f"{table.name}: types are worked out, never at the cost of a value; not all are text.")
@@ -190,15 +195,12 @@ def _columns(table: _Table, found: Imported) -> dict[str, ColumnContract]:
         stated = list(created[0].columns)
     else:
         return {}
-    declared = DeclaredTable(table.name, tuple(stated))
-    columns = declared_columns(declared)
-    for name, column in zip(column_names([column.name for column in stated]), stated, strict=True):
-        if name not in columns:
-            found.left_out.append(f"{table.name}.{column.name}: its type is not one that Iceberg has, so it is text.")
-            columns[name] = ColumnContract(type="string", header=column.name if column.name != name else None)
+    untyped = (f"{table.name}.{column.name}" for column in stated if not column.type)
+    found.left_out += [f"{name}: its type is not one that Iceberg has, so it is text." for name in untyped]
     if required := [column.name for column in stated if column.required]:
         found.differences.append(f"{table.name}: a null in {', '.join(required)} now fails the load.")
-    return annotated(columns, declared, ())
+    declared = DeclaredTable(table.name, tuple(replace(column, type=column.type or "string") for column in stated))
+    return annotated(declared_columns(declared), declared, ())
 
 
 def _comment(value: Any) -> str | None:

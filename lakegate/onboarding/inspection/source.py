@@ -22,10 +22,9 @@ from lakegate.load.judged import JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.stages import judge_trial, open_trial
-from lakegate.onboarding.inspection.keys import suggest_key
 from lakegate.onboarding.inspection.profile import Profile, TableProfile, plain_rows
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
-from lakegate.onboarding.inspection.statistics import ROWS, profile_column, with_worst_null_rates
+from lakegate.onboarding.inspection.statistics import ROWS, profile_column, suggest_key, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze

@@ -1,7 +1,10 @@
-"""A column's figures. DuckDB counts each distinct value, spilling to disk, and the counts are read in batches."""
+"""A table's figures and its likely key. DuckDB counts each distinct value, spilling to disk; we read it in batches."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,9 +14,9 @@ import pyarrow.compute as pc
 from lakegate.conform.arrow_types import as_text, python_values
 from lakegate.conform.column import Column
 from lakegate.contracts.columns import ColumnContract
-from lakegate.contracts.names import SOURCE_FILE, quoted
-from lakegate.onboarding.inspection.anomalies import AnomalyFinder
-from lakegate.onboarding.inspection.personal import personal_data
+from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE, quoted
+from lakegate.contracts.types import parse_type
+from lakegate.onboarding.inspection.anomalies import AnomalyFinder, personal_data
 from lakegate.onboarding.inspection.profile import ColumnProfile
 
 if TYPE_CHECKING:
@@ -26,6 +29,12 @@ _EXAMPLES = 3
 _EXAMPLE_LENGTH = 200
 _BATCH_VALUES = 65_536
 _SORTED_ROWS = 8_000_000
+_KEY_NAME = re.compile(r"(^|_)(key|code|no|nr|num|number|sku|isbn|accession)$|(?<!pa)(?<!val)(?<!liqu)(?<!gr)id$")
+_LEADING = 4
+_MOST_CANDIDATES = 7
+_MOST_TRIES = 12
+_LEAST_ROWS = 10  # below this, nearly any two columns are unique together
+_LONGEST_VALUE = 80
 
 
 def profile_column(
@@ -100,3 +109,47 @@ def _examples(head: pa.Array) -> list[str]:
     texts = as_text(present[:50] if pa.types.is_nested(head.type) else present).unique()[:_EXAMPLES]
     whole_seconds = ".000000" if pa.types.is_temporal(head.type) else ""
     return [text.replace(whole_seconds, "")[:_EXAMPLE_LENGTH] for text in texts.to_pylist()]
+
+
+def suggest_key(
+    sql: "DuckDBPyConnection", columns: Sequence[ColumnProfile], head: pa.Table, rows: int, days: int, overlapping: bool
+) -> tuple[str, ...]:
+    """A business key. Columns can be unique by chance, so they must also look like one.
+
+    `days` is the number of different dates in the files' paths. `overlapping` files repeat one another's rows.
+    """
+    named = [column for column in columns if _KEY_NAME.search(column.name)]
+    dated = [column for column in columns if column.type.startswith(("date", "timestamp"))]
+    usable = [column for column in (*named, *columns[:_LEADING], *dated[:1]) if _can_be_key(column)]
+    distinct = {column.name: column.distinct or 0 for column in usable}
+    for column in usable:
+        likely = column in named or (column is columns[0] and rows >= _LEAST_ROWS)
+        if likely and (_is_unique(sql, (column.name, SOURCE_FILE)) if overlapping else column.distinct == rows):
+            return (column.name,)
+    varied = [(name, count) for name, count in distinct.items() if 1 < count < rows][:_MOST_CANDIDATES]
+    counts = dict(varied) | ({SOURCE_DATE: days} if days > 1 else {})
+    # A dense grid, such as day by hour, is a key; a sparse one is more likely chance.
+    grids = [
+        (size, cells, names)
+        for size in (2, 3)
+        for names in combinations(counts, size)
+        if (cells := prod(counts[name] for name in names)) >= rows
+        and (cells <= 4 * rows or all(_KEY_NAME.search(name) or name == SOURCE_DATE for name in names))
+    ]
+    for _, _, names in sorted(grids)[: _MOST_TRIES * (rows >= _LEAST_ROWS)]:
+        if head.group_by(list(names)).aggregate([]).num_rows == len(head) and _is_unique(sql, names):
+            return tuple(sorted(names, key=head.column_names.index))
+    return ()
+
+
+def _can_be_key(column: ColumnProfile) -> bool:
+    dtype = parse_type(column.type)
+    exact = pa.types.is_integer(dtype) or pa.types.is_temporal(dtype) or pa.types.is_string(dtype)
+    whole = pa.types.is_decimal(dtype) and dtype.scale == 0
+    short = all(len(example) <= _LONGEST_VALUE for example in column.examples)
+    return bool((exact or whole) and short and column.distinct and not column.nulls)
+
+
+def _is_unique(sql: "DuckDBPyConnection", names: Sequence[str]) -> bool:
+    key = ", ".join(map(quoted, names))
+    return not sql.sql(f"SELECT 1 FROM {ROWS} GROUP BY {key} HAVING count(*) > 1 LIMIT 1").fetchall()

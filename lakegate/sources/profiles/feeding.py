@@ -13,11 +13,10 @@ import numpy as np
 
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.chunks import Chunk, Reject
-from lakegate.sources.profiles.corpus import claim
+from lakegate.sources.profiles.mapping import CorpusFile, MapJob, read_piece
 from lakegate.sources.profiles.pool import map_corpus
-from lakegate.sources.profiles.profile import Profile, ProfileCode, load_profile
+from lakegate.sources.profiles.profile import Profile, ProfileCode, claim, load_profile
 from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
-from lakegate.sources.profiles.tasks import CorpusFile, MapJob, read_piece
 from lakegate.sources.units import Unit
 
 

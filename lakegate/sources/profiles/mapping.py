@@ -3,24 +3,91 @@
 import hashlib
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
-from lakegate.readers.chunks import DeclaredTable, Reject
+from lakegate.readers.chunks import DeclaredTable, Input, Reject, Span
 from lakegate.readers.json import lines as json_lines
 from lakegate.readers.json import reader as json
 from lakegate.readers.xml.reader import parse_document
-from lakegate.sources.profiles.profile import load_profile
+from lakegate.sources.opening import Opener
+from lakegate.sources.profiles.profile import ProfileCode, Source, load_profile
 from lakegate.sources.profiles.rows import MapperFault, TableRows
-from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
 from lakegate.sources.receiving import copy_hashing
+from lakegate.sources.units import Unit
 
 _ROWS_IN_MEMORY = 50_000
+
+
+@dataclass
+class CorpusFile:
+    """A file for one source's mapper. The worker fills in the fields from `complete` on."""
+
+    number: int
+    """Chosen by the caller, and put on each of the file's rows."""
+    source: str
+    location: str
+    path: str
+    size: int
+    sha256: str = ""
+    """The worker hashes the file, unless this is given. `path` must then be a private copy."""
+    known_sha256: str | None = None
+    """A file with this hash is not mapped."""
+    span: Span | None = None
+    complete: bool = True
+    unreadable: str = ""
+    records: int = 0
+    skipped: int = 0
+    rows: int = 0
+    rejects: list[tuple[str | None, Reject]] = field(default_factory=list)
+    """Each with its table, or with None if the record could not be parsed."""
+
+    @property
+    def unchanged(self) -> bool:
+        return bool(self.sha256) and self.sha256 == self.known_sha256
+
+    def joined(self, later: "CorpusFile") -> "CorpusFile":
+        """The result for this span of a file and the next together."""
+        sums = {name: getattr(self, name) + getattr(later, name) for name in ("records", "skipped", "rows", "rejects")}
+        return replace(self, **sums, unreadable=self.unreadable or later.unreadable)
+
+
+@dataclass(frozen=True)
+class MapJob:
+    code: ProfileCode
+    tables: Mapping[str, DeclaredTable]
+    root: Path
+    folder: Path
+    """For copies of files and for mapped rows."""
+    limit: int | None = None
+    """The most records to read of each source."""
+    finish: Callable[[pa.Table, DeclaredTable, Mapping[int, CorpusFile]], pa.Table] | None = None
+    """Further work that a worker does on a table's rows before it writes them."""
+
+    def json_input(self, source: Source, file: CorpusFile) -> Input:
+        unit = Unit(file.location, file.location, file.sha256, file.size, "json")
+        return Opener(self.folder, ReaderSettings(records=source.records)).input(unit, Path(file.path), file.span)
+
+
+@dataclass
+class Mapped:
+    files: list[CorpusFile] = field(default_factory=list)
+    pieces: list[tuple[str, Path]] = field(default_factory=list)
+    """Arrow files, each with rows of the named table. They may include rows of a file that proved unreadable."""
+    fault: str = ""
+    """A mapper's error in the file after the last of `files`. Nothing is mapped after it."""
+
+
+def read_piece(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
 
 
 def map_files(job: MapJob, files: Sequence[CorpusFile]) -> Mapped:
@@ -30,7 +97,7 @@ def map_files(job: MapJob, files: Sequence[CorpusFile]) -> Mapped:
     except MapperFault as fault:
         place = [file.number for file in files].index(fault.file)
         source = load_profile(job.code).sources[files[place].source]
-        where = f"{files[place].location}, {'line' if source.format == 'jsonl' else 'record'} {fault.record}"
+        where = f"{files[place].location}, {'line' if source.file_format.line_based else 'record'} {fault.record}"
         # The earlier files' rows were collected together with the faulty one's, so they are mapped again without it.
         earlier = map_files(job, files[:place])
         earlier.fault = earlier.fault or f"{where}: the mapper {source.mapper} failed: {fault}. Correct the profile."
@@ -66,7 +133,7 @@ class _Worker:
     def _records(self, file: CorpusFile) -> Iterator[Any]:
         """Hashes the file and, if it has changed, parses the very bytes that were hashed."""
         source = self._profile.sources[file.source]
-        if source.format == "xml_dir":
+        if source.file_format.record_per_file:
             with open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123 - a Path and a buffer double the time
                 content = opened.read()
             file.sha256 = file.sha256 or hashlib.sha256(content).hexdigest()
@@ -79,7 +146,7 @@ class _Worker:
                 file.sha256, file.path = copy_hashing(Path(file.path), copy), str(copy)
             if not file.unchanged:
                 text = self._job.json_input(source, file)
-                if source.format == "json_array":
+                if not source.file_format.line_based:
                     yield from json.values(text)
                 elif text.path.stat().st_size:
                     yield from json_lines.values(text)

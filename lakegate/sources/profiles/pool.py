@@ -16,9 +16,8 @@ from pathlib import Path
 from lakegate.cores import core_count, run_ahead
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.readers.json import lines as json_lines
-from lakegate.sources.profiles.mapping import map_files
+from lakegate.sources.profiles.mapping import CorpusFile, MapJob, Mapped, map_files
 from lakegate.sources.profiles.profile import load_profile
-from lakegate.sources.profiles.tasks import CorpusFile, MapJob, Mapped
 from lakegate.sources.receiving import copy_hashing
 
 TASK_BYTES = 8 * 2**20
@@ -56,7 +55,7 @@ def _tasks(job: MapJob, files: Iterable[CorpusFile]) -> Iterator[list[CorpusFile
         return
     task, size, sources = list[CorpusFile](), 0, load_profile(job.code).sources
     for file in files:
-        large = file.size > 2 * TASK_BYTES and sources[file.source].format == "jsonl"
+        large = file.size > 2 * TASK_BYTES and sources[file.source].file_format.line_based
         if task and (large or size >= TASK_BYTES or len(task) >= _TASK_FILES):
             yield task
             task, size = [], 0

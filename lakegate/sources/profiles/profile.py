@@ -1,13 +1,14 @@
-"""Runs a profile's module and checks what it declares."""
+"""Runs a profile's module, checks what it declares, and finds the files that its globs match."""
 
 import hashlib
+import os
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
@@ -16,9 +17,13 @@ from pydantic import BaseModel, Field
 
 from lakegate.contracts.mistakes import validating
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.store import Store
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
+from lakegate.readers.formats import FORMATS, Format
+from lakegate.sources.listing import Listing, SourceFile, list_source
 
 Mapper = Callable[[Any, Path], Any]
+_FORMATS = {"json_array": FORMATS["json"], "jsonl": FORMATS["jsonl"], "xml_dir": FORMATS["xml"]}
 _PRIMARY_KEY = re.compile(r"\s*\bPRIMARY\s+KEY\b", re.IGNORECASE)
 _CONSTRAINT = re.compile(r"\s+(?=(NOT\s+NULL|NULL|DEFAULT|UNIQUE|CHECK|REFERENCES|COLLATE)\b)", re.IGNORECASE)
 
@@ -29,6 +34,16 @@ class Source(BaseModel, frozen=True):
     glob: str = Field(min_length=1)
     mapper: str
     records: str | None = None
+
+    @property
+    def file_format(self) -> Format:
+        return _FORMATS[self.format]
+
+    def pattern(self, year: int | None) -> str:
+        """Where each record is a file, the glob names their folders."""
+        pattern = self.glob.replace("{year}", "[0-9]" * 4 if year is None else f"{year:04}")
+        below = f"/*{self.file_format.suffixes[0]}" if self.file_format.record_per_file else ""
+        return os.path.normpath(pattern + below)
 
 
 class _Table(BaseModel):
@@ -117,10 +132,10 @@ def load_profile(code: ProfileCode) -> Profile:
     if len(sources) < len(stated.SOURCES):
         raise LakegateError(f"{code.path}: two SOURCES have the same id. Give each its own.")
     mappers: dict[str, Any] = {source.id: getattr(module, source.mapper, None) for source in stated.SOURCES}
-    if lacking := [
-        f"{name} names the mapper {sources[name].mapper}" for name in mappers if not callable(mappers[name])
-    ]:
-        raise LakegateError(f"{code.path}: source {lacking[0]}, and there is no such function.")
+    for source in stated.SOURCES:
+        if not callable(mappers[source.id]):
+            problem = f"source {source.id} names the mapper {source.mapper}, and there is no such function"
+            raise LakegateError(f"{code.path}: {problem}.")
     tables = {
         name: {column: ProfileColumn.parse(text) for column, text in table.columns.items()}
         for name, table in (stated.TABLES or {}).items()
@@ -140,3 +155,30 @@ def _run(code: ProfileCode) -> ModuleType:
     except (Exception, SystemExit) as error:
         raise LakegateError(f"The profile {code.path} does not run: {code.describe(error)}. Correct it.") from None
     return module
+
+
+def claim(sources: Iterable[Source], locations: Iterable[str], year: int | None = None) -> list[tuple[str, str]]:
+    """Each source's id with each location that it matches: sources in the profile's order, their files sorted."""
+    ordered = sorted(locations, key=lambda location: location.split("/"))
+    return [(source.id, location) for source in sources for location in filter(_matcher(source, year).match, ordered)]
+
+
+def list_corpus(
+    sources: Collection[Source], root: Path, year: int | None
+) -> tuple[dict[str, SourceFile], dict[str, str]]:
+    """The files of the folders that the globs start in, and why others are passed over, both by their locations."""
+    files, passed_over = dict[str, SourceFile](), dict[str, str]()
+    for start in {re.sub(r"[^/]*([*?\[].*|$)", "", source.pattern(year), count=1) for source in sources}:
+        folder = os.path.normpath(root / start)
+        listing = list_source(Store(folder), folder, folder) if Path(folder).is_dir() else Listing()
+        files |= {start + file.location: file for file in listing.files}
+        passed_over |= {start + location: reason for location, reason in listing.passed_over}
+    return files, passed_over
+
+
+@cache
+def _matcher(source: Source, year: int | None) -> re.Pattern[str]:
+    from fsspec.utils import glob_translate
+
+    steps = (step if step == "**" else re.sub(r"\*+", "*", step) for step in source.pattern(year).split("/"))
+    return re.compile(glob_translate("/".join(steps)))
