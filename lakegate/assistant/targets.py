@@ -70,9 +70,12 @@ class _Column(BaseModel):
 def with_columns(target: Target, key: tuple[str, ...], columns_json: str) -> tuple[TableContract, list[str]]:
     """The table's contract, and what was not taken over. Once a table exists, only descriptions are added."""
     columns, notes = dict(target.contract.columns), []
+    given: dict[str, _Column] = {}
     for column in _parsed(columns_json):
-        name, kind = name_from(column.name), column.type and type_from(column.type)
-        old = columns.get(name)
+        if given.setdefault(name_from(column.name), column) != column:
+            raise UsageError(f"Two columns would be called {fold(column.name)}. Give one another name, and its header.")
+    for name, column in given.items():
+        kind, old = column.type and type_from(column.type), columns.get(name)
         if not target.exists and kind:
             header = column.header or (column.name if column.name != name else None)
             columns[name] = ColumnContract(type=kind, header=header, description=column.description)

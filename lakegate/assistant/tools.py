@@ -1,4 +1,4 @@
-"""The tools. Their names, arguments and docstrings are what the assistant sees."""
+"""What an assistant can do. It sees each tool's name, arguments and docstring."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal

@@ -1,5 +1,6 @@
 """`lakegate load` and `index`: the commands that take source files in."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -84,10 +85,7 @@ def index(
     json: Json = False,
 ) -> None:
     """Index a corpus into one DuckDB file with a profile, or export a dataset to one."""
-    from contextlib import closing
-
     from lakegate.cli.loading import Terminal
-    from lakegate.display.index import index_view
     from lakegate.index.build import IndexRequest, build_index
     from lakegate.index.report import IndexReport
     from lakegate.lake.failures import explained
@@ -115,5 +113,5 @@ def index(
         raise
     if json:
         show_json(report.to_dict())
-    show(index_view(report), quiet=json)
+    show(report, quiet=json)
     raise typer.Exit(0 if report.success else 1)

@@ -1,7 +1,9 @@
-"""How a load's plan and its report look."""
+"""How a load's plan and its report look, and the report of an index."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import astuple
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.filesize import decimal as file_size
@@ -11,6 +13,9 @@ from lakegate.display.text import Facts, grid, notice, plain, warning
 from lakegate.gates.results import counted, listed
 from lakegate.load.report import LoadReport, Plan, TablePlan, TableReport
 
+if TYPE_CHECKING:
+    from lakegate.index.report import IndexReport
+
 _SKIPPED = {
     "seen": "loaded before",
     "copy": "with content that is held",
@@ -18,6 +23,7 @@ _SKIPPED = {
     "declined": "declined",
 }
 _COUNTS = ("read", "written", "rejected", "duplicate", "replaced", "total")
+_SOURCES = ("source", "files", "indexed", "changed", "unchanged", "failed", "records read", "skipped", "rejected")
 
 
 def plan_view(plan: Plan) -> Iterator[RenderableType]:
@@ -84,3 +90,19 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
         for dataset in report.datasets:
             places = {"contract": dataset.contract_path, "bronze": dataset.bronze, "records": dataset.records}
             yield from (Text(f"  {name:<9}{place}", overflow="ignore", no_wrap=True) for name, place in places.items())
+
+
+def index_view(report: "IndexReport") -> Iterator[RenderableType]:
+    if report.sources:
+        yield from (grid([*_SOURCES, "rows"], map(astuple, report.sources.values())), "")
+    yield grid(["table", *_COUNTS], sorted(map(astuple, report.tables.values())))
+    first_run = not any(s.files_unchanged or s.files_replaced for s in report.sources.values()) and not report.gone
+    drift = {"Added": [] if first_run else report.added, "Changed": report.changed, "Gone": report.gone}
+    for what, paths in drift.items():
+        if paths:
+            yield plain("\n  ".join([f"\n{what}:", *listed(paths, 20)]))
+    yield plain(f"\nIndex: {report.database}\nManifest: {report.manifest}")
+    if report.earlier_manifest:
+        yield plain(f"The earlier manifest is kept as {report.earlier_manifest}.")
+    yield from map(warning, report.warnings)
+    yield from (notice(error, "red") for error in listed(report.errors[:-1], 20) + report.errors[-1:])

@@ -8,6 +8,7 @@ from lakegate.load.views import Displayed, view
 _VIEWS = {
     "Plan": "load:plan_view",
     "LoadReport": "load:report_view",
+    "IndexReport": "load:index_view",
     "Profile": "onboarding:profile_view",
     "TableProfile": "onboarding:table_view",
     "Tables": "proof:tables_view",

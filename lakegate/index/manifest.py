@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 import orjson
+from pydantic import BaseModel
 
 from lakegate.durable import write_atomically
 from lakegate.errors import UsageError
@@ -21,6 +22,15 @@ from lakegate.index.report import IndexReport
 Manifest = dict[str, Any]
 _TIME = re.compile(rb'"generated_at": "[^"]*"')
 _COUNTS = ("files_ingested", "rows_emitted", "records_read", "records_skipped", "rejected")
+
+
+class _Heading(BaseModel, strict=True, defer_build=True):
+    """What is relied on in a manifest, which somebody may have edited or merged."""
+
+    table_counts: dict[str, int]
+    table_checksums: dict[str, str] = {}
+    database: str = ""
+    data_root: str = ""
 
 
 def manifest_path(database: Path, stated: Path | None) -> Path:
@@ -34,8 +44,8 @@ def read_manifest(path: Path) -> Manifest | None:
     """None unless the file is an index's manifest."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         manifest: Manifest = orjson.loads(path.read_text("utf-8-sig"))
-        listed_hashes(manifest)
-        return manifest if isinstance(manifest["table_counts"], dict) else None
+        _Heading.model_validate(manifest)
+        return manifest if all(isinstance(path, str) for _, path in listed_hashes(manifest)) else None
     return None
 
 
@@ -123,7 +133,7 @@ class Drift:
         """The tables that someone changed since the manifest was written, with the checksums that it states."""
         comparable = earlier and earlier.get("duckdb") == duckdb.__version__
         if earlier and comparable and earlier.get("records_checksum") == _records_checksum(database):
-            stated, actual = earlier["table_checksums"], _checksums(database)
+            stated, actual = earlier.get("table_checksums", {}), _checksums(database)
             self.edited = {name: stated[name] for name in actual if stated.get(name, actual[name]) != actual[name]}
 
     def removals(self, database: Database, pruned: Collection[str]) -> HeldFiles:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from lakegate.lake.secrets import redact
+from lakegate.load.views import Displayed
 
 
 @dataclass
@@ -35,8 +36,8 @@ class TableCounts:
     rows_total: int = 0
 
 
-@dataclass
-class IndexReport:
+@dataclass(repr=False)
+class IndexReport(Displayed):
     database: str
     manifest: str
     success: bool = True

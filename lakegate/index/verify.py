@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from lakegate.contracts.mistakes import validating
 from lakegate.errors import UsageError
 from lakegate.index.database import Database, main_table, open_database, outranked
 from lakegate.index.manifest import Manifest, describe, listed_hashes, manifest_path, read_manifest
@@ -92,11 +93,9 @@ def _against_sources(receipt: Manifest, root: Path) -> Iterator[Finding]:
             yield Finding("source", path, "has changed since it was indexed")
         elif file.get("partial"):
             yield Finding("source", path, "is indexed only in part", "warn")
-    sources = [
-        Source(id=s["source_id"], format=s["format"], glob=s["glob"], mapper="")
-        for s in receipt["sources"]
-        if "glob" in s
-    ]
+    globbed = (source for source in receipt["sources"] if "glob" in source)
+    with validating("The manifest's sources", "`lakegate index` writes it again."):
+        sources = [Source.model_validate(source | {"id": source["source_id"], "mapper": ""}) for source in globbed]
     present, _ = list_corpus(sources, root, None)
     for _, path in claim(sources, present.keys() - files.keys()):
         yield Finding("source", path, "is not indexed", "warn")

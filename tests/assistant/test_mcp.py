@@ -102,6 +102,12 @@ def test_a_skill_saved_first_renames_and_types_the_columns(site, tools):
     assert rows == [{"id": "1", "price": "12345678901234567890.25", "region": "north"}]
 
 
+def test_a_skill_does_not_make_two_columns_one(site, tools):
+    with pytest.raises(LakegateError, match="Two columns would be called a"):
+        tools.save_ingestion_skill("blood", "blood", "", json.dumps({"A+": "long", "A-": "long"}), "")
+    assert not tools.workspace.datasets.names()
+
+
 def test_a_refused_first_load_leaves_no_dataset(site, tools):
     source = str(site.deliver("a.csv", JANUARY + "2,west,5\n"))
     with pytest.raises(LakegateError, match="duplicates"):

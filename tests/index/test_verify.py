@@ -114,3 +114,19 @@ def test_a_renamed_file_does_not_double_its_rows(indexed):
     report = indexed.index()
     assert (report.added, report.gone) == (["2024/orders_2024z.jsonl"], [B]) and report.earlier_manifest
     assert indexed.rows("SELECT sku FROM items ORDER BY sku") == [("s",), ("t",)] and findings(indexed) == []
+
+
+def test_a_manifest_that_was_edited_out_of_shape_is_named_and_written_again(indexed):
+    manifest = json.loads(indexed.manifest.read_text())
+    source = manifest["sources"][0]
+    for edit in (
+        {"database": None},
+        {"table_counts": {"orders": "2"}},
+        {"sources": [source | {"format": "csv"}]},
+        {"sources": [source | {"files": [{"path": 1, "sha256": ""}]}]},
+        {"table_checksums": []},
+    ):
+        indexed.manifest.write_text(json.dumps(manifest | edit))
+        with pytest.raises(LakegateError, match="manifest"):
+            findings(indexed)
+    assert indexed.index().earlier_manifest and findings(indexed) == []

@@ -57,12 +57,14 @@ def _document(content: bytes, path: str) -> dict[str, Any]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
-    if not path.lower().endswith(".json"):
-        document = parse_yaml(Foreign, text, Path(path)).model_extra or {}
-        spec = document.get("spec")  # an assembly wraps its schema
-        return spec if isinstance(spec, dict) and "tables" not in document else document
     try:
-        parsed = json.loads(text)
+        if path.lower().endswith(".json"):
+            parsed = json.loads(text)
+            return parsed if isinstance(parsed, dict) else {}
+        document = parse_yaml(Foreign, text, Path(path)).model_extra or {}
     except json.JSONDecodeError as error:
         raise LakegateError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
-    return parsed if isinstance(parsed, dict) else {}
+    except (RecursionError, ValueError):
+        raise LakegateError(f"{path} is nested too deeply, or has too long a number. Correct it.") from None
+    spec = document.get("spec")  # an assembly wraps its schema
+    return spec if isinstance(spec, dict) and "tables" not in document else document

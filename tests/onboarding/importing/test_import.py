@@ -107,6 +107,7 @@ TABLE = {"name": "t", "bronze_path": "s3://a/t.csv"}
     ("config", "complaint"),
     [
         ("{\n nope", "line 2: not valid JSON"),
+        pytest.param("[" * 5000, "nested too deeply", id="deep"),
         ("[]", "has no `tables`"),
         ({"tables": [TABLE]}, "dataset: Field required"),
         ({"dataset": "d", "tables": [{"name": "t"}]}, "tables.0.bronze_path"),
