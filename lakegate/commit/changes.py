@@ -34,6 +34,8 @@ class Comparison:
     unchanged: int = 0
     spared: int = 0
     """Not removed, since their rows may be among those that were rejected."""
+    unreadable_key: bool = False
+    """A rejected row's key cannot be read, so some of the spared keys may really have left the source."""
 
     @property
     def shown(self) -> str:

@@ -101,6 +101,12 @@ class JudgedTable:
         warnings = find_warnings(self.staged, self.nulls, self.rows_judged)
         if changes.restored:
             warnings.append(f"{counted(changes.restored, 'row')} of earlier files came back from bronze.")
+        warnings += [
+            f"{one.shown} has a rejected row whose key cannot be read, so the table keeps "
+            f"{counted(one.spared, 'key')} that the export may have removed. Correct the row and deliver it again."
+            for one in changes.comparisons
+            if one.spared and one.unreadable_key
+        ]
         partitions = {spell_partition(part.partition, layout.partition, layout.schema) for part in changes.incoming}
         return TableReport(
             load.name,

@@ -211,8 +211,7 @@ def test_a_snapshot_table_takes_no_other_mode_and_its_history_no_file(site):
     assert "is the history of orders" in str(site.refused())
 
 
-def with_a_rejected_row(site, row, key="long", note="string"):
-    """Key 2 has a row in January and a rejected one in March, which also lacks key 3."""
+def with_sizes(site, key="long", note="string"):
     site.configure({"LAKEGATE_MASK_KEY": "secret"})
     site.contract.parent.mkdir()
     site.contract.write_text(
@@ -220,10 +219,17 @@ def with_a_rejected_row(site, row, key="long", note="string"):
         "    gates: [{check: range, column: size, max: 900, severity: reject}]\n"
         f"    columns: {{size: long, id: {key}, day: date, note: {note}}}\n"
     )
+
+
+def with_a_rejected_row(site, row, **columns):
+    """Key 2 has a row in January and a rejected one in March, which also lacks key 3."""
+    with_sizes(site, **columns)
     site.deliver("orders_2024-01.csv", sized("10,001", "20,002", "30,003"))
     site.project.load("shop")
     site.deliver("orders_2024-03.csv", sized("10,001", row))
-    assert site.project.load("shop").tables[0].rows_rejected == 1
+    report = site.project.load("shop").tables[0]
+    assert report.rows_rejected == 1
+    return report
 
 
 def sized(*rows):
@@ -267,3 +273,28 @@ def test_the_row_that_stands_in_for_a_rejected_one_follows_reloads_late_exports_
     site.project.drop("orders", column="note", purge=True)
     assert sizes(site) == [10, 20]
     assert site.project.verify().success
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_correction_that_rejects_a_row_leaves_the_corrected_one_in_table_and_history(site, is_first):
+    with_sizes(site)
+    if not is_first:
+        site.deliver("orders_2024-01.csv", sized("9,001"))
+    # Key 2 is rejected twice. Key 3 is removed before it is rejected, so it has no row to keep.
+    for rows in (["10,001", "20,002", "30,003"], ["11,001", "x,002"], ["12,001", "x,002", "x,003"]):
+        site.deliver("orders_2024-03.csv", sized(*rows, "40,004"))
+        site.project.load("shop")
+    assert sizes(site) == [12, 20, 40]
+    site.project.load("shop", reload=True)
+    assert sizes(site) == [12, 20, 40]
+    assert site.project.verify().success
+
+
+def test_the_report_says_when_an_unreadable_key_holds_back_deletions(site):
+    report = with_a_rejected_row(site, "20,002,too many", note="{type: string, mask: drop}")
+    assert "whose key cannot be read, so the table keeps 2 keys that the export may have removed" in "".join(
+        report.warnings
+    )
+    site.deliver("orders_2024-03.csv", sized("10,001", "x,002"))
+    assert "cannot be read" not in "".join(site.project.load("shop").tables[0].warnings)
+    assert sizes(site) == [10, 20]

@@ -7,7 +7,7 @@ from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Counts
 from lakegate.commit.keyed.comparing import KeyedRows, comparing
 from lakegate.commit.keyed.merging import tombstones_of
-from lakegate.commit.keyed.timeline import timeline
+from lakegate.commit.precedence import timeline
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import History, Write
 from lakegate.contracts.names import VALID_FROM, VALID_TO

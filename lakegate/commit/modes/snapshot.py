@@ -9,8 +9,8 @@ from lakegate.commit.keyed.comparing import KeyedRows, comparing
 from lakegate.commit.keyed.history import IS_OPEN, held_versions, with_open_versions, written_versions
 from lakegate.commit.keyed.merging import without_deletions
 from lakegate.commit.keyed.spans import HELD, Spans
-from lakegate.commit.keyed.timeline import Export, timeline, whole_of
 from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.precedence import Export, timeline, whole_of
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
@@ -90,6 +90,8 @@ def _sorted_exports(write: Write, remakes: bool, withdraws: bool) -> _Exports:
     new = [place for place, one in enumerate(every) if any(entry.number in arrived for entry in one.entries)]
     follows_on = bool(write.history and write.history.current) and not remakes and all(place > start for place in new)
     due = [every[place] for place in new if place >= start] or (every[-1:] if remakes else [])
+    if not remakes:  # the table has the rows of the corrected versions already
+        due = [replace(export, corrected=()) for export in due]
     # Where the newest export has rejected rows, the rows of their keys come from the exports before it.
     last = start if start >= 0 else len(every) - 1
     first = next((at for at in range(last, 0, -1) if not any(entry.rows_rejected for entry in every[at].entries)), 0)
@@ -139,14 +141,22 @@ def _with_replayed_history(write: Write, history: History, exports: _Exports, ch
 
 
 def _exports(write: Write, entries: Sequence[Entry]) -> list[Export]:
-    """Within an export, a later version of a file takes the place of the earlier one."""
     delivered = [entry for entry in entries if entry.state in ("held", "replaced", "copy", "unchanged")]
     exports = []
     for export in timeline(delivered, write.dataset, exact=write.history is not None):
-        latest = {entry.slot: entry.unit.sha256 for entry in sorted(export.entries, key=lambda entry: entry.number)}
-        standing = {(e.slot, e.unit.place): e for e in export.entries if e.unit.sha256 == latest[e.slot]}
-        exports.append(replace(export, entries=list(standing.values())))
+        files = sorted(export.entries, key=lambda entry: entry.number)
+        versions = [_latest(export.entries)]
+        while len(versions[0]) < len(files) and any(entry.rows_rejected for entry in versions[0]):
+            files = [entry for entry in files if entry.load_id != files[-1].load_id]
+            versions.insert(0, _latest(files))
+        exports.append(replace(export, entries=versions[-1], corrected=list(filter(None, versions[:-1]))))
     return exports
+
+
+def _latest(entries: Sequence[Entry]) -> list[Entry]:
+    """Within an export, a later version of a file takes the place of the earlier one."""
+    latest = {entry.slot: entry.unit.sha256 for entry in sorted(entries, key=lambda entry: entry.number)}
+    return list({(e.slot, e.unit.place): e for e in entries if e.unit.sha256 == latest[e.slot]}.values())
 
 
 def _held_rows(write: Write) -> tuple[RowSet, dict[tuple[str, str], int]]:
@@ -163,7 +173,8 @@ def _spans(write: Write, rows: KeyedRows, incoming: RowSet, exports: Sequence[Ex
     rows.require_usable(rows.add(incoming, hashed=True))
     staged = {entry.lineage: entry for entry in write.read.values()}
     owners = {entry.lineage: entry for entry in sorted(write.known, key=lambda entry: entry.state == "held")} | staged
-    others = {owners[entry.lineage] for export in exports for entry in export.entries if entry.lineage not in staged}
+    versions = [files for export in exports for files in (*export.corrected, export.entries)]
+    others = {owners[entry.lineage] for files in versions for entry in files if entry.lineage not in staged}
     rows.add(write.reread_rows(sorted(others)), hashed=True)
     rows.rank({entry.number: entry.number for entry in owners.values()})
     return Spans(write, rows, _INCOMING, {lineage: entry.number for lineage, entry in owners.items()})
