@@ -1,4 +1,4 @@
-"""A table's figures and its likely key. DuckDB counts each distinct value, spilling to disk; we read it in batches."""
+"""A table's figures and likely key. DuckDB counts each distinct value, spilling to disk, to be read in batches."""
 
 import re
 from collections.abc import Iterator, Sequence
