@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lakegate.proof.findings import VerifyReport
     from lakegate.proof.history import History
     from lakegate.proof.inventory import Tables
-    from lakegate.proof.moments import When
+    from lakegate.proof.past import When
     from lakegate.upkeep.drop import Drop
     from lakegate.upkeep.rebuild import Rebuild
     from lakegate.upkeep.rollback import Rollback

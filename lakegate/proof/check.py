@@ -1,17 +1,13 @@
 """Runs a contract's gates on the rows that the tables hold, and tries a proposed contract. It writes nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lakegate.commit.definition import Definition
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.register import mode_of
-from lakegate.commit.row_sets import RowSet
 from lakegate.commit.survivors import keep_survivors
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
@@ -29,8 +25,8 @@ from lakegate.load.request import LoadRequest, policies_for
 from lakegate.load.stages import judge_trial, open_trial
 from lakegate.load.staging import StagedTable
 from lakegate.load.views import Displayed
-from lakegate.proof.comparing import Difference, Example, compare
-from lakegate.proof.from_bronze import FromBronze
+from lakegate.proof.comparing import Example, compare
+from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
 from lakegate.proof.held_gates import run_held_gates
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 
@@ -108,67 +104,56 @@ def _check(
     workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], rereads: bool
 ) -> list[TableVerdict]:
     """All tables are read before any gate runs, since one table's gate may look at another's rows."""
-    with ExitStack() as stack:
-        folder, rows, verdicts = stack.enter_context(scratch_folder()), {}, []
+    rows, verdicts = {}, {}
+    with scratch_folder() as folder:
         for table in tables:
-            live = LiveFiles(table.table)
+            live = table.live
             held, verdict = Rows(live.schema, live.parts.copy), TableVerdict(table.identifier, live.rows)
             try:
                 if rereads:
-                    held, verdict = _under_proposal(workspace, dataset, table, held, stack, folder)
+                    held, verdict = _under_proposal(workspace, dataset, table, held, folder)
                 rows[table.identifier] = held
             except LakegateError as error:
                 verdict = replace(verdict, error=str(error))
-            verdicts.append(verdict)
-        return [
-            verdict
-            if verdict.error
-            else replace(verdict, gates=run_held_gates(workspace, dataset, table, rows, folder))
-            for table, verdict in zip(tables, verdicts, strict=True)
-        ]
+            verdicts[table.name] = verdict
+        for table in (table for table in tables if table.identifier in rows):
+            gates = run_held_gates(workspace, dataset, table, rows, folder)
+            verdicts[table.name] = replace(verdicts[table.name], gates=gates)
+    return list(verdicts.values())
 
 
 def _under_proposal(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, stack: ExitStack, folder: Path
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, folder: Path
 ) -> tuple[Rows, TableVerdict]:
     """The held rows as bronze gives them under the proposed contract, and how they differ."""
-    store, entries = workspace.store, [entry for entry in table.ledger.held if entry.rows_held]
-    contract = with_table_columns(dataset.contract.tables[table.name], table.table, table.ledger)
+    entries, stated = [entry for entry in table.ledger.held if entry.rows_held], dataset.contract.tables[table.name]
+    contract = with_table_columns(stated, table.table, table.ledger)
     if unmasked := [name for name, (old, _) in remasked(contract, table.ledger).items() if old.mask]:
         raise LakegateError(f"Every row would change, since the mask of {', '.join(unmasked)} does.")
-    source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
-    staged, rows = stack.enter_context(source.staged(contract, entries))
-    numbers = {entry.lineage: entry.number for entry in entries}
-    live = RowSet(store, Definition.of(table.table).layout, held.parts(), numbers)
-    keep_survivors(rows, live, [entry for entry in entries if entry.rows_held != entry.rows_read], folder)
-    proposed = Rows(rows.layout.schema, rows.parts_left(str(folder)).copy)
-    difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder, contract)
-    rechosen = None if difference.removed else _under_new_rules(workspace, dataset, table, held, folder)
-    total = sum(part.rows for part in held.parts())
-    foreign = max(0, total - sum(entry.rows_held for entry in entries))  # no contract has a say in those
-    return proposed, TableVerdict(
-        table.identifier,
-        total,
-        rejected=difference.removed - foreign,
-        changed=max(difference.changed, rechosen.changed if rechosen else 0),
-        removed=rechosen.removed if rechosen else 0,
-        columns=difference.columns,
-        schema_changes=difference.schema_changes,
-        examples=[example for example in difference.examples if example.change == "changed"],
-        reasons=list(_reasons(staged, difference.examples)),
-    )
-
-
-def _under_new_rules(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, folder: Path
-) -> Difference | None:
-    """Under a new mode, `latest_by` or `deleted_when`, a load chooses the table's rows again."""
-    contract = dataset.contract.tables[table.name]
-    if mode_of(policies_for(contract, dataset.contract)).rules(contract) in ({}, table.commit.following):
-        return None
+    store, source = workspace.store, FromBronze(workspace, dataset, table.name, table.ledger, table.table)
+    with source.staged(contract, entries) as (staged, rows):
+        keep_survivors(rows, table.row_set(table.live), [e for e in entries if e.rows_held != e.rows_read], folder)
+        proposed = Rows(rows.layout.schema, source.moved(rows.parts_left(str(folder)), folder).copy)
+        difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder, contract)
+        verdict = TableVerdict(
+            table.identifier,
+            table.live.rows,
+            # No contract has a say in the rows of other programs.
+            rejected=difference.removed - max(0, table.live.rows - rows_from_bronze(table.ledger)),
+            changed=difference.changed,
+            columns=difference.columns,
+            schema_changes=difference.schema_changes,
+            examples=[example for example in difference.examples if example.change == "changed"],
+            reasons=list(_reasons(staged, difference.examples)),
+        )
+    rules = mode_of(policies_for(stated, dataset.contract)).rules(stated)
+    if difference.removed or rules in ({}, table.commit.following):
+        return proposed, verdict
+    # Under a new mode, `latest_by` or `deleted_when`, a load chooses the table's rows again.
     request = LoadRequest(dataset=dataset.name, contract=dataset.contract, only=(table.name,), rereads=lambda _: False)
     with open_trial(workspace, request) as planned:
-        return compare(workspace.store, held, judge_trial(planned).tables[0].result, contract.key, folder, contract)
+        chosen = compare(store, held, judge_trial(planned).tables[0].result, stated.key, folder, stated)
+    return proposed, replace(verdict, changed=max(verdict.changed, chosen.changed), removed=chosen.removed)
 
 
 def _reasons(staged: StagedTable, examples: Sequence[Example]) -> Iterator[str]:

@@ -1,11 +1,11 @@
 """Compares two versions of a table's rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +21,7 @@ from lakegate.lake.store import Store
 
 _EXAMPLES = 5
 _MEMORY = "1GB"
+_SIGNS = {"old": -1, "new": 1}
 Change = Literal["added", "changed", "removed"]
 _CONDITIONS: dict[Change, str] = {"added": "old.n IS NULL", "changed": "old.n = new.n", "removed": "new.n IS NULL"}
 
@@ -45,20 +46,12 @@ class Difference:
     examples: Sequence[Example]
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     """One column in both versions. Where a version lacks it, its values are null."""
 
+    name: str
     old: pa.Field | None
     new: pa.Field | None
-
-    @property
-    def fields(self) -> list[pa.Field]:
-        return [field for field in (self.old, self.new) if field]
-
-    @property
-    def name(self) -> str:
-        return str(self.fields[-1].name)
 
 
 def compare(
@@ -73,30 +66,34 @@ def compare(
             [p for p in parts if (p.url, p.deleted) not in shared] for parts in (old_parts, new_parts)
         )
     keys = [f"c{names.index(name)}" for name in key if name in names]
+    # If rows only came or only went, the files tell how many, and only the examples need to be kept.
+    one_sided = not (old_parts and new_parts)
+    rows = f"(FROM stream ORDER BY {', '.join(keys) or 'c0'} LIMIT {_EXAMPLES})" if one_sided else "stream"
     with connect(folder, _MEMORY) as sql:
         sql.execute("SET preserve_insertion_order = false")
-        for side, parts in (("old", old_parts), ("new", new_parts)):
-            sql.register("stream", _stream(store, parts, columns, side))
-            sql.execute(f"CREATE TABLE all_{side} AS FROM stream")
-        for number, (side, other) in enumerate([("old", "new"), ("new", "old")]):
+        sql.register("stream", _stream(store, columns, old_parts, new_parts))
+        gains = f"SELECT * EXCLUDE (sign), sum(sign)::BIGINT AS gain FROM {rows} GROUP BY ALL HAVING gain != 0"
+        sql.execute(f"CREATE TABLE gains AS {gains}")
+        for side, sign in _SIGNS.items():
             # Numbering pairs the rows one to one, even where a key repeats. Without a key, none are paired.
-            n = f"row_number() OVER (PARTITION BY {', '.join(keys)})" if keys else number
-            sql.execute(f"CREATE TABLE {side} AS SELECT *, {n} AS n FROM (FROM all_{side} EXCEPT ALL FROM all_{other})")
+            n = f"row_number() OVER (PARTITION BY {', '.join(keys)})" if keys else sign
+            copies = f"SELECT *, unnest(range(gain * {sign})) AS nth FROM gains"
+            sql.execute(f"CREATE TABLE {side} AS SELECT * EXCLUDE (gain, nth), {n} AS n FROM ({copies})")
         pairs = "old FULL JOIN new ON " + " AND ".join(f"old.{c} IS NOT DISTINCT FROM new.{c}" for c in [*keys, "n"])
         differing = [f"old.n = new.n AND old.c{place} IS DISTINCT FROM new.c{place}" for place in range(len(names))]
         counts = ", ".join(f"count(*) FILTER ({condition})" for condition in [*_CONDITIONS.values(), *differing])
         added, changed, removed, *by_column = sql.execute(f"SELECT {counts} FROM {pairs}").fetchall()[0]
         examples = []
         for change, condition in _CONDITIONS.items():
-            order = ", ".join(f"{side}.{c}" for c in keys or ["c0"] for side in ("old", "new"))
+            order = ", ".join(f"{side}.{c}" for c in keys or ["c0"] for side in _SIGNS)
             found = sql.sql(f"FROM {pairs} WHERE {condition} ORDER BY {order} LIMIT {_EXAMPLES}").to_arrow_table()
             for row in zip(*(python_values(column.combine_chunks()) for column in found.columns), strict=True):
                 before, after = (dict(zip(names, half, strict=False)) for half in (row, row[len(names) + 1 :]))
                 examples.append(_example(change, key, before, after))
     return Difference(
-        added=added,
+        added=sum(part.rows for part in new_parts) if one_sided else added,
         changed=changed,
-        removed=removed,
+        removed=sum(part.rows for part in old_parts) if one_sided else removed,
         columns={name: count for name, count in zip(names, by_column, strict=True) if count},
         schema_changes=list(filter(None, map(_schema_change, columns))),
         examples=examples,
@@ -108,27 +105,29 @@ def _paired(old: pa.Schema, new: pa.Schema, contract: TableContract) -> list[_Co
     renamed = {field_id(field): field for field in old if field.name not in new.names}
     today = {fold(alias): name for name, column in contract.columns.items() for alias in column.aliases}
     aliased = {today.get(field.name): identity for identity, field in renamed.items()}
-    columns = [
-        _Column(old.field(f.name) if f.name in old.names else renamed.pop(aliased.get(f.name, field_id(f)), None), f)
-        for f in new
-    ]
-    return columns + [_Column(field, None) for field in renamed.values()]
+    columns = []
+    for field in new:
+        same_name, identity = field.name in old.names, aliased.get(field.name, field_id(field))
+        columns.append(_Column(field.name, old.field(field.name) if same_name else renamed.pop(identity, None), field))
+    return columns + [_Column(field.name, field, None) for field in renamed.values()]
 
 
-def _stream(store: Store, parts: Sequence[DataPart], columns: Sequence[_Column], side: str) -> pa.RecordBatchReader:
-    fields = [getattr(column, side) for column in columns]
-    conversions = [_conversion([field.type for field in column.fields]) for column in columns]
-    schema = pa.schema((f"c{place}", dtype) for place, (dtype, _) in enumerate(conversions))
+def _stream(store: Store, columns: Sequence[_Column], *versions: Sequence[DataPart]) -> pa.RecordBatchReader:
+    """The old version's rows and then the new one's, in the same types. `sign` tells them apart."""
+    conversions = [_conversion([field.type for field in (one.old, one.new) if field]) for one in columns]
+    schema = pa.schema([*((f"c{place}", dtype) for place, (dtype, _) in enumerate(conversions)), ("sign", pa.int64())])
 
-    def converted(rows: pa.Table) -> pa.RecordBatch:
-        arrays = [
-            convert(rows[field.name].combine_chunks()) if field else pa.nulls(len(rows), dtype)
-            for field, (dtype, convert) in zip(fields, conversions, strict=True)
-        ]
-        return pa.record_batch(arrays, schema=schema)
+    def batches() -> Iterator[pa.RecordBatch]:
+        for (side, sign), parts in zip(_SIGNS.items(), versions, strict=True):
+            fields = [getattr(column, side) for column in columns]
+            for rows in (rows for part in parts for rows in read_part(store, part, list(filter(None, fields)))):
+                arrays = [
+                    convert(rows[field.name].combine_chunks()) if field else pa.nulls(len(rows), dtype)
+                    for field, (dtype, convert) in zip(fields, conversions, strict=True)
+                ]
+                yield pa.record_batch([*arrays, pa.repeat(sign, len(rows))], schema=schema)
 
-    tables = (rows for part in parts for rows in read_part(store, part, list(filter(None, fields))))
-    return pa.RecordBatchReader.from_batches(schema, map(converted, tables))
+    return pa.RecordBatchReader.from_batches(schema, batches())
 
 
 def _conversion(types: Sequence[pa.DataType]) -> tuple[pa.DataType, Callable[[pa.Array], pa.Array]]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from lakegate.commit.ledger import Ledger
 from lakegate.contracts.names import VALID_FROM
@@ -13,9 +12,8 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Difference, compare
-from lakegate.proof.inventory import LedgeredTable, find_table, ledgered_tables
-from lakegate.proof.moments import Moment, When, find_moment, ledger_at
-from lakegate.proof.past import rows_at
+from lakegate.proof.inventory import find_table, ledgered_tables
+from lakegate.proof.past import Moment, When, find_moment, ledger_at, rows_at
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -30,28 +28,22 @@ class Diff(Displayed, Difference):
 @explained()
 def diff(workspace: Workspace, name: str, start: When | None = None, end: When | None = None) -> Diff:
     """By default `end` is the table's last load, and `start` is just before `end`."""
-    found = find_table(workspace.catalog, name)
-    siblings = ledgered_tables(workspace.catalog, found.namespace) if start or end else []
-    last = Moment(datetime.now(UTC), None if start else found.commit.load_id)
+    table = find_table(workspace.catalog, name)
+    siblings = ledgered_tables(workspace.catalog, table.namespace) if start or end else []
+    last = Moment(datetime.now(UTC), None if start else table.commit.load_id)
     to = find_moment(end, siblings, "--to") if end else last
-    since = find_moment(start, siblings, "--from") if start else None
-    with scratch_folder() as folder:
-        return _diff(workspace, found, since, to, folder)
-
-
-def _diff(workspace: Workspace, table: LedgeredTable, since: Moment | None, to: Moment, folder: Path) -> Diff:
-    new = old = ledger_at(table, to)
-    if since:
-        old = ledger_at(table, since)
-    elif new.commit and to.load_id in (None, new.commit.load_id):
+    since = find_moment(start, siblings, "--from") if start else to
+    old, new = ledger_at(table, since), ledger_at(table, to)
+    if not start and new.commit and to.load_id in (None, new.commit.load_id):
         old = Ledger(new.store, new.commit.previous)
         since = to = Moment(datetime.fromisoformat(new.commit.at))
-    before, after = rows_at(workspace, table, old, since or to, folder), rows_at(workspace, table, new, to, folder)
-    if not (old.commit and new.commit):  # a table that did not exist yet has no columns of its own
-        schema = (after if new.commit else before).schema
-        before, after = Rows(schema, before.parts), Rows(schema, after.parts)
     key = (*(new.commit or table.commit).contract.get("key", ()), *([VALID_FROM] if table.commit.history_of else []))
     main = table.commit.history_of and find_table(workspace.catalog, f"{table.namespace}.{table.commit.history_of}")
-    difference = compare(workspace.store, before, after, key, folder, (main or table).contract)
+    with scratch_folder() as folder:
+        before, after = rows_at(workspace, table, old, since, folder), rows_at(workspace, table, new, to, folder)
+        if not (old.commit and new.commit):  # a table that did not exist yet has no columns of its own
+            schema = (after if new.commit else before).schema
+            before, after = Rows(schema, before.parts), Rows(schema, after.parts)
+        difference = compare(workspace.store, before, after, key, folder, (main or table).contract)
     from_load, to_load = (ledger.commit.load_id if ledger.commit else None for ledger in (old, new))
     return Diff(table=table.identifier, from_load=from_load, to_load=to_load, key=key, **vars(difference))

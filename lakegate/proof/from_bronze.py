@@ -3,7 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -45,9 +45,19 @@ class FromBronze:
     table: Table | None
     """The table that the rows are meant for, whose field ids they take."""
 
-    @property
-    def contract(self) -> TableContract:
-        return self.ledger.contract
+    def remake(self, folder: Path, ledgers: Mapping[str, Ledger] | None = None) -> tuple[Definition, list[DataPart]]:
+        """The rows of a table or a history table. A history follows a ledger in `ledgers`, or else in the catalog."""
+        commit, catalog = self.ledger.standing_commit or self.ledger.commit, self.workspace.catalog
+        assert commit
+        if not (main := commit.history_of):
+            return self._held_rows(folder)
+        if ledgers is None:
+            ledgers = {one.name: one.ledger for one in ledgered_tables(catalog, self.dataset.namespace, dropped=True)}
+        for followed, its in ledgers[main].history() if main in ledgers else ():
+            if its.load_id == commit.load_id:
+                require_unerased(self.dataset.identifier(main), ledgers[main], followed)
+                return replace(self, name=main, ledger=followed).history(folder)
+        raise LakegateError(f"the ledger of {main} no longer has load {commit.load_id}, which its history followed")
 
     @contextmanager
     def staged(self, contract: TableContract, entries: Sequence[Entry]) -> Iterator[tuple[StagedTable, RowSet]]:
@@ -57,34 +67,31 @@ class FromBronze:
             numbers = {entry.lineage: entry.number for entry in entries}
             yield staged, RowSet(self.workspace.store, staged.load.definition.layout, staged.parts, numbers)
 
-    @contextmanager
-    def _trial(self, contract: TableContract, entries: Sequence[Entry]) -> Iterator[PlannedLoad]:
+    def _trial(self, contract: TableContract, entries: Sequence[Entry]) -> AbstractContextManager[PlannedLoad]:
         numbers = {entry.number for entry in entries}
         mapped = any(entry.unit.format == MAPPED for entry in self.ledger.entries)
-        settings: dict[str, object] = {"tables": {self.name: contract}, "dropped": {}} | (
-            {} if mapped else {"profile": None}
-        )
+        settings = {"tables": {self.name: contract}, "dropped": {}, **({} if mapped else {"profile": None})}
         stand_in = self.dataset.contract.model_copy(update=settings)
         request = LoadRequest(dataset=self.dataset.name, contract=stand_in, rereads=lambda e: e.number in numbers)
-        with open_trial(self.workspace, request, ledgers={self.name: self.ledger}) as planned:
-            yield planned
+        return open_trial(self.workspace, request, ledgers={self.name: self.ledger})
 
     def history(self, folder: Path) -> tuple[Definition, list[DataPart]]:
         """The rows of the table's history, as a load that found none would make them. Here `table` is the history."""
         assert self.ledger.commit
         mode = "snapshot" if self.ledger.commit.following.get("snapshot") else "append"
-        with self._trial(self.contract.model_copy(update={"history": True, "mode": mode}), ()) as planned:
+        with self._trial(self.ledger.contract.model_copy(update={"history": True, "mode": mode}), ()) as planned:
             load = replace(planned.tables[0], history_table=(self.table, Ledger(self.workspace.store)))
             (judged,) = judge_trial(replace(planned, tables=[load])).tables
             assert judged.load.history
             parts = judged.changes.history.incoming if judged.changes.history else ()
-            return judged.load.history.definition, [self._moved(part, folder) for part in parts]
+            return judged.load.history.definition, self.moved(parts, folder)
 
-    def _moved(self, part: DataPart, folder: Path) -> DataPart:
-        url = shutil.move(part.url, f"{folder}/{uuid.uuid4().hex}.parquet")
-        return replace(part, url=url, store=self.workspace.store)
+    def moved(self, parts: Sequence[DataPart], folder: Path) -> list[DataPart]:
+        """Moves staged files to `folder`, where they outlast the block that staged them."""
+        urls = (shutil.move(part.url, f"{folder}/{uuid.uuid4().hex}.parquet") for part in parts)
+        return [replace(part, url=url, store=self.workspace.store) for part, url in zip(parts, urls, strict=True)]
 
-    def rows(self, folder: Path) -> tuple[Definition, list[DataPart]]:
+    def _held_rows(self, folder: Path) -> tuple[Definition, list[DataPart]]:
         """Exactly the rows that the ledger says are held, in new files in `folder`."""
         bitmaps, parts, definitions = self._held_lines(folder), [], []
         for contract, entries in self._by_reading():
@@ -92,7 +99,7 @@ class FromBronze:
                 keep_only(rows, bitmaps, entries)
                 self._strike_rejected(rows, [entry for entry in entries if entry.number not in bitmaps], folder)
                 self._require_counts(entries, staged, rows)
-                parts += [self._moved(part, folder) for part in rows.parts_left(str(folder))]
+                parts += self.moved(rows.parts_left(str(folder)), folder)
                 definitions.append(staged.load.definition)
         if any(other.schema != definitions[0].schema for other in definitions):
             raise LakegateError("its files were read under different settings, and no longer give the same columns")
@@ -109,7 +116,7 @@ class FromBronze:
             if all(store.size(part.url) == part.size for part in live.parts):
                 return bitmaps | bitmaps_of(RowSet(store, Definition.of(self.table).layout, live, numbers), unrecorded)
         entries = loaded_entries(self.ledger, unrecorded)
-        with self.staged(self.contract, entries) as (_, rows):
+        with self.staged(self.ledger.contract, entries) as (_, rows):
             self._strike_rejected(rows, entries, folder)
             replay_merges(rows, self.ledger, unrecorded, self.dataset, self.name, folder)
             return bitmaps | bitmaps_of(rows, unrecorded)
@@ -117,8 +124,8 @@ class FromBronze:
     def _by_reading(self) -> Iterator[tuple[TableContract, list[Entry]]]:
         """The held files, grouped by the settings that they were last read with. Usually there is one group."""
         waiting = [entry for entry in self.ledger.held if entry.rows_held]
-        if not is_read_otherwise(self.ledger, self.contract):
-            yield self.contract, waiting
+        if not is_read_otherwise(self.ledger, self.ledger.contract):
+            yield self.ledger.contract, waiting
             return
         for ledger, commit in self.ledger.standing():
             then = ledger.contract
@@ -126,7 +133,7 @@ class FromBronze:
             if mixed and commit.reloaded and not commit.reread:
                 raise LakegateError(f"lakegate 0.1 did not record which files load {commit.load_id} read again")
             read = {e for e in waiting if not mixed or e.load_id == commit.load_id or e.number in commit.reread}
-            yield _reading_as(self.contract, then), [entry for entry in waiting if entry in read]
+            yield _reading_as(self.ledger.contract, then), [entry for entry in waiting if entry in read]
             if not (waiting := [entry for entry in waiting if entry not in read]):
                 return
 
@@ -157,27 +164,10 @@ def _reading_as(contract: TableContract, then: TableContract) -> TableContract:
     return contract.model_copy(update={"reader": then.reader, "columns": columns})
 
 
-def remake(
-    workspace: Workspace,
-    dataset: Dataset,
-    name: str,
-    ledger: Ledger,
-    table: Table | None,
-    folder: Path,
-    ledgers: Mapping[str, Ledger] | None = None,
-) -> tuple[Definition, list[DataPart]]:
-    """The rows of a table or a history table. A history follows a ledger in `ledgers`, or else in the catalog."""
-    commit = ledger.standing_commit or ledger.commit
-    assert commit
-    if not (main := commit.history_of):
-        return FromBronze(workspace, dataset, name, ledger, table).rows(folder)
-    if ledgers is None:
-        ledgers = {one.name: one.ledger for one in ledgered_tables(workspace.catalog, dataset.namespace, dropped=True)}
-    for followed, its in ledgers[main].history() if main in ledgers else ():
-        if its.load_id == commit.load_id:
-            require_unerased(dataset.identifier(main), ledgers[main], followed)
-            return FromBronze(workspace, dataset, main, followed, table).history(folder)
-    raise LakegateError(f"the ledger of {main} no longer has load {commit.load_id}, which its history followed")
+def rows_from_bronze(ledger: Ledger) -> int:
+    """How many rows bronze gives for the ledger. Another program may have added some to the table, or removed some."""
+    commit = ledger.commit
+    return commit.rows_total if commit and commit.history_of else sum(entry.rows_held for entry in ledger.held)
 
 
 def require_unerased(name: str, now: Ledger, wanted: Ledger) -> None:

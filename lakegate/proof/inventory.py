@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from pyiceberg.table import Table
@@ -11,10 +12,12 @@ from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Commit, Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.row_sets import RowSet
 from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.catalog import DROPPED_PREFIX, Catalog, undropped
 from lakegate.lake.failures import explained
+from lakegate.lake.parts import DataPart
 from lakegate.lake.schemas import spell_iceberg
 from lakegate.load.views import Displayed
 
@@ -71,6 +74,19 @@ class LedgeredTable:
         """The ledger's entries, without the files that were declined, undone or dropped."""
         return [entry for entry in self.ledger.entries if entry.accepted]
 
+    @cached_property
+    def live(self) -> LiveFiles:
+        return LiveFiles(self.table)
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition.of(self.table)
+
+    def row_set(self, parts: LiveFiles | Sequence[DataPart]) -> RowSet:
+        """Rows with the table's schema, each numbered by the held file that it came from."""
+        numbers = {entry.lineage: entry.number for entry in self.ledger.held}
+        return RowSet(self.ledger.store, self.definition.layout, parts, numbers)
+
 
 @contextmanager
 def reading(identifier: str) -> Iterator[None]:
@@ -115,11 +131,15 @@ def ledgered_tables(catalog: Catalog, namespace: str, dropped: bool = False) -> 
     return ledgered(catalog, identifiers_in(catalog, namespace, dropped))
 
 
-def ledgered(catalog: Catalog, identifiers: Iterable[str]) -> list[LedgeredTable]:
+def ledgered(
+    catalog: Catalog, identifiers: Iterable[str], opened: Mapping[str, Table] | None = None
+) -> list[LedgeredTable]:
+    """Those of the tables that have a ledger. The catalog is not asked again for those that are `opened`."""
     found = []
     for identifier in identifiers:
         with reading(identifier):
-            if (table := catalog.table(identifier)) and (ledger := Ledger.of(catalog.store, table)).commit:
+            table = (opened or {}).get(identifier) or catalog.table(identifier)
+            if table and (ledger := Ledger.of(catalog.store, table)).commit:
                 found.append(LedgeredTable(identifier, table, ledger, ledger.commit))
     return found
 

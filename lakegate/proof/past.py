@@ -1,61 +1,123 @@
-"""A table's rows as they stood at some point: from the snapshot, or from bronze once the snapshot has expired."""
+"""The tables as they stood after a load or at a time: from a snapshot, or from bronze once that has expired."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from pathlib import Path
+from typing import NamedTuple
 
 from pyiceberg.table import Table
-from pyiceberg.table.snapshots import Snapshot
+from pyiceberg.table.snapshots import Snapshot, ancestors_of
 
 from lakegate.commit.definition import Definition
-from lakegate.commit.ledger import Ledger
+from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.rows import Rows
-from lakegate.lake.catalog import undropped
+from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.parts import DataPart
 from lakegate.lake.schemas import parquet_schema
+from lakegate.lake.store import side_by_side
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.from_bronze import remake, require_unerased
+from lakegate.proof.from_bronze import FromBronze, require_unerased, rows_from_bronze
 from lakegate.proof.inventory import LedgeredTable, ledgered
-from lakegate.proof.moments import Moment, When, find_moment, is_time, ledger_at, snapshot_at
+
+When = str | date | datetime
+
+
+class Moment(NamedTuple):
+    at: datetime
+    load_id: str | None = None
+
+
+def _is_time(when: When) -> bool:
+    return not isinstance(when, str) or re.match(r"\d{4}-\d\d-", when) is not None
+
+
+def find_moment(when: When, tables: Sequence[LedgeredTable], flag: str) -> Moment:
+    """`when` is a time, or the id of a load of the tables, or enough of the id's start or end."""
+    if _is_time(when):
+        return Moment(_time(when, flag))
+    wanted, commits = str(when), [commit for table in tables for _, commit in table.ledger.history()]
+    ids = {c.load_id for c in commits if wanted and (c.load_id.startswith(wanted) or c.load_id.endswith(wanted))}
+    if len(ids) != 1:
+        problem = (
+            f"could be any of {len(ids)} loads" if ids else "is not a load here, nor a time such as 2024-03-31T18:00"
+        )
+        raise UsageError(f"{flag} {wanted} {problem}. `lakegate history` lists the loads.")
+    return Moment(max(datetime.fromisoformat(commit.at) for commit in commits if commit.load_id in ids), ids.pop())
+
+
+def _time(when: When, flag: str) -> datetime:
+    """A date means the end of that day. A time means the end of its second, since `history` shows no fractions."""
+    try:
+        if isinstance(when, datetime):
+            moment = when
+        elif len(text := str(when)) == len("2024-03-31"):
+            moment = datetime.combine(date.fromisoformat(text), time.max)
+        else:
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            moment = moment if "." in text else moment.replace(microsecond=time.max.microsecond)
+    except ValueError:
+        raise UsageError(f"{flag} {when}: write a time as 2024-03-31, or as 2024-03-31T18:00:00+01:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def ledger_at(table: LedgeredTable, moment: Moment) -> Ledger:
+    """The table's ledger at that moment, which is empty if the table had not been loaded yet."""
+    history = list(table.ledger.history())
+    own = [ledger for ledger, commit in history if commit.load_id == moment.load_id]
+    earlier = [ledger for ledger, commit in history if datetime.fromisoformat(commit.at) <= moment.at]
+    return (own or earlier or [Ledger(table.ledger.store)])[0]
+
+
+def _snapshot_at(table: LedgeredTable, ledger: Ledger, moment: Moment) -> Snapshot | None:
+    """The snapshot with that ledger's rows, and with what other programs did until then. None if it is lost."""
+    found, path = None, None
+    for snapshot in reversed(list(ancestors_of(table.table.current_snapshot(), table.table.metadata))):
+        path = (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) or path
+        if path == ledger.path and (found is None or snapshot.timestamp_ms <= moment.at.timestamp() * 1000):
+            found = snapshot
+    return found if found and ledger.path and is_whole(table, found) else None
+
+
+def is_whole(table: LedgeredTable, snapshot: Snapshot) -> bool:
+    """A table that was rebuilt because it had lost data files still has the snapshots that list them."""
+    store, parts = store_of(table.table), LiveFiles(table.table, snapshot).parts
+    return all(side_by_side(lambda part: store.size(part.url) == part.size, parts))
 
 
 class Past:
     """The whole lake at one moment."""
 
     def __init__(self, workspace: Workspace, when: When) -> None:
-        self._workspace, catalog = workspace, workspace.catalog
-        self.identifiers = {undropped(identifier): identifier for identifier in catalog.identifiers(dropped=True)}
-        """Each table's name then, with its name in the catalog now."""
-        tables = []
-        for identifier in () if is_time(when) else self.identifiers.values():
+        self._workspace, tables = workspace, []
+        for identifier in () if _is_time(when) else workspace.catalog.identifiers(dropped=True):
             with suppress(LakegateError):  # a damaged table stops only the queries that use it
-                tables += ledgered(catalog, [identifier])
+                tables += ledgered(workspace.catalog, [identifier])
         self._moment = find_moment(when, tables, "--as-of")
 
-    def tables(self, identifiers: Iterable[str]) -> Iterator[tuple[LedgeredTable, Ledger]]:
-        """The tables that lakegate has loaded, each with its ledger at the moment."""
-        for table in ledgered(self._workspace.catalog, [self.identifiers[name] for name in identifiers]):
-            require_unerased(table.shown, table.ledger, ledger := ledger_at(table, self._moment))
-            yield table, ledger
+    def ledger(self, table: LedgeredTable) -> Ledger:
+        require_unerased(table.shown, table.ledger, ledger := ledger_at(table, self._moment))
+        return ledger
 
-    def rows(self, identifier: str, folder: Path) -> Rows:
-        for table, ledger in self.tables([identifier]):
-            if ledger.commit and ledger.commit.dropped != "table":
-                return rows_at(self._workspace, table, ledger, self._moment, folder)
-            raise LakegateError(f"{identifier} did not exist at {self._moment.at:%Y-%m-%d %H:%M:%S %Z}.")
-        foreign = self._workspace.catalog.table(identifier)
-        if not (foreign and (snapshot := foreign.snapshot_as_of_timestamp(int(self._moment.at.timestamp() * 1000)))):
-            raise LakegateError(f"{identifier} has no snapshot from {self._moment.at:%Y-%m-%d %H:%M:%S %Z}.")
-        return _snapshot_rows(foreign, snapshot)
+    def rows(self, identifier: str, table: Table, folder: Path) -> Rows:
+        at = self._moment.at
+        for own in ledgered(self._workspace.catalog, [identifier], {identifier: table}):
+            if (ledger := self.ledger(own)).commit and ledger.commit.dropped != "table":
+                return rows_at(self._workspace, own, ledger, self._moment, folder)
+            raise LakegateError(f"{own.shown} did not exist at {at:%Y-%m-%d %H:%M:%S %Z}.")
+        if not (snapshot := table.snapshot_as_of_timestamp(int(at.timestamp() * 1000))):  # another program's table
+            raise LakegateError(f"{identifier} has no snapshot from {at:%Y-%m-%d %H:%M:%S %Z}.")
+        return _snapshot_rows(table, snapshot)
 
 
 def rows_at(workspace: Workspace, table: LedgeredTable, ledger: Ledger, moment: Moment, folder: Path) -> Rows:
     """`ledger` is the table's at that moment. Files that have to be made again are put in `folder`."""
     if ledger.commit is None:
-        return Rows(LiveFiles(table.table).schema, list)
-    if snapshot := snapshot_at(table, ledger, moment):
+        return Rows(table.live.schema, list)
+    if snapshot := _snapshot_at(table, ledger, moment):
         return _snapshot_rows(table.table, snapshot)
     definition, parts = expired_rows(workspace, table, ledger, folder)
     return Rows(definition.layout.schema, parts.copy)
@@ -72,10 +134,10 @@ def expired_rows(
     assert ledger.commit
     require_unerased(table.shown, table.ledger, ledger)
     try:
-        if not ledger.commit.history_of and ledger.commit.rows_total != sum(e.rows_held for e in ledger.held):
+        if ledger.commit.rows_total != rows_from_bronze(ledger):
             raise LakegateError("another program had added or removed rows")
         dataset = workspace.datasets.get(table.namespace)
-        return remake(workspace, dataset, table.name, ledger, table.table, folder)
+        return FromBronze(workspace, dataset, table.name, ledger, table.table).remake(folder)
     except LakegateError as error:
         raise LakegateError(
             f"{table.shown} cannot be had as load {ledger.commit.load_id} left it: its snapshot has expired, and "

@@ -3,30 +3,30 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
+from pyiceberg.table import Table
 
-from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
 from lakegate.contracts.names import quoted, unclaimed
 from lakegate.errors import LakegateError
-from lakegate.lake.catalog import Catalog
+from lakegate.lake.catalog import Catalog, undropped
 from lakegate.lake.duck import connect, name_view, words_of
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.inventory import LedgeredTable, identifiers_in, ledgered, reading
+from lakegate.proof.inventory import LedgeredTable, ledgered, reading
 
 if TYPE_CHECKING:
-    from lakegate.proof.moments import When
-    from lakegate.proof.past import Past
+    from lakegate.proof.past import Past, When
 
 REJECTS_VIEW = "_rejects"
 INGEST_PREFIX = "ingest_"
@@ -34,7 +34,7 @@ _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OS
 _UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
 
 
-def short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
+def _short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
     """`dataset.table` and `table`, where they can mean only this table."""
     tenants = {other.partition(".")[0] for other in identifiers}
     _, dataset, table = identifier.split(".")
@@ -68,64 +68,80 @@ def expose(
 
     A table that cannot be read gets no view, so that it stops only the queries that need it. The reasons are returned.
     """
-    tables = [name for name in (past[0].identifiers if past else catalog.identifiers()) if name.count(".") == 2]
-    identifiers = [*tables, *{f"{table.rpartition('.')[0]}.{REJECTS_VIEW}" for table in tables}]
+    stored = [identifier for identifier in catalog.identifiers(dropped=bool(past)) if identifier.count(".") == 2]
+    views = {undropped(identifier): [identifier] for identifier in stored}  # each with the tables that it reads
     words, unreadable = words_of(query or ""), []
-    aliases = {name: meant for name, meant in {**ingest_names(tables), **(aliases or {})}.items() if name in words}
+    aliases = {name: meant for name, meant in {**ingest_names(views), **(aliases or {})}.items() if name in words}
+    views |= {f"{namespace}.{REJECTS_VIEW}": tables for namespace, tables in _by_dataset(stored)}
     everything = query is None or words & {"information_schema", "show", "duckdb_views", "duckdb_columns"}
-    for identifier in identifiers:
-        others = [alias for alias, meant in aliases.items() if meant == identifier]
-        if everything or words & {identifier.rpartition(".")[2], *others}:
-            try:
-                connection.register(
-                    identifier, _past_rows(identifier, *past) if past else _rows_of(catalog, identifier)
-                )
-            except LakegateError as error:
-                unreadable.append(str(error))
-                continue
-            for alias in (identifier, *short_names(identifier, identifiers), *others):
-                name_view(connection, alias, f"temp.main.{quoted(identifier)}")
+    wanted = [view for view in views if everything or view.rpartition(".")[2] in words or view in aliases.values()]
+    opened: dict[str, Table] = {}
+    for _, tables in _by_dataset({identifier for view in wanted for identifier in views[view]}):
+        opened |= _open_together(catalog, tables)
+    for view in wanted:
+        try:
+            if view.endswith(f".{REJECTS_VIEW}"):
+                connection.register(view, _rejects(ledgered(catalog, views[view], opened), past[0] if past else None))
+            else:
+                connection.register(view, _rows_of(catalog, views[view][0], opened, past))
+        except LakegateError as error:
+            unreadable.append(str(error))
+            continue
+        for name in (view, *_short_names(view, views), *(alias for alias, meant in aliases.items() if meant == view)):
+            name_view(connection, name, f"temp.main.{quoted(view)}")
     return unreadable
 
 
-def _rows_of(catalog: Catalog, identifier: str) -> object:
+def _by_dataset(identifiers: Iterable[str]) -> list[tuple[str, list[str]]]:
+    return [(name, list(tables)) for name, tables in groupby(sorted(identifiers), lambda one: one.rpartition(".")[0])]
+
+
+def _open_together(catalog: Catalog, identifiers: Sequence[str]) -> dict[str, Table]:
+    """Opens a dataset's tables again until none has moved, so that a query sees a load in all of them or in none."""
+    before = None
+    while True:
+        tables = {}
+        for identifier in identifiers:
+            with suppress(LakegateError), reading(identifier):  # the view that needs it will give the reason
+                if table := catalog.table(identifier):
+                    tables[identifier] = table
+        versions = {identifier: table.metadata_location for identifier, table in tables.items()}
+        if len(identifiers) == 1 or versions == before:
+            return tables
+        before = versions
+
+
+def _rows_of(
+    catalog: Catalog, identifier: str, opened: Mapping[str, Table], past: "tuple[Past, Path] | None"
+) -> object:
     import polars as pl
 
     from lakegate.commit.deletes import lazy_rows
 
-    if identifier.endswith(f".{REJECTS_VIEW}"):
-        return rejects_of(catalog, identifiers_in(catalog, identifier.rpartition(".")[0]))
-    os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
     with reading(identifier):
-        if table := catalog.table(identifier):
+        table = opened.get(identifier) or catalog.table(identifier)
+        if table and not past:
+            os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
             live = LiveFiles(table)
             return lazy_rows(live.parts, live.schema) if live.has_deletes else pl.scan_iceberg(table)
-    raise LakegateError(f"{identifier} has just been dropped.")
-
-
-def _past_rows(identifier: str, past: "Past", folder: Path) -> object:
-    from lakegate.commit.deletes import lazy_rows
-
-    namespace, _, name = identifier.rpartition(".")
-    if name == REJECTS_VIEW:
-        return _rejects(past.tables(other for other in past.identifiers if other.startswith(f"{namespace}.")))
-    rows = past.rows(identifier, folder)
+    if not (table and past):
+        raise LakegateError(f"{identifier} has just been dropped.")
+    rows = past[0].rows(identifier, table, past[1])
     return lazy_rows(rows.parts(), rows.schema)
 
 
 @explained()
 def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
     """The rejected rows of the files that the tables hold."""
-    return _rejects((table, table.ledger) for table in ledgered(catalog, identifiers))
+    return _rejects(ledgered(catalog, identifiers))
 
 
-def _rejects(tables: Iterable[tuple[LedgeredTable, Ledger]]) -> pa.Table:
+def _rejects(tables: Iterable[LedgeredTable], past: "Past | None" = None) -> pa.Table:
     found = [REJECTS_SCHEMA.insert(0, pa.field("table_name", pa.string())).empty_table()]
-    for table, ledger in tables:
-        for _, rows in rejected_rows(ledger.store, ledger.held):
-            found.append(
-                rows.select(REJECTS_SCHEMA.names).add_column(0, "table_name", pa.repeat(table.name, len(rows)))
-            )
+    for table in tables:
+        for _, rows in rejected_rows(table.ledger.store, (past.ledger(table) if past else table.ledger).held):
+            names = pa.repeat(table.name, len(rows))
+            found.append(rows.select(REJECTS_SCHEMA.names).add_column(0, "table_name", names))
     return pa.concat_tables(found).sort_by([(column, "ascending") for column in ("table_name", "file", "line")])
 
 

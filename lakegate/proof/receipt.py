@@ -4,19 +4,19 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import duckdb
+from pydantic import BaseModel, ConfigDict
 
 from lakegate.commit.entries import Entry
-from lakegate.commit.live import LiveFiles
-from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO
+from lakegate.contracts.names import LINEAGE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, VALID_FROM, VALID_TO, quoted
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.duck import connect
 from lakegate.lake.failures import explained
 from lakegate.lake.schemas import spell_iceberg
+from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.digests import digests_by_entry
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables, read_current
-from lakegate.sources.units import Unit
 
 RECEIPT_FORMAT = 1
 
@@ -62,13 +62,10 @@ def receipt_path(workspace: Workspace, dataset: str) -> Path:
 @explained()
 def make_receipt(workspace: Workspace, dataset: str) -> Receipt:
     """Reads every row of the dataset."""
-
     found, catalog = workspace.datasets.named(dataset), workspace.catalog
-    receipts = {
-        table.name: read_current(catalog, table, table_receipt) for table in ledgered_tables(catalog, found.namespace)
-    }
-    if not receipts:
+    if not (tables := ledgered_tables(catalog, found.namespace)):
         raise LakegateError(f"{found.namespace} has no table yet. `lakegate load {found.name}` loads it.")
+    receipts = {table.name: read_current(catalog, table, table_receipt) for table in tables}
     return Receipt(format=RECEIPT_FORMAT, dataset=found.name, tables=receipts)
 
 
@@ -88,44 +85,54 @@ def read_receipt(path: Path) -> Receipt:
         return Receipt.model_validate(document)
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(f"{path} is not a receipt. Name a file that `lakegate manifest` wrote.") from None
 
 
 def table_receipt(table: LedgeredTable) -> TableReceipt:
-    # A history's times are left out, since those of undated files say when they were loaded.
-    times = (VALID_FROM, VALID_TO) if table.commit.history_of else ()
-    digests = digests_by_entry(table, LiveFiles(table.table).parts, without=times)
-
-    def file(entry: Entry) -> FileReceipt:
-        digest = digests.get(entry.number)
-        return FileReceipt(
-            file=_portable_name(entry.unit),
-            sha256=entry.unit.sha256,
-            size=entry.unit.size,
-            rows_read=entry.rows_read,
-            rows_rejected=entry.rows_rejected,
-            rows=digest.rows if digest else 0,
-            values=digest.values if digest else None,
-        )
-
     # The held files and the last version of each other file, but not the versions that a correction replaced.
     current = {*table.ledger.held, *{(entry.slot, entry.unit.place): entry for entry in table.given}.values()}
+    digests = _digests(table)
+    files = [_file_receipt(entry, *digests.get(entry.number, (0, None))) for entry in sorted(current)]
     fields = sorted(table.table.schema().fields, key=lambda field: field.name)
     return TableReceipt(
-        rows=sum(digest.rows for digest in digests.values()),
+        rows=sum(rows for rows, _ in digests.values()),
         columns={field.name: spell_iceberg(field.field_type) for field in fields if field.name not in LINEAGE},
-        files=sorted(
-            map(file, sorted(current, key=lambda entry: entry.number)),
-            key=lambda one: (one.file, one.sha256, one.values or ""),
-        ),
-        values=next((digest.values for digest in digests.values() if times), None),
+        files=sorted(files, key=lambda one: (one.file, one.sha256, one.values or "")),
+        values=next((values for _, values in digests.values() if table.commit.history_of), None),
     )
 
 
-def _portable_name(unit: Unit) -> str:
+def _file_receipt(entry: Entry, rows: int, values: str | None) -> FileReceipt:
+    unit = entry.unit
     elsewhere = unit.location.startswith("/") or "://" in unit.location
-    return (unit._replace(location=unit.relative) if elsewhere else unit).shown
+    return FileReceipt(
+        file=(unit._replace(location=unit.relative) if elsewhere else unit).shown,
+        sha256=unit.sha256,
+        size=unit.size,
+        rows_read=entry.rows_read,
+        rows_rejected=entry.rows_rejected,
+        rows=rows,
+        values=values,
+    )
+
+
+def _digests(table: LedgeredTable) -> dict[int, tuple[int, str]]:
+    """Each ledger entry's row count and digest. They do not depend on row order, file layout or machine."""
+    # A history's times are left out, since those of undated files say when they were loaded.
+    times = (VALID_FROM, VALID_TO) if table.commit.history_of else ()
+    columns = sorted(set(table.live.schema.names) - {SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, *times})
+    texts = ", ".join(f"CAST({column} AS VARCHAR)" for column in ("_line", *map(quoted, columns)))
+    stream = table.row_set(table.live.parts).stream(columns)
+    # Rows only stream through. A memory limit would refuse a long value, since to_json reserves ten times its size.
+    with scratch_folder() as folder, connect(folder, memory=None) as sql:
+        try:
+            hashes = sql.from_arrow(stream).project(f"_entry, md5_number(to_json([{texts}])) AS h")
+            halves = f"sum((h >> 64)::UBIGINT), sum((h & {2**64 - 1}::UHUGEINT)::UBIGINT)"
+            sums = hashes.aggregate(f"_entry, count(*), {halves}").fetchall()
+        except duckdb.Error as error:
+            raise LakegateError(str(error).splitlines()[0]) from None
+    return {entry: (rows, f"{high % 2**64:016x}{low % 2**64:016x}") for entry, rows, high, low in sums}
 
 
 def differences(ours: Mapping[str, TableReceipt], theirs: Mapping[str, TableReceipt]) -> Iterator[tuple[str, str]]:

@@ -1,20 +1,23 @@
 """Compares a table's rows with its ledger, and with a fresh reading of its files in bronze."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
-from lakegate.commit.definition import Definition
+import duckdb
+
 from lakegate.commit.entries import READING_RULES, Entry
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_SHA256
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.gates.results import counted, listed
+from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
@@ -22,73 +25,119 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
 from lakegate.load.masking import WrongMaskKey
 from lakegate.load.staging import StagedTable
-from lakegate.proof.digests import Digest, RowHashes
 from lakegate.proof.findings import Finding
-from lakegate.proof.from_bronze import FromBronze, remake
+from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.inventory import LedgeredTable
-from lakegate.proof.receipt import TableReceipt, table_receipt
 from lakegate.readers.formats import MAPPED
 
 
-@dataclass(frozen=True)
 class TableCheck:
-    findings: Sequence[Finding]
-    rows: int
-    rows_compared: int
-    receipt: TableReceipt | None = None
+    """One table's findings. Unless `quick`, values are compared too, except where a bronze copy is `damaged`."""
+
+    def __init__(
+        self, workspace: Workspace, dataset: Dataset, damaged: Collection[str], quick: bool, table: LedgeredTable
+    ) -> None:
+        self._table, self._source = table, FromBronze(workspace, dataset, table.name, table.ledger, table.table)
+        self._reload = f"lakegate load {dataset.name} --reload"
+        home, held = workspace.home(dataset), table.ledger.held
+        if problems := list(filter(None, side_by_side(partial(_damage, workspace.store), table.live.parts))):
+            raise LakegateError("; ".join(listed(problems)))
+        sound = [e for e in held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
+        with scratch_folder() as folder:
+            hashes = _RowHashes(table, table.live.parts, folder)
+            self.findings: list[Finding] = []
+            self.rows, self.rows_compared = hashes.counts.total(), 0
+            try:
+                if table.commit.history_of:
+                    self._check_history(hashes, folder, compares=not (quick or damaged))
+                else:
+                    self._check_counts(hashes.counts)
+                if sound and not quick and (obstacle := self._compare_values(sound, hashes, folder)):
+                    self._note(f"values not compared: {obstacle}", "warn")
+            except (UnreadableFile, WrongMaskKey) as reason:
+                if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
+                    raise
+                self._note(f"values not compared: {reason}".rstrip("."), "warn")
+
+    def _note(self, problem: str, severity: Literal["fail", "warn"] = "fail") -> None:
+        self.findings.append(Finding("table", self._table.identifier, problem, severity))
+
+    def _check_history(self, hashes: "_RowHashes", folder: Path, compares: bool) -> None:
+        commit = self._table.commit
+        if self.rows != commit.rows_total:
+            self._note(f"has {counted(self.rows, 'row')}; the ledger has {commit.rows_total:,}")
+        elif compares and self.rows:
+            _, parts = self._source.remake(folder)
+            if _RowHashes(self._table, parts, folder).sums != hashes.sums:
+                self._note(f"differs from the history that the files of {commit.history_of} in bronze give")
+        self.rows_compared = self.rows if compares else 0
+
+    def _check_counts(self, counts: Counter[int]) -> None:
+        store, held = self._table.ledger.store, self._table.ledger.held
+        for entry in held:
+            if (rows := counts[entry.number]) != entry.rows_held:
+                self._note(f"has {counted(rows, 'row')} of {entry.unit.shown}; the ledger has {entry.rows_held:,}")
+        if counts[NO_ENTRY]:
+            self._note(f"has {counted(counts[NO_ENTRY], 'row')} from no file that it holds")
+        for url in sorted({store.url(path) for entry in held for path in entry.rejects}):
+            if not store.exists(url):
+                self._note(f"its file of rejected rows, {url}, is missing")
+
+    def _compare_values(self, entries: Sequence[Entry], hashes: "_RowHashes", folder: Path) -> str | None:
+        """Reads the files under the contract that the table was committed with, or says why that would not help."""
+        table = self._table
+        if any(entry.unit.format == MAPPED for entry in entries):
+            return "a profile's code made them, and may have changed since"
+        if is_read_otherwise(table.ledger, table.contract):
+            return "its files were read under different settings; --reload reads them all alike"
+        with self._source.staged(with_table_columns(table.contract, table.table, table.ledger), entries) as (staged, _):
+            if staged.load.definition.layout.schema != table.definition.layout.schema:
+                if all(entry.reading_rules == READING_RULES for entry in entries):
+                    return "its files no longer give the table's columns"
+                return (
+                    "it was loaded by an earlier lakegate, and this one reads its files differently, with other "
+                    f"columns or types. `{self._reload} --on-drift evolve` reads them again"
+                )
+            lacking = hashes.not_among(_RowHashes(table, staged.parts, folder))
+        by_number, edited = {entry.number: entry for entry in entries}, edited_elsewhere(table.table)
+        remedy = f"`{self._reload}{' --discard-edits' * edited}` reads it again"
+        for number, rows, line in lacking or _gained(entries, staged):
+            if entry := by_number.get(number):
+                where = f"{counted(rows, 'row')} of {entry.unit.shown}" + (f", first at line {line}" if line else "")
+                if entry.reading_rules == READING_RULES or (edited and line):
+                    self._note(f"differs from bronze in {where}. {remedy}")
+                else:
+                    cause = "was loaded by an earlier lakegate"
+                    self._note(f"{cause}, and this one reads {where}, differently. {remedy}", "warn")
+        self.rows_compared = sum(entry.rows_held for entry in entries)
+        return None
 
 
-def check_table(
-    workspace: Workspace,
-    dataset: Dataset,
-    damaged: Collection[str],
-    quick: bool,
-    with_receipt: bool,
-    table: LedgeredTable,
-) -> TableCheck:
-    """Unless `quick`, values are compared too, except those of files whose bronze copies are `damaged`."""
-    home, parts = workspace.home(dataset), LiveFiles(table.table).parts
-    if problems := list(filter(None, side_by_side(partial(_damage, workspace.store), parts))):
-        raise LakegateError("; ".join(listed(problems)))
-    sound = [e for e in table.ledger.held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
-    with scratch_folder() as folder:
-        hashes, compared = RowHashes(table, parts, folder), 0
-        rows = sum(digest.rows for digest in hashes.by_entry.values())
-        findings: list[Finding] = []
-        try:
-            if table.commit.history_of:
-                compares = not (quick or damaged)
-                faults = _history_faults(workspace, dataset, table, hashes, folder if compares else None)
-                findings, compared = [Finding("table", table.identifier, one) for one in faults], rows * compares
-            else:
-                findings += [Finding("table", table.identifier, one) for one in _miscounts(table, hashes.by_entry)]
-            if sound and not quick:
-                with _read_again(workspace, dataset, table, sound) as staged:
-                    lacking = hashes.not_among(RowHashes(table, staged.parts, folder))
-                findings += _altered(dataset, table, sound, lacking or _gained(sound, staged))
-                compared = sum(entry.rows_held for entry in sound)
-        except (_Incomparable, UnreadableFile, WrongMaskKey) as reason:
-            if isinstance(reason, UnreadableFile) and all(entry.reading_rules == READING_RULES for entry in sound):
-                raise
-            findings.append(Finding("table", table.identifier, f"values not compared: {reason}".rstrip("."), "warn"))
-    return TableCheck(findings, rows, compared, table_receipt(table) if with_receipt else None)
+class _RowHashes:
+    """The ledger entry, line and hash of each row, in a file. They are far quicker than digests, but last one run."""
 
+    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart], folder: Path) -> None:
+        columns = [name for name in table.live.schema.names if name not in (SOURCE_FILE, SOURCE_SHA256)]
+        self._path = folder / f"{uuid.uuid4().hex}.parquet"
+        with connect(folder, files=True) as sql:
+            try:
+                hashes = sql.from_arrow(table.row_set(parts).stream(hashed=columns)).project("_entry, _line, _hash")
+                hashes.write_parquet(str(self._path))
+            except duckdb.Error as error:
+                raise LakegateError(str(error).splitlines()[0]) from None
+            sums = sql.read_parquet(str(self._path)).aggregate("_entry, count(*), sum(_hash)").fetchall()
+        self.counts = Counter({entry: count for entry, count, _ in sums})
+        self.sums = set(sums)
 
-def _history_faults(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, hashes: RowHashes, folder: Path | None
-) -> Iterator[str]:
-    """Given a `folder`, it also makes the history again there, from the files of the table that it follows."""
-    rows = sum(digest.rows for digest in hashes.by_entry.values())
-    if rows != table.commit.rows_total:
-        yield f"has {counted(rows, 'row')}; the ledger has {table.commit.rows_total:,}"
-    elif folder and rows:
-        _, parts = remake(workspace, dataset, table.name, table.ledger, table.table, folder)
-        if RowHashes(table, parts, folder).by_entry != hashes.by_entry:
-            yield f"differs from the history that the files of {table.commit.history_of} in bronze give"
-
-
-class _Incomparable(Exception):
-    """Bronze cannot be expected to give the table's values."""
+    def not_among(self, others: "_RowHashes") -> Sequence[tuple[int, int, int | None]]:
+        """For each entry with rows that `others` lacks: its number, how many there are, and the line of the first."""
+        if not (unlike := [entry for entry, _, _ in self.sums - others.sums]):
+            return []
+        with connect(self._path.parent, files=True) as sql:
+            is_unlike = f"_entry IN ({', '.join(map(str, unlike))})"
+            ours, theirs = (sql.read_parquet(str(side._path)).filter(is_unlike) for side in (self, others))
+            # This is EXCEPT ALL.
+            return ours.except_(theirs).aggregate("_entry, count(*), min(_line)").order("_entry").fetchall()
 
 
 def _damage(store: Store, part: DataPart) -> str | None:
@@ -96,61 +145,9 @@ def _damage(store: Store, part: DataPart) -> str | None:
     return None if size == part.size else f"its data file {plain(part.url)} {'was altered' if size else 'is missing'}"
 
 
-def _miscounts(table: LedgeredTable, digests: Mapping[int, Digest]) -> Iterator[str]:
-    store = table.ledger.store
-    for entry in table.ledger.held:
-        rows = digests[entry.number].rows if entry.number in digests else 0
-        if rows != entry.rows_held:
-            yield f"has {counted(rows, 'row')} of {entry.unit.shown}; the ledger has {entry.rows_held:,}"
-    if NO_ENTRY in digests:
-        yield f"has {counted(digests[NO_ENTRY].rows, 'row')} from no file that it holds"
-    for url in sorted({store.url(path) for entry in table.ledger.held for path in entry.rejects}):
-        if not store.exists(url):
-            yield f"its file of rejected rows, {url}, is missing"
-
-
-def _gained(entries: Sequence[Entry], staged: StagedTable) -> list[tuple[int, int, None]]:
+def _gained(entries: Sequence[Entry], staged: StagedTable) -> Iterator[tuple[int, int, None]]:
     """The files in which earlier reading rules found fewer good rows, with the difference."""
-    return [
-        (entry.number, more, None)
-        for entry in entries
-        if entry.reading_rules < READING_RULES and (now := staged.file_counts.get(entry.number))
-        if (more := now.read - now.rejected - (entry.rows_read - entry.rows_rejected)) > 0
-    ]
-
-
-def _altered(
-    dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry], lacking: Sequence[tuple[int, int, int | None]]
-) -> Iterator[Finding]:
-    by_number = {entry.number: entry for entry in entries}
-    edited = edited_elsewhere(table.table)
-    for number, rows, line in lacking:
-        if entry := by_number.get(number):
-            where = f"{counted(rows, 'row')} of {entry.unit.shown}" + (f", first at line {line}" if line else "")
-            remedy = f"`lakegate load {dataset.name} --reload{' --discard-edits' * edited}` reads it again"
-            if entry.reading_rules == READING_RULES or (edited and line):
-                yield Finding("table", table.identifier, f"differs from bronze in {where}. {remedy}")
-            else:
-                problem = f"was loaded by an earlier lakegate, and this one reads {where}, differently. {remedy}"
-                yield Finding("table", table.identifier, problem, "warn")
-
-
-@contextmanager
-def _read_again(
-    workspace: Workspace, dataset: Dataset, table: LedgeredTable, entries: Sequence[Entry]
-) -> Iterator[StagedTable]:
-    """Stages the files under the contract that the table was committed with, whatever has been edited since."""
-    if any(entry.unit.format == MAPPED for entry in entries):
-        raise _Incomparable("a profile's code made them, and may have changed since")
-    if is_read_otherwise(table.ledger, table.contract):
-        raise _Incomparable("its files were read under different settings; --reload reads them all alike")
-    source = FromBronze(workspace, dataset, table.name, table.ledger, table.table)
-    with source.staged(with_table_columns(table.contract, table.table, table.ledger), entries) as (staged, _):
-        if staged.load.definition.layout.schema != Definition.of(table.table).layout.schema:
-            if all(entry.reading_rules == READING_RULES for entry in entries):
-                raise _Incomparable("its files no longer give the table's columns")
-            raise _Incomparable(
-                "it was loaded by an earlier lakegate, and this one reads its files differently, with other columns "
-                f"or types. `lakegate load {dataset.name} --reload --on-drift evolve` reads them again"
-            )
-        yield staged
+    for entry in entries:
+        now = staged.file_counts.get(entry.number) if entry.reading_rules < READING_RULES else None
+        if now and (more := now.read - now.rejected - (entry.rows_read - entry.rows_rejected)) > 0:
+            yield entry.number, more, None

@@ -15,8 +15,8 @@ from lakegate.lake.workspace import Workspace
 from lakegate.proof.files import check_bronze, check_sources
 from lakegate.proof.findings import Finding, Verification, VerifyReport
 from lakegate.proof.inventory import LedgeredTable, identifiers_in, ledgered, read_current
-from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path
-from lakegate.proof.tables import TableCheck, check_table
+from lakegate.proof.receipt import Receipt, TableReceipt, differences, read_receipt, receipt_path, table_receipt
+from lakegate.proof.tables import TableCheck
 from lakegate.sources.bronze import Bronze
 
 
@@ -57,20 +57,18 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
         damaged = {url: finding for url, finding in bronze.items() if finding}
         sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
     tables = [table for table in tables if table.identifier == table.shown]
-    checks: dict[str, TableCheck] = {}
-    own_receipt = receipt_path(workspace, dataset.name)
-    check_one = partial(check_table, workspace, dataset, damaged, quick, bool(receipt) or own_receipt.exists())
+    checks, ours, own_receipt = {}, {}, receipt_path(workspace, dataset.name)
     for table in tables:
         with noting_failure(table.identifier):
-            checks[table.name] = read_current(catalog, table, check_one)
+            checks[table.name] = read_current(catalog, table, partial(TableCheck, workspace, dataset, damaged, quick))
+            if receipt or own_receipt.exists():
+                ours[table.name] = read_current(catalog, table, table_receipt)
     findings += [*damaged.values(), *unreadable.values(), *(f for check in checks.values() for f in check.findings)]
     stated = {*dataset.contract.tables, *(history_name(n) for n, t in dataset.contract.tables.items() if t.history)}
     for name in sorted(stated - checks.keys() - unreadable.keys()):
         lost = any((event["table"], event["status"]) == (name, "complete") for event in logged_events(home))
         problem = "was loaded, and the catalog no longer has it" if lost else "is not loaded yet"
         findings.append(Finding("table", dataset.identifier(name), problem, "fail" if lost else "warn"))
-
-    ours = {name: check.receipt for name, check in checks.items() if check.receipt}
     if receipt:
         theirs = {name: table for name, table in receipt.tables.items() if name not in unreadable}
         findings += [Finding("manifest", *difference) for difference in differences(ours, theirs)]

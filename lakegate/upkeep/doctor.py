@@ -11,7 +11,6 @@ from typing import Literal
 from pyiceberg.types import TimeType
 
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.live import LiveFiles
 from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
 from lakegate.lake.failures import explained
@@ -152,7 +151,7 @@ def _tables(workspace: Workspace) -> Iterator[str]:
     catalog = workspace.catalog
     for dataset in workspace.datasets.all():
         for table in ledgered_tables(catalog, dataset.namespace):
-            if parts := unreadable_by_spark(catalog.store, LiveFiles(table.table)):
+            if parts := unreadable_by_spark(table):
                 yield (
                     f"Spark cannot read the booleans in {counted(len(parts), 'data file')} of {table.identifier}. "
                     f"`lakegate maintain {dataset.name}` writes them again."

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pyiceberg.schema import Schema
 
-from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Counts
-from lakegate.commit.live import LiveFiles
 from lakegate.contracts.model import TableContract
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
@@ -53,10 +52,7 @@ def drop(
     confirm: Callable[[Drop], bool] = lambda plan: True,
 ) -> Drop:
     """If it is interrupted, running it again does what is left."""
-
-    def selected() -> Selection:
-        return select(workspace, name, column, file, purging)
-
+    selected = partial(select, workspace, name, column, file, purging)
     found = selected()
     tables = [_summary(found, table) for table in found.tables]
     plan = Drop(found.dataset.namespace, found.what, purging, tables, unreached(workspace, found) if purging else ())
@@ -71,7 +67,7 @@ def drop(
 
 def _summary(selection: Selection, table: LedgeredTable) -> TableDrop:
     entries = [entry for entry in table.ledger.entries if selection.concerns(entry) and not entry.purged]
-    rows = sum(entry.rows_held for entry in entries) if selection.file else LiveFiles(table.table).rows
+    rows = sum(entry.rows_held for entry in entries) if selection.file else table.live.rows
     return TableDrop(table.shown, rows, list(dict.fromkeys(entry.unit.shown for entry in entries)))
 
 
@@ -92,15 +88,9 @@ def _drop_tables(workspace: Workspace, selection: Selection) -> list[str]:
             if not table.commit.history_of:
                 dropped[table.name] = tables.pop(table.name, dropped.get(table.name, table.contract))
             if table.commit.dropped != "table":
-                revisions.add(
-                    table,
-                    Definition.of(table.table),
-                    entries=[entry.as_dropped() for entry in table.given],
-                    kind="drop",
-                    dropped="table",
-                    counts=Counts(rows_replaced=LiveFiles(table.table).rows),
-                    tombstones=(),
-                )
+                entries, counts = [entry.as_dropped() for entry in table.given], Counts(rows_replaced=table.live.rows)
+                facts: dict[str, Any] = {"kind": "drop", "dropped": "table", "counts": counts, "tombstones": ()}
+                revisions.add(table, table.definition, entries=entries, **facts)
         with revisions.locked():
             return revisions.commit(dataset.contract.model_copy(update={"tables": tables, "dropped": dropped}))
 
@@ -113,7 +103,7 @@ def _drop_column(workspace: Workspace, selection: Selection) -> list[str]:
         for table in sorted(selection.tables, key=lambda table: bool(table.commit.history_of)):
             if table.name in tables:
                 tables[table.name] = _without(tables[table.name], column, table)
-            definition, facts = Definition.of(table.table), dict[str, Any](kind="drop", dropped=selection.fact)
+            definition, facts = table.definition, dict[str, Any](kind="drop", dropped=selection.fact)
             fields = [field for field in definition.schema.fields if field.name not in with_companions(column)]
             if len(fields) == len(definition.schema.fields):
                 continue
@@ -123,10 +113,8 @@ def _drop_column(workspace: Workspace, selection: Selection) -> list[str]:
                 revisions.add(table, definition, staged=staged, **facts)
             else:
                 definition = replace(definition, schema=Schema(*fields), sets_spec=False, sets_order=False)
-                facts["contract"] = _without(table.contract, column, table).model_dump(
-                    mode="json", exclude_defaults=True
-                )
-                ledgers[table.name] = revisions.add(table, definition, LiveFiles(table.table).parts, **facts)
+                contract = _without(table.contract, column, table).model_dump(mode="json", exclude_defaults=True)
+                ledgers[table.name] = revisions.add(table, definition, table.live.parts, contract=contract, **facts)
         with revisions.locked():
             return revisions.commit(dataset.contract.model_copy(update={"tables": tables}))
 

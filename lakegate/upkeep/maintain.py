@@ -98,13 +98,12 @@ def _rename_partition_fields(catalog: Catalog, table: Table, report: TableUpkeep
 def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:
     for _ in range(_ATTEMPTS):
         [table] = ledgered(catalog, [report.identifier])
-        if obstacle := compaction.obstacle(table.table):
-            report.notes.append(f"Not compacted: {obstacle}.")
+        if not table.definition.writable or table.definition.updates(table.table.metadata):
+            cause = "another engine set a partitioning or sort order that lakegate does not write"
+            report.notes.append(f"Not compacted: {cause}.")
             return
-        work = compaction.Compaction(catalog, table)
         with suppress(StaleCommit):
-            counts = (sum(map(len, work.groups)), len(work.groups)) if dry_run or not work.groups else work.run()
-            report.files_compacted, report.files_written = counts
+            report.files_compacted, report.files_written = compaction.compact(catalog, table, dry_run)
             return
     report.notes.append("Not compacted: loads kept changing the table. Run this again later.")
 

@@ -23,9 +23,7 @@ from lakegate.commit.entries import PURGED
 from lakegate.commit.held_lines import with_held_lines
 from lakegate.commit.journal import PROGRESS_LOG
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows
-from lakegate.commit.row_sets import RowSet
 from lakegate.commit.snapshot import unchanged
 from lakegate.contracts.names import SOURCE_FILE
 from lakegate.errors import LakegateError, StaleCommit
@@ -91,12 +89,11 @@ def _files_of(home: DatasetHome, table: LedgeredTable) -> tuple[dict[str, int], 
 
 def _add(revisions: Revisions, home: DatasetHome, selection: Selection, table: LedgeredTable) -> None:
     """The commit's ledger stands alone, since the earlier ones name the purged files and will be deleted."""
-    store, definition, live = home.store, Definition.of(table.table), LiveFiles(table.table)
+    store, definition, live = home.store, table.definition, table.live
     entries = [anonymous(e) if not selection.column and selection.concerns(e) else e for e in table.ledger.entries]
     if any(entry.rows_held for entry, new in zip(table.ledger.entries, entries, strict=True) if new.purged):
         raise LakegateError(f"A load has just given {table.shown} more of these rows. Run this again.")
-    rows = RowSet(store, definition.layout, live, {entry.lineage: entry.number for entry in table.ledger.held})
-    entries = with_held_lines(entries, rows, home.path("ledger", table.name))
+    entries = with_held_lines(entries, table.row_set(live), home.path("ledger", table.name))
     stale = live.parts if selection.column else [part for part in live.parts if _names_others(store, part, definition)]
     batches = (_compacted(rows) for part in stale for rows in read_part(store, part, definition.layout.schema))
     staged = write_parts(store, str(revisions.folder), definition.layout, batches)

@@ -18,15 +18,15 @@ from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, StaleCommit, UsageError
 from lakegate.gates.results import counted
-from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
+from lakegate.lake.catalog import COMMITTED_APART, undropped
 from lakegate.lake.failures import explained
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.scratch import locked
 from lakegate.lake.store import plain
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
-from lakegate.proof.from_bronze import remake
-from lakegate.proof.inventory import LedgeredTable
+from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
+from lakegate.proof.inventory import LedgeredTable, identifiers_in
 from lakegate.upkeep.records import copy_home, former_home, latest_ledgers
 from lakegate.upkeep.revisions import despite_rivals, finish
 from lakegate.upkeep.targets import has_foreign_rows
@@ -76,7 +76,9 @@ def rebuild(
     tables, warnings = [], []
     for dataset, former in zip(datasets, formers, strict=True):
         work, notes = _plan(workspace, dataset, former or workspace.home(dataset))
-        tables += [_summary(dataset, one) for one in work if one.commit.dropped != "table"]
+        for one in (one for one in work if one.commit.dropped != "table"):
+            files, rows = len(one.ledger.held), rows_from_bronze(one.ledger)
+            tables.append(TableRebuild(dataset.identifier(one.name), one.condition, one.commit.load_id, files, rows))
         warnings += notes
     if not tables and not any(latest_ledgers(workspace.home(dataset))[0] for dataset in datasets):
         raise UsageError(
@@ -95,19 +97,10 @@ def rebuild(
     return replace(plan, warnings=[*warnings, *dict.fromkeys(later)], done=True)
 
 
-def _summary(dataset: Dataset, one: _Work) -> TableRebuild:
-    rows = one.commit.rows_total if one.commit.history_of else sum(entry.rows_held for entry in one.ledger.held)
-    return TableRebuild(dataset.identifier(one.name), one.condition, one.commit.load_id, len(one.ledger.held), rows)
-
-
 def _plan(workspace: Workspace, dataset: Dataset, home: DatasetHome) -> tuple[list[_Work], list[str]]:
     (ledgers, warnings), work = latest_ledgers(home), []
-    known = workspace.catalog.identifiers(dropped=True)
-    names = {
-        one.rpartition(".")[2].removeprefix(DROPPED_PREFIX): one
-        for one in known
-        if one.startswith(f"{dataset.namespace}.")
-    }
+    known = identifiers_in(workspace.catalog, dataset.namespace, dropped=True)
+    names = {undropped(identifier).rpartition(".")[2]: identifier for identifier in known}
     for name in sorted(ledgers.keys() | names.keys()):
         identifier, ledger = names.get(name) or dataset.identifier(name), ledgers.get(name) or Ledger(home.store)
         condition, table = _examine(workspace, identifier)
@@ -143,7 +136,7 @@ def _examine(workspace: Workspace, identifier: str) -> tuple[Condition, Table | 
 
 
 def _unrecorded(identifier: str, ledger: Ledger, commit: Commit) -> Iterator[str]:
-    if not commit.history_of and (foreign := commit.rows_total - sum(entry.rows_held for entry in ledger.held)) > 0:
+    if (foreign := commit.rows_total - rows_from_bronze(ledger)) > 0:
         yield f"{identifier} had {counted(foreign, 'row')} from another program, which bronze does not have."
     if old := sum(entry.reading_rules < READING_RULES for entry in ledger.held):
         yield (
@@ -161,7 +154,7 @@ def _rebuild(workspace: Workspace, name: str) -> list[str]:
         folder, made, commits = stack.enter_context(workspace.store.scratch()), [], []
         for one in work:
             try:
-                made.append(remake(workspace, dataset, one.name, one.ledger, one.table, folder, ledgers))
+                made.append(FromBronze(workspace, dataset, one.name, one.ledger, one.table).remake(folder, ledgers))
             except LakegateError as error:
                 problem = f"{one.identifier} cannot be rebuilt: {str(error).rstrip('.')}."
                 raise LakegateError(f"{problem}\nNo table of {dataset.namespace} was changed.") from None

@@ -29,6 +29,7 @@ def latest_ledgers(home: DatasetHome) -> tuple[dict[str, Ledger], list[str]]:
     snapshots = {event.get("snapshot_id") for event in events}
     # A load's tables are committed together, so one table's line confirms them all. 0.1 gave rollbacks no snapshot.
     loads = {event["load_id"] for event in events if "snapshot_id" in event or event.get("status") == "rolled_back"}
+    failed = {event["load_id"] for event in events if "error" in event}
     latest, warnings = {}, []
     for name, found in sorted(records.items()):
         found.sort(key=lambda pair: pair[0].at)
@@ -37,12 +38,9 @@ def latest_ledgers(home: DatasetHome) -> tuple[dict[str, Ledger], list[str]]:
             head = later[-1]
         if head.path:
             latest[name] = head
-        if head != found[-1][1] and found[-1][0].load_id not in {
-            event["load_id"] for event in events if "error" in event
-        }:
-            warnings.append(
-                f"Load {found[-1][0].load_id} did not finish, so what it gave {name} is left out. Load again."
-            )
+        last, newest = found[-1]
+        if head != newest and last.load_id not in failed:
+            warnings.append(f"Load {last.load_id} did not finish, so what it gave {name} is left out. Load again.")
     if records and not events:
         warnings.append(f"{home.url(PROGRESS_LOG)} is missing, so each table's newest record is taken to be committed.")
     return latest, warnings

@@ -54,14 +54,15 @@ class Revisions(ExitStack):
         Its ledger is to have the entries of `base` (by default its own) and then `entries`. The commit record is that
         of `base`, with `facts` changed. It returns that ledger.
         """
-        purge = facts["kind"] == "purge"
-        live = _WithoutManifests(table.table) if purge else LiveFiles(table.table)
+        purge, live = facts["kind"] == "purge", table.live
+        if purge:  # old manifests keep the least and greatest values of removed files, so all files are listed anew
+            live = LiveFiles(table.table)
+            live.manifests = []
         pending = PendingCommit(self._workspace.catalog, table.identifier, live, definition)
         self.callback(pending.discard)
-        held, spec_id = LiveFiles(table.table).parts, definition.spec_in(table.table.metadata).spec_id
-        staying = {(part.url, part.deleted) for part in held} & {(part.url, part.deleted) for part in parts}
+        spec_id, wanted = definition.spec_id_in(table.table), {(part.url, part.deleted) for part in parts}
         relisted = [part for part in parts if purge and part.spec_id == spec_id and not part.deleted]
-        staying = {(part.url, part.deleted) for part in relisted} if purge else staying
+        staying = wanted & {(part.url, part.deleted) for part in (*live.parts, *relisted)}
         added = pending.restore([part for part in parts if (part.url, part.deleted) not in staying])
         added += [*relisted, *pending.adopt(staged)]
         own = {"load_id": self._load_id, "snapshot_id": pending.snapshot_id, "schema_id": pending.schema_id}
@@ -90,14 +91,6 @@ class Revisions(ExitStack):
         together = not self._commits or commit_all(self._commits)
         finish(self._workspace, self._dataset)
         return [] if together else [COMMITTED_APART]
-
-
-class _WithoutManifests(LiveFiles):
-    """Has a snapshot list its files anew. Old manifests keep the least and greatest values of removed files."""
-
-    def __init__(self, table: Any) -> None:
-        super().__init__(table)
-        self.manifests = []
 
 
 def _blank(commit: Commit) -> Commit:

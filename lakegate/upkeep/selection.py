@@ -78,7 +78,9 @@ def select(workspace: Workspace, name: str, column: str | None, file: str | None
     if "" in (column, file):  # an unset shell variable must not drop the whole table
         raise UsageError(f"--{'column' if column == '' else 'file'} is empty. Give it a value, or leave it out.")
     selection = _named(workspace, name)
-    selection = _of_column(selection, column) if column else _of_files(selection, file) if file else selection
+    if column or file:
+        standing = replace(selection, tables=[t for t in selection.tables if t.commit.dropped != "table"], file=file)
+        selection = _of_column(standing, column) if column else _of_files(standing)
     for table in selection.tables if column or file else ():
         if (main := table.commit.history_of) and main not in selection.followed:
             raise LakegateError(f"{table.shown} no longer follows {main}, and would keep these rows. Drop it first.")
@@ -124,9 +126,8 @@ def _named(workspace: Workspace, name: str) -> Selection:
     return selection
 
 
-def _of_files(selection: Selection, pattern: str) -> Selection:
-    selection = replace(selection, file=pattern)
-    standing = [table for table in selection.tables if table.commit.dropped != "table"]
+def _of_files(selection: Selection) -> Selection:
+    standing, pattern = selection.tables, selection.file
     names = {table.name for table in standing if any(map(selection.concerns, table.ledger.entries))}
     # A purge erases the files' names. The ledger then tells that this one is being run again.
     names |= {t.name for t in standing if any(commit.dropped == selection.fact for _, commit in t.ledger.history())}
@@ -137,7 +138,7 @@ def _of_files(selection: Selection, pattern: str) -> Selection:
 
 
 def _of_column(selection: Selection, wanted: str) -> Selection:
-    standing = [table for table in selection.tables if table.commit.dropped != "table"]
+    standing = selection.tables
     columns = [(name, column) for table in standing for name, column in table.contract.columns.items()]
     spelled = (name for name, column in columns if identity(wanted) == identity(column.header or name))
     name = wanted if wanted in dict(columns) else next(spelled, None)

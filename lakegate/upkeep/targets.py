@@ -1,43 +1,20 @@
-"""Finds the state that a rollback returns each table to, and the snapshot that still has it."""
+"""Finds the state that a rollback returns each table to, the snapshot that still has it, and what it takes back."""
 
-import json
 from collections.abc import Sequence
 from itertools import takewhile
 
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
+from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.errors import LakegateError
-from lakegate.lake.layout import DatasetHome
+from lakegate.proof.from_bronze import rows_from_bronze
 from lakegate.proof.inventory import LedgeredTable
-from lakegate.proof.moments import find_moment, is_whole, ledger_at
+from lakegate.proof.past import find_moment, is_whole, ledger_at
 
 Targets = dict[str, Ledger]
 """For each table, its ledger as a load left it, or the empty ledger."""
-_MARKER = "ledger/_rollback.json"
-
-
-def mark_unfinished(home: DatasetHome, load_id: str, targets: Targets) -> None:
-    paths = {name: ledger.path for name, ledger in targets.items()}
-    home.store.write(home.url(_MARKER), json.dumps({"load_id": load_id, "targets": paths}).encode())
-
-
-def mark_finished(home: DatasetHome) -> None:
-    home.store.remove(home.url(_MARKER))
-
-
-def unfinished(
-    home: DatasetHome, tables: Sequence[LedgeredTable], wanted: Targets | None
-) -> tuple[str, Targets] | None:
-    """The id and targets of an interrupted rollback, if it made the dataset's latest commit and is the one `wanted`."""
-    if not tables or not home.store.exists(home.url(_MARKER)):
-        return None
-    marker = json.loads(home.store.read(home.url(_MARKER)))
-    latest = max((table.commit for table in tables), key=lambda commit: commit.at)
-    targets = {name: Ledger(home.store, path) for name, path in marker["targets"].items()}
-    return (latest.load_id, targets) if latest.load_id == marker["load_id"] and wanted in (None, targets) else None
 
 
 def before_last_load(tables: Sequence[LedgeredTable]) -> Targets:
@@ -66,6 +43,31 @@ def loads_undone(now: Ledger, target: Ledger) -> tuple[str, ...]:
     return tuple(dict.fromkeys(commit.load_id for _, commit in undone))
 
 
+def undone_entries(now: Ledger, target: Ledger) -> list[Entry]:
+    """Each version of a file that the rollback takes back, so that sensors and schedules pass over it."""
+    shared = {(entry.number, entry.unit) for entry in target.entries}
+    standing, restored = _last_given(now), {_version(entry) for entry in _last_given(target)}
+    later = {
+        _version(entry): entry
+        for entry in now.entries
+        if ((entry.number, entry.unit) not in shared or entry in standing) and _version(entry) not in restored
+    }
+    first = max(now.next_number, target.next_number)
+    return [
+        entry._replace(number=first + offset, state="undone", rows_held=0, rejects=())
+        for offset, entry in enumerate(sorted(later.values(), key=lambda entry: entry.number))
+    ]
+
+
+def _version(entry: Entry) -> tuple[str, ...]:
+    return entry.unit.location, *entry.unit.place, entry.unit.sha256
+
+
+def _last_given(ledger: Ledger) -> set[Entry]:
+    given = (entry for entry in ledger.entries if entry.accepted)
+    return set({(entry.unit.location, entry.unit.place): entry for entry in given}.values())
+
+
 def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
     """The newest snapshot that has the target's rows, compacted or not. None if it is lost or never was."""
     ancestors = list(ancestors_of(table.table.current_snapshot(), table.table.metadata))
@@ -92,9 +94,7 @@ def snapshot_with(table: LedgeredTable, target: Ledger) -> Snapshot | None:
 
 def has_foreign_rows(table: LedgeredTable) -> bool:
     """Whether another program added, changed or removed rows, so that bronze does not give the table."""
-    held = sum(entry.rows_held for entry in table.ledger.held)
-    expected = table.commit.rows_total if table.commit.history_of else held
-    return edited_elsewhere(table.table) or LiveFiles(table.table).rows != expected
+    return edited_elsewhere(table.table) or table.live.rows != rows_from_bronze(table.ledger)
 
 
 def _refuse_to_undo(table: LedgeredTable, foreign: Sequence[Snapshot]) -> None:

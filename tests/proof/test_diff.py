@@ -113,3 +113,13 @@ def test_a_renamed_column_is_no_change_in_a_history_or_in_rows_that_were_made_ag
     assert site.project.diff("orders_history").columns == {"_valid_to": 1}
     maintain(site.project.workspace, now=datetime.now(UTC) + timedelta(days=40))
     assert site.project.diff("orders", from_load=first).columns == {"city": 1}
+
+
+@pytest.mark.parametrize(("before", "after", "change"), [("", "987654321", "added"), ("987654321", "", "removed")])
+def test_rows_that_only_came_or_went_are_all_counted_and_the_first_are_shown(site, before, after, change):
+    delivered(site, 1, "id\n" + "\n".join(before + after), key="id")
+    if before:
+        site.project.rollback("shop")
+    diff = site.project.diff("orders")
+    assert counts(diff) == (len(after), 0, len(before))
+    assert [(example.change, example.key) for example in diff.examples] == [(change, {"id": n}) for n in range(1, 6)]
