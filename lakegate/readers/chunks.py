@@ -15,7 +15,7 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 - `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import groupby
@@ -144,12 +144,13 @@ class Chunk:
         """The data, of a chunk that is known to hold columns."""
         return self.data
 
-    def rejecting(self, rejects: Sequence[Reject]) -> "Chunk":
-        """With these rejects, and without their rows."""
-        if not rejects:
+    def rejecting(self, reasons: Mapping[int, str], raw: Callable[[int], str]) -> "Chunk":
+        """With rejects in place of the rows on these lines. `raw` gives a line's text."""
+        if not reasons:
             return self
-        kept = ~np.isin(self.lines, [reject.line for reject in rejects])
-        return replace(self, data=self.table.filter(kept), lines=self.lines[kept], rejects=tuple(rejects))
+        rejects = tuple(Reject(line, reasons[line], raw(line)) for line in sorted(reasons))
+        kept = ~np.isin(self.lines, list(reasons))
+        return replace(self, data=self.table.filter(kept), lines=self.lines[kept], rejects=rejects)
 
 
 def coalesced(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:

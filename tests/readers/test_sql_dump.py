@@ -328,3 +328,35 @@ def test_damage_gives_only_clear_errors(load, dump):
         with suppress(UnreadableFile):
             for chunks in load(damaged(dump, seed, marks)).values():
                 assert all(chunk.data.num_rows == len(chunk.lines) for chunk in chunks)
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("ALTER TABLE t ADD c int AFTER a; INSERT INTO t VALUES (1, 3, 2)", [{"a": "1", "b": "2", "c": "3"}]),
+        ("ALTER TABLE `t` MODIFY b int FIRST; INSERT INTO t VALUES (2, 1)", [{"a": "1", "b": "2"}]),
+        ("ALTER TABLE t ALTER b TYPE text USING trim(first); INSERT INTO t VALUES (1, 2)", [{"a": "1", "b": "2"}]),
+        (
+            "ALTER TABLE t ADD PARTITION PARTITIONS 2; INSERT INTO t VALUES (1, 2)",
+            [{"a": "1", "b": "2"}],
+        ),
+        ("ALTER TABLE t ADD PERIOD FOR p (a, b); INSERT INTO t VALUES (1, 2)", [{"a": "1", "b": "2"}]),
+        ("ALTER TABLE t ALTER b DROP DEFAULT; INSERT INTO t (a) VALUES (1)", [{"a": "1", "b": None}]),
+        (
+            "INSERT INTO t (a) VALUES (1); ALTER TABLE t ALTER b SET DEFAULT 6; INSERT INTO t (a) VALUES (2)",
+            [{"a": "1", "b": "5"}, {"a": "2", "b": "6"}],
+        ),
+        (
+            "INSERT INTO t VALUES (1, DEFAULT); ALTER TABLE t ADD c int DEFAULT 7, ALTER c DROP DEFAULT, MODIFY b int",
+            [{"a": "1", "b": "5", "c": "7"}],
+        ),
+    ],
+)
+def test_rows_get_the_order_and_defaults_that_their_table_has_at_the_time(load, statements, expected):
+    chunks = load(f"CREATE TABLE t (a int, b int DEFAULT 5); {statements};")["t"]
+    assert [row for chunk in chunks for row in chunk.data.to_pylist()] == expected
+
+
+def test_a_word_in_a_quoted_name_is_no_keyword(load):
+    (chunk,) = load('CREATE TABLE "sales as of" (a int); INSERT INTO "sales as of" VALUES (1);')["sales as of"]
+    assert (chunk.data.column_names, chunk.notes.warnings) == (["a"], ())

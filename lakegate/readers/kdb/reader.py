@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes, Reject
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
 from lakegate.readers.kdb.nested import read_nested
 from lakegate.readers.kdb.values import SIMPLE_TYPES, Decoded, decode, is_within_day
 from lakegate.readers.kdb.vectors import ANYMAP, ENUMERATION, SYMBOL, Vector, open_vector, symbols
@@ -62,11 +62,9 @@ def _row_bytes(vector: Vector, rows: int, domain: Callable[[str], pa.Array]) -> 
     """Once decoded. Any row may have the longest symbol, though few do."""
     if vector.type == ENUMERATION:
         return 8 + int(pc.max(pc.binary_length(domain(vector.domain))).as_py() or 0) // 8
-    return (
-        8
-        + (vector.items_file.size if vector.type >= ANYMAP else vector.file.size if vector.type == SYMBOL else 0)
-        // rows
-    )
+    if vector.type >= ANYMAP:
+        return 8 + vector.items_file.size // rows
+    return 8 + (vector.file.size // rows if vector.type == SYMBOL else 0)
 
 
 def _reader(vector: Vector, rows: int, domain: Callable[[str], pa.Array]) -> ColumnReader:
@@ -118,15 +116,11 @@ def _chunk(source: Input, readers: dict[str, ColumnReader], first: int, count: i
             signs[name + _INFINITE_SUFFIX] = decoded.infinite
         reasons |= dict.fromkeys(decoded.unfit, f"{name} lies too far from the present to be held")
         warnings += [f"{name}: {decoded.warning}."] if decoded.warning else []
-    rejects = [
-        Reject(first + row + 1, reasons[row], ", ".join(_shown(column, row) for column in stored.values()))
-        for row in sorted(reasons)
-    ]
-    return Chunk(
-        pa.table([*columns.values(), *signs.values()], [*columns, *signs]),
-        np.arange(count) + first + 1,
-        notes=Notes(warnings=tuple(warnings)),
-    ).rejecting(rejects)
+    table = pa.table([*columns.values(), *signs.values()], [*columns, *signs])
+    return Chunk(table, np.arange(count) + first + 1, notes=Notes(warnings=tuple(warnings))).rejecting(
+        {first + row + 1: reason for row, reason in reasons.items()},
+        lambda line: ", ".join(_shown(column, line - first - 1) for column in stored.values()),
+    )
 
 
 def _shown(column: pa.Array, row: int) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.sql import escapes
-from lakegate.readers.sql.blocks import Block, Values, mask_of, patched
-from lakegate.readers.sql.dialects import Dialect
-from lakegate.readers.sql.literals import any_literal, constant_of
+from lakegate.readers.sql.dialects import Dialect, pattern
 from lakegate.readers.sql.statements import Script
-from lakegate.readers.sql.syntax import pattern
+from lakegate.readers.sql.values import Block, Values, any_literal, constant_of, mask_of, patched
 
 _UNSUPPORTED = pattern(rb"\b(?:BINARY|QUOTE|ESCAPE|FORCE\w*|DEFAULT|WHERE|OIDS)\b")
 
@@ -26,6 +24,10 @@ class CopyFormat:
     null: bytes
     is_csv: bool
     has_header: bool
+
+    @property
+    def record(self) -> re.Pattern[bytes]:
+        return pattern(rb'(?:[^"\n]++|"[^"]*+")*+\n' if self.is_csv else rb"(?:[^\\\n]++|\\.)*+\n")
 
 
 def copy_format(options: bytes, dialect: Dialect) -> CopyFormat:
@@ -67,22 +69,15 @@ def _block(script: Script, start: int, stop: int, layout: CopyFormat, width: int
     problems = {int(row): f"{widths[row]} values for {width} columns" for row in np.flatnonzero(widths != width)}
     fields = fields.filter(widths == width) if problems else fields
     columns = [_values(pc.list_element(fields, index), layout) for index in range(width)]
-    return Block(columns, len(lines), problems, cache(partial(_record_spans, script, start, stop, layout)))
-
-
-def _record_pattern(layout: CopyFormat) -> re.Pattern[bytes]:
-    return re.compile(rb'(?:[^"\n]++|"[^"]*+")*+\n' if layout.is_csv else rb"(?:[^\\\n]++|\\.)*+\n", re.DOTALL)
-
-
-def _record_spans(script: Script, start: int, end: int, layout: CopyFormat) -> list[tuple[int, int]]:
-    return [found.span() for found in _record_pattern(layout).finditer(script.data, start, end)]
+    spans = cache(lambda: [found.span() for found in layout.record.finditer(script.data, start, stop)])
+    return Block(columns, len(lines), problems, spans)
 
 
 def _block_end(script: Script, start: int, end: int, layout: CopyFormat, size: int) -> int:
     stop = script.data.find(b"\n", min(start + size, end) - 1, end) + 1
     script.check_length(script.data.rfind(b"\n", start, stop - 1) + 1 or start, stop)
     if layout.is_csv or script.data[stop - 2] == ord("\\"):  # That line break may lie within a value.
-        record, position = _record_pattern(layout), start
+        record, position = layout.record, start
         while position < stop:
             if not (found := record.match(script.data, position, min(end, position + MAX_RECORD_BYTES))):
                 raise script.error(position, "a value of this COPY never ends. Export the file again.")
@@ -98,11 +93,11 @@ def _with_plain_separators(text: bytes, layout: CopyFormat) -> bytes:
     def escaped(value: bytes) -> bytes:
         return special.sub(lambda found: b"\\%03o" % found[0][0], value)
 
+    def csv_escaped(found: re.Match[bytes]) -> bytes:
+        return escaped(found[0]) if found[1] is None else b'"%b"' % escaped(found[1].replace(b'""', b'"'))
+
     if layout.is_csv:
-        quoted = re.compile(rb'"((?:[^"]++|"")*+)"|\\')
-        return quoted.sub(
-            lambda m: b'"%b"' % escaped(m[1].replace(b'""', b'"')) if m[1] is not None else b"\\134", text
-        )
+        return re.sub(rb'"((?:[^"]++|"")*+)"|\\', csv_escaped, text)
     if b"\\\n" in text or b"\\" + layout.delimiter in text:
         return re.sub(rb"\\([\\\n%b])" % re.escape(layout.delimiter), lambda found: escaped(found[1]), text)
     return text

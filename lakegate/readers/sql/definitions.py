@@ -1,22 +1,19 @@
 """Follows the statements that define tables: CREATE TABLE, ALTER TABLE and COMMENT ON."""
 
-import re
 from dataclasses import replace
 from itertools import pairwise
 
 from sqlglot import exp
 
-from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.dialects import Dialect, pattern
 from lakegate.readers.sql.expressions import parse
 from lakegate.readers.sql.numbering import Sequence
 from lakegate.readers.sql.statements import Script, Statement
-from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, take_target, uncommented
 from lakegate.readers.sql.tables import Table
 
-DEFINING = re.compile(
+DEFINING = pattern(
     rb"CREATE\s+(?:(?:OR|REPLACE|GLOBAL|LOCAL|TEMP|TEMPORARY|UNLOGGED|EXTERNAL)\s+)*TABLE\b"
-    rb"|ALTER\s+TABLE\b|COMMENT\s+ON\s+(?:TABLE|COLUMN)\b",
-    re.IGNORECASE,
+    rb"|ALTER\s+TABLE\b|COMMENT\s+ON\s+(?:TABLE|COLUMN)\b"
 )
 
 TablePath = tuple[str, ...]
@@ -60,9 +57,8 @@ class Definitions:
         """Takes in a statement that `DEFINING` matches."""
         sql, dialect = script.data[statement.start : statement.end], statement.dialect
         # Hand-written schemas often have no semicolons between their CREATE TABLE statements.
-        starts = [
-            at.start() for at in outside_brackets(rb"\bCREATE\s+TABLE\b", sql, 1, len(sql), dialect) if at[0] != b";"
-        ]
+        found = dialect.outside_brackets(rb"\bCREATE\s+TABLE\b", sql, 1, len(sql))
+        starts = [create.start() for create in found if create[0] != b";"]
         with script.explained(statement.start):
             for start, end in pairwise([0, *starts, len(sql)]):
                 follow = {b"CR": self._create, b"AL": self._alter, b"CO": self._comment}[sql[start : start + 2].upper()]
@@ -80,20 +76,20 @@ class Definitions:
         return self._database + (self._schema + path if len(path) == 1 else path)
 
     def _create(self, sql: bytes, dialect: Dialect) -> None:
-        path, rest = take_target(sql, dialect)
+        path, rest = dialect.take_target(sql)
         table, earlier = Table(self._qualified(path), dialect, sequences=self.sequences), self.find(path)
         if earlier and earlier.path == table.path and pattern(rb"[\w\s]*\bIF\s+NOT\s+EXISTS\b").match(sql):
             return
-        written, end = bracketed(rest, 0, len(rest), dialect) if rest.startswith(b"(") else ([], 0)
-        items = [uncommented(item, dialect) for item in written]
+        written, end = dialect.bracketed(rest) if rest.startswith(b"(") else ([], 0)
+        items = [dialect.uncommented(item) for item in written]
         clauses = b" ".join([*(item for item in items if pattern(rb"LIKE\b").match(item)), rest[end:]])
         parsed = parse(clauses, dialect, exp.Properties)
         if comment := parsed.tree.find(exp.SchemaCommentProperty):
             table.description = parsed.text(comment.this)
         for clause in parsed.tree.find_all(exp.LikeProperty, exp.InheritsProperty, exp.PartitionedOfProperty):
             parents = [self.find(tuple(part.name for part in name.parts)) for name in clause.find_all(exp.Table)]
-            copies = {column.name: replace(column) for parent in parents if parent for column in parent.columns}
-            table.columns += copies.values()
+            inherited = {column.name: column for parent in parents if parent for column in parent.columns}
+            table.columns += [replace(column, former_defaults={}) for column in inherited.values()]
             table.partition_of = parents[0] if parents and isinstance(clause, exp.PartitionedOfProperty) else None
         for item, (text, following) in zip(items, pairwise([*written, b""]), strict=True):
             if item:
@@ -104,26 +100,25 @@ class Definitions:
             self._register(table)
 
     def _alter(self, sql: bytes, dialect: Dialect) -> None:
-        path, rest = take_target(sql, dialect)
+        """sqlglot does not parse ATTACH PARTITION or ADD GENERATED, which pg_dump writes."""
+        path, rest = dialect.take_target(sql)
         if not (table := self.find(path)):
             return
         if renaming := pattern(rb"RENAME\s+TO\b(.*)").match(rest):
             self.remove(table)
-            table.path = (*table.path[:-1], take_name(renaming[1], dialect)[0][-1])
+            table.path = (*table.path[:-1], dialect.first_name(renaming[1]))
             self._register(table)
             return
-        if (change := pattern(rb"(AT|DE)TACH\s+PARTITION\b(.*)").match(rest)) and (
-            partition := self.find(take_name(change[2], dialect)[0])
-        ):
+        change = pattern(rb"(AT|DE)TACH\s+PARTITION\b(.*)").match(rest)
+        if change and (partition := self.find(dialect.take_path(change[2])[0])):
             partition.partition_of = table if change[1].upper() == b"AT" else None
-        actions = b"(%b\n)" % rest
-        for action in bracketed(actions, 0, len(actions), dialect)[0]:
+        for action in dialect.bracketed(b"(%b\n)" % rest)[0]:
             table.alter(action)
         if pattern(rb"\bRESTART\b|\bAUTO_INCREMENT\s*=").search(rest):
             table.restart(rest)
 
     def _comment(self, sql: bytes, dialect: Dialect) -> None:
-        path, rest = take_name(pattern(rb"^\w+\s+ON\s+\w+").sub(b"", sql), dialect)
+        path, rest = dialect.take_path(pattern(rb"^\w+\s+ON\s+\w+").sub(b"", sql))
         is_on_table = pattern(rb"\w+\s+ON\s+TABLE").match(sql)
         table = self.find(path if is_on_table else path[:-1] or path)
         if described := table if is_on_table else table and table.column(path[-1]):

@@ -1,10 +1,33 @@
-"""The dialects of SQL, as far as they differ in where a string, name or comment ends; and how to tell them apart."""
+"""The dialects of SQL: how to tell them apart, and how to cut each at its strings, names, brackets and commas.
 
+sqlglot is too slow for rows, and gives up on a whole statement at one clause that it does not know. So statements are
+cut into small pieces here, and `expressions.py` gives it those. What is malformed raises ValueError.
+"""
+
+import mmap
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from lakegate.readers.sql import escapes
+
+Sql = bytes | mmap.mmap
+_CLOSERS = {b"(": b")", b"[": b"]", b"<": b">"}
+_BEFORE_TARGET = (
+    rb"\\?\w+(?:\s+(?:OR\s+\w+|IGNORE|(?:LOW|HIGH)_PRIORITY|DELAYED)\b)*"
+    rb"(?:(?:\s+\w+){0,2}?\s+TABLE\b|\s+INTO\b|\s+FROM\b)?(?:\s+(?:IF|NOT|EXISTS|ONLY)\b)*"
+)
+
+
+@lru_cache(maxsize=512)
+def pattern(expression: bytes) -> re.Pattern[bytes]:
+    return re.compile(expression, re.IGNORECASE | re.DOTALL)
+
+
+def end_of(expression: bytes, sql: Sql, start: int) -> int:
+    found = pattern(expression).match(sql, start)
+    return found.end() if found else start
 
 
 @dataclass(frozen=True)
@@ -17,13 +40,6 @@ class Dialect:
     def string(self) -> bytes:
         """The pattern of a string in single quotes."""
         return rb"'(?:[^'\\]++|\\.|'')*+'" if self.backslash_escapes else rb"'[^']*+'(?:'[^']*+')*+"
-
-    def unquote(self, quoted: bytes) -> bytes:
-        """The value of a string or name in quotes."""
-        body, quote = quoted[1:-1], quoted[-1:]
-        if not self.backslash_escapes or quote == b"`" or (self.name == "postgres" and quote == b'"'):
-            return body.replace(quote * 2, quote)
-        return escapes.postgres_string(body) if self.name == "postgres" else escapes.mysql_string(body, quote)
 
     @property
     def special_string(self) -> bytes:
@@ -50,6 +66,60 @@ class Dialect:
     def prose(self) -> bytes:
         """The pattern of all that is not code: a string, a quoted name or a comment."""
         return rb"%b|%b|%b|%b" % (self.string, self.quoted_name, self.special_string, self.comment)
+
+    def unquote(self, quoted: bytes) -> bytes:
+        """The value of a string or name in quotes."""
+        body, quote = quoted[1:-1], quoted[-1:]
+        if not self.backslash_escapes or quote == b"`" or (self.name == "postgres" and quote == b'"'):
+            return body.replace(quote * 2, quote)
+        return escapes.postgres_string(body) if self.name == "postgres" else escapes.mysql_string(body, quote)
+
+    def uncommented(self, sql: bytes) -> bytes:
+        return pattern(self.prose).sub(lambda found: b" " if found[0][0] in b"-/#" else found[0], sql).strip()
+
+    def without_prose(self, sql: bytes) -> bytes:
+        return pattern(self.prose).sub(b" ", sql)
+
+    def outside_brackets(self, sought: bytes, sql: Sql, start: int, end: int) -> Iterator[re.Match[bytes]]:
+        """The matches that lie in no bracket, string or comment; and every semicolon, since no bracket spans one."""
+        opens = rb"[(\[]" + (rb"|\b(?:ARRAY|MAP|STRUCT)\s*<" if self.name == "spark" else b"")
+        marks = pattern(rb"%b|(?P<opens>%b)|(?P<sought>%b|;)|[)\]>]" % (self.prose, opens, sought))
+        awaited: list[bytes] = []
+        for found in marks.finditer(sql, start, end):
+            if found["opens"]:
+                awaited.append(_CLOSERS[found[0][-1:]])
+            elif awaited and found[0] == awaited[-1]:
+                awaited.pop()
+            elif found["sought"] and (not awaited or found[0] == b";"):
+                yield found
+
+    def bracketed(self, sql: Sql, start: int = 0, end: int | None = None) -> tuple[list[bytes], int]:
+        """The comma-separated items in the brackets that open at `start`, and where those end."""
+        items, is_open, start = [], sql[start : start + 1] == b"(", start + 1
+        for found in self.outside_brackets(b"[,)]", sql, start, end or len(sql)) if is_open else ():
+            if found[0] == b";":
+                break
+            items.append(sql[start : found.start()])
+            start = found.end()
+            if found[0] == b")":
+                return items, start
+        raise ValueError("a bracket is never closed")
+
+    def take_path(self, sql: bytes) -> tuple[tuple[str, ...], bytes]:
+        """The parts of the dotted name that the text starts with, and the text after it."""
+        part = rb"(?:%b|%b|[\w$\x80-\xff]++)" % (self.quoted_name, self.string)
+        if not (found := pattern(rb"%b(%b(?:\s*\.\s*%b)*)%b" % (self.gap, part, part, self.gap)).match(sql)):
+            raise ValueError("a name is missing")
+        names = (self.unquote(name) if name[0] in b"'\"`[" else name for name in pattern(part).findall(found[1]))
+        return tuple(name.decode(errors="replace") for name in names), sql[found.end() :]
+
+    def take_target(self, statement: bytes) -> tuple[tuple[str, ...], bytes]:
+        """As `take_path`, for the table that a statement such as CREATE TABLE, INSERT or DELETE acts on."""
+        return self.take_path(statement[end_of(_BEFORE_TARGET.replace(rb"\s+", rb"\b" + self.gap), statement, 0) :])
+
+    def first_name(self, sql: bytes) -> str:
+        """The name that the text starts with, without its schema or table."""
+        return self.take_path(sql)[0][-1]
 
 
 # What a tool writes at the top of its dumps settles the matter.

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from lakegate.errors import UnreadableFile
 from lakegate.readers.sql.copy_rows import CopyFormat, copy_format
 from lakegate.readers.sql.definitions import DEFINING, Definitions
-from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.dialects import Dialect, end_of, pattern
 from lakegate.readers.sql.numbering import SEQUENCING, Sequence, follow_sequencing
 from lakegate.readers.sql.statements import SWALLOWED_INSERT, Script, Statement
-from lakegate.readers.sql.syntax import bracketed, end_of, pattern, take_name, take_target
 from lakegate.readers.sql.tables import Column, Table
 
 UTC = b"+00:00"
@@ -46,6 +45,8 @@ class Run:
     """What numbers the rows that give no key."""
     zone: bytes
     """The offset in which MySQL's TIMESTAMP values are written, if the dump states one."""
+    edition: int
+    """That of the table when the rows are inserted."""
     ranges: list[tuple[int, int]] = field(default_factory=list, compare=False)
     """From just after a head to the end of a statement; more than one where other statements lie between."""
 
@@ -94,8 +95,8 @@ class DumpIndex:
             if (table := lineage[-1]) is partition:
                 continue
             for run in runs:
-                columns = tuple(table.column(column.name) or table.add_column(column.name) for column in run.columns)
-                self.runs.setdefault(table, []).append(replace(run, columns=columns))
+                columns = table.columns_for(column.name for column in run.columns)
+                self.runs.setdefault(table, []).append(replace(run, columns=columns, edition=table.edition))
             if partition in self.refusals:
                 self.refusals[table] = self.refusals[partition]
 
@@ -122,7 +123,7 @@ class DumpIndex:
             follow_sequencing(self._definitions.sequences, sequencing, statement.dialect)
         elif zone := _TIME_ZONE.match(opening):
             self._zone = _offset(zone[1])
-        elif not _HARMLESS.match(opening):
+        elif not _HARMLESS.match(statement.dialect.without_prose(opening)):
             self._warn(script, statement)
             return
         elif DEFINING.match(opening):
@@ -134,30 +135,27 @@ class DumpIndex:
     def _add_rows(self, script: Script, statement: Statement) -> None:
         """What no CREATE TABLE declared is added."""
         data, dialect = script.data, statement.dialect
-        path, rest = take_target(statement.head or data[statement.start : statement.end], dialect)
+        path, rest = dialect.take_target(statement.head or data[statement.start : statement.end])
         table = self._definitions.find(path) or self._definitions.add(path, dialect)
         start, end = statement.copied or (statement.start + len(statement.head), statement.end)
         copy = copy_format(pattern(rb"\bFROM\s+stdin\b").split(rest)[-1], dialect) if statement.copied else None
         if rest.startswith(b"("):
-            names = [take_name(item, dialect)[0][-1] for item in bracketed(rest, 0, len(rest), dialect)[0]]
-            columns = tuple(table.column(name) or table.add_column(name) for name in names)
+            columns = table.columns_for(map(dialect.first_name, dialect.bracketed(rest)[0]))
             if len(set(columns)) < len(columns):
                 raise ValueError("it lists a column twice")
         else:
             width = _first_row_width(script, start, end, dialect, copy)
-            for position in range(0 if table.columns else width):
-                table.add_column(f"column_{position + 1}")
-            columns = tuple(
-                column for column in table.columns if width == len(table.columns) or not column.is_generated
-            )
+            known = table.columns or [table.add_column(f"column_{position + 1}") for position in range(width)]
+            columns = tuple(column for column in known if width == len(known) or not column.is_generated)
         sequence = table.sequences.get(table.numbered.sequence) if table.numbered else None
-        runs, run = self.runs.setdefault(table, []), Run(columns, dialect, statement.head, copy, sequence, self._zone)
+        run = Run(columns, dialect, statement.head, copy, sequence, self._zone, table.edition)
+        runs = self.runs.setdefault(table, [])
         if runs[-1:] != [run]:
             runs.append(run)
         runs[-1].ranges.append((start, end))
 
     def _note_change(self, script: Script, statement: Statement, change: re.Match[bytes]) -> None:
-        table = self._definitions.find(take_target(change[0][change.start(1) :], statement.dialect)[0])
+        table = self._definitions.find(statement.dialect.take_target(change[0][change.start(1) :])[0])
         verb = change[1].upper()
         if table and (change["adds"] or table in self.runs):
             self.runs.setdefault(table, [])
@@ -185,7 +183,7 @@ def _first_row_width(script: Script, start: int, end: int, dialect: Dialect, cop
     if copy:
         return script.data[start : min(end, start + 2**20)].partition(b"\n")[0].count(copy.delimiter) + 1
     with suppress(ValueError):
-        return len(bracketed(script.data, end_of(dialect.gap, script.data, start), end, dialect)[0])
+        return len(dialect.bracketed(script.data, end_of(dialect.gap, script.data, start), end)[0])
     return 1
 
 

@@ -2,17 +2,9 @@
 
 import re
 
-_MYSQL = {
-    b"0": b"\0",
-    b"b": b"\b",
-    b"n": b"\n",
-    b"r": b"\r",
-    b"t": b"\t",
-    b"Z": b"\x1a",
-    b"%": b"\\%",
-    b"_": b"\\_",
-}
-_POSTGRES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"v": b"\v"}
+_CONTROLS = {b"b": b"\b", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+_MYSQL = _CONTROLS | {b"0": b"\0", b"Z": b"\x1a", b"%": b"\\%", b"_": b"\\_"}
+_POSTGRES = _CONTROLS | {b"f": b"\f", b"v": b"\v"}
 _BYTE = rb"\\(?P<octal>[0-7]{1,3})|\\x(?P<hex>[0-9a-fA-F]{1,2})|\\(?P<other>.)"
 _CODE_POINTS = rb"(?P<points>(?:\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})+)"
 _COPY_ESCAPE = re.compile(_BYTE, re.DOTALL)

@@ -15,9 +15,8 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers.sql import escapes
-from lakegate.readers.sql.dialects import Dialect
-from lakegate.readers.sql.literals import NULL, Constant, any_literal, constant_of
-from lakegate.readers.sql.syntax import pattern, uncommented
+from lakegate.readers.sql.dialects import Dialect, pattern
+from lakegate.readers.sql.values import NULL, Constant, any_literal, constant_of
 
 _MAX_UNKNOWN_WORDS = 100
 
@@ -66,7 +65,7 @@ def parse(sql: bytes, dialect: Dialect, into: Any = exp.Condition) -> Parsed:
         return b" '%d' " % (len(literals) - 1)
 
     literal = pattern(rb"(?P<literal>%b)|%b" % (any_literal(dialect), dialect.quoted_name))
-    shape = literal.sub(numbered, uncommented(sql, dialect)).decode(errors="replace")
+    shape = literal.sub(numbered, dialect.uncommented(sql)).decode(errors="replace")
     shape = f"({shape})" if into is exp.Condition else shape  # Or `replace(...)` would start a statement.
     return Parsed(_tree(shape, dialect.name or "postgres", into), literals)
 

@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from lakegate.readers.sql.blocks import Block
-from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.dialects import Dialect, end_of, pattern
 from lakegate.readers.sql.dump_index import Run
 from lakegate.readers.sql.expressions import parse
-from lakegate.readers.sql.literals import literal_values, plain_pattern
-from lakegate.readers.sql.plain_rows import plain_rows
 from lakegate.readers.sql.statements import SWALLOWED_INSERT, Script, body_pattern
-from lakegate.readers.sql.syntax import bracketed, end_of, pattern, uncommented
 from lakegate.readers.sql.tables import Column
+from lakegate.readers.sql.values import Block, literal_values, plain_pattern
 
 _CLAUSE = pattern(rb"(?P<conflict>(?:AS\s+\w+\s+)?ON\s+(?:CONFLICT|DUPLICATE))\b|RETURNING\b")
 _MORE_ROWS = pattern(rb"\)\s*,\s*\(|\bINSERT\s")
 _CONFLICT_WARNING = "ON CONFLICT and ON DUPLICATE KEY clauses are not run; `on_duplicate` decides about repeated keys."
 _MANY_ROWS_SHARE = 16
 """Less than this part of a block is gathered row by row, with what follows it."""
+_IS_MARK = np.isin(np.arange(256), list(b"(),;'"))
 UNKNOWN_DEFAULT = "{} is null where the dump leaves it for the database to work out."
 
 
@@ -29,30 +30,59 @@ def insert_blocks(script: Script, run: Run, size: int) -> Iterator[Block]:
     rows = _Rows(script, run)
     for position, end in run.ranges:
         while position < end:
-            if end - position > size // _MANY_ROWS_SHARE and (taken := _at_once(script, run, position, end, size)):
-                yield from [rows.block()] if rows.spans or rows.warnings else ()
-                yield taken[0]
-                script.release(position := taken[1])
-                rows = _Rows(script, run)
-                continue
-            position = rows.take(position, end, size)
-            if rows.size >= size:
-                yield rows.block()
-                script.release(position)
-                rows = _Rows(script, run)
-    if rows.spans or rows.warnings:
-        yield rows.block()
+            is_long = end - position > size // _MANY_ROWS_SHARE
+            if is_long and (plain := plain_rows(script, run, position, end, size)):
+                block, position = plain
+                yield from rows.blocks()
+                yield block
+            else:
+                position = rows.take(position, end, size)
+                if rows.size < size:
+                    continue
+                yield from rows.blocks()
+            script.release(position)
+            rows = _Rows(script, run)
+    yield from rows.blocks()
 
 
-def _at_once(script: Script, run: Run, start: int, end: int, size: int) -> tuple[Block, int] | None:
-    """A block of plain rows, and where it ends."""
-    _, between_rows = _patterns(run.dialect, len(run.columns), len(run.head))
+def plain_rows(script: Script, run: Run, start: int, end: int, size: int) -> tuple[Block, int] | None:
+    """The next rows and where they end, or None if any is not plain. No value becomes a Python object."""
+    head, width, dialect = run.head, len(run.columns), run.dialect
+    if re.search(rb"[';]", head):  # In a quoted name, these would upset the count of marks.
+        return None
+    _, between_rows = _patterns(dialect, width, len(head))
     while found := between_rows.match(script.data, start, end):
         start = found.end()
-    if not (rows := plain_rows(script.data[start : min(end, start + size)], run.head, len(run.columns), run.dialect)):
+    text = script.data[start : min(end, start + size)]
+    masked = text.replace(b"\\\\", b"..").replace(b"\\'", b"..") if dialect.backslash_escapes else text
+    places, marks = _marks(masked)
+    # The brackets and commas in the head of a following statement are not those of a row.
+    in_heads = np.flatnonzero(marks == ord(";"))[:, None] + np.arange(len(_marks(head)[0]) + 1)
+    in_heads = in_heads[in_heads < len(marks)]
+    places, marks = np.delete(places, in_heads), np.delete(marks, in_heads)
+    closes = np.flatnonzero(marks == ord(")"))
+    opens = np.flatnonzero(marks == ord("("))[: len(closes)]
+    if not len(closes) or not np.array_equal(opens + width, closes):
         return None
-    values, spans = [literal_values(column, run.dialect) for column in rows[0]], rows[1] + start
+    whole_rows = pa.array([text[: places[closes[-1]] + 1]], pa.binary())
+    if not pc.match_substring_regex(whole_rows, _rows_pattern(head, dialect))[0].as_py():
+        return None
+    buffers = [None, pa.py_buffer((places + 1).astype(np.int32)), pa.py_buffer(text)]
+    pieces = pa.Array.from_buffers(pa.string(), len(places) - 1, buffers)
+    columns = [pc.ascii_trim(pieces.take(opens + place), " \t\r\n,)").view(pa.binary()) for place in range(width)]
+    spans = np.column_stack((places[opens], places[closes] + 1)) + start
+    values = [literal_values(column, dialect) for column in columns]
     return Block(values, len(spans), {}, cache(spans.tolist)), int(spans[-1, 1])
+
+
+def _marks(text: bytes) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The brackets, commas and semicolons outside strings, with their positions."""
+    codes = np.frombuffer(text, np.uint8)
+    places = np.flatnonzero(_IS_MARK[codes])
+    marks = codes[places]
+    is_quote = marks == ord("'")
+    outside = ~(is_quote | np.logical_xor.accumulate(is_quote))
+    return places[outside], marks[outside]
 
 
 @dataclass
@@ -92,7 +122,7 @@ class _Rows:
             return self._statement_end(start, end, SWALLOWED_INSERT)
         row_end = None
         try:
-            items, row_end = bracketed(data, start, end, self.run.dialect)
+            items, row_end = self.run.dialect.bracketed(data, start, end)
             self.script.check_length(start, row_end)
             if len(items) != len(columns):
                 raise ValueError(f"{len(items)} values for {len(columns)} columns")
@@ -113,22 +143,26 @@ class _Rows:
         dialect = self.run.dialect
         if found := _plain_value(dialect).fullmatch(item):
             return found[1]
-        if (item := uncommented(item, dialect)).upper() == b"DEFAULT":
-            if not column.default or (column.sequence and not self.run.sequence):
+        if (item := dialect.uncommented(item)).upper() == b"DEFAULT":
+            default = column.default_in(self.run.edition)
+            if not default or (column.sequence and not self.run.sequence):
                 self.warnings.add(UNKNOWN_DEFAULT.format(column.name))
-            return column.default.plain_literal(dialect) if column.default else b"NULL"
+            return default.plain_literal(dialect) if default else b"NULL"
         try:
             parsed = parse(item, dialect)
             return parsed.constant(parsed.tree).plain_literal(dialect)
         except ValueError:
             raise ValueError(f"`{item[:40].decode(errors='replace')}` is not a plain value") from None
 
-    def block(self) -> Block:
+    def blocks(self) -> Iterator[Block]:
+        """One, or none if nothing was gathered."""
+        if not (self.spans or self.warnings):
+            return
         width = len(self.run.columns)
         columns = list(zip(*self.literals, strict=False))[:width] or [()] * width
         values = [literal_values(pa.array(column, pa.binary()), self.run.dialect) for column in columns]
         self.literals = []
-        return Block(values, len(self.spans), self.problems, lambda: self.spans, tuple(sorted(self.warnings)))
+        yield Block(values, len(self.spans), self.problems, lambda: self.spans, tuple(sorted(self.warnings)))
 
 
 @lru_cache(maxsize=16)
@@ -142,3 +176,12 @@ def _patterns(dialect: Dialect, width: int, head_length: int) -> tuple[re.Patter
     between = rb"(?:[\s,]++|;%b.{%d}|%b)" % (dialect.gap, head_length, dialect.comment)
     values = b",".join([_plain_value(dialect).pattern] * width)
     return re.compile(rb"\(%b\)(?P<end>)%b*+" % (values, between), re.DOTALL), re.compile(between, re.DOTALL)
+
+
+@lru_cache(maxsize=64)
+def _rows_pattern(head: bytes, dialect: Dialect) -> str:
+    """For Arrow's RE2, which neither has nor needs possessive repeats."""
+    literal = re.sub(r"(?<=[*+])\+", "", plain_pattern(dialect).decode())
+    space, spelled_head = r"[ \t\r\n]*", "".join(f"\\x{code:02x}" for code in head)
+    row = rf"\({space}{literal}{space}(?:,{space}{literal}{space})*\)"
+    return rf"(?s)\A{row}(?:{space}(?:,|;{space}{spelled_head}){space}{row})*\z"

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.readers.sql.blocks import Block, Values, mask_of
-from lakegate.readers.sql.dialects import Dialect
-from lakegate.readers.sql.literals import Constant
-from lakegate.readers.sql.syntax import pattern, take_name, without_strings
+from lakegate.readers.sql.dialects import Dialect, pattern
+from lakegate.readers.sql.values import Block, Constant, Values, mask_of
 
 NEXT_NUMBER = Constant(b"DEFAULT", "bare")
 NEXT_VALUE = pattern(rb"\bnextval\s*\(+\s*'([^']+)'")
@@ -39,19 +37,15 @@ class Sequence:
         return replace(self, start=int(start[1]) if start else self.start, step=int(step[1]) if step else self.step)
 
 
-def sequence_name(sql: bytes, dialect: Dialect) -> str:
-    return take_name(sql, dialect)[0][-1].lower()
-
-
 def follow_sequencing(sequences: dict[str, Sequence | None], found: re.Match[bytes], dialect: Dialect) -> None:
     """Takes in a statement that `SEQUENCING` matches."""
     rest = found.string[found.end() :]
     if found["verb"]:
-        name = sequence_name(rest, dialect)
+        name = dialect.first_name(rest).lower()
         sequence = Sequence() if found["verb"].upper() == b"CREATE" else sequences.get(name)
-        sequences[name] = sequence and sequence.with_options(without_strings(rest, dialect))
+        sequences[name] = sequence and sequence.with_options(dialect.without_prose(rest))
     elif setting := _SET_VALUE.match(rest):
-        sequence = sequences.get(name := sequence_name(setting[1], dialect)) or Sequence()
+        sequence = sequences.get(name := dialect.first_name(setting[1]).lower()) or Sequence()
         skipped = 0 if setting[3] else sequence.step
         sequences[name] = replace(sequence, start=int(setting[2]) + skipped) if setting[2] else None
     else:

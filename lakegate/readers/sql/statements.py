@@ -9,8 +9,7 @@ from functools import cache
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.sql.dialects import Dialect, detect
-from lakegate.readers.sql.syntax import Sql, end_of, pattern, without_strings
+from lakegate.readers.sql.dialects import Dialect, Sql, detect, end_of, pattern
 
 _HEAD_BYTES = 2**18
 _BLOCK_BYTES = 2**23
@@ -97,26 +96,23 @@ class Script:
     def statements(self) -> Iterator[Statement]:
         data, size = self.data, len(self.data)
         if data[:5] == b"PGDMP":
-            raise UnreadableFile(
-                self.name, "is in pg_dump's custom format. Turn it into SQL with `pg_restore -f FILE`."
-            )
+            problem = "is in pg_dump's custom format. Turn it into SQL with `pg_restore -f FILE`."
+            raise UnreadableFile(self.name, problem)
         position = 3 if data[:3] == b"\xef\xbb\xbf" else 0
         dialect, delimiter = detect(data[position:_HEAD_BYTES]), b";"
-        body = body_pattern(dialect, delimiter)
         while (start := end_of(dialect.gap, data, position)) < size:
             self.release(start)
             initial = data[start : start + 1].upper()
             if initial == b"D" and (found := _DELIMITER.match(data, start)):
                 position, delimiter = found.end(), found[1]
-                body = body_pattern(dialect, delimiter)
                 continue
             alike = _alike_pattern(dialect, delimiter).match(data, start, start + _ALIKE_BYTES)
             if initial in b"\\." or (initial == b"G" and dialect.name == "tsql"):  # A client's command is one line.
                 end = position = self._line_end(start)
             else:
-                end = self._body_end(body, alike.end() if alike else start, delimiter)
+                end = self._body_end(alike.end() if alike else start, dialect, delimiter)
                 while initial == b"C" and delimiter == b";" and self._has_open_body(start, end, dialect):
-                    end = self._body_end(body, end + len(delimiter), delimiter)
+                    end = self._body_end(end + len(delimiter), dialect, delimiter)
                 position = end + len(delimiter)
             copied = None
             if initial in b"C\\" and _COPY_FROM_STDIN.match(data, start, end):
@@ -124,7 +120,6 @@ class Script:
             yield Statement(start, end, dialect, alike["head"] if alike else b"", copied)
             if initial == b"S" and (found := _STRING_MODE.match(data, start, end)):
                 dialect = replace(dialect, backslash_escapes=bool(found["off"]))
-                body = body_pattern(dialect, delimiter)
 
     def whole_statements(self) -> Iterator[Statement]:
         """As `statements`, but a dump that was cut off between two of them, or in its last one, is refused."""
@@ -147,8 +142,8 @@ class Script:
         end = self.data.find(b"\n", position)
         return len(self.data) if end < 0 else end
 
-    def _body_end(self, body: bytes, start: int, delimiter: bytes) -> int:
-        end = end_of(body, self.data, start)
+    def _body_end(self, start: int, dialect: Dialect, delimiter: bytes) -> int:
+        end = end_of(body_pattern(dialect, delimiter), self.data, start)
         if end < len(self.data) and self.data[end : end + len(delimiter)] != delimiter:
             raise self.error(end, f"a quote or comment is never closed. {_CUT_OFF}.")
         return end
@@ -157,7 +152,7 @@ class Script:
         """Triggers, rules and some functions hold statements, with semicolons of their own."""
         if not _ROUTINE.match(self.data, start, end):
             return False
-        code = without_strings(self.data[start:end], dialect)
+        code = dialect.without_prose(self.data[start:end])
         is_open = code.count(b"(") > code.count(b")") or bool(_BEGINS.search(code) and not _ENDS.search(code))
         if is_open and (end >= len(self.data) or end - start > _MAX_ROUTINE_BYTES):
             raise self.error(start, f"the body of this statement never ends. {_CUT_OFF}.")

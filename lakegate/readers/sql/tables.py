@@ -1,5 +1,11 @@
-"""A table as SQL defines it, built from the items of CREATE TABLE and the actions of ALTER TABLE."""
+"""A table as SQL defines it, built from the items of CREATE TABLE and the actions of ALTER TABLE.
 
+sqlglot reads a column's constraints, default, comment and position. Its name and type are cut off first, since sqlglot
+fails on types such as `bit varying`, `point` or SQLite's `UNSIGNED BIG INT`, and on names such as `exclude` or `any`.
+It has no way to parse one constraint of a table or one action of ALTER TABLE, so those are told by their first words.
+"""
+
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -7,12 +13,11 @@ from sqlglot import exp
 
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
-from lakegate.readers.sql.dialects import Dialect
+from lakegate.readers.sql.dialects import Dialect, pattern
 from lakegate.readers.sql.expressions import parse
-from lakegate.readers.sql.literals import NULL, Constant
-from lakegate.readers.sql.numbering import NEXT_NUMBER, NEXT_VALUE, Sequence, sequence_name
-from lakegate.readers.sql.syntax import bracketed, outside_brackets, pattern, take_name, uncommented, without_strings
+from lakegate.readers.sql.numbering import NEXT_NUMBER, NEXT_VALUE, Sequence
 from lakegate.readers.sql.types import contract_type
+from lakegate.readers.sql.values import NULL, Constant
 
 # A type may be any words, in SQLite or of the user's making, so it is told by where it ends.
 _AFTER_TYPE = (
@@ -21,10 +26,12 @@ _AFTER_TYPE = (
 )
 # Some of these words also name columns, as in `key VARCHAR(20)`; an index lists names in its brackets, not numbers.
 _CONSTRAINT = pattern(
-    rb"(?:CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|LIKE)\b"
+    rb"(?:CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|LIKE|PERIOD\s+FOR|SYSTEM\s+VERSIONING)\b"
+    rb"|PARTITION\s*(?:\(|PARTITIONS\b)"
     rb"|(?:KEY|INDEX|FULLTEXT|SPATIAL|EXCLUDE)\b(?:USING|`[^`]*`|(?!%b)[^(`])*+\(\s*+[^\d']" % _AFTER_TYPE
 )
 _ACTION = pattern(rb"(ADD|DROP|RENAME|MODIFY|CHANGE|ALTER)\b\s*(?:(?:COLUMN|IF|NOT|EXISTS)\b\s*)*(.+)")
+_NEW_TYPE_OR_NULL = pattern(rb"(?:(?:SET\s+DATA\s+)?TYPE|DROP\s+NOT)\b(.*?)(?:\bUSING\b|\Z)")
 
 
 @dataclass(eq=False)
@@ -39,6 +46,11 @@ class Column:
     """Calculated from other columns, so that statements give no value for it."""
     sequence: str = ""
     """The name of the sequence that numbers it, in lower case."""
+    former_defaults: dict[int, Constant | None] = field(default_factory=dict)
+    """By the last edition of its table in which each held."""
+
+    def default_in(self, edition: int) -> Constant | None:
+        return next((default for last, default in self.former_defaults.items() if edition <= last), self.default)
 
 
 @dataclass(eq=False)
@@ -51,6 +63,8 @@ class Table:
     sequences: dict[str, Sequence | None] = field(default_factory=dict)
     """All those of the script, by name; None for one whose next number only the database can know."""
     partition_of: "Table | None" = None
+    edition: int = 0
+    """How often a column has been altered. Rows keep the defaults of the edition that they were inserted in."""
 
     @property
     def numbered(self) -> Column | None:
@@ -66,55 +80,60 @@ class Table:
         self.columns.append(Column(name))
         return self.columns[-1]
 
+    def columns_for(self, names: Iterable[str]) -> tuple[Column, ...]:
+        """Those that it lacks are added."""
+        return tuple(self.column(name) or self.add_column(name) for name in names)
+
     def declared(self, name: str, *, typed: bool = True) -> DeclaredTable:
-        types = [contract_type(column.sql_type, self.dialect.name) if typed else None for column in self.columns]
-        columns = tuple(
-            DeclaredColumn(column.name, spelling, column.required, column.description)
-            for column, spelling in zip(self.columns, types, strict=True)
-        )
-        return DeclaredTable(name, columns, tuple(column.name for column in self.key), self.description)
+        columns = []
+        for column in self.columns:
+            spelling = contract_type(column.sql_type, self.dialect.name) if typed else None
+            columns.append(DeclaredColumn(column.name, spelling, column.required, column.description))
+        return DeclaredTable(name, tuple(columns), tuple(column.name for column in self.key), self.description)
 
     def add_item(self, item: bytes, remark: str | None = None) -> None:
         """A column, with the `--` comment on its line; or a constraint."""
         if not _CONSTRAINT.match(item):
-            (*_, name), definition = take_name(item, self.dialect)
+            (*_, name), definition = self.dialect.take_path(item)
             column = next((column for column in self.columns if column.name == name), None) or self.add_column(name)
             column.description = remark or column.description
             self._define(column, definition)
         elif key := pattern(rb"\bPRIMARY\s+KEY\b[^(]*(\(.*)").search(item):
-            names = [
-                take_name(part, self.dialect)[0][-1] for part in bracketed(key[1], 0, len(key[1]), self.dialect)[0]
-            ]
+            names = map(self.dialect.first_name, self.dialect.bracketed(key[1])[0])
             self.key = [found for name in names if (found := self.column(name))]
 
     def alter(self, action: bytes) -> None:
         """Actions that bear on no column's name, type, default or nulls are passed over."""
-        if not (found := _ACTION.match(uncommented(action, self.dialect))):
+        if not (found := _ACTION.match(self.dialect.uncommented(action))):
             return
         verb, subject = found[1].upper(), found[2]
         if verb == b"ADD":
             self.add_item(subject)
             return
-        (*_, name), rest = take_name(subject, self.dialect)
+        (*_, name), rest = self.dialect.take_path(subject)
         if not (column := self.column(name)):
             return
+        column.former_defaults[self.edition] = column.default
+        self.edition += 1
         if verb == b"DROP" and rest.upper() in (b"", b"CASCADE", b"RESTRICT") and len(self.columns) > 1:
             self.columns.remove(column)
             self.key = [] if column in self.key else self.key
         elif verb == b"RENAME" and rest[:2].upper() == b"TO":
-            column.name = take_name(rest[2:], self.dialect)[0][-1]
+            column.name = self.dialect.first_name(rest[2:])
         elif verb in (b"MODIFY", b"CHANGE"):
-            (*_, name), rest = take_name(rest if verb == b"CHANGE" else subject, self.dialect)
-            vars(column).update(vars(Column(name)))
+            (*_, name), rest = self.dialect.take_path(rest if verb == b"CHANGE" else subject)
+            vars(column).update(vars(Column(name, former_defaults=column.former_defaults)))
             self._define(column, rest)
-        elif verb == b"ALTER" and (change := pattern(rb"(?:(?:SET\s+DATA\s+)?TYPE|DROP\s+NOT)\b(.*)").match(rest)):
+        elif verb == b"ALTER" and (change := _NEW_TYPE_OR_NULL.match(rest)):
             self._define(column, change[1])
         elif verb == b"ALTER" and pattern(rb"SET\s+(?:NOT|DEFAULT)\b|ADD\b").match(rest):
             self._define(column, rest[3:].lstrip())
+        elif verb == b"ALTER" and pattern(rb"DROP\s+DEFAULT\b").match(rest):
+            column.default = NULL
 
     def _define(self, column: Column, definition: bytes) -> None:
         """Applies a type, or constraints, or both."""
-        type_ends = outside_brackets(_AFTER_TYPE, definition, 0, len(definition), self.dialect)
+        type_ends = self.dialect.outside_brackets(_AFTER_TYPE, definition, 0, len(definition))
         cut = next((found.start() for found in type_ends), len(definition))
         column.sql_type = definition[:cut].strip().decode(errors="replace") or column.sql_type
         if cut and column.sql_type.upper().endswith("SERIAL"):
@@ -129,7 +148,7 @@ class Table:
                 case exp.CommentColumnConstraint():
                     column.description = parsed.text(kind.this)
                 case exp.DefaultColumnConstraint() if named := NEXT_VALUE.search(definition):
-                    column.default, column.sequence = NEXT_NUMBER, sequence_name(named[1], self.dialect)
+                    column.default, column.sequence = NEXT_NUMBER, self.dialect.first_name(named[1]).lower()
                 case exp.DefaultColumnConstraint():
                     column.default = None
                     with suppress(ValueError):
@@ -140,6 +159,11 @@ class Table:
                     column.default, column.is_generated = None, True
                 case exp.AutoIncrementColumnConstraint():
                     self._number(column, b"", follows_rows=True)
+        place = parsed.tree.find(exp.ColumnPosition)  # FIRST, or AFTER another column
+        if place and self.dialect.name not in ("postgres", "sqlite"):
+            self.columns.remove(column)
+            before = place.this and self.column(place.this.name)
+            self.columns.insert(self.columns.index(before) + 1 if before else 0, column)
 
     def _number(self, column: Column, options: bytes, follows_rows: bool) -> None:
         own_name = f"{self.path[-1]}_{column.name}_seq".lower()
@@ -155,4 +179,4 @@ class Table:
     def restart(self, options: bytes) -> None:
         """Follows AUTO_INCREMENT=100 or RESTART WITH 100 among a table's options or alterations."""
         if (column := self.numbered) and (sequence := self.sequences.get(column.sequence)):
-            self.sequences[column.sequence] = sequence.with_options(without_strings(options, self.dialect))
+            self.sequences[column.sequence] = sequence.with_options(self.dialect.without_prose(options))

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,7 @@ from adbc_driver_sqlite import dbapi
 from lakegate.contracts.names import quoted
 from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
-from lakegate.readers.chunks import (
-    CHUNK_BYTES,
-    SAMPLE_ROWS,
-    Chunk,
-    DeclaredColumn,
-    DeclaredTable,
-    Input,
-    Notes,
-    Reject,
-    Span,
-)
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, DeclaredColumn, DeclaredTable, Input, Notes, Span
 from lakegate.readers.journals import SQLITE_MAGIC
 from lakegate.readers.records import EXACT_IN_DOUBLE
 from lakegate.readers.sqlite.types import column_field, mixture_warnings
@@ -41,6 +32,7 @@ _TABLES = """
     WHERE sqlite_master.type = 'table' AND list.type IN ('table', 'virtual') AND substr(name, 1, 7) != 'sqlite_'
     ORDER BY sqlite_master.rowid"""
 _COLUMNS = """SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden != 1"""
+_UNREADABLE = "The virtual table {} needs a SQLite extension and is not loaded."
 
 
 @dataclass(frozen=True)
@@ -48,7 +40,8 @@ class _Scan:
     """What one pass over a table found."""
 
     schema: pa.Schema
-    classes: tuple[frozenset[str], ...]
+    selections: list[list[tuple[str, str]]]
+    """For each field, an example and an expression for each result column that it is made from."""
     batch_rows: int
     notes: Notes
     rowid: str = ""
@@ -91,14 +84,13 @@ def read(source: Input) -> Iterator[Chunk]:
         scan: _Scan = span.context if span else _scan(source, cursor, rows)
         if span and scan.rowid:
             rows += f" WHERE {scan.rowid} BETWEEN {span.start} AND {span.end}"
-        selections = [_selections(*column) for column in zip(scan.schema, scan.classes, strict=True)]
-        examples, expressions = zip(*(pair for selection in selections for pair in selection), strict=True)
+        examples, expressions = zip(*(pair for selection in scan.selections for pair in selection), strict=True)
         cursor.adbc_statement.set_options(**{_BATCH_ROWS_OPTION: str(scan.batch_rows + 1)})
         cursor.execute(f"SELECT {', '.join(examples)} UNION ALL SELECT {', '.join(expressions)} FROM {rows}")
         position = span.first_line if span else 1
         for number, batch in enumerate(cursor.fetch_record_batch()):
             values = batch if number else batch.slice(1)
-            yield _chunk(values, scan, [len(selection) for selection in selections], position)
+            yield _chunk(values, scan, position)
             position += values.num_rows
 
 
@@ -108,38 +100,30 @@ def _scan(source: Input, cursor: Any, rows: str, conditions: Sequence[str] = ("1
     columns = _rows(cursor, _COLUMNS, table)
     if not columns:
         raise ValueError(f"no such table: {table}")
-    classes = _storage_classes(source, cursor, [quoted(name) for name, *_ in columns], rows, conditions)
+    names = [quoted(name) for name, *_ in columns]
+    classes = _storage_classes(source, cursor, names, rows, conditions)
     schema = pa.schema(
         column_field(name, declared, found, partial(_has_wide_integers, cursor, quoted(name), rows))
         for (name, declared, *_), found in zip(columns, classes, strict=True)
     )
-    warnings = [warning for pair in zip(schema, classes, strict=True) for warning in mixture_warnings(*pair)]
-    warnings += [
-        f"The virtual table {name} needs a SQLite extension and is not loaded."
-        for name, is_readable in _rows(cursor, _TABLES)
-        if not is_readable
-    ]
-    declared_table = DeclaredTable(
-        table,
-        tuple(DeclaredColumn(name, None, bool(not_null)) for name, _, not_null, _ in columns),
-        tuple(name for name, *_, place in sorted(columns, key=lambda column: column[3]) if place),
-    )
-    notes = Notes(warnings=tuple(warnings), declared=declared_table)
-    return _Scan(schema, classes, _batch_rows(source, cursor, schema.names, rows), notes)
+    warnings = list(chain.from_iterable(map(mixture_warnings, schema, classes)))
+    warnings += [_UNREADABLE.format(name) for name, is_readable in _rows(cursor, _TABLES) if not is_readable]
+    stated = tuple(DeclaredColumn(name, None, bool(not_null)) for name, _, not_null, _ in columns)
+    key = tuple(name for name, *_, place in sorted(columns, key=lambda column: column[3]) if place)
+    notes = Notes(warnings=tuple(warnings), declared=DeclaredTable(table, stated, key))
+    return _Scan(schema, list(map(_selections, schema, classes)), _batch_rows(source, cursor, names, rows), notes)
 
 
 def _batch_rows(source: Input, cursor: Any, names: list[str], rows: str) -> int:
     """By the file's size and by the first rows, since defaults and generated columns take no room in the file."""
     count = _rows(cursor, f"SELECT count(*) FROM {rows}")[0][0]
-    lengths = ", ".join(f"coalesce(avg(length({quoted(name)})), 0.0)" for name in names)
+    lengths = ", ".join(f"coalesce(avg(length({name})), 0.0)" for name in names)
     row_bytes = sum(_rows(cursor, f"SELECT {lengths} FROM (SELECT * FROM {rows} LIMIT 1000)")[0])
     by_file = max(count * CHUNK_BYTES // source.path.stat().st_size, 64)
     return int(min(by_file, 2 * CHUNK_BYTES // (row_bytes + 1) + 1, 131_072))
 
 
-def _storage_classes(
-    source: Input, cursor: Any, names: list[str], rows: str, conditions: Sequence[str]
-) -> tuple[frozenset[str], ...]:
+def _storage_classes(source: Input, cursor: Any, names: list[str], rows: str, ranges: Sequence[str]) -> list[set[str]]:
     """Those of the first rows, then those of whatever rows differ: a filter is much quicker than an aggregate."""
     gathered = ", ".join(f"coalesce(group_concat(DISTINCT typeof({name})), 'null')" for name in names)
     first = _rows(cursor, f"SELECT {gathered} FROM (SELECT * FROM {rows} LIMIT 1000)")[0]
@@ -155,8 +139,8 @@ def _storage_classes(
             return _rows(own, f"SELECT {gathered} FROM {rows} WHERE {condition} AND {differs}")[0]
 
     with ThreadPoolExecutor(core_count()) as pool:
-        by_column = zip(first, *pool.map(others, conditions), strict=True)
-    return tuple(frozenset(",".join(found).split(",")) - {"null"} for found in by_column)
+        by_column = zip(first, *pool.map(others, ranges), strict=True)
+    return [set(",".join(found).split(",")) - {"null"} for found in by_column]
 
 
 def _has_wide_integers(cursor: Any, name: str, rows: str) -> bool:
@@ -170,8 +154,7 @@ def _rowid_name(cursor: Any, table: str, columns: list[str]) -> str:
     return free[0] if has_rowid and free else ""
 
 
-def _selections(field: pa.Field, classes: frozenset[str]) -> list[tuple[str, str]]:
-    """An example and an expression for each result column that the field is made from."""
+def _selections(field: pa.Field, classes: set[str]) -> list[tuple[str, str]]:
     name = quoted(field.name)
     if field.type == pa.int64():
         return [("0", name)]
@@ -186,21 +169,18 @@ def _selections(field: pa.Field, classes: frozenset[str]) -> list[tuple[str, str
     return [("'a'", text), ("0.5", f"CASE typeof({name}) WHEN 'real' THEN {name} END")]
 
 
-def _chunk(batch: pa.RecordBatch, scan: _Scan, widths: list[int], position: int) -> Chunk:
+def _chunk(batch: pa.RecordBatch, scan: _Scan, position: int) -> Chunk:
     results, columns = iter(batch.columns), []
     reasons: dict[int, str] = {}
-    for field, width in zip(scan.schema, widths, strict=True):
+    for field, selection in zip(scan.schema, scan.selections, strict=True):
         column = next(results)
         if field.type == pa.string():
             column, broken = as_text(column.cast(pa.binary()))
-            reasons |= dict.fromkeys(broken, f"{field.name} holds text that is not UTF-8")
-        columns.append(column if width == 1 else pc.coalesce(column, next(results).cast(pa.string())))
+            reasons |= {position + row: f"{field.name} holds text that is not UTF-8" for row in broken}
+        columns.append(column if len(selection) == 1 else pc.coalesce(column, next(results).cast(pa.string())))
     raw = [column.cast(pa.binary()) if column.type == pa.string() else column for column in batch.columns]
-    rejects = [
-        Reject(position + row, reasons[row], repr([each[row].as_py() for each in raw])) for row in sorted(reasons)
-    ]
-    table, lines = pa.table(columns, schema=scan.schema), np.arange(batch.num_rows) + position
-    return Chunk(table, lines, notes=scan.notes).rejecting(rejects)
+    chunk = Chunk(pa.table(columns, schema=scan.schema), np.arange(batch.num_rows) + position, notes=scan.notes)
+    return chunk.rejecting(reasons, lambda line: repr([column[line - position].as_py() for column in raw]))
 
 
 def _rows(cursor: Any, query: str, *parameters: object) -> list[Any]:

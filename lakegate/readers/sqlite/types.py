@@ -7,18 +7,12 @@ import pyarrow as pa
 
 from lakegate.readers.chunks import Kind
 
+_AFFINITIES = {"integer": "INT", "text": "CHAR|CLOB|TEXT|^$", "blob": "BLOB", "real": "REAL|FLOA|DOUB"}
+
 
 def affinity(declared: str) -> str:
     """SQLite's own rule, except that a column with no type counts as text."""
-    for name, pattern in (
-        ("integer", "INT"),
-        ("text", "CHAR|CLOB|TEXT|^$"),
-        ("blob", "BLOB"),
-        ("real", "REAL|FLOA|DOUB"),
-    ):
-        if re.search(pattern, declared.upper()):
-            return name
-    return "numeric"
+    return next((name for name, sign in _AFFINITIES.items() if re.search(sign, declared.upper())), "numeric")
 
 
 def column_field(name: str, declared: str, classes: Set[str], has_wide_integers: Callable[[], bool]) -> pa.Field:

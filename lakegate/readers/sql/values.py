@@ -1,14 +1,18 @@
-"""The literals of SQL. The plain ones, which nearly all rows consist of, are decoded a column at a time."""
+"""A dump's values before any type is put on them: one literal, a column of them, and a block of rows."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from lakegate.readers.sql import escapes
-from lakegate.readers.sql.blocks import Values, mask_of, patched
 from lakegate.readers.sql.dialects import Dialect
 
+Mask = NDArray[np.bool_]
 _NUMBER = rb"(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 
 
@@ -26,6 +30,28 @@ class Constant(NamedTuple):
 
 
 NULL = Constant(None)
+
+
+@dataclass(frozen=True)
+class Values:
+    """One column."""
+
+    data: pa.Array
+    """Binary, without quotes or escapes."""
+    quoted: Mask
+    blobs: Mask
+
+
+@dataclass(frozen=True)
+class Block:
+    """Neighbouring records, numbered from 0. Those that have no problem have values."""
+
+    columns: list[Values]
+    count: int
+    problems: dict[int, str]
+    spans: Callable[[], list[tuple[int, int]]] = list
+    """Where in the script each record starts and ends. It is asked only when one is rejected."""
+    warnings: tuple[str, ...] = ()
 
 
 def plain_pattern(dialect: Dialect) -> bytes:
@@ -65,6 +91,7 @@ def constant_of(literal: bytes, dialect: Dialect) -> Constant:
 
 
 def literal_values(literals: pa.Array, dialect: Dialect) -> Values:
+    """Decodes plain literals, which nearly all rows consist of, a column at a time."""
     initials = pc.binary_slice(literals, 0, 1)
     absent = pc.is_in(initials, pa.array([b"N", b"n"]))
     quoted = mask_of(pc.equal(initials, b"'"))
@@ -76,3 +103,15 @@ def literal_values(literals: pa.Array, dialect: Dialect) -> Values:
         data = patched(data, quoted & mask_of(pc.match_substring(literals, "\\")), dialect.unquote, literals)
     data = patched(data, blobs, lambda literal: constant_of(literal, dialect).value, literals)
     return Values(pc.if_else(absent, None, data), quoted | mask_of(pc.equal(initials, b"_")), blobs)
+
+
+def mask_of(condition: pa.Array) -> Mask:
+    return np.asarray(pc.fill_null(condition, False), np.bool_)
+
+
+def patched(array: pa.Array, where: Mask, change: Callable[[bytes], bytes | None], source: pa.Array = None) -> pa.Array:
+    """The array with the marked values (of `source`, if given) changed one by one; for what Arrow cannot do."""
+    if not where.any():
+        return array
+    changed = [change(value) for value in (array if source is None else source).filter(where).to_pylist()]
+    return pc.replace_with_mask(array, pa.array(where), pa.array(changed, pa.binary()))
