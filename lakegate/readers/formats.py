@@ -23,7 +23,6 @@ class Format:
     suffixes: tuple[str, ...]
     magic: bytes | None = None
     """The first bytes by which a file without a known suffix is recognised."""
-    media_type: str | None = None
     has_parts: bool = False
     """One file holds several tables."""
     has_sheets: bool = False
@@ -107,27 +106,10 @@ FORMATS = {
         Format("tsv", "delimited.reader", (".tsv", ".tab"), line_based=True, divisible=True),
         Format("gff", "delimited.reader", (".gff3", ".gff", ".gtf"), b"##gff", line_based=True, divisible=True),
         Format("json", "json.reader", (".json", ".geojson"), b"{", keyed=True, divisible=True, enveloped=True),
-        Format(
-            "jsonl",
-            "json.lines",
-            (".jsonl", ".ndjson"),
-            media_type="application/x-ndjson",
-            keyed=True,
-            line_based=True,
-            divisible=True,
-        ),
-        Format(
-            "xml", "xml.reader", (".xml",), b"<?xml", "application/xml", keyed=True, record_per_file=True, rooted=True
-        ),
-        Format(
-            "parquet",
-            "parquet.reader",
-            (".parquet", ".parq", ".pq"),
-            b"PAR1",
-            "application/vnd.apache.parquet",
-            divisible=True,
-        ),
-        Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
+        Format("jsonl", "json.lines", (".jsonl", ".ndjson"), keyed=True, line_based=True, divisible=True),
+        Format("xml", "xml.reader", (".xml",), b"<?xml", keyed=True, record_per_file=True, rooted=True),
+        Format("parquet", "parquet.reader", (".parquet", ".parq", ".pq"), b"PAR1", divisible=True),
+        Format("avro", "avro", (".avro",), b"Obj\x01"),
         Format("xlsx", "workbook.reader", (".xlsx", ".xlsm"), has_parts=True, has_sheets=True),
         Format("xlsb", "workbook.reader", (".xlsb",), has_parts=True, has_sheets=True),
         Format("xls", "workbook.reader", (".xls",), has_parts=True, has_sheets=True),
@@ -144,7 +126,11 @@ FORMATS = {
 FILE_FORMATS = [name for name in FORMATS if name != MAPPED]
 DEFAULT_FORMAT = FORMATS["csv"]
 """For a lone file of which neither the name nor the first bytes say more."""
-_SUFFIX_BY_MEDIA_TYPE = {entry.media_type: entry.suffixes[0] for entry in FORMATS.values() if entry.media_type}
+_SUFFIX_BY_MEDIA_TYPE = {
+    "application/x-ndjson": ".jsonl",
+    "application/xml": ".xml",
+    "application/vnd.apache.parquet": ".parquet",
+}
 _BY_SUFFIX = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
 
 

@@ -1,3 +1,4 @@
+import struct
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -9,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers.avro import reader as avro
+from lakegate.readers import avro
 from lakegate.readers.chunks import Input
 
 MOMENT = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)
 MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
+DURATION = {"type": "fixed", "name": "Duration", "size": 12, "logicalType": "duration"}
 MONEY = {"type": "fixed", "name": "Money", "size": 8, "logicalType": "decimal", "precision": 12, "scale": 2}
 
 
@@ -44,6 +46,8 @@ def table(source):
         ({"type": "string", "logicalType": "uuid"}, UUID(int=5), str(UUID(int=5))),
         ({"type": "enum", "name": "E", "symbols": ["x", "y"]}, "y", "y"),
         ({"type": "array", "items": record("N", n="null", t=MILLIS)}, *[[{"n": None, "t": MOMENT}] * 3] * 2),
+        ({"type": "long", "logicalType": "time-micros"}, time(1, 2, 3, 4), time(1, 2, 3, 4)),
+        (DURATION, struct.pack("<3I", 1, 2, 3), {"months": 1, "days": 2, "milliseconds": 3}),
         (["int", "long"], 2**40, 2**40),
         (["string", "long"], 7, "7"),
         (["string", MILLIS], MOMENT, MOMENT.isoformat()),

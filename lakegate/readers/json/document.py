@@ -14,8 +14,8 @@ from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, coalesced
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.cursor import Cursor
-from lakegate.readers.json.layout import KeyPath, Layout, layout_of
-from lakegate.readers.json.shapes import from_columns
+from lakegate.readers.json.layout import KeyPath, layout_of
+from lakegate.readers.json.shapes import Shape, from_columns
 from lakegate.readers.json.values import Batch
 from lakegate.readers.records import check_limits, limits_of
 
@@ -29,10 +29,10 @@ _RUN_CHARACTERS = 2**18
 def read_document(source: Input, encoding: str, as_records: bool = False) -> Iterator[Chunk]:
     """`as_records` gives each value as it was parsed, even one that is no object."""
     with limits_of(source.name), open_text(source, encoding) as file:
-        layout = layout_of(source, Cursor(source.name, file), reshaping=not as_records)
+        path, shape = layout_of(source, Cursor(source.name, file), reshaping=not as_records)
         file.seek(0)
-        reading = _Reading(source, Cursor(source.name, file), layout, as_records)
-        if layout.shape.is_by_column:
+        reading = _Reading(source, Cursor(source.name, file), path, shape, as_records)
+        if shape.is_by_column:
             yield from reading.gathered()
         elif as_records or source.path.stat().st_size <= envelope.LONG_BYTES:
             for chunk in reading.chunks(None, envelope.LONG_BYTES):
@@ -54,9 +54,9 @@ def open_text(source: Input, encoding: str, errors: str = "strict") -> Iterator[
 
 
 class _Reading:
-    def __init__(self, source: Input, cursor: Cursor, layout: Layout, as_records: bool) -> None:
+    def __init__(self, source: Input, cursor: Cursor, path: KeyPath, shape: Shape, as_records: bool) -> None:
         self._source, self._cursor, self._as_records = source, cursor, as_records
-        self._path, self._shape = layout.path, layout.shape
+        self._path, self._shape = path, shape
         self._siblings: dict[str, None] = {}
 
     def chunks(self, columnar: ColumnarParser | None, lesson: int) -> Iterator[Chunk]:
@@ -67,9 +67,7 @@ class _Reading:
             if cursor.offset >= batch_end and position:
                 yield self._finished(batch, columnar)
                 batch, lesson = Batch(batch.objects_only), min(2 * lesson, CHUNK_BYTES)
-                while (
-                    columnar and key is _ELEMENT and not shape.names and (table := self._next_run(columnar)) is not None
-                ):
+                while columnar and key is _ELEMENT and (table := self._next_run(columnar)) is not None:
                     yield Chunk(table, np.arange(table.num_rows) + position + 1, notes=self._notes())
                     position, lesson = position + table.num_rows, LESSON_BYTES
                 batch_end = cursor.offset + lesson
@@ -142,7 +140,7 @@ class _Reading:
         """Many elements at once, cut where one seems to begin as the next does. A wrong cut cannot parse."""
         self._cursor.peek()
         text = self._cursor.ahead(_RUN_CHARACTERS)
-        if not (opening := _OPENING.match(text)):
+        if self._shape.names or not (opening := _OPENING.match(text)):
             return None
         cut = len(text)
         for _ in range(_CUTS_TRIED):

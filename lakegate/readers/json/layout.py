@@ -1,6 +1,5 @@
 """Works out where a JSON document's records lie, and what shape they have."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from lakegate.contracts.names import fold
@@ -15,34 +14,28 @@ KeyPath = tuple[str, ...]
 _PREVIEW_ROWS = 1_000
 
 
-@dataclass(frozen=True)
-class Layout:
-    path: KeyPath = ()
-    shape: Shape = field(default_factory=Shape)
-
-
-def layout_of(source: Input, cursor: Cursor, reshaping: bool) -> Layout:
+def layout_of(source: Input, cursor: Cursor, reshaping: bool) -> tuple[KeyPath, Shape]:
     """Reads as much of the document as that takes. Without `reshaping`, records are found only in arrays."""
     stated = source.settings.records
     if stated == envelope.WHOLE_DOCUMENT:
-        return Layout()
+        return (), Shape()
     path: KeyPath | None = tuple(stated.split(".")) if stated else None
     if cursor.peek() not in "{[" or (cursor.peek() == "[" and not cursor.ahead(200)[1:].lstrip().startswith("[")):
-        return Layout(path or ())
+        return path or (), Shape()
     if source.path.stat().st_size > envelope.LONG_BYTES:
         document, long_path = _preview(cursor, ())
     else:
         document, long_path = cursor.value()[0], None
     if long_path is None and cursor.peek():  # Several documents in a row are a record each.
-        return Layout(path or ())
+        return path or (), Shape()
     if path is None:
         path = long_path if long_path is not None else _enveloped(document, envelope.MAX_DEPTH)
     shape = _shape_at(source, document, path) if reshaping else None
     if shape and shape.is_by_column and long_path is not None:
         shape = None
     if shape or stated:
-        return Layout(path, shape or Shape())
-    return Layout(path if _holds_objects(value_at(document, path)[0]) else ())
+        return path, shape or Shape()
+    return path if _holds_objects(value_at(document, path)[0]) else (), Shape()
 
 
 def _shape_at(source: Input, document: Any, path: KeyPath) -> Shape | None:

@@ -4,8 +4,6 @@ They are read twice. Seconds have the range. Nanoseconds wrap around outside the
 their difference from the seconds is exact.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,12 +23,11 @@ def merge_readings(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBat
     """One batch that loses nothing, from the same rows read in seconds and in nanoseconds."""
     merged = fine
     for index, field in reversed(list(enumerate(fine.schema))):
-        seconds, wrapped = coarse.column(index), fine.column(index)
-        leaves = [_micros_and_nanos(*pair) for pair in _timestamp_leaves(seconds, wrapped)]
+        leaves: list[tuple[Ticks, Ticks]] = []
+        column = _in_micros(coarse.column(index), fine.column(index), leaves)
         has_nanos = any(nanos.any() for _, nanos in leaves)
         if not leaves or (has_nanos and all((np.abs(micros) < 2**63 // 1000).all() for micros, _ in leaves)):
             continue
-        column = _with_leaves(seconds, wrapped, iter(micros for micros, _ in leaves))
         merged = merged.set_column(index, field.with_type(column.type), column)
         if has_nanos and not pa.types.is_timestamp(field.type):
             raise ValueError(f"{field.name} nests timestamps that have nanoseconds and lie outside 1677 to 2262")
@@ -59,24 +56,15 @@ def _children(array: pa.Array) -> list[pa.Array]:
     return [array.field(n) for n in range(array.type.num_fields)] if pa.types.is_struct(array.type) else [array.values]
 
 
-def _timestamp_leaves(coarse: pa.Array, fine: pa.Array) -> Iterator[tuple[pa.Array, pa.Array]]:
-    if coarse.type == fine.type:
-        return
-    if pa.types.is_timestamp(coarse.type):
-        yield coarse, fine
-        return
-    for pair in zip(_children(coarse), _children(fine), strict=True):
-        yield from _timestamp_leaves(*pair)
-
-
-def _with_leaves(coarse: pa.Array, fine: pa.Array, micros: Iterator[Ticks]) -> pa.Array:
-    """The same nesting, with these values in place of its timestamps."""
+def _in_micros(coarse: pa.Array, fine: pa.Array, leaves: list[tuple[Ticks, Ticks]]) -> pa.Array:
+    """The same nesting, with its timestamps in microseconds. Their microseconds and nanoseconds go to `leaves`."""
     if coarse.type == fine.type:
         return fine
     absent = fine.is_null()
     if pa.types.is_timestamp(fine.type):
-        return pa.array(next(micros), pa.timestamp("us", fine.type.tz), mask=np.asarray(absent))
-    children = [_with_leaves(*pair, micros) for pair in zip(_children(coarse), _children(fine), strict=True)]
+        leaves.append(_micros_and_nanos(coarse, fine))
+        return pa.array(leaves[-1][0], pa.timestamp("us", fine.type.tz), mask=np.asarray(absent))
+    children = [_in_micros(*pair, leaves) for pair in zip(_children(coarse), _children(fine), strict=True)]
     if pa.types.is_struct(fine.type):
         return pa.StructArray.from_arrays(children, [member.name for member in fine.type], mask=absent)
     if pa.types.is_map(fine.type):

@@ -1,9 +1,7 @@
 """Parquet files, batch by batch, in the Arrow types that the file states."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import (
-    CHUNK_BYTES,
-    SAMPLE_ROWS,
-    Chunk,
-    DeclaredColumn,
-    DeclaredTable,
-    Input,
-    Span,
-    coalesced,
-)
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, DeclaredTable, Input, Notes, Span, coalesced
 from lakegate.readers.parquet.int96 import merge_readings
 
 _MAX_BATCH_ROWS = 131_072
@@ -54,45 +44,40 @@ def byte_ranges(path: Path, span: Span) -> Iterator[tuple[int, int]]:
     footer, size = pq.read_metadata(path), path.stat().st_size
     groups = map(footer.row_group, range(span.start, span.end))
     columns = [group.column(number) for group in groups for number in range(group.num_columns)]
-    chunks = [
-        (min(filter(None, (column.dictionary_page_offset, column.data_page_offset)), default=0), column)
-        for column in columns
-    ]
-    end = max(start + column.total_compressed_size for start, column in chunks)
+    starts = [min(filter(None, (each.dictionary_page_offset, each.data_page_offset)), default=0) for each in columns]
+    end = max(start + column.total_compressed_size for start, column in zip(starts, columns, strict=True))
     yield 0, len(b"PAR1")
-    yield min(start for start, _ in chunks), min(size, end + _SLACK_BYTES)
+    yield min(starts), min(size, end + _SLACK_BYTES)
     yield size - footer.serialized_size - _TAIL_BYTES, size
 
 
 def read(source: Input) -> Iterator[Chunk]:
     with _explained(source), _open(source) as file:
         span = source.span or Span(0, file.num_row_groups, 1)
-        chunks = coalesced(_chunks(source, file, span), CHUNK_BYTES // (64 if source.sample else 4))
-        if stated := (file.metadata.metadata or {}).get(DECLARED_KEY):
-            table = json.loads(stated)
-            columns = tuple(DeclaredColumn(**column) for column in table["columns"])
-            declared = DeclaredTable(table["name"], columns, tuple(table["key"]), table["description"])
-            chunks = (replace(chunk, notes=replace(chunk.notes, declared=declared)) for chunk in chunks)
-        yield from chunks
+        stated = (file.metadata.metadata or {}).get(DECLARED_KEY)
+        notes = Notes(declared=TypeAdapter(DeclaredTable).validate_json(stated) if stated else None)
+        yield from coalesced(_chunks(source, file, span, notes), CHUNK_BYTES // (64 if source.sample else 4))
 
 
-def _chunks(source: Input, file: Any, span: Span) -> Iterator[Chunk]:
+def _chunks(source: Input, file: Any, span: Span, notes: Notes) -> Iterator[Chunk]:
     position = span.first_line
     # One group at a time: across groups Arrow keeps what it has read, and cannot join nested dictionaries.
     for group in range(span.start, span.end):
         end = position + file.metadata.row_group(group).num_rows
         for batch in _batches(source, file, group):
             batch.validate(full=True)  # Nothing else checks that strings are UTF-8.
-            columns = [
-                each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in batch.columns
-            ]
-            schema = pa.schema(field.with_type(each.type) for field, each in zip(batch.schema, columns, strict=True))
-            yield Chunk(pa.table(columns, schema=schema), np.arange(len(batch)) + position)
+            yield Chunk(_decoded(batch), np.arange(len(batch)) + position, notes=notes)
             position += len(batch)
         if position != end:
             raise ValueError(f"its footer and its pages disagree on the number of rows in group {group + 1}")
     if position == span.first_line:
-        yield Chunk(file.schema_arrow.empty_table().replace_schema_metadata(), np.arange(0))
+        yield Chunk(file.schema_arrow.empty_table().replace_schema_metadata(), np.arange(0), notes=notes)
+
+
+def _decoded(batch: pa.RecordBatch) -> pa.Table:
+    columns = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in batch.columns]
+    schema = pa.schema(field.with_type(each.type) for field, each in zip(batch.schema, columns, strict=True))
+    return pa.table(columns, schema=schema)
 
 
 def _batches(source: Input, file: Any, group: int) -> Iterator[pa.RecordBatch]:
@@ -109,16 +94,12 @@ def _batch_rows(source: Input, file: Any, number: int) -> int:
     group = file.metadata.row_group(number)
     columns, rows = [group.column(index) for index in range(group.num_columns)], max(group.num_rows, 1)
     widths = [max(stated.length, 8) for stated in file.schema]
-    usual = max(
-        group.total_byte_size, sum(width * each.num_values for width, each in zip(widths, columns, strict=True)) // 2
-    )
-    step = max(1, min(rows, CHUNK_BYTES * rows // max(usual, 1)))
+    least = sum(width * column.num_values for width, column in zip(widths, columns, strict=True)) // 2
+    step = max(1, min(rows, CHUNK_BYTES * rows // max(group.total_byte_size, least, 1)))
     # No value is longer than its column, which in small files settles the matter.
     texts = {index: column for index, column in enumerate(columns) if column.physical_type == "BYTE_ARRAY"}
-    if (
-        sum(text.total_uncompressed_size * text.num_values for text in texts.values()) * step // rows
-        <= _MAX_BATCH_BYTES
-    ):
+    worst = sum(text.total_uncompressed_size * text.num_values for text in texts.values())
+    if worst * step // rows <= _MAX_BATCH_BYTES:
         return int(step)
     with _open(source, metadata=file.metadata, read_dictionary=list(texts)) as coded:
         worst = sum(_longest_repeated(coded, number, index, text) * text.num_values for index, text in texts.items())

@@ -1,19 +1,26 @@
-"""Works out, from an Avro schema, the Arrow types of its values and how to get them there."""
+"""Reads an Avro container file, some thousands of records at a time."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
 import fastavro
+import numpy as np
 import pyarrow as pa
 
 from lakegate.contracts.types import MAX_PRECISION
-from lakegate.limits import MAX_COLUMNS, MAX_NESTING
-from lakegate.readers.records import TOO_DEEP, PastLimit, json_text
+from lakegate.errors import LakegateError, UnreadableFile
+from lakegate.limits import MAX_COLUMNS, MAX_NESTING, MAX_RECORD_BYTES
+from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
+from lakegate.readers.records import TOO_DEEP, PastLimit, check_width, json_text, limits_of
 
+_BATCH_BYTES = CHUNK_BYTES // 8
+"""Avro is compact: its values take many times their size as Python objects."""
+_STEP_RECORDS = 256
 _PLAIN = {
     "null": pa.string(),  # Arrow miscounts a null-typed field when it casts the struct around it
     "boolean": pa.bool_(),
@@ -38,20 +45,69 @@ _DURATION = pa.struct({"months": pa.int64(), "days": pa.int64(), "milliseconds":
 _MAX_FIELDS = 10 * MAX_COLUMNS
 
 
+def read(source: Input) -> Iterator[Chunk]:
+    rows = 0
+    try:
+        with limits_of(source.name), source.path.open("rb") as file:
+            if not fastavro.is_avro(file):
+                problem = "this is not an Avro container file. Set `reader: format` to what it is, or fetch it again."
+                raise UnreadableFile(source.name, problem)
+            file.seek(0)
+            blocks = fastavro.block_reader(file)
+            for table in _tables(blocks, file.tell(), source.path.stat().st_size):
+                yield Chunk(table, np.arange(table.num_rows) + rows + 1, notes=Notes({"codec": blocks.codec}))
+                rows += table.num_rows
+    except LakegateError:
+        raise
+    except Exception as error:  # each codec, and the decoder, has its own ways to fail on damaged bytes
+        detail = f"{error!s:.200}" or type(error).__name__
+        problem = f"the Avro data is damaged or cut off after record {rows:,} ({detail}). Fetch or export it again."
+        raise UnreadableFile(source.name, problem) from None
+
+
+def _tables(blocks: Any, end: int, length: int) -> Iterator[pa.Table]:
+    schema = blocks.writer_schema
+    translator, has_fields = _Translator(schema), isinstance(schema, dict) and schema["type"] == "record"
+    conversion = translator.conversion(schema)
+    check_width(conversion.dtype.num_fields)
+    # One byte may stand for a long symbol of an enum.
+    limit = _BATCH_BYTES // (1 + translator.longest_symbol // 32)
+
+    def table(records: list[Any]) -> pa.Table:
+        array = pa.array(list(map(conversion.prepared, records)) if conversion.prepare else records, conversion.dtype)
+        return pa.Table.from_struct_array(array) if has_fields else pa.table({"value": array})
+
+    records: list[Any] = []
+    size = 0
+    for block in blocks:
+        stored, end, decoded = len(block.bytes_.getvalue()), block.offset + block.size, iter(block)
+        if stored > MAX_RECORD_BYTES:
+            raise PastLimit(f"a block is past the limit of {MAX_RECORD_BYTES >> 20} MB. Export it with smaller blocks.")
+        if not 0 <= block.num_records <= max(stored, SAMPLE_ROWS):
+            raise ValueError(f"a block of {stored:,} bytes claims {block.num_records:,} records")
+        while step := list(islice(decoded, _STEP_RECORDS)):
+            records += step
+            size += len(step) * (1 + stored // block.num_records)
+            if size >= limit:
+                yield table(records)
+                records, size = [], 0
+        if block.bytes_.tell() != stored:
+            raise ValueError("a block holds more than its records")
+    if length != end:
+        raise EOFError("the last block is incomplete")
+    yield table(records)
+
+
 @dataclass(frozen=True)
-class Conversion:
+class _Conversion:
+    """The Arrow type of an Avro type, and how to get its values there."""
+
     dtype: pa.DataType
-    stored: pa.DataType
-    """What the decoded values are built as. Times stay counts, since Python's own hold no nanoseconds or year 10000."""
     prepare: Callable[[Any], Any] | None = None
     """For the few values that Arrow cannot take as they are decoded. It is not given nulls."""
 
     def prepared(self, value: Any) -> Any:
         return value if value is None or self.prepare is None else self.prepare(value)
-
-    def array(self, values: list[Any]) -> pa.Array:
-        array = pa.array(list(map(self.prepared, values)) if self.prepare else values, self.stored)
-        return array if self.stored == self.dtype else array.cast(self.dtype)
 
 
 def _as_text(value: Any) -> str:
@@ -71,20 +127,23 @@ def _printable(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 
-_TEXT = Conversion(pa.string(), pa.string(), _as_text)
+_TEXT = _Conversion(pa.string(), _as_text)
 
 
-class Translator:
-    """Changes the schema as it goes, so that the decoder leaves times as counts and rounds no decimal."""
+class _Translator:
+    """Works out the conversion for a schema.
+
+    It changes the schema as it goes, so that the decoder rounds no decimal and leaves times as counts: Python's own
+    hold no nanoseconds, nor the year 10000.
+    """
 
     def __init__(self, schema: Any) -> None:
-        self.has_fields = isinstance(schema, dict) and schema["type"] == "record"
         self.longest_symbol = 0
         self._fields = 0
         self._named: dict[str, Any] = {}
         fastavro.parse_schema(schema, self._named, _ignore_default_error=True)
 
-    def conversion(self, schema: Any, within: tuple[str, ...] = ()) -> Conversion:
+    def conversion(self, schema: Any, within: tuple[str, ...] = ()) -> _Conversion:
         self._fields += 1
         if len(within) > MAX_NESTING + 1:
             raise PastLimit(TOO_DEEP)
@@ -102,28 +161,24 @@ class Translator:
         if schema["type"] == "array":
             item = self.conversion(schema["items"], (*within, ""))
             prepare = item.prepare and (lambda values: [item.prepared(value) for value in values])
-            return Conversion(pa.list_(item.dtype), pa.list_(item.stored), prepare)
+            return _Conversion(pa.list_(item.dtype), prepare)
         if schema["type"] == "map":
             item = self.conversion(schema["values"], (*within, ""))
             prepare = item.prepare and (lambda values: {key: item.prepared(value) for key, value in values.items()})
-            return Conversion(pa.map_(pa.string(), item.dtype), pa.map_(pa.string(), item.stored), prepare)
+            return _Conversion(pa.map_(pa.string(), item.dtype), prepare)
         self.longest_symbol = max([self.longest_symbol, *map(len, schema.get("symbols", ()))])
         return _primitive(schema)
 
-    def _record(self, schema: dict[str, Any], within: tuple[str, ...]) -> Conversion:
+    def _record(self, schema: dict[str, Any], within: tuple[str, ...]) -> _Conversion:
         fields = {field["name"]: self.conversion(field["type"], within) for field in schema["fields"]}
         odd = {name: field for name, field in fields.items() if field.prepare}
 
         def prepare(record: dict[str, Any]) -> dict[str, Any]:
             return record | {name: field.prepared(record[name]) for name, field in odd.items()}
 
-        return Conversion(
-            pa.struct({name: field.dtype for name, field in fields.items()}),
-            pa.struct({name: field.stored for name, field in fields.items()}),
-            prepare if odd else None,
-        )
+        return _Conversion(pa.struct({name: field.dtype for name, field in fields.items()}), prepare if odd else None)
 
-    def _union(self, schema: list[Any], within: tuple[str, ...]) -> Conversion:
+    def _union(self, schema: list[Any], within: tuple[str, ...]) -> _Conversion:
         branches = [branch for branch in schema if branch not in ("null", {"type": "null"})]
         if len(branches) <= 1:
             return self.conversion(branches[0] if branches else "null", within)
@@ -133,25 +188,23 @@ class Translator:
         return _TEXT
 
 
-def _primitive(schema: dict[str, Any]) -> Conversion:
-    base, stored = schema["type"], _PLAIN[schema["type"]]
+def _primitive(schema: dict[str, Any]) -> _Conversion:
+    base = schema["type"]
     # A named type is met again at each use, so its logical type is moved aside and not dropped.
     logical = schema["meaning"] = schema.pop("logicalType", schema.get("meaning"))
     if logical == "decimal" and base in ("bytes", "fixed"):
         return _decimal(schema["precision"], schema.get("scale", 0))
     if (logical, schema.get("size")) == ("uuid", 16):
-        return Conversion(pa.string(), pa.string(), lambda data: str(UUID(bytes=data)))
+        return _Conversion(pa.string(), lambda data: str(UUID(bytes=data)))
     if (logical, schema.get("size")) == ("duration", 12):
-        return Conversion(
-            _DURATION, _DURATION, lambda data: dict(zip(_DURATION.names, struct.unpack("<3I", data), strict=True))
-        )
-    return Conversion(_TEMPORAL.get((base, logical), stored), stored)
+        return _Conversion(_DURATION, lambda data: struct.unpack("<3I", data))
+    return _Conversion(_TEMPORAL.get((base, logical), _PLAIN[base]))
 
 
-def _decimal(precision: int, scale: int) -> Conversion:
+def _decimal(precision: int, scale: int) -> _Conversion:
     def number(data: bytes) -> Decimal:
         return Decimal(f"{int.from_bytes(data, signed=True)}e-{scale}")
 
     if precision > MAX_PRECISION:
-        return Conversion(pa.string(), pa.string(), lambda data: f"{number(data):f}")
-    return Conversion(pa.decimal128(precision, scale), pa.decimal128(precision, scale), number)
+        return _Conversion(pa.string(), lambda data: f"{number(data):f}")
+    return _Conversion(pa.decimal128(precision, scale), number)
