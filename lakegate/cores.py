@@ -1,4 +1,4 @@
-"""Work side by side: how many threads or processes, and how far they run ahead."""
+"""Work side by side: how many threads or processes, how much they take at a time, and how far they run ahead."""
 
 import math
 import os
@@ -24,6 +24,28 @@ def core_count() -> int:
         quota, period = map(int, _QUOTA.read_text().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def in_batches(
+    items: Iterable[Item],
+    weigh: Callable[[Item], float],
+    full: float,
+    alike: Callable[[Item, Item], bool] | None = None,
+) -> Iterator[list[Item]]:
+    """The items in order. A batch ends once it weighs `full`, or before an item that is not like its first."""
+    batch: list[Item] = []
+    weight = 0.0
+    for item in items:
+        if batch and alike and not alike(batch[0], item):
+            yield batch
+            batch, weight = [], 0.0
+        batch.append(item)
+        weight += weigh(item)
+        if weight >= full:
+            yield batch
+            batch, weight = [], 0.0
+    if batch:
+        yield batch
 
 
 def run_ahead(

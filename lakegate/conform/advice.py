@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.candidates import texts
 from lakegate.conform.column import Column, Values
-from lakegate.conform.plain import CODE, USUAL_YEARS
+from lakegate.conform.plain import CODE, UNSURE_YEAR, USUAL_YEARS
 from lakegate.conform.spellings import UNUSUAL_NULLS, matches, spelled_twice, without_nulls
 from lakegate.readers.chunks import Kind
 
@@ -15,9 +15,6 @@ _NUMBER_OR_DATE = r"^\s*([-+]?[0-9][0-9.,]*|[0-9]+[-/][0-9]+[-/][0-9 :T]+)\s*$"
 _MOST_SHOWN = 10
 _AMBIGUOUS_ZONE = r"^.{0,25}[0-9]:[0-9]{2}[0-9:. APM]* (CST|IST|BST|AST)( [0-9]{4})?$"
 _TWO_DIGIT_YEAR = r"^\s*[0-9]{1,2}[/. -]([0-9]{1,2}|[A-Za-z]+)[/. -][0-9]{2}($|[ T,])"
-UNSURE_YEAR = (
-    r"^\s*([0-3]?[0-9](/[0-3]?[0-9]/|[/. -]?[A-Za-z]{3,9}[/. -]?)|([0-3][0-9]\.){2})([45][0-9]|6[0-8])($|[ T,])"
-)
 
 
 def advice(

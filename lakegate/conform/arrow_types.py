@@ -4,6 +4,7 @@ import base64
 import json
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -132,10 +133,8 @@ def as_text(array: pa.Array) -> pa.Array:
 def python_values(array: pa.Array) -> list[Any]:
     """Text where Python has no value for it, such as the year 290000."""
     if not pa.types.is_interval(array.type):
-        try:
+        with suppress(OverflowError, ValueError):
             return list(array.to_pylist(maps_as_pydicts="lossy"))
-        except (OverflowError, ValueError):
-            pass
     return list(as_text(array).to_pylist())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import map_entries
+from lakegate.cores import in_batches
 from lakegate.readers.chunks import Chunk
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import as_table, with_path_values
@@ -63,31 +65,21 @@ class Batch:
 
 
 def batches(chunks: Iterable[SourceChunk]) -> Iterator[Batch]:
-    waiting: list[SourceChunk] = []
-    fill = 0.0
-    for source, share in chain.from_iterable(map(_measured, chunks)):
-        if waiting and not _joinable(waiting[0], source):
-            yield Batch(waiting)
-            waiting, fill = [], 0.0
-        waiting.append(source)
-        fill += max(share, (source.size or source.unit.size) / _BYTES)
-        if fill >= 1:
-            yield Batch(waiting)
-            waiting, fill = [], 0.0
-    if waiting:
-        yield Batch(waiting)
+    pieces = chain.from_iterable(map(_measured, chunks))
+    for batch in in_batches(pieces, itemgetter(1), 1, lambda first, other: _joinable(first[0], other[0])):
+        yield Batch([source for source, _ in batch])
 
 
 def _measured(source: SourceChunk) -> Iterator[tuple[SourceChunk, float]]:
     """The chunk, halved until it is small enough, with the share of a batch that each piece fills."""
-    chunk, data = source.chunk, source.chunk.data
+    chunk, data, stored = source.chunk, source.chunk.data, source.size or source.unit.size
     if isinstance(data, list):
-        yield source, len(data) / _RECORDS
+        yield source, max(len(data) / _RECORDS, stored / _BYTES)
         return
     # A small workbook or Parquet file can decode to a lot. Text cannot, and measuring it would cost time.
     size = 0 if FORMATS[source.unit.format].line_based else decoded_bytes(data)
     if size <= _MOST_DECODED_BYTES or len(data) <= 1:
-        yield source, max(data.num_rows * data.num_columns / _CELLS, size / _BYTES)
+        yield source, max(data.num_rows * data.num_columns / _CELLS, size / _BYTES, stored / _BYTES)
     else:
         for rows, rejects in ((slice(len(data) // 2), chunk.rejects), (slice(len(data) // 2, None), ())):
             half = replace(chunk, data=data[rows], lines=chunk.lines[rows], rejects=rejects)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakegate.conform.arrow_types import as_text, is_number
-from lakegate.conform.column import Column, Values
+from lakegate.conform.column import MOMENTS, Column, Values
 from lakegate.conform.convert import UNTYPED, in_microseconds
 from lakegate.conform.plain import CODE
 from lakegate.conform.spellings import bare_numbers, is_money, matches, spelled_as
@@ -15,7 +15,6 @@ from lakegate.contracts.types import MAX_PRECISION
 from lakegate.readers.chunks import Kind
 
 types = pa.types
-MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _STARTS_AS_NUMBER = r"^\s*[-+−]?[.,]?[0-9]"
 _NUMBER_OR_WORD = r"^\s*([-+−]?[0-9.,][0-9.,'’\s\x{a0}\x{202f}\x{2009}]*([eE][-+]?[0-9]+)?|[-+]?[A-Za-z#/]{0,8})\s*$"
 _MAYBE_THOUSANDS = r"^[^.]*$|^\s*[-+−]?[1-9][0-9]{0,2}(\.[0-9]{2,3})*\.[0-9]{3}\s*$"

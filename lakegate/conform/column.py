@@ -6,12 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from lakegate.conform.arrow_types import struct_fields
+from lakegate.conform.arrow_types import is_number, struct_fields
 from lakegate.contracts.columns import ColumnContract, Mask, Negative, Reading
 from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
 
+MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 READER_DEFAULTS = ("date_order", "decimal_mark")
 """What a table's `reader` block can say for all of its columns."""
 
@@ -68,6 +69,15 @@ class Column:
         """Its settings for the contract, which does not repeat those of the `reader` block."""
         inherited = [setting for setting in READER_DEFAULTS if getattr(reader, setting)]
         return {setting: getattr(stated if setting in inherited else self, setting) for setting in Reading.model_fields}
+
+    def open_readings(self) -> list["Column"]:
+        """The two ways to read it where it states no date order or decimal mark; none if it needs neither."""
+        closed = replace(self, settling=False)
+        if self.dtype in MOMENTS and not self.date_order:
+            return [replace(closed, date_order="day-first"), replace(closed, date_order="month-first")]
+        if is_number(self.dtype) and not self.decimal_mark:
+            return [replace(closed, decimal_mark="."), replace(closed, decimal_mark=",")]
+        return []
 
     def descendants(self, prefix: str = "") -> Iterator[tuple[str, "Column"]]:
         """Every nested field, with its dotted path."""

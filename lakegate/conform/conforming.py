@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.advice import UNSURE_YEAR
-from lakegate.conform.arrow_types import as_text, map_leaves, simplify, storable
+from lakegate.conform.arrow_types import as_text, simplify, storable
 from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Converted, Misfit, convert
 from lakegate.conform.guess import guess
 from lakegate.conform.masks import MaskKey
 from lakegate.conform.matching import Match, match_headers, match_values
-from lakegate.conform.spellings import without_stated_nulls
+from lakegate.conform.plain import UNSURE_YEAR
+from lakegate.conform.spellings import with_stated_nulls
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
 from lakegate.errors import UnreadableFile
@@ -64,18 +64,6 @@ def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[
         problem = f"a value has no Iceberg type that holds it ({error}). Export it as text."
         raise UnreadableFile(unit.shown, problem) from None
     return match_values(table.column_names, given, columns, FORMATS[unit.format].keyed)
-
-
-def with_stated_nulls(values: Values, spellings: Sequence[str]) -> tuple[Values, list[pa.Array]]:
-    """The values with null for each of `reader.nulls`, and the cells that were so spelled."""
-    nulled = []
-
-    def change(leaf: pa.Array) -> pa.Array:
-        leaf, found = without_stated_nulls(leaf, spellings)
-        nulled.append(found)
-        return leaf
-
-    return Values(map_leaves(values.array, change, map_keys=False), values.kind) if spellings else values, nulled
 
 
 def is_padding(match: Match) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lakegate.conform.arrow_types import as_map, as_text, is_number, list_lengths, map_entries, relist, restruct
 from lakegate.conform.column import Column, Values
 from lakegate.conform.matching import match_fields
-from lakegate.conform.plain import plain_moments, plain_numbers
+from lakegate.conform.plain import parse_plain
 from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.conform.spellings import bare_numbers, without_nulls
 from lakegate.readers.chunks import Kind
@@ -26,10 +26,6 @@ _EXACT_CASTS = {
     (pa.float32(), pa.float64()),
     (pa.date32(), pa.timestamp("us")),
     (pa.string(), pa.binary()),
-}
-READINGS: dict[str, list[dict[str, object]]] = {
-    "date_order": [{"dtype": pa.timestamp("us"), "date_order": order} for order in ("day-first", "month-first")],
-    "decimal_mark": [{"dtype": pa.float64(), "decimal_mark": mark} for mark in ".,"],
 }
 
 
@@ -57,7 +53,8 @@ def convert(values: Values, column: Column) -> Converted:
     if types.is_nested(dtype):
         return _convert_nested(Values(as_shape(values, dtype), values.kind), column)
     if column.undecided:
-        readings = [replace(column, undecided=None, **reading) for reading in READINGS[column.undecided]]  # type: ignore[arg-type]
+        meant = pa.timestamp("us") if column.undecided == "date_order" else pa.float64()
+        readings = replace(column, undecided=None, dtype=meant).open_readings()
         settling = [found for reading in readings if (found := convert(values, reading).misfits) is not None]
         return Converted(as_text(array), pc.or_(settling[0], settling[-1]) if settling else None)
     if values.kind is Kind.MARKUP and types.is_nested(array.type) and column.guessed and not column.mixed:
@@ -87,16 +84,15 @@ def _convert_text(values: Values, column: Column) -> Converted:
     untyped = values.kind in UNTYPED or not column.guessed or (values.kind is Kind.QUOTED and spelled)
     if not untyped and not (values.kind is Kind.QUOTED and types.is_temporal(dtype)):
         return Converted(pa.nulls(len(text), dtype), text.is_valid())
-    if not column.unit and (parsed := _parse_plain(text, column)) is not None:
+    parse = _parse_booleans if types.is_boolean(dtype) else parse_plain
+    if not column.unit and (parsed := parse(text, column)) is not None and parsed.null_count == text.null_count:
         return Converted(parsed)
     cells, nulled = without_nulls(text) if untyped else (text, text[:0])
     if types.is_null(dtype):  # until a number, date or boolean turns up, NA is text
         return Converted(text, cells.is_valid() if cells.null_count < len(cells) else None)
     bare = bare_numbers(cells, column) if is_number(dtype) else cells
-    parsed, nanos = _parse_plain(bare, column) if bare is not text else None, None
-    if parsed is None and types.is_boolean(dtype):
-        parsed = _parse_booleans(cells, column.guessed)
-    elif parsed is None and types.is_temporal(dtype):
+    parsed, nanos = parse(bare, column) if bare is not text or types.is_boolean(dtype) else None, None
+    if parsed is None and types.is_temporal(dtype):
         from lakegate.conform.dates import parse_moments
 
         parsed, nanos = parse_moments(cells, column)
@@ -108,20 +104,13 @@ def _convert_text(values: Values, column: Column) -> Converted:
     return Converted(parsed, misfits, nanos, (nulled,) if len(nulled) else ())
 
 
-def _parse_plain(text: pa.Array, column: Column) -> pa.Array | None:
-    if types.is_boolean(column.dtype):
-        parsed = _parse_booleans(text, column.guessed)
-        return parsed if parsed.null_count == text.null_count else None
-    return plain_moments(text, column) if types.is_temporal(column.dtype) else plain_numbers(text, column)
-
-
 def _needs_unit(column: Column) -> bool:
     """A number that a file states, such as a workbook's 0.125, does not say that it is in the column's unit."""
     return column.guessed and column.unit is not None
 
 
-def _parse_booleans(text: pa.Array, guessed: bool) -> pa.Array:
-    true, false = (_TRUE[:1], _FALSE[:1]) if guessed else (_TRUE, _FALSE)
+def _parse_booleans(text: pa.Array, column: Column) -> pa.Array:
+    true, false = (_TRUE[:1], _FALSE[:1]) if column.guessed else (_TRUE, _FALSE)
     distinct = text.dictionary_encode()
     words = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))
     return pc.less(pc.index_in(words, pa.array(true + false)), len(true)).take(distinct.indices)

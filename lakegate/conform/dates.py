@@ -1,6 +1,9 @@
 """Text to dates and times. A cell that a type would change becomes null, which the caller notices."""
 
 import re
+from contextlib import suppress
+from functools import cache
+from zoneinfo import available_timezones
 
 import polars as pl
 import pyarrow as pa
@@ -8,7 +11,6 @@ import pyarrow.compute as pc
 
 from lakegate.conform.column import Column
 from lakegate.conform.plain import USUAL_YEARS
-from lakegate.conform.zones import ZONE, ZONE_REMARK, in_utc
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -16,6 +18,34 @@ _MONTH_NUMBERS = {
     for number, month in enumerate(_MONTHS.split(), 1)
     for spelling in (month, month[:3], month[:4] if number == 9 else month)
 }
+# By hours ahead of UTC. CST, IST, BST and AST are left out: each is in wide use for two or more zones.
+_ZONES_AT = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    0: "Z z UT UTC GMT WET",
+    1: "WEST CET MEZ",
+    2: "CEST EET MESZ SAST",
+    3: "EEST MSK",
+    8: "HKT SGT AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
+}
+_ABBREVIATIONS = {zone: hours for hours, zones in _ZONES_AT.items() for zone in zones.split()}
+_OFFSET = r"(?:GMT|UTC)?[+-](?:[0-9]{2}(?::?[0-5][0-9])?|[0-9](?::[0-5][0-9])?)"
+_ZONE_NAME = r"\b[A-Za-z]+(?:/[A-Za-z_-]+){1,2}"
+_ZONE = rf"(?P<zone>{_OFFSET}|{_ZONE_NAME}|{'|'.join(_ABBREVIATIONS)})"
+# After an offset, Java, JavaScript and Go name the zone too. The offset has said all that matters.
+_ZONE_REMARK = r"([+-][0-9]{2}:?[0-9]{2}|Z)(?:\[[\w/+-]+\]| \([\w ]+\)| [A-Z]{3,5})$"
 _HALF = r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?"
 _SECOND = r"(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9})0*)?"
 _CLOCK = rf"(?P<hour>[0-9]{{1,2}}):(?P<minute>[0-9]{{2}})(?::{_SECOND})?{_HALF}"
@@ -33,12 +63,12 @@ _ORDERED = {
 }
 _MONTH_AND_DAY = rf"{_WEEKDAY}(?P<month>[A-Za-z]{{3}}) +(?P<day>[0-9]{{1,2}})"
 _TIMES = (
-    rf"(?:(?:T|,? +|:){_CLOCK}(?: ?{ZONE})?)?",  # web servers put a colon after the date
-    rf"[ -]{_DOTTED_CLOCK}(?: ?{ZONE})?",  # Oracle and Db2
+    rf"(?:(?:T|,? +|:){_CLOCK}(?: ?{_ZONE})?)?",  # web servers put a colon after the date
+    rf"[ -]{_DOTTED_CLOCK}(?: ?{_ZONE})?",  # Oracle and Db2
 )
 _YEAR_LAST = (
-    rf"{_MONTH_AND_DAY} {_CLOCK}(?: {ZONE})? (?P<year>[0-9]{{4}})",  # the Unix `date`, and Java
-    rf"{_MONTH_AND_DAY} {_CLOCK} (?P<year>[0-9]{{4}}) {ZONE}",  # git
+    rf"{_MONTH_AND_DAY} {_CLOCK}(?: {_ZONE})? (?P<year>[0-9]{{4}})",  # the Unix `date`, and Java
+    rf"{_MONTH_AND_DAY} {_CLOCK} (?P<year>[0-9]{{4}}) {_ZONE}",  # git
 )
 # Version numbers such as 1.2.10, and 24-01-31, whose year may as well come first.
 _NOT_SURELY_DATES = r"^([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$|^[0-9]{1,2}-[0-9]{1,2}-[0-9]{2}($|[ T])"
@@ -59,11 +89,8 @@ def parse_moments(text: pa.Array, column: Column) -> tuple[pa.Array, pa.Array | 
     """The values, and the nanoseconds beyond their microseconds where a cell has any."""
     dtype = column.dtype
     distinct = text.dictionary_encode()
-    cells = pl.Series(distinct.dictionary)
-    if column.format:
-        parsed = _by_format(cells.str.strip_chars(), column)
-    else:
-        parsed = _by_spelling(cells.str.strip_chars(), column)
+    cells = pl.Series(distinct.dictionary).str.strip_chars()
+    parsed = _by_format(cells, column) if column.format else _by_spelling(cells, column)
     micros = parsed["micros"]
     if pa.types.is_date(dtype):
         days = (micros // _MICROS_A_DAY).scatter((micros % _MICROS_A_DAY != 0).arg_true(), None)
@@ -88,7 +115,7 @@ def _by_spelling(cells: pl.Series, column: Column) -> pl.DataFrame:
     ordered = [_ORDERED[column.date_order]] if column.date_order else []
     spellings = [date + time for time in _TIMES for date in (*ordered, _YEAR_FIRST, *_NAMED)]
     if cells.str.contains(r"[A-Z]{3}$|[\])]$").any():
-        cells = cells.str.replace(ZONE_REMARK, "${1}")
+        cells = cells.str.replace(_ZONE_REMARK, "${1}")
     parsed = pl.DataFrame({"micros": [None] * len(cells), "nanos": 0}, schema={"micros": pl.Int64, "nanos": pl.Int64})
     waiting = cells.is_not_null()
     if column.guessed:
@@ -102,7 +129,7 @@ def _by_spelling(cells: pl.Series, column: Column) -> pl.DataFrame:
         places = (waiting & cells.str.contains(pattern)).arg_true()
         if len(places):
             found = cells[places].str.extract_groups(pattern).struct.unnest().select(**_moment(column))
-            found = found.with_columns(in_utc(found["micros"], found["zone"]))
+            found = found.with_columns(_in_utc(found["micros"], found["zone"]))
             parsed = pl.DataFrame([parsed[name].scatter(places, found[name]) for name in parsed.columns])
             waiting = waiting.scatter(places, False)
     return parsed
@@ -152,3 +179,30 @@ def _moment(column: Column) -> dict[str, pl.Expr]:
         fits = ~timed if pa.types.is_date(column.dtype) else zone.is_not_null() == (column.dtype.tz is not None)
     micros = midnight + pl.when(timed).then(_clock()).otherwise(0)
     return {"micros": pl.when(fits).then(micros), "nanos": _fraction() % 1000, "zone": zone}
+
+
+def _in_utc(local: pl.Series, zones: pl.Series) -> pl.Series:
+    """Microseconds on each zone's clocks as UTC. Null for an unknown zone, and an hour that clocks skip or repeat."""
+    for zone in zones.drop_nulls().unique():
+        places = (zones == zone).arg_true()
+        local = local.scatter(places, _shifted(local[places], zone))
+    return local
+
+
+def _shifted(local: pl.Series, zone: str) -> pl.Series | None:
+    if "/" in zone:
+        with suppress(KeyError, pl.exceptions.ComputeError):
+            clocks, name = local.cast(pl.Datetime("us")).dt, _zone_names()[zone.lower()]
+            return clocks.replace_time_zone(name, ambiguous="null", non_existent="null").to_physical()
+        return None
+    if zone in _ABBREVIATIONS:
+        return local - int(_ABBREVIATIONS[zone] * 3_600_000_000)
+    digits = zone.lstrip("GMTUC+-").replace(":", "")
+    hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
+    return local - (hours * 60 + minutes) * (-60_000_000 if "-" in zone else 60_000_000) if hours < 24 else None
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    """Oracle writes them in capitals."""
+    return {name.lower(): name for name in available_timezones()}

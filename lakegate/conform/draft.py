@@ -11,10 +11,10 @@ import pyarrow as pa
 from lakegate.conform.advice import advice, may_be_thousands
 from lakegate.conform.batches import decoded_bytes
 from lakegate.conform.column import READER_DEFAULTS, Column, Values
-from lakegate.conform.conforming import Mismatch, is_padding, match_table, with_stated_nulls
-from lakegate.conform.guess import guess, open_readings
+from lakegate.conform.conforming import Mismatch, is_padding, match_table
+from lakegate.conform.guess import guess
 from lakegate.conform.matching import claimed_by, column_named, match_headers
-from lakegate.conform.spellings import spelled_twice
+from lakegate.conform.spellings import spelled_twice, with_stated_nulls
 from lakegate.contracts.columns import ColumnContract, Reading
 from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.contracts.reader_settings import DecimalMark, ReaderSettings
@@ -41,7 +41,7 @@ class Draft:
         self._guesses: dict[str, Column] = {}
         for name, stated in known.items():
             floor = Column.of(name, stated, reader)
-            settling = first_load and not (floor.guessed or floor.format) and bool(open_readings(floor))
+            settling = first_load and not (floor.guessed or floor.format) and bool(floor.open_readings())
             self._floors[name] = replace(floor, dtype=pa.null() if name in blank else floor.dtype, settling=settling)
 
     def copy(self) -> "Draft":
@@ -147,13 +147,11 @@ class Draft:
 
     def warnings(self, where: str, semicolons: bool) -> list[str]:
         """What a person should know about the guesses. `where` is the contract's path."""
-        return [
-            text
-            for c in self.columns()
-            if (
-                text := advice(c, self._floors[c.name], self._seen[c.name], c.name not in self.known, where, semicolons)
-            )
-        ]
+        found = []
+        for column in self.columns():
+            floor, seen, new = self._floors[column.name], self._seen[column.name], column.name not in self.known
+            found.append(advice(column, floor, seen, new, where, semicolons))
+        return list(filter(None, found))
 
 
 def _settled(column: Column) -> Column:

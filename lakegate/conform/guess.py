@@ -12,22 +12,14 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import is_number, map_entries
-from lakegate.conform.candidates import MOMENTS, any_match, candidates, states_type, texts
+from lakegate.conform.arrow_types import map_entries
+from lakegate.conform.candidates import any_match, candidates, states_type, texts
 from lakegate.conform.column import READER_DEFAULTS, Column, Values
 from lakegate.conform.convert import convert, fits, inner_misfits
 from lakegate.conform.matching import match_fields
 from lakegate.conform.plain import SAFE_DIGITS
 from lakegate.conform.shapes import as_shape, entry_column
-from lakegate.conform.spellings import (
-    groups_by_comma,
-    is_money,
-    may_be_sections,
-    spelled_as,
-    spelled_twice,
-    twins,
-    without_nulls,
-)
+from lakegate.conform.spellings import groups_by_comma, is_money, spelled_as, spelled_twice, twins, without_nulls
 from lakegate.contracts.reader_settings import DecimalMark
 from lakegate.readers.chunks import Kind
 
@@ -95,37 +87,25 @@ def _unless_codes(column: Column, floor: Column, text: list[pa.Array]) -> Column
     if not (text and types.is_null(floor.dtype) and column.dtype == pa.float64()):
         return column
     cells = pa.concat_arrays(text)
-    if not may_be_sections(cells):
+    if not (others := twins(cells)):
         return column
-    return _as_text(floor) if spelled_twice(cells) else replace(column, twins=tuple(twins(cells).to_pylist()))
-
-
-def open_readings(column: Column) -> list[Column]:
-    """The two ways to read a column that states no date order or decimal mark; none if it needs neither."""
-    closed, dtype = replace(column, settling=False), column.dtype
-    if dtype in MOMENTS and not column.date_order:
-        return [replace(closed, date_order="day-first"), replace(closed, date_order="month-first")]
-    if is_number(dtype) and not column.decimal_mark:
-        return [replace(closed, decimal_mark="."), replace(closed, decimal_mark=",")]
-    return []
+    return _as_text(floor) if spelled_twice(cells) else replace(column, twins=others)
 
 
 def _settle_declared(floor: Column, seen: Sequence[Values]) -> Column:
     """The unit that all values have, and the one reading that some need and none contradicts."""
     text = texts(_without_nulls(seen))
-    if (unit := spelled_as(floor, text).unit) and not any(
-        pc.match_substring(cells, unit).false_count for cells in text
-    ):
+    unit = spelled_as(floor, text).unit
+    if unit and not any(pc.match_substring(cells, unit).false_count for cells in text):
         floor = replace(floor, unit=unit)
-    first, second = open_readings(floor)
+    first, second = floor.open_readings()
     needed = set()
     for values in (values for values in seen if types.is_string(values.array.type)):
         one, other = (convert(values, reading).array.is_valid() for reading in (first, second))
-        needed |= {
-            reading
-            for reading, own, rival in ((first, one, other), (second, other, one))
-            if pc.and_not(own, rival).true_count
-        }
+        if pc.and_not(one, other).true_count:
+            needed.add(first)
+        if pc.and_not(other, one).true_count:
+            needed.add(second)
     return floor if not needed else needed.pop() if len(needed) == 1 else replace(floor, settling=False)
 
 

@@ -11,20 +11,20 @@ from lakegate.conform.column import Column
 
 SAFE_DIGITS = 15  # any decimal this short survives a double
 USUAL_YEARS = range(1969, 2040)
-"""What two digits are taken for. 40 to 68 are left out, since they are years of birth more often than years to come."""
+"""What two digits are taken for. The others are left out, since they are years of birth more often than to come."""
+_OTHER_YEARS = "|".join(f"{year % 100:02}" for year in range(USUAL_YEARS.stop, USUAL_YEARS.start + 100))
+_DAY_AND_MONTH = r"[0-3]?[0-9](/[0-3]?[0-9]/|[/. -]?[A-Za-z]{3,9}[/. -]?)|([0-3][0-9]\.){2}"
+UNSURE_YEAR = rf"^\s*({_DAY_AND_MONTH})({_OTHER_YEARS})($|[ T,])"
 # Zero-padded codes, phone numbers, and identifiers such as 0E0 or 2310009E13.
 CODE = r"^[+-]?0[0-9eE]|^\+[0-9]{7,}$|^[0-9]{2,}[eE][0-9]+$"
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 
 
-def plain_moments(text: pa.Array, column: Column) -> pa.Array | None:
-    """None where any cell needs `parse_moments`."""
-    return _cast(text, column.dtype) if column.format is None and not pa.types.is_time(column.dtype) else None
-
-
-def plain_numbers(text: pa.Array, column: Column) -> pa.Array | None:
-    """None where any cell needs `parse_numbers`."""
+def parse_plain(text: pa.Array, column: Column) -> pa.Array | None:
+    """None where any cell needs `parse_moments` or `parse_numbers`."""
     dtype = column.dtype
+    if pa.types.is_temporal(dtype):
+        return _cast(text, dtype) if column.format is None and not pa.types.is_time(dtype) else None
     if dtype not in (pa.int64(), pa.int32(), pa.float64()) or (column.key and dtype == pa.float64()):
         return None
     buffers = text.buffers()

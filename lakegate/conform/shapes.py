@@ -45,9 +45,8 @@ def _struct_entries(structs: pa.Array, kind: Kind) -> pa.Array:
     else:
         items = to_array([item for child in filled for item in child.to_pylist()], kind)
     keys, rows = present.nonzero()
-    entries = pa.StructArray.from_arrays(
-        [pa.array(structs.type.names, pa.string()).take(keys), items], ["key", "value"]
-    )
+    names = pa.array(structs.type.names, pa.string()).take(keys)
+    entries = pa.StructArray.from_arrays([names, items], ["key", "value"])
     return relist(structs, entries.take(rows.argsort(kind="stable")), pa.array(present.sum(axis=0)))
 
 

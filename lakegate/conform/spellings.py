@@ -7,8 +7,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakegate.conform.arrow_types import is_number
-from lakegate.conform.column import Column
+from lakegate.conform.arrow_types import is_number, map_leaves
+from lakegate.conform.column import Column, Values
 from lakegate.contracts.columns import Negative
 
 UNUSUAL_NULLS = (
@@ -44,16 +44,23 @@ def without_nulls(text: pa.Array, spellings: Sequence[str] = _NULLS) -> tuple[pa
     return (pc.if_else(found, None, text), trimmed.filter(found)) if found.true_count else (text, trimmed[:0])
 
 
-def without_stated_nulls(array: pa.Array, spellings: Sequence[str]) -> tuple[pa.Array, pa.Array]:
-    """For `reader.nulls`, where -999 also stands for -999.0, and for that number in a typed file."""
+def with_stated_nulls(values: Values, spellings: Sequence[str]) -> tuple[Values, list[pa.Array]]:
+    """The values with null for each of `reader.nulls`, and the cells that were so spelled."""
+    if not spellings:
+        return values, []
+    # -999 also stands for -999.0, and for that number in a typed file.
     whole = [spelling for spelling in spellings if re.fullmatch("-?[0-9]+", spelling)]
     spellings = [*spellings, *(number + zeros for number in whole for zeros in (".0", ".00", ",0", ",00"))]
-    if pa.types.is_string(array.type):
-        return without_nulls(array, spellings)
-    if is_number(array.type):
-        text, found = without_nulls(array.cast(pa.string()), spellings)
-        return pc.if_else(text.is_null(), None, array), found
-    return array, pa.array([], pa.string())
+    nulled = []
+
+    def change(leaf: pa.Array) -> pa.Array:
+        if not (pa.types.is_string(leaf.type) or is_number(leaf.type)):
+            return leaf
+        text, found = without_nulls(leaf.cast(pa.string()), spellings)
+        nulled.append(found)
+        return pc.if_else(text.is_null(), None, leaf) if is_number(leaf.type) else text
+
+    return Values(map_leaves(values.array, change, map_keys=False), values.kind), nulled
 
 
 def bare_numbers(text: pa.Array, column: Column) -> pa.Array:
@@ -106,11 +113,13 @@ def spelled_as(floor: Column, text: Sequence[pa.Array]) -> Column:
     return floor
 
 
-def twins(text: pa.Array) -> pa.Array:
+def twins(text: pa.Array) -> tuple[str, ...]:
     """For each fraction, the spellings of the same number with a zero more or less: 1.10 for 1.1, and 1.1 for 1.10."""
-    fractions = pc.unique(text.filter(matches(text, r"^[0-9]+\.[0-9]+$")))
-    shorter = pc.utf8_slice_codeunits(fractions.filter(matches(fractions, "[0-9]0$")), 0, -1)
-    return pa.concat_arrays([pc.binary_join_element_wise(fractions, "0", ""), shorter])
+    # Only cells that are few and short, with none like 1.05, could be versions or section numbers.
+    if matches(text[:200], _SECTION).false_count or len(distinct := pc.unique(text)) > _MOST_SECTIONS:
+        return ()
+    fractions = distinct.filter(matches(distinct, r"^[0-9]+\.[0-9]+$")).to_pylist()
+    return (*(cell + "0" for cell in fractions), *(cell[:-1] for cell in fractions if re.search("[0-9]0$", cell)))
 
 
 def spelled_twice(text: pa.Array) -> str | None:
@@ -118,11 +127,6 @@ def spelled_twice(text: pa.Array) -> str | None:
     padded = text.filter(matches(text, r"^[0-9]+\.[0-9]+0$"))
     both = padded.filter(pc.is_in(pc.utf8_slice_codeunits(padded, 0, -1), text)) if len(padded) else padded
     return both[0].as_py() if len(both) else None
-
-
-def may_be_sections(text: pa.Array) -> bool:
-    """Whether the cells could be versions or section numbers: they are few and short, and none is like 1.05."""
-    return not matches(text[:200], _SECTION).false_count and len(pc.unique(text)) <= _MOST_SECTIONS
 
 
 def matches(text: pa.Array, pattern: str) -> pa.Array:

@@ -115,7 +115,7 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
             if outcome.mismatches:
                 continue
             for source in batch.chunks:
-                _count(outcome.file_counts.setdefault(source.number, FileCounts()), source, conformer)
+                outcome.file_counts.setdefault(source.number, FileCounts()).add(_counted(source, conformer))
                 for row in source.chunk.rejects:
                     reject(source, row)
             keys = keys_of(conformed.unfit, task.key_labels) if conformed.unfit else []
@@ -163,13 +163,8 @@ def _fetched(task: Task, folder: Path) -> dict[str, Path]:
     return dict(zip(pieces, paths, strict=True))
 
 
-def _count(counts: FileCounts, source: SourceChunk, conformer: Conformer) -> None:
-    chunk = source.chunk
-    if isinstance(chunk.data, list):
-        headers = tuple({key: None for record in chunk.data for key in record})
-    else:
-        headers = tuple(chunk.data.column_names)
+def _counted(source: SourceChunk, conformer: Conformer) -> FileCounts:
+    chunk, data = source.chunk, source.chunk.data
+    headers = {key: None for record in data for key in record} if isinstance(data, list) else data.column_names
     names = conformer.names((*headers, *(key for key, _ in source.unit.values)))
-    counts.add(
-        FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings, chunk.notes.passed_over)
-    )
+    return FileCounts(len(chunk.lines) + len(chunk.rejects), 0, names, chunk.notes.warnings, chunk.notes.passed_over)
