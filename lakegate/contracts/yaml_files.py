@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
 from lakegate.contracts.mistakes import Mistake, mistakes_in
@@ -76,12 +77,7 @@ def _located(path: Path, document: Any, mistake: Mistake, model: type[BaseModel]
 def _locate(node: Any, location: Sequence[str | int]) -> tuple[list[str], int]:
     keys, line = [], 1
     for key in location:
-        if isinstance(node, dict) and key in node and key in (getattr(node, "lc").data or ()):  # noqa: B009
-            line = getattr(node, "lc").key(key)[0] + 1  # noqa: B009
-        elif isinstance(node, list) and isinstance(key, int) and key < len(node):
-            line = getattr(node, "lc").item(key)[0] + 1  # noqa: B009
-        else:
-            continue
-        keys.append(str(key))
-        node = node[key]
+        if isinstance(node, CommentedMap | CommentedSeq) and key in (node.lc.data or ()):
+            keys.append(str(key))
+            line, node = node.lc.data[key][0] + 1, node[key]
     return keys, line

@@ -60,11 +60,9 @@ def guessed_encoding(path: Path) -> str:
 
     codec = codecs.lookup(detect(sample, tld=b"uk" if _LONE_SIGN.search(sample) else None)).name
     # chardetng does not know Mac Roman, whose accents lie where Python's Windows-1252 has no characters.
-    return (
-        "mac-roman"
-        if codec == "cp1252" and re.search(rb"[\x81\x8d\x8f\x90\x9d]", sample)
-        else _SUPERSETS.get(codec, codec)
-    )
+    if codec == "cp1252" and re.search(rb"[\x81\x8d\x8f\x90\x9d]", sample):
+        return "mac-roman"
+    return _SUPERSETS.get(codec, codec)
 
 
 def is_ascii(data: bytes) -> bool:

@@ -3,7 +3,7 @@ import random
 import zipfile
 from unittest.mock import patch
 
-from lakegate.readers.delimited import together
+from lakegate.readers.delimited import reader
 
 
 def test_the_small_members_of_a_zip_are_parsed_together_into_one_data_file(site):
@@ -18,8 +18,9 @@ def test_the_small_members_of_a_zip_are_parsed_together_into_one_data_file(site)
                     else (f"orders_{number}.csv", content)
                 )
             )
-    with patch.object(together, "parse", wraps=together.parse) as parse:
+    with patch.object(reader, "parse", wraps=reader.parse) as parse:
         site.load()
-    assert [len(call.args[0].lines) - 1 for call in parse.call_args_list] == [100]
+    calls = [call.args for call in parse.call_args_list]
+    assert [len(block.lines) - 1 for block, head in calls if not head.source.sample] == [100]
     assert sorted(site.rows()) == [(number, "a") for number in range(100)]
     assert len(site.table().scan().plan_files()) == 1

@@ -68,11 +68,8 @@ class Dialect:
         if self.separator == WHITESPACE:
             # A line of spaces keeps one, so that its line ends do not join into one.
             return _LINE.sub(lambda line: NO_SEPARATOR.encode().join(line[0].split()) or b" ", lines)
-        return lines if self.is_strict else lines.replace(self.separator.encode() + b" " * self.padded, self._delimiter)
-
-    @property
-    def _delimiter(self) -> bytes:
-        return self.delimiter.encode()
+        gap = self.separator + " " * self.padded
+        return lines if self.is_strict else lines.replace(gap.encode(), self.delimiter.encode())
 
     def _cut(self, line: str) -> str:
         cuts = list(accumulate(self.widths, initial=0))

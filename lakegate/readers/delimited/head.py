@@ -6,17 +6,21 @@ import re
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice, permutations
 
+from lakegate import limits
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input, Notes
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.disguises import refuse_other_text
+from lakegate.readers.delimited.grammar import Reading
 from lakegate.readers.delimited.marks import line_bounds
+from lakegate.readers.delimited.quoting import settled
 from lakegate.readers.delimited.shape import Shape, find_shape
-from lakegate.readers.delimited.study import rows_of, study
-from lakegate.readers.delimited.text import DAMAGE, TextFile
+from lakegate.readers.delimited.sniffing import guess_dialect
+from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long
 from lakegate.readers.grid.body import REMARKS, Body
 from lakegate.readers.grid.evidence import Row, starts_plainly
-from lakegate.readers.grid.header import Layout
+from lakegate.readers.grid.header import Layout, find_header
 from lakegate.readers.grid.tables import OPENING_ROWS, later_tables
 from lakegate.readers.passed_over import PassedOver
 
@@ -29,6 +33,9 @@ _PLAIN_SETTINGS = {"format", "encoding", "date_order", "decimal_mark", "nulls"}
 _PLAIN_BYTE_VALUES = bytes(set(range(256)) - set(b",;|\t\x01\"'\\"))
 _GFF_COLUMNS = ("seqid", "source", "type", "start", "end", "score", "strand", "phase", "attributes")
 _SUSPECTS = (codecs.BOM_UTF8, b'"# ', *map(str.encode, REMARKS))
+_LONG_HEAD_BYTES = 2**21
+_GLANCE_ROWS = 12
+_STUDY_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     source = _as_stated(source, text, hint[1].decode() if hint else None)
     area = source.settings.area
     skipped = max(bool(hint), (area.first_row or 1) - 1)
-    reading, layout, doubts, text = study(source, file, text, skipped)
+    reading, layout, doubts, text = _study(source, file, text, skipped)
     if not layout.headers:
         remedy = "Check `reader: skip_rows` and `range`." if any(area) else "Leave it out with --skip."
         raise UnreadableFile(source.name, f"It holds no header and no rows. {remedy}")
@@ -66,7 +73,7 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
     records = reading.records if layout.passed_over else reading.records[: layout.first_data_row]
     texts = [reading.text[record.start : record.end] for record in records]
     lines = list(accumulate((len(text.splitlines()) for text in texts), initial=skipped + 1))
-    rows = rows_of(reading, source.settings)
+    rows = _rows_of(reading, source.settings)
     if layout.passed_over and area.last_row is None:
         _refuse_stacked_tables(source, rows, lines)
     shape, found = find_shape(source, reading, layout), layout.notes(lines, "line")
@@ -145,3 +152,46 @@ def _refuse_stacked_tables(source: Input, rows: list[list[str]], lines: list[int
     starts = (at for at, row in enumerate(rows) if any(row) and not (at and any(rows[at - 1])))
     for line in later_tables(numbered[at : at + OPENING_ROWS] for at in starts):
         raise second_table(source, line)
+
+
+def _study(source: Input, file: TextFile, text: bytes, skipped: int) -> tuple[Reading, Layout, tuple[str, ...], bytes]:
+    """Reads on until there are enough rows to judge by. Gives all the text that it has read too."""
+    wanted, last_row = _GLANCE_ROWS, source.settings.area.last_row
+    tabbed: Dialect | None = None
+    while True:
+        rest, is_whole = text, file.exhausted
+        if skipped or last_row:
+            bounds = line_bounds(text)
+            is_whole = is_whole or len(bounds) > (last_row or len(bounds))
+            rest = text[bounds[: skipped + 1][-1] : bounds[: last_row and last_row + 1][-1]]
+        reading, doubts = guess_dialect(source, rest, is_whole, wanted)
+        if (dialect := reading.dialect).separator == "\t" and dialect.quote == '"' and not dialect.escape:
+            if b'"' not in text and b"\\" not in text:
+                reading.dialect = replace(dialect, is_open=True)
+            elif (tabbed := tabbed or settled(source, dialect)) != dialect:
+                reading = Reading(rest, is_whole, wanted, tabbed)
+        layout = _layout(source, reading)
+        is_plain = len(reading.even) == len(reading.records) == wanted and layout.header_rows == (0,)
+        if (is_plain and not doubts + layout.warnings) or (is_whole and len(reading.table) < wanted):
+            return reading, layout, doubts, text
+        if wanted < _STUDY_ROWS:
+            wanted = _STUDY_ROWS
+            continue
+        rows, is_long = 0 if reading.table is reading.records else len(reading.table), len(text) >= _LONG_HEAD_BYTES
+        if is_whole or rows >= wanted or (is_long and (rows >= 2 or len(reading.records) > 10_000)):
+            return reading, layout, doubts, text
+        if len(rest) - (reading.records[-1].end if reading.records else 0) > limits.MAX_RECORD_BYTES:
+            raise record_too_long(source, "One of the first records")
+        text += file.read(len(text))
+
+
+def _layout(source: Input, reading: Reading) -> Layout:
+    if any(len(record.cells) > limits.MAX_COLUMNS for record in reading.records[:1] + reading.even[:1]):
+        problem = f"It has more than the limit of {limits.MAX_COLUMNS:,} columns. Save the columns as rows instead."
+        raise UnreadableFile(source.name, problem)
+    return find_header(_rows_of(reading, source.settings), source.settings, source.known_columns)
+
+
+def _rows_of(reading: Reading, settings: ReaderSettings) -> list[list[str]]:
+    rows = [record.cells for record in reading.records]
+    return [row[settings.area.columns] for row in rows] if settings.range else rows

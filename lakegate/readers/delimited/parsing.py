@@ -1,6 +1,7 @@
 """Turns blocks of delimited text into chunks: their rows, the line of each, and the records that are rejected."""
 
 import codecs
+from collections.abc import Collection, Iterator
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -11,13 +12,17 @@ from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Kind, Notes, Reject
 from lakegate.readers.delimited.blocks import Block, as_indices
 from lakegate.readers.delimited.dialect import Dialect
-from lakegate.readers.delimited.head import Head
-from lakegate.readers.delimited.marks import Integers
-from lakegate.readers.delimited.sifting import doubts_about_quotes, passed_over, reasons_to_reject, refuse_second_table
+from lakegate.readers.delimited.head import Head, second_table
+from lakegate.readers.delimited.marks import Integers, line_bounds
 from lakegate.readers.delimited.text import DAMAGE
+from lakegate.readers.grid.tables import OPENING_ROWS, table_opened_by
+from lakegate.readers.passed_over import PassedOver
 
 _BLANK = " \t\x1a"
 _CACHED_BYTES = 2**20
+_GAPS_JUDGED = 20
+_Miscounted = dict[int, csv.InvalidRow]
+"""The records that have too few or too many fields, by their index."""
 
 
 def parse(block: Block, head: Head) -> Chunk:
@@ -32,9 +37,9 @@ def parse(block: Block, head: Head) -> Chunk:
     return _chunk(block, head, table, miscounted)
 
 
-def _chunk(block: Block, head: Head, table: pa.Table, miscounted: dict[int, csv.InvalidRow]) -> Chunk:
+def _chunk(block: Block, head: Head, table: pa.Table, miscounted: _Miscounted) -> Chunk:
     lines = np.delete(block.lines[:-1], list(miscounted)) if miscounted else block.lines[:-1]
-    others, named = passed_over(block, head, miscounted)
+    others, named = _passed_over(block, head, miscounted)
     blank = {index for index, row in miscounted.items() if not row.text.strip(_BLANK + block.dialect.delimiter)}
     miscounted = {index: row for index, row in miscounted.items() if index not in blank and index not in others}
     if (least := head.shape.least_fields) and miscounted:
@@ -46,8 +51,8 @@ def _chunk(block: Block, head: Head, table: pa.Table, miscounted: dict[int, csv.
     if blank_lines := [line for line, is_null in maybe_blank if is_null or not block.raw(line).strip(_BLANK)]:
         blank.update(block.lines.searchsorted(blank_lines).tolist())
     if blank:
-        refuse_second_table(block, head, blank)
-    reasons = reasons_to_reject(block, head, {index: row.actual_columns for index, row in miscounted.items()})
+        _refuse_second_table(block, head, blank)
+    reasons = _reasons_to_reject(block, head, miscounted)
     if dropped := [*others, *blank, *reasons]:
         table, lines = _taken(table, lines, np.flatnonzero(~np.isin(lines, block.lines[dropped])))
     rejects = tuple(
@@ -55,12 +60,12 @@ def _chunk(block: Block, head: Head, table: pa.Table, miscounted: dict[int, csv.
         for index, reason in sorted(reasons.items())
         if index not in others
     )
-    notes = Notes(warnings=tuple(doubts_about_quotes(block, head, {*reasons, *others})), passed_over=tuple(named))
+    notes = Notes(warnings=tuple(_doubts_about_quotes(block, head, {*reasons, *others})), passed_over=tuple(named))
     return Chunk(table, lines, rejects, notes, raw=block.raw)
 
 
 def _with_short_rows(
-    block: Block, head: Head, table: pa.Table, lines: Integers, short: dict[int, csv.InvalidRow]
+    block: Block, head: Head, table: pa.Table, lines: Integers, short: _Miscounted
 ) -> tuple[pa.Table, Integers]:
     delimiter, width = block.dialect.delimiter, table.num_columns
     text = "".join(f"{row.text}{delimiter * (width - row.actual_columns)}\n" for row in short.values()).encode()
@@ -96,12 +101,10 @@ def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.Conver
     return pa.schema([Kind.CELLS.field(header, pa.string()) for header in headers]), names, conversion
 
 
-def _read_csv(
-    text: bytes | memoryview, dialect: Dialect, head: Head, step: int
-) -> tuple[pa.Table, dict[int, csv.InvalidRow]]:
-    """A row for each record of the right width, blank lines too; and the others, by their index."""
+def _read_csv(text: bytes | memoryview, dialect: Dialect, head: Head, step: int) -> tuple[pa.Table, _Miscounted]:
+    """A row for each record of the right width, blank lines too; and the others."""
     schema, names, conversion = _columns(head.shape.headers)
-    miscounted: dict[int, csv.InvalidRow] = {}
+    miscounted: _Miscounted = {}
     if not text:
         return pa.Table.from_batches([], schema), miscounted
     if text[:3] == codecs.BOM_UTF8:
@@ -149,3 +152,68 @@ def _maybe_blank(table: pa.Table) -> list[tuple[int, bool]]:
     spaces = pc.match_substring_regex(table[0], f"^[{_BLANK}]+$") if table.num_columns == 1 else nulls
     rows = pc.indices_nonzero(pc.or_kleene(nulls, spaces).combine_chunks())
     return list(zip(rows.to_pylist(), nulls.take(rows).to_pylist(), strict=True))
+
+
+def _passed_over(block: Block, head: Head, miscounted: _Miscounted) -> tuple[set[int], list[PassedOver]]:
+    """The indices of the records that are no rows of the table, and their lines for the report."""
+    indices: set[int] = set()
+    named = []
+    for first, last, kind in head.left_out:
+        start, end = block.lines[:-1].searchsorted([first, last + 1]).tolist()
+        if start < end:
+            indices.update(range(start, end))
+            named.append(PassedOver(int(block.lines[start]), int(block.lines[end]) - 1, kind))
+    suspects = block.starting_with(head.suspects)
+    suspects.update(index for index in miscounted if block.text[block.offsets[index]] in b"#/%")
+    for index in sorted(suspects - indices):
+        if found := head.body.kind_of(block.cells(index)[head.source.settings.area.columns] or [""]):
+            indices.add(index)
+            named.append(PassedOver(int(block.lines[index]), int(block.lines[index + 1]) - 1, found))
+    return indices, named
+
+
+def _reasons_to_reject(block: Block, head: Head, miscounted: _Miscounted) -> dict[int, str]:
+    reasons = {}
+    for index, row in miscounted.items():
+        count = row.actual_columns
+        reasons[index] = f"{count} field{'s' * (count > 1)} where {len(head.shape.headers)} are expected"
+        if (last := block.lines[index + 1] - 1) > block.lines[index]:
+            reasons[index] += f"; a quote joins lines {block.lines[index]} to {last}"
+        elif block.dialect.is_aligned:
+            reasons[index] = "a value runs into the next column; set `reader: widths` if the columns touch"
+    unclosed = (index for index, record in block.irregular.items() if record.flaw == "unclosed quote")
+    return reasons | dict.fromkeys(unclosed, "a quote is opened and never closed") | dict(block.rejected)
+
+
+def _refuse_second_table(block: Block, head: Head, blank: set[int]) -> None:
+    settings, count = head.source.settings, len(block.lines) - 1
+    end = min((first for first, _, kind in head.left_out if kind != "subtotal"), default=block.lines[-1])
+    starts = [index + 1 for index in sorted(blank) if index + 1 not in blank and block.lines[index + 1] < end]
+    starts = [start for start in starts if start < count and block.lines[start] > head.first_line + 1]
+    for start in starts[:_GAPS_JUDGED] if settings.area.last_row is None else ():
+        indices = (index for index in range(start, min(start + OPENING_ROWS, count)) if block.lines[index] < end)
+        if table_opened_by([block.cells(index)[settings.area.columns] for index in indices], head.body):
+            raise second_table(head.source, int(block.lines[start]))
+
+
+def _doubts_about_quotes(block: Block, head: Head, rejected: Collection[int]) -> Iterator[str]:
+    if strays := [index for index, record in block.irregular.items() if record.flaw and index not in rejected]:
+        yield (
+            f"Quotes that do not enclose a whole cell were kept as text, as on line {block.lines[strays[0]]}. "
+            "If the file has other rules, set `reader: quote` or `reader: escape`."
+        )
+    if len(head.shape.headers) == 1 or not block.has_quoted_line_breaks:
+        return
+    # Two stray quotes, such as ditto marks, make valid CSV of the rows between them.
+    heights = np.diff(block.lines)
+    text, heights = block.text_of(tall := np.flatnonzero(heights > 1)), heights[tall]
+    is_separator = (np.frombuffer(text, np.uint8) == ord(block.dialect.separator[0])).view(np.uint8)
+    # Counting in one byte is several times faster, and a count that is wrong by 256 costs only a needless warning.
+    counts = np.add.reduceat(is_separator, line_bounds(text)[:-1], dtype=np.uint8)
+    whole_rows = np.append(0, np.cumsum(counts == (len(head.shape.headers) - 1) % 256))
+    joined = tall[np.diff(whole_rows.take(np.cumsum(heights), mode="clip"), prepend=0) > np.maximum(1, 0.8 * heights)]
+    for index in [index for index in joined.tolist() if index not in rejected][:1]:
+        yield (
+            f"Quotes join lines {block.lines[index]} to {block.lines[index + 1] - 1} into one record, though each "
+            'looks like a row. If the quotes are only text, set `reader: quote: ""`.'
+        )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited.dialect import Dialect
-from lakegate.readers.delimited.reading import Reading
+from lakegate.readers.delimited.grammar import Reading
 from lakegate.readers.delimited.text import whole_file
 from lakegate.readers.grid.evidence import is_missing, is_rule, value_kind
 

@@ -1,18 +1,18 @@
 """Reads delimited text: whole, in spans, or many small files at once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, groupby, pairwise
 
+from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Span
+from lakegate.readers.delimited.blocks import Block, find_records
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head, read_head
 from lakegate.readers.delimited.parsing import parse
-from lakegate.readers.delimited.records import whole_records
+from lakegate.readers.delimited.records import whole_records, with_footer
 from lakegate.readers.delimited.spans import find_spans
-from lakegate.readers.delimited.tail import with_footer
 from lakegate.readers.delimited.text import TextFile, last_line, whole_file
-from lakegate.readers.delimited.together import likeness, parse_together
 from lakegate.readers.passed_over import as_facts
 
 _SAMPLE_BYTES = 2**20
@@ -30,15 +30,16 @@ def read(source: Input) -> Iterator[Chunk]:
 
 
 def read_small(sources: Sequence[Input]) -> Iterator[tuple[int, Chunk]]:
-    """Each file is understood on its own; neighbours that turn out alike are parsed at once."""
-    for _, group in groupby(enumerate(map(_whole, sources)), lambda entry: likeness(entry[1][1])):
+    """Each file is understood on its own. Like neighbours are parsed as one text, since pyarrow is slow to start."""
+    for _, group in groupby(enumerate(map(_whole, sources)), lambda entry: _likeness(entry[1][1])):
         places, alike = zip(*group, strict=True)
         files, heads, texts = zip(*alike, strict=True)
-        chunks = None if any(file.is_damaged for file in files) else parse_together(heads, texts)
+        chunks = None if any(file.is_damaged for file in files) else _parse_together(heads, texts)
         for at, (file, head, text) in enumerate(alike):
-            notes = _notes_so_far(head, file, head.dialect, head.first_line)
-            own = [_noted(chunks[at], head, notes)] if chunks else _chunks(file, head, text, head.first_line)
-            yield from ((places[at], chunk) for chunk in own)
+            if chunks:
+                yield places[at], _noted(chunks[at], head, file, head.dialect, is_first=True, has_warned=False)
+            else:
+                yield from ((places[at], chunk) for chunk in _chunks(file, head, text, head.first_line))
 
 
 def split(source: Input, size: int) -> list[Span]:
@@ -66,28 +67,59 @@ def _whole(source: Input) -> tuple[TextFile, Head, bytes]:
 def _chunks(file: TextFile, head: Head, text: bytes, line: int) -> Iterator[Chunk]:
     size, has_warned = _SAMPLE_BYTES if file.source.sample else CHUNK_BYTES, False
     for block in whole_records(file, file.read, size, head, text, line):
-        chunk, notes = parse(block, head), _notes_so_far(head, file, block.dialect, block.lines[0])
-        doubts, has_warned = () if has_warned else chunk.notes.warnings, has_warned or bool(chunk.notes.warnings)
-        yield _noted(replace(chunk, notes=replace(chunk.notes, warnings=doubts)), head, notes)
+        chunk = parse(block, head)
+        yield _noted(chunk, head, file, block.dialect, block.lines[0] == head.first_line, has_warned)
+        has_warned = has_warned or bool(chunk.notes.warnings)
 
 
-def _notes_so_far(head: Head, file: TextFile, dialect: Dialect, line: int) -> Notes:
-    encoding, notes = file.encoding, head.notes
-    facts, warnings = {"encoding": encoding.name, **notes.facts}, notes.warnings
+def _noted(chunk: Chunk, head: Head, file: TextFile, dialect: Dialect, is_first: bool, has_warned: bool) -> Chunk:
+    """With what is known of the whole file so far. Only the first chunk that has doubts of its own tells them."""
+    facts, warnings = {"encoding": file.encoding.name, **head.notes.facts}, head.notes.warnings
     if dialect is not head.dialect:
         facts |= dialect.facts()
-    if encoding.words:
-        facts["encoding"] += f", guessed: {encoding.words!r}"
+    if file.encoding.words:
+        facts["encoding"] += f", guessed: {file.encoding.words!r}"
         warnings += (f"It is read as {facts['encoding']}. If that is garbled, set `reader: encoding`.",)
     if file.is_padded:
         warnings += ("The NUL bytes that pad it are left out.",)
-    return Notes(facts, warnings, notes.declared, notes.passed_over if line == head.first_line else ())
-
-
-def _noted(chunk: Chunk, head: Head, notes: Notes) -> Chunk:
-    passed_over, facts = notes.passed_over + chunk.notes.passed_over, notes.facts
+    passed_over = (head.notes.passed_over if is_first else ()) + chunk.notes.passed_over
     # The plan is made from the first chunk, so its facts name the totals and footnotes that a later one will meet.
     if passed_over or head.left_out:
-        facts = {**facts, **as_facts(passed_over + head.left_out)}
-    notes = Notes(facts, notes.warnings + chunk.notes.warnings, notes.declared, passed_over)
+        facts |= as_facts(passed_over + head.left_out)
+    notes = Notes(facts, warnings if has_warned else warnings + chunk.notes.warnings, head.notes.declared, passed_over)
     return Chunk(chunk.data, chunk.lines, chunk.rejects, notes, raw=chunk.raw)
+
+
+def _likeness(head: Head) -> Hashable:
+    """Equal for files that can be parsed together."""
+    return head.dialect, head.shape, head.suspects, bool(head.left_out)
+
+
+def _parse_together(heads: Sequence[Head], texts: Sequence[bytes]) -> list[Chunk] | None:
+    """A chunk for each file's text below its head. None if some line needs its own file's judgement."""
+    head = heads[0]
+    # An LF after a final CR is no new line, and keeps the next text's leading LF from joining it.
+    texts = [text + b"\n" * (text[-1:] not in (b"", b"\n")) for text in texts]
+    text, ends = b"".join(texts), list(accumulate(map(len, texts), initial=0))
+    if len(heads) == 1 or head.left_out or (head.dialect.is_open and any(mark in text for mark in head.dialect.marks)):
+        return None
+    block = find_records(text, 0, head.dialect, is_last=True)
+    firsts = block.offsets.searchsorted(ends)
+    if block.irregular or (block.offsets[firsts] != ends).any() or block.starting_with(head.suspects):
+        return None
+    try:
+        whole = parse(block, head)
+    except UnreadableFile:  # it must name its own file and line
+        return None
+    has_spare_values = head.shape.ends_in_separator and whole.table.num_columns == len(head.shape.headers)
+    if len(whole.lines) < len(block.lines) - 1 or whole.notes.warnings or has_spare_values:
+        return None
+    shifts = [own.first_line - int(block.lines[first]) for own, first in zip(heads, firsts, strict=False)]
+    return [
+        Chunk(whole.table[first:end], block.lines[first:end] + shift, raw=partial(_raw, block, shift))
+        for (first, end), shift in zip(pairwise(firsts.tolist()), shifts, strict=True)
+    ]
+
+
+def _raw(block: Block, shift: int, line: int) -> str:
+    return block.raw(line - shift)

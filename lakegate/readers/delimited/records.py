@@ -1,6 +1,7 @@
-"""Goes through a delimited file's records a block at a time."""
+"""Goes through a delimited file's records a block at a time, and finds where they end."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -8,11 +9,16 @@ import numpy as np
 
 from lakegate import limits
 from lakegate.errors import UnreadableFile
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk
 from lakegate.readers.delimited.blocks import Block, find_records
+from lakegate.readers.delimited.grammar import grammar_of
 from lakegate.readers.delimited.head import Head
 from lakegate.readers.delimited.marks import line_bounds
+from lakegate.readers.delimited.parsing import parse
 from lakegate.readers.delimited.quoting import settled
-from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long
+from lakegate.readers.delimited.text import DAMAGE, TextFile, record_too_long, whole_file
+from lakegate.readers.grid.footer import TAIL_ROWS, TailRow, find_footer, may_end_in_footer
+from lakegate.readers.passed_over import LAST_LINE, PassedOver
 
 Read = Callable[[int], bytes]
 
@@ -56,3 +62,57 @@ def _with_damage(file: TextFile, block: Block) -> Block:
         )
     reason = f"bytes that are not {codec}; set `reader: encoding` if that is the wrong one"
     return replace(block, rejected=dict.fromkeys(indices, reason))
+
+
+def with_footer(head: Head, last_line: bytes) -> Head:
+    """Only a file whose last line is no plain record is read ahead to find what lies beneath its records."""
+    settings = head.source.settings
+    if settings.area.last_row:
+        return _ending(head, settings.area.last_row + 1, LAST_LINE, "outside the range")
+    if settings.skip_footer == 0:
+        return head
+    if settings.skip_footer:
+        last = max((row.last_line for row in _last_rows(head)), default=0)
+        return _ending(head, max(head.first_line, last - settings.skip_footer + 1), last, "skipped")
+    if settings.format == "gff":
+        return head if b"\t" in last_line else _with_sequences(head)
+    record = grammar_of(head.dialect).record(last_line.decode(errors="replace").encode(), 0, is_last=True)
+    if record and last_line and not may_end_in_footer(record.cells[settings.area.columns], head.body):
+        return head
+
+    def rows_before(line: int) -> Iterator[Chunk]:
+        above = _ending(head, line, LAST_LINE, "total")
+        return (parse(block, above) for block in _blocks(head))
+
+    footer = find_footer(_last_rows(head), head.body, rows_before)
+    notes = replace(head.notes, warnings=head.notes.warnings + footer.warnings)
+    return replace(head, left_out=footer.passed_over, notes=notes)
+
+
+def _ending(head: Head, first: int, last: int, kind: str) -> Head:
+    return replace(head, left_out=(PassedOver(first, last, kind),))
+
+
+def _blocks(head: Head) -> Iterator[Block]:
+    with head.source.path.open("rb") as stream:
+        file = whole_file(head.source, stream)
+        yield from whole_records(file, file.read, CHUNK_BYTES, head, past_head(file, file.read, head), head.first_line)
+
+
+def _last_rows(head: Head) -> list[TailRow]:
+    rows: list[TailRow] = []
+    for block in reversed(deque(_blocks(head), maxlen=2)):
+        for index in reversed(range(len(block.lines) - 1)):
+            if "".join(cells := block.cells(index)[head.source.settings.area.columns]).strip():
+                rows.append(TailRow(int(block.lines[index]), int(block.lines[index + 1]) - 1, cells))
+            if len(rows) == TAIL_ROWS:
+                return rows[::-1]
+    return rows[::-1]
+
+
+def _with_sequences(head: Head) -> Head:
+    """A GFF3 file may end in the sequences that its features lie on."""
+    for block in _blocks(head):
+        if starts := block.starting_with((b"##FASTA", b">")):
+            return _ending(head, int(block.lines[min(starts)]), LAST_LINE, "sequences")
+    return head

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited.dialect import NO_SEPARATOR
-from lakegate.readers.delimited.reading import Reading
+from lakegate.readers.delimited.grammar import Reading
 from lakegate.readers.grid.evidence import Row, is_comment, is_missing, usual_kind, value_kind, values_at
 from lakegate.readers.grid.header import Layout
 

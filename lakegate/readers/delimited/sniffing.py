@@ -3,8 +3,8 @@
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited.aligned import aligned_dialect
 from lakegate.readers.delimited.dialect import NO_SEPARATOR, SEPARATOR_NAMES, WHITESPACE, Dialect
+from lakegate.readers.delimited.grammar import Reading
 from lakegate.readers.delimited.quoting import with_quoting
-from lakegate.readers.delimited.reading import Reading
 from lakegate.readers.grid.evidence import value_kind, weigh
 
 _TAB_NAME_BONUS = 0.3

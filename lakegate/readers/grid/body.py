@@ -1,5 +1,6 @@
 """What a table's first records are like, by which other rows among and beneath them can be told from records."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,14 @@ from lakegate.readers.grid.header import Layout
 REMARKS = ("# ", "##", "// ", "% ")
 """How a comment starts where `#1` or `#ff0000` would be a value."""
 _SAMPLED_ROWS = 30
+_TOTAL = (
+    "totals?|sum|summe|summa|somme|som|gesamt(?:summe)?|insgesamt|zusammen|totaal|totale|totalt|totaux|ensemble"
+    "|razem|celkem|yhteensä|toplam|итого|всего|合計|合计|总计|總計|합계"
+)
+LABEL = re.compile(rf"\W*(?:(?:grand|overall) )?(?:{_TOTAL})(?: g[eé]n[eé]ral| geral)?\W*(?:\(.*\))?", re.IGNORECASE)
+"""The plain label of a row of totals."""
+STATISTIC = re.compile(r"(?:average|mean|avg|mittelwert|moyenne)\W*", re.IGNORECASE)
+_MENTION = re.compile(rf"\b(?:{_TOTAL}|all|overall|average|mean|avg|mittelwert|moyenne)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -78,3 +87,17 @@ def _trimmed(row: Row) -> tuple[str, ...]:
     while cells and not cells[-1]:
         cells.pop()
     return tuple(cells)
+
+
+def label_of(row: Row) -> tuple[int, str]:
+    """The first filled cell and its place, unless that is a value."""
+    place, cell = next(((place, cell.strip()) for place, cell in enumerate(row) if cell.strip()), (0, ""))
+    return place, "" if value_kind(cell) else cell
+
+
+def may_be_total(row: Row) -> bool:
+    """Whether a row's label mentions a total, or it has numbers and no label at all."""
+    place, label = label_of(row)
+    if label:
+        return len(label) < 80 and bool(_MENTION.search(label)) and any(map(value_kind, row))
+    return place > 0 and all(value_kind(cell) == "number" for cell in row if cell.strip())

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from lakegate.readers.chunks import Chunk
-from lakegate.readers.grid.body import Body
+from lakegate.readers.chunks import Chunk, Notes
+from lakegate.readers.grid.body import LABEL, Body, label_of, may_be_total
 from lakegate.readers.grid.evidence import Row, filled, is_rule, value_kind
-from lakegate.readers.grid.total_labels import LABEL, label_of, may_be_total
 from lakegate.readers.passed_over import PassedOver
 
 TAIL_ROWS = 100
@@ -30,12 +28,6 @@ class TailRow(NamedTuple):
     cells: Row
 
 
-@dataclass(frozen=True)
-class Footer:
-    passed_over: tuple[PassedOver, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
 def may_end_in_footer(last: Row, body: Body) -> bool:
     """A quick test of the last row, which a plain record fails."""
     is_whole = len(last) >= len(body.layout.headers) and len(last) - last.count("") > 1
@@ -44,10 +36,10 @@ def may_end_in_footer(last: Row, body: Body) -> bool:
     return may_be_total(last) or (not (is_whole and any(map(value_kind, last))) and _may_be_note(last, body))
 
 
-def find_footer(tail: Sequence[TailRow], body: Body, rows_before: Callable[[int], Iterable[Chunk]]) -> Footer:
+def find_footer(tail: Sequence[TailRow], body: Body, rows_before: Callable[[int], Iterable[Chunk]]) -> Notes:
     """`tail` has the last rows that are not blank; `rows_before` reads all the records above a line, to add them up."""
     if len(body.layout.headers) < 2:
-        return Footer()
+        return Notes()
     gaps = [at > 0 and row.line > tail[at - 1].last_line + 1 for at, row in enumerate(tail)]
     end = len(tail)
     while end and _may_be_note(tail[end - 1].cells, body):
@@ -58,7 +50,7 @@ def find_footer(tail: Sequence[TailRow], body: Body, rows_before: Callable[[int]
         from lakegate.readers.grid.totals import prove_total  # pyarrow.compute is slow to import
 
         is_set_apart = (gaps[end - 1] and sum(gaps[:end]) == 1) or (end > 1 and is_rule(tail[end - 2].cells))
-        if (proof := prove_total(row.cells, rows_before(row.line), body, is_set_apart)) is None:
+        if (subtotals := prove_total(row.cells, rows_before(row.line), body, is_set_apart)) is None:
             if LABEL.fullmatch(label_of(row.cells)[1]):
                 warnings.append(
                     f"Line {row.line} looks like a row of totals, but the rows above do not add up to it, so it is "
@@ -66,18 +58,18 @@ def find_footer(tail: Sequence[TailRow], body: Body, rows_before: Callable[[int]
                 )
             break
         found += [PassedOver(row.line, row.last_line, "total")]
-        found += [PassedOver(line, line, "subtotal") for line in proof.subtotals]
+        found += [PassedOver(line, line, "subtotal") for line in subtotals]
         end -= 1
         if end and is_rule(tail[end - 1].cells):
             found += [PassedOver(tail[end - 1].line, tail[end - 1].line, "ruled line")]
             end -= 1
-        if proof.subtotals:
+        if subtotals:
             break
     records = [row for row in body.sample if not _may_be_note(row, body)]
     starts = (at for at in loose if found or _is_note(tail[at].cells, body, any(gaps[loose.start : at + 1])))
     first = next(starts, len(tail)) if records else len(tail)
     found += [PassedOver(row.line, row.last_line, "footnote") for row in tail[first:]]
-    return Footer(tuple(found), tuple(warnings))
+    return Notes(warnings=tuple(warnings), passed_over=tuple(found))
 
 
 def _may_be_note(row: Row, body: Body) -> bool:

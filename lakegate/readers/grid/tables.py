@@ -5,14 +5,7 @@ from itertools import dropwhile, takewhile
 
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.readers.grid.body import Body
-from lakegate.readers.grid.evidence import (
-    Row,
-    differs_in_style,
-    filled,
-    is_comment,
-    stands_for_a_value,
-    weigh,
-)
+from lakegate.readers.grid.evidence import Row, differs_in_style, filled, is_comment, stands_for_a_value, weigh
 from lakegate.readers.grid.footer import NOTE
 from lakegate.readers.grid.header import find_header
 from lakegate.readers.grid.top import letters

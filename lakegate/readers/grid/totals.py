@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from math import isclose, sqrt
 
@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.readers.chunks import Chunk
-from lakegate.readers.grid.body import Body
+from lakegate.readers.grid.body import LABEL, STATISTIC, Body, label_of
 from lakegate.readers.grid.evidence import Row, value_kind, values_at
-from lakegate.readers.grid.total_labels import LABEL, STATISTIC, label_of
 
 _COLUMNS_SUMMED = 8
 _UNLIKELY_BY_CHANCE = 100
@@ -37,50 +36,35 @@ class _Sum:
     def equals(self, found: float, is_rounded: bool) -> bool:
         """The parts of a published total are often rounded, each on its own."""
         slack = min(self.unit * sqrt(self.count), abs(self.stated) / 200) if is_rounded else 0
-        return bool(self.count or self.labelled) and isclose(
-            found, self.stated, rel_tol=1e-9, abs_tol=max(slack, self.unit * 0.501)
-        )
+        is_close = isclose(found, self.stated, rel_tol=1e-9, abs_tol=max(slack, self.unit * 0.501))
+        return is_close and bool(self.count or self.labelled)
 
 
-@dataclass(frozen=True)
-class Proof:
-    subtotals: list[int] = field(default_factory=list)
-    """The lines of other labelled rows, which add up to the same total."""
-
-
-def prove_total(row: Row, above: Iterable[Chunk], body: Body, is_set_apart: bool) -> Proof | None:
-    """A label such as "Total" needs less from the sums than one such as "Total Energies", or none."""
+def prove_total(row: Row, above: Iterable[Chunk], body: Body, is_set_apart: bool) -> list[int] | None:
+    """None if the row is no total; or else the lines of any subtotals, which add up to the same."""
     place, label = label_of(row)
-    is_plain = bool(re.fullmatch(LABEL, label))
+    is_plain = bool(LABEL.fullmatch(label))
     numbers = (at for at, kind in enumerate(body.kinds[: len(row)]) if kind == "number" == value_kind(row[at]))
     sums = [found for at in islice(numbers, _COLUMNS_SUMMED) for found in _readings(row[at], at, body)]
     labelled_lines = _add_up(sums, above, place if label else None)
     columns = {one.position for one in sums}
     if STATISTIC.fullmatch(label):
         means = {one.position for one in sums if one.count > 1 and one.equals(one.records / one.count, False)}
-        return Proof() if 2 * len(means) > len(columns) else None
+        return [] if 2 * len(means) > len(columns) else None
     equal = [one for one in sums if one.equals(one.records, is_plain) or one.equals(one.records + one.labelled, False)]
     matched = {one.position for one in equal}
-    telling = {one.position for one in equal if one.stated and (one.count + len(labelled_lines) > 1 or is_plain)}
-    is_large = any(
-        one.count + len(labelled_lines) > 1 and abs(one.stated) >= _UNLIKELY_BY_CHANCE * one.unit for one in equal
-    )
-    is_most = bool(telling) and 2 * len(matched) > len(columns)
-    if is_plain:
-        # Suppressed cells keep a sum from matching; then the label must also stand where no record's would.
-        stands_out = is_set_apart or body.kinds[place] is not None
-        is_proven = (
-            is_most
-            or is_large
-            or len(telling) > 1
-            or (stands_out and any(one.stated >= 0.9 * one.records > 0 for one in sums))
-        )
-    else:
-        is_proven = is_most and (len(telling) > 1 or is_large)
-    if not is_proven:
+    of_several = [one for one in equal if one.count + len(labelled_lines) > 1]
+    is_large = any(abs(one.stated) >= _UNLIKELY_BY_CHANCE * one.unit for one in of_several)
+    telling = {one.position for one in (equal if is_plain else of_several) if one.stated}
+    is_most, is_no_chance = bool(telling) and 2 * len(matched) > len(columns), is_large or len(telling) > 1
+    # Suppressed cells keep a sum from matching; then the label must also stand where no record's would.
+    stands_out = is_plain and (is_set_apart or body.kinds[place] is not None)
+    is_near = stands_out and any(one.stated >= 0.9 * one.records > 0 for one in sums)
+    # A plain label such as "Total" needs less from the sums than one such as "Total Energies", or none.
+    if not ((is_most or is_no_chance or is_near) if is_plain else (is_most and is_no_chance)):
         return None
     has_subtotals = any(one.stated and one.equals(one.records, True) and one.equals(one.labelled, True) for one in sums)
-    return Proof(labelled_lines if has_subtotals else [])
+    return labelled_lines if has_subtotals else []
 
 
 def _readings(cell: str, position: int, body: Body) -> list[_Sum]:
@@ -97,12 +81,11 @@ def _add_up(sums: list[_Sum], chunks: Iterable[Chunk], label_place: int | None) 
     """Adds the rows to the sums, and gives the lines of those that are labelled as totals."""
     lines: list[int] = []
     for chunk in chunks if sums else ():
-        assert not isinstance(chunk.data, list)
-        labels = chunk.data.column(label_place or 0).cast(pa.string()).fill_null("").combine_chunks()
+        labels = chunk.table.column(label_place or 0).cast(pa.string()).fill_null("").combine_chunks()
         is_labelled = pc.match_substring_regex(labels, r"(?i)^\s*(sub[ -]?)?total\b|\b(sub[ -]?)?total:?\s*$")
         lines += chunk.lines[pc.indices_nonzero(is_labelled).to_pylist()].tolist()
-        for one in (one for one in sums if one.position < chunk.data.num_columns):
-            values = _numbers(chunk.data.column(one.position).combine_chunks(), one.mark)
+        for one in (one for one in sums if one.position < chunk.table.num_columns):
+            values = _numbers(chunk.table.column(one.position).combine_chunks(), one.mark)
             records = values.filter(pc.invert(is_labelled))
             one.records += pc.sum(records, min_count=0).as_py()
             one.labelled += pc.sum(values.filter(is_labelled), min_count=0).as_py()

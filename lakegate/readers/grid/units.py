@@ -49,9 +49,7 @@ def bare(unit: str) -> str:
 def _is_bracketed(cell: str) -> bool:
     """`(1,234)` is an amount, and `[x]` a statistician's mark for a missing one."""
     inner = cell[1:-1]
-    return (
-        bool(_BRACKETED.fullmatch(cell)) and (cell == "[1]" or not value_kind(inner)) and inner not in ("x", "c", "D")
-    )
+    return cell == "[1]" or bool(_BRACKETED.fullmatch(cell) and not value_kind(inner) and inner not in ("x", "c", "D"))
 
 
 def _is_unit(cell: str) -> bool:

@@ -5,8 +5,7 @@ import re
 from lxml import etree
 
 from lakegate.limits import MAX_SHEET_CELLS
-from lakegate.readers.workbook.package import Package
-from lakegate.readers.workbook.survey import Survey
+from lakegate.readers.workbook.package import Package, Survey
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"

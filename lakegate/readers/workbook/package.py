@@ -4,9 +4,10 @@ import io
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from lxml import etree
@@ -17,19 +18,53 @@ from lakegate.readers.chunks import Input
 
 LONG_TEXT = 200
 _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
+Place = tuple[int, int]
+"""A row and a column, from 0."""
+
+
+class Workbook(NamedTuple):
+    """Known by its file, so that what was learned while it was listed and sampled serves its full reading."""
+
+    name: str
+    path: Path
+    stamp: tuple[int, int]
+
+    @classmethod
+    def of(cls, source: Input) -> "Workbook":
+        status = source.path.stat()
+        return cls(source.name, source.path, (status.st_size, status.st_mtime_ns))
+
+
+@dataclass
+class Survey:
+    """What a sheet's own markup says that calamine does not."""
+
+    height: int = 0
+    width: int = 0
+    """Of the rectangle around the values."""
+    is_solid: bool = False
+    """That rectangle has no blank row or column, so it holds one table."""
+    merges: list[tuple[Place, Place]] | None = None
+    """None where calamine is to find them."""
+    corrections: dict[int, dict[int, str]] = field(default_factory=dict)
+    """By row and column, the text of each cell that calamine would misread; empty for no value."""
+    warnings: list[str] = field(default_factory=list)
+
+    def correct(self, row: int, column: int, text: str) -> None:
+        self.corrections.setdefault(row, {})[column] = text
 
 
 @dataclass(frozen=True)
 class Package:
-    source: Input
+    book: Workbook
     archive: ZipFile
 
     def __post_init__(self) -> None:
         unpacked = sum(member.file_size for member in self.archive.infolist())
-        allowed = max(FREE_EXPANSION_BYTES, MAX_WORKBOOK_EXPANSION * self.source.path.stat().st_size)
+        allowed = max(FREE_EXPANSION_BYTES, MAX_WORKBOOK_EXPANSION * self.book.path.stat().st_size)
         if unpacked > (limit := min(allowed, MAX_WORKBOOK_BYTES)):
             problem = f"It unpacks to {unpacked >> 20:,} MB, past its limit of {limit >> 20:,} MB. Save it as CSV."
-            raise UnreadableFile(self.source.name, problem)
+            raise UnreadableFile(self.book.name, problem)
 
     @cached_property
     def kind(self) -> Literal["ods", "xlsx", "xlsb"]:
@@ -63,7 +98,7 @@ class Package:
         """The workbook, and the long shared texts that it has keys for: calamine copies a text into each cell."""
         member = self.member("sharedStrings") or ""
         if self.longest_text < 2 * LONG_TEXT or self.longest_text * cells < FREE_EXPANSION_BYTES:
-            return io.BytesIO(self.source.path.read_bytes()), {}
+            return io.BytesIO(self.book.path.read_bytes()), {}
         tree, texts, copy = self.tree(member), {}, io.BytesIO()
         for number, item in enumerate(tree):
             runs = item.findall("{*}t") + item.findall("{*}r/{*}t")

@@ -7,16 +7,18 @@ from itertools import chain, islice, takewhile
 from operator import length_hint
 
 from lakegate.contracts.reader_settings import CellRange
+from lakegate.cores import in_batches
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_SHEET_CELLS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
 from lakegate.readers.grid.body import REMARKS, Body
-from lakegate.readers.grid.footer import TAIL_ROWS, Footer, TailRow, find_footer, may_end_in_footer
+from lakegate.readers.grid.footer import TAIL_ROWS, TailRow, find_footer, may_end_in_footer
 from lakegate.readers.grid.header import find_header
 from lakegate.readers.passed_over import PassedOver, as_facts, describe
 from lakegate.readers.workbook.cells import as_chunk, as_texts
+from lakegate.readers.workbook.package import Workbook
 from lakegate.readers.workbook.regions import find_regions, with_gaps
-from lakegate.readers.workbook.sheets import NumberedRow, Sheet, Workbook, load_sheet, sheet_names, survey_of
+from lakegate.readers.workbook.sheets import NumberedRow, Sheet, load_sheet, sheet_names, survey_of
 
 _HEAD_ROWS = 200
 _CELL_BYTES = 16
@@ -77,7 +79,7 @@ class _Table:
     area: CellRange
     """Of its records and whatever lies beneath them."""
     body: Body
-    footer: Footer = field(default_factory=Footer)
+    footer: Notes = field(default_factory=Notes)
     passed_over: list[PassedOver] = field(default_factory=list)
 
     def records(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
@@ -108,40 +110,33 @@ class _Table:
         left_out = {line for first, last, _ in runs for line in range(first, last + 1)}
         yield from (entry for entry in held if entry[0] not in left_out)
 
-    def _footer(self, tail: list[TailRow]) -> Footer:
+    def _footer(self, tail: list[TailRow]) -> Notes:
         settings, last = self.source.settings, tail[-1].line
         if settings.skip_footer:
-            return Footer((PassedOver(max(last - settings.skip_footer + 1, tail[0].line), last, "skipped"),))
+            return Notes(passed_over=(PassedOver(max(last - settings.skip_footer + 1, tail[0].line), last, "skipped"),))
         if settings.skip_footer == 0 or settings.area.last_row or not may_end_in_footer(tail[-1].cells, self.body):
-            return Footer()
+            return Notes()
         return find_footer(tail, self.body, self._rows_before)
 
     def _rows_before(self, line: int) -> Iterator[Chunk]:
         return self.chunks(takewhile(lambda entry: entry[0] < line, self.sheet.rows(self.area)))
 
-    def chunks(self, rows: Iterable[NumberedRow]) -> Iterator[Chunk]:
-        headers, rows = self.body.layout.headers, iter(rows)
-        yield as_chunk(headers, self._batch(rows))
-        while batch := self._batch(rows):
-            yield as_chunk(headers, batch)
-
-    def _batch(self, rows: Iterator[NumberedRow]) -> list[NumberedRow]:
-        """As many as hold about CHUNK_BYTES."""
-        least = _CELL_BYTES * len(self.body.layout.headers)
+    def chunks(self, rows: Iterator[NumberedRow]) -> Iterator[Chunk]:
+        """At least one, each of about CHUNK_BYTES."""
+        headers = self.body.layout.headers
+        least = _CELL_BYTES * len(headers)
         if self.sheet.has_short_texts:
-            return list(islice(rows, CHUNK_BYTES // least + 1))
-        batch: list[NumberedRow] = []
-        size = 0
-        while size < CHUNK_BYTES and (entry := next(rows, None)):
-            batch.append(entry)
-            size += least + sum(map(length_hint, entry[1]))
-        return batch
+            batches = iter(lambda: list(islice(rows, CHUNK_BYTES // least + 1)), [])
+        else:
+            batches = in_batches(rows, lambda entry: least + sum(map(length_hint, entry[1])), CHUNK_BYTES)
+        yield as_chunk(headers, next(batches, []))
+        yield from (as_chunk(headers, batch) for batch in batches)
 
     def without_margins(self, chunk: Chunk) -> Chunk:
         """A title or another table may reach further left or right than this one, which makes no column of it."""
-        data, headers = chunk.data, self.body.layout.headers
+        data, headers = chunk.table, self.body.layout.headers
         named = [at for at, header in enumerate(headers) if header]
-        if isinstance(data, list) or not named or len(self.source.known_columns) == len(headers):
+        if not named or len(self.source.known_columns) == len(headers):
             return chunk
         used = [at for at, column in enumerate(data.columns) if headers[at] or column.null_count < len(column)]
         # Unnamed columns are known by their places, so those must not move.

@@ -30,10 +30,8 @@ def with_gaps(rows: Iterable[NumberedRow]) -> list[tuple[int, list[str]]]:
 def _stacked(sheet: Sheet, area: CellRange) -> list[CellRange]:
     starts = list(later_tables(map(with_gaps, islice(_openings(sheet.rows(area)), _OPENINGS_JUDGED))))
     ends = [start - 1 for start in starts]
-    return [
-        area._replace(first_row=first, last_row=last)
-        for first, last in zip([None, *starts], [*ends, None], strict=True)
-    ]
+    bounds = zip([None, *starts], [*ends, None], strict=True)
+    return [area._replace(first_row=first, last_row=last) for first, last in bounds]
 
 
 def _openings(rows: Iterable[NumberedRow]) -> Iterator[list[NumberedRow]]:
@@ -70,5 +68,4 @@ def _side_by_side(sheet: Sheet) -> list[CellRange]:
 
 def _is_own_table(table: Body, rows: tuple[int, int], left: Body, left_rows: tuple[int, int]) -> bool:
     """A blank column may only space the groups of one table, whose rows then have one label, on the far left."""
-    has_labels = table.kinds[0] != "number" or table.layout.headers[0] == left.layout.headers[0]
-    return has_labels and (rows != left_rows or table.layout.headers[0] == left.layout.headers[0])
+    return table.layout.headers[0] == left.layout.headers[0] or (table.kinds[0] != "number" and rows != left_rows)

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import dropwhile, islice
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError
@@ -15,10 +14,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Pass
 from lakegate.contracts.reader_settings import CellRange
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_SHEET_CELLS
-from lakegate.readers.chunks import Input
 from lakegate.readers.workbook import ods, xlsx
-from lakegate.readers.workbook.package import LONG_TEXT, Package
-from lakegate.readers.workbook.survey import Place, Survey
+from lakegate.readers.workbook.package import LONG_TEXT, Package, Place, Survey, Workbook
 
 NumberedRow = tuple[int, list[Any]]
 _DAMAGE = (BadZipFile, CalamineError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError, SyntaxError)
@@ -73,19 +70,6 @@ class Sheet:
             yield number, row
 
 
-class Workbook(NamedTuple):
-    """Known by its file, so that what was learned while it was listed and sampled serves its full reading."""
-
-    name: str
-    path: Path
-    stamp: tuple[int, int]
-
-    @classmethod
-    def of(cls, source: Input) -> "Workbook":
-        status = source.path.stat()
-        return cls(source.name, source.path, (status.st_size, status.st_mtime_ns))
-
-
 def sheet_names(book: Workbook) -> list[str]:
     """Of the sheets that have values."""
     with _opened(book) as package:
@@ -94,9 +78,8 @@ def sheet_names(book: Workbook) -> list[str]:
         if package and package.kind == "xlsx":
             return [name for name in package.sheets if xlsx.has_values(package, name)]
         with book.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            return [
-                name for name in workbook.sheet_names if workbook.get_sheet_by_name(name, load_merged_cells=False).start
-            ]
+            sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
+            return [sheet.name for sheet in sheets if sheet.start]
 
 
 @lru_cache(maxsize=4)
@@ -145,7 +128,7 @@ def _opened(book: Workbook) -> Iterator[Package | None]:
                 yield None
             else:
                 with ZipFile(file) as archive:
-                    yield Package(Input(book.name, book.path), archive)
+                    yield Package(book, archive)
     except PasswordError:
         raise UnreadableFile(book.name, "It has a password. Save it without one.") from None
     except BaseException as error:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from lakegate.contracts.reader_settings import column_number
 from lakegate.limits import MAX_SHEET_CELLS
-from lakegate.readers.workbook.package import Package
-from lakegate.readers.workbook.survey import Survey
+from lakegate.readers.workbook.package import Package, Survey
 
 _VALUE = re.compile(rb"<(?:\w+:)?(?:v|t)(?: [^>]*)?(?<!/)>[^<]")
 _FILLED_CELL = rb""" r=["']%b["'][^>]*(?<!/)>"""
@@ -100,19 +99,20 @@ def _styles(package: Package) -> tuple[dict[int, str], dict[int, str]]:
     codes = dict.fromkeys(_DATE_FORMATS, "d")
     codes |= {int(item.get("numFmtId")): item.get("formatCode", "") for item in tree.iterfind("{*}numFmts/{*}numFmt")}
     styles = dict(enumerate(codes.get(int(item.get("numFmtId", 0)), "") for item in tree.iterfind("{*}cellXfs/{*}xf")))
-    masks = {
-        style: found[1] for style, code in styles.items() if (found := _ZEROS.fullmatch(re.sub(r'[\\"]', "", code)))
-    }
-    dated = {style: code for style, code in styles.items() if _DATE_CODE.search(_LITERALS.sub("", code))}
-    return masks, {style: code for style, code in dated.items() if not re.search(r"(?i)\[[hms]+\]", code)}
+    masks, dates = {}, {}
+    for style, code in styles.items():
+        if zeros := _ZEROS.fullmatch(re.sub(r'[\\"]', "", code)):
+            masks[style] = zeros[1]
+        if _DATE_CODE.search(_LITERALS.sub("", code)) and not re.search(r"(?i)\[[hms]+\]", code):  # not a duration
+            dates[style] = code
+    return masks, dates
 
 
 def _styled(block: bytes, styles: dict[int, str], number: bytes) -> Iterator[tuple[int, int, int, str]]:
     """The row, column, style and value of each cell of these styles that holds such a number."""
     pattern = rb' s="(%b)"(?: t="n")?(?: r="\w+")?>(?:%b)?<(?:\w+:)?v>(%b)<'
-    for cell in (
-        re.finditer(pattern % (b"|".join(b"%d" % style for style in styles), _FORMULA, number), block) if styles else ()
-    ):
+    any_style = b"|".join(b"%d" % style for style in styles)
+    for cell in re.finditer(pattern % (any_style, _FORMULA, number), block) if styles else ():
         tag = block[block.rfind(b"<", 0, cell.start()) : block.find(b">", cell.start())]
         if (address := _ADDRESS.search(tag)) and b' t="' not in tag.replace(b' t="n"', b""):
             yield int(address[2]) - 1, column_number(address[1].decode()) - 1, int(cell[1]), cell[2].decode()

@@ -17,7 +17,6 @@ from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Input, Kind
 from lakegate.readers.delimited import head as delimited_head
 from lakegate.readers.delimited import reader as delimited
-from lakegate.readers.delimited import study
 from lakegate.readers.encoding import text_encoding
 
 Save = Callable[..., Input]
@@ -45,8 +44,8 @@ def save(tmp_path: Path) -> Save:
 def tiny_blocks(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 24)
     monkeypatch.setattr(delimited_head, "_HEAD_BYTES", 16)
-    monkeypatch.setattr(study, "_GLANCE_ROWS", 2)
-    monkeypatch.setattr(study, "_STUDY_ROWS", 2)
+    monkeypatch.setattr(delimited_head, "_GLANCE_ROWS", 2)
+    monkeypatch.setattr(delimited_head, "_STUDY_ROWS", 2)
 
 
 def joined(chunks: list[Chunk]) -> Result:
