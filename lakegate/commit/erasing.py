@@ -24,7 +24,7 @@ from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.table_change import TableChange
 from lakegate.readers.chunks import Reject
-from lakegate.sources.withholding import withheld
+from lakegate.sources.opening import withheld
 
 
 def erase_plain_values(catalog: Catalog, home: DatasetHome, identifier: str) -> None:

@@ -20,9 +20,8 @@ from lakegate.lake.writer import FileLayout, PartWriter
 from lakegate.readers.chunks import Reject, Span
 from lakegate.readers.passed_over import PassedOver
 from lakegate.sources.extents import Extent, fetch
-from lakegate.sources.opening import Opener
+from lakegate.sources.opening import Opener, withheld
 from lakegate.sources.units import Unit
-from lakegate.sources.withholding import withheld
 
 _EXAMPLES = 5
 _GROUP_BYTES = 2 * 2**20

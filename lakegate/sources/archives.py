@@ -1,39 +1,81 @@
-"""Takes gzip, zstd, bzip2, xz and zip off a file, within the limits on expansion."""
+"""Takes gzip, zstd, bzip2, xz and zip off a file, within the limits on expansion.
+
+In some formats a table is a folder of files. It is hashed and kept in bronze as one zip, which is called a bundle.
+"""
 
 import bz2
 import gzip
 import hashlib
 import lzma
+import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from lakegate.errors import UnreadableFile
+from lakegate.lake.store import Store
 from lakegate.limits import FREE_EXPANSION_BYTES, MAX_ARCHIVE_MEMBERS, MAX_EXPANSION
 from lakegate.readers.formats import FORMATS
 from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal
-from lakegate.sources.bundles import TABLE_FOLDER, Bundle, find_bundles
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 
+_TABLE_FOLDER = "table"
+Members = tuple[tuple[str, str], ...]
+"""Each file's name in the bundle, and its path."""
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
     "xz": lzma.open,
     "zstd": lambda packed: pa.CompressedInputStream(pa.PythonFile(packed, "r"), "zstd"),
 }
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _OPEN_ARCHIVES = 4
 _open_archives: dict[Path, dict[Path, zipfile.ZipFile]] = {}
 _opening = Lock()
+
+
+class Bundle(NamedTuple):
+    folder: str
+    marker: str
+    """The path of the file that marks the folder as a table."""
+    members: Members
+
+
+def find_bundles(paths: Collection[str], exists: Callable[[str], bool]) -> dict[str, Bundle]:
+    """The tables among `paths`, each under its folder's path with its format's suffix."""
+    bundles = {}
+    for kind in (kind for kind in FORMATS.values() if kind.folder_marker):
+        markers = {path.rpartition("/")[0]: path for path in paths if path.rpartition("/")[2] == kind.folder_marker}
+        files = {
+            folder: kind.module.shared_files(folder, lambda path: path in paths or ("/" in path and exists(path)))
+            for folder in markers
+        }
+        for path in paths if markers else ():
+            folder, _, name = path.rpartition("/")
+            if folder in markers:
+                files[folder][f"{_TABLE_FOLDER}/{name}"] = path
+        for folder, marker in markers.items():
+            bundles[folder + kind.suffixes[0]] = Bundle(folder, marker, tuple(sorted(files[folder].items())))
+    return bundles
+
+
+def write_bundle(store: Store, members: Members, path: Path) -> None:
+    """An uncompressed zip without times or owners, so that the same files give the same bytes anywhere."""
+    with zipfile.ZipFile(path, "w") as bundle:
+        for name, url in members:
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3
+            with store.open(url) as source, bundle.open(entry, "w", force_zip64=True) as target:
+                shutil.copyfileobj(source, target, 2**20)
 
 
 def is_zip(name: str) -> bool:
@@ -71,44 +113,48 @@ def unpacked(unit: Unit, path: Path, folder: Path) -> Path:
     if FORMATS[unit.format].folder_marker:
         _unpack_bundle(unit, path, folder, partial)
     else:
-        compression = split_name(unit.member or unit.name)[2]
-        with _damage_named(unit.shown, "zip"):
-            packed = _zip(path, folder).open(unit.member) if unit.member else path.open("rb")
-        allowance = _allowance(path)
-        if unit.member:  # members share the archive's allowance, or each could be a small bomb
-            share = _zip(path, folder).getinfo(unit.member).compress_size * MAX_EXPANSION
-            allowance = allowance if not compression else max(share, allowance // len(_zip(path, folder).filelist))
-        with packed:
-            _copy(_OPENERS[compression](packed) if compression else packed, partial, unit, compression, allowance)
-        if unit.member and may_have_journal(partial):
-            _apply_journals(_zip(path, folder), unit, partial, allowance)
+        _unpack_file(unit, path, folder, partial)
     with suppress(OSError):  # another thread was first with the same folder
         partial.rename(target)
     return target
 
 
-def _apply_journals(archive: zipfile.ZipFile, unit: Unit, copy: Path, allowance: int) -> None:
-    suffixes = [suffix for suffix in JOURNAL_SUFFIXES if unit.member + suffix in archive.namelist()]
-    for suffix in suffixes:
-        with archive.open(unit.member + suffix) as packed:
-            _copy(packed, Path(f"{copy}{suffix}"), unit, None, allowance)
-    if suffixes:
-        apply_journals(copy, unit.shown)
+def _unpack_file(unit: Unit, path: Path, folder: Path, target: Path) -> None:
+    compression, allowance = split_name(unit.member or unit.name)[2], _allowance(path)
+    if not unit.member:
+        _copy(path.open("rb"), target, unit, compression, allowance)
+        return
+    with _damage_named(unit.shown, "zip"):
+        archive = _zip(path, folder)
+    if compression:  # members share the archive's allowance, or each could be a small bomb
+        allowance = max(archive.getinfo(unit.member).compress_size * MAX_EXPANSION, allowance // len(archive.filelist))
+    _copy(_member(archive, unit.member, unit), target, unit, compression, allowance)
+    if may_have_journal(target):
+        suffixes = [suffix for suffix in JOURNAL_SUFFIXES if unit.member + suffix in archive.namelist()]
+        for suffix in suffixes:
+            _copy(_member(archive, unit.member + suffix, unit), Path(f"{target}{suffix}"), unit, None, allowance)
+        if suffixes:
+            apply_journals(target, unit.shown)
 
 
 def _unpack_bundle(unit: Unit, path: Path, folder: Path, target: Path) -> None:
     with _damage_named(unit.shown, f"{unit.format} bundle"):
         archive = _zip(path, folder)
-    bundle = _bundles_in(path, folder).get(unit.member or TABLE_FOLDER + FORMATS[unit.format].suffixes[0])
-    (target / TABLE_FOLDER).mkdir(parents=True)
+    bundle = _bundles_in(path, folder).get(unit.member or _TABLE_FOLDER + FORMATS[unit.format].suffixes[0])
+    (target / _TABLE_FOLDER).mkdir(parents=True)
     for name, member in bundle.members if bundle else ():
         if not name.endswith("/.."):
-            with archive.open(member) as packed:
-                _copy(packed, target / name, unit, None, _allowance(path))
+            _copy(_member(archive, member, unit), target / name, unit, None, _allowance(path))
 
 
-def _copy(stream: Any, path: Path, unit: Unit, compression: str | None, allowance: int) -> None:
-    with path.open("wb") as target:
+def _member(archive: zipfile.ZipFile, name: str, unit: Unit) -> IO[bytes]:
+    with _damage_named(unit.shown, "zip"):
+        return archive.open(name)
+
+
+def _copy(packed: IO[bytes], path: Path, unit: Unit, compression: str | None, allowance: int) -> None:
+    with packed, path.open("wb") as target:
+        stream = _OPENERS[compression](packed) if compression else packed
         while True:
             with _damage_named(unit.shown, compression or "zip"):
                 block = stream.read(2**20)

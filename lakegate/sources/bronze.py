@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from lakegate import durable
 from lakegate.cores import core_count
-from lakegate.errors import UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, is_local
+from lakegate.sources.extents import fetch
 from lakegate.sources.extracts import extract_name, has_unit
 from lakegate.sources.fingerprints import Fingerprint, FingerprintCache
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener, Sample
-from lakegate.sources.receiving import SMALL_BYTES, Receiver, changing, sha256_of
+from lakegate.sources.receiving import SMALL_BYTES, Receiver, changing
 from lakegate.sources.units import Unit
 
 Item = TypeVar("Item")
@@ -83,7 +83,7 @@ class Bronze(Receiver):
                 self.cache.discard()
             raise changing(unit.location)
         if key not in self._copies:
-            self._copies[key] = self._from_bronze(unit)
+            self._copies[key] = fetch(self._store, self.home.bronze(*key), unit, (), self.folder)
         return self._copies[key]
 
     def paths(self, units: Sequence[Unit]) -> list[Path]:
@@ -151,16 +151,6 @@ class Bronze(Receiver):
     def _extracts(self) -> set[str]:
         folder = self.home.extract()
         return set() if self._store.local and not Path(folder).exists() else {u for u, _ in self._store.find(folder)}
-
-    def _from_bronze(self, unit: Unit) -> Path:
-        url = self.home.bronze(unit.sha256, unit.name)
-        path = Path(url) if is_local(url) else self._new_path()
-        with suppress(FileNotFoundError):
-            if not is_local(url):
-                self._store.download(url, path)
-            if sha256_of(self._store, str(path)) == unit.sha256:
-                return path
-        raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
 
 
 def _in_threads(action: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> list[Answer]:

@@ -4,23 +4,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pydantic import TypeAdapter
+
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
-from lakegate.sources import contents
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Answer, Bronze, Question
-from lakegate.sources.listing import SourceFile, not_data
+from lakegate.sources.listing import UNKNOWN_FORMAT, SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.path_times import without_time
 from lakegate.sources.paths import PathFacts, matches, may_match, path_facts, split_name, without_numbers
 from lakegate.sources.units import Unit, legible_member
 
 EVERYTHING = "**"
-UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
+_DEFAULTS = ReaderSettings()
 _DEFAULT_SHEET = re.compile(
     r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*(_\d+)?"
 )
@@ -121,7 +122,7 @@ class Discovery:
         return has_range and not is_listed
 
     def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
-        members = self._recall(contents.member_names, whole)
+        members = self._recall(Opener.member_names, whole)
         skipped = {member: reason for member in members if (reason := not_data(member))}
         self.passed_over += [(whole._replace(member=member).shown, reason) for member, reason in skipped.items()]
         members = [member for member in members if member not in skipped]
@@ -147,9 +148,10 @@ class Discovery:
         if not found.has_parts:
             yield self._candidate(unit, file, path)
             return
-        parts = self._recall(contents.part_names, unit, self.settings_for(path))
+        parts = self._recall(Opener.part_names, unit, self.settings_for(path))
         if not parts and found.declares_tables:
-            tables = contents.parse_declarations(self._recall(contents.declarations, unit, self.settings_for(path)))
+            found_tables = self._recall(Opener.declared_tables, unit, self.settings_for(path))
+            tables = TypeAdapter(list[DeclaredTable]).validate_python(found_tables)
             self.declared |= {fold(table.name): table for table in tables}
             self.schema_files.append(unit)
         elif not parts:
@@ -159,10 +161,10 @@ class Discovery:
             yield self._candidate(unit._replace(part=part), file, path, file_parts)
 
     def _sniff(self, unit: Unit) -> Format:
-        return FORMATS[self._recall(contents.format_name, unit._replace(format=DEFAULT_FORMAT.name))]
+        return FORMATS[self._recall(Opener.format_name, unit._replace(format=DEFAULT_FORMAT.name))]
 
-    def _recall(self, question: Question[Answer], unit: Unit, settings: ReaderSettings | None = None) -> Answer:
-        return self.bronze.recall(question, Opener(self.bronze.folder, settings or _DEFAULTS), unit)
+    def _recall(self, question: Question[Answer], unit: Unit, settings: ReaderSettings = _DEFAULTS) -> Answer:
+        return self.bronze.recall(question, Opener(self.bronze.folder, settings), unit)
 
     def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:
         facts = path_facts(path, self.order)
@@ -174,9 +176,6 @@ class Discovery:
         path += f"#{unit.part}" if unit.part else ""
         nameless = names == (home,) and not facts.family
         return Candidate(unit, file.one_off, path, names, lone_name, nameless, facts.undecided, file.paged, parts)
-
-
-_DEFAULTS = ReaderSettings()
 
 
 def _named_part(found: list[Candidate], file: SourceFile) -> list[Candidate]:

@@ -13,7 +13,7 @@ from lakegate.readers.formats import FORMATS
 from lakegate.sources.archives import is_packed
 from lakegate.sources.extracts import is_extract
 from lakegate.sources.opening import Opener
-from lakegate.sources.receiving import sha256_of
+from lakegate.sources.receiving import intact_copy
 from lakegate.sources.units import Unit
 
 _EXTENT_BYTES = 16 * 2**20
@@ -62,20 +62,10 @@ def fetch(store: Store, url: str, unit: Unit, extents: Sequence[Extent], folder:
     if is_extract(unit, Path(url)):  # it has checksums of its own
         store.download(url, path := folder / Path(url).name)
         return path
-    path = Path(url) if is_local(url) and not extents else folder / uuid.uuid4().hex
-    try:
-        intact = _fetch_extents(store, url, unit, extents, path) if extents else _fetch_whole(store, url, unit, path)
-    except FileNotFoundError:
-        intact = False
-    if not intact:
-        raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
-    return path
-
-
-def _fetch_whole(store: Store, url: str, unit: Unit, path: Path) -> bool:
-    if not is_local(url):
-        store.download(url, path)
-    return sha256_of(store, str(path)) == unit.sha256
+    path = folder / uuid.uuid4().hex if extents or not is_local(url) else Path(url)
+    if _fetch_extents(store, url, unit, extents, path) if extents else intact_copy(store, url, unit, path):
+        return path
+    raise UnreadableFile(unit.location, f"its bronze copy {url} is missing or altered. Put the original there.")
 
 
 def _fetch_extents(store: Store, url: str, unit: Unit, extents: Sequence[Extent], path: Path) -> bool:
@@ -83,7 +73,10 @@ def _fetch_extents(store: Store, url: str, unit: Unit, extents: Sequence[Extent]
         file.truncate(unit.size)
 
     def fill(extent: Extent) -> bool:
-        content = store.read_range(url, extent.start, extent.end)
+        try:
+            content = store.read_range(url, extent.start, extent.end)
+        except FileNotFoundError:
+            return False
         with path.open("r+b") as file:
             file.seek(extent.start)
             file.write(content)

@@ -1,13 +1,12 @@
 """A polars, pandas or Arrow frame is loaded as the Parquet file that it makes, which bronze then keeps."""
 
-import hashlib
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakegate.errors import UsageError
 from lakegate.sources.kinds import SourceRequest
 from lakegate.sources.listing import Listing, SourceFile
+from lakegate.sources.receiving import sha256_of
 
 
 def list_files(request: SourceRequest) -> Listing:
@@ -19,12 +18,13 @@ def list_files(request: SourceRequest) -> Listing:
             pq.write_table(pa.Table.from_pandas(frame, preserve_index=any(frame.index.names)), path)
         else:
             pq.write_table(pa.table(frame), path)
-    except (TypeError, ValueError, pa.ArrowException) as error:
+    except OSError:
+        raise
+    except Exception as error:  # each library has errors of its own
         raise UsageError(
             f"Cannot load this {type(frame).__name__} ({error}). Give a path, a dataset's name, or a polars, pandas or "
             "Arrow frame whose columns each have one type."
         ) from None
-    with path.open("rb") as file:
-        # Named by content, so that a second frame is a new delivery and not a correction of the first.
-        name = f"{int(hashlib.file_digest(file, 'sha256').hexdigest()[:12], 16):015}.parquet"
+    # Named by content, so that a second frame is a new delivery and not a correction of the first.
+    name = f"{int(sha256_of(request.workspace.store, str(path))[:12], 16):015}.parquet"
     return Listing((SourceFile(str(path), f"frame:{name}", name, table, path.stat().st_size, one_off=True),), lone=True)

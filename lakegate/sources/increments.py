@@ -5,14 +5,21 @@ The value lies in the ledger entries of the fetched rows, so it is committed and
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from lakegate.contracts.api_settings import Incremental
-from lakegate.errors import LakegateError
+from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import fold
+from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.sources.kinds import SourceRequest
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_IDENTIFIER = re.compile(r"[0-9A-Z]{26}|[0-9a-f]{24}")  # ULIDs and MongoDB's ids sort by their time
 
 
 def digest_of(*facts: object) -> str:
@@ -39,6 +46,36 @@ class Increment:
         number = self.previous["id"] if repeats else digest_of(content, self.previous.get("id"))[:12]
         values = {"since": self.since, "last": last or self.since}
         return f"{name} ({number})", json.dumps({"series": self.series, "id": number, "content": content, **values})
+
+    def last_in(self, pages: Iterable[tuple[str, list[dict[str, Any]]]], table: TableContract) -> str | None:
+        """The highest value in an API's pages, spelled as the API spelled it. Each page is its title and its rows."""
+        name, last = self.settings.column, self.since
+        column = table.columns.get(name)
+        header, limit = (column and column.header) or name, latest_plausible()
+        for title, rows in pages:
+            if not (key := next((key for key in rows[0] if header in (key, fold(key))), None) if rows else None):
+                raise UnreadableFile(title, f"its records have no {header}. Correct `incremental` in the contract.")
+            for text in {str(row[key]) for row in rows if row.get(key) not in (None, "")}:
+                try:
+                    order = _order(text)
+                    if not (isinstance(order, datetime) and order > limit) and (last is None or order > _order(last)):
+                        last = text
+                except (ValueError, TypeError):
+                    raise UnreadableFile(
+                        title,
+                        f"it is unclear whether the {key} {text[:100]!r} is later than the others. `incremental` needs "
+                        "a column of numbers or of ISO dates.",
+                    ) from None
+        return last
+
+
+def _order(text: str) -> Any:
+    if _IDENTIFIER.fullmatch(text):
+        return text
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def increment_of(request: SourceRequest, table: str, source: str) -> Increment | None:

@@ -1,9 +1,13 @@
-"""Hands a unit to its reader."""
+"""Hands a unit to its reader.
+
+Where its table has a masked column, the file's text is kept out of messages and rejected rows. All of it is withheld:
+in a broken row, nobody can tell which text belongs to which column.
+"""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -13,12 +17,15 @@ import pyarrow as pa
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Span
-from lakegate.readers.formats import FORMATS, MAPPED
-from lakegate.sources.archives import is_packed, unpacked
+from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Reject, Span
+from lakegate.readers.formats import FORMATS, MAPPED, format_by_magic
+from lakegate.sources.archives import is_packed, unpacked, zip_members
 from lakegate.sources.extracts import is_extract, read_extract
+from lakegate.sources.paths import natural_order
 from lakegate.sources.units import Unit
-from lakegate.sources.withholding import unquoted_errors, with_unquoted_notes
+
+WITHHELD = "(withheld: the table has masked columns; bronze has the row)"
+_QUOTED = re.compile(r"""(?<!\w)b?['"].*['"](?!\w)""", re.DOTALL)
 
 
 class MappedRows(Protocol):
@@ -64,9 +71,13 @@ class Opener:
         if is_extract(unit, path):
             yield from read_extract(path, unit)
             return
-        with unquoted_errors() if self.masked else nullcontext():
+        try:
             chunks = FORMATS[unit.format].read(self.input(unit, path, span, sample))
-            yield from map(with_unquoted_notes, chunks) if self.masked else chunks
+            yield from map(_with_unquoted_notes, chunks) if self.masked else chunks
+        except UnreadableFile as error:
+            if not self.masked:
+                raise
+            raise UnreadableFile(error.file, _unquoted(error.problem)) from None
 
     def read_whole(self, files: Sequence[tuple[Unit, Path]]) -> Iterator[tuple[int, Chunk]]:
         """The chunks of small files of one format, each with its file's place."""
@@ -89,6 +100,20 @@ class Opener:
                 digest.update(batch.serialize())
         return digest.hexdigest()
 
+    def member_names(self, unit: Unit, path: Path) -> list[str]:
+        return sorted(zip_members(path, unit.location, self.folder), key=natural_order)
+
+    def part_names(self, unit: Unit, path: Path) -> list[str]:
+        return FORMATS[unit.format].parts(self.input(unit, path))
+
+    def format_name(self, unit: Unit, path: Path) -> str:
+        with self.input(unit, path).path.open("rb") as file:
+            return format_by_magic(file.read(64)).name
+
+    def declared_tables(self, unit: Unit, path: Path) -> list[dict[str, object]]:
+        """As plain JSON, so that the answer can be cached."""
+        return list(map(asdict, FORMATS[unit.format].declared(self.input(unit, path))))
+
 
 def as_table(data: pa.Table | list[dict[str, object]], kind: Kind, unit: Unit) -> pa.Table:
     if isinstance(data, list):
@@ -108,3 +133,18 @@ def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
             cells = pa.repeat(pa.scalar(value or None, pa.string()), table.num_rows)
             table = table.append_column(Kind.CELLS.field(key, pa.string()), cells)
     return table
+
+
+def withheld(reject: Reject) -> Reject:
+    return Reject(reject.line, _unquoted(reject.reason), WITHHELD)
+
+
+def _unquoted(message: str) -> str:
+    """Messages show a file's text only in quotes."""
+    return _QUOTED.sub("(withheld)", message)
+
+
+def _with_unquoted_notes(chunk: Chunk) -> Chunk:
+    facts = {name: _unquoted(fact) for name, fact in chunk.notes.facts.items()}
+    warnings = tuple(map(_unquoted, chunk.notes.warnings))
+    return replace(chunk, notes=replace(chunk.notes, facts=facts, warnings=warnings))

@@ -11,9 +11,10 @@ from pathlib import Path
 from lakegate.errors import UnreadableFile
 from lakegate.lake.store import Store, is_local
 from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
-from lakegate.sources.bundles import write_bundle
+from lakegate.sources.archives import write_bundle
 from lakegate.sources.fingerprints import Fingerprint, identity_of
 from lakegate.sources.listing import SourceFile, local_stamp
+from lakegate.sources.units import Unit
 
 SMALL_BYTES = 4 * 2**20
 _BLOCK_BYTES = 24 * 2**20
@@ -120,6 +121,15 @@ def sha256_of(store: Store, url: str) -> str:
         while block := file.read(_BLOCK_BYTES):
             digest.update(block)
     return digest.hexdigest()
+
+
+def intact_copy(store: Store, url: str, unit: Unit, path: Path) -> bool:
+    """Downloads a bronze file to `path`, unless it lies there, and says whether it has the unit's hash."""
+    with suppress(FileNotFoundError):
+        if Path(url) != path:
+            store.download(url, path)
+        return sha256_of(store, str(path)) == unit.sha256
+    return False
 
 
 def copy_hashing(source: Path, copy: Path) -> str:

@@ -186,6 +186,10 @@ def test_the_plan_says_when_a_reload_is_needed(site):
     assert site.project.plan("shop").tables[0].notes == []
 
 
+def test_a_frame_of_python_objects_is_refused(site):
+    assert "Cannot load this DataFrame" in str(site.refused(pl.DataFrame({"id": [object()]}), table="orders"))
+
+
 def test_frames_are_deliveries(site):
     site.load(pl.DataFrame({"id": [1]}), table="orders")
     site.load(pl.DataFrame({"id": [2]}).to_arrow(), table="orders")

@@ -119,3 +119,14 @@ def test_pages_that_were_recorded_under_a_shorter_address_are_not_loaded_twice(s
     }
     site.load(f"{web.url}/orders?author=a", on_changed_file="replace")
     assert sorted(site.rows()) == [(1,), (2,)]
+
+
+def test_an_address_that_cannot_be_parsed_is_refused(site):
+    assert "is not a valid address" in str(site.refused("http://[::1/orders.csv"))
+
+
+def test_an_unknown_format_in_the_contract_of_a_download_is_named(site, web):
+    web.answer = lambda _: CSV
+    site.load(f"{web.url}/orders.csv")
+    site.contract.write_text(site.contract.read_text().replace("  orders:\n", "  orders:\n    reader: {format: cvs}\n"))
+    assert "reader.format is cvs" in str(site.refused(f"{web.url}/orders.csv"))

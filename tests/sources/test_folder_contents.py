@@ -23,6 +23,19 @@ def test_a_file_that_looks_like_data_and_cannot_be_read_warns(site, name, warns)
     assert [name in warning for warning in report.warnings] == [True] * warns
 
 
+@pytest.mark.parametrize(
+    ("names", "intact", "damaged"),
+    [(["é.csv"], "é".encode(), b"\xff\xfe"), (["trade/.d", "trade/size"], b"PK\3\4", b"PK\3\5")],
+)
+def test_a_zip_with_a_damaged_name_or_header_is_refused(site, names, intact, damaged):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name in names:
+            archive.writestr(name, CSV)
+    site.deliver("all.zip", packed.getvalue().replace(intact, damaged))
+    assert "not a whole, unencrypted zip file" in str(site.refused())
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
 def test_a_zip_that_does_not_mark_its_names_as_utf8(site, encoding):
     stored, packed = "städte.csv".encode(encoding), io.BytesIO()

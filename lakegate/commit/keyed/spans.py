@@ -15,7 +15,7 @@ from lakegate.commit.precedence import Export
 from lakegate.commit.rejects import rejected_rows
 from lakegate.commit.write import Write
 from lakegate.conform.arrow_types import as_text
-from lakegate.sources.withholding import WITHHELD
+from lakegate.sources.opening import WITHHELD
 
 HELD = 0
 """The set of rows that stood before the first export."""

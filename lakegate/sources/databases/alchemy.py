@@ -73,11 +73,8 @@ class Alchemy(Database):
             for statement in _BEGIN.get(self._dialect, ()):
                 self._connection.exec_driver_sql(statement)
 
+    @_failures()
     def extract(self, selection: Selection, path: Path) -> Extract:
-        with _failures():
-            return self._extract(selection, path)
-
-    def _extract(self, selection: Selection, path: Path) -> Extract:
         execute = self._connection.execute
         declared, types = self._declared(selection.table) if selection.table else (None, {})
         source, codes = self._source(selection)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +51,9 @@ class Converter:
         """Reads the rows a second time if a type had to change after some were written."""
         while True:
             tables = map(self._table, batches())
-            first = next(tables, None)
+            first = list(islice(tables, 1))  # which settles the types that the columns did not declare
             schema = pa.schema(self._fields)
-            fitting = (table for table in _chained(first, tables) if table.schema == schema)
+            fitting = (table for table in chain(first, tables) if table.schema == schema)
             rows = write_parquet(path, schema, declared, fitting)
             if schema == pa.schema(self._fields):
                 return rows
@@ -91,12 +92,6 @@ def _typed(values: Sequence[Any], kinds: set[type], dtype: pa.DataType, is_settl
             return None if is_settled or array.type == pa.string() else array
         return array.cast(both[0].type)
     return None
-
-
-def _chained(first: pa.Table | None, others: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    if first is not None:
-        yield first
-    yield from others
 
 
 def _text(value: Any) -> str | None:

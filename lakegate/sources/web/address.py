@@ -1,19 +1,22 @@
 """An http(s) source's credentials: where they are sent, and how they are kept out of what is stored."""
 
 import base64
+import math
 import re
+import time
 from collections.abc import Mapping
-from urllib.parse import quote, unquote
+from contextlib import suppress
+from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 import httpx
 
 from lakegate.contracts.api_settings import ApiSettings
 from lakegate.errors import LakegateError
-from lakegate.lake.secrets import LOGIN, credentials_in, is_secret, public_url, remember
+from lakegate.lake.secrets import LOGIN, credentials_in, is_secret, public_url, redact, remember
 from lakegate.lake.settings import VARIABLE, expand
-from lakegate.sources.web.oauth import OAuthClient
 
 _SHORTEST_KEY = 10  # a shorter value, as in `appid=440`, may be an id that records and file names also hold
+_SHARE_USED = 0.9  # of a token's life, so that it does not expire on the way
 
 
 class Address:
@@ -21,8 +24,8 @@ class Address:
         whole = expand(written, environment)
         self.url = LOGIN.sub("", whole, 1)
         try:
-            self._home = httpx.URL(self.url)
-        except httpx.InvalidURL:
+            self._home, self.path = httpx.URL(self.url), unquote(urlsplit(self.url).path)
+        except (httpx.InvalidURL, ValueError):
             raise LakegateError(f"{public_url(written)} is not a valid address. Correct it.") from None
         variables = {name: environment[name] for name in VARIABLE.findall(written)}
         given = {f"?{name}": value for name, value in credentials_in(whole).items()}
@@ -32,9 +35,12 @@ class Address:
         if login := LOGIN.search(whole):
             encoded = base64.b64encode(unquote(login[1] if ":" in login[1] else f"{login[1]}:").encode()).decode()
             self.headers["authorization"], self.secrets["?login"] = f"Basic {encoded}", encoded
+        self._api, self._token_expires = api, -math.inf
         if api.token_env:
-            self._use_token(expand(f"${{{api.token_env}}}", environment).strip(), api)
-        self._api, self.oauth = api, OAuthClient(api.oauth, environment) if api.oauth else None
+            self._use_token(expand(f"${{{api.token_env}}}", environment).strip())
+        oauth = api.oauth.model_dump(exclude_none=True) if api.oauth else {}
+        self._oauth = {name: expand(value, environment) for name, value in oauth.items()}
+        remember(self._oauth.get("client_secret"))
         self._others = given | variables
         for secret in self.secrets.values():
             remember(secret)
@@ -46,12 +52,15 @@ class Address:
 
     def renew_token(self, if_expired: bool) -> bool:
         """Asks for a new token, and says whether it got one."""
-        if self.oauth is None or (if_expired and not self.oauth.has_expired):
+        if not self._oauth or (if_expired and time.monotonic() < self._token_expires):
             return False
-        self._use_token(self.oauth.new_token(), self._api)
+        token, seconds = _oauth_token(**self._oauth)
+        self._token_expires = time.monotonic() + _SHARE_USED * seconds
+        self._use_token(token)
         return True
 
-    def _use_token(self, token: str, api: ApiSettings) -> None:
+    def _use_token(self, token: str) -> None:
+        api = self._api
         remember(token)
         if not (token and token.isascii() and token.isprintable()):
             raise LakegateError(
@@ -90,6 +99,24 @@ class Address:
     def reveal(self, link: str) -> str:
         """Undoes `conceal`. A server wrote the link, so no other variable is filled in."""
         return re.sub(r"\$\{([^}]+)\}", lambda found: self.hidden.get(found[1], found[0]), link)
+
+
+def _oauth_token(token_url: str, client_id: str, client_secret: str, **options: str) -> tuple[str, float]:
+    """A token by OAuth2's client credentials grant, and its life. Raises httpx's errors where a retry may succeed."""
+    form = {"grant_type": "client_credentials", **options}
+    reply = httpx.post(token_url, data=form, auth=(quote_plus(client_id), quote_plus(client_secret)), timeout=60)
+    if reply.status_code in (400, 401):  # the standard lets a server want the login in the form
+        reply = httpx.post(token_url, data=form | {"client_id": client_id, "client_secret": client_secret}, timeout=60)
+    if reply.is_server_error or reply.status_code == 429:
+        raise httpx.ConnectError(f"its token server answered {reply.status_code}")
+    answer = {}
+    with suppress(ValueError, TypeError):
+        answer = dict(reply.json())
+    if not (reply.is_success and isinstance(token := answer.get("access_token"), str)):
+        cause = redact(f"{reply.status_code} {str(answer.get('error', reply.reason_phrase))[:100]}")
+        raise LakegateError(f"{public_url(token_url)} gave no token ({cause}). Check api.oauth in the contract.")
+    life = str(answer.get("expires_in"))
+    return token, int(life) if life.isdecimal() else math.inf
 
 
 def spellings(value: str) -> re.Pattern[str]:

@@ -8,7 +8,6 @@ from email.message import Message
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import httpx
 
@@ -29,7 +28,7 @@ def file_name(address: Address, reply: httpx.Response, path: Path) -> str:
     for header in ("content-disposition", "content-type"):
         described[header] = reply.headers.get(header, "")
     names = []
-    for text in (unquote(urlsplit(address.url).path), described.get_filename(""), reply.url.path):
+    for text in (address.path, described.get_filename(""), reply.url.path):
         for secret in address.secrets.values():
             text = spellings(secret).sub(MASK, text)
         name = "".join(filter(str.isprintable, text.replace("\\", "/").rstrip("/").rpartition("/")[2]))
