@@ -1,17 +1,17 @@
 """The Iceberg catalog: SQLite, PostgreSQL, REST or Glue. Looking something up never creates it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from lakegate.errors import LakegateError
-from lakegate.lake.catalog_address import SQLITE, CatalogAddress
+from lakegate.lake.layout import TableNames
+from lakegate.lake.secrets import public_url, remember, remember_settings
 from lakegate.lake.store import Store, is_local, is_s3, plain
-from lakegate.lake.table_names import TableNames
 from lakegate.lake.version_hint import point_hint
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
     from lakegate.lake.table_change import TableChange
 
+SQLITE = "sqlite:///"
+Kind = Literal["SQLite", "PostgreSQL", "REST", "Glue"]
+_KINDS: dict[str, Kind] = {"sqlite": "SQLite", "http": "REST", "https": "REST", "glue": "Glue"}
 COMMITTED_APART = "This catalog cannot commit several tables at once, so they were committed one by one."
 DROPPED_PREFIX = "dropped__"
 """A dropped table waits under this name, empty, until it is purged or comes back.
@@ -32,17 +35,64 @@ No name of a user's has two underscores in a row, and some catalogs refuse one t
 _PLACEHOLDER = "lakegate.awaits-first-load"
 
 
+def kind_of(uri: str) -> Kind:
+    return _KINDS.get(uri.partition(":")[0], "PostgreSQL")
+
+
 def undropped(identifier: str) -> str:
     return identifier.replace(f".{DROPPED_PREFIX}", ".")
 
 
 @dataclass(frozen=True)
-class Catalog(CatalogAddress):
-    """Tables are named `tenant.dataset.table` throughout."""
+class Catalog:
+    """Tables are named `tenant.dataset.table` throughout. Only `iceberg` and its users contact the catalog."""
 
+    uri: str = field(repr=False)
+    store: Store
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     names: TableNames = field(default_factory=TableNames)
     portable: bool = False
     """Its file lies in the project or the store, so it is moved and copied with them."""
+
+    def __post_init__(self) -> None:
+        remember_settings(self.properties)
+        if not self.file:
+            remember(self.uri.partition("://")[2].rpartition("@")[0].partition(":")[2])
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.uri)
+
+    @property
+    def is_sql(self) -> bool:
+        """lakegate writes the metadata of a SQL catalog's tables itself."""
+        return self.kind in ("SQLite", "PostgreSQL")
+
+    @property
+    def file(self) -> Path | None:
+        """Where a SQLite catalog lies."""
+        return Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
+
+    @property
+    def absent(self) -> bool:
+        return self.file is not None and not self.file.exists()
+
+    @property
+    def shown(self) -> str:
+        """Its address, without credentials."""
+        scheme, slashes, rest = self.uri.partition("://")
+        if not slashes:
+            return "an address without a scheme"
+        return str(self.file or public_url(f"{scheme}://{rest.rpartition('@')[2]}"))
+
+    @property
+    def warehouse(self) -> str:
+        """Where new tables go. A REST catalog chooses that itself, and is told at most a name."""
+        if self.kind == "REST":
+            return self.properties.get("warehouse") or self.shown
+        url = plain(self.properties.get("warehouse") or self.store.url("warehouse"))
+        # Readers disagree on how a file URL spells such characters, and agree on a bare path.
+        return f"file://{url}" if is_local(url) and not set(url) & set("#?%; ") and url.isascii() else url
 
     @classmethod
     def embedded(cls, folder: Path, store: Store) -> "Catalog":
@@ -87,9 +137,9 @@ class Catalog(CatalogAddress):
             return None
         except FileNotFoundError as error:
             raise self._misplaced(identifier, str(error.filename or error)) from None
-        if self.kind != "REST" and self._belongs_to_another_copy(table):
-            raise self._misplaced(identifier, table.location())
         if self.kind != "REST":
+            if self._belongs_to_another_copy(table):
+                raise self._misplaced(identifier, table.location())
             point_hint(table.metadata_location)  # another engine may have committed since
         return self._with_keys(table)
 
@@ -156,7 +206,7 @@ class Catalog(CatalogAddress):
 
     def commit(self, changes: Sequence["TableChange"]) -> list[str]:
         """The tables' new metadata locations. Raises CommitFailedException if a requirement does not hold."""
-        from lakegate.lake.old_metadata import remove_old_metadata, with_retention
+        from lakegate.lake.table_change import remove_old_metadata, with_retention
 
         together, changes = getattr(self.iceberg, "commit_tables", lambda _: None), list(map(with_retention, changes))
         locations = together(changes) or [self.iceberg.commit_table(*change).metadata_location for change in changes]

@@ -22,7 +22,7 @@ from pyiceberg.table.update import update_table_metadata
 from sqlalchemy import insert, make_url, select, update
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, OperationalError
 
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, missing_extra
 from lakegate.lake.partition_names import without_clashes
 from lakegate.lake.store import plain
 from lakegate.lake.table_change import TableChange
@@ -133,7 +133,7 @@ def postgres_uri(uri: str) -> str:
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg2", "postgresql+psycopg"):
         raise LakegateError(_FORMS)
     if not find_spec("psycopg2"):
-        raise LakegateError('A PostgreSQL catalog needs an extra: install lakegate with `pip install ".[postgres]"`.')
+        raise missing_extra("A PostgreSQL catalog", "postgres")
     # A password comes from a variable as it is, so it may hold the @ or / that would end it.
     credentials, at, place = rest.rpartition("@")
     user, colon, password = credentials.partition(":")

@@ -1,8 +1,9 @@
 """The object store: a folder on a disk or a prefix on S3. Storage libraries stay behind this module."""
 
+import errno
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,8 +11,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from lakegate import durable
-from lakegate.errors import LakegateError, missing_extra
-from lakegate.lake.moving import move_files
+from lakegate.errors import LakegateError, UsageError, missing_extra
 from lakegate.lake.remotes.register import REMOTE_SCHEMES, is_remote, remote_at
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.scratch import scratch_folder
@@ -48,6 +48,8 @@ def is_s3(url: str) -> bool:
 
 def resolve(url: str, base: Path) -> str:
     """A URL with its password escaped, or a path made absolute."""
+    if "\0" in url:
+        raise UsageError("A path or address cannot hold a NUL character. Correct it.")
     url = plain(url)
     # Path.expanduser would take `./~x` for the home of a user x.
     return str((base / os.path.expanduser(url)).resolve()) if is_local(url) else with_quoted_login(url)  # noqa: PTH111
@@ -176,7 +178,7 @@ class Store:
 
         `origin` has the keys to the files, if this store does not.
         """
-        move_files({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
+        _move_files({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
         remote = [move for move in moves if not all(map(is_local, move))]
         side_by_side(lambda move: self._transfer(origin or self, *map(plain, move)), remote)
 
@@ -199,3 +201,22 @@ class Store:
             with scratch_folder() as folder:
                 origin.download(source, folder / "file")
                 self.place([(str(folder / "file"), target)])
+
+
+def _move_files(moves: Mapping[str, str]) -> None:
+    """Each file appears whole or not at all. One on another file system is first copied beside its target."""
+    durable.flush(moves)
+    distant: dict[Path, list[str]] = {}
+    for source, target in moves.items():
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            Path(source).replace(target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            distant.setdefault(Path(target).parent, []).append(source)
+    for folder, sources in distant.items():
+        with scratch_folder(folder) as scratch:
+            copies = (shutil.copy(source, f"{scratch}/{number}") for number, source in enumerate(sources))
+            _move_files({copy: moves[source] for copy, source in zip(copies, sources, strict=True)})
+    durable.flush(moves.values())

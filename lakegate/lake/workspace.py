@@ -10,14 +10,12 @@ from pathlib import Path
 from lakegate.contracts.files import Dataset, Datasets
 from lakegate.contracts.names import fold
 from lakegate.errors import UsageError
-from lakegate.lake.catalog import Catalog
-from lakegate.lake.catalog_address import SQLITE, kind_of
-from lakegate.lake.layout import DatasetHome
+from lakegate.lake.catalog import SQLITE, Catalog, kind_of
+from lakegate.lake.layout import DatasetHome, TableNames
 from lakegate.lake.remotes.register import remote_variables
 from lakegate.lake.s3_access import S3Access
 from lakegate.lake.settings import Settings, expand, read_environment, read_settings
 from lakegate.lake.store import Store, resolve
-from lakegate.lake.table_names import TableNames
 
 
 def project_folder(path: str | os.PathLike[str] | None = None) -> Path:

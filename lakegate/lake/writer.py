@@ -13,9 +13,8 @@ import pyarrow.parquet as pq
 
 from lakegate.contracts.model import PartitionField
 from lakegate.errors import LakegateError
-from lakegate.lake.footers import column_bounds, column_sizes, split_offsets
 from lakegate.lake.partitions import split_by_partition
-from lakegate.lake.parts import DataPart, field_id
+from lakegate.lake.parts import DataPart, column_bounds, column_sizes, field_id, split_offsets
 from lakegate.lake.store import Store, is_local
 from lakegate.limits import MAX_PARTITIONS
 

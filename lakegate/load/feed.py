@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lakegate.commit.ledger import Ledger
-from lakegate.contracts.api_settings import ApiSettings
+from lakegate.contracts.api_settings import ApiSettings, Incremental
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
-from lakegate.contracts.model import Contract
+from lakegate.contracts.model import Contract, Policies
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import public_url, redact, with_variables
@@ -196,7 +197,7 @@ def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: P
         folder=folder,
         is_named=request.source is not None,
         tables=request.only or ((request.table,) if request.table else ()),
-        mode=request.policies.mode,
+        incremental=partial(_incremental, feed.dataset, request.policies),
         loaded=loaded,
         dry_run=request.dry_run,
         api_flags=_api_flags(request),
@@ -213,3 +214,19 @@ def list_files(workspace: Workspace, feed: Feed, request: LoadRequest, folder: P
         raise LakegateError(f"{error} It is the source in {feed.dataset.shown_path}.") from None
     admit = None if kind.fetched else request.admit
     return replace(listing, files=tuple(filter(admit, listing.files))) if admit else listing
+
+
+def _incremental(dataset: Dataset, flags: Policies, name: str) -> Incremental | None:
+    """A flag may ask for the whole table once, in a mode that replaces the held rows. The contract may not."""
+    from lakegate.commit.modes.register import mode_of
+
+    table = dataset.contract.tables.get(name)
+    if table is None or table.incremental is None or not mode_of(flags).accumulates:
+        return None
+    mode = flags.mode or table.mode or dataset.contract.mode
+    if not mode_of(Policies(mode=mode)).accumulates:
+        raise LakegateError(
+            f"{dataset.shown_path}: {name} is incremental, and `mode: {mode}` would remove the rows that are not "
+            "fetched again. Set `mode: append` for it, or remove `incremental`."
+        )
+    return table.incremental

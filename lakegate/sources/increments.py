@@ -15,7 +15,7 @@ from typing import Any
 from lakegate.contracts.api_settings import Incremental
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
-from lakegate.errors import LakegateError, UnreadableFile
+from lakegate.errors import UnreadableFile
 from lakegate.sources.kinds import SourceRequest
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -80,16 +80,8 @@ def _order(text: str) -> Any:
 
 def increment_of(request: SourceRequest, table: str, source: str) -> Increment | None:
     """None where the table is to be fetched whole. `source` says what is fetched, without credentials."""
-    contract = request.dataset.contract
-    if table not in contract.tables or (settings := contract.tables[table].incremental) is None:
+    if (settings := request.incremental(table)) is None:
         return None
-    if request.mode not in (None, "append"):
-        return None
-    if (mode := request.mode or contract.tables[table].mode or contract.mode) not in (None, "append"):
-        raise LakegateError(
-            f"{request.dataset.shown_path}: {table} is incremental, and `mode: {mode}` would remove the rows that are "
-            "not fetched again. Set `mode: append` for it, or remove `incremental`."
-        )
     series, reached = digest_of(source, settings.column), {None}
     previous: dict[str, Any] = {}
     for bookmark in (json.loads(unit.bookmark) for unit in request.loaded(table) if unit.bookmark):

@@ -9,9 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from lakegate.contracts.api_settings import ApiSettings
+from lakegate.contracts.api_settings import ApiSettings, Incremental
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Mode
 from lakegate.lake.settings import VARIABLE
 from lakegate.lake.store import FILE_SCHEMES
 from lakegate.lake.workspace import Workspace
@@ -35,8 +34,8 @@ class SourceRequest:
     """The call names the source, and not only its dataset."""
     tables: tuple[str, ...]
     """Those that the call names."""
-    mode: Mode | None
-    """As the call sets it."""
+    incremental: Callable[[str], Incremental | None]
+    """A table's `incremental`, unless it is to be fetched whole."""
     loaded: Callable[[str], Sequence[Unit]]
     """What a table of the contract has accepted, from first to last."""
     dry_run: bool

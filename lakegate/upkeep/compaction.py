@@ -10,8 +10,7 @@ from pyiceberg.types import BooleanType
 from lakegate.commit.snapshot import PendingCommit, commit_all
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
-from lakegate.lake.footers import has_run_length_booleans
-from lakegate.lake.parts import DataPart, open_part, read_part
+from lakegate.lake.parts import DataPart, has_run_length_booleans, open_part, read_part
 from lakegate.lake.store import side_by_side
 from lakegate.lake.writer import write_parts
 from lakegate.proof.inventory import LedgeredTable

@@ -95,3 +95,8 @@ def test_importing_lakegate_keeps_the_hosts_retry_hooks():
         "assert hooks.get_on_retry_hooks() == (print,)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_path_with_a_nul_character_is_refused(site):
+    with pytest.raises(LakegateError, match="NUL character"):
+        site.load("orders\0.csv")

@@ -25,7 +25,7 @@ MANY = "id,text\n" + "".join(f"{number},{uuid.UUID(int=number**9 % 2**128)}\n" f
 
 
 @pytest.fixture(autouse=True)
-def no_keys_of_the_user(tmp_path, monkeypatch, waits):
+def no_keys_of_the_user(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("no_proxy", "*")
     for name in [name for name in os.environ if name.startswith(("AZURE_", "SFTP_", "SSH_"))]:

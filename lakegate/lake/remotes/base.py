@@ -13,8 +13,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-import tenacity
-
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import public_url, redact
 
@@ -86,10 +84,8 @@ class Remote(ABC):
 
         before = self.info(url) or {}
         self._call(url, copy)
-        if (before.get("etag"), before.get("size")) != (
-            (self.info(url) or {}).get("etag"),
-            Path(target).stat().st_size,
-        ):
+        after = self.info(url) or {}
+        if before.get("etag") != after.get("etag") or before.get("size") != Path(target).stat().st_size:
             raise LakegateError(
                 f"{public_url(url)} changed while it was being read. Load it again once it is complete."
             )
@@ -98,41 +94,31 @@ class Remote(ABC):
         """Whether a listed file has stopped growing. A server's clock may be wrong, so a recent file is watched."""
         details, listed_at = self._listed.get(url) or (self.info(url) or {"modified": 0}, time.time())
         age = listed_at - details["modified"]
-        if 0 <= age < quiet_seconds or abs(age) > _CLOCK_ERROR_SECONDS:
-            return bool(abs(age) > _CLOCK_ERROR_SECONDS)
+        if abs(age) > _CLOCK_ERROR_SECONDS:
+            return True
+        if 0 <= age < quiet_seconds:
+            return False
         time.sleep(max(0, listed_at + quiet_seconds - time.time()))
         return bool((self.info(url) or {}).get("etag") == details["etag"])
 
-    def _call(self, url: str, action: Callable[[Any], Result]) -> Result:
-        def attempt() -> Result:
+    def _call(self, url: str, action: Callable[[Any], Result], attempt: int = 1) -> Result:
+        filesystem = None
+        try:
             with self._connecting:
                 filesystem = self._filesystem = self._filesystem or self.connect()
-            try:
-                return action(filesystem)
-            except Exception as error:
-                if is_temporary(error) and self._filesystem is filesystem:
-                    self._filesystem = None
-                raise
-
-        def is_temporary(error: BaseException) -> bool:
-            return isinstance(error, Exception) and not _is_plain(error) and self.remedy(error) is None
-
-        retry, stop = tenacity.retry_if_exception(is_temporary), tenacity.stop_after_attempt(_ATTEMPTS)
-        try:
-            return tenacity.Retrying(retry=retry, stop=stop, wait=tenacity.wait_exponential(0.25), reraise=True)(
-                attempt
-            )
+            return action(filesystem)
         except Exception as error:
-            if _is_plain(error):
-                raise
-            cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
-            remedy = self.remedy(error) or f"It was tried {_ATTEMPTS} times. Check the address, or load again later."
-            raise LakegateError(redact(f"{public_url(url)} could not be read ({cause}). {remedy}")) from None
-
-
-def _is_plain(error: BaseException) -> bool:
-    """Whether callers explain it themselves."""
-    return isinstance(error, LakegateError | FileNotFoundError) or getattr(error, "errno", None) == errno.ENOSPC
+            if isinstance(error, LakegateError | FileNotFoundError) or getattr(error, "errno", None) == errno.ENOSPC:
+                raise  # callers explain these
+            remedy = self.remedy(error)
+            if remedy is None and self._filesystem is filesystem:
+                self._filesystem = None
+            if remedy or attempt == _ATTEMPTS:
+                cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+                remedy = remedy or f"It was tried {_ATTEMPTS} times. Check the address, or load again later."
+                raise LakegateError(redact(f"{public_url(url)} could not be read ({cause}). {remedy}")) from None
+        time.sleep(0.25 * attempt)
+        return self._call(url, action, attempt + 1)
 
 
 def _stamped(details: Details) -> Details:
