@@ -6,14 +6,26 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    count: int
+    folder: str
+    """Where they write staged files."""
+    cancelled: Event | None = None
+    """None for workers on other machines, which read from bronze."""
 
 
 @cache

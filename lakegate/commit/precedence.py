@@ -9,8 +9,7 @@ from lakegate.commit.entries import Entry
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
 from lakegate.sources.path_times import PathTime, path_of, readings
-from lakegate.sources.units import Unit
-from lakegate.sources.web.pages import first_page_of
+from lakegate.sources.units import Unit, first_page_of
 
 _PIECE = re.compile(r"(?<![a-z])(part|chunk|page|shard)[-_ .]?\d[^/]*$|\d+[-_ ]?of[-_ ]?\d+[^/]*$", re.IGNORECASE)
 _VALUE_FOLDER = re.compile(r"(?<![^/])[^/=?]+=[^/]*/")

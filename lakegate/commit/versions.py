@@ -9,8 +9,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.errors import LakegateError
 from lakegate.readers.formats import FORMATS
-from lakegate.sources.units import Unit
-from lakegate.sources.web.pages import first_page_of, page_location
+from lakegate.sources.units import Unit, first_page_of, page_location
 
 
 class Versions:

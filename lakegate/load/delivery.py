@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 from lakegate.commit.entries import READING_RULES
+from lakegate.cores import Workers
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
@@ -17,7 +18,7 @@ from lakegate.load.request import LoadRequest, Observer
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.cluster_bronze import Cluster, ClusterBronze
+from lakegate.sources.cluster_bronze import ClusterBronze
 from lakegate.sources.fingerprints import FingerprintCache
 from lakegate.sources.listing import Listing
 from lakegate.sources.paths import split_name
@@ -64,7 +65,7 @@ def open_delivery(
         if workspace.scheduler and not request.dry_run:  # a cluster works through the store, so it writes there
             staging, patience = home.url(WORKERS_FOLDER, uuid.uuid4().hex), workspace.settings.cluster.patience
             executor, threads = stack.enter_context(open_cluster(workspace.scheduler, patience, home.store, staging))
-            bronze: Bronze = ClusterBronze(home, folder, cache, Cluster(executor, max(1, sum(threads)), staging))
+            bronze: Bronze = ClusterBronze(home, folder, cache, Workers(executor, max(1, sum(threads)), staging))
         else:
             bronze = keeper(home, folder, cache)
         listing = list_files(workspace, feed, request, folder)

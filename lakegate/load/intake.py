@@ -19,8 +19,8 @@ from lakegate.load.request import LoadRequest
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS
 from lakegate.sources.archives import is_zip
-from lakegate.sources.discovery import EVERYTHING, Candidate, Container, Discovery
-from lakegate.sources.listing import UNKNOWN_FORMAT, SourceFile
+from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery
+from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import date_order_of, path_facts
 from lakegate.sources.routing import Router, named_tables, new_tables

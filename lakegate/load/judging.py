@@ -8,6 +8,7 @@ from lakegate.commit.changes import Changes, totals
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.commit.write import Write
+from lakegate.cores import Workers
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import GateResult
@@ -19,7 +20,6 @@ from lakegate.load.planning import PlannedLoad
 from lakegate.load.screening import screened, with_rejections
 from lakegate.load.staging import StagedTable, reread
 from lakegate.load.table_load import TableLoad
-from lakegate.load.workers import Workers
 
 
 def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers) -> JudgedLoad:

@@ -16,8 +16,8 @@ from lakegate.load.committing import finish_records
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest
+from lakegate.sources.discovery import unread_data
 from lakegate.sources.kinds import kind_of
-from lakegate.sources.listing import unread_data
 
 if TYPE_CHECKING:
     from lakegate.load.judged import JudgedLoad

@@ -7,6 +7,7 @@ from threading import Thread
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rivals import require_current
+from lakegate.cores import Workers
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.delivery import Delivery, open_delivery
@@ -18,7 +19,7 @@ from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.staging import StagedTable, stage
-from lakegate.load.workers import Workers, open_workers
+from lakegate.load.workers import open_workers
 from lakegate.sources.bronze import Bronze
 
 

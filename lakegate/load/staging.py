@@ -10,12 +10,12 @@ from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.conform.conforming import Mismatch
 from lakegate.conform.task import FileCounts, Outcome, Piece, Task
 from lakegate.conform.task import stage as run_task
+from lakegate.cores import Workers
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import DataPart
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import Observer
 from lakegate.load.table_load import TableLoad
-from lakegate.load.workers import Workers
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.extents import cut, divisible
 

@@ -5,13 +5,13 @@ What a worker cannot do is done here after all. It may not see the source, and i
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from lakegate.cores import Workers
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.scratch import scratch_folder
@@ -29,16 +29,8 @@ _MOST_VISITS = 2
 Item = TypeVar("Item", bound=SourceFile | Unit)
 
 
-@dataclass(frozen=True)
-class Cluster:
-    executor: Executor
-    threads: int
-    folder: str
-    """In the store, for what its workers stage."""
-
-
 class ClusterBronze(Bronze):
-    def __init__(self, home: DatasetHome, folder: Path, cache: FingerprintCache, cluster: Cluster) -> None:
+    def __init__(self, home: DatasetHome, folder: Path, cache: FingerprintCache, cluster: Workers) -> None:
         super().__init__(home, folder, cache)
         self.cluster = cluster
         self._visits = Counter[str]()
@@ -79,7 +71,7 @@ class ClusterBronze(Bronze):
     ) -> dict[Item, Answer]:
         """The answers for the items with which a worker succeeded."""
         running = []
-        for batch in _batches(items, self.cluster.threads):
+        for batch in _batches(items, self.cluster.count):
             keys = [(unit.sha256, unit.name) for unit in batch if isinstance(unit, Unit)]
             origins = {key: self.origins[key] for key in keys if key in self.origins}
             running.append((batch, self.cluster.executor.submit(_work, self.home, origins, action, batch)))

@@ -1,7 +1,8 @@
 """Opens hashed files far enough to see the units in them, and the names that their tables could have."""
 
+import mimetypes
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -14,13 +15,21 @@ from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Answer, Bronze, Question
-from lakegate.sources.listing import UNKNOWN_FORMAT, SourceFile, not_data
+from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.path_times import without_time
 from lakegate.sources.paths import PathFacts, matches, may_match, path_facts, split_name, without_numbers
 from lakegate.sources.units import Unit, legible_member
 
 EVERYTHING = "**"
+UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
+_DOCUMENT_OR_PROGRAM = re.compile(
+    r"(^|/)(makefile|dockerfile|md5sums?|sha\d*sums?)$"
+    r"|\.(pdf|docx?|odt|rtf|pptx?|md|rst|tex|bib|html?|css)$"
+    r"|\.(js|py|ipynb|r|rmd|qmd|do|sps|sas|sh|bat|exe|dll)$"
+    r"|\.(ya?ml|toml|ini|cfg|conf|lock|log|md5|sha\d*|sig|xsd|xslt?|dtd|avsc)$",
+    re.IGNORECASE,
+)
 _DEFAULTS = ReaderSettings()
 _DEFAULT_SHEET = re.compile(
     r"(sheet|feuil|feuille|tabelle|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート)_?\d*(_\d+)?"
@@ -208,3 +217,19 @@ def _names(facts: PathFacts, unit: Unit, home: str, only_part: bool) -> tuple[tu
         names = [home] * (kind.record_per_file and family != facts.stem) + [*general, family, facts.stem]
         return tuple(dict.fromkeys(names)), general[1]
     return tuple(dict.fromkeys(name or home for name in names)), names[0] or home
+
+
+def unread_data(passed_over: Iterable[tuple[str, str]]) -> list[str]:
+    """A warning for each file that cannot be read and is no document, picture, program or setting."""
+    lacking_extras = {kind.unavailable for kind in FORMATS.values()}
+    return [
+        f"{path} is not loaded: {reason}."
+        for path, reason in passed_over
+        if reason in lacking_extras or (reason == UNKNOWN_FORMAT and _may_be_data(path))
+    ]
+
+
+def _may_be_data(path: str) -> bool:
+    media_type = mimetypes.guess_type(path)[0] or ""
+    is_media = media_type.startswith(("image/", "audio/", "video/", "font/")) and not media_type.endswith("/fits")
+    return not (is_media or _DOCUMENT_OR_PROGRAM.search(path))

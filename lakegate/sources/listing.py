@@ -1,6 +1,5 @@
 """Finds the files that a path, pattern or URL stands for, and those to pass over."""
 
-import mimetypes
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,24 +10,16 @@ from lakegate.contracts.model import TableContract
 from lakegate.errors import UsageError
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
-from lakegate.readers.formats import FORMATS, format_for
+from lakegate.readers.formats import format_for
 from lakegate.sources.archives import Bundle, find_bundles
 from lakegate.sources.paths import leading_facts, natural_order
 
-UNKNOWN_FORMAT = "not a known format; name it under a table's files, with reader.format"
 _NOT_DATA = (
     ("hidden", re.compile(r"^\.(?!d$)|^__MACOSX$|^__pycache__$|^(thumbs\.db|desktop\.ini)$", re.IGNORECASE)),
     ("a marker", re.compile(r"^_(READY|ERROR|SUCCESS|temporary|delta_log|(common_)?metadata|committed_|started_)")),
     ("temporary", re.compile(r"^~|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp|bak|crc)$|-(wal|shm|journal)$")),
 )
 _READ_ME = re.compile(r"(read[-_ ]?me.*|licen[cs]es?|copying|notice|changelog|requirements)(\.(txt|md|rst))?", re.I)
-_DOCUMENT_OR_PROGRAM = re.compile(
-    r"(^|/)(makefile|dockerfile|md5sums?|sha\d*sums?)$"
-    r"|\.(pdf|docx?|odt|rtf|pptx?|md|rst|tex|bib|html?|css)$"
-    r"|\.(js|py|ipynb|r|rmd|qmd|do|sps|sas|sh|bat|exe|dll)$"
-    r"|\.(ya?ml|toml|ini|cfg|conf|lock|log|md5|sha\d*|sig|xsd|xslt?|dtd|avsc)$",
-    re.IGNORECASE,
-)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -83,22 +74,6 @@ def not_data(path: str) -> str | None:
     if _READ_ME.fullmatch(names[-1]) and not names[-1].lower().endswith((".csv", ".tsv", ".parquet", ".json")):
         return "a read-me"
     return next((reason for name in names for reason, pattern in _NOT_DATA if pattern.search(name)), None)
-
-
-def unread_data(passed_over: Iterable[tuple[str, str]]) -> list[str]:
-    """A warning for each file that cannot be read and is no document, picture, program or setting."""
-    lacking_extras = {kind.unavailable for kind in FORMATS.values()}
-    return [
-        f"{path} is not loaded: {reason}."
-        for path, reason in passed_over
-        if reason in lacking_extras or (reason == UNKNOWN_FORMAT and _may_be_data(path))
-    ]
-
-
-def _may_be_data(path: str) -> bool:
-    media_type = mimetypes.guess_type(path)[0] or ""
-    is_media = media_type.startswith(("image/", "audio/", "video/", "font/")) and not media_type.endswith("/fits")
-    return not (is_media or _DOCUMENT_OR_PROGRAM.search(path))
 
 
 def source_root(store: Store, source: str) -> str:

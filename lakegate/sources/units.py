@@ -1,11 +1,14 @@
 """The unit of loading: one table's worth of one hashed file."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from lakegate.sources.paths import matches
+
+_LATER_PAGE = re.compile(r" \(page \d+\)$")
 
 
 class Unit(NamedTuple):
@@ -77,3 +80,12 @@ def legible_member(name: str) -> str:
         return name if name.isascii() else name.encode("cp437").decode()
     except UnicodeError:
         return name
+
+
+def page_location(first: str, number: int) -> str:
+    """The first page of an API has the location that a plain download would have."""
+    return first if number == 1 else f"{first} (page {number})"
+
+
+def first_page_of(location: str) -> str:
+    return _LATER_PAGE.sub("", location)

@@ -6,7 +6,7 @@ from lakegate.gates.results import listed
 from lakegate.lake.secrets import redact
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import LoadReport, TablePlan
-from lakegate.sources.listing import UNKNOWN_FORMAT
+from lakegate.sources.discovery import UNKNOWN_FORMAT
 
 _SKIPPED = {"declined": "declined with `skip`"}
 _NO_DATA = ("a marker", "a read-me", "hidden")

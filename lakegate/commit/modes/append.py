@@ -16,8 +16,7 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.path_times import path_of, readings
-from lakegate.sources.units import Unit
-from lakegate.sources.web.pages import first_page_of
+from lakegate.sources.units import Unit, first_page_of
 
 
 class Append(WriteMode):

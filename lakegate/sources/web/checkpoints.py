@@ -11,7 +11,7 @@ from pathlib import Path
 from lakegate.errors import UsageError
 from lakegate.lake.layout import DatasetHome
 from lakegate.sources.web.address import Address
-from lakegate.sources.web.pages import Page
+from lakegate.sources.web.replies import Page
 
 LATEST = "latest"
 

@@ -21,12 +21,12 @@ from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.paths import split_name
 from lakegate.sources.receiving import intact_copy
+from lakegate.sources.units import page_location
 from lakegate.sources.web.address import Address
 from lakegate.sources.web.checkpoints import Checkpoint
 from lakegate.sources.web.fetching import Fetcher, FetchFailed
-from lakegate.sources.web.pages import Page, page_location
 from lakegate.sources.web.paging import Pager, with_parameter
-from lakegate.sources.web.replies import Body, charset, file_name
+from lakegate.sources.web.replies import Body, Page, charset, file_name
 from lakegate.sources.web.styles import (
     NEXT_HEADER,
     OFFSET,

@@ -9,7 +9,7 @@ from lakegate.contracts.api_settings import ApiSettings, Paging
 from lakegate.errors import LakegateError
 from lakegate.readers.envelope import Fields
 from lakegate.sources.web import styles
-from lakegate.sources.web.pages import Page
+from lakegate.sources.web.replies import Page
 from lakegate.sources.web.styles import NEXT_HEADER, STYLES, Style, is_said, number, under
 
 _LINK = re.compile(r"https?://|[/?]|[\w./-]+\?\w+=")

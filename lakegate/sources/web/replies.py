@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx
 
+from lakegate.contracts.api_settings import Paging
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import MASK
 from lakegate.readers.envelope import Fields
@@ -20,7 +21,6 @@ from lakegate.sources.opening import Opener, as_table
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 from lakegate.sources.web.address import Address, spellings
-from lakegate.sources.web.pages import Page
 
 
 def file_name(address: Address, reply: httpx.Response, path: Path) -> str:
@@ -55,6 +55,25 @@ def charset(reply: httpx.Response, name: str, path: Path) -> str:
         return "cp1252" if codec == "iso8859-1" else stated  # as browsers read it
     except LookupError:
         return ""
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str
+    """The same for all pages of an address."""
+    encoding: str = ""
+    records: str | None = None
+    """The key that its records are under."""
+    rows: int = 0
+    digest: str = ""
+    """Of its records; empty if it has none, or is a plain download."""
+    total: int = 0
+    """The count of all records that it states."""
+    more: bool = False
+    """It says that there are more records."""
+    next: str | None = None
+    paging: Paging | None = None
+    """The style by which `next` was found."""
 
 
 @dataclass(frozen=True)
