@@ -4,14 +4,14 @@ What a worker cannot do is done here after all. It may not see the source, and i
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from lakegate.cores import Workers
+from lakegate.cores import Workers, in_batches
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.scratch import scratch_folder
@@ -70,24 +70,13 @@ class ClusterBronze(Bronze):
         self, action: Callable[[Bronze, list[Item]], Sequence[Answer]], items: Sequence[Item]
     ) -> dict[Item, Answer]:
         """The answers for the items with which a worker succeeded."""
+        full = min(_BATCH_BYTES, sum(item.size for item in items) // self.cluster.count + 1)
         running = []
-        for batch in _batches(items, self.cluster.count):
+        for batch in in_batches(items, lambda item: max(item.size, full / _BATCH_FILES), full):
             keys = [(unit.sha256, unit.name) for unit in batch if isinstance(unit, Unit)]
             origins = {key: self.origins[key] for key in keys if key in self.origins}
             running.append((batch, self.cluster.executor.submit(_work, self.home, origins, action, batch)))
         return {item: answer for batch, task in running for item, answer in zip(batch, task.result(), strict=False)}
-
-
-def _batches(items: Sequence[Item], threads: int) -> Iterator[list[Item]]:
-    most = min(_BATCH_BYTES, sum(item.size for item in items) // threads + 1)
-    batch: list[Item] = []
-    filled = 0
-    for place, item in enumerate(items, 1):
-        batch.append(item)
-        filled += item.size
-        if filled >= most or len(batch) == _BATCH_FILES or place == len(items):
-            yield batch
-            batch, filled = [], 0
 
 
 def _work(
