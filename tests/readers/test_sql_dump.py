@@ -239,6 +239,8 @@ def test_a_schema_alone_has_no_parts(load):
         "UPDATE t SET a = 2",
         "DELETE FROM t",
         "TRUNCATE t",
+        "TRUNCATE ONLY u, ONLY t",
+        "DROP TABLE u, t",
         "DROP TABLE t",
         "INSERT INTO t SELECT 1",
         "INSERT INTO t SET a = 1",
@@ -264,6 +266,9 @@ def test_the_other_tables_of_such_a_dump_can_be_loaded(site):
     [
         "INSERT INTO t VALUES (2) ON CONFLICT (a) DO UPDATE SET a = 3",
         "CREATE TABLE u AS SELECT 1",
+        "CREATE TABLE u (a int); UPDATE u JOIN t SET t.a = 2",
+        "DELETE x FROM t AS x",
+        "ALTER TABLE t TRUNCATE PARTITION p",
         "UPDATE pg_catalog.pg_database SET datistemplate = false",
         "INSRT INTO t VALUES (2)",
     ],

@@ -7,6 +7,7 @@ cut into small pieces here, and `expressions.py` gives it those. What is malform
 import mmap
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -116,6 +117,15 @@ class Dialect:
     def take_target(self, statement: bytes) -> tuple[tuple[str, ...], bytes]:
         """As `take_path`, for the table that a statement such as CREATE TABLE, INSERT or DELETE acts on."""
         return self.take_path(statement[end_of(_BEFORE_TARGET.replace(rb"\s+", rb"\b" + self.gap), statement, 0) :])
+
+    def targets(self, statement: bytes) -> Iterator[tuple[str, ...]]:
+        """All the tables of a statement such as `TRUNCATE a, b`."""
+        path, rest = self.take_target(statement)
+        yield path
+        with suppress(ValueError):  # The text may be only the start of the statement.
+            while comma := pattern(rb",\s*(?:ONLY\s)?").match(rest):
+                path, rest = self.take_path(rest[comma.end() :])
+                yield path
 
     def first_name(self, sql: bytes) -> str:
         """The name that the text starts with, without its schema or table."""

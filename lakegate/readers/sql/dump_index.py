@@ -23,6 +23,10 @@ _HARMLESS = pattern(
 _CHANGES = pattern(
     rb"(?:WITH\b.*?\b)?((?P<adds>INSERT|REPLACE|MERGE|\\?COPY(?!.*\bTO\b))|UPDATE|DELETE|TRUNCATE|DROP\s+TABLE)\s.*"
 )
+# Changes whose tables or rows cannot be told from the first name in them.
+_UNTRACED = pattern(
+    rb"UPDATE\b(?:(?!\bSET\b).)*(?:,|\bJOIN\b)|DELETE\s++(?!FROM\b)|ALTER\s.*\b(?:TRUNCATE|DROP|EXCHANGE)\s+PARTITION\b"
+)
 _HAS_BODY = pattern(rb"^DO\b|\b(?:FUNCTION|PROCEDURE|TRIGGER|RULE|EVENT|COMMENT)\b")
 _PLACE = pattern(rb"""(USE|\\c|\\connect|SET\s+search_path\s*(?:=|TO))\s+(?:-\S+\s+)?[`"']?([^\s`"',;]+)""")
 _VIRTUAL_TABLE = pattern(rb"""CREATE VIRTUAL TABLE (?:IF NOT EXISTS )?['"`\[]*(\w+)""")
@@ -111,12 +115,15 @@ class DumpIndex:
     def _take(self, script: Script, statement: Statement) -> None:
         opening = script.data[statement.start : min(statement.end, statement.start + 4096)]
         self._shadows.update(f"{name.decode()}_{end}" for name in _VIRTUAL_TABLE.findall(opening) for end in _SHADOWS)
+        if self.runs and _UNTRACED.match(opening):
+            self._warn(script, statement)
         if statement.copied or statement.head:
             self._add_rows(script, statement)
         elif SWALLOWED_INSERT.search(script.data, statement.start, statement.end) and not _HAS_BODY.search(opening):
             raise ValueError("it runs into an INSERT with no semicolon between them")
         elif change := _CHANGES.match(opening):
-            self._note_change(script, statement, change)
+            for path in statement.dialect.targets(change[0][change.start(1) :]):
+                self._note_change(script, statement, change, self._definitions.find(path))
         elif opening[:8].upper() == b"ROLLBACK":
             self.refusals |= dict.fromkeys(self.runs, _refusal(script, statement))
         elif sequencing := SEQUENCING.match(opening):
@@ -154,8 +161,7 @@ class DumpIndex:
             runs.append(run)
         runs[-1].ranges.append((start, end))
 
-    def _note_change(self, script: Script, statement: Statement, change: re.Match[bytes]) -> None:
-        table = self._definitions.find(statement.dialect.take_target(change[0][change.start(1) :])[0])
+    def _note_change(self, script: Script, statement: Statement, change: re.Match[bytes], table: Table | None) -> None:
         verb = change[1].upper()
         if table and (change["adds"] or table in self.runs):
             self.runs.setdefault(table, [])
