@@ -27,6 +27,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.cores import in_batches
 from lakegate.readers.passed_over import PassedOver
 
 CHUNK_BYTES = 8 * 2**20
@@ -98,6 +99,8 @@ class Input:
     """The folded headers that a contract or `.sql` expects, in order; they settle whether there is a header."""
     sample: bool = False
     """Only the first SAMPLE_ROWS rows are wanted, so reading far ahead is wasted."""
+    as_parsed: bool = False
+    """For a profile's mappers: JSON values are wanted as they were parsed, even those that are no objects."""
     mapped: "Callable[[], Iterator[Chunk]] | None" = None
     """For a file that a profile maps: the rows that it gives the table `part`."""
 
@@ -156,16 +159,7 @@ class Chunk:
 def coalesced(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     """Joins neighbouring chunks that have the same columns and notes, until they hold `size` bytes once decoded."""
     for _, alike in groupby(chunks, lambda chunk: (chunk.table.schema, chunk.notes)):
-        waiting: list[Chunk] = []
-        filled = 0
-        for chunk in alike:
-            waiting.append(chunk)
-            filled += chunk.table.get_total_buffer_size()
-            if filled >= size:
-                yield _joined(waiting)
-                waiting, filled = [], 0
-        if waiting:
-            yield _joined(waiting)
+        yield from map(_joined, in_batches(alike, lambda chunk: chunk.table.get_total_buffer_size(), size))
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:

@@ -1,9 +1,10 @@
-"""Which encoding a text file is in."""
+"""Which encoding a text file is in, and whether bytes are text."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -80,6 +81,21 @@ def is_utf8(data: bytes) -> bool:
     except ValueError:
         return False
     return True
+
+
+def as_text(values: pa.Array, encoding: str | None = None) -> tuple[pa.Array, list[int]]:
+    """The values as strings, and the positions of those that do not decode (by default as UTF-8), which become null."""
+    if not encoding:
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.string()), []
+    texts, broken = [], []
+    for position, value in enumerate(values.to_pylist()):
+        try:
+            texts.append(None if value is None else value.decode(encoding or "utf-8"))
+        except UnicodeDecodeError:
+            texts.append(None)
+            broken.append(position)
+    return pa.array(texts, pa.string()), broken
 
 
 def _blocks_beyond_ascii(path: Path) -> Iterator[bytes]:

@@ -19,6 +19,8 @@ from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, DeclaredColumn, DeclaredTable, Input, Notes
 from lakegate.readers.records import check_width, limits_of
 
+_READERS: Any = {"stata": pyreadstat.read_dta, "spss": pyreadstat.read_sav, "sas": pyreadstat.read_sas7bdat}
+_REMEDY = "If it is cut off or damaged, fetch it again; if its text is in another encoding, set `reader: encoding`."
 _MISSING_SUFFIX = "_missing"
 _TYPES = {"int8": pa.int32(), "int16": pa.int32(), "int32": pa.int32(), "float": pa.float32(), "double": pa.float64()}
 _MAX_PASSES = 32
@@ -60,16 +62,12 @@ _TEMPORALS = {
 
 
 def read(source: Input) -> Iterator[Chunk]:
+    family = source.settings.format or ""
     try:
         with limits_of(source.name):
-            yield from _chunks(source, source.settings.format or "")
+            yield from _chunks(source, family)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, TypeError, pa.ArrowException) as error:
-        remedy = (
-            "If it is cut off or damaged, fetch it again; if its text is in another encoding, set `reader: encoding`."
-        )
-        raise UnreadableFile(
-            source.name, f"cannot be read as {source.settings.format} data ({error}). {remedy}"
-        ) from None
+        raise UnreadableFile(source.name, f"cannot be read as {family} data ({error}). {_REMEDY}") from None
 
 
 def _chunks(source: Input, family: str) -> Iterator[Chunk]:
@@ -109,12 +107,7 @@ def _function(source: Input, family: str) -> Any:
         if source.path.stat().st_size % 80:  # The format counts no rows, so nothing else would show a cut.
             raise ValueError("its last record is incomplete")
         return partial(pyreadstat.read_xport, encoding=source.settings.encoding)
-    functions: dict[str, Any] = {
-        "stata": pyreadstat.read_dta,
-        "spss": pyreadstat.read_sav,
-        "sas": pyreadstat.read_sas7bdat,
-    }
-    return partial(functions[family], encoding=source.settings.encoding, user_missing=True)
+    return partial(_READERS[family], encoding=source.settings.encoding, user_missing=True)
 
 
 def _columns(

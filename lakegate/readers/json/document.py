@@ -17,7 +17,7 @@ from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.layout import KeyPath, layout_of
 from lakegate.readers.json.shapes import Shape, from_columns
 from lakegate.readers.json.values import Batch
-from lakegate.readers.records import check_limits, limits_of
+from lakegate.readers.records import check_limits, json_text, limits_of
 
 _OPENING = re.compile(r'\{\s*"[^"]{0,200}"')
 _ELEMENT = object()
@@ -26,17 +26,18 @@ _RUN_CHARACTERS = 2**18
 """Arrow parses no single JSON value of over a megabyte."""
 
 
-def read_document(source: Input, encoding: str, as_records: bool = False) -> Iterator[Chunk]:
-    """`as_records` gives each value as it was parsed, even one that is no object."""
+def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
     with limits_of(source.name), open_text(source, encoding) as file:
-        path, shape = layout_of(source, Cursor(source.name, file), reshaping=not as_records)
+        path, shape = layout_of(source, Cursor(source.name, file))
         file.seek(0)
-        reading = _Reading(source, Cursor(source.name, file), path, shape, as_records)
-        if shape.is_by_column:
-            yield from reading.gathered()
-        elif as_records or source.path.stat().st_size <= envelope.LONG_BYTES:
-            for chunk in reading.chunks(None, envelope.LONG_BYTES):
-                check_limits([] if as_records else chunk.data)
+        reading = _Reading(source, Cursor(source.name, file), path, shape)
+        if source.as_parsed:
+            yield from reading.chunks(None, envelope.LONG_BYTES)
+        elif shape.is_by_column or source.path.stat().st_size <= envelope.LONG_BYTES:
+            for chunk in [reading.gathered()] if shape.is_by_column else reading.chunks(None, envelope.LONG_BYTES):
+                check_limits(chunk.data)
+                if shape.description:  # Its names and keys lie outside the records that `Batch` has checked.
+                    json_text(chunk.data).encode()
                 yield chunk
         else:
             chunks = reading.chunks(ColumnarParser(), LESSON_BYTES)
@@ -48,15 +49,16 @@ def open_text(source: Input, encoding: str, errors: str = "strict") -> Iterator[
     try:
         with source.path.open(encoding=encoding, errors=errors) as file:
             yield file
+    except UnicodeEncodeError:
+        raise UnreadableFile(source.name, "a \\u escape is only half of a character. Correct it.") from None
     except UnicodeError:
         problem = f"some bytes are not {encoding} text. Set `reader: encoding`, or fetch the file again."
         raise UnreadableFile(source.name, problem) from None
 
 
 class _Reading:
-    def __init__(self, source: Input, cursor: Cursor, path: KeyPath, shape: Shape, as_records: bool) -> None:
-        self._source, self._cursor, self._as_records = source, cursor, as_records
-        self._path, self._shape = path, shape
+    def __init__(self, source: Input, cursor: Cursor, path: KeyPath, shape: Shape) -> None:
+        self._source, self._cursor, self._path, self._shape = source, cursor, path, shape
         self._siblings: dict[str, None] = {}
 
     def chunks(self, columnar: ColumnarParser | None, lesson: int) -> Iterator[Chunk]:
@@ -74,19 +76,18 @@ class _Reading:
             value, text = cursor.value()
             position += 1
             if position == 1:
-                batch.objects_only = isinstance(value, dict) and not self._as_records
+                batch.objects_only = isinstance(value, dict) and not self._source.as_parsed
             try:
                 record = shape.record(value, key, position) if shape.description else value
             except ValueError as error:
                 batch.rejects.append(Reject(position, str(error), text))
             else:
-                batch.add(position, record, text, wrap=not self._as_records)
+                batch.add(position, record, text, wrap=not self._source.as_parsed)
         yield self._finished(batch, columnar)
 
-    def gathered(self) -> Iterator[Chunk]:
+    def gathered(self) -> Chunk:
         records = [record for _ in self._record_starts() for record in from_columns(self._cursor.value()[0])]
-        check_limits(records)
-        yield Chunk(records, np.arange(len(records)) + 1, notes=self._notes())
+        return Chunk(records, np.arange(len(records)) + 1, notes=self._notes())
 
     def _finished(self, batch: Batch, columnar: ColumnarParser | None) -> Chunk:
         return columnar.learn(batch.chunk(self._notes())) if columnar else batch.chunk(self._notes())

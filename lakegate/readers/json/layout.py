@@ -14,8 +14,8 @@ KeyPath = tuple[str, ...]
 _PREVIEW_ROWS = 1_000
 
 
-def layout_of(source: Input, cursor: Cursor, reshaping: bool) -> tuple[KeyPath, Shape]:
-    """Reads as much of the document as that takes. Without `reshaping`, records are found only in arrays."""
+def layout_of(source: Input, cursor: Cursor) -> tuple[KeyPath, Shape]:
+    """Reads as much of the document as that takes. For a profile, records are found only in arrays."""
     stated = source.settings.records
     if stated == envelope.WHOLE_DOCUMENT:
         return (), Shape()
@@ -30,7 +30,7 @@ def layout_of(source: Input, cursor: Cursor, reshaping: bool) -> tuple[KeyPath, 
         return path or (), Shape()
     if path is None:
         path = long_path if long_path is not None else _enveloped(document, envelope.MAX_DEPTH)
-    shape = _shape_at(source, document, path) if reshaping else None
+    shape = None if source.as_parsed else _shape_at(source, document, path)
     if shape and shape.is_by_column and long_path is not None:
         shape = None
     if shape or stated:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from io import BytesIO
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, Sp
 from lakegate.readers.encoding import text_encoding
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.document import open_text, read_document
-from lakegate.readers.json.values import Batch, ExactDecoder, numbered
+from lakegate.readers.json.values import Batch, ExactDecoder
 from lakegate.readers.records import check_limits, limits_of
 
 _HEAD_CHARACTERS = 2**16
@@ -32,26 +32,22 @@ class _Style:
     is_document: bool
 
 
-def read(source: Input, as_records: bool = False) -> Iterator[Chunk]:
+def read(source: Input) -> Iterator[Chunk]:
     style = source.span.context if source.span else _style(source)
     if style.is_document:
-        yield from read_document(source, style.encoding, as_records)
+        yield from read_document(source, style.encoding)
         return
     columnar, line = ColumnarParser(), source.span.first_line if source.span else 1
     with limits_of(source.name):
         for block in _blocks(source, style.encoding):
-            if as_records or source.path.stat().st_size <= LESSON_BYTES:
+            if source.as_parsed or source.path.stat().st_size <= LESSON_BYTES:
                 chunks: Iterable[Chunk] = [checked := _record_by_record(block, line, style)]
-                check_limits([] if as_records else checked.data)
+                check_limits([] if source.as_parsed else checked.data)
             else:
                 chunks = coalesced(_columns(block, line, style, columnar), 4 * CHUNK_BYTES)
             raw = partial(_line_text, cache(partial(block.split, b"\n")), line)
             yield from (replace(chunk, raw=raw) for chunk in chunks)
             line += _line_ends(block)
-
-
-def values(source: Input) -> Iterator[tuple[int, Any] | Reject]:
-    return numbered(read(source, as_records=True))
 
 
 def split(source: Input, size: int) -> list[Span]:

@@ -4,25 +4,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lakegate.readers.chunks import Chunk, Input, Reject, Span
+from lakegate.readers.chunks import Chunk, Input, Span
 from lakegate.readers.encoding import text_encoding
 from lakegate.readers.envelope import MAX_DEPTH, Fields
 from lakegate.readers.json import lines
 from lakegate.readers.json.cursor import Cursor
 from lakegate.readers.json.document import read_document
-from lakegate.readers.json.values import numbered
 
 _ENVELOPE_THEN_LIST = re.compile(r"\[\s*\{[^{}[]*\}\s*,\s*\[")  # as the World Bank answers
 
 
-def read(source: Input, as_records: bool = False) -> Iterator[Chunk]:
+def read(source: Input) -> Iterator[Chunk]:
     if (source.span and source.span.context) or _has_a_record_a_line(source, encoding := text_encoding(source)):
-        return lines.read(source, as_records)
-    return read_document(source, encoding, as_records)
-
-
-def values(source: Input) -> Iterator[tuple[int, Any] | Reject]:
-    return numbered(read(source, as_records=True))
+        return lines.read(source)
+    return read_document(source, encoding)
 
 
 def split(source: Input, size: int) -> list[Span]:

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
+from lakegate.readers.encoding import as_text
 from lakegate.readers.kdb.nested import read_nested
 from lakegate.readers.kdb.values import SIMPLE_TYPES, Decoded, decode, is_within_day
 from lakegate.readers.kdb.vectors import ANYMAP, ENUMERATION, SYMBOL, Vector, open_vector, symbols
-from lakegate.readers.utf8 import as_text
 
 _INFINITE_SUFFIX = "_infinite"
 ColumnReader = Callable[[int, int], Decoded]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
+from lakegate.cores import in_batches
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, DeclaredTable, Input, Notes, Span, coalesced
@@ -30,13 +31,10 @@ def split(source: Input, size: int) -> list[Span]:
     """Runs of whole row groups; a span's start and end number row groups."""
     with _explained(source), _open(source) as file:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-    spans, start, first_row, rows, weight = [], 0, 1, 0, 0
-    for end, group in enumerate(groups, 1):
-        rows += group.num_rows
-        weight += group.total_byte_size
-        if weight >= size or end == len(groups):
-            spans.append(Span(start, end, first_row))
-            start, first_row, rows, weight = end, first_row + rows, 0, 0
+    spans, start, first_row = [], 0, 1
+    for run in in_batches(groups, lambda group: group.total_byte_size, size):
+        spans.append(Span(start, start + len(run), first_row))
+        start, first_row = start + len(run), first_row + sum(group.num_rows for group in run)
     return spans or [Span(0, 0, 1)]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.readers.chunks import Chunk, DeclaredColumn, DeclaredTable, Kind, Notes
+from lakegate.readers.encoding import as_text
 from lakegate.readers.records import EXACT_IN_DOUBLE
 from lakegate.readers.sql import escapes
 from lakegate.readers.sql.dump_index import UTC, Run
@@ -19,7 +20,6 @@ from lakegate.readers.sql.statements import Script
 from lakegate.readers.sql.tables import Column, Table
 from lakegate.readers.sql.values import NULL, Block, Values, literal_values, mask_of, patched
 from lakegate.readers.sqlite.types import affinity, column_field, mixture_warnings
-from lakegate.readers.utf8 import as_text
 
 _ZERO_DATE = "0000-00-00"
 _DATED_TYPES = ("date", "timestamp", "timestamptz")

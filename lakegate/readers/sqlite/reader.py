@@ -21,10 +21,10 @@ from lakegate.contracts.names import quoted
 from lakegate.cores import core_count
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, DeclaredColumn, DeclaredTable, Input, Notes, Span
+from lakegate.readers.encoding import as_text
 from lakegate.readers.journals import SQLITE_MAGIC
 from lakegate.readers.records import EXACT_IN_DOUBLE
 from lakegate.readers.sqlite.types import column_field, mixture_warnings
-from lakegate.readers.utf8 import as_text
 
 _BATCH_ROWS_OPTION = "adbc.sqlite.query.batch_rows"
 _TABLES = """

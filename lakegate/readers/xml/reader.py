@@ -53,7 +53,7 @@ def envelope_fields(source: Input) -> envelope.Fields:
         file.seek(len(head) - len(_trimmed(head)))
         for event, element in etree.iterparse(file, ("start", "end"), encoding=source.settings.encoding, **_PARSING):
             if event == "start":
-                way.append(element.tag.rpartition("}")[2])
+                way.append(local_name(element.tag))
                 continue
             if len(way) == 1:
                 fields |= element.attrib
@@ -126,9 +126,8 @@ def _records_below(parent: Element, is_whole: bool, depth: int) -> TagPath:
         return ()
     if _is_plural(local_name(parent.tag), name) or (entries > 1 and not is_whole):
         return (name,)
-    if is_whole and (
-        envelope.has_identifier(attribute_names(parent)) or not envelope.is_envelope(name, entries, siblings)
-    ):
+    has_identifier = envelope.has_identifier(attribute_names(parent))
+    if is_whole and (has_identifier or not envelope.is_envelope(name, entries, siblings)):
         return ()
     if entries > 1 or name.lower() in ("row", "record", "item", "entry"):
         return (name,)
@@ -142,19 +141,18 @@ def _is_plural(outer: str, inner: str) -> bool:
 
 
 def _stream(source: Input, found: "_Records") -> Iterator[Chunk]:
-    parser = etree.XMLPullParser(["end"], tag="{*}" + found.path[-1], encoding=source.settings.encoding, **_PARSING)
+    tag = found.path[-1]
+    parser = etree.XMLPullParser(["end"], tag="{*}" + tag, encoding=source.settings.encoding, **_PARSING)
     in_chunk = in_record = 0
     with source.path.open("rb") as file:
         for position, data in enumerate(iter(partial(file.read, _FEED_BYTES), b"")):
-            parser.feed(data.lstrip() if not position and data.lstrip().startswith(b"<") else data)
+            parser.feed(data if position else _trimmed(data))
             before = found.count
             found.take(element for _, element in parser.read_events())
             in_chunk += len(data)
             in_record = in_record + len(data) if found.count == before else 0
             if in_record > MAX_RECORD_BYTES:
-                problem = (
-                    f"no `{found.path[-1]}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
-                )
+                problem = f"no `{tag}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
                 raise UnreadableFile(source.name, f"{problem} Name the repeated element with `reader: records`.")
             if found.count > before and in_chunk >= CHUNK_BYTES // 4:
                 yield found.chunk()

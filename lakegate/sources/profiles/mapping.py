@@ -14,8 +14,7 @@ import pyarrow as pa
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import DeclaredTable, Input, Reject, Span
-from lakegate.readers.json import lines as json_lines
-from lakegate.readers.json import reader as json
+from lakegate.readers.json.values import numbered
 from lakegate.readers.xml.reader import parse_document
 from lakegate.sources.opening import Opener
 from lakegate.sources.profiles.profile import ProfileCode, Source, load_profile
@@ -145,11 +144,9 @@ class _Worker:
             if not file.sha256:
                 file.sha256, file.path = copy_hashing(Path(file.path), copy), str(copy)
             if not file.unchanged:
-                text = self._job.json_input(source, file)
-                if not source.file_format.line_based:
-                    yield from json.values(text)
-                elif text.path.stat().st_size:
-                    yield from json_lines.values(text)
+                text = replace(self._job.json_input(source, file), as_parsed=True)
+                if text.path.stat().st_size or not source.file_format.line_based:
+                    yield from numbered(source.file_format.read(text))
         finally:
             copy.unlink(missing_ok=True)
 
