@@ -11,18 +11,16 @@ from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table, update
 
 from lakegate.commit import expiry
-from lakegate.commit.journal import PROGRESS_LOG, logged_events
+from lakegate.commit.journal import PROGRESS_LOG
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.snapshot import MASKED_AT_PROPERTY, unchanged
-from lakegate.errors import LakegateError, StaleCommit
+from lakegate.commit.snapshot import MASKED_AT_PROPERTY
+from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.layout import DatasetHome
-from lakegate.lake.table_change import TableChange
 from lakegate.readers.chunks import Reject
 from lakegate.sources.opening import withheld
 
@@ -41,17 +39,13 @@ def erase_plain_values(catalog: Catalog, home: DatasetHome, identifier: str) -> 
         )
     ledger = Ledger.of(home.store, table)
     _withhold_rejects(home, name, ledger.contract.masks)
-    _withhold_errors(home, name)
+    withhold_errors(home, "(withheld: it may quote masked values)", name)
     _remove_tombstones(ledger)
     _remove_files(table, earlier)
-    try:
-        expiry.expire(catalog, table, earlier)
-        table = catalog.table(identifier) or table
-        done = update.RemovePropertiesUpdate(removals=[MASKED_AT_PROPERTY])
-        if table.properties.get(MASKED_AT_PROPERTY) == str(sequence):
-            catalog.commit([TableChange(table, unchanged(table), (done,))])
-    except (CommitFailedException, ValueError):
-        raise StaleCommit(identifier) from None
+    expiry.expire(catalog, table, earlier)
+    table = catalog.table(identifier) or table
+    if table.properties.get(MASKED_AT_PROPERTY) == str(sequence):
+        expiry.commit_updates(catalog, table, update.RemovePropertiesUpdate(removals=[MASKED_AT_PROPERTY]))
 
 
 def _remove_files(table: Table, snapshot_ids: Collection[int]) -> None:
@@ -93,13 +87,16 @@ def _withhold_rejects(home: DatasetHome, table: str, masked: Collection[str]) ->
         home.store.write(url, content.getvalue())
 
 
-def _withhold_errors(home: DatasetHome, table: str) -> None:
-    """A refusal in the progress log may quote a row."""
-    errors = {event["error"] for event in logged_events(home) if "error" in event and event["table"] == table}
-    if errors:
-        log = home.store.read(home.url(PROGRESS_LOG))
-        for error in errors:
-            log = log.replace(
-                json.dumps(error, ensure_ascii=False).encode(), b'"(withheld: it may quote masked values)"'
-            )
-        home.store.write(home.url(PROGRESS_LOG), log)
+def withhold_errors(home: DatasetHome, stand_in: str, table: str | None = None) -> None:
+    """A refusal in the progress log may quote a row. This replaces the messages about one table, or all."""
+
+    def without_error(line: bytes) -> bytes:
+        with suppress(ValueError, TypeError):  # a line cut short, or another program's
+            if "error" in (event := dict(json.loads(line))) and table in (None, event.get("table")):
+                return json.dumps(event | {"error": stand_in}, ensure_ascii=False).encode() + b"\n"
+        return line
+
+    store, log = home.store, home.url(PROGRESS_LOG)
+    lines = store.read(log).splitlines(keepends=True) if store.exists(log) else []
+    if (kept := list(map(without_error, lines))) != lines:
+        store.write(log, b"".join(kept))

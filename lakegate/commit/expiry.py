@@ -1,15 +1,17 @@
 """Expires a table's old snapshots, within the limits that its properties, tags and branches set."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
+from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table, update
 from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import ancestors_of
 
 from lakegate.commit.other_writers import UNEDITED_PROPERTY, edited_elsewhere
 from lakegate.commit.snapshot import unchanged
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.table_change import TableChange
 
@@ -41,9 +43,17 @@ def _number(table: Table, name: str) -> int:
     return int(value)
 
 
-def expire(catalog: Catalog, table: Table, snapshot_ids: list[int]) -> None:
-    """Raises CommitFailedException if the table has changed, or ValueError if a rival expired one of them first."""
-    updates: list[update.TableUpdate] = [update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": snapshot_ids})]
+def expire(catalog: Catalog, table: Table, snapshot_ids: list[int], refs: Iterable[str] = ()) -> None:
+    """Removes snapshots, and the tags and branches in `refs`. Raises StaleCommit if the table has changed."""
+    updates: list[update.TableUpdate] = [update.RemoveSnapshotRefUpdate.model_validate({"ref-name": r}) for r in refs]
+    updates.append(update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": snapshot_ids}))
     if not edited_elsewhere(table):  # the snapshots that show this may be among them
         updates.append(update.SetPropertiesUpdate(updates={UNEDITED_PROPERTY: str(table.metadata.current_snapshot_id)}))
-    catalog.commit([TableChange(table, unchanged(table), tuple(updates))])
+    commit_updates(catalog, table, *updates)
+
+
+def commit_updates(catalog: Catalog, table: Table, *updates: update.TableUpdate) -> None:
+    try:
+        catalog.commit([TableChange(table, unchanged(table), updates)])
+    except (CommitFailedException, ValueError):  # the second, if a rival expired one of the snapshots first
+        raise StaleCommit(table.name()) from None

@@ -1,5 +1,6 @@
 """Runs a contract's gates on the rows that the tables hold, and tries a proposed contract. It writes nothing."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,16 +8,21 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lakegate.commit.entries import Counts
+from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.survivors import keep_survivors
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.gate_specs import NullRate, Unique
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
 from lakegate.errors import LakegateError, UsageError
+from lakegate.gates.register import gates_of
 from lakegate.gates.results import GateResult
-from lakegate.gates.rows import Rows
+from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.lake.failures import explained
+from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
@@ -27,8 +33,10 @@ from lakegate.load.staging import StagedTable
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Example, compare
 from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
-from lakegate.proof.held_gates import run_held_gates
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+
+_OF_A_DELIVERY = {"changed_files", "schema_drift", "duplicates", "row_count_change", "deletions"}
+"""These compare a delivery with what came before it, and say nothing about rows at rest."""
 
 
 @dataclass(frozen=True)
@@ -117,9 +125,48 @@ def _check(
                 verdict = replace(verdict, error=str(error))
             verdicts[table.name] = verdict
         for table in (table for table in tables if table.identifier in rows):
-            gates = run_held_gates(workspace, dataset, table, rows, folder)
+            gates = _run_gates(workspace, dataset, table, rows, folder)
             verdicts[table.name] = replace(verdicts[table.name], gates=gates)
     return list(verdicts.values())
+
+
+def _run_gates(
+    workspace: Workspace, dataset: Dataset, table: LedgeredTable, tables: Mapping[str, Rows], folder: Path
+) -> list[GateResult]:
+    """Judges all held rows as if one load brought them. The rows in `tables` stand in for those in the lake."""
+
+    def other(identifier: str) -> Rows | None:
+        live = LiveFiles(None if identifier in tables else workspace.catalog.table(identifier))
+        return Rows(live.schema, live.parts.copy) if live.table else tables.get(identifier)
+
+    rows, contract = tables[table.identifier], dataset.contract.tables[table.name]
+    gates = [gate for gate in contract.gates if gate.check not in _OF_A_DELIVERY]
+    gates += [Unique(check="unique", name="key", columns=contract.key)] if contract.key else []
+    counted = {name for name, column in contract.columns.items() if column.required}
+    counted |= {gate.column for gate in gates if isinstance(gate, NullRate)}
+    if lacking := sorted(counted.union(*(gate.subjects for gate in gates)) - set(rows.schema.names)):
+        summary = f"{table.identifier} has no column {lacking[0]} yet, so its gates cannot run."
+        return [GateResult("schema_drift", False, summary, remedy=f"Run `lakegate load {dataset.name}` first.")]
+    nulls: Counter[str] = Counter()
+    for part in rows.parts() if counted else ():
+        for found in read_part(workspace.store, part, list(map(rows.schema.field, counted))):
+            nulls.update({name: found[name].null_count for name in counted})
+    total = sum(part.rows for part in rows.parts())
+    queries, counts = RowQueries(workspace.store, folder, rows, rows, other), Counts(total, total)
+    evidence = Evidence(dataset, table.name, contract, table.ledger, queries, table.ledger.held, counts, total, nulls)
+    # The size of a delivery is judged by the last one, and rejected rows by the files that are held.
+    last = next((c.counts for _, c in table.ledger.standing() if c.files and not c.reloaded), Counts())
+    read, rejected = (sum(getattr(e, f"rows_{name}") for e in table.ledger.held) for name in ("read", "rejected"))
+    special = {
+        "row_count": replace(evidence, counts=last, rows_staged=last.rows_written),
+        "rejected_rows": replace(evidence, counts=Counts(read, rows_rejected=rejected)),
+    }
+    checks = {gate.title: gate.check for gate in gates}
+    return [
+        gate(special.get(checks.get(title, title), evidence))
+        for title, gate in gates_of(contract.model_copy(update={"gates": gates}), evidence.policies).items()
+        if title not in _OF_A_DELIVERY
+    ]
 
 
 def _under_proposal(

@@ -144,6 +144,12 @@ def ledgered(
     return found
 
 
+def reopen(catalog: Catalog, identifier: str) -> LedgeredTable:
+    if not (found := ledgered(catalog, [identifier])):
+        raise LakegateError(f"{identifier} has just been dropped.")
+    return found[0]
+
+
 def read_current(catalog: Catalog, table: LedgeredTable, read: Callable[[LedgeredTable], Result]) -> Result:
     """Reads a table's rows, and starts again if that fails after a commit: upkeep may have removed the old files."""
     while True:

@@ -23,7 +23,7 @@ from lakegate.lake.partition_names import clashing
 from lakegate.lake.scratch import remove_abandoned
 from lakegate.lake.table_change import TableChange
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.inventory import ledgered, ledgered_tables
+from lakegate.proof.inventory import ledgered_tables, reopen
 from lakegate.upkeep import compaction, orphans
 
 KEEP_DAYS = 30
@@ -49,6 +49,7 @@ class Upkeep:
     dry_run: bool
 
 
+@explained()
 def maintain(
     workspace: Workspace,
     dataset: str | None = None,
@@ -56,35 +57,28 @@ def maintain(
     dry_run: bool = False,
     now: datetime | None = None,
 ) -> Upkeep:
-    """For one dataset, or all of the project's. A snapshot expires `keep_days` after it stopped being the current one.
-
-    Ages are counted up to `now`.
-    """
+    """For one dataset, or all of the project's. A snapshot expires once it was replaced `keep_days` before `now`."""
     if not 0 <= keep_days <= 36_500:
         raise UsageError(f"--keep-days {keep_days:g}: give a number of days from 0 to 36500.")
-    store, done, staged = workspace.store, [], 0
-    with explained():
-        for found in [workspace.datasets.named(dataset)] if dataset else workspace.datasets.all():
-            for table in ledgered_tables(workspace.catalog, found.namespace):
-                done.append(report := TableUpkeep(table.identifier))
-                _rename_partition_fields(workspace.catalog, table.table, report, dry_run)
-                _compact(workspace.catalog, report, dry_run)
-                if not expiry.may_delete(table.table):
-                    report.notes.append("Nothing was expired or removed: the table has gc.enabled=false.")
-                    continue
-                expired = _expire(workspace.catalog, report, now, timedelta(days=keep_days), dry_run)
-                _remove_orphans(workspace.catalog, report, _ago(ORPHAN_AGE, now), expired, dry_run)
-            left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), _ago(ORPHAN_AGE, now))
-            staged += len(left)
-            for url in () if dry_run else left:
-                store.remove(url)
-        if store.local and not dry_run:
-            remove_abandoned(Path(store.root))
+    store, catalog, done, staged = workspace.store, workspace.catalog, [], 0
+    long_ago = (now or datetime.now(UTC)) - ORPHAN_AGE
+    for found in [workspace.datasets.named(dataset)] if dataset else workspace.datasets.all():
+        for table in ledgered_tables(catalog, found.namespace):
+            done.append(report := TableUpkeep(table.identifier))
+            _rename_partition_fields(catalog, table.table, report, dry_run)
+            _compact(catalog, report, dry_run)
+            if expiry.may_delete(table.table):
+                expired = _expire(catalog, report, now, timedelta(days=keep_days), dry_run)
+                _remove_orphans(catalog, report, long_ago, expired, dry_run)
+            else:
+                report.notes.append("Nothing was expired or removed: the table has gc.enabled=false.")
+        left = orphans.older_files(store, workspace.home(found).url(WORKERS_FOLDER, ""), long_ago)
+        staged += len(left)
+        for url in () if dry_run else left:
+            store.remove(url)
+    if store.local and not dry_run:
+        remove_abandoned(Path(store.root))
     return Upkeep(done, staged, dry_run)
-
-
-def _ago(age: timedelta, now: datetime | None) -> datetime:
-    return (now or datetime.now(UTC)) - age
 
 
 def _rename_partition_fields(catalog: Catalog, table: Table, report: TableUpkeep, dry_run: bool) -> None:
@@ -97,7 +91,7 @@ def _rename_partition_fields(catalog: Catalog, table: Table, report: TableUpkeep
 
 def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:
     for _ in range(_ATTEMPTS):
-        [table] = ledgered(catalog, [report.identifier])
+        table = reopen(catalog, report.identifier)
         if not table.definition.writable or table.definition.updates(table.table.metadata):
             cause = "another engine set a partitioning or sort order that lakegate does not write"
             report.notes.append(f"Not compacted: {cause}.")
@@ -110,9 +104,9 @@ def _compact(catalog: Catalog, report: TableUpkeep, dry_run: bool) -> None:
 
 def _expire(catalog: Catalog, report: TableUpkeep, now: datetime | None, keep: timedelta, dry_run: bool) -> list[int]:
     for _ in range(_ATTEMPTS):
-        table = ledgered(catalog, [report.identifier])[0].table
+        table = reopen(catalog, report.identifier).table
         expired = expiry.superseded(table, now or datetime.now(UTC), keep)
-        with suppress(CommitFailedException, ValueError):
+        with suppress(StaleCommit):
             if expired and not dry_run:
                 expiry.expire(catalog, table, expired)
             report.snapshots_expired = len(expired)
@@ -122,8 +116,8 @@ def _expire(catalog: Catalog, report: TableUpkeep, now: datetime | None, keep: t
 
 
 def _remove_orphans(catalog: Catalog, report: TableUpkeep, before: datetime, expired: list[int], dry_run: bool) -> None:
-    files = orphans.table_files(ledgered(catalog, [report.identifier])[0].table, before)
-    table = ledgered(catalog, [report.identifier])[0].table  # again, so that what was committed meanwhile counts
+    files = orphans.table_files(reopen(catalog, report.identifier).table, before)
+    table = reopen(catalog, report.identifier).table  # again, so that what was committed meanwhile counts
     found = orphans.unreferenced(table, files, expired) if files else {}
     if other := orphans.other_tables_file(table, found):
         report.notes.append(

@@ -7,24 +7,21 @@ had written one of them cannot commit after that, and plans again.
 import io
 import json
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.table import update
 from pyiceberg.table.refs import MAIN_BRANCH
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.dropped import anonymous
 from lakegate.commit.entries import PURGED
+from lakegate.commit.erasing import withhold_errors
+from lakegate.commit.expiry import expire
 from lakegate.commit.held_lines import with_held_lines
-from lakegate.commit.journal import PROGRESS_LOG
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rejects import rejected_rows
-from lakegate.commit.snapshot import unchanged
 from lakegate.contracts.names import SOURCE_FILE
 from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
@@ -33,11 +30,10 @@ from lakegate.lake.layout import WORKERS_FOLDER, DatasetHome
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
-from lakegate.lake.table_change import TableChange
 from lakegate.lake.workspace import Workspace
 from lakegate.lake.writer import write_parts
 from lakegate.load.run import new_load_id
-from lakegate.proof.inventory import LedgeredTable, ledgered
+from lakegate.proof.inventory import LedgeredTable, reopen
 from lakegate.proof.receipt import receipt_path, write_receipt
 from lakegate.upkeep import orphans
 from lakegate.upkeep.purge_bronze import erase_from_bronze
@@ -60,31 +56,31 @@ def unreached(workspace: Workspace, selection: Selection) -> list[str]:
 def purge(workspace: Workspace, selection: Selection) -> list[str]:
     """Returns any warnings. Raises StaleCommit if a load came first."""
     dataset, catalog, home = selection.dataset, workspace.catalog, workspace.home(selection.dataset)
-    listed = {table.name: _files_of(home, table) for table in selection.tables}
+    listed = {table.identifier: (_files_of(table), _records_of(home, table)) for table in selection.tables}
     with Revisions(workspace, dataset, new_load_id()) as revisions:
         for table in selection.tables:
             _add(revisions, home, selection, table)
         with revisions.locked():
             warnings = revisions.commit(dataset.contract)
-            for table in selection.tables:
-                _erase_table(catalog, home, table.identifier, *listed[table.name], selection.column)
+            for identifier, (files, records) in listed.items():
+                _erase_rejects(home.store, _erase_snapshots(catalog, identifier, files), records, selection.column)
             warnings += erase_from_bronze(workspace, selection)
             _erase_records(workspace, home, selection)
             for table in selection.tables if selection.fact == "table" else ():
-                left = _files_of(home, table)[0]  # the metadata of an empty table
+                left = _files_of(table)  # the metadata of an empty table
                 catalog.drop(table.identifier)
                 side_by_side(store_of(table.table).remove, left)
     return warnings
 
 
-def _files_of(home: DatasetHome, table: LedgeredTable) -> tuple[dict[str, int], list[str]]:
-    """The files in the table's own folder, and those of its rejected rows, deleted keys and ledger."""
-    found = (
-        url
-        for kind in ("rejects", "tombstones", "ledger")
-        for url, _ in home.store.find(home.url(kind, table.name, ""))
-    )
-    return orphans.table_files(table.table, datetime.now(UTC) + timedelta(days=365)), list(found)
+def _files_of(table: LedgeredTable) -> dict[str, int]:
+    return orphans.table_files(table.table, datetime.now(UTC) + timedelta(days=365))
+
+
+def _records_of(home: DatasetHome, table: LedgeredTable) -> list[str]:
+    """The files of its rejected rows, deleted keys and ledger. The ledger's commit records stay, for the history."""
+    folders = (home.url(kind, table.name, "") for kind in ("rejects", "tombstones", "ledger"))
+    return [url for folder in folders for url, _ in home.store.find(folder) if not url.endswith(".json")]
 
 
 def _add(revisions: Revisions, home: DatasetHome, selection: Selection, table: LedgeredTable) -> None:
@@ -99,9 +95,8 @@ def _add(revisions: Revisions, home: DatasetHome, selection: Selection, table: L
     staged = write_parts(store, str(revisions.folder), definition.layout, batches)
     rewritten = {part.url for part in stale}
     parts = [part for part in live.parts if part.url not in rewritten]
-    revisions.add(
-        table, definition, parts, staged, base=Ledger(store), entries=entries, kind="purge", dropped=selection.fact
-    )
+    empty = Ledger(store)
+    revisions.add(table, definition, parts, staged, base=empty, entries=entries, kind="purge", dropped=selection.fact)
 
 
 def _names_others(store: Store, part: DataPart, definition: Definition) -> bool:
@@ -115,36 +110,21 @@ def _compacted(rows: pa.Table) -> pa.Table:
     return rows.set_column(place, rows.field(place), rows[place].cast(pa.string()).dictionary_encode())
 
 
-def _erase_table(
-    catalog: Catalog,
-    home: DatasetHome,
-    identifier: str,
-    files: dict[str, int],
-    records: Sequence[str],
-    column: str | None,
-) -> None:
-    (table,) = ledgered(catalog, [identifier])
-    metadata, store = table.table.metadata, home.store
-    if table.commit.kind != "purge":
+def _erase_snapshots(catalog: Catalog, identifier: str, files: Mapping[str, int]) -> LedgeredTable:
+    """Leaves only the purge's own snapshot, and of `files` those that it needs. It returns the table as it is then."""
+    purged = reopen(catalog, identifier)
+    if purged.commit.kind != "purge":
         raise StaleCommit(identifier)
-    old = [
-        snapshot.snapshot_id for snapshot in metadata.snapshots if snapshot.snapshot_id != metadata.current_snapshot_id
-    ]
-    updates: list[update.TableUpdate] = [
-        *(
-            update.RemoveSnapshotRefUpdate.model_validate({"ref-name": ref})
-            for ref in metadata.refs
-            if ref != MAIN_BRANCH
-        ),
-        update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": old}),
-    ]
-    try:
-        catalog.commit([TableChange(table.table, unchanged(table.table), tuple(updates))])
-    except CommitFailedException:
-        raise StaleCommit(identifier) from None
-    (table,) = ledgered(catalog, [identifier])
-    side_by_side(store_of(table.table).remove, orphans.unreferenced(table.table, files))
+    table, current = purged.table, purged.table.metadata.current_snapshot_id
+    old = [snapshot.snapshot_id for snapshot in table.snapshots() if snapshot.snapshot_id != current]
+    expire(catalog, table, old, table.refs().keys() - {MAIN_BRANCH})
+    purged = reopen(catalog, identifier)
+    side_by_side(store_of(table).remove, orphans.unreferenced(purged.table, files))
+    return purged
 
+
+def _erase_rejects(store: Store, table: LedgeredTable, records: Sequence[str], column: str | None) -> None:
+    """Cuts the files of rejected rows down to the ledger's entries, and removes the `records` that it does not need."""
     kept = defaultdict(list)
     for entry in table.ledger.entries:
         for path in entry.rejects:
@@ -157,20 +137,14 @@ def _erase_table(
             rows = rows.drop_columns("key")  # the column was in an earlier key
         pq.write_table(rows, encoded := io.BytesIO(), compression="zstd")
         store.write(store.url(path), encoded.getvalue())
-    needed = {
-        *kept,
-        *(path for path, _ in (*table.commit.segments, *table.commit.tombstones)),
-        *(entry.lines for entry in table.ledger.entries),
-    }
-    unneeded = set(records) - set(map(store.url, needed))
-    side_by_side(store.remove, [url for url in unneeded if not url.endswith(".json")])
+    needed = {*kept, *dict(table.commit.segments), *dict(table.commit.tombstones)}
+    needed |= {entry.lines for entry in table.ledger.entries}
+    side_by_side(store.remove, set(records) - set(map(store.url, needed)))
 
 
 def _erase_records(workspace: Workspace, home: DatasetHome, selection: Selection) -> None:
-    store, dataset, log = home.store, selection.dataset, home.url(PROGRESS_LOG)
-    lines = store.read(log).splitlines(keepends=True) if store.exists(log) else []
-    if (erased := list(map(_without_error, lines))) != lines:
-        store.write(log, b"".join(erased))
+    store, dataset = home.store, selection.dataset
+    withhold_errors(home, PURGED)
     watching = (store.url("_watch", dataset.name, f"{place}.json") for place in ("source", "staging"))
     for url in (home.url("checkpoints"), home.url(WORKERS_FOLDER), *watching):
         store.remove(url)
@@ -181,11 +155,3 @@ def _erase_records(workspace: Workspace, home: DatasetHome, selection: Selection
             write_receipt(workspace, dataset.name)
         except LakegateError:  # no table may be left
             receipt.unlink()
-
-
-def _without_error(line: bytes) -> bytes:
-    """The message of a refused load quotes values."""
-    with suppress(ValueError, TypeError):
-        if "error" in (event := dict(json.loads(line))):
-            return json.dumps(event | {"error": PURGED}, ensure_ascii=False).encode() + b"\n"
-    return line

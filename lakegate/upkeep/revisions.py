@@ -24,6 +24,8 @@ from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 Result = TypeVar("Result")
 _ATTEMPTS = 20
 _STATUSES = {"rollback": "rolled_back", "drop": "dropped", "purge": "purged"}
+_OF_ONE_LOAD = ("format", "counts", "files", "reloaded", "reread", "restores", "undoes")
+"""What a commit record says about its own load, and not about its table."""
 
 
 class Revisions(ExitStack):
@@ -67,7 +69,8 @@ class Revisions(ExitStack):
         added += [*relisted, *pending.adopt(staged)]
         own = {"load_id": self._load_id, "snapshot_id": pending.snapshot_id, "schema_id": pending.schema_id}
         own |= {"at": commit_time(table.commit), "rows_total": sum(part.rows for part in (*parts, *staged))}
-        record = _blank((base and base.commit) or table.commit).model_copy(update=own | facts)
+        blank = {name: Commit.model_fields[name].default for name in _OF_ONE_LOAD}
+        record = ((base and base.commit) or table.commit).model_copy(update=blank | own | facts)
         folder = self._workspace.home(self._dataset).path("ledger", table.name)
         ledger = table.ledger.extended(folder, record, entries, base)
         assert ledger.path
@@ -91,12 +94,6 @@ class Revisions(ExitStack):
         together = not self._commits or commit_all(self._commits)
         finish(self._workspace, self._dataset)
         return [] if together else [COMMITTED_APART]
-
-
-def _blank(commit: Commit) -> Commit:
-    """What a record says about its table, without what it says about its own load."""
-    own = ("format", "counts", "files", "reloaded", "reread", "restores", "undoes")
-    return commit.model_copy(update={name: Commit.model_fields[name].default for name in own})
 
 
 def finish(workspace: Workspace, dataset: Dataset) -> None:

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from pyiceberg.table import Table
 from sqlalchemy import URL, make_url
 
-from lakegate.lake.catalog import Catalog
 from lakegate.lake.rest_catalog import with_oauth_defaults
 from lakegate.lake.settings import VARIABLE
 from lakegate.lake.sql_catalog import postgres_uri
@@ -31,28 +29,22 @@ def spelled(value: str, literal: Callable[[str], str], variable: Callable[[str],
     return joint.join(variable(text) if place % 2 else literal(text) for place, text in enumerate(pieces) if text)
 
 
-@dataclass(frozen=True)
 class Connection:
-    catalog: Catalog
-    properties: dict[str, str]
-    """Those that pyiceberg and Iceberg's Java library spell alike."""
-    database: URL | None
-    """A PostgreSQL catalog, without its password."""
-
-    @classmethod
-    def of(cls, workspace: Workspace) -> "Connection":
-        catalog, database = workspace.catalog, None
-        properties = {"warehouse": catalog.warehouse}
+    def __init__(self, workspace: Workspace) -> None:
+        self.catalog = catalog = workspace.catalog
+        self.properties = {"warehouse": catalog.warehouse}
+        """Those that pyiceberg and Iceberg's Java library spell alike."""
+        self.database: URL | None = None
+        """A PostgreSQL catalog, without its password."""
         if catalog.kind == "REST":
-            properties = {"uri": catalog.shown, **with_oauth_defaults(catalog.uri, _rest_properties(workspace))}
+            self.properties = {"uri": catalog.shown, **with_oauth_defaults(catalog.uri, _rest_properties(workspace))}
         elif catalog.kind == "Glue" and (identity := catalog.uri.partition("://")[2]):
-            properties["glue.id"] = identity
+            self.properties["glue.id"] = identity
         elif catalog.kind == "PostgreSQL":
             url = make_url(postgres_uri(catalog.uri)).difference_update_query(["password", "connect_timeout"])
-            database = URL.create("postgresql", url.username, None, url.host, url.port, url.database, url.query)
+            self.database = URL.create("postgresql", url.username, None, url.host, url.port, url.database, url.query)
         if not workspace.store.local or catalog.kind in ("REST", "Glue"):
-            properties = _s3_properties(workspace) | properties
-        return cls(catalog, properties, database)
+            self.properties = _s3_properties(workspace) | self.properties
 
     def tables(self) -> Iterator[tuple[str, Table]]:
         return ((name, table) for name in self.catalog.identifiers() if (table := self.catalog.table(name)))

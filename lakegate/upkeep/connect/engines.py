@@ -14,7 +14,7 @@ ENGINES = {write.__name__: write for write in (duckdb, spark, polars, pyiceberg,
 def snippet(workspace: Workspace, engine: str) -> str:
     if engine.lower() not in ENGINES:
         raise UsageError(f"{engine} is not an engine that lakegate knows. Name one of {', '.join(ENGINES)}.")
-    connection = Connection.of(workspace)
+    connection = Connection(workspace)
     if not any(connection.tables()):
         raise UsageError("The lake has no table yet. Load one with `lakegate load SOURCE`.")
     return "\n".join(ENGINES[engine.lower()](connection)) + "\n"
