@@ -39,8 +39,7 @@ class Comparison:
 
     @property
     def shown(self) -> str:
-        others = f" and {len(self.files) - 1:,} more" if self.files[1:] else ""
-        return self.files[0] + others if self.files else "The new rules"
+        return and_more(self.files) if self.files else "The new rules"
 
 
 @dataclass(frozen=True)
@@ -69,3 +68,7 @@ def totals(entries: Sequence[Entry], replaced: int = 0, restored: int = 0) -> Co
     names = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate")
     read, written, rejected, duplicate = (sum(getattr(entry, name) for entry in entries) for name in names)
     return Counts(read + restored, written + restored, rejected, duplicate, replaced)
+
+
+def and_more(files: Sequence[str]) -> str:
+    return f"{files[0]} and {len(files) - 1:,} more" if files[1:] else files[0]

@@ -116,26 +116,20 @@ class Definition:
     def updates(self, metadata: TableMetadata) -> list[update.TableUpdate]:
         """An id of -1 stands for the one that was just added."""
         schema, spec, order = self.schema_in(metadata), self.spec_in(metadata), self.order_in(metadata)
-        new_schema, new_spec = metadata.schema_by_id(schema.schema_id) is None, spec.spec_id not in metadata.specs()
-        new_order = metadata.sort_order_by_id(order.order_id) is None
-        steps: list[tuple[bool, update.TableUpdate]] = [
-            (new_schema, update.AddSchemaUpdate(schema_=schema)),
-            (
-                schema.schema_id != metadata.current_schema_id,
-                update.SetCurrentSchemaUpdate(schema_id=-1 if new_schema else schema.schema_id),
-            ),
-            (new_spec, update.AddPartitionSpecUpdate(spec=spec)),
-            (
-                self.sets_spec and spec.spec_id != metadata.default_spec_id,
-                update.SetDefaultSpecUpdate(spec_id=-1 if new_spec else spec.spec_id),
-            ),
-            (new_order, update.AddSortOrderUpdate(sort_order=order)),
-            (
-                self.sets_order and order.order_id != metadata.default_sort_order_id,
-                update.SetDefaultSortOrderUpdate(sort_order_id=-1 if new_order else order.order_id),
-            ),
-        ]
-        return [step for needed, step in steps if needed]
+        updates: list[update.TableUpdate] = []
+        if is_new := metadata.schema_by_id(schema.schema_id) is None:
+            updates.append(update.AddSchemaUpdate(schema_=schema))
+        if schema.schema_id != metadata.current_schema_id:
+            updates.append(update.SetCurrentSchemaUpdate(schema_id=-1 if is_new else schema.schema_id))
+        if is_new := spec.spec_id not in metadata.specs():
+            updates.append(update.AddPartitionSpecUpdate(spec=spec))
+        if self.sets_spec and spec.spec_id != metadata.default_spec_id:
+            updates.append(update.SetDefaultSpecUpdate(spec_id=-1 if is_new else spec.spec_id))
+        if is_new := metadata.sort_order_by_id(order.order_id) is None:
+            updates.append(update.AddSortOrderUpdate(sort_order=order))
+        if self.sets_order and order.order_id != metadata.default_sort_order_id:
+            updates.append(update.SetDefaultSortOrderUpdate(sort_order_id=-1 if is_new else order.order_id))
+        return updates
 
 
 def history_definition(of: Definition, timed_by: str | None, table: Table | None) -> tuple[Definition, bool]:

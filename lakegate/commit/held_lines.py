@@ -7,6 +7,7 @@ import io
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lakegate.commit.entries import Entry
-from lakegate.commit.row_sets import RowSet
+from lakegate.commit.rejects import rejected_lines
+from lakegate.commit.row_sets import Numbers, RowSet, places_by
 from lakegate.lake.store import Store
 
 Bitmaps = dict[int, NDArray[np.uint8]]
@@ -47,9 +49,10 @@ def read_held_lines(store: Store, entries: Iterable[Entry]) -> Bitmaps:
     }
 
 
-def bitmaps_of(rows: RowSet, entries: Sequence[Entry]) -> Bitmaps:
+def bitmaps_of(rows: RowSet, entries: Sequence[Entry], with_rejected: bool = False) -> Bitmaps:
     bitmaps = {entry.number: np.zeros(entry.rows_read // 8 + 1, np.uint8) for entry in entries}
-    for found in rows.scan(among=rows.holding(entry.unit.sha256 for entry in entries)):
+    rejected = rejected_lines(rows.store, entries if with_rejected else ())
+    for found in chain(rows.scan(among=rows.holding(entries)), [rejected]):
         for number, _, lines in _by_entry(found, bitmaps):
             if (missing := lines.max() // 8 + 1 - len(bitmaps[number])) > 0:
                 bitmaps[number] = np.pad(bitmaps[number], (0, max(missing, len(bitmaps[number]) // 2)))
@@ -59,7 +62,7 @@ def bitmaps_of(rows: RowSet, entries: Sequence[Entry]) -> Bitmaps:
 
 def keep_only(rows: RowSet, bitmaps: Bitmaps, entries: Sequence[Entry]) -> None:
     """Strikes out the rows of the entries whose lines are not in their bitmaps."""
-    for found in rows.scan(among=rows.holding(entry.unit.sha256 for entry in entries if entry.number in bitmaps)):
+    for found in rows.scan(among=rows.holding(entry for entry in entries if entry.number in bitmaps)):
         gone = np.zeros(len(found), bool)
         for number, places, lines in _by_entry(found, bitmaps):
             bits = bitmaps[number].take(lines >> 3, mode="clip") >> (lines & 7) & 1
@@ -68,10 +71,12 @@ def keep_only(rows: RowSet, bitmaps: Bitmaps, entries: Sequence[Entry]) -> None:
             rows.strike(found.filter(gone))
 
 
-def _by_entry(found: pa.Table, wanted: Bitmaps) -> Iterable[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+def keep_survivors(reread: RowSet, table: RowSet, entries: Sequence[Entry], with_rejected: bool = False) -> None:
+    """When held files are read again, rows that had left the table stay out. `with_rejected` lets rejected ones in."""
+    keep_only(reread, bitmaps_of(table, entries, with_rejected), entries)
+
+
+def _by_entry(found: pa.Table, wanted: Bitmaps) -> list[tuple[int, Numbers, Numbers]]:
     """Each wanted entry's number, with the places and lines of its rows."""
     numbers, lines = found["_entry"].to_numpy(), found["_line"].fill_null(0).to_numpy()
-    order = np.argsort(numbers, kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        if len(places) and (number := int(numbers[places[0]])) in wanted:
-            yield number, places, lines[places]
+    return [(number, places, lines[places]) for number, places in places_by(numbers) if number in wanted]

@@ -11,14 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from lakegate.commit.entries import Commit
+from lakegate.commit.ledger import Ledger
 from lakegate.commit.metadata import SOURCE_INPUT, MetadataFile, SourceMetadata
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Provenance
 from lakegate.lake.layout import PRIVATE_TENANT, DatasetHome
+from lakegate.lake.scratch import locked
 from lakegate.lake.secrets import hide_credentials, public_url, redact
+from lakegate.lake.workspace import Workspace
 
 PROGRESS_LOG = "_ingest_progress.jsonl"
 _SCHEMA_VERSION = "0.2.0"
+_MARKER = "_committing.json"
+"""It stands from just before a load's commit until its records are written."""
 
 
 def _now() -> str:
@@ -145,3 +150,29 @@ class Journal:
         stamp = {"timestamp": _now(), "load_id": self._load_id}
         lines = "".join(json.dumps({**event, **stamp}, ensure_ascii=False) + "\n" for event in events).encode()
         self._home.store.append(self._home.url(PROGRESS_LOG), lines)
+
+
+def mark(home: DatasetHome, load_id: str, tables: Sequence[str]) -> None:
+    home.store.write(home.url(_MARKER), json.dumps({"load_id": load_id, "tables": tables}).encode())
+
+
+def unmark(home: DatasetHome) -> None:
+    home.store.remove(home.url(_MARKER))
+
+
+def finish_records(workspace: Workspace, dataset: Dataset) -> None:
+    """Writes the records of a load that was killed after its commit, and so left its marker."""
+    home = workspace.home(dataset)
+    if home.store.size(home.url(_MARKER)) is None:
+        return
+    with locked(workspace.folder):  # a load that is still running holds this until it has removed its marker
+        try:
+            marker = json.loads(home.store.read(home.url(_MARKER)))
+        except FileNotFoundError:
+            return
+        journal = Journal(home, dataset, marker["load_id"], workspace.user)
+        for name in marker["tables"]:
+            commit = Ledger.of(home.store, workspace.catalog.table(dataset.identifier(name))).commit
+            if commit and commit.load_id == marker["load_id"]:
+                journal.recover(name, commit)
+        unmark(home)

@@ -4,6 +4,7 @@ import io
 import json
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -58,13 +59,11 @@ class Ledger:
     def commit(self) -> Commit | None:
         if self.path is None:
             return None
-        try:
-            record = json.loads(self._read(self.path))
+        with self._reading(self.path) as content:
+            record = json.loads(content)
             if record["format"] > LEDGER_FORMAT:
                 raise LakegateError(f"{self.store.url(self.path)} was written by a later lakegate. Upgrade this one.")
             return Commit.model_validate(record)
-        except (ValueError, KeyError, TypeError):
-            raise self._damaged(self.path) from None
 
     @cached_property
     def contract(self) -> TableContract:
@@ -137,28 +136,28 @@ class Ledger:
         return Ledger(self.store, f"{name}.json")
 
     def _merged(self, segments: Sequence[tuple[str, int]], newest: Sequence[Entry]) -> list[Entry]:
-        entries = {entry.number: entry for path, _ in segments for entry in self._segment(path)}
+        entries: dict[int, Entry] = {}
+        for path, _ in segments:
+            with self._reading(path) as content:
+                entries |= {entry.number: entry for entry in _decode(content)}
         entries |= {entry.number: entry for entry in newest}
         return [entries[number] for number in sorted(entries)]
 
-    def _segment(self, path: str) -> Iterator[Entry]:
-        encoded = self._read(path)
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[bytes]:
+        """The content of one of its files. A failure to decode that is reported as damage."""
+        url = self.store.url(path)
         try:
-            return _decode(encoded)
-        except (ValueError, KeyError, OSError):
-            raise self._damaged(path) from None
-
-    def _damaged(self, path: str) -> LakegateError:
-        return LakegateError(f"The ledger file {self.store.url(path)} is damaged. Restore it from a backup.")
-
-    def _read(self, path: str) -> bytes:
-        try:
-            return self.store.read(self.store.url(path))
+            content = self.store.read(url)
         except FileNotFoundError:
             raise LakegateError(
-                f"The ledger file {self.store.url(path)} is missing, so it is unknown which files the table holds. "
+                f"The ledger file {url} is missing, so it is unknown which files the table holds. "
                 "Restore it, or check that storage.url is the store that this catalog was loaded with."
             ) from None
+        try:
+            yield content
+        except (ValueError, KeyError, TypeError, OSError):
+            raise LakegateError(f"The ledger file {url} is damaged. Restore it from a backup.") from None
 
 
 def _encode(entries: Sequence[Entry]) -> bytes:

@@ -38,15 +38,10 @@ class SnapshotWriter:
     metadata: TableMetadata
     definition: Definition
     snapshot_id: int
+    live: LiveFiles
+    removed: Collection[str]
 
-    def write(
-        self,
-        live: LiveFiles,
-        added: Sequence[DataPart],
-        removed: Collection[str],
-        properties: Mapping[str, str],
-        operation: Operation | None = None,
-    ) -> Snapshot:
+    def write(self, added: Sequence[DataPart], properties: Mapping[str, str], operation: Operation | None) -> Snapshot:
         metrics, definition = UpdateMetrics(), self.definition
         schema, order = definition.schema_in(self.metadata), definition.order_in(self.metadata)
         manifests = []
@@ -57,14 +52,14 @@ class SnapshotWriter:
                     writer.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file))
                     metrics.add_file(file)
             manifests.append(writer.to_manifest_file())
-        manifests += self._carried(live, removed, metrics)
+        manifests += self._carried(metrics)
 
         parent = self.metadata.current_snapshot()
         parent_id, sequence = parent.snapshot_id if parent else None, self.metadata.next_sequence_number()
         listing = self._new_file(f"snap-{self.snapshot_id}")
         with write_manifest_list(2, listing, self.snapshot_id, parent_id, sequence, "deflate") as list_writer:
             list_writer.add_manifests(manifests)
-        operation = operation or (Operation.OVERWRITE if removed else Operation.APPEND)
+        operation = operation or (Operation.OVERWRITE if self.removed else Operation.APPEND)
         return Snapshot(
             snapshot_id=self.snapshot_id,
             parent_snapshot_id=parent_id,
@@ -74,8 +69,9 @@ class SnapshotWriter:
             schema_id=schema.schema_id,
         )
 
-    def _carried(self, live: LiveFiles, removed: Collection[str], metrics: UpdateMetrics) -> list[ManifestFile]:
+    def _carried(self, metrics: UpdateMetrics) -> list[ManifestFile]:
         """The old manifests: rewritten where they list a removed file, merged where many are of one size."""
+        live, removed = self.live, self.removed
         kept, rewrites = [], []
         tiers: dict[tuple[int, int], list[ManifestFile]] = defaultdict(list)
         # Delete files go with the last data file that they remove a row from.

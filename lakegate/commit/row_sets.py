@@ -1,7 +1,7 @@
 """Rows in data files, from which some are struck out. Only the files that lose a row are written again."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lakegate.commit.entries import Entry
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
@@ -27,19 +28,16 @@ Numbers = NDArray[np.int64]
 
 class RowSet:
     def __init__(
-        self,
-        store: Store,
-        layout: FileLayout,
-        files: "LiveFiles | Sequence[DataPart]",
-        entries: Mapping[tuple[str, str], int],
+        self, store: Store, layout: FileLayout, files: "LiveFiles | Sequence[DataPart]", entries: Iterable[Entry]
     ) -> None:
+        """A row belongs to the last of the `entries` that has its lineage."""
         self.is_live = not isinstance(files, Sequence)
         self._files = files
         self.layout = layout
         self.struck: Counter[int] = Counter()
         """How many rows each ledger entry lost."""
         self.store = store
-        self._entries = entries
+        self._entries = {entry.lineage: entry.number for entry in entries}
         self._alive: dict[int, NDArray[np.bool_]] = {}
         """For each part that has lost a row."""
         self._lineage = [layout.schema.field(name) for name in (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW)]
@@ -89,7 +87,7 @@ class RowSet:
 
     def strike(self, rows: pa.Table | pa.RecordBatch) -> None:
         """Takes out rows as `scan` gave them."""
-        for index, places in _by_part(rows):
+        for index, places in places_by(rows["_part"].to_numpy()):
             if index not in self._alive:
                 self._alive[index] = np.ones(self.parts[index].rows, bool)
             positions = rows["_position"].to_numpy()[places]
@@ -102,7 +100,7 @@ class RowSet:
     def keep_only(self, batches: Iterable[pa.RecordBatch]) -> None:
         kept = [np.zeros(part.rows, bool) for part in self.parts]
         for batch in batches:
-            for index, places in _by_part(batch):
+            for index, places in places_by(batch["_part"].to_numpy()):
                 kept[index][batch["_position"].to_numpy()[places]] = True
         for index, mask in enumerate(kept):
             for rows in () if mask.all() else self.scan(among=[index]):
@@ -118,10 +116,10 @@ class RowSet:
             elif part.partition in wanted:
                 yield from self.scan(among=[index])
 
-    def holding(self, hashes: Iterable[str]) -> list[int]:
-        """The parts whose statistics allow rows from files with these hashes."""
+    def holding(self, entries: Iterable[Entry]) -> list[int]:
+        """The parts whose statistics allow rows from these entries' files."""
         identity = field_id(self.layout.schema.field(SOURCE_SHA256))
-        wanted = np.array(sorted({sha256.encode() for sha256 in hashes}), "S64")
+        wanted = np.array(sorted({entry.unit.sha256.encode() for entry in entries}), "S64")
         return [
             index
             for index, part in enumerate(self.parts if len(wanted) else ())
@@ -177,9 +175,8 @@ def row_hashes(rows: pa.Table) -> pa.Array:
     return frame.to_struct().hash().to_arrow()
 
 
-def _by_part(rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[int, Numbers]]:
-    """Each part's index, with the places of its rows among `rows`."""
-    parts = rows["_part"].to_numpy()
-    order = np.argsort(parts, kind="stable")
-    indices, starts = np.unique(parts[order], return_index=True)
-    return zip(indices.tolist(), np.split(order, starts[1:]), strict=False)
+def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
+    """Each distinct number, with the places at which it occurs."""
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

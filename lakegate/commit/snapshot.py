@@ -113,12 +113,11 @@ class PendingCommit:
         table, definition = self._table, self._definition
         edited = edited_elsewhere(table) if edited is None else edited
         summary = {LEDGER_PROPERTY: ledger, "lakegate.load": load_id, EDITED_PROPERTY: str(edited).lower()}
-        writer = SnapshotWriter(table.io, table.metadata, definition, self.snapshot_id)
         # A manifest keeps the least and greatest values even of the files that it lists as removed.
         replaces_all = masking and all(part.url in removed for part in self._live.parts)
-        self._snapshot = writer.write(
-            LiveFiles(None) if replaces_all else self._live, added, removed, summary, operation
-        )
+        live = LiveFiles(None) if replaces_all else self._live
+        writer = SnapshotWriter(table.io, table.metadata, definition, self.snapshot_id, live, removed)
+        self._snapshot = writer.write(added, summary, operation)
         self._properties = {LEDGER_PROPERTY: ledger} | ({} if edited else {UNEDITED_PROPERTY: str(self.snapshot_id)})
         self._properties |= {MASKED_AT_PROPERTY: str(self._snapshot.sequence_number)} if masking else {}
 

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from lakegate.commit.dropped import keys_of, unit_keys
 from lakegate.commit.entries import Entry
-from lakegate.contracts.model import OnChangedFile, OnDuplicate
+from lakegate.contracts.model import OnDuplicate, Policies
 from lakegate.sources.discovery import Candidate, Container
 from lakegate.sources.units import Unit
 
@@ -42,7 +43,7 @@ class Offer:
     """Every archive, workbook and database of the load, whether or not it has anything for this table."""
     same_rows: Callable[[Unit, Unit], bool]
     read_at: Callable[[Unit], str]
-    on_changed_file: OnChangedFile
+    policies: Policies
     reloads: Callable[[Entry], bool]
     drops: Callable[[Entry], bool] | None = None
     skip: tuple[str, ...] = ()
@@ -50,12 +51,14 @@ class Offer:
     """Started by a sensor or schedule, which pass over what a rollback undid."""
     session: bool = False
     keep_copies: bool = False
-    newer_wins: bool = False
-    """Of two rows with one key, the table keeps the newer."""
     in_sequence: bool = False
     """The files are changes that only their order places, so the same change may rightly come twice."""
     chosen_on_duplicate: OnDuplicate | None = None
     """Set where a person chose it for this load, and not through the contract."""
+
+    @cached_property
+    def pages(self) -> set[str]:
+        return {candidate.unit.location for candidate in self.candidates if candidate.paged}
 
 
 class Known:

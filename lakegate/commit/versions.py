@@ -14,9 +14,8 @@ from lakegate.sources.units import Unit, first_page_of, page_location
 
 class Versions:
     def __init__(self, offer: Offer, known: Known) -> None:
-        self._offer, self._known = offer, known
-        self._appends = offer.on_changed_file == "append"
-        self._pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
+        self._offer, self._known, self._pages = offer, known, offer.pages
+        self._appends = offer.policies.on_changed_file == "append"
         self._earlier: dict[tuple[str, tuple[str, str]], list[Entry]] = defaultdict(list)
         for entry in (*known.dropped, *known.given):  # a longer version of a dropped file must not slip in
             self._earlier[entry.slot, entry.unit.place].append(entry)
@@ -108,7 +107,7 @@ class Versions:
             return None
         slots = self._slots_by_name.get((unit.name, unit.partition), {})
         closest = [slot for slot, relative in slots.items() if relative == unit.relative] or list(slots)
-        if len(closest) > 1 and self._offer.on_changed_file == "replace":
+        if len(closest) > 1 and self._offer.policies.on_changed_file == "replace":
             raise LakegateError(
                 f"{unit.location} could replace any of {', '.join(closest[:5])}. Put it in the place of the one that "
                 "it corrects, or load it as a new delivery with --on-changed-file append."

@@ -11,11 +11,11 @@ import numpy as np
 
 from lakegate.commit.changes import Changes, totals
 from lakegate.commit.entries import Entry, State
+from lakegate.commit.held_lines import keep_survivors
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rejects import rejected_lines
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Step
-from lakegate.commit.survivors import keep_survivors
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
@@ -41,7 +41,7 @@ class History:
     """Besides, it did so under today's rules, and its data files fit `definition`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Write:
     """One table's staged rows, and the table that they are to join. A write mode makes `Changes` of it."""
 
@@ -59,6 +59,7 @@ class Write:
     rebuilt: bool
     """The table's data files do not fit `definition`, so its rows were read again from bronze."""
     carried: Sequence[Entry]
+    """The held files that were read again for that."""
     carried_parts: Sequence[DataPart]
     folder: str
     """For new data files."""
@@ -106,26 +107,30 @@ class Write:
         return self.rules_changed or self.rebuilt or bool(self.retiring)
 
     def staged_rows(self) -> RowSet:
-        rows = self._rows(self.parts, list(self.read.values()))
+        rows = self.rows_in(self.parts, list(self.read.values()))
         return self._without_rejected(rows, self.read.values()) if self.contract.rejects_by_gate else rows
 
     def incoming_rows(self) -> RowSet:
         """The staged rows. Of a reloaded file, those that had left the table stay out."""
         rows = self.staged_rows()
         thinned = [step.retires[0] for step in self.steps if step.action == "reload" and not step.retires[0].intact]
-        keep_survivors(rows, self.live_rows(), thinned, self.spill, with_rejected=True)
+        keep_survivors(rows, self.live_rows(), thinned, with_rejected=True)
         return rows
 
     def reread_rows(self, entries: Sequence[Entry]) -> RowSet:
-        return self._without_rejected(self._rows(self.reread(entries) if entries else [], entries), entries)
+        return self._without_rejected(self.rows_in(self.reread(entries) if entries else [], entries), entries)
 
     def live_rows(self, also: Sequence[Entry] = ()) -> RowSet:
         """The rows with the lineage of an entry in `also` count as that entry's."""
-        return self._rows(self.live, [*self.ledger.held, *also])
+        return self.rows_in(self.live, [*self.ledger.held, *also])
+
+    def rows_before(self, corrected: Sequence[Entry]) -> RowSet:
+        """Includes the rows of the corrected files, under today's columns."""
+        return self.reread_rows(corrected) if self.rebuilt else self.live_rows()
 
     def no_rows(self) -> RowSet:
         """Stands for the held rows where none of them stays."""
-        rows = self._rows([], [])
+        rows = self.rows_in([], [])
         rows.struck.update({entry.number: entry.rows_held for entry in self.ledger.held})
         return rows
 
@@ -134,7 +139,7 @@ class Write:
         if self.rebuilt:
             return self._restored_rows()
         rows, retiring = self.live_rows(), self.retiring
-        for found in rows.scan(among=rows.holding(entry.unit.sha256 for entry in retiring.values())):
+        for found in rows.scan(among=rows.holding(retiring.values())):
             rows.strike(found.filter(np.isin(found["_entry"].to_numpy(), list(retiring))))
         return rows
 
@@ -145,7 +150,7 @@ class Write:
         else:
             removed, rewritten = {part.url for part in self.live.parts}, held.parts_left(self.folder)
             replaced = self.live.rows - sum(part.rows for part in rewritten)
-        returning = restored or self._rows([], [])
+        returning = restored or self.rows_in([], [])
         gained = Counter(number for rows in returning.scan() for number in rows["_entry"].to_pylist())
         entries = [_without(entry, incoming.struck[entry.number]) for entry in self.entries]
         return Changes(
@@ -184,9 +189,9 @@ class Write:
                 f"{self.identifier} must be rebuilt from bronze for its new types or partitions, and bronze lacks the "
                 f"{others:,} of its rows that another program added. Move those rows to another table first."
             )
-        rows = self._rows(self.carried_parts, self.carried)
+        rows = self.rows_in(self.carried_parts, self.carried)
         unsure = [entry for entry in self.carried if entry.rows_held != entry.rows_read]
-        keep_survivors(rows, self.live_rows(), unsure, self.spill)
+        keep_survivors(rows, self.live_rows(), unsure)
         restored = sum(part.rows for part in rows.parts) - rows.struck.total()
         staying = self.live.rows - sum(entry.rows_held for entry in self.retiring.values())
         if restored != staying:
@@ -198,9 +203,8 @@ class Write:
         rows.struck.clear()  # they had left the table before this load
         return rows
 
-    def _rows(self, files: "LiveFiles | Sequence[DataPart]", entries: Sequence[Entry]) -> RowSet:
-        numbers = {entry.lineage: entry.number for entry in entries}
-        return RowSet(self.ledger.store, self.definition.layout, files, numbers)
+    def rows_in(self, files: "LiveFiles | Sequence[DataPart]", entries: Sequence[Entry]) -> RowSet:
+        return RowSet(self.ledger.store, self.definition.layout, files, entries)
 
 
 def _without(entry: Entry, duplicates: int) -> Entry:

@@ -1,19 +1,19 @@
 """The gates on how many rows were read, rejected and written."""
 
+from collections.abc import Mapping
+from functools import partial
 from itertools import islice
 from statistics import median
 
 from lakegate.commit.modes.register import mode_of
-from lakegate.contracts.gate_specs import RejectedRows, RowCount, RowCountChange
+from lakegate.contracts.gate_specs import GateSpec, RejectedRows, RowCount, RowCountChange
 from lakegate.gates.results import GateResult, counted, listed
 from lakegate.gates.rows import Evidence
 
 
 def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
     counts = evidence.counts
-    figures = {
-        name: getattr(counts, f"rows_{name}") for name in ("read", "written", "rejected", "duplicate", "replaced")
-    }
+    figures = {name.removeprefix("rows_"): count for name, count in vars(counts).items()}
     good = counts.rows_read - counts.rows_rejected
     ledger = f"{counts.rows_read:,} read = {evidence.rows_staged:,} written + {counts.rows_rejected:,} rejected"
     ledger += f" + {counts.rows_duplicate:,} duplicate"
@@ -46,9 +46,7 @@ def row_count_change(evidence: Evidence, gate: RowCountChange) -> GateResult:
     return _outside(evidence, gate, summary, figures)
 
 
-def _outside(
-    evidence: Evidence, gate: RowCount | RowCountChange, summary: str, figures: dict[str, float]
-) -> GateResult:
+def _outside(evidence: Evidence, gate: GateSpec, summary: str, figures: Mapping[str, float]) -> GateResult:
     remedy = f"Check that the delivery is whole, or change the {gate.title} gate in {evidence.dataset.shown_path}."
     return GateResult(gate.title, False, summary, figures, remedy=remedy, severity=gate.severity)
 
@@ -65,18 +63,14 @@ def rejected_rows(evidence: Evidence, gate: RejectedRows) -> GateResult:
     ][:5]
     details = [f"{row['file']}, line {row['line']}: {row['reason']}" for row in examples]
     figures = {"rejected": rejected, "read": evidence.counts.rows_read, "data_quality_alert": rejected}
+    result = partial(GateResult, gate.title, figures=figures, examples=examples)
     if not failing:
-        return GateResult(gate.title, True, f"{counted(rejected, 'row')} rejected.", figures, details, examples)
+        return result(True, f"{counted(rejected, 'row')} rejected.", details=details)
     shares = [f"{entry.unit.shown}: {entry.rows_rejected:,} of {counted(entry.rows_read, 'row')}" for entry in failing]
-    return GateResult(
-        gate.title,
-        False,
-        f"{evidence.identifier} has too many rejected rows:",
-        figures,
-        [*listed(shares, 5), *details],
-        examples,
+    remedy = (
         f"Mend the file, correct the reader settings or types in {evidence.dataset.shown_path}, or allow more there "
-        "with a gate such as {check: rejected_rows, max_share: 0.1}.",
-        gate.severity,
-        files=[entry.unit.shown for entry in failing],
+        "with a gate such as {check: rejected_rows, max_share: 0.1}."
     )
+    summary, files = f"{evidence.identifier} has too many rejected rows:", [entry.unit.shown for entry in failing]
+    details = [*listed(shares, 5), *details]
+    return result(False, summary, details=details, remedy=remedy, severity=gate.severity, files=files)

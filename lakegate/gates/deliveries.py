@@ -1,44 +1,45 @@
-"""The gates on what a delivery means for rows that are there already: changed files, duplicates, deletions."""
+"""The gates that compare a delivery with its table: changed files, duplicates, deletions and schema drift."""
+
+import json
+from functools import partial
 
 from lakegate.commit.changes import Comparison
+from lakegate.commit.entries import Entry
 from lakegate.commit.modes.register import mode_of
+from lakegate.commit.steps import Step
 from lakegate.contracts.gate_specs import Deletions
 from lakegate.gates.results import Choice, GateResult, counted, listed
 from lakegate.gates.rows import Evidence
+
+_WINNERS = {"replace": "the row of the newer file wins", "skip": "the earlier row stays"}
 
 
 def changed_files(evidence: Evidence) -> GateResult:
     if refusal := _unconfirmed_overwrite(evidence):
         return refusal
     changed = [(step, step.changes) for step in evidence.steps if step.changes]
-    figures = {"changed_files": len(changed)}
-    details = listed(
-        [
-            f"{step.unit.shown}: {old.unit.sha256[:12]} -> "
-            + ("no longer in the file" if step.action == "absent" else step.unit.sha256[:12])
-            + f", {counted(old.rows_held + sum(e.rows_held for e in step.retires if e != old), 'row')} held"
-            + (f" from {old.unit.shown}" if old.unit.shown != step.unit.shown else "")
-            for step, old in changed
-        ]
-    )
+    details = listed([_new_version(step, old) for step, old in changed])
+    result = partial(GateResult, "changed_files", figures={"changed_files": len(changed)}, details=details)
     if not changed:
-        return GateResult("changed_files", True, "No known file has changed.", figures)
+        return result(True, "No known file has changed.")
     summary = f"{evidence.identifier} was given other content before for {counted(len(changed), 'file')}"
     if evidence.policies.on_changed_file != "fail":
         taken = "a correction" if evidence.policies.on_changed_file == "replace" else "a new delivery"
-        return GateResult("changed_files", True, f"{summary}; each is taken as {taken}:", figures, details)
+        return result(True, f"{summary}; each is taken as {taken}:")
     advice = "replace if the file was corrected or has grown, append only if it holds nothing but new rows"
-    return GateResult(
-        "changed_files",
-        False,
-        f"{summary}:",
-        figures,
-        details,
-        remedy="Pass --on-changed-file replace for a correction (the old version's rows go), or --on-changed-file "
-        f"append for a new delivery. Recommended: {advice}.",
-        choice=Choice("on_changed_file", ("replace", "append"), "replace", advice),
-        files=[step.unit.shown for step, _ in changed],
+    remedy = (
+        "Pass --on-changed-file replace for a correction (the old version's rows go), or --on-changed-file "
+        f"append for a new delivery. Recommended: {advice}."
     )
+    choice = Choice("on_changed_file", ("replace", "append"), "replace", advice)
+    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=[step.unit.shown for step, _ in changed])
+
+
+def _new_version(step: Step, old: Entry) -> str:
+    new = "no longer in the file" if step.action == "absent" else step.unit.sha256[:12]
+    held = old.rows_held + sum(entry.rows_held for entry in step.retires if entry != old)
+    origin = f" from {old.unit.shown}" if old.unit.shown != step.unit.shown else ""
+    return f"{step.unit.shown}: {old.unit.sha256[:12]} -> {new}, {counted(held, 'row')} held{origin}"
 
 
 def _unconfirmed_overwrite(evidence: Evidence) -> GateResult | None:
@@ -64,68 +65,54 @@ def _unconfirmed_overwrite(evidence: Evidence) -> GateResult | None:
 
 def duplicates(evidence: Evidence) -> GateResult:
     found, key = evidence.duplicates, ", ".join(evidence.contract.key)
+    known = (*evidence.ledger.entries, *evidence.entries) if found.examples else ()
+    files = {entry.number: entry.unit.shown for entry in known}
+    examples, details = [], []
+    for values, places in found.examples:
+        found_in = "; ".join(f"{files.get(entry, 'the table')} line {line}" for entry, line in places)
+        examples.append({**values, "found_in": found_in})
+        details.append(", ".join(f"{name}={value}" for name, value in values.items()) + f": {found_in}")
     figures = {"within_load": found.within_load, "with_table": found.with_table}
+    result = partial(GateResult, "duplicates", figures=figures, details=details, examples=examples)
     if not found.within_load and not found.with_table:
-        return GateResult("duplicates", True, f"No two rows share the key ({key}).", figures)
-    files = {entry.number: entry.unit.shown for entry in (*evidence.ledger.entries, *evidence.entries)}
-    examples = [
-        {**values, "found_in": "; ".join(f"{files.get(entry, 'the table')} line {line}" for entry, line in places)}
-        for values, places in found.examples
-    ]
-    details = [
-        ", ".join(f"{name}={value}" for name, value in values.items()) + f": {example['found_in']}"
-        for (values, _), example in zip(found.examples, examples, strict=True)
-    ]
+        return result(True, f"No two rows share the key ({key}).")
     summary = (
         f"{evidence.identifier} has duplicates of the key ({key}): {found.within_load:,} within the load, "
         f"{found.with_table:,} already in the table"
     )
     if latest_by := evidence.contract.latest_by:
-        return GateResult("duplicates", True, f"{summary}; the latest by {latest_by} wins:", figures, details, examples)
-    if evidence.policies.on_duplicate != "fail":
-        winner = (
-            "the row of the newer file wins" if evidence.policies.on_duplicate == "replace" else "the earlier row stays"
-        )
-        return GateResult("duplicates", True, f"{summary}; {winner}:", figures, details, examples)
+        return result(True, f"{summary}; the latest by {latest_by} wins:")
+    if winner := _WINNERS.get(evidence.policies.on_duplicate or ""):
+        return result(True, f"{summary}; {winner}:")
     advice = "skip if the rows were sent again, replace if they are updates"
-    return GateResult(
-        "duplicates",
-        False,
-        f"{summary}:",
-        figures,
-        details,
-        examples,
+    remedy = (
         "Pass --on-duplicate skip to keep the earlier rows or --on-duplicate replace to keep the later ones, or "
-        f"leave a file out with --skip GLOB. Recommended: {advice}.",
-        choice=Choice("on_duplicate", ("skip", "replace"), "skip", advice),
+        f"leave a file out with --skip GLOB. Recommended: {advice}."
     )
+    choice = Choice("on_duplicate", ("skip", "replace"), "skip", advice)
+    return result(False, f"{summary}:", remedy=remedy, choice=choice)
 
 
 def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
     found = evidence.comparisons
     figures = {name: sum(getattr(one, name) for one in found) for name in ("added", "changed", "removed", "unchanged")}
-    corrects = mode_of(evidence.policies).accumulates and not evidence.contract.deleted_when
     asked_for = any(step.action == "dropped" for step in evidence.steps)
     excessive = [one for one in found if one.removed > gate.max_share * one.held and not asked_for]
     if not excessive:
         summary = f"{evidence.identifier} loses {counted(figures['removed'], 'key')}" + (":" if found else ".")
         return GateResult(gate.title, True, summary, figures, listed(list(map(_compared, found))))
-    return GateResult(
-        gate.title,
-        False,
-        f"{evidence.identifier} would lose more than {gate.max_share:.0%} of its rows:",
-        figures,
-        listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive]),
-        remedy="Deliver the file whole, or pass --on-changed-file replace if those rows are meant to go."
-        if corrects
-        else "If the export was cut short, deliver it whole, or leave it out with --skip. If it is one piece of an "
+    summary = f"{evidence.identifier} would lose more than {gate.max_share:.0%} of its rows:"
+    details = listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive])
+    files = [file for one in excessive for file in one.files]
+    failure = partial(GateResult, gate.title, False, summary, figures, details, severity=gate.severity, files=files)
+    if mode_of(evidence.policies).accumulates and not evidence.contract.deleted_when:  # so a file was corrected
+        remedy = "Deliver the file whole, or pass --on-changed-file replace if those rows are meant to go."
+        choice = Choice("on_changed_file", ("replace",), None, "replace if those rows are meant to go")
+        return failure(remedy=remedy, choice=choice)
+    return failure(
+        remedy="If the export was cut short, deliver it whole, or leave it out with --skip. If it is one piece of an "
         "export, name the pieces part-1, part-2 and so on. If the rows are meant to go, allow that in "
-        f"{evidence.dataset.shown_path} with the gate {{check: deletions, max_share: 1}}.",
-        severity=gate.severity,
-        choice=Choice("on_changed_file", ("replace",), None, "replace if those rows are meant to go")
-        if corrects
-        else None,
-        files=[file for one in excessive for file in one.files],
+        f"{evidence.dataset.shown_path} with the gate {{check: deletions, max_share: 1}}."
     )
 
 
@@ -133,3 +120,35 @@ def _compared(one: Comparison) -> str:
     figures = {"added": one.added, "changed": one.changed, "removed": one.removed, "unchanged": one.unchanged}
     figures["kept since their rows were rejected"] = one.spared
     return f"{one.shown}: " + (", ".join(f"{count:,} {name}" for name, count in figures.items() if count) or "no rows")
+
+
+def schema_drift(evidence: Evidence) -> GateResult:
+    drift, path = evidence.drift, evidence.dataset.shown_path
+    figures = {"added": len(drift.added), "missing": len(drift.missing), "retyped": len(drift.retyped)}
+    result = partial(GateResult, "schema_drift", figures=figures, details=listed(drift.lines, 50))
+    if drift.exposed:
+        masked, others = next(iter(drift.exposed.items()))
+        new = " or ".join(listed(others))
+        summary = f"{evidence.identifier}: {new} is new, and may hold the values of the masked column {masked}."
+        remedy = f"In {path}, add the header to the `aliases` of {masked}, or declare the new columns."
+        return result(False, summary, remedy=remedy)
+    if not drift:
+        return result(True, "The columns match the contract.")
+    if evidence.policies.on_drift == "evolve":
+        return result(True, f"{evidence.identifier} and its contract evolve:")
+    first, *others = drift.files or ("The delivery",)
+    subject = f"{first} and {counted(len(others), 'other file')} do" if others else f"{first} does"
+    recommended: str | None = None
+    if renamed := drift.renamed:
+        old, new = next(iter(renamed.items()))
+        alias = json.dumps(drift.headers[new], ensure_ascii=False) if new in drift.headers else new
+        advice = f"add `aliases: [{alias}]` to {old} in {path} if it is a rename, since evolving keeps both columns"
+    elif any(new == "string" for _, new, _ in drift.retyped.values()):
+        advice = f"check the value first; to reject such rows instead, remove `guessed` from the column in {path}"
+    elif drift.missing:
+        advice = "ask why the column is missing; evolving keeps it, with null in the new rows"
+    else:
+        recommended, advice = "evolve", "evolve, which loses nothing"
+    remedy = f"Accept with --on-drift evolve, or edit {path}. Recommended: {advice}."
+    choice = Choice("on_drift", ("evolve",), recommended, advice)
+    return result(False, f"{subject} not match {evidence.identifier}:", remedy=remedy, choice=choice, files=drift.files)

@@ -9,7 +9,7 @@ from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
-from lakegate.gates import counts, deliveries, drift, values
+from lakegate.gates import counts, deliveries, values
 from lakegate.gates.results import GateResult
 from lakegate.gates.rows import Evidence
 
@@ -33,7 +33,7 @@ def gates_of(contract: TableContract, policies: Policies) -> dict[str, Callable[
     """The table's gates by name. Dagster makes an asset check of each."""
     gates: dict[str, Callable[[Evidence], GateResult]] = {
         "changed_files": deliveries.changed_files,
-        "schema_drift": drift.schema_drift,
+        "schema_drift": deliveries.schema_drift,
         "nulls": values.nulls,
     }
     if contract.key:

@@ -1,5 +1,6 @@
 """What a gate is shown: the facts of one table's load, and SQL over its rows before they are committed."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import LINEAGE, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect, name_view
-from lakegate.lake.parts import DataPart, read_part
+from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import Reject
 
@@ -28,6 +29,17 @@ _EXAMPLES = 5
 class Rows:
     schema: pa.Schema
     parts: Callable[[], Sequence[DataPart]]
+
+    def nulls(self) -> dict[str, int]:
+        """In each column, by the statistics of files that lakegate has just written."""
+        counts: Counter[int] = Counter()
+        for part in self.parts():
+            counts.update(part.nulls)
+        return {column.name: counts[field_id(column)] for column in self.schema}
+
+
+Relations = Mapping[str, tuple[Rows, Sequence[str]]]
+"""The tables that a query may name, each with the columns that it needs."""
 
 
 class Offenders(NamedTuple):
@@ -48,10 +60,8 @@ class RowQueries:
     with_lineage: bool = False
     """The lineage of every offending row is wanted."""
 
-    def offenders(
-        self, query: str, relations: Mapping[str, tuple[Rows, Sequence[str]]], parameters: Sequence[Any] = ()
-    ) -> Offenders:
-        """How many rows a query returns, and the first few. Each relation is loaded with just the given columns."""
+    def offenders(self, query: str, relations: Relations, parameters: Sequence[Any] = ()) -> Offenders:
+        """How many rows a query returns, and the first few."""
         import duckdb
 
         with connect(self.folder) as sql:

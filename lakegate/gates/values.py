@@ -23,15 +23,9 @@ def nulls(evidence: Evidence) -> GateResult:
         return GateResult("nulls", True, f"No nulls in {counted(len(required), 'required column')}.", figures)
     _, examples, _ = _where(evidence, broken, " OR ".join(f"{quoted(name)} IS NULL" for name in broken))
     counts = ", ".join(f"{name} ({evidence.nulls[name]:,})" for name in broken)
-    return GateResult(
-        "nulls",
-        False,
-        f"{evidence.identifier} has nulls in required columns: {counts}",
-        figures,
-        list(map(_line, examples)),
-        examples,
-        f"Fill them in, or remove `required` from the column in {evidence.dataset.shown_path}.",
-    )
+    summary = f"{evidence.identifier} has nulls in required columns: {counts}"
+    remedy = f"Fill them in, or remove `required` from the column in {evidence.dataset.shown_path}."
+    return GateResult("nulls", False, summary, figures, list(map(_line, examples)), examples, remedy)
 
 
 def null_rate(evidence: Evidence, gate: NullRate) -> GateResult:
@@ -99,17 +93,14 @@ def reference(evidence: Evidence, gate: Reference) -> GateResult:
 
 def sql(evidence: Evidence, gate: Sql) -> GateResult:
     words = words_of(gate.query)
-    names = (words & evidence.dataset.contract.tables.keys()) | set(
-        re.findall(r"\b\w+\.\w+\.\w+\b", gate.query.lower())
-    )
+    names = words & evidence.dataset.contract.tables.keys()
+    names |= set(re.findall(r"\b\w+\.\w+\.\w+\b", gate.query.lower()))
     tables = {name: _other(evidence, name) for name in names}
-    tables |= {evidence.name: evidence.rows.result, "incoming": evidence.rows.incoming, "result": evidence.rows.result}
-    relations = {
-        name: (rows, rows.schema.names) for name, rows in tables.items() if rows and (name in words or "." in name)
-    }
-    return _verdict(
-        evidence, gate, f"that the query of {gate.title} returns", evidence.rows.offenders(gate.query, relations)
-    )
+    own = {evidence.name: evidence.rows.result, "incoming": evidence.rows.incoming, "result": evidence.rows.result}
+    tables |= {name: rows for name, rows in own.items() if name in words}
+    relations = {name: (rows, rows.schema.names) for name, rows in tables.items() if rows}
+    found = evidence.rows.offenders(gate.query, relations)
+    return _verdict(evidence, gate, f"that the query of {gate.title} returns", found)
 
 
 def _other(evidence: Evidence, name: str) -> Rows | None:

@@ -1,7 +1,7 @@
 """Judges each date of a load on its own, so that a refusal can name the dates at fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -14,42 +14,29 @@ from lakegate.conform.drift import Drift
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE
 from lakegate.gates.register import gates_of
 from lakegate.gates.results import GateResult, counted
-from lakegate.gates.rows import Evidence, Offenders, RowQueries, Rows
-from lakegate.lake.parts import DataPart, field_id
+from lakegate.gates.rows import Evidence, Offenders, Relations, RowQueries, Rows
+from lakegate.load.judged import JudgedTable
 from lakegate.load.staging import StagedTable
 
-ByDate = Mapping[date | None, Sequence[GateResult]]
-Relations = Mapping[str, tuple[Rows, Sequence[str]]]
 # These bound the size or make-up of one delivery, so they say nothing useful of many dates taken together.
 _OF_ONE_DELIVERY = ("row_count", "row_count_change", "null_rate")
 _EPOCH = date(1970, 1, 1)
 
 
-@dataclass(frozen=True)
-class Verdicts:
-    """What the gates said of a table's load as a whole."""
-
-    gates: Sequence[GateResult]
-    earlier: Sequence[GateResult]
-    """Of the rounds after which rows were rejected."""
-
-
-def judge_dates(
-    staged: StagedTable, written: Sequence[DataPart], evidence: Evidence, whole: Verdicts, as_one: bool
-) -> tuple[list[GateResult], ByDate]:
-    """The load's verdicts, and each date's. If the dates are one delivery (`as_one`), no date overrules the whole."""
-    shares = dict(_shares(staged, written, evidence))
+def judge_dates(table: JudgedTable, evidence: Evidence, as_one: bool) -> JudgedTable:
+    """Adds each date's verdicts. If the dates are one delivery (`as_one`), no date overrules the whole."""
+    shares = dict(_shares(table, evidence)) if table.contract.dated_by_path else {}
     if len(shares) < 2:
-        return list(whole.gates), dict.fromkeys(shares, whole.gates)
+        return replace(table, gates_by_date=dict.fromkeys(shares, table.gates))
     gates = gates_of(evidence.contract, evidence.policies)
     checks = {"row_count": "row_count"} | {gate.title: gate.check for gate in evidence.contract.gates}
     verdicts, by_date = [], defaultdict(list)
-    for verdict in whole.gates:
+    for verdict in table.gates:
         judge = gates[verdict.name]
         if verdict.name == "duplicates":
             judge = partial(_duplicates, verdict)
         elif verdict.severity == "reject":
-            judge = partial(_rejections, verdict, _rejected_by_file(verdict.name, whole.earlier))
+            judge = partial(_rejections, verdict, _rejected_by_file(verdict.name, table.earlier_gates))
         clean = verdict.passed and not any(verdict.figures.values())
         results = [verdict if clean else _own_figures(judge(share)) for share in shares.values()]
         failed = next((result for result in results if not result.passed), None)
@@ -62,22 +49,17 @@ def judge_dates(
         verdicts.append(verdict)
         for day, result in zip(shares, results, strict=True):
             by_date[day].append(result)
-    return verdicts, dict(by_date)
+    return replace(table, gates=verdicts, gates_by_date=dict(by_date))
 
 
-def _shares(
-    staged: StagedTable, written: Sequence[DataPart], evidence: Evidence
-) -> Iterator[tuple[date | None, Evidence]]:
+def _shares(table: JudgedTable, evidence: Evidence) -> Iterator[tuple[date | None, Evidence]]:
     place, schema = evidence.contract.partition_by.index(SOURCE_DATE), evidence.rows.incoming.schema
     steps = _grouped((step for step in evidence.steps if step.action != "seen"), lambda step: step.unit.date)
     entries = _grouped(evidence.entries, lambda entry: entry.unit.date)
     parts = _grouped(evidence.rows.incoming.parts(), lambda part: _as_date(part.partition[place]))
-    staying = _grouped(written, lambda part: _as_date(part.partition[place]))
-    rows, by_file = evidence.rows, _OffendersByFile(replace(evidence.rows, with_lineage=True))
+    staying = _grouped(table.changes.incoming, lambda part: _as_date(part.partition[place]))
+    queries = _DateQueries(**vars(evidence.rows), whole=replace(evidence.rows, with_lineage=True))
     for day in steps:
-        nulls: Counter[int] = Counter()
-        for part in parts[day]:
-            nulls.update(part.nulls)
         incoming, labels = Rows(schema, parts[day].copy), [entry.label for entry in entries[day]]
         names = {step.unit.shown for step in steps[day]}
         share = replace(
@@ -87,12 +69,10 @@ def _shares(
             counts=totals(entries[day]),
             rows_staged=sum(part.rows for part in staying[day]),
             comparisons=[one for one in evidence.comparisons if not names.isdisjoint(one.files)],
-            nulls={column.name: nulls[field_id(column)] for column in schema},
-            rows=_DateQueries(
-                rows.store, rows.folder, incoming, rows.result, rows.other, by_file=by_file, labels=labels
-            ),
+            nulls=incoming.nulls(),
+            rows=replace(queries, incoming=incoming, labels=labels),
         )
-        yield day, replace(share, drift=_drift(staged, share))
+        yield day, replace(share, drift=_drift(table.staged, share))
 
 
 def _grouped(items: Any, key: Callable[[Any], date | None]) -> defaultdict[date | None, list[Any]]:
@@ -158,31 +138,23 @@ def _by_file(lineage: pa.Table) -> Counter[str]:
     return Counter({row["values"]: row["counts"] for row in lineage[SOURCE_FILE].value_counts().to_pylist()})
 
 
-@dataclass(frozen=True)
-class _OffendersByFile:
+@dataclass(frozen=True, kw_only=True)
+class _DateQueries(RowQueries):
     """Runs each gate's query once for all dates, so that it need be run again only for those at fault."""
 
     whole: RowQueries
+    labels: Sequence[str] = ()
     answers: dict[str, tuple[Counter[str] | None, list[dict[str, Any]]]] = field(default_factory=dict)
-
-    def of(self, query: str, relations: Relations, parameters: Sequence[Any]) -> tuple[Counter[str] | None, list[Any]]:
-        """The offending rows of each file, if they say which file they are from, and the first few."""
-        if (question := repr((query, parameters))) not in self.answers:
-            _, examples, lineage = self.whole.offenders(query, relations, parameters)
-            named = lineage is not None and SOURCE_FILE in lineage.column_names
-            self.answers[question] = _by_file(lineage) if named else None, examples
-        return self.answers[question]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _DateQueries(RowQueries):
-    by_file: _OffendersByFile
-    labels: Sequence[str]
+    """Shared by all dates: the offending rows of each file, if they say which file they are from, and the first few."""
 
     def offenders(self, query: str, relations: Relations, parameters: Sequence[Any] = ()) -> Offenders:
-        whole = self.by_file.whole.incoming
+        whole = self.whole.incoming
         widened = {name: (whole if rows is self.incoming else rows, names) for name, (rows, names) in relations.items()}
-        counts, examples = self.by_file.of(query, widened, parameters)
+        if (question := repr((query, parameters))) not in self.answers:
+            _, examples, lineage = self.whole.offenders(query, widened, parameters)
+            named = lineage is not None and SOURCE_FILE in lineage.column_names
+            self.answers[question] = _by_file(lineage) if named else None, examples
+        counts, examples = self.answers[question]
         count = sum(counts[label] for label in self.labels) if counts else 0
         if widened != relations and (count or counts is None):
             return super().offenders(query, relations, parameters)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 import pyarrow as pa
@@ -151,7 +150,3 @@ def drafted_layout(
     description = contract.description or (declared.description if declared else None)
     partition_by = contract.partition_by or tuple(map(str, fields))
     return contract.model_copy(update={"key": key, "partition_by": partition_by, "description": description})
-
-
-def without_key(declared: DeclaredTable | None) -> DeclaredTable | None:
-    return declared and replace(declared, key=())

@@ -1,12 +1,8 @@
-"""What the staged rows mean for a table's contract: the drift, and the contract to write."""
-
-from collections.abc import Mapping
+"""Finds how the columns of a table's staged rows differ from its contract's."""
 
 from lakegate.conform.drift import Drift
-from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold, identity
 from lakegate.load.staging import StagedTable
-from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
 
 
@@ -31,11 +27,8 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
             # A correction need not have the columns that the table gained after its first version.
             lacking &= set(load.draft.match(bronze.sample(load.opener, earlier).table.column_names))
         missing |= {name: column.type for name, column in before.items() if name in lacking} if lacking else {}
-        if (
-            lacking
-            or not given.isdisjoint(added)
-            or any(s.place.startswith(entry.unit.shown) and s.name in retyped for s in table.mismatches)
-        ):
+        unfit = any(one.place.startswith(entry.unit.shown) and one.name in retyped for one in table.mismatches)
+        if lacking or not given.isdisjoint(added) or unfit:
             files.append(entry.unit.shown)
     if retyped and not files:
         files = [entry.unit.shown for entry in table.entries if entry.number in file_counts]
@@ -56,12 +49,3 @@ def _exposed(table: StagedTable) -> dict[str, list[str]]:
         if others := [other for other, words in new.items() if other in instead or words == name]:
             exposed[name] = others
     return exposed
-
-
-def settled_contract(table: StagedTable, nulls: Mapping[str, int], drift: Drift) -> TableContract:
-    """The table's contract once the load is accepted."""
-    load = table.load
-    new = [column.name for column in load.draft.columns() if column.name not in load.contract.columns]
-    keyed = any(FORMATS[step.unit.format].keyed for step in load.reads)
-    sparse = {*drift.missing, *table.not_everywhere(new), *(name for name in new if keyed and nulls.get(name))}
-    return load.contract.model_copy(update={"columns": load.columns(sparse)})

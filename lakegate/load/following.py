@@ -15,13 +15,15 @@ from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import connect, words_of
 from lakegate.load.request import LoadRequest, policies_for
+from lakegate.sources.kinds import DATABASE, kind_of
 from lakegate.sources.opening import Sample
+from lakegate.sources.units import Unit
 
 _COMPARED_CELLS = 5_000
 
 
 def chosen_policies(
-    request: LoadRequest, dataset: Dataset, name: str, contract: TableContract, of_source: Policies
+    request: LoadRequest, dataset: Dataset, name: str, contract: TableContract, units: Sequence[Unit]
 ) -> Policies:
     """A snapshot table takes no other mode: its next export would remove the rows that such a load had added."""
     flags = request.policies
@@ -35,7 +37,7 @@ def chosen_policies(
         flags = flags.model_copy(update={"mode": None})
     if mode_of(flags).rereads_seen:  # whoever says so need not be asked whether rows may go
         flags = flags.model_copy(update={"on_changed_file": "replace"})
-    return policies_for(flags, contract, dataset.contract, of_source)
+    return policies_for(flags, contract, dataset.contract, _of_source(contract, units))
 
 
 def require_sound(
@@ -107,3 +109,20 @@ def resemble_snapshots(samples: Sequence[Sample], contract: TableContract) -> bo
         found.append(set(map(repr, zip(*(column.to_pylist() for column in head.columns), strict=True))))
     shared = len(found[0] & found[1])
     return shared > 1 and 2 * shared >= max(map(len, found))
+
+
+def _of_source(table: TableContract, units: Sequence[Unit]) -> Policies:
+    """How increments and whole database tables are written, where neither a flag nor the contract says.
+
+    `units` are those that the table has accepted, and then those that it is offered. The last one decides.
+    """
+    if units and units[-1].is_increment:
+        return Policies(on_duplicate="replace")
+    if not units or kind_of(units[-1].location) != DATABASE:
+        return Policies()
+    fetched = [unit for unit in units if kind_of(unit.location) == DATABASE]
+    if table.key and (table.history or len({unit.sha256 for unit in fetched}) > 1):
+        return Policies(mode="snapshot")
+    if len(fetched) > 1 and fetched[-2].is_increment:
+        return Policies(mode="overwrite")
+    return Policies(on_changed_file="replace")

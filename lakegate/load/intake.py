@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.metadata import is_metadata
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import column_names
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
-from lakegate.errors import LakegateError, UsageError
+from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.load.delivery import Delivery
 from lakegate.load.feed import Feed
@@ -25,9 +24,6 @@ from lakegate.sources.opening import Opener
 from lakegate.sources.paths import date_order_of, path_facts
 from lakegate.sources.routing import Router, named_tables, new_tables
 from lakegate.sources.units import Unit
-
-if TYPE_CHECKING:
-    from lakegate.sources.profiles.feeding import Mappers
 
 NO_TABLE = "matches no table of the contract"
 _METADATA = "metadata, which is copied to the lake"
@@ -43,7 +39,6 @@ class Intake:
     containers: list[Container] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     date_order: DateOrder | None = None
-    mappers: "Mappers | None" = None
 
     def pass_over_dropped(self, dataset: Dataset, named: str | None) -> None:
         for name in sorted(self.offered.keys() & dataset.contract.dropped.keys()):
@@ -55,18 +50,9 @@ class Intake:
             self.passed_over += [(one.unit.shown, f"its table {name} was dropped") for one in self.offered.pop(name)]
 
 
-def selected_tables(feed: Feed, request: LoadRequest) -> tuple[str, ...]:
-    """The tables that the request is limited to, if it is."""
-    only = request.only or ((request.table,) if request.table and request.source is None else ())
-    tables = feed.dataset.contract.tables
-    if unknown := [name for name in only if name not in tables]:
-        raise UsageError(f"{feed.dataset.shown_path} has no table {unknown[0]}. Its tables: {', '.join(tables)}.")
-    return only
-
-
 def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
     feed, request, listing, bronze = delivery.feed, delivery.request, delivery.listing, delivery.bronze
-    contract, only = feed.dataset.contract, selected_tables(feed, request)
+    contract, only = feed.dataset.contract, request.selected_tables
     # A dropped table still claims its files, or they would start a new one.
     contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
@@ -78,7 +64,7 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
     files = [
         file
         for file in listing.files
-        if file.location in listing.routes or _may_be_wanted(file, discovery, router, request, only, forced)
+        if file.location in listing.routes or _may_be_wanted(file, discovery, router, request, forced)
     ]
     ledgers = map(ledger_of, only or contract.tables)
     seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
@@ -132,17 +118,13 @@ def take_in(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> Intake:
 
 
 def _may_be_wanted(
-    file: SourceFile,
-    discovery: Discovery,
-    router: Router,
-    request: LoadRequest,
-    only: tuple[str, ...],
-    forced: str | None,
+    file: SourceFile, discovery: Discovery, router: Router, request: LoadRequest, forced: str | None
 ) -> bool:
     """Rules out what can be ruled out without reading the file."""
     if not (discovery.lone or is_zip(file.name) or discovery.format_of(file.relative)):
         discovery.passed_over.append((file.location, _METADATA if is_metadata(file.url) else UNKNOWN_FORMAT))
         return False
+    only = request.selected_tables
     if not request.dates and not only:
         return True
     day, candidate = path_facts(file.relative, discovery.order).date, discovery.preview(file)

@@ -1,26 +1,26 @@
 """A load whose tables have met their gates, and what it reports of each."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
-from lakegate.commit.changes import Changes
+from lakegate.commit.changes import Changes, and_more
 from lakegate.commit.entries import Counts
+from lakegate.commit.write import History
+from lakegate.conform.advice import null_warnings
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
-from lakegate.gates.results import GateResult, counted
+from lakegate.gates.results import GateResult, counted, listed
 from lakegate.gates.rows import Rows
 from lakegate.lake.partitions import spell_partition
-from lakegate.lake.parts import DataPart, field_id
-from lakegate.load.by_date import ByDate
-from lakegate.load.describing import file_report
-from lakegate.load.evolution import settled_contract
-from lakegate.load.planning import PlannedLoad
+from lakegate.load.planning import PlannedLoad, file_report, table_notes
 from lakegate.load.report import TableReport
 from lakegate.load.staging import StagedTable
 from lakegate.load.table_load import TableLoad
-from lakegate.load.warnings import find_warnings
+from lakegate.readers.passed_over import describe
+
+_TAKING_EFFECT = ("loaded", "dry-run")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class JudgedTable:
     drift: Drift
     changes: Changes
     gates: Sequence[GateResult] = ()
-    gates_by_date: ByDate = field(default_factory=dict)
+    earlier_gates: Sequence[GateResult] = ()
+    """Of the rounds after which rows were rejected."""
+    gates_by_date: Mapping[date | None, Sequence[GateResult]] = field(default_factory=dict)
 
     @property
     def load(self) -> TableLoad:
@@ -40,23 +42,26 @@ class JudgedTable:
         return any(gate.blocks for gate in self.gates)
 
     @property
-    def judged(self) -> Sequence[DataPart]:
-        return self.changes.incoming if self.changes.judged is None else self.changes.judged
+    def judged(self) -> Rows:
+        parts = self.changes.incoming if self.changes.judged is None else self.changes.judged
+        return Rows(self.load.definition.layout.schema, lambda: parts)
 
     @property
     def rows_judged(self) -> int:
-        return sum(part.rows for part in self.judged)
+        return sum(part.rows for part in self.judged.parts())
 
     @cached_property
     def nulls(self) -> dict[str, int]:
-        counts: Counter[int] = Counter()
-        for part in self.judged:
-            counts.update(part.nulls)
-        return {column.name: counts[field_id(column)] for column in self.load.definition.layout.schema}
+        return self.judged.nulls()
 
     @cached_property
     def contract(self) -> TableContract:
-        return settled_contract(self.staged, self.nulls, self.drift)
+        """The table's contract once the load is accepted."""
+        load = self.load
+        new = [column.name for column in load.draft.columns() if column.name not in load.contract.columns]
+        with_nulls = [name for name in new if load.reads_keyed_format and self.nulls.get(name)]
+        sparse = {*self.drift.missing, *self.staged.not_everywhere(new), *with_nulls}
+        return load.contract.model_copy(update={"columns": load.columns(sparse)})
 
     @property
     def result(self) -> Rows:
@@ -66,29 +71,20 @@ class JudgedTable:
             lambda: [*(p for p in live.parts if p.url not in changes.removed), *changes.rewritten, *changes.incoming],
         )
 
-    @property
-    def rows_total(self) -> int:
-        return self.load.live.rows + self.changes.counts.rows_written - self.changes.counts.rows_replaced
-
-    def reports(self, status: str) -> list[TableReport]:
-        """The table's, and that of its history."""
-        history, own = self.load.history, self.report(status)
-        if history is None:
-            return [own]
-        counts = self.changes.history.counts if self.changes.history and status in ("loaded", "dry-run") else Counts()
-        table, total = history.live.table, history.live.rows + counts.rows_written - counts.rows_replaced
-        location, snapshot = (table.metadata_location, table.metadata.current_snapshot_id) if table else (None, None)
-        status = "withheld" if status == "refused" else status
-        named = TableReport(history.name, history.identifier, status, location, snapshot, rows_total=total)
-        return [own, replace(named, **vars(counts))]
-
     def dates_failing(self, gate: str) -> list[str]:
         by_date = self.gates_by_date.items()
         return [str(day) for day, results in by_date if any(r.name == gate and not r.passed for r in results)]
 
+    def reports(self, status: str) -> list[TableReport]:
+        """The table's, and that of its history."""
+        if self.load.history is None:
+            return [self.report(status)]
+        counts = self.changes.history.counts if self.changes.history and status in _TAKING_EFFECT else Counts()
+        return [self.report(status), _report(self.load.history, "withheld" if status == "refused" else status, counts)]
+
     def report(self, status: str) -> TableReport:
-        load, changes, layout, table = self.load, self.changes, self.load.definition.layout, self.load.live.table
-        takes_effect = status in ("loaded", "dry-run")
+        load, changes, layout = self.load, self.changes, self.load.definition.layout
+        takes_effect = status in _TAKING_EFFECT
         counts = changes.counts if takes_effect else replace(changes.counts, rows_written=0, rows_replaced=0)
         read = {entry.unit: entry for entry in changes.entries}
         files = []
@@ -98,27 +94,11 @@ class JudgedTable:
                 numbers = {name: getattr(entry, name) for name in ("rows_read", "rows_rejected", "rows_duplicate")}
                 file = replace(file, rows_written=entry.rows_written * takes_effect, **numbers)
             files.append(file)
-        warnings = find_warnings(self.staged, self.nulls, self.rows_judged)
-        if changes.restored:
-            warnings.append(f"{counted(changes.restored, 'row')} of earlier files came back from bronze.")
-        warnings += [
-            f"{one.shown} has a rejected row whose key cannot be read, so the table keeps "
-            f"{counted(one.spared, 'key')} that the export may have removed. Correct the row and deliver it again."
-            for one in changes.comparisons
-            if one.spared and one.unreadable_key
-        ]
         partitions = {spell_partition(part.partition, layout.partition, layout.schema) for part in changes.incoming}
-        return TableReport(
-            load.name,
-            load.identifier,
-            status,
-            table.metadata_location if table else None,
-            table.metadata.current_snapshot_id if table else None,
-            **vars(counts),
-            data_quality_alert=counts.rows_rejected,
-            rows_total=self.rows_total if takes_effect else load.live.rows,
+        return replace(
+            _report(load, status, counts),
             partitions=sorted(partitions - {""}),
-            warnings=[*warnings, *(gate.message for gate in self.gates if not gate.passed and not gate.blocks)],
+            warnings=[*table_notes(load), *_warnings(self)],
             gates=self.gates,
             gates_by_date=self.gates_by_date,
             files=files,
@@ -144,3 +124,53 @@ class JudgedLoad:
         dated = any(table.dated_by_path for table in tables.values())
         order = self.planned.intake.date_order if dated else before.path_date_order
         return before.model_copy(update={"tables": tables, "path_date_order": order})
+
+
+def _report(target: TableLoad | History, status: str, counts: Counts) -> TableReport:
+    table, total = target.live.table, target.live.rows + counts.rows_written - counts.rows_replaced
+    location, snapshot = (table.metadata_location, table.metadata.current_snapshot_id) if table else (None, None)
+    figures = {**vars(counts), "data_quality_alert": counts.rows_rejected, "rows_total": total}
+    return TableReport(target.name, target.identifier, status, location, snapshot, **figures)
+
+
+def _warnings(judged: JudgedTable) -> Iterator[str]:
+    """What a person should know about a table's rows, though no gate refuses them."""
+    load, table, file_counts, rows = judged.load, judged.staged, judged.staged.file_counts, judged.rows_judged
+    read = [(entry.unit.shown, file_counts[entry.number]) for entry in table.entries if entry.number in file_counts]
+    yield from _by_file((file, warning) for file, counts in read for warning in counts.warnings)
+    passed_over = [(file, describe(counts.passed_over)) for file, counts in read if counts.passed_over]
+    yield from _by_file((file, f"Not read as records: {what}.") for file, what in passed_over)
+    yield from load.draft.warnings(load.dataset.shown_path, "semicolon" in load.read_as.get("separator", ""))
+    yield from null_warnings(table.read_as_null, load.contract.reader.nulls)
+    names = [column.name for column in load.draft.columns() if not load.draft.derived(column.name)]
+    if load.drafting and not load.reads_keyed_format and (uneven := table.not_everywhere(names)):
+        lacked = ", ".join(listed(uneven, 20))
+        yield f"The files' columns differ, so the table has their union, with null where a file lacks one: {lacked}."
+    if empty := [file for file, counts in read if not counts.read]:
+        yield f"No rows in {', '.join(listed(empty, 3))}."
+    filled = load.ledger.commit.filled if load.ledger.commit else ()
+    given = frozenset().union(*{counts.columns for _, counts in read})
+    if blank := [name for name in filled if rows and judged.nulls.get(name) == rows and name in given]:
+        yield f"Null in every new row, unlike before: {', '.join(listed(blank))}."
+    if rejected := sum(counts.rejected for _, counts in read):
+        first = next(f"{file}, line {row.line}: {row.reason}" for file, counts in read for row in counts.examples)
+        yield f"{counted(rejected, 'row')} rejected (first: {first}). `lakegate rejects` shows them once loaded."
+    skipped = [f"{step.unit.shown} {step.skipped}, so it is skipped." for step in load.steps if step.skipped]
+    yield from listed(skipped, 5)
+    if judged.changes.restored:
+        yield f"{counted(judged.changes.restored, 'row')} of earlier files came back from bronze."
+    for one in judged.changes.comparisons:
+        if one.spared and one.unreadable_key:
+            yield (
+                f"{one.shown} has a rejected row whose key cannot be read, so the table keeps "
+                f"{counted(one.spared, 'key')} that the export may have removed. Correct the row and deliver it again."
+            )
+    yield from (gate.message for gate in judged.gates if not gate.passed and not gate.blocks)
+
+
+def _by_file(warnings: Iterable[tuple[str, str]]) -> list[str]:
+    """Each warning once, after the first file that gave it."""
+    files_of: dict[str, list[str]] = {}
+    for file, text in warnings:
+        files_of.setdefault(text, []).append(file)
+    return listed([text if files[0] in text else f"{and_more(files)}: {text}" for text, files in files_of.items()])

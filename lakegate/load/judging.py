@@ -1,79 +1,90 @@
 """The fourth stage: works out each table's changes, and puts them before its gates."""
 
-from collections.abc import Sequence
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+
+import pyarrow as pa
 
 from lakegate.commit.changes import Changes, totals
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
-from lakegate.commit.write import Write
-from lakegate.cores import Workers
+from lakegate.conform.arrow_types import as_text
+from lakegate.conform.rejects import RejectWriter, keys_of
+from lakegate.contracts.names import LINEAGE
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
-from lakegate.gates.results import GateResult
+from lakegate.gates.results import GateResult, counted
 from lakegate.gates.rows import Evidence, RowQueries, Rows
-from lakegate.load.by_date import Verdicts, judge_dates
+from lakegate.load.by_date import judge_dates
+from lakegate.load.delivery import Delivery
 from lakegate.load.evolution import find_drift
 from lakegate.load.judged import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
-from lakegate.load.screening import screened, with_rejections
-from lakegate.load.staging import StagedTable, reread
+from lakegate.load.staging import StagedTable
 from lakegate.load.table_load import TableLoad
+from lakegate.readers.chunks import Reject
 
 
-def judge(planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers) -> JudgedLoad:
-    planned.delivery.observer.stage("gates")
-    for table in staged if not planned.delivery.request.discard_edits else ():
-        _require_unedited(table.load)
-    return JudgedLoad(planned, _Judge(planned, staged, workers).verdicts())
-
-
-class _Judge:
+def judge(planned: PlannedLoad, staged: Sequence[StagedTable]) -> JudgedLoad:
     """Changes are worked out for all tables first, since one table's gate may look at another's rows."""
+    delivery, request = planned.delivery, planned.delivery.request
+    delivery.observer.stage("gates")
+    for one in staged if not request.discard_edits else ():
+        _require_unedited(one.load)
+    tables = {one.identifier: _changed(one, delivery) for one in staged}
 
-    def __init__(self, planned: PlannedLoad, staged: Sequence[StagedTable], workers: Workers) -> None:
-        self._planned, self._workers, self._delivery = planned, workers, planned.delivery
-        self._pending = {table.load.identifier: self._changed(table) for table in staged}
-
-    def verdicts(self) -> list[JudgedTable]:
-        earlier: dict[str, list[GateResult]] = {identifier: [] for identifier in self._pending}
-        while True:  # once more whenever rows were rejected, since they must not replace others or be referred to
-            tables, settled = list(map(self._gated, self._pending.values())), True
-            for table in tables:
-                if thinner := screened(table.staged, _write(self._planned, table.staged, self._workers), table.gates):
-                    earlier[table.load.identifier] += table.gates
-                    self._pending[table.load.identifier], settled = self._changed(thinner), False
-            if settled:
-                return [self._concluded(table, earlier[table.load.identifier]) for table in tables]
-
-    def _changed(self, table: StagedTable) -> JudgedTable:
-        drift = find_drift(table, self._delivery.bronze)
-        if table.load.refuses_retyping:
-            return JudgedTable(table, drift, Changes(table.entries, totals(table.entries), table.parts))
-        return JudgedTable(table, drift, table.load.mode.changes(_write(self._planned, table, self._workers)))
-
-    def _gated(self, table: JudgedTable) -> JudgedTable:
-        return replace(table, gates=run_gates(self._evidence(table), comparable=not table.load.refuses_retyping))
-
-    def _concluded(self, table: JudgedTable, earlier: Sequence[GateResult]) -> JudgedTable:
-        gates, request = with_rejections(table.gates, earlier), self._delivery.request
-        if not (request.by_date and table.contract.dated_by_path):
-            return replace(table, gates=gates)
-        whole, evidence = Verdicts(gates, earlier), self._evidence(table)
-        gates, by_date = judge_dates(table.staged, table.changes.incoming, evidence, whole, request.session)
-        return replace(table, gates=gates, gates_by_date=by_date)
-
-    def _evidence(self, table: JudgedTable) -> Evidence:
-        store, folder = self._delivery.workspace.store, self._delivery.bronze.folder
-        incoming = Rows(table.result.schema, lambda: table.judged)
-        return _evidence(table, RowQueries(store, folder, incoming, table.result, self._other))
-
-    def _other(self, identifier: str) -> Rows | None:
-        if (pending := self._pending.get(identifier)) and not pending.load.refuses_retyping:
-            return pending.result
-        live = LiveFiles(self._delivery.workspace.catalog.table(identifier))
+    def rows_of(identifier: str) -> Rows | None:
+        if (table := tables.get(identifier)) and not table.load.refuses_retyping:
+            return table.result
+        live = LiveFiles(delivery.workspace.catalog.table(identifier))
         return Rows(live.schema, lambda: live.parts) if live.table else None
+
+    settled = False
+    while not settled:  # once more whenever rows were rejected, since they must not replace others or be referred to
+        gated, settled = [_gated(table, rows_of) for table in tables.values()], True
+        for table in gated:
+            if thinner := _screened(table.staged, table.gates):
+                again = replace(_changed(thinner, delivery), earlier_gates=[*table.earlier_gates, *table.gates])
+                tables[thinner.identifier], settled = again, False
+    judged = [replace(table, gates=_with_rejections(table.gates, table.earlier_gates)) for table in gated]
+    if request.by_date:
+        judged = [judge_dates(table, _evidence(table, rows_of), as_one=request.session) for table in judged]
+    return JudgedLoad(planned, judged)
+
+
+def _changed(table: StagedTable, delivery: Delivery) -> JudgedTable:
+    drift = find_drift(table, delivery.bronze)
+    if table.load.refuses_retyping:
+        return JudgedTable(table, drift, Changes(table.entries, totals(table.entries), table.parts))
+    return JudgedTable(table, drift, table.load.mode.changes(table))
+
+
+def _gated(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> JudgedTable:
+    return replace(table, gates=run_gates(_evidence(table, rows_of), comparable=not table.load.refuses_retyping))
+
+
+def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> Evidence:
+    staged, changes = table.staged, table.changes
+    return Evidence(
+        dataset=staged.dataset,
+        name=table.load.name,
+        contract=table.contract,
+        ledger=staged.ledger,
+        rows=RowQueries(staged.ledger.store, staged.spill, table.judged, table.result, rows_of),
+        entries=[entry for entry in changes.entries if entry.number in staged.file_counts],
+        counts=changes.counts,
+        rows_staged=sum(part.rows for part in changes.incoming),
+        nulls=table.nulls,
+        policies=staged.policies,
+        steps=staged.steps,
+        bad_rows={number: counts.examples for number, counts in staged.file_counts.items()},
+        rejected_by_gates=staged.rejected_by_gates,
+        comparisons=changes.comparisons,
+        drift=table.drift,
+        duplicates=changes.duplicates,
+    )
 
 
 def _require_unedited(load: TableLoad) -> None:
@@ -89,48 +100,49 @@ def _require_unedited(load: TableLoad) -> None:
         )
 
 
-def _write(planned: PlannedLoad, table: StagedTable, workers: Workers) -> Write:
-    load = table.load
-    return Write(
-        dataset=load.dataset,
-        identifier=load.identifier,
-        contract=load.contract,
-        policies=load.policies,
-        definition=load.definition,
-        live=load.live,
-        ledger=load.ledger,
-        steps=load.steps,
-        entries=table.entries,
-        parts=table.parts,
-        rebuilt=load.rebuilt,
-        carried=table.carried,
-        carried_parts=table.carried_parts,
-        folder=workers.folder,
-        spill=planned.delivery.bronze.folder,
-        reread=partial(reread, planned, workers, load),
-        rules_changed=load.rules_changed,
-        history=load.history,
-        confirmed=planned.delivery.request.policies.on_changed_file == "replace",
-    )
+def _screened(table: StagedTable, gates: Sequence[GateResult]) -> StagedTable | None:
+    """The staged table without the rows that gates reject, or None if they reject no row of this load."""
+    rejections = [gate.rejects for gate in gates if gate.rejects]
+    if not rejections:
+        return None
+    rows, rejects, counts = table.staged_rows(), RejectWriter(table.ledger.store, table.folder), Counter[int]()
+    names = rows.layout.schema.names
+    own = [name for name in names if name not in LINEAGE]
+    for reason, lineage in rejections:
+        for batch in rows.scan(names):
+            places = pa.table({name: batch[name].cast(lineage[name].type) for name in lineage.column_names})
+            places = places.append_column("_place", pa.arange(0, len(batch)))
+            named = batch.take(places.join(lineage, lineage.column_names, join_type="left semi")["_place"].sort())
+            rows.strike(named)
+            cells = zip(*(as_text(named[name].combine_chunks()).to_pylist() for name in own), strict=True)
+            origins = zip(named["_entry"].to_pylist(), named["_line"].to_pylist(), strict=True)
+            for (number, line), row, key in zip(origins, cells, keys_of(named, table.contract.key_labels), strict=True):
+                raw = json.dumps(dict(zip(own, row, strict=True)), ensure_ascii=False)
+                rejects.add(*table.read[number].lineage, Reject(line, reason, raw), key)
+                counts[number] += 1
+    if not (url := rejects.finish()):
+        return None
+    entries = [
+        entry._replace(
+            rows_rejected=entry.rows_rejected + count,
+            rows_written=entry.rows_written - count,
+            rows_held=entry.rows_held - count,
+            rejects=(*entry.rejects, url),
+        )
+        if (count := counts[entry.number])
+        else entry
+        for entry in table.entries
+    ]
+    return replace(table, entries=entries, rejected_by_gates=counts + Counter(table.rejected_by_gates))
 
 
-def _evidence(table: JudgedTable, rows: RowQueries) -> Evidence:
-    load, changes, file_counts = table.load, table.changes, table.staged.file_counts
-    return Evidence(
-        dataset=load.dataset,
-        name=load.name,
-        contract=table.contract,
-        policies=load.policies,
-        steps=load.steps,
-        entries=[entry for entry in changes.entries if entry.number in file_counts],
-        bad_rows={number: counts.examples for number, counts in file_counts.items()},
-        counts=changes.counts,
-        rows_staged=sum(part.rows for part in changes.incoming),
-        nulls=table.nulls,
-        rejected_by_gates=table.staged.rejected_by_gates,
-        comparisons=changes.comparisons,
-        drift=table.drift,
-        duplicates=changes.duplicates,
-        ledger=load.ledger,
-        rows=rows,
-    )
+def _with_rejections(now: Sequence[GateResult], earlier: Sequence[GateResult]) -> list[GateResult]:
+    """A gate passes once its rows are out. It is reported with what it rejected on the way there."""
+    results = []
+    for gate in now:
+        if rounds := [one for one in earlier if one.name == gate.name and one.rejects]:
+            rows = sum(int(one.figures["offending_rows"]) for one in rounds)
+            remedy = f"The new ones among these {counted(rows, 'row')} are rejected; `lakegate rejects` shows them."
+            gate = replace(rounds[0], figures={"offending_rows": rows}, remedy=remedy)
+        results.append(replace(gate, rejects=None))
+    return results

@@ -11,7 +11,7 @@ from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
 from lakegate.load.delivery import Delivery
 from lakegate.load.feed import Feed
-from lakegate.load.intake import NO_TABLE, Intake, selected_tables
+from lakegate.load.intake import NO_TABLE, Intake
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.discovery import Candidate
@@ -27,10 +27,10 @@ def take_in_mapped(delivery: Delivery, ledger_of: Callable[[str], Ledger]) -> In
     feed, request, listing, bronze = delivery.feed, delivery.request, delivery.listing, delivery.bronze
     mappers = feed.mappers
     assert mappers
-    contract, only = feed.dataset.contract, selected_tables(feed, request)
+    contract, only = feed.dataset.contract, request.selected_tables
     if (request.dates and not request.undated) or (request.table and request.source is not None):
         raise UsageError(f"The profile decides where {feed.dataset.name}'s rows go. Leave out --date and --table.")
-    intake = Intake(passed_over=list(listing.passed_over), mappers=mappers)
+    intake = Intake(passed_over=list(listing.passed_over))
     intake.declared = {fold(name): table for name, table in mappers.profile.declared.items()}
     files = _claimed(listing.files, mappers, intake)
     if not files and not (request.source is None and (contract.tables or contract.dropped)):

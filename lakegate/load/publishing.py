@@ -1,6 +1,6 @@
 """The last stage: a load that passed its gates writes its files and its contract, then commits all its tables."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -9,6 +9,7 @@ from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Commit, Counts, commit_time
 from lakegate.commit.erasing import erase_plain_values
 from lakegate.commit.held_lines import is_thinned, with_held_lines
+from lakegate.commit.journal import mark, unmark
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import reading_of
 from lakegate.commit.rivals import unrivalled
@@ -18,12 +19,14 @@ from lakegate.commit.write import History
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.yaml_files import read_yaml_text
 from lakegate.durable import write_atomically
-from lakegate.load.committing import mark, unmark
+from lakegate.lake.layout import DatasetHome
 from lakegate.load.judged import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.recording import Recorder
 from lakegate.load.report import TableReport
 from lakegate.load.table_load import TableLoad
+
+_Prepared = tuple[TableReport, PendingCommit, Ledger]
 
 
 def publish(judged: JudgedLoad, recorder: Recorder) -> None:
@@ -39,7 +42,7 @@ def publish(judged: JudgedLoad, recorder: Recorder) -> None:
         stack.enter_context(unrivalled(delivery.workspace, planned.dataset, planned.seen))
         observer.stage("contract")
         commits = [pending for _, pending, _ in prepared]
-        dataset = stack.enter_context(_announced(judged, tables, commits))
+        dataset = stack.enter_context(_announced(judged, commits))
         for report, _, _ in prepared:
             observer.stage("commit", report.name)
         try:
@@ -71,12 +74,9 @@ def erase_unmasked(planned: PlannedLoad) -> None:
             erase_plain_values(catalog, home, load.history.identifier)
 
 
-def _prepare(
-    planned: PlannedLoad, table: JudgedTable, stack: ExitStack
-) -> Iterator[tuple[TableReport, PendingCommit, Ledger]]:
-    """Writes all that the commits of the table and its history refer to."""
-    load, changes, home = table.load, table.changes, planned.delivery.bronze.home
-    reports, record = table.reports("loaded"), _record(table)
+def _commits(table: JudgedTable, home: DatasetHome) -> Iterator[tuple[TableLoad | History, Changes, dict[str, Any]]]:
+    """The table and its history, each with its changes and record. The files that those name move into `home`."""
+    load, changes, record = table.load, table.changes, _record(table)
 
     def kept(kind: str, urls: Iterable[str]) -> dict[str, str]:
         paths = {url: home.path(kind, load.name, url.rpartition("/")[2]) for url in urls}
@@ -90,55 +90,44 @@ def _prepare(
         record["tombstones"] = [(paths[part.url], part.rows) for part in changes.tombstones]
     entries = list({entry.number: entry for entry in (*changes.reduced, *entries)}.values())
     if thinned := list(filter(is_thinned, entries)):
-        numbers = {entry.lineage: entry.number for entry in thinned}
-        rows = RowSet(home.store, load.definition.layout, table.result.parts(), numbers)
+        rows = RowSet(home.store, load.definition.layout, table.result.parts(), thinned)
         entries = with_held_lines(entries, rows, home.path("ledger", load.name))
-    edited, masking = False if _all_read_anew(table) else None, bool(load.newly_masked)
-    yield _prepare_commit(planned, load, replace(changes, entries=entries), reports[0], record, edited, masking, stack)
+    yield load, replace(changes, entries=entries), record
     if load.history:
-        record = {name: record[name] for name in ("kind", "dropped", "following")}
-        record |= {"history_of": load.name, "contract": {"key": load.contract.key}}
-        versions = changes.history or Changes([], Counts())
-        yield _prepare_commit(planned, load.history, versions, reports[1], record, None, masking, stack)
+        shared = {name: record[name] for name in ("kind", "dropped", "following")}
+        own = {"history_of": load.name, "contract": {"key": load.contract.key}}
+        yield load.history, changes.history or Changes([], Counts()), shared | own
 
 
-def _prepare_commit(
-    planned: PlannedLoad,
-    target: TableLoad | History,
-    changes: Changes,
-    report: TableReport,
-    record: Mapping[str, Any],
-    edited: bool | None,
-    masking: bool,
-    stack: ExitStack,
-) -> tuple[TableReport, PendingCommit, Ledger]:
-    pending = PendingCommit(planned.delivery.workspace.catalog, target.identifier, target.live, target.definition)
-    stack.callback(pending.discard)
-    added = pending.adopt([*changes.rewritten, *changes.incoming])
-    commit = Commit(
-        load_id=planned.load_id,
-        at=commit_time(target.ledger.commit),
-        snapshot_id=pending.snapshot_id,
-        schema_id=pending.schema_id,
-        counts=changes.counts,
-        rows_total=report.rows_total,
-        **record,
-    )
-    folder = planned.delivery.bronze.home.path("ledger", target.name)
-    ledger = target.ledger.extended(folder, commit, changes.entries)
-    assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
-    pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
-    pending.describe(commit.contract.get("description"))
-    return report, pending, ledger
+def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> Iterator[_Prepared]:
+    """Writes all that the commits of the table and its history refer to."""
+    load, home = table.load, planned.delivery.bronze.home
+    for report, (target, changes, record) in zip(table.reports("loaded"), _commits(table, home), strict=True):
+        pending = PendingCommit(planned.delivery.workspace.catalog, target.identifier, target.live, target.definition)
+        stack.callback(pending.discard)
+        added = pending.adopt([*changes.rewritten, *changes.incoming])
+        commit = Commit(
+            load_id=planned.load_id,
+            at=commit_time(target.ledger.commit),
+            snapshot_id=pending.snapshot_id,
+            schema_id=pending.schema_id,
+            counts=changes.counts,
+            rows_total=report.rows_total,
+            **record,
+        )
+        ledger = target.ledger.extended(home.path("ledger", target.name), commit, changes.entries)
+        assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
+        edited, masking = False if target is load and _all_read_anew(table) else None, bool(load.newly_masked)
+        pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
+        pending.describe(commit.contract.get("description"))
+        yield report, pending, ledger
 
 
 @contextmanager
-def _announced(
-    judged: JudgedLoad, tables: Sequence[JudgedTable], commits: Sequence[PendingCommit]
-) -> Iterator[Dataset]:
+def _announced(judged: JudgedLoad, commits: Sequence[PendingCommit]) -> Iterator[Dataset]:
     """Saves the contract and marks the load as committing. Both are taken back if no table follows them."""
     planned, home = judged.planned, judged.planned.delivery.bronze.home
-    mark(home, planned.load_id, [table.load.name for table in tables])
+    mark(home, planned.load_id, [table.load.name for table in judged.tables if table.load.has_work])
     try:
         yield planned.dataset.save(judged.contract)
     except BaseException:
@@ -157,19 +146,14 @@ def _put_back(dataset: Dataset) -> None:
 
 
 def _all_read_anew(table: JudgedTable) -> bool:
-    load = table.load
-    reread = {entry.number for entry in (*table.staged.carried, *(e for step in load.steps for e in step.retires))}
-    return load.replaces_everything or all(entry.number in reread for entry in load.ledger.held)
+    reread = {entry.number for entry in table.staged.carried} | table.staged.retiring.keys()
+    return table.load.replaces_everything or all(entry.number in reread for entry in table.load.ledger.held)
 
 
 def _record(table: JudgedTable) -> dict[str, Any]:
     """The fields of the table's commit record that describe its load."""
-    load, contract, before, standing = (
-        table.load,
-        table.contract,
-        table.load.ledger.commit,
-        table.load.ledger.standing_commit,
-    )
+    load, contract = table.load, table.contract
+    before, standing = load.ledger.commit, load.ledger.standing_commit
     stale = before is not None and load.needs_reload and not _all_read_anew(table)
     filled = {name for name in contract.stored_columns if table.nulls[name] < table.rows_judged}
     read_with = before.read_with if before and stale else reading_of(contract)

@@ -6,13 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from lakegate.commit.journal import Journal
+from lakegate.commit.journal import Journal, finish_records
 from lakegate.commit.metadata import SourceMetadata
 from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
-from lakegate.load.committing import finish_records
 from lakegate.load.intake import NO_TABLE
 from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
 from lakegate.load.request import LoadRequest

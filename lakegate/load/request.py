@@ -104,6 +104,11 @@ class LoadRequest:
             **options,
         )
 
+    @property
+    def selected_tables(self) -> tuple[str, ...]:
+        """The tables that the request is limited to, if it is."""
+        return self.only or ((self.table,) if self.table and self.source is None else ())
+
     def covers(self, unit: "Unit") -> bool:
         return not self.dates or (unit.date is not None and self.dates[0] <= unit.date <= self.dates[1])
 

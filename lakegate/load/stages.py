@@ -7,7 +7,6 @@ from threading import Thread
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rivals import require_current
-from lakegate.cores import Workers
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.delivery import Delivery, open_delivery
@@ -19,7 +18,7 @@ from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.staging import StagedTable, stage
-from lakegate.load.workers import open_workers
+from lakegate.load.workers import Stager, open_stager
 from lakegate.sources.bronze import Bronze
 
 
@@ -28,9 +27,9 @@ def run_stages(delivery: Delivery, recorder: Recorder) -> LoadReport:
     planned = plan_load(delivery, recorder.load_id, committed=recorder.loaded)
     if not recorder.begin(planned):
         return recorder.report(["Cancelled. Nothing was loaded."])
-    with _workers(planned) as workers:
-        staged = stage(planned, workers)
-        judged = judge(planned, staged, workers)
+    with _stager(planned) as stager:
+        staged = stage(planned, stager)
+        judged = judge(planned, staged)
         recorder.note(judged)
         if judged.refusals:
             _require_current(planned)  # what a rival did meanwhile may be the cause, or the cure
@@ -57,23 +56,23 @@ def open_trial(
 
 
 def stage_trial(planned: PlannedLoad) -> list[StagedTable]:
-    with _workers(planned) as workers:
-        return stage(planned, workers)
+    with _stager(planned) as stager:
+        return stage(planned, stager)
 
 
 def judge_trial(planned: PlannedLoad) -> JudgedLoad:
-    with _workers(planned) as workers:
-        return judge(planned, stage(planned, workers), workers)
+    with _stager(planned) as stager:
+        return judge(planned, stage(planned, stager))
 
 
 @contextmanager
-def _workers(planned: PlannedLoad) -> Iterator[Workers]:
+def _stager(planned: PlannedLoad) -> Iterator[Stager]:
     delivery = planned.delivery
     if planned.plan.has_work and not delivery.request.dry_run:
         Thread(target=delivery.bronze.flush_copies).start()
     try:
-        with open_workers(delivery.bronze) as workers:
-            yield workers
+        with open_stager(delivery) as stager:
+            yield stager
     except Exception as error:
         # Upkeep can remove a data file that the plan counted on, once a later commit has replaced it.
         if isinstance(error, FileNotFoundError) or "FileNotFoundError" in str(error):  # as DuckDB quotes it

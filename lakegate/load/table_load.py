@@ -29,6 +29,7 @@ from lakegate.lake.schemas import Wanted, evolved
 from lakegate.load.drafting import annotated, is_undrafted
 from lakegate.load.masking import remasked
 from lakegate.readers.chunks import DeclaredTable
+from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
 
@@ -77,6 +78,11 @@ class TableLoad:
         return [step for step in self.steps if step.reads]
 
     @property
+    def reads_keyed_format(self) -> bool:
+        """Its records name their own fields, as in JSON, so it is usual for some to lack one."""
+        return any(FORMATS[step.unit.format].keyed for step in self.reads)
+
+    @property
     def has_work(self) -> bool:
         if any(step.action != "seen" for step in self.steps):
             return self.live.table is not None or bool(self.reads)
@@ -109,11 +115,9 @@ class TableLoad:
         definition, fits = history_definition(self.definition, timed_by, table)
         own, its = self.ledger.standing_commit, ledger.standing_commit
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)
-        fits = fits and not self.remasked
-        current = bool(fits and followed and its and its.following == self.mode.rules(self.contract))
-        return History(
-            name, self.dataset.identifier(name), LiveFiles(table), ledger, definition, bool(followed), current
-        )
+        same_rules = its is not None and its.following == self.mode.rules(self.contract) and not self.remasked
+        current, identifier = bool(followed) and fits and same_rules, self.dataset.identifier(name)
+        return History(name, identifier, LiveFiles(table), ledger, definition, bool(followed), current)
 
     @property
     def replaces_everything(self) -> bool:
@@ -146,24 +150,21 @@ class TableLoad:
 
     @cached_property
     def _defined(self) -> tuple[Definition, bool]:
-        table, columns = self.live.table, self.contract.model_copy(update={"columns": self.columns()}).stored_columns
+        table, contract = self.live.table, self.contract
+        columns = contract.model_copy(update={"columns": self.columns()}).stored_columns
         current = table.schema() if table else None
         present = set(current.column_names) if current else set()
         wanted = []
         for name, column in columns.items():
             former = next((old for old in map(fold, column.aliases) if old in present and old not in columns), None)
             wanted.append(Wanted(name, column.dtype, column.description, None if name in present else former))
-        used = {
-            *self.contract.key,
-            *self.contract.sort_by,
-            *(f.column for f in self.contract.partition_fields),
-            *present,
-            *([SOURCE_DATE] if table is None and any(entry.unit.date for entry in self.ledger.entries) else []),
-        }
-        wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if name != SOURCE_DATE or name in used]
-        self._check_layout({column.name: column.dtype for column in wanted})
+        arranged_by = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
+        was_dated = table is None and any(entry.unit.date for entry in self.ledger.entries)
+        is_dated = SOURCE_DATE in (*arranged_by, *present) or was_dated
+        wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if name != SOURCE_DATE or is_dated]
+        self._check_layout({column.name: column.dtype for column in wanted}, arranged_by)
         schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
-        definition = Definition(schema, self.contract.partition_fields, self.contract.sort_by)
+        definition = Definition(schema, contract.partition_fields, contract.sort_by)
         definition = definition.following(table, self.ledger.commit)
         retypes = not all(name in self.draft.blank and self._is_empty(name) for name in retyped)
         return definition, retypes or definition.repartitions(table) or bool(self.remasked)
@@ -184,14 +185,9 @@ class TableLoad:
             and not (old.guessed and (not self.live.table or name in self.draft.blank))
         }
 
-    def _check_layout(self, types: dict[str, pa.DataType]) -> None:
+    def _check_layout(self, types: dict[str, pa.DataType], arranged_by: Sequence[str]) -> None:
         contract, where = self.contract, f"Correct it in {self.dataset.shown_path} or on the command line."
-        named = [
-            *contract.key,
-            *filter(None, [contract.latest_by]),
-            *contract.sort_by,
-            *(field.column for field in contract.partition_fields),
-        ]
+        named = [*arranged_by, *filter(None, [contract.latest_by])]
         for name in (*named, *(name for gate in contract.gates for name in gate.subjects)):
             if name not in types:
                 raise LakegateError(f"{self.identifier} has no column {name}; it has {', '.join(types)}. {where}")

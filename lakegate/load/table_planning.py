@@ -1,6 +1,6 @@
 """Plans one table's share of a load: its contract, what to do with each unit, and a draft of its columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -16,15 +16,14 @@ from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 from lakegate.load.delivery import Delivery
-from lakegate.load.drafting import drafted_layout, is_undrafted, spread, start_draft, with_table_columns, without_key
+from lakegate.load.drafting import drafted_layout, is_undrafted, spread, start_draft, with_table_columns
 from lakegate.load.following import chosen_policies, history_of, require_sound, resemble_snapshots
 from lakegate.load.intake import Intake
 from lakegate.load.masking import mask_key, remasked
 from lakegate.load.request import LoadRequest
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.sources.default_policies import default_policies
-from lakegate.sources.discovery import Candidate, Container
+from lakegate.sources.discovery import Candidate
 from lakegate.sources.opening import Opener
 
 Current = Callable[[str], tuple[Table | None, Ledger]]
@@ -38,20 +37,20 @@ def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) 
     contract = with_table_columns(stated or unstated, table, ledger)
     drafting = is_undrafted(contract, table)
     given = [*(entry.unit for entry in ledger.entries if entry.accepted), *(candidate.unit for candidate in offered)]
-    policies = chosen_policies(request, dataset, name, contract, default_policies(contract, given))
+    policies = chosen_policies(request, dataset, name, contract, given)
     require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
     mode, key = mode_of(policies), _mask_key(delivery, name, contract, current)
 
     declared = intake.declared.get(name) or _declared_for(offered, intake)
     headers = [fold(column.name) for column in (declared.columns if declared else ())]
     expected = tuple(headers if drafting else expected_headers(contract))
-    opener = Opener(bronze.folder, contract.reader, expected, intake.mappers, bool(contract.masks))
+    opener = Opener(bronze.folder, contract.reader, expected, delivery.feed.mappers, bool(contract.masks))
+
+    offer = _offer(delivery, intake, name, opener, policies)
+    offer = replace(offer, in_sequence=bool(contract.deleted_when and not contract.latest_by))
 
     def decide(dated: bool) -> list[Step]:
-        offer = _offer(delivery, offered, intake.containers, opener, policies, dated)
-        steps = mode.steps(
-            ledger.entries, replace(offer, in_sequence=bool(contract.deleted_when and not contract.latest_by))
-        )
+        steps = mode.steps(ledger.entries, offer if dated else _undated(offer))
         return [step for step in steps if _is_wanted(step, request, name)]
 
     may_be_dated = drafting and mode.partitions_by_date and all(candidate.unit.date for candidate in offered)
@@ -60,8 +59,8 @@ def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) 
     samples = list(map(sample_of, spread(units)))
 
     required = request.key or (declared.key if declared else ()) or (stated and stated.key)
-    if declared is None and samples:  # one file's own key says nothing about several files together
-        declared = samples[0].notes.declared if len(units) == 1 else without_key(samples[0].notes.declared)
+    if declared is None and samples and (own := samples[0].notes.declared):
+        declared = own if len(units) == 1 else replace(own, key=())  # one file's key says nothing of several together
     draft = start_draft(contract, declared, request.key, table, ledger, samples, sample_of)
     if drafting and samples:
         contract = drafted_layout(contract, draft, units, declared, request)
@@ -121,34 +120,29 @@ def expected_headers(contract: TableContract) -> list[str]:
     return [fold(column.header or name) for name, column in contract.columns.items() if not column.sparse]
 
 
-def _offer(
-    delivery: Delivery,
-    candidates: Sequence[Candidate],
-    containers: Sequence[Container],
-    opener: Opener,
-    policies: Policies,
-    dated: bool,
-) -> Offer:
-    """Only a table that is `dated` by its paths records the dates of its units."""
+def _offer(delivery: Delivery, intake: Intake, name: str, opener: Opener, policies: Policies) -> Offer:
     request, bronze = delivery.request, delivery.bronze
-    if not dated:
-        candidates = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in candidates]
-        containers = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in containers]
     return Offer(
-        candidates=candidates,
-        containers=containers,
+        candidates=intake.offered.get(name, []),
+        containers=intake.containers,
         same_rows=lambda old, new: len(set(bronze.examine(Opener.digest, opener, [old, new]))) == 1,
         read_at=bronze.read_at,
-        on_changed_file=policies.on_changed_file or "fail",
+        policies=policies,
         reloads=request.reloads,
         drops=request.drops,
         skip=request.skip,
         automatic=request.automatic,
         session=request.session,
         keep_copies=request.keep_copies,
-        newer_wins=policies.on_duplicate == "replace",
         chosen_on_duplicate=None if request.automatic or request.session else request.policies.on_duplicate,
     )
+
+
+def _undated(offer: Offer) -> Offer:
+    """Only a table that is dated by its paths records the dates of its units."""
+    candidates = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in offer.candidates]
+    containers = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in offer.containers]
+    return replace(offer, candidates=candidates, containers=containers)
 
 
 def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | None:

@@ -1,24 +1,88 @@
-"""The executor that a load's staging tasks run on."""
+"""Shares a load's files out as jobs, and runs them on the workers of this machine or of a cluster."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from threading import Event
 
-from lakegate.cores import Workers, core_count
-from lakegate.sources.bronze import Bronze
+from lakegate.commit.entries import Entry
+from lakegate.conform.task import Outcome, Piece, Task, stage
+from lakegate.cores import Workers, core_count, in_batches
+from lakegate.load.delivery import Delivery
 from lakegate.sources.cluster_bronze import ClusterBronze
+from lakegate.sources.extents import cut, divisible
+from lakegate.sources.opening import Opener
+
+_LEAST_TASK_BYTES = 4 * 2**20
+_MOST_TASK_BYTES = 256 * 2**20
+_TASKS_A_WORKER = 4
+
+
+@dataclass(eq=False)
+class Job:
+    pieces: tuple[Piece, ...]
+    task: Task | None = None
+    outcome: Outcome | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+
+@dataclass
+class Stager:
+    delivery: Delivery
+    workers: Workers
+    bytes_done: int = 0
+    bytes_due: int = 0
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        self.bytes_due += sum(job.size for job in jobs)
+        self.delivery.observer.progress(self.bytes_done, self.bytes_due)
+        running = {self.workers.executor.submit(stage, j.task, self.workers.cancelled): j for j in jobs if j.task}
+        for future in as_completed(running):
+            job = running.pop(future)
+            job.outcome = future.result()
+            self.bytes_done += job.size
+            self.delivery.observer.progress(self.bytes_done, self.bytes_due)
+
+    def jobs(self, opener: Opener, entries: Sequence[Entry]) -> list[Job]:
+        """Large files are cut into several jobs, and small ones share a job."""
+        remote = self.workers.cancelled is None
+        bronze, units = self.delivery.bronze, [entry.unit for entry in entries]
+        members = Counter(unit.sha256 for unit in units if unit.member)
+        weights = {unit: unit.size // members[unit.sha256] if unit.member else unit.size for unit in units}
+        total = sum(weights.values())
+        size = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total // (self.workers.count * _TASKS_A_WORKER) + 1))
+        large = [unit for unit in units if weights[unit] > size and (not remote or divisible(unit))]
+        found = bronze.examine(partial(cut, size=size, with_extents=remote), opener, large, keep=remote)
+        cuts = dict(zip(large, found, strict=True))
+        if remote:
+            bronze.keep(units)
+        urls = map(bronze.url, units) if remote else map(str, bronze.paths(units))
+        pieces = [Piece(entry.number, entry.label, entry.unit, url) for entry, url in zip(entries, urls, strict=True)]
+        jobs = []
+        for is_cut, run in groupby(pieces, lambda piece: bool(cuts.get(piece.unit))):
+            if is_cut:
+                jobs += [Job((p._replace(span=span, extents=extents),)) for p in run for span, extents in cuts[p.unit]]
+            else:
+                jobs += [Job(tuple(batch)) for batch in in_batches(run, lambda piece: weights[piece.unit], size)]
+        return jobs
 
 
 @contextmanager
-def open_workers(bronze: Bronze) -> Iterator[Workers]:
+def open_stager(delivery: Delivery) -> Iterator[Stager]:
+    bronze = delivery.bronze
     if isinstance(bronze, ClusterBronze):
-        yield bronze.cluster
+        yield Stager(delivery, bronze.cluster)
         return
-    count = core_count()
-    executor, cancelled = ThreadPoolExecutor(count), Event()
+    executor, cancelled = ThreadPoolExecutor(core_count()), Event()
     try:
-        yield Workers(executor, count, str(bronze.folder), cancelled)
+        yield Stager(delivery, Workers(executor, core_count(), str(bronze.folder), cancelled))
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

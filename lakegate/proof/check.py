@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.commit.entries import Counts
+from lakegate.commit.held_lines import keep_survivors
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.register import mode_of
-from lakegate.commit.survivors import keep_survivors
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate, Unique
 from lakegate.contracts.model import Contract
@@ -179,7 +179,7 @@ def _under_proposal(
         raise LakegateError(f"Every row would change, since the mask of {', '.join(unmasked)} does.")
     store, source = workspace.store, FromBronze(workspace, dataset, table.name, table.ledger, table.table)
     with source.staged(contract, entries) as (staged, rows):
-        keep_survivors(rows, table.row_set(table.live), [e for e in entries if e.rows_held != e.rows_read], folder)
+        keep_survivors(rows, table.row_set(table.live), [e for e in entries if e.rows_held != e.rows_read])
         proposed = Rows(rows.layout.schema, source.moved(rows.parts_left(str(folder)), folder).copy)
         difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder, contract)
         verdict = TableVerdict(

@@ -64,8 +64,7 @@ class FromBronze:
         """Every good row of the entries' files under a contract. The staged files last until the block ends."""
         with self._trial(contract.model_copy(update={"history": False}), entries) as planned:
             (staged,) = stage_trial(replace(planned, tables=[replace(planned.tables[0], live=LiveFiles(self.table))]))
-            numbers = {entry.lineage: entry.number for entry in entries}
-            yield staged, RowSet(self.workspace.store, staged.load.definition.layout, staged.parts, numbers)
+            yield staged, RowSet(self.workspace.store, staged.load.definition.layout, staged.parts, entries)
 
     def _trial(self, contract: TableContract, entries: Sequence[Entry]) -> AbstractContextManager[PlannedLoad]:
         numbers = {entry.number for entry in entries}
@@ -112,9 +111,10 @@ class FromBronze:
             return bitmaps
         # lakegate 0.1 did not record lines. The table shows them while it lasts; after that they must be worked out.
         if self.table and Ledger.of(store, self.table).last_load == self.ledger.last_load:
-            live, numbers = LiveFiles(self.table), {entry.lineage: entry.number for entry in unrecorded}
+            live = LiveFiles(self.table)
             if all(store.size(part.url) == part.size for part in live.parts):
-                return bitmaps | bitmaps_of(RowSet(store, Definition.of(self.table).layout, live, numbers), unrecorded)
+                rows = RowSet(store, Definition.of(self.table).layout, live, unrecorded)
+                return bitmaps | bitmaps_of(rows, unrecorded)
         entries = loaded_entries(self.ledger, unrecorded)
         with self.staged(self.ledger.contract, entries) as (_, rows):
             self._strike_rejected(rows, entries, folder)
@@ -141,7 +141,7 @@ class FromBronze:
         """A gate may have rejected them, or a type that has been widened since."""
         if entries := [entry for entry in entries if entry.rejects]:
             with connect(folder) as sql:
-                sql.register("staged", rows.stream(among=rows.holding(entry.unit.sha256 for entry in entries)))
+                sql.register("staged", rows.stream(among=rows.holding(entries)))
                 sql.register("rejected", rejected_lines(self.workspace.store, entries))
                 rows.strike(sql.sql("FROM staged SEMI JOIN rejected USING (_entry, _line)").to_arrow_table())
 

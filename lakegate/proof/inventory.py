@@ -84,8 +84,7 @@ class LedgeredTable:
 
     def row_set(self, parts: LiveFiles | Sequence[DataPart]) -> RowSet:
         """Rows with the table's schema, each numbered by the held file that it came from."""
-        numbers = {entry.lineage: entry.number for entry in self.ledger.held}
-        return RowSet(self.ledger.store, self.definition.layout, parts, numbers)
+        return RowSet(self.ledger.store, self.definition.layout, parts, self.ledger.held)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.entries import Commit, Entry, commit_time
-from lakegate.commit.journal import Journal, logged_events
+from lakegate.commit.journal import Journal, finish_records, logged_events
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.rivals import unrivalled
@@ -18,7 +18,6 @@ from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
 from lakegate.lake.parts import DataPart
 from lakegate.lake.workspace import Workspace
-from lakegate.load.committing import finish_records
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 
 Result = TypeVar("Result")

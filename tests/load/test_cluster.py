@@ -13,7 +13,7 @@ import pytest
 
 from lakegate import LoadRefused
 from lakegate.lake.workspace import Workspace
-from lakegate.load import delivery, staging
+from lakegate.load import delivery, workers
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
 from lakegate.sources import cluster_bronze
@@ -28,7 +28,7 @@ TABLES = ("orders", "events", "prices", "packed")
 
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(staging, "_LEAST_TASK_BYTES", 16 * 2**10)
+    monkeypatch.setattr(workers, "_LEAST_TASK_BYTES", 16 * 2**10)
 
 
 @pytest.fixture

@@ -18,8 +18,7 @@ IS_OPEN = f"{VALID_TO} IS NULL"
 
 
 def held_versions(write: Write, history: History) -> RowSet:
-    numbers = {entry.lineage: entry.number for entry in write.known}
-    return RowSet(write.ledger.store, history.definition.layout, history.live, numbers)
+    return RowSet(write.ledger.store, history.definition.layout, history.live, write.known)
 
 
 def with_open_versions(held: RowSet) -> list[int]:

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from lakegate.commit.changes import Changes, Comparison
 from lakegate.commit.entries import Entry
+from lakegate.commit.held_lines import keep_survivors
 from lakegate.commit.keyed.comparing import NEWEST_FIRST, OLDEST_FIRST, KeyedRows, comparing
 from lakegate.commit.precedence import ranks
 from lakegate.commit.row_sets import RowSet
-from lakegate.commit.survivors import keep_survivors
 from lakegate.commit.write import Write
 from lakegate.contracts.names import LINEAGE
 from lakegate.lake.parts import DataPart
@@ -41,10 +41,9 @@ def merge(write: Write, incoming: RowSet, held: RowSet, corrected: Sequence[Entr
             for number in range(len(rows.sets)):
                 if number != old or policy == "replace":
                     rows.strike("FROM losers", number)
-    judged = _judged(write)
     changes, settling = write.settled(incoming, held, restored), duplicates.within_load or duplicates.with_table
     entries = [entry._replace(on_duplicate=policy or "") for entry in changes.entries] if settling else changes.entries
-    return replace(changes, entries=entries, duplicates=duplicates, judged=judged)
+    return replace(changes, entries=entries, duplicates=duplicates, judged=_judged(write))
 
 
 def _judged(write: Write) -> list[DataPart] | None:
@@ -71,10 +70,10 @@ def _add_displaced(write: Write, rows: KeyedRows, corrected: Sequence[Entry]) ->
     losers = [entry for entry in losers if entry.read_at or entry.rows_held == entry.rows_written]
     if not losers:
         return None
-    before = write.reread_rows(corrected) if write.rebuilt else write.live_rows()
-    keep_survivors(before, write.live_rows(), corrected if write.rebuilt else (), write.spill)
+    before = write.rows_before(corrected)
+    keep_survivors(before, write.live_rows(), corrected if write.rebuilt else ())
     numbers = ", ".join(str(entry.number) for entry in corrected)
-    gone = rows.add(before, before.holding(e.unit.sha256 for e in corrected), where=f"_entry IN ({numbers})")
+    gone = rows.add(before, before.holding(corrected), where=f"_entry IN ({numbers})")
     rows.sql.execute(f"""
         CREATE TABLE orphans AS FROM (FROM rows WHERE _set = {gone}) AS gone
         ANTI JOIN (FROM rows WHERE _set != {gone}) AS kept ON {rows.same("gone", "kept")};
@@ -99,11 +98,8 @@ def apply_changes(write: Write) -> Changes:
         # What a corrected file had deleted or displaced comes back, so then all files have their say again.
         restored = write.reread_rows(write.earlier) if write.replays else None
         rows.add(restored or tombstones_of(write), deletes=None if restored else True)
-        old = (
-            rows.add(held)
-            if restored
-            else rows.add(held, overlapping(write, incoming, held, write.contract.key), keys_of="rows")
-        )
+        among = None if restored else overlapping(write, incoming, held, write.contract.key)
+        old = rows.add(held, among, keys_of=None if restored else "rows")
         duplicates = rows.find_shared("rows", new, old)
         rows.rank(ranks(write.known, write.dataset) if rows.count("FROM shared") else {})
         rows.find_losers("rows", f"{NEWEST_FIRST}, _set != {old}")
@@ -114,15 +110,10 @@ def apply_changes(write: Write) -> Changes:
             rows.strike("FROM losers", number)
             rows.strike("FROM rows WHERE _deletes", number)
         judged = without_deletions(write, rows, new)
-    return replace(
-        write.settled(incoming, held, restored),
-        duplicates=duplicates,
-        judged=judged,
-        tombstones=tombstones,
-        comparisons=[Comparison([entry.unit.shown for entry in write.read.values()], write.live.rows, removed)]
-        if write.contract.deleted_when
-        else [],
-    )
+    files = [entry.unit.shown for entry in write.read.values()]
+    comparisons = [Comparison(files, write.live.rows, removed)] if write.contract.deleted_when else []
+    changes = write.settled(incoming, held, restored)
+    return replace(changes, duplicates=duplicates, judged=judged, tombstones=tombstones, comparisons=comparisons)
 
 
 def without_deletions(write: Write, rows: KeyedRows, new: int) -> Sequence[DataPart]:
@@ -142,7 +133,7 @@ def tombstones_of(write: Write) -> RowSet:
     named = {*write.contract.key, write.contract.latest_by, *LINEAGE}
     parts = [DataPart(store.url(path), rows, 0, ()) for path, rows in (commit.tombstones if commit else ())]
     layout = FileLayout(pa.schema(field for field in schema if field.name in named))
-    return RowSet(store, layout, parts, {entry.lineage: entry.number for entry in write.known})
+    return RowSet(store, layout, parts, write.known)
 
 
 def _tombstones(write: Write, rows: KeyedRows, held: int) -> list[DataPart]:

@@ -1,22 +1,26 @@
 """`mode: append` loads the files that the table has not seen. Corrections and keys can take rows out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from lakegate.commit.changes import Changes
+from lakegate.commit.changes import Changes, Comparison
+from lakegate.commit.entries import Entry
 from lakegate.commit.keyed.history import with_history_of_changes
-from lakegate.commit.keyed.merging import apply_changes, merge
-from lakegate.commit.losses import losses
+from lakegate.commit.keyed.merging import apply_changes, merge, overlapping
 from lakegate.commit.modes.base import WriteMode, updating_settings
-from lakegate.commit.repeats import strike_repeats
-from lakegate.commit.revising import revised
+from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Known, Offer, Step
 from lakegate.commit.versions import Versions
 from lakegate.commit.write import Write
 from lakegate.contracts.model import Policies, TableContract
+from lakegate.contracts.names import LINEAGE, fold, quoted
 from lakegate.errors import LakegateError
+from lakegate.lake.duck import connect
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.path_times import path_of, readings
 from lakegate.sources.units import Unit, first_page_of
+
+_TOO_LATE = "has already replaced the rows with its keys, which only a rollback brings back"
 
 
 class Append(WriteMode):
@@ -29,15 +33,14 @@ class Append(WriteMode):
 
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
         versions = Versions(offer, known)
-        pages = {candidate.unit.location for candidate in offer.candidates if candidate.paged}
-        later_pages = {location for location in pages if first_page_of(location) != location}
+        later_pages = {location for location in offer.pages if first_page_of(location) != location}
         one_offs = {candidate.unit.location for candidate in offer.candidates if candidate.one_off} - later_pages
         steps = versions.with_page_slots(steps)
         steps = versions.with_vanished_pages([*map(versions.by_location, steps), *versions.absent()])
         increments = {c.unit.location for c in offer.candidates if c.unit.is_increment}
         if not offer.keep_copies:
-            steps = _without_copies(steps, offer, known, exempt=pages if later_pages else increments)
-        return revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
+            steps = _without_copies(steps, offer, known, exempt=offer.pages if later_pages else increments)
+        return _revised([versions.by_name(step) if step.slot in one_offs else step for step in steps], offer, known)
 
     def changes(self, write: Write) -> Changes:
         changes = with_history_of_changes(write, _chosen_rows(write))
@@ -57,9 +60,9 @@ def _chosen_rows(write: Write) -> Changes:
         return _newest_rows(write)
     corrected = [entry for number, entry in write.retiring.items() if number not in write.read]
     incoming, held = write.incoming_rows(), write.staying_rows()
-    strike_repeats(write, incoming, held)
+    _strike_repeats(write, incoming, held)
     changes = merge(write, incoming, held, corrected)
-    return replace(changes, comparisons=losses(write, changes, corrected))
+    return replace(changes, comparisons=_losses(write, changes, corrected))
 
 
 def _newest_rows(write: Write) -> Changes:
@@ -84,7 +87,7 @@ def _without_copies(steps: list[Step], offer: Offer, known: Known, exempt: set[s
 
     def content(unit: Unit) -> tuple[object, ...]:
         # Where newer rows replace older ones, a file that repeats that of another date can still change the table.
-        time = readings([path_of(unit)], None)[0][0] if offer.newer_wins else None
+        time = readings([path_of(unit)], None)[0][0] if offer.policies.on_duplicate == "replace" else None
         return unit.sha256, unit.place, unit.partition, time or (offer.in_sequence and unit.location)
 
     if all(step.action == "seen" for step in steps) and not any(entry.state == "copy" for entry in known.given):
@@ -108,3 +111,79 @@ def _without_copies(steps: list[Step], offer: Offer, known: Known, exempt: set[s
         return step if orphaned else replace(step, action="copy", skipped=f"has the same content as {holder}")
 
     return list(map(decided, steps))
+
+
+def _losses(write: Write, changes: Changes, corrected: Sequence[Entry]) -> list[Comparison]:
+    """Counts the rows that corrections take out, for the `deletions` gate.
+
+    A row is lost if no incoming row has its key or, in a table without a key, all of its values.
+    """
+    if not corrected or write.confirmed or not any(gate.check == "deletions" for gate in write.contract.gates):
+        return []
+    kept = write.definition.layout.schema.names
+    names = write.contract.key or [name for name in write.live.schema.names if name in kept and name not in LINEAGE]
+    before, columns = write.rows_before(corrected), ", ".join(map(quoted, names))
+    with connect(write.spill) as sql:
+        sql.register("old", before.stream(names, before.holding(corrected)))
+        sql.register("new", write.rows_in(changes.incoming, ()).stream(names))
+        retired = f"SELECT {columns} FROM old WHERE _entry IN ({', '.join(str(entry.number) for entry in corrected)})"
+        ((lost,),) = sql.sql(f"SELECT count(*) FROM ({retired} EXCEPT ALL SELECT {columns} FROM new)").fetchall()
+    files = [step.unit.shown for step in write.steps if step.retires]
+    return [Comparison(files, write.live.rows, lost)] if lost else []
+
+
+def _strike_repeats(write: Write, incoming: RowSet, held: RowSet) -> None:
+    """An incremental fetch asks from the last value on, so it repeats rows that the table has.
+
+    Equal rows are counted: if the table has two and the fetch brings three, one is new.
+    """
+    incremental, last = write.contract.incremental, write.ledger.commit
+    fetched = [n for n, entry in write.read.items() if entry.unit.is_increment and n not in write.retiring]
+    if not (incremental and last and fetched and incoming.parts):
+        return
+    columns = [field.name for field in write.definition.schema.fields if field.name not in LINEAGE]
+    if not write.contract.key:  # a row is still the same one when the source has gained a column
+        columns = [name for name in columns if name in last.contract.get("columns", columns)]
+    cursor = [name for name in columns if name == fold(incremental.column)]
+    names = ", ".join(map(quoted, columns))
+    equal = " AND ".join(f"one.{name} IS NOT DISTINCT FROM other.{name}" for name in map(quoted, columns))
+    is_fetched = f"_entry IN ({', '.join(map(str, fetched))})"  # the other staged rows are held ones, being reloaded
+    with connect(write.spill) as sql:
+        sql.register("incoming_rows", incoming.stream(columns))
+        sql.register("held_rows", held.stream(columns, overlapping(write, incoming, held, cursor)))
+        sql.execute(f"""
+            CREATE TABLE staged AS FROM incoming_rows;
+            CREATE TABLE incoming AS SELECT *, row_number() OVER (PARTITION BY {names} ORDER BY _entry, _line) AS _nth
+            FROM staged WHERE {is_fetched};
+            CREATE TABLE held AS SELECT {names}, count(*) AS _rows
+            FROM (FROM held_rows UNION ALL FROM staged WHERE NOT {is_fetched}) AS one
+            SEMI JOIN incoming AS other ON {equal} GROUP BY ALL;
+        """)
+        repeats = f"SELECT one.* FROM incoming AS one JOIN held AS other ON {equal} WHERE _nth <= _rows"
+        for batch in sql.sql(f"SELECT _part, _position, _entry, _line FROM ({repeats})").to_arrow_reader():
+            incoming.strike(batch)
+
+
+def _revised(steps: list[Step], offer: Offer, known: Known) -> list[Step]:
+    """A change of mind about duplicates: a loaded file is given again, with the other `--on-duplicate`.
+
+    The flag is taken for that only if the load has nothing new that it could be meant for. It then applies to the
+    files that were named, or of a whole source to those that its last load read.
+    """
+    has_news = any(step.reads or step.retires for step in steps)
+    if offer.chosen_on_duplicate in (None, "fail") or has_news or not known.held:
+        return steps
+    held = {(entry.unit.sha256, entry.unit.place, entry.unit.partition): entry for entry in known.held}
+    named = {candidate.unit for candidate in offer.candidates if candidate.one_off or len(offer.candidates) == 1}
+
+    def revise(step: Step) -> Step:
+        given = (step.unit.sha256, step.unit.place, step.unit.partition)
+        entry = held.pop(given, None) if step.action in ("seen", "copy") else None
+        if entry is None or not (step.unit in named or entry.load_id == known.held[-1].load_id):
+            return step
+        if offer.chosen_on_duplicate == "skip":
+            return replace(step, skipped=_TOO_LATE) if entry.on_duplicate == "replace" else step
+        had_skipped_rows = entry.rows_duplicate and entry.on_duplicate != "replace"
+        return Step(entry.unit, "load", entry.slot) if had_skipped_rows else step
+
+    return list(map(revise, steps))
