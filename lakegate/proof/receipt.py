@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import duckdb
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from lakegate.commit.entries import Entry
 from lakegate.contracts.names import LINEAGE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, VALID_FROM, VALID_TO, quoted
@@ -21,11 +21,7 @@ from lakegate.proof.inventory import LedgeredTable, ledgered_tables, read_curren
 RECEIPT_FORMAT = 1
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class FileReceipt(_Part):
+class FileReceipt(BaseModel, frozen=True, defer_build=True):
     file: str
     sha256: str
     size: int
@@ -37,7 +33,7 @@ class FileReceipt(_Part):
     """A digest of those rows."""
 
 
-class TableReceipt(_Part):
+class TableReceipt(BaseModel, frozen=True, defer_build=True):
     rows: int
     columns: dict[str, str]
     files: list[FileReceipt]
@@ -45,7 +41,7 @@ class TableReceipt(_Part):
     """For a history table, which has no files of its own: a digest of its rows."""
 
 
-class Receipt(_Part):
+class Receipt(BaseModel, frozen=True, defer_build=True):
     format: int
     dataset: str
     tables: dict[str, TableReceipt]

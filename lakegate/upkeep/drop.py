@@ -13,7 +13,7 @@ from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadRefused
 from lakegate.load.request import LoadRequest
-from lakegate.load.run import new_load_id, run_load
+from lakegate.load.run import run_load
 from lakegate.load.views import Displayed
 from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.inventory import LedgeredTable
@@ -83,7 +83,7 @@ def _drop_files(workspace: Workspace, selection: Selection) -> list[str]:
 def _drop_tables(workspace: Workspace, selection: Selection) -> list[str]:
     dataset = selection.dataset
     tables, dropped = dict(dataset.contract.tables), dict(dataset.contract.dropped)
-    with Revisions(workspace, dataset, new_load_id()) as revisions:
+    with Revisions(workspace, dataset) as revisions:
         for table in selection.tables:
             if not table.commit.history_of:
                 dropped[table.name] = tables.pop(table.name, dropped.get(table.name, table.contract))
@@ -99,7 +99,7 @@ def _drop_column(workspace: Workspace, selection: Selection) -> list[str]:
     """Only the schema changes. The values stay in the data files, where no reader sees them, until a purge."""
     dataset, column = selection.dataset, selection.column or ""
     tables, ledgers = dict(dataset.contract.tables), {table.name: table.ledger for table in selection.tables}
-    with Revisions(workspace, dataset, new_load_id()) as revisions:
+    with Revisions(workspace, dataset) as revisions:
         for table in sorted(selection.tables, key=lambda table: bool(table.commit.history_of)):
             if table.name in tables:
                 tables[table.name] = _without(tables[table.name], column, table)

@@ -32,7 +32,6 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.lake.writer import write_parts
-from lakegate.load.run import new_load_id
 from lakegate.proof.inventory import LedgeredTable, reopen
 from lakegate.proof.receipt import receipt_path, write_receipt
 from lakegate.upkeep import orphans
@@ -57,7 +56,7 @@ def purge(workspace: Workspace, selection: Selection) -> list[str]:
     """Returns any warnings. Raises StaleCommit if a load came first."""
     dataset, catalog, home = selection.dataset, workspace.catalog, workspace.home(selection.dataset)
     listed = {table.identifier: (_files_of(table), _records_of(home, table)) for table in selection.tables}
-    with Revisions(workspace, dataset, new_load_id()) as revisions:
+    with Revisions(workspace, dataset) as revisions:
         for table in selection.tables:
             _add(revisions, home, selection, table)
         with revisions.locked():

@@ -1,7 +1,7 @@
 """Makes the catalog's entries and the tables again from bronze, the contracts and the records."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -10,28 +10,26 @@ from pyiceberg.exceptions import ValidationError
 from pyiceberg.table import Table
 
 from lakegate.commit.entries import READING_RULES, Commit
-from lakegate.commit.journal import Journal
+from lakegate.commit.journal import PROGRESS_LOG, Journal, logged_events
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.commit.rivals import require_current
-from lakegate.commit.snapshot import PendingCommit, commit_all
+from lakegate.commit.rivals import unrivalled
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, StaleCommit, UsageError
 from lakegate.gates.results import counted
-from lakegate.lake.catalog import COMMITTED_APART, undropped
+from lakegate.lake.catalog import undropped
 from lakegate.lake.failures import explained
-from lakegate.lake.layout import DatasetHome
-from lakegate.lake.scratch import locked
-from lakegate.lake.store import plain
+from lakegate.lake.layout import WORKERS_FOLDER, DatasetHome
+from lakegate.lake.store import plain, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
 from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
 from lakegate.proof.inventory import LedgeredTable, identifiers_in
-from lakegate.upkeep.records import copy_home, former_home, latest_ledgers
-from lakegate.upkeep.revisions import despite_rivals, finish
+from lakegate.upkeep.revisions import Revisions, despite_rivals
 from lakegate.upkeep.targets import has_foreign_rows
 
 Condition = Literal["present", "missing", "damaged", "elsewhere"]
+_COPIED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -54,13 +52,10 @@ class Rebuild(Displayed):
 
 
 @dataclass(frozen=True)
-class _Work:
-    name: str
+class _Work(FromBronze):
     identifier: str
-    ledger: Ledger
     commit: Commit
     condition: Condition
-    table: Table | None
 
 
 @explained()
@@ -72,7 +67,7 @@ def rebuild(
 ) -> Rebuild:
     """Rebuilds one dataset or all of them. The ledgers stay as they are, so history and rollback go on working."""
     datasets = [workspace.datasets.named(name)] if name else workspace.datasets.all()
-    formers = [former_home(workspace, workspace.home(dataset), origin) for dataset in datasets]
+    formers = [_former_home(workspace, workspace.home(dataset), origin) for dataset in datasets]
     tables, warnings = [], []
     for dataset, former in zip(datasets, formers, strict=True):
         work, notes = _plan(workspace, dataset, former or workspace.home(dataset))
@@ -80,7 +75,7 @@ def rebuild(
             files, rows = len(one.ledger.held), rows_from_bronze(one.ledger)
             tables.append(TableRebuild(dataset.identifier(one.name), one.condition, one.commit.load_id, files, rows))
         warnings += notes
-    if not tables and not any(latest_ledgers(workspace.home(dataset))[0] for dataset in datasets):
+    if not tables and not any(_latest_ledgers(workspace.home(dataset))[0] for dataset in datasets):
         raise UsageError(
             f"{workspace.store.root} has no records of {name or 'the datasets in ' + str(workspace.folder)}, so there "
             "is nothing to rebuild from. If the lake was in another store, name that with --from."
@@ -92,13 +87,13 @@ def rebuild(
     later = []
     for dataset, former in zip(datasets, formers, strict=True):
         if former:
-            copy_home(former, workspace.home(dataset))
+            _copy_home(former, workspace.home(dataset))
         later += despite_rivals(partial(_rebuild, workspace, dataset.name))
     return replace(plan, warnings=[*warnings, *dict.fromkeys(later)], done=True)
 
 
 def _plan(workspace: Workspace, dataset: Dataset, home: DatasetHome) -> tuple[list[_Work], list[str]]:
-    (ledgers, warnings), work = latest_ledgers(home), []
+    (ledgers, warnings), work = _latest_ledgers(home), []
     known = identifiers_in(workspace.catalog, dataset.namespace, dropped=True)
     names = {undropped(identifier).rpartition(".")[2]: identifier for identifier in known}
     for name in sorted(ledgers.keys() | names.keys()):
@@ -114,7 +109,7 @@ def _plan(workspace: Workspace, dataset: Dataset, home: DatasetHome) -> tuple[li
         elif table and ledger.commit:
             raise LakegateError(f"{identifier} is another program's table now. Rename it, and run this again.")
         if (commit := ledger.commit) and (commit.kind, commit.dropped) != ("purge", "table"):
-            work.append(_Work(name, identifier, ledger, commit, condition, table))
+            work.append(_Work(workspace, dataset, name, ledger, table, identifier, commit, condition))
             warnings += _unrecorded(identifier, ledger, commit)
     return work, warnings
 
@@ -149,17 +144,16 @@ def _rebuild(workspace: Workspace, name: str) -> list[str]:
     """Every table is read from bronze before the first one is touched."""
     dataset, catalog = workspace.datasets.get(name), workspace.catalog
     work, _ = _plan(workspace, dataset, home := workspace.home(dataset))
-    ledgers = {one.name: one.ledger for one in work}
-    with ExitStack() as stack:
-        folder, made, commits = stack.enter_context(workspace.store.scratch()), [], []
+    ledgers, made = {one.name: one.ledger for one in work}, []
+    with Revisions(workspace, dataset) as revisions:
         for one in work:
             try:
-                made.append(FromBronze(workspace, dataset, one.name, one.ledger, one.table).remake(folder, ledgers))
+                made.append(one.remake(revisions.folder, ledgers))
             except LakegateError as error:
                 problem = f"{one.identifier} cannot be rebuilt: {str(error).rstrip('.')}."
                 raise LakegateError(f"{problem}\nNo table of {dataset.namespace} was changed.") from None
-        stack.enter_context(locked(workspace.folder))
-        require_current(catalog, dataset, {one.identifier: one.table for one in work if one.condition != "damaged"})
+        seen = {one.identifier: one.table for one in work if one.condition != "damaged"}
+        revisions.enter_context(unrivalled(workspace, dataset, seen))
         if any(_examine(workspace, one.identifier)[0] != one.condition for one in work if one.condition == "damaged"):
             raise StaleCommit(name)
         for one, (definition, parts) in zip(work, made, strict=True):
@@ -168,11 +162,61 @@ def _rebuild(workspace: Workspace, name: str) -> list[str]:
                 Journal(home, dataset, one.commit.load_id, workspace.user).revised(one.name, "rebuilding", one.commit)
                 catalog.drop(one.identifier)
             live = LiveFiles(one.table if one.condition == "present" else None)
-            commits.append(pending := PendingCommit(catalog, one.identifier, live, definition))
-            stack.callback(pending.discard)
+            pending = revisions.begin(one.identifier, live, definition)
             assert one.ledger.path
             removed = {part.url for part in live.parts}
             pending.prepare(pending.adopt(parts), removed, one.ledger.path, one.commit.load_id, edited=False)
-        together = not commits or commit_all(commits)
-        finish(workspace, dataset)
-    return [] if together else [COMMITTED_APART]
+        return revisions.commit(contract=None)
+
+
+def _latest_ledgers(home: DatasetHome) -> tuple[dict[str, Ledger], list[str]]:
+    """Each table's ledger as the last load that the progress log confirms left it, and any warnings.
+
+    A ledger folder also has the records of loads that were killed or overtaken before they committed.
+    """
+    store, folder, events = home.store, home.url("ledger", ""), list(logged_events(home))
+    records: dict[str, list[tuple[Commit, Ledger]]] = defaultdict(list)
+    paths = [url.removeprefix(plain(folder)) for url, _ in store.find(folder) if url.endswith(".json")]
+    ledgers = {path: Ledger(store, home.path("ledger", path)) for path in paths if "/" in path}
+    for path, commit in zip(ledgers, side_by_side(lambda ledger: ledger.commit, ledgers.values()), strict=True):
+        assert commit
+        records[path.partition("/")[0]].append((commit, ledgers[path]))
+    snapshots = {event.get("snapshot_id") for event in events}
+    # A load's tables are committed together, so one table's line confirms them all. 0.1 gave rollbacks no snapshot.
+    loads = {event["load_id"] for event in events if "snapshot_id" in event or event.get("status") == "rolled_back"}
+    failed = {event["load_id"] for event in events if "error" in event}
+    latest, warnings = {}, []
+    for name, found in sorted(records.items()):
+        found.sort(key=lambda pair: pair[0].at)
+        head = next((ledger for commit, ledger in reversed(found) if commit.snapshot_id in snapshots), Ledger(store))
+        while later := [one for c, one in found if c.previous == head.path and (c.load_id in loads or not events)]:
+            head = later[-1]
+        if head.path:
+            latest[name] = head
+        last, newest = found[-1]
+        if head != newest and last.load_id not in failed:
+            warnings.append(f"Load {last.load_id} did not finish, so what it gave {name} is left out. Load again.")
+    if records and not events:
+        warnings.append(f"{home.url(PROGRESS_LOG)} is missing, so each table's newest record is taken to be committed.")
+    return latest, warnings
+
+
+def _former_home(workspace: Workspace, home: DatasetHome, origin: str | None) -> DatasetHome | None:
+    """Where to copy from, if the store lacks the dataset: `origin`, or else the project's own `lake` folder."""
+    former = replace(home, store=replace(home.store, root=workspace.locate(origin or "lake")))
+    if origin and not former.store.exists(former.store.root):
+        raise UsageError(f"--from {origin}: there is no such folder. Name the storage.url that the lake had.")
+    there, here = (one.store.size(one.url(PROGRESS_LOG)) is not None for one in (former, home))
+    return former if there and not here else None
+
+
+def _copy_home(former: DatasetHome, home: DatasetHome) -> None:
+    """The progress log goes last, so a copy that was interrupted is taken up again."""
+    store, old = home.store, plain(former.url(""))
+    present = {url: details["size"] for url, details in store.find(home.url(""))}
+    sizes = {url.removeprefix(old): details["size"] for url, details in former.store.find(old)}
+    names = [name for name, size in sizes.items() if present.get(home.url(name)) != size]
+    names = [name for name in names if name != PROGRESS_LOG and not name.startswith(WORKERS_FOLDER)]
+    batches = [names[start : start + _COPIED_AT_ONCE] for start in range(0, len(names), _COPIED_AT_ONCE)]
+    for batch in (*batches, [PROGRESS_LOG]):
+        (store.copy if store.local else store.place)([(former.url(name), home.url(name)) for name in batch])

@@ -18,6 +18,7 @@ from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import COMMITTED_APART, DROPPED_PREFIX
 from lakegate.lake.parts import DataPart
 from lakegate.lake.workspace import Workspace
+from lakegate.load.run import new_load_id
 from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 
 Result = TypeVar("Result")
@@ -30,13 +31,20 @@ _OF_ONE_LOAD = ("format", "counts", "files", "reloaded", "reread", "restores", "
 class Revisions(ExitStack):
     """`add` each table, then `commit` them. Whatever was not committed is removed when the block ends."""
 
-    def __init__(self, workspace: Workspace, dataset: Dataset, load_id: str) -> None:
+    def __init__(self, workspace: Workspace, dataset: Dataset, load_id: str | None = None) -> None:
         super().__init__()
-        self._workspace, self._dataset, self._load_id = workspace, dataset, load_id
+        self._workspace, self._dataset, self._load_id = workspace, dataset, load_id or new_load_id()
         self._tables: list[LedgeredTable] = []
         self._commits: list[PendingCommit] = []
         self.folder: Path = self.enter_context(workspace.store.scratch())
         """For staged files."""
+
+    def begin(self, identifier: str, live: LiveFiles, definition: Definition) -> PendingCommit:
+        """A table's share of the commit, for the caller to prepare. Unlike `add`, it writes no new ledger."""
+        pending = PendingCommit(self._workspace.catalog, identifier, live, definition)
+        self.callback(pending.discard)
+        self._commits.append(pending)
+        return pending
 
     def add(
         self,
@@ -59,8 +67,7 @@ class Revisions(ExitStack):
         if purge:  # old manifests keep the least and greatest values of removed files, so all files are listed anew
             live = LiveFiles(table.table)
             live.manifests = []
-        pending = PendingCommit(self._workspace.catalog, table.identifier, live, definition)
-        self.callback(pending.discard)
+        pending = self.begin(table.identifier, live, definition)
         spec_id, wanted = definition.spec_id_in(table.table), {(part.url, part.deleted) for part in parts}
         relisted = [part for part in parts if purge and part.spec_id == spec_id and not part.deleted]
         staying = wanted & {(part.url, part.deleted) for part in (*live.parts, *relisted)}
@@ -76,7 +83,6 @@ class Revisions(ExitStack):
         removed = {part.url for part in live.parts if (part.url, part.deleted) not in staying}
         pending.prepare(added, removed, ledger.path, self._load_id, edited=edited)
         self._tables.append(table)
-        self._commits.append(pending)
         return ledger
 
     @contextmanager
@@ -86,28 +92,24 @@ class Revisions(ExitStack):
         with unrivalled(self._workspace, self._dataset, {table.identifier: table.table for table in self._tables}):
             yield
 
-    def commit(self, contract: Contract) -> list[str]:
-        """Saves the contract and commits the tables, while `locked`. It returns any warning."""
-        journal = Journal(self._workspace.home(self._dataset), self._dataset, self._load_id, self._workspace.user)
-        journal.keep_configuration(self._dataset.save(contract), {})
+    def commit(self, contract: Contract | None) -> list[str]:
+        """Saves the contract, if there is one, and commits the tables, while `locked`. It returns any warning."""
+        workspace, dataset, home = self._workspace, self._dataset, self._workspace.home(self._dataset)
+        if contract:
+            Journal(home, dataset, self._load_id, workspace.user).keep_configuration(dataset.save(contract), {})
         together = not self._commits or commit_all(self._commits)
-        finish(self._workspace, self._dataset)
+        # The rest is also done for the commit of an earlier run, which was interrupted before it got here.
+        logged = {(event["table"], event["load_id"]) for event in logged_events(home)}
+        for table in ledgered_tables(workspace.catalog, dataset.namespace, dropped=True):
+            if table.commit.kind in _STATUSES and (table.name, table.commit.load_id) not in logged:
+                journal = Journal(home, dataset, table.commit.load_id, workspace.user)
+                journal.revised(table.name, _STATUSES[table.commit.kind], table.commit)
+            name = DROPPED_PREFIX + table.name if table.commit.dropped == "table" else table.name
+            if table.identifier != dataset.identifier(name):
+                if table.commit.dropped == "table":
+                    workspace.catalog.drop(dataset.identifier(name))  # an earlier table of this name
+                workspace.catalog.rename(table.identifier, dataset.identifier(name))
         return [] if together else [COMMITTED_APART]
-
-
-def finish(workspace: Workspace, dataset: Dataset) -> None:
-    """Does what follows a correction's commit, whether that has just happened or an interrupted run made it."""
-    home = workspace.home(dataset)
-    logged = {(event["table"], event["load_id"]) for event in logged_events(home)}
-    for table in ledgered_tables(workspace.catalog, dataset.namespace, dropped=True):
-        if table.commit.kind in _STATUSES and (table.name, table.commit.load_id) not in logged:
-            journal = Journal(home, dataset, table.commit.load_id, workspace.user)
-            journal.revised(table.name, _STATUSES[table.commit.kind], table.commit)
-        name = DROPPED_PREFIX + table.name if table.commit.dropped == "table" else table.name
-        if table.identifier != dataset.identifier(name):
-            if table.commit.dropped == "table":
-                workspace.catalog.drop(dataset.identifier(name))  # an earlier table of this name
-            workspace.catalog.rename(table.identifier, dataset.identifier(name))
 
 
 def despite_rivals(attempt: Callable[[], Result]) -> Result:
