@@ -31,10 +31,12 @@ def erase_plain_values(catalog: Catalog, home: DatasetHome, identifier: str) -> 
         return
     name, sequence = identifier.rpartition(".")[2], int(table.properties[MASKED_AT_PROPERTY])
     earlier = [snapshot.snapshot_id for snapshot in table.snapshots() if (snapshot.sequence_number or 0) < sequence]
-    pinned = [f"the tag or branch {label}" for label, ref in table.refs().items() if ref.snapshot_id in earlier]
-    if obstacle := pinned[0] if pinned else "" if expiry.may_delete(table) else "the property gc.enabled=false":
+    obstacles = [f"the tag or branch {label}" for label, ref in table.refs().items() if ref.snapshot_id in earlier]
+    if not expiry.may_delete(table):
+        obstacles.append("the property gc.enabled=false")
+    if obstacles:
         raise LakegateError(
-            f"{identifier} is masked now, but {obstacle} keeps earlier snapshots, which have the plain values. "
+            f"{identifier} is masked now, but {obstacles[0]} keeps earlier snapshots, which have the plain values. "
             "Remove it and load again."
         )
     ledger = Ledger.of(home.store, table)

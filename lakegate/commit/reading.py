@@ -1,10 +1,11 @@
-"""The settings that a table's files were read with, as a commit records them."""
+"""The settings that a table's files were read with, as a commit records them, and how a contract differs from them."""
 
 from typing import Any
 
 from lakegate.commit.ledger import Ledger
-from lakegate.contracts.columns import VALUE_SETTINGS
+from lakegate.contracts.columns import VALUE_SETTINGS, ColumnContract
 from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import fold
 
 _COLUMN_SETTINGS = {*VALUE_SETTINGS, "aliases", "guessed", "type"}
 
@@ -28,3 +29,14 @@ def is_read_otherwise(ledger: Ledger, contract: TableContract) -> bool:
         if (old := before["columns"].get(name))
         for key in _COLUMN_SETTINGS - {"aliases"} - ignored
     )
+
+
+def remasked(contract: TableContract, ledger: Ledger) -> dict[str, tuple[ColumnContract, ColumnContract]]:
+    """The loaded columns whose mask has changed, each with its old and its new mask."""
+    last = ledger.contract.columns
+    return {
+        name: (old, column)
+        for name, column in contract.columns.items()
+        if (old := next(filter(None, map(last.get, (name, *map(fold, column.aliases)))), None))
+        and old.masking != column.masking
+    }

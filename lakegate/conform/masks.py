@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from lakegate.conform.arrow_types import as_text
+from lakegate.errors import LakegateError
+
+
+class WrongMaskKey(LakegateError):
+    """The key is missing, or is not the one that the dataset's hashes were made with."""
 
 
 @dataclass(frozen=True)

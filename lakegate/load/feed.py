@@ -17,7 +17,7 @@ from lakegate.lake.secrets import public_url, redact, with_variables
 from lakegate.lake.settings import expand
 from lakegate.lake.store import is_local, resolve
 from lakegate.lake.workspace import Workspace
-from lakegate.load.request import LoadRequest
+from lakegate.load.request import LoadRequest, policies_for
 from lakegate.sources.kinds import WEB, SourceRequest, kind_of
 from lakegate.sources.listing import Listing, source_root
 from lakegate.sources.paths import path_facts
@@ -40,34 +40,24 @@ class Feed:
 
     @property
     def shown_source(self) -> str:
-        return (
-            redact(public_url(self.written if kind_of(self.source).fetched else self.source))
-            if isinstance(self.source, str)
-            else "bronze"
-            if self.source is None
-            else "a data frame"
-        )
+        if not isinstance(self.source, str):
+            return "bronze" if self.source is None else "a data frame"
+        return redact(public_url(self.written if kind_of(self.source).fetched else self.source))
 
 
 def as_named(workspace: Workspace, request: LoadRequest) -> LoadRequest:
     """Finds the dataset that a person means. A SOURCE that is the name of one stands for it."""
     datasets, source, tenant = workspace.datasets, request.source, request.tenant
+    is_name = isinstance(source, str) and re.fullmatch(r"(\w+\.)?[\w-]+", source)
+    found = None
     if request.dataset:
         found = datasets.find(datasets.name_for(request.dataset, tenant))
-    elif (
-        isinstance(source, str)
-        and re.fullmatch(r"(\w+\.)?[\w-]+", source)
-        and datasets.namesakes(fold(source.rpartition(".")[2]))
-    ):
+    elif is_name and datasets.namesakes(fold(source.rpartition(".")[2])):
         found = datasets.find(datasets.name_for(source, tenant)) or datasets.find(datasets.name_for(source))
         source = None
-    else:
-        found = None
-    return (
-        replace(request, source=source, dataset=found.name, tenant=tenant or found.contract.tenant)
-        if found
-        else request
-    )
+    if found is None:
+        return request
+    return replace(request, source=source, dataset=found.name, tenant=tenant or found.contract.tenant)
 
 
 def find_feed(workspace: Workspace, request: LoadRequest) -> Feed:
@@ -223,10 +213,9 @@ def _incremental(dataset: Dataset, flags: Policies, name: str) -> Incremental | 
     table = dataset.contract.tables.get(name)
     if table is None or table.incremental is None or not mode_of(flags).accumulates:
         return None
-    mode = flags.mode or table.mode or dataset.contract.mode
-    if not mode_of(Policies(mode=mode)).accumulates:
+    if not mode_of(policies := policies_for(flags, table, dataset.contract)).accumulates:
         raise LakegateError(
-            f"{dataset.shown_path}: {name} is incremental, and `mode: {mode}` would remove the rows that are not "
-            "fetched again. Set `mode: append` for it, or remove `incremental`."
+            f"{dataset.shown_path}: {name} is incremental, and `mode: {policies.mode}` would remove the rows that are "
+            "not fetched again. Set `mode: append` for it, or remove `incremental`."
         )
     return table.incremental

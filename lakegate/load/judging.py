@@ -11,20 +11,21 @@ from lakegate.commit.changes import Changes, totals
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.conform.arrow_types import as_text
+from lakegate.conform.drift import Drift
 from lakegate.conform.rejects import RejectWriter, keys_of
-from lakegate.contracts.names import LINEAGE
+from lakegate.contracts.names import LINEAGE, fold, identity
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import GateResult, counted
 from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.load.by_date import judge_dates
 from lakegate.load.delivery import Delivery
-from lakegate.load.evolution import find_drift
 from lakegate.load.judged import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.staging import StagedTable
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import Reject
+from lakegate.sources.bronze import Bronze
 
 
 def judge(planned: PlannedLoad, staged: Sequence[StagedTable]) -> JudgedLoad:
@@ -55,7 +56,7 @@ def judge(planned: PlannedLoad, staged: Sequence[StagedTable]) -> JudgedLoad:
 
 
 def _changed(table: StagedTable, delivery: Delivery) -> JudgedTable:
-    drift = find_drift(table, delivery.bronze)
+    drift = _find_drift(table, delivery.bronze)
     if table.load.refuses_retyping:
         return JudgedTable(table, drift, Changes(table.entries, totals(table.entries), table.parts))
     return JudgedTable(table, drift, table.load.mode.changes(table))
@@ -146,3 +147,48 @@ def _with_rejections(now: Sequence[GateResult], earlier: Sequence[GateResult]) -
             gate = replace(rounds[0], figures={"offending_rows": rows}, remedy=remedy)
         results.append(replace(gate, rejects=None))
     return results
+
+
+def _find_drift(table: StagedTable, bronze: Bronze) -> Drift:
+    load, file_counts = table.load, table.file_counts
+    if load.drafting:
+        return Drift(exposed=_exposed(table))
+    before, after = load.contract.columns, load.draft.contracts()
+    causes = {s.name: f"{s.place} has {s.example!r}" for s in reversed(table.mismatches) if s.example}
+    retyped = {name: (*types, causes.get(name, "the new values need it")) for name, types in load.retyped().items()}
+    added = {name: column.type for name, column in after.items() if name not in before}
+    expected = {name for name, column in before.items() if not column.sparse and column.mask != "drop"}
+    known = {entry.unit.sha256 for entry in load.ledger.entries if entry.rows_read and entry.state != "undone"}
+    corrections = load.steps if load.policies.on_changed_file != "append" else ()
+    versions = {s.unit: s.changes.unit for s in corrections if s.changes and s.changes.state != "absent"}
+    missing: dict[str, str] = {}
+    files = []
+    for entry in table.entries:
+        given = file_counts[entry.number].columns if entry.number in file_counts else frozenset()
+        lacking = expected - given if given and entry.unit.sha256 not in known else set()
+        if lacking and (earlier := versions.get(entry.unit)):
+            # A correction need not have the columns that the table gained after its first version.
+            lacking &= set(load.draft.match(bronze.sample(load.opener, earlier).table.column_names))
+        missing |= {name: column.type for name, column in before.items() if name in lacking} if lacking else {}
+        unfit = any(one.place.startswith(entry.unit.shown) and one.name in retyped for one in table.mismatches)
+        if lacking or not given.isdisjoint(added) or unfit:
+            files.append(entry.unit.shown)
+    if retyped and not files:
+        files = [entry.unit.shown for entry in table.entries if entry.number in file_counts]
+    headers = {name: header for name in added if identity(header := after[name].header or name) != identity(name)}
+    return Drift(added, missing, retyped, tuple(files), headers, _exposed(table))
+
+
+def _exposed(table: StagedTable) -> dict[str, list[str]]:
+    """For each masked column, the new ones that may be the same under another header."""
+    before, drafted = table.load.contract.columns, table.load.draft.columns()
+    new = {column.name: fold(column.header or column.name) for column in drafted if column.name not in before}
+    layouts = {counts.columns for counts in table.file_counts.values() if counts.columns}
+    if table.load.drafting:  # every other column is new, and the files need not be alike
+        layouts = {frozenset().union(*layouts)}
+    exposed = {}
+    for name in table.load.contract.masks:
+        instead = {other for layout in layouts if name not in layout and not before[name].sparse for other in layout}
+        if others := [other for other, words in new.items() if other in instead or words == name]:
+            exposed[name] = others
+    return exposed

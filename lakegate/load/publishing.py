@@ -101,7 +101,7 @@ def _commits(table: JudgedTable, home: DatasetHome) -> Iterator[tuple[TableLoad 
 
 def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> Iterator[_Prepared]:
     """Writes all that the commits of the table and its history refer to."""
-    load, home = table.load, planned.delivery.bronze.home
+    load, home, masking = table.load, planned.delivery.bronze.home, bool(table.load.newly_masked)
     for report, (target, changes, record) in zip(table.reports("loaded"), _commits(table, home), strict=True):
         pending = PendingCommit(planned.delivery.workspace.catalog, target.identifier, target.live, target.definition)
         stack.callback(pending.discard)
@@ -117,7 +117,7 @@ def _prepare(planned: PlannedLoad, table: JudgedTable, stack: ExitStack) -> Iter
         )
         ledger = target.ledger.extended(home.path("ledger", target.name), commit, changes.entries)
         assert ledger.path and ledger.commit  # read back now, while a failure still commits nothing
-        edited, masking = False if target is load and _all_read_anew(table) else None, bool(load.newly_masked)
+        edited = False if target is load and _all_read_anew(table) else None
         pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
         pending.describe(commit.contract.get("description"))
         yield report, pending, ledger

@@ -19,7 +19,7 @@ class FileReport:
     size: int
     date: datetime.date | None
     action: str
-    """load, reload, seen, copy, unchanged, absent or declined. Only the first two have row counts."""
+    """load, reload, seen, copy, unchanged, absent, declined or dropped. Only the first two have row counts."""
     note: str = ""
     rows_read: int = 0
     rows_written: int = 0

@@ -13,7 +13,7 @@ from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.base import WriteMode
 from lakegate.commit.modes.register import mode_of
-from lakegate.commit.reading import is_read_otherwise
+from lakegate.commit.reading import is_read_otherwise, remasked
 from lakegate.commit.steps import Step
 from lakegate.commit.write import History
 from lakegate.conform.draft import Draft
@@ -27,7 +27,6 @@ from lakegate.errors import LakegateError
 from lakegate.lake.parts import field_id
 from lakegate.lake.schemas import Wanted, evolved
 from lakegate.load.drafting import annotated, is_undrafted
-from lakegate.load.masking import remasked
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import Opener, Sample
@@ -111,7 +110,7 @@ class TableLoad:
         if self.history_table is None:
             return None
         (table, ledger), name = self.history_table, history_name(self.name)
-        timed_by = self.mode.history_timed_by(self.contract)
+        timed_by = self.contract.latest_by if self.mode.times_versions_by_column else None
         definition, fits = history_definition(self.definition, timed_by, table)
         own, its = self.ledger.standing_commit, ledger.standing_commit
         followed = own and its and (own.load_id, tuple(its.contract.get("key", ()))) == (its.load_id, self.contract.key)

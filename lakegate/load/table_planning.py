@@ -9,8 +9,9 @@ from pyiceberg.table import Table
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.register import mode_of
+from lakegate.commit.reading import remasked
 from lakegate.commit.steps import Offer, Step
-from lakegate.conform.masks import MaskKey
+from lakegate.conform.masks import MaskKey, WrongMaskKey
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import fold
@@ -19,13 +20,11 @@ from lakegate.load.delivery import Delivery
 from lakegate.load.drafting import drafted_layout, is_undrafted, spread, start_draft, with_table_columns
 from lakegate.load.following import chosen_policies, history_of, require_sound, resemble_snapshots
 from lakegate.load.intake import Intake
-from lakegate.load.masking import mask_key, remasked
 from lakegate.load.request import LoadRequest
 from lakegate.load.table_load import TableLoad
-from lakegate.readers.chunks import DeclaredTable
-from lakegate.sources.discovery import Candidate
 from lakegate.sources.opening import Opener
 
+_KEY_VARIABLE = "LAKEGATE_MASK_KEY"
 Current = Callable[[str], tuple[Table | None, Ledger]]
 """A table of the dataset and its ledger, by name."""
 
@@ -41,7 +40,8 @@ def plan_table(delivery: Delivery, intake: Intake, name: str, current: Current) 
     require_sound(dataset, name, contract, policies, bronze.folder, keyed_yet=not drafting)
     mode, key = mode_of(policies), _mask_key(delivery, name, contract, current)
 
-    declared = intake.declared.get(name) or _declared_for(offered, intake)
+    names = (name, *(reversed(offered[0].names) if offered else ()))
+    declared = next(filter(None, map(intake.declared.get, names)), None)
     headers = [fold(column.name) for column in (declared.columns if declared else ())]
     expected = tuple(headers if drafting else expected_headers(contract))
     opener = Opener(bronze.folder, contract.reader, expected, delivery.feed.mappers, bool(contract.masks))
@@ -98,6 +98,7 @@ def _stated_contract(dataset: Dataset, name: str, ledger: Ledger) -> TableContra
 
 
 def _mask_key(delivery: Delivery, name: str, contract: TableContract, current: Current) -> MaskKey | None:
+    """The dataset's tables share one key, or their hashes would not join."""
     dataset = delivery.feed.dataset
     if not contract.history and remasked(contract, current(name)[1]) and current(history_name(name))[1].path:
         raise LakegateError(
@@ -106,8 +107,19 @@ def _mask_key(delivery: Delivery, name: str, contract: TableContract, current: C
         )
     if not any(column.mask == "hash" for column in contract.columns.values()):
         return None
+    if not (secret := delivery.workspace.environment.get(_KEY_VARIABLE)):
+        raise WrongMaskKey(
+            f"{dataset.shown_path} has `mask: hash`, and {_KEY_VARIABLE} is not set. Set it in the environment or in "
+            ".env to a long random text, and keep it: every later load needs the same one."
+        )
+    key = MaskKey(secret.encode(errors="surrogateescape"))
     masked = (current(other)[1] for other, one in {**dataset.contract.tables, name: contract}.items() if one.masks)
-    return mask_key(delivery.workspace.environment, dataset, masked)
+    if {ledger.commit.read_with.get("mask_key") for ledger in masked if ledger.commit} - {None, key.fingerprint}:
+        raise WrongMaskKey(
+            f"{_KEY_VARIABLE} is not the key that {dataset.namespace} was hashed with, so new hashes would not match "
+            "the old. Set it to that key."
+        )
+    return key
 
 
 def _is_wanted(step: Step, request: LoadRequest, table: str) -> bool:
@@ -143,8 +155,3 @@ def _undated(offer: Offer) -> Offer:
     candidates = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in offer.candidates]
     containers = [replace(c, unit=c.unit._replace(date=None)) if c.unit.date else c for c in offer.containers]
     return replace(offer, candidates=candidates, containers=containers)
-
-
-def _declared_for(offered: list[Candidate], intake: Intake) -> DeclaredTable | None:
-    names = (name for candidate in offered[:1] for name in reversed(candidate.names))
-    return next((intake.declared[name] for name in names if name in intake.declared), None)

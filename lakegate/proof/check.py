@@ -12,6 +12,7 @@ from lakegate.commit.entries import Counts
 from lakegate.commit.held_lines import keep_survivors
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.register import mode_of
+from lakegate.commit.reading import remasked
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate, Unique
 from lakegate.contracts.model import Contract
@@ -26,7 +27,6 @@ from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
-from lakegate.load.masking import remasked
 from lakegate.load.request import LoadRequest, policies_for
 from lakegate.load.stages import judge_trial, open_trial
 from lakegate.load.staging import StagedTable

@@ -15,7 +15,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.held_lines import Bitmaps, bitmaps_of, is_thinned, keep_only, read_held_lines
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.commit.reading import is_read_otherwise
+from lakegate.commit.reading import is_read_otherwise, remasked
 from lakegate.commit.rejects import rejected_lines
 from lakegate.commit.row_sets import RowSet
 from lakegate.contracts.columns import VALUE_SETTINGS
@@ -26,7 +26,6 @@ from lakegate.gates.results import counted
 from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart
 from lakegate.lake.workspace import Workspace
-from lakegate.load.masking import remasked
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest
 from lakegate.load.stages import judge_trial, open_trial, stage_trial

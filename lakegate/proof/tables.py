@@ -13,6 +13,7 @@ from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.commit.reading import is_read_otherwise
 from lakegate.commit.row_sets import NO_ENTRY
+from lakegate.conform.masks import WrongMaskKey
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_SHA256
 from lakegate.errors import LakegateError, UnreadableFile
@@ -23,7 +24,6 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import with_table_columns
-from lakegate.load.masking import WrongMaskKey
 from lakegate.load.staging import StagedTable
 from lakegate.proof.findings import Finding
 from lakegate.proof.from_bronze import FromBronze

@@ -29,6 +29,8 @@ class WriteMode(ABC):
     """A table in this mode takes no other, so a first load writes it into the contract."""
     partitions_by_date = True
     """A new table is partitioned by the dates in its files' paths."""
+    times_versions_by_column = True
+    """In a history, `latest_by` says when a version began. Otherwise the time of its file does."""
 
     @abstractmethod
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
@@ -53,10 +55,6 @@ class WriteMode(ABC):
     def replaces_everything(self, contract: TableContract, steps: Sequence[Step]) -> bool:
         """Whether none of the held rows will stay, so that a new type or layout need not rebuild them."""
         return False
-
-    def history_timed_by(self, contract: TableContract) -> str | None:
-        """The column whose values say when a version began; None where the time of its file does."""
-        return contract.latest_by
 
     def steps(self, entries: Sequence[Entry], offer: Offer) -> list[Step]:
         """What to do with each offered unit, given the table's ledger."""

@@ -25,13 +25,11 @@ class Snapshot(WriteMode):
     removes_absent_keys = True
     is_exclusive = True
     partitions_by_date = False
+    times_versions_by_column = False
 
     def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
         if not contract.key:
             return "mode snapshot needs a key; give `key`, or use mode overwrite to replace every row"
-        return None
-
-    def history_timed_by(self, contract: TableContract) -> str | None:
         return None
 
     def decide(self, steps: list[Step], offer: Offer, known: Known) -> list[Step]:
