@@ -1,6 +1,5 @@
 """The Dagster side of lakegate: assets, checks, partitions, sensors and schedules."""
 
-from ingest_assets.build import build_definitions
-from ingest_assets.component import LakegateComponent
+from ingest_assets.build import LakegateComponent, build_definitions
 
 __all__ = ["LakegateComponent", "build_definitions"]

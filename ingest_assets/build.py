@@ -1,18 +1,16 @@
-"""Turns a project's contracts into Dagster definitions."""
+"""Turns a project's contracts into Dagster definitions, for a definitions.py or as a component of a `dg` project."""
 
 import os
 
 import dagster as dg
+from pydantic import Field
 
-from ingest_assets.checks import as_code
-from ingest_assets.freshness import freshness_definitions
+from ingest_assets.events import as_code
 from ingest_assets.loading import load_op, table_assets
-from ingest_assets.names import accept_job_name, ascii_name, job_name, op_name
-from ingest_assets.outside_loads import outside_loads
-from ingest_assets.schedules import load_schedules, upkeep_schedule
-from ingest_assets.sensors import file_sensor
+from ingest_assets.names import DatasetAssets, ascii_name
+from ingest_assets.schedules import scheduled_loads, upkeep_schedule
+from ingest_assets.sensors import file_sensor, outside_loads
 from ingest_assets.specs import daily_partitions, files_spec
-from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace, project_folder
@@ -39,13 +37,13 @@ def build_definitions(
     )
     with lake.process_config_and_initialize_cm() as resolved:
         workspace = resolved.workspace()
-    parts, partitions = [], {}
+    parts, datasets = [], []
     for name in workspace.datasets.names():
         try:
             if dataset := workspace.datasets.find(name):
-                days = daily_partitions(workspace, dataset)
-                parts.append(_dataset_definitions(workspace, dataset, days))
-                partitions[name] = days
+                assets = DatasetAssets(dataset, daily_partitions(workspace, dataset))
+                parts.append(_dataset_definitions(workspace, assets))
+                datasets.append(assets)
         except LakegateError as error:
             parts.append(_broken_contract(name, redact(str(error))))
         except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
@@ -53,38 +51,47 @@ def build_definitions(
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}
     shared = dg.Definitions(
-        sensors=[outside_loads(partitions)], schedules=[upkeep_schedule(workspace)], resources=resources
+        sensors=[outside_loads(datasets)], schedules=[upkeep_schedule(workspace)], resources=resources
     )
     return dg.Definitions.merge(shared, *parts)
 
 
-def _dataset_definitions(
-    workspace: Workspace, dataset: Dataset, days: dg.DailyPartitionsDefinition | None
-) -> dg.Definitions:
-    files, op, description = files_spec(workspace, dataset), load_op(dataset, days), f"Loads {dataset.namespace}."
+class LakegateComponent(dg.Component, dg.Model, dg.Resolvable):
+    """The assets, checks, sensors and schedules of a lakegate project."""
+
+    project: str = Field(".", description="The folder that has datasets/, relative to the root of the dg project.")
+    store: str | None = Field(None, description="In place of storage.url in lakegate.yaml.")
+    catalog: str | None = Field(None, description="In place of catalog.uri in lakegate.yaml.")
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        if not (folder := context.project_root / self.project).is_dir():
+            raise LakegateError(f"project: there is no folder {folder}. Name the one that has datasets/.")
+        store, catalog = ObjectStoreResource(url=self.store), IcebergCatalogResource(uri=self.catalog)
+        return build_definitions(folder, store=store, catalog=catalog)
+
+
+def _dataset_definitions(workspace: Workspace, assets: DatasetAssets) -> dg.Definitions:
+    files, op, description = files_spec(workspace, assets), load_op(assets), f"Loads {assets.dataset.namespace}."
 
     def plain_job(name: str, description: str) -> dg.JobDefinition:
         @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
         def job() -> None:
-            op.alias(op_name(dataset))()
+            op.alias(assets.step)()
 
         return job
 
-    if dataset.contract.tables:
-        load = table_assets(dataset, days)
+    if assets.tables:
+        load = table_assets(assets)
         selection = dg.AssetSelection.assets(*load.keys).without_checks() | dg.AssetSelection.checks(*load.check_keys)
-        job = dg.define_asset_job(
-            job_name(dataset), selection, description=description, executor_def=dg.in_process_executor
-        )
+        job = dg.define_asset_job(assets.job, selection, description=description, executor_def=dg.in_process_executor)
         tables = dg.Definitions(assets=[files, load], jobs=[job])
     else:  # it has no assets until a load has drafted its tables
-        tables = dg.Definitions(assets=[files], jobs=[plain_job(job_name(dataset), description)])
-    accept = plain_job(accept_job_name(dataset), "Paste the run config of a refusal into this job's Launchpad.")
-    sensors = [file_sensor(dataset, days, "staging")]
-    if dataset.contract.frequency == "on-arrival" and dataset.contract.source:
-        sensors.append(file_sensor(dataset, days, "source"))
-    triggers = dg.Definitions(jobs=[accept], sensors=sensors, schedules=load_schedules(dataset))
-    return dg.Definitions.merge(tables, triggers, freshness_definitions(dataset))
+        tables = dg.Definitions(assets=[files], jobs=[plain_job(assets.job, description)])
+    accept = plain_job(assets.accept_job, "Paste the run config of a refusal into this job's Launchpad.")
+    sensors = [file_sensor(assets, "staging")]
+    if assets.contract.frequency == "on-arrival" and assets.contract.source:
+        sensors.append(file_sensor(assets, "source"))
+    return dg.Definitions.merge(tables, dg.Definitions(jobs=[accept], sensors=sensors), scheduled_loads(assets))
 
 
 def _broken_contract(name: str, mistake: str) -> dg.Definitions:

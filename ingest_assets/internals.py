@@ -63,9 +63,9 @@ def last_planned(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.DagsterRu
     return None
 
 
-def backfill_targets(context: dg.OpExecutionContext, backfill_id: str) -> list[tuple[dg.AssetKey, str | None]]:
+def backfill_targets(context: dg.OpExecutionContext, backfill_id: str | None) -> list[tuple[dg.AssetKey, str | None]]:
     """Each asset and partition that a backfill was launched for. Empty once it has ended."""
-    backfill = context.instance.get_backfill(backfill_id)
+    backfill = context.instance.get_backfill(backfill_id) if backfill_id else None
     if not backfill or not backfill.is_asset_backfill or backfill.status.name != "REQUESTED":
         return []
     targets = backfill.get_asset_backfill_data(context.repository_def.asset_graph).target_subset

@@ -13,49 +13,40 @@ SESSION_TAG = "lakegate/session"
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 
+class DatasetAssets:
+    """A dataset as Dagster knows it. `days` are the partitions of its dated tables."""
+
+    def __init__(self, dataset: Dataset, days: dg.DailyPartitionsDefinition | None) -> None:
+        self.dataset, self.contract, self.days = dataset, dataset.contract, days
+        self.name = ascii_name(dataset.name)
+        self.step, self.job, self.accept_job = f"load_{self.name}", f"{self.name}_load", f"{self.name}_accept"
+        self.files_key = dg.AssetKey(["files", self.name])
+        self.tables: dict[str, str] = {}
+        """Each table that is an asset, with the table of the contract whose load makes it."""
+        for name, table in self.contract.tables.items():
+            self.tables |= dict.fromkeys([name, history_name(name)] if table.history else [name], name)
+
+    def key(self, table: str) -> dg.AssetKey:
+        return dg.AssetKey([ascii_name(part) for part in (self.contract.tenant, self.dataset.short_name, table)])
+
+    def upstream(self, table: str) -> dg.AssetKey:
+        """A history is made from its table, and any other table from the files."""
+        return self.files_key if table in self.contract.tables else self.key(self.tables[table])
+
+    def is_dated(self, table: str) -> bool:
+        return table in self.contract.tables and self.contract.tables[table].dated_by_path
+
+    def run_config(self, **config: object) -> dict[str, object]:
+        return {"ops": {self.step: {"config": config}}}
+
+
 def ascii_name(name: str) -> str:
     """Dagster allows only ASCII letters, digits and _. A dot becomes __, and any other character its code: é is ue9."""
     return re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):x}", name.replace(".", "__"))
 
 
-def table_key(dataset: Dataset, table: str) -> dg.AssetKey:
-    return dg.AssetKey([ascii_name(part) for part in (dataset.contract.tenant, dataset.short_name, table)])
-
-
-def asset_tables(dataset: Dataset) -> dict[str, str]:
-    """Each table that is an asset, with the table of the contract whose load makes it."""
-    tables: dict[str, str] = {}
-    for name, table in dataset.contract.tables.items():
-        tables |= dict.fromkeys([name, history_name(name)] if table.history else [name], name)
-    return tables
-
-
-def is_dated(dataset: Dataset, table: str) -> bool:
-    return table in dataset.contract.tables and dataset.contract.tables[table].dated_by_path
-
-
-def files_key(dataset: Dataset) -> dg.AssetKey:
-    return dg.AssetKey(["files", ascii_name(dataset.name)])
-
-
 def partition_key(day: date | None) -> str | None:
     return str(day) if day else None
-
-
-def op_name(dataset: Dataset) -> str:
-    return f"load_{ascii_name(dataset.name)}"
-
-
-def run_config(dataset: Dataset, **config: object) -> dict[str, object]:
-    return {"ops": {op_name(dataset): {"config": config}}}
-
-
-def job_name(dataset: Dataset) -> str:
-    return f"{ascii_name(dataset.name)}_load"
-
-
-def accept_job_name(dataset: Dataset) -> str:
-    return f"{ascii_name(dataset.name)}_accept"
 
 
 def output_name(table: str) -> str:

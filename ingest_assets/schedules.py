@@ -1,36 +1,89 @@
-"""Loads at a contract's frequency, and the lake's upkeep."""
+"""Loads at a contract's frequency, the check that they still bring data, and the lake's upkeep."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import dagster as dg
 
-from ingest_assets.names import DATASET_TAG, ascii_name, job_name, run_config
-from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Contract
+from ingest_assets.names import DATASET_TAG, DatasetAssets
+from lakegate.automation.table_state import TableState
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 
 _CRON_LINES = {"on-demand": None, "on-arrival": None, "daily": "0 2 * * *", "weekly": "0 2 * * 1"}
+_CHECK = "freshness"
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+_RUNNING = dg.DefaultScheduleStatus.RUNNING
 
 
-def cron_of(contract: Contract) -> str | None:
-    return _CRON_LINES.get(contract.frequency, " ".join(contract.frequency.split()))
+def scheduled_loads(assets: DatasetAssets) -> dg.Definitions:
+    frequency = assets.contract.frequency
+    if not (cron := _CRON_LINES.get(frequency, " ".join(frequency.split()))):
+        return dg.Definitions()
+    schedule = dg.ScheduleDefinition(
+        f"{assets.name}_schedule",
+        description=f"Loads whatever is new in the source of {assets.dataset.namespace}, of any date.",
+        cron_schedule=cron,
+        job_name=assets.job,
+        run_config=assets.run_config(watch="schedule"),
+        tags={DATASET_TAG: assets.dataset.name},
+        default_status=_RUNNING,
+    )
+    return dg.Definitions.merge(dg.Definitions(schedules=[schedule]), _freshness_checks(assets, cron))
 
 
-def load_schedules(dataset: Dataset) -> list[dg.ScheduleDefinition]:
-    if not (cron := cron_of(dataset.contract)):
-        return []
-    return [
-        dg.ScheduleDefinition(
-            f"{ascii_name(dataset.name)}_schedule",
-            description=f"Loads whatever is new in the source of {dataset.namespace}, of any date.",
-            cron_schedule=cron,
-            job_name=job_name(dataset),
-            run_config=run_config(dataset, watch="schedule"),
-            tags={DATASET_TAG: dataset.name},
-            default_status=dg.DefaultScheduleStatus.RUNNING,
-        )
-    ]
+def _freshness_checks(assets: DatasetAssets, cron: str) -> dg.Definitions:
+    """A run that finds nothing new does not make a table fresh."""
+    # A gate of the contract's own may have taken the name.
+    tables = {
+        assets.key(title): assets.dataset.identifier(title)
+        for title, table in assets.contract.tables.items()
+        if all(gate.title != _CHECK for gate in table.gates)
+    }
+    if not tables:
+        return dg.Definitions()
+    description = "New files were loaded by one of the last two scheduled loads, or since."
+
+    @dg.multi_asset_check(
+        name=f"check_freshness_{assets.name}",
+        specs=[dg.AssetCheckSpec(_CHECK, asset=key, description=description) for key in tables],
+        can_subset=True,
+    )
+    def checks(context: dg.AssetCheckExecutionContext, lake: LakeResource) -> Iterator[dg.AssetCheckResult]:
+        workspace, due = lake.workspace(), deadline(cron, datetime.now(UTC))
+        for key in sorted(check.asset_key for check in context.selected_asset_check_keys):
+            with explained():
+                result = _freshness(key, TableState(workspace, tables[key]), due)
+            yield result
+
+    selection = dg.AssetSelection.checks(checks)
+    job = dg.define_asset_job(f"{assets.name}_freshness", selection, executor_def=dg.in_process_executor)
+    hourly = dg.ScheduleDefinition(job=job, cron_schedule="30 * * * *", default_status=_RUNNING)
+    return dg.Definitions(asset_checks=[checks], schedules=[hourly])
+
+
+def deadline(cron: str, now: datetime) -> datetime:
+    """The last scheduled time but one, so that the load which is due just now has time to run."""
+    periods = dg.TimeWindowPartitionsDefinition(start=_LONG_AGO, cron_schedule=cron, fmt="%Y-%m-%dT%H:%M")
+    with dg.partition_loading_context(effective_dt=now):
+        last = periods.get_last_partition_window()
+    return last.start if last else _LONG_AGO
+
+
+def _freshness(key: dg.AssetKey, state: TableState, due: datetime) -> dg.AssetCheckResult:
+    loads = (commit for _, commit in state.ledger.history() if commit.kind == "load" and commit.files)
+    last = next((datetime.fromisoformat(commit.at) for commit in loads if not commit.reloaded), None)
+    latest = f"Its last new files came at {last:%Y-%m-%d %H:%M} UTC" if last else "It has never been loaded"
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=_CHECK,
+        passed=last is not None and last >= due,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=f"{latest}; some were due since {due:%Y-%m-%d %H:%M} UTC.",
+        metadata={"hours_since_load": round((datetime.now(UTC) - last).total_seconds() / 3600, 1)} if last else {},
+    )
 
 
 @dg.op(description="Does what `lakegate maintain` does.")
@@ -52,10 +105,7 @@ def lake_upkeep() -> None:
 def upkeep_schedule(workspace: Workspace) -> dg.ScheduleDefinition:
     try:
         return dg.ScheduleDefinition(
-            "lake_upkeep_schedule",
-            cron_schedule=workspace.settings.upkeep,
-            job=lake_upkeep,
-            default_status=dg.DefaultScheduleStatus.RUNNING,
+            "lake_upkeep_schedule", cron_schedule=workspace.settings.upkeep, job=lake_upkeep, default_status=_RUNNING
         )
     except dg.DagsterInvalidDefinitionError:
         raise LakegateError("lakegate.yaml: upkeep is not a cron line. Write one such as '0 3 * * 0'.") from None

@@ -1,46 +1,45 @@
-"""The sensors that start loads: on each dataset's staging folder, and on the source of an on-arrival one."""
+"""The sensors: those that start loads of new files, and the one that shows what was done outside Dagster."""
 
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
 
-from ingest_assets.names import (
-    DATASET_TAG,
-    RANGE_TAGS,
-    SESSION_TAG,
-    ascii_name,
-    asset_tables,
-    job_name,
-    run_config,
-    table_key,
-)
+from ingest_assets.names import DATASET_TAG, RANGE_TAGS, SESSION_TAG, DatasetAssets
 from ingest_assets.runs import fail_dead_runs, is_running
+from ingest_assets.table_view import TableView
 from lakegate.automation.alerts import alert_of_failure
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
-from lakegate.automation.sessions.running import fail_session, session_plan
-from lakegate.automation.sessions.starting import errored_sessions, start_marked
-from lakegate.automation.sessions.statuses import Statuses
+from lakegate.automation.forecast import forecast
+from lakegate.automation.refusals import Refusals
+from lakegate.automation.sessions.statuses import Sessions
 from lakegate.contracts.files import Dataset
+from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import Plan
+from lakegate.load.request import LoadRequest
 from resources.lake import LakeResource
 
+_TICK_SECONDS = 20  # Dagster ends a tick after 60; the next tick reports what is left
 _ATTEMPTS = 3
 _PLACES = {"staging": (5, "sessions and loose files in its staging folder"), "source": (10, "new files in its source")}
 
 
-def file_sensor(dataset: Dataset, days: dg.DailyPartitionsDefinition | None, place: Place) -> dg.SensorDefinition:
+def file_sensor(assets: DatasetAssets, place: Place) -> dg.SensorDefinition:
     seconds, what = _PLACES[place]
-    name = f"{ascii_name(dataset.name)}_{place}"
+    dataset, name = assets.dataset, f"{assets.name}_{place}"
     tags = {DATASET_TAG: dataset.name, "dagster/sensor_name": name}
 
     @dg.sensor(
         name=name,
         description=f"Loads {dataset.namespace} from {what}.",
-        job_name=job_name(dataset),
+        job_name=assets.job,
         minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
@@ -51,9 +50,8 @@ def file_sensor(dataset: Dataset, days: dg.DailyPartitionsDefinition | None, pla
         try:
             with explained():
                 workspace = lake.workspace()
-                tick = _Tick(context, workspace, workspace.datasets.get(dataset.name), dataset, days, tags)
-                errored = errored_sessions(workspace, tick.dataset) if place == "staging" else []
-                return (place == "staging" and tick.session()) or tick.files(place, errored)
+                tick = _Tick(context, workspace, workspace.datasets.get(dataset.name), assets, tags)
+                return tick.staging() if place == "staging" else tick.files(place)
         except NothingThere as error:
             return dg.SkipReason(redact(str(error)))
 
@@ -65,52 +63,51 @@ class _Tick:
     context: dg.SensorEvaluationContext
     workspace: Workspace
     dataset: Dataset
-    defined: Dataset
+    assets: DatasetAssets
     """The dataset as it was when the definitions were loaded."""
-    days: dg.DailyPartitionsDefinition | None
     tags: dict[str, str]
 
-    def files(self, place: Place, errored: list[str]) -> dg.RunRequest | dg.SkipReason:
+    def files(self, place: Place, errored: Sequence[str] = ()) -> dg.RunRequest | dg.SkipReason:
         watcher = Watcher(self.workspace, self.dataset, place)
-        if (state := watcher.memory.read()).ordered and (reason := self._reason_to_give_up(state.attempts)):
+        if (state := watcher.state()).ordered and (reason := self._reason_to_give_up(state.attempts)):
             watcher.refuse(state.ordered, dict.fromkeys(state.ordered, reason))
         due, plan = watcher.look()
         if due:
             return self._request(plan, watch=place)
-        waiting = [*(f"the session {name}" for name in errored), *watcher.memory.read().refused]
-        return dg.SkipReason(
-            redact(f"Refused and waiting: {', '.join(listed(waiting))}.") if waiting else "Nothing new."
-        )
+        waiting = [*(f"the session {name}" for name in errored), *watcher.state().refused]
+        reason = f"Refused and waiting: {', '.join(listed(waiting))}." if waiting else "Nothing new."
+        return dg.SkipReason(redact(reason))
 
-    def session(self) -> dg.RunRequest | None:
-        workspace, dataset, statuses = self.workspace, self.dataset, Statuses(self.workspace.store)
-        start_marked(workspace, dataset)
-        for session in statuses.open(dataset.name):
+    def staging(self) -> dg.RunRequest | dg.SkipReason:
+        """Sessions go before loose files."""
+        workspace, dataset, sessions = self.workspace, self.dataset, Sessions(self.workspace, self.dataset.name)
+        errored = sessions.errored(Refusals(workspace, dataset))
+        sessions.start_marked()
+        for session in sessions.open():
             if is_running(self.context.instance, {DATASET_TAG: dataset.name, SESSION_TAG: session.name}):
-                return None  # launched by hand
+                break  # launched by hand
             if session.attempts and (reason := self._reason_to_give_up(session.attempts)):
-                fail_session(workspace, dataset, session, reason)
+                sessions.fail(session, reason)
                 continue
-            statuses.save(session.model_copy(update={"attempts": session.attempts + 1}))
-            plan = None if session.attempts else session_plan(workspace, dataset, session.name)
+            sessions.save(session, attempts=session.attempts + 1)
+            request = LoadRequest(sessions.staging.session(session.name), dataset.name, session=True, unattended=True)
+            plan = None if session.attempts else forecast(workspace, dataset, request)
             return self._request(plan, session=session.name)
-        return None
+        return self.files("staging", errored)
 
     def _request(self, plan: Plan | None, **config: str) -> dg.RunRequest:
         """The plan only shapes what the UI shows of the run; `config` decides what it loads."""
-        tables = [t for t in (plan.tables if plan else ()) if t.has_work and t.name in self.defined.contract.tables]
+        tables = [t for t in (plan.tables if plan else ()) if t.has_work and t.name in self.assets.contract.tables]
         dates = sorted({file.date for table in tables for file in table.files if file.date and file.read})
         names, tags = {table.name for table in tables}, dict(self.tags)
         if dates:  # a run's partitions are one unbroken range of known dates; any other run lists its dates in a tag
             ends, unbroken = [str(dates[0]), str(dates[-1])], (dates[-1] - dates[0]).days + 1 == len(dates)
-            if unbroken and self.days and all(map(self.days.has_partition_key, ends)):
+            if unbroken and self.assets.days and all(map(self.assets.days.has_partition_key, ends)):
                 tags |= dict(zip(RANGE_TAGS, ends, strict=True))
             else:
                 tags["lakegate/dates"] = ", ".join(listed(list(map(str, dates)), 5))
-        selection = [
-            table_key(self.defined, name) for name, table in asset_tables(self.defined).items() if table in names
-        ] or None
-        return dg.RunRequest(asset_selection=selection, run_config=run_config(self.dataset, **config), tags=tags)
+        selection = [self.assets.key(name) for name, table in self.assets.tables.items() if table in names]
+        return dg.RunRequest(asset_selection=selection or None, run_config=self.assets.run_config(**config), tags=tags)
 
     def _reason_to_give_up(self, attempts: int) -> str | None:
         """For work whose run ended without an answer."""
@@ -123,3 +120,44 @@ class _Tick:
         reason = f"{attempts} runs ended without finishing the load. See their logs in Dagster."
         alert_of_failure(self.workspace, self.dataset.name, [reason], run_id, self.context.log)
         return reason
+
+
+def outside_loads(datasets: Sequence[DatasetAssets]) -> dg.SensorDefinition:
+    """Shows what no run has reported: loads and rollbacks from the shell, Python or an assistant."""
+
+    @dg.sensor(name="outside_loads", minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+    def sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
+        """Compares what Dagster shows with the lake, and reports what differs."""
+        workspace, stop_at = lake.workspace(), time.monotonic() + _TICK_SECONDS
+        compared = json.loads(context.cursor or "{}")
+        for assets in datasets:
+            try:
+                with explained():
+                    for _ in _repair(context.instance, workspace, assets, compared):
+                        context.update_cursor(json.dumps(compared))
+                        if time.monotonic() > stop_at:
+                            return dg.SkipReason("The next tick reports the rest.")
+            except LakegateError as error:
+                context.log.info(f"{assets.dataset.name} is passed over. {redact(str(error))}")
+        return dg.SkipReason("Dagster shows what the tables hold.")
+
+    return sensor
+
+
+def _repair(
+    instance: dg.DagsterInstance, workspace: Workspace, defined: DatasetAssets, compared: dict[str, str]
+) -> Iterator[None]:
+    """`compared` has a digest of both sides for each table, so that a table is compared only when one has changed."""
+    dataset = workspace.datasets.get(defined.dataset.name)
+    assets, waiting = DatasetAssets(dataset, defined.days), Refusals(workspace, dataset).waiting()
+    for table in assets.tables:
+        view = TableView(instance, workspace, assets, table, waiting)
+        sides = view.state.ledger.path, [refusal.at for refusal in view.refused.values()], view.statuses()
+        if (digest := hashlib.sha256(repr(sides).encode()).hexdigest()[:16]) == compared.get(view.state.identifier):
+            continue
+        # A run reports its own load, and may have ended since the refusals were read.
+        if is_running(instance, {DATASET_TAG: dataset.name}) or waiting != Refusals(workspace, dataset).all():
+            return
+        yield from view.repair()
+        compared[view.state.identifier] = digest
+        yield

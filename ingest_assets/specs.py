@@ -3,14 +3,15 @@
 import re
 import warnings
 from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
 
-from ingest_assets.names import ascii_name, asset_tables, files_key, table_key
+from ingest_assets.names import DatasetAssets, ascii_name
 from lakegate.automation.dates import date_span
 from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Contract, TableContract, history_name
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import NANOS_SUFFIX, fold
 from lakegate.gates.register import gates_of
 from lakegate.lake.secrets import public_url
@@ -35,13 +36,13 @@ def daily_partitions(workspace: Workspace, dataset: Dataset) -> dg.DailyPartitio
     return dg.DailyPartitionsDefinition(str(span[0]), end_offset=(span[1] - datetime.now(UTC).date()).days + 1)
 
 
-def files_spec(workspace: Workspace, dataset: Dataset) -> dg.AssetSpec:
-    contract = dataset.contract
+def files_spec(workspace: Workspace, assets: DatasetAssets) -> dg.AssetSpec:
+    dataset, contract = assets.dataset, assets.contract
     places = {"source": contract.source, "staging": f"{workspace.settings.staging}/{dataset.name}"}
     return dg.AssetSpec(
-        files_key(dataset),
+        assets.files_key,
         description=f"The files that {dataset.namespace} is loaded from.",
-        group_name=ascii_name(dataset.name),
+        group_name=assets.name,
         owners=_owners(contract),
         kinds={"file"},
         metadata={name: dg.MetadataValue.path(public_url(place)) for name, place in places.items() if place}
@@ -49,42 +50,29 @@ def files_spec(workspace: Workspace, dataset: Dataset) -> dg.AssetSpec:
     )
 
 
-def table_spec(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition | None) -> dg.AssetSpec:
-    contract, table = dataset.contract, dataset.contract.tables[name]
-    facts = {
-        "dagster/table_name": dataset.identifier(name),
-        "key": ", ".join(table.key),
-        "partition_by": ", ".join(table.partition_by),
-        "owner": contract.owner,
-        "contact": contract.contact,
-    }
-    columns = dg.TableSchema([_column(title, column) for title, column in table.stored_columns.items()])
-    described = {"dagster/column_schema": columns, "dagster/column_lineage": column_lineage(dataset, name)}
+def table_spec(assets: DatasetAssets, name: str) -> dg.AssetSpec:
+    """Of a table of the contract, or of its history."""
+    dataset, contract = assets.dataset, assets.contract
+    facts: dict[str, Any] = {"dagster/column_lineage": column_lineage(assets, name)}
+    facts["dagster/table_name"] = dataset.identifier(name)
+    if table := contract.tables.get(name):
+        about = table.description or table.title or contract.description or f"The table {name} of {dataset.name}."
+        columns = [_column(title, column) for title, column in table.stored_columns.items()]
+        facts = {"dagster/column_schema": dg.TableSchema(columns), **facts}
+        facts |= {"key": ", ".join(table.key), "partition_by": ", ".join(table.partition_by)}
+        facts |= {"owner": contract.owner, "contact": contract.contact}
+    else:
+        source = assets.tables[name]
+        about = f"Each version of each row of {source}, from _valid_from to _valid_to. It is loaded with that table."
     return dg.AssetSpec(
-        table_key(dataset, name),
-        description=table.description or table.title or contract.description or f"The table {name} of {dataset.name}.",
-        group_name=ascii_name(dataset.name),
+        assets.key(name),
+        description=about,
+        group_name=assets.name,
         owners=_owners(contract),
         kinds={"iceberg"},
-        partitions_def=days if table.dated_by_path else None,
+        partitions_def=assets.days if assets.is_dated(name) else None,
         skippable=True,
-        metadata=described | {title: fact for title, fact in facts.items() if fact},
-    )
-
-
-def history_spec(dataset: Dataset, name: str) -> dg.AssetSpec:
-    own = history_name(name)
-    return dg.AssetSpec(
-        table_key(dataset, own),
-        description=f"Each version of each row of {name}, from _valid_from to _valid_to. It is loaded with that table.",
-        group_name=ascii_name(dataset.name),
-        owners=_owners(dataset.contract),
-        kinds={"iceberg"},
-        skippable=True,
-        metadata={
-            "dagster/table_name": dataset.identifier(own),
-            "dagster/column_lineage": column_lineage(dataset, own),
-        },
+        metadata={title: fact for title, fact in facts.items() if fact},
     )
 
 
@@ -92,27 +80,20 @@ def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
     return list(gates_of(table, policies_for(table, dataset.contract)))
 
 
-def column_lineage(dataset: Dataset, name: str) -> dg.TableColumnLineage:
+def column_lineage(assets: DatasetAssets, name: str) -> dg.TableColumnLineage:
     """Each column comes from the files' column with its header, or an alias. A history's come from its table."""
-    table = asset_tables(dataset)[name]
-    columns, files = dataset.contract.tables[table].stored_columns, files_key(dataset)
-    if table != name:
-        return dg.TableColumnLineage(
-            {title: [dg.TableColumnDep(table_key(dataset, table), title)] for title in columns}
-        )
-
-    def headers(title: str) -> list[str]:
+    table, sources = assets.tables[name], {}
+    columns, upstream = assets.contract.tables[table].stored_columns, assets.upstream(name)
+    for title in columns:
         whole = title.removesuffix(NANOS_SUFFIX)  # a timestamp's digits below a microsecond
-        title = whole if whole in columns else title
-        return list(dict.fromkeys([columns[title].header or title, *columns[title].aliases]))
-
-    return dg.TableColumnLineage(
-        {title: [dg.TableColumnDep(files, one) for one in headers(title)] for title in columns}
-    )
+        own = whole if whole in columns else title
+        headers = [columns[own].header or own, *columns[own].aliases] if table == name else [title]
+        sources[title] = [dg.TableColumnDep(upstream, header) for header in dict.fromkeys(headers)]
+    return dg.TableColumnLineage(sources)
 
 
-def check_specs(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition | None) -> list[dg.AssetCheckSpec]:
-    table = dataset.contract.tables[name]
+def check_specs(assets: DatasetAssets, name: str) -> list[dg.AssetCheckSpec]:
+    table = assets.contract.tables[name]
     stated = {
         gate.title: ", ".join(f"{key}: {value}" for key, value in gate.model_dump(exclude_defaults=True).items())
         for gate in table.gates
@@ -121,12 +102,12 @@ def check_specs(dataset: Dataset, name: str, days: dg.DailyPartitionsDefinition 
         return [
             dg.AssetCheckSpec(
                 gate,
-                asset=table_key(dataset, name),
+                asset=assets.key(name),
                 description=_STANDING_GATES.get(gate) or stated[gate],
                 blocking=True,
-                partitions_def=days if table.dated_by_path else None,
+                partitions_def=assets.days if table.dated_by_path else None,
             )
-            for gate in gate_names(dataset, table)
+            for gate in gate_names(assets.dataset, table)
         ]
 
 

@@ -73,7 +73,7 @@ class Mix:
         """The dates whose file the ledger has neither taken nor declined as it is now."""
         from lakegate.automation.table_state import TableState
 
-        entries = TableState.of(self.site.project.workspace, "raw.shop.orders").ledger.entries
+        entries = TableState(self.site.project.workspace, "raw.shop.orders").ledger.entries
         latest = {entry.unit.name: entry.unit.sha256 for entry in entries if entry.state != "undone"}
         files = (path for day in self.days if (path := self._path(day)).exists())
         return {f.stem[-10:] for f in files if latest.get(f.name) != hashlib.sha256(f.read_bytes()).hexdigest()}

@@ -23,24 +23,22 @@ def alert_of_report(workspace: Workspace, dataset: str, report: LoadReport, run_
     doubts = [f"{t.identifier}: {counted(t.rows_rejected, 'row')} rejected." for t in loaded if t.rows_rejected]
     doubts += [gate.summary for table in loaded for gate in table.gates if not gate.passed]
     if doubts:
-        body = _body("data_quality_alert", dataset, f"{dataset} was loaded, with a data quality alert.", doubts)
-        _send(workspace, body | {"run_id": run_id, "rows_rejected": sum(t.rows_rejected for t in loaded)}, log)
+        headline = f"{dataset} was loaded, with a data quality alert."
+        body = {"event": "data_quality_alert", "dataset": dataset, "run_id": run_id}
+        _send(workspace, body | {"rows_rejected": sum(t.rows_rejected for t in loaded)}, headline, doubts, log)
 
 
 def alert_of_failure(workspace: Workspace, dataset: str, errors: Sequence[str], run_id: str, log: Logger) -> None:
-    _send(workspace, _body("load_failed", dataset, f"The load of {dataset} failed.", errors) | {"run_id": run_id}, log)
+    body = {"event": "load_failed", "dataset": dataset, "run_id": run_id}
+    _send(workspace, body, f"The load of {dataset} failed.", errors, log)
 
 
-def _body(event: str, dataset: str, headline: str, details: Sequence[str]) -> dict[str, Any]:
-    details = list(map(redact, details))
-    # Chat services show `text`, and take angle brackets in it for mentions and links.
-    text = "\n".join([headline, *details]).replace("<", "&lt;")
-    return {"event": event, "dataset": dataset, "text": text, "details": details}
-
-
-def _send(workspace: Workspace, body: dict[str, Any], log: Logger) -> None:
+def _send(workspace: Workspace, body: dict[str, Any], headline: str, details: Sequence[str], log: Logger) -> None:
     if not workspace.settings.webhook:
         return
+    details = list(map(redact, details))
+    # Chat services show `text`, and take angle brackets in it for mentions and links.
+    body = body | {"text": "\n".join([headline, *details]).replace("<", "&lt;"), "details": details}
     try:
         remember(url := expand(workspace.settings.webhook, workspace.environment))  # a webhook's path is its password
         for attempt in Retrying(stop=stop_after_attempt(3), wait=wait_exponential(0.2), reraise=True):

@@ -2,9 +2,12 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Literal
+
+from pydantic import BaseModel
 
 from lakegate.automation.dates import listable_source
 from lakegate.automation.forecast import forecast, listed_files
@@ -12,7 +15,6 @@ from lakegate.automation.holding_back import Loader, Outcome
 from lakegate.automation.refusals import LOOSE, Origin, Refusals
 from lakegate.automation.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.automation.settling import is_settled
-from lakegate.automation.watch_state import Stamps, WatchFile, WatchState
 from lakegate.automation.wording import as_run_config, reasons
 from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.files import Dataset
@@ -25,25 +27,65 @@ from lakegate.readers.formats import may_declare_tables
 from lakegate.sources.listing import SourceFile
 
 Place = Literal["source", "staging"]
+Stamps = dict[str, str]
+"""Each file's size and times, or its ETag, by its location."""
+
+
+class WatchState(BaseModel):
+    """This only saves work. If it is lost, the files are offered to a load again, and the ledger knows them."""
+
+    known: Stamps = {}
+    """Files that a table's ledger has."""
+    unused: Stamps = {}
+    """Files that no table takes."""
+    ordered: Stamps = {}
+    """Files that a run was started for, until it ends."""
+    refused: Stamps = {}
+    judged: set[str] = set()
+    """The refused files that have a `Refusal`. They are looked at again once it is withdrawn."""
+    attempts: int = 0
+    contract: str = ""
+
+    def catch_up(self, present: Stamps, contract: str, judged: set[str]) -> None:
+        """Forgets what no longer holds, given the files that are there, the contract's digest and the refusals."""
+        if self.contract != contract:
+            self.contract, self.unused, self.refused = contract, {}, {}
+        if not self.refused.items() <= present.items():
+            self.refused = {}  # files are refused together, so a change to one may let the others through
+        self.refused = {at: stamp for at, stamp in self.refused.items() if at in judged or at not in self.judged}
+        self.judged &= self.refused.keys()
+        self.known, self.unused = (dict(seen.items() & present.items()) for seen in (self.known, self.unused))
+
+    def end_order(self, files: Stamps) -> None:
+        if not self.ordered.keys().isdisjoint(files):
+            self.ordered, self.attempts = {}, 0
 
 
 class NothingThere(LakegateError):
     """The watched place does not exist. An S3 prefix or a pattern does not exist until its first file comes."""
 
 
-@dataclass(frozen=True)
 class Watcher:
-    workspace: Workspace
-    dataset: Dataset
-    place: Place
+    def __init__(self, workspace: Workspace, dataset: Dataset, place: Place) -> None:
+        self.workspace, self.dataset, self.place = workspace, dataset, place
+        self.refusals = Refusals(workspace, dataset)
+        self._staging = StagingFolder(workspace, dataset.name) if place == "staging" else None
+        self._origin: Origin = LOOSE if self._staging else {}
+        self._source = self._staging.url if self._staging else None
+        self._state_url = workspace.store.url("_watch", dataset.name, f"{place}.json")
+
+    def state(self) -> WatchState:
+        with suppress(FileNotFoundError, ValueError):
+            return WatchState.model_validate_json(self.workspace.store.read(self._state_url))
+        return WatchState()
 
     def look(self) -> tuple[Stamps, Plan | None]:
         """The files to load now, and that load's plan if it is known. `load` takes exactly these files."""
-        files, refusals = self._files(), Refusals(self.workspace, self.dataset)
+        files = self._files()
         stamps = {file.location: file.stamp for file in files}
-        refusals.withdraw(lambda refusal: refusal.origin == self._origin and stamps.keys().isdisjoint(refusal.files))
+        self.refusals.withdraw(lambda old: old.origin == self._origin and stamps.keys().isdisjoint(old.files))
         contract = hashlib.sha256((self.dataset.text or "").encode()).hexdigest() if files else ""
-        with self.memory.changing() as state:  # saved before planning, which is not repeated if it outlasts the tick
+        with self._changing() as state:  # saved before planning, which is not repeated if it outlasts the tick
             state.catch_up(stamps, contract, self._judged() if state.judged else set())
             waiting = [file for file in files if file.location not in state.known and file.location not in state.unused]
             due = [file for file in waiting if file.location not in state.refused]
@@ -63,8 +105,10 @@ class Watcher:
 
     def load(self, loader: Loader, request: LoadRequest, observer: Observer) -> Outcome:
         """Loads the ordered files. A run launched by hand takes the refused files of its tables and dates."""
-        state = self.memory.read()
-        if ordered := state.ordered and not accepts(request):
+        state = self.state()
+        # A policy that someone has set must apply only to files that they have seen refused.
+        ordered = state.ordered and not request.skip and request.policies == Policies()
+        if ordered:
             request = replace(request, only=(), dates=None, held_back=frozenset())
         if not (wanted := state.ordered if ordered else state.refused):
             raise LakegateError(f"No file in the {self.place} of {self.dataset.name} is waiting to be loaded.")
@@ -79,11 +123,11 @@ class Watcher:
 
     def refuse(self, order: Stamps, why: Mapping[str, str]) -> None:
         """Ends an order. The files that have a reason are set aside until one of them or the contract changes."""
-        with self.memory.changing() as state:
+        with self._changing() as state:
             state.end_order(order)
             for location, reason in why.items():
                 state.refused[location] = order[location]
-                if self.place == "staging":
+                if self._staging:
                     self._staging.leave_reason(location.rpartition("/")[2], reason)
             state.judged = state.refused.keys() & self._judged()
 
@@ -96,59 +140,52 @@ class Watcher:
         for refusal in (refusal for refusal in outcome.refusals if refusal.day or refusal.reason):
             if reason := "\n".join(reasons(by_day[refusal.day])):
                 why |= dict.fromkeys(wanted.keys() & refusal.files, reason)
-        if outcome.report.success or (why and self.place == "staging"):
+        if outcome.report.success or (why and self._staging):
             return why
         return dict.fromkeys(wanted, as_run_config("\n".join(outcome.report.errors))) | why
 
     def _judged(self) -> set[str]:
-        waiting = Refusals(self.workspace, self.dataset).waiting()
-        return {file for refusal in waiting if refusal.origin == self._origin for file in refusal.files}
-
-    @property
-    def _origin(self) -> Origin:
-        return LOOSE if self.place == "staging" else {}
+        return {file for refusal in self.refusals.waiting() if refusal.origin == self._origin for file in refusal.files}
 
     def _settle(self, stamps: Stamps, outcome: Plan | LoadReport) -> None:
         """Notes that a load has looked at these files, and has nothing more to do with them."""
         taken = _taken(outcome)
-        with self.memory.changing() as state:
+        with self._changing() as state:
             state.end_order(stamps)
             for location, stamp in stamps.items():
                 (state.known if location in taken else state.unused)[location] = stamp
                 state.refused.pop(location, None)
-        Refusals(self.workspace, self.dataset).withdraw(lambda refusal: set(refusal.files) <= stamps.keys())
-        if self.place == "staging":
+        self.refusals.withdraw(lambda refusal: set(refusal.files) <= stamps.keys())
+        if self._staging:
             self.refuse(stamps, {at: f"{at} is not loaded: {why}." for at, why in outcome.passed_over if at in stamps})
 
-    @property
-    def memory(self) -> WatchFile:
-        url = self.workspace.store.url("_watch", self.dataset.name, f"{self.place}.json")
-        return WatchFile(self.workspace.store, url, self._staging if self.place == "staging" else None)
-
-    @property
-    def _staging(self) -> StagingFolder:
-        return StagingFolder.of(self.workspace, self.dataset.name)
-
-    @property
-    def _everything(self) -> LoadRequest:
-        return LoadRequest(self._staging.url if self.place == "staging" else None, self.dataset.name)
+    @contextmanager
+    def _changing(self) -> Iterator[WatchState]:
+        """Saves the state afterwards. A loose file that is no longer refused loses its `.error`."""
+        before = self.state()
+        yield (state := before.model_copy(deep=True))
+        if state != before:
+            self.workspace.store.write(self._state_url, state.model_dump_json().encode())
+        if self._staging:
+            for location in before.refused.keys() - state.refused.keys():
+                self._staging.remove_reason(location.rpartition("/")[2])
 
     def _files(self) -> Sequence[SourceFile]:
         loose = set()
-        if self.place == "source" and not listable_source(self.workspace, self.dataset):
-            raise LakegateError(f"{self.dataset.shown_path}: on-arrival needs a folder or S3 prefix as its source.")
-        if self.place == "staging":
+        if self._staging:
             names = self._staging.entries()[1]
             if not (loose := {f"{self._staging.url}/{name}" for name in names if not name.endswith(REASON_SUFFIX)}):
                 return []
+        elif not listable_source(self.workspace, self.dataset):
+            raise LakegateError(f"{self.dataset.shown_path}: on-arrival needs a folder or S3 prefix as its source.")
         try:
-            files = listed_files(self.workspace, self._everything)
+            files = listed_files(self.workspace, LoadRequest(self._source, self.dataset.name))
         except LakegateError as error:
             raise NothingThere(str(error)) from None
         return [file for file in files if self.place == "source" or file.url in loose]
 
     def _takes_all(self, request: LoadRequest) -> bool:
-        return self.place == "source" and overwrites(self.dataset, request)
+        return self.place == "source" and _overwrites(self.dataset, request)
 
     def _request(self, request: LoadRequest, state: WatchState, wanted: Stamps) -> LoadRequest:
         """The ordinary load, limited to the wanted files and those that it cannot do without."""
@@ -161,20 +198,14 @@ class Watcher:
             declares_tables = file.location in state.unused and may_declare_tables(file.name)
             return unchanged and (takes_all or file.location in wanted or declares_tables)
 
-        source, dataset = self._everything.source, self.dataset.name
-        return replace(request, source=source, dataset=dataset, automatic=True, admit=admit)
-
-
-def accepts(request: LoadRequest) -> bool:
-    """Whether someone has set a policy, which must then apply only to files that they have seen refused."""
-    return bool(request.skip) or request.policies != Policies()
+        return replace(request, source=self._source, dataset=self.dataset.name, automatic=True, admit=admit)
 
 
 def _taken(outcome: Plan | LoadReport) -> set[str]:
     return {file.location for table in outcome.tables for file in table.files}
 
 
-def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
+def _overwrites(dataset: Dataset, request: LoadRequest) -> bool:
     """An overwritten partition needs all of its files, not only the new ones."""
     tables = list(dataset.contract.tables.values()) or [TableContract()]
     return any(mode_of(policies_for(request.policies, table, dataset.contract)).rereads_seen for table in tables)
@@ -182,7 +213,7 @@ def overwrites(dataset: Dataset, request: LoadRequest) -> bool:
 
 def complete_files(workspace: Workspace, dataset: Dataset, request: LoadRequest) -> LoadRequest:
     """A scheduled load: the whole source, except for files that are still being written."""
-    takes_all = overwrites(dataset, request)
+    takes_all = _overwrites(dataset, request)
 
     def admit(file: SourceFile) -> bool:
         if not (settled := is_settled(workspace.store, file)) and takes_all:

@@ -19,9 +19,13 @@ def listed_files(workspace: Workspace, request: LoadRequest) -> Sequence[SourceF
     return list_files(workspace, find_feed(workspace, request), request, workspace.folder).files
 
 
-def forecast(workspace: Workspace, dataset: Dataset, request: LoadRequest, files: Sequence[SourceFile]) -> Plan | None:
+def forecast(
+    workspace: Workspace, dataset: Dataset, request: LoadRequest, files: Sequence[SourceFile] | None = None
+) -> Plan | None:
     """None if planning would be slow, would run a profile's mappers, or fails. The load itself then finds out."""
-    if len(files) <= _MOST_FILES and sum(file.size for file in files) <= _MOST_BYTES and not dataset.contract.profile:
-        with suppress(LakegateError):
+    with suppress(LakegateError):
+        files = listed_files(workspace, request) if files is None else files
+        small = len(files) <= _MOST_FILES and sum(file.size for file in files) <= _MOST_BYTES
+        if small and not dataset.contract.profile:
             return preview(workspace, request)
     return None

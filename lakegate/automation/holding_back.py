@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from lakegate.automation.refusals import Origin, Refusal, Refusals
 from lakegate.automation.table_state import Day
 from lakegate.automation.wording import as_run_config, explain
 from lakegate.contracts.files import Dataset
-from lakegate.gates.results import GateResult
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer
@@ -25,10 +23,6 @@ class Outcome:
     report: LoadReport
     """Of the last try, which succeeds if it loads what was not held back."""
     refusals: Sequence[Refusal] = ()
-
-    @property
-    def success(self) -> bool:
-        return self.report.success and not self.refusals
 
 
 @dataclass(frozen=True)
@@ -83,7 +77,8 @@ class Loader:
             for file in (file for file in table.files if file.action != "seen"):
                 new.setdefault(file.date, []).append(file.location)
             for day, gates in (table.gates_by_date or {None: table.gates}).items():
-                yield self._refusal(table.name, day, new.get(day, []), origin, explain(gates), gates)
+                files = list(dict.fromkeys(new.get(day, ())))
+                yield Refusal(table.name, day, files, origin, explain(gates), list(gates), self.run_id)
 
     def _unreadable(self, report: LoadReport, request: LoadRequest, origin: Origin) -> Iterator[Refusal]:
         """The message of a file that cannot be read begins with its location."""
@@ -100,21 +95,7 @@ class Loader:
             ]
             for name in (name for name in tables if name in (request.only or tables)):
                 own_day = day if contract.tables[name].dated_by_path else None
-                yield self._refusal(name, own_day, [file.location], origin, as_run_config(error), ())
-
-    def _refusal(
-        self, table: str, day: Day, files: list[str], origin: Origin, reason: str, gates: Sequence[GateResult]
-    ) -> Refusal:
-        return Refusal(
-            table=table,
-            day=day,
-            files=list(dict.fromkeys(files)),
-            origin=origin,
-            reason=reason,
-            gates=list(gates),
-            run_id=self.run_id,
-            at=datetime.now(UTC).isoformat(timespec="microseconds"),
-        )
+                yield Refusal(name, own_day, [file.location], origin, as_run_config(error), [], self.run_id)
 
     def _record(self, report: LoadReport, refusals: Sequence[Refusal], origin: Origin) -> None:
         """This load's answer replaces earlier ones for the same files, and for files that have gone."""

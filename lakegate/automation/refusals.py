@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, PlainSerializer, PlainValidator, TypeAdapter
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from lakegate.automation.table_state import Day, TableState
 from lakegate.contracts.files import Dataset
@@ -19,12 +20,11 @@ LOOSE: Origin = {"watch": "staging"}
 
 
 def _gate(stored: Any) -> GateResult:
-    if isinstance(stored, GateResult):
-        return stored
     return GateResult(**stored | {"choice": stored["choice"] and Choice(**stored["choice"])})
 
 
-class Refusal(BaseModel):
+@dataclass(frozen=True)
+class Refusal:
     """The files that one run refused for one table and date."""
 
     table: str
@@ -35,7 +35,7 @@ class Refusal(BaseModel):
     gates: list[Annotated[Any, PlainValidator(_gate), PlainSerializer(to_plain)]]
     """Each a GateResult, which is stored as a report shows it."""
     run_id: str
-    at: str
+    at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
     """UTC to the microsecond, like a ledger entry's `read_at`."""
 
     @property
@@ -74,7 +74,7 @@ class Refusals:
 
         def loaded(refusal: Refusal) -> bool:
             if refusal.table not in read_at:
-                entries = TableState.of(self.workspace, self.dataset.identifier(refusal.table)).ledger.entries
+                entries = TableState(self.workspace, self.dataset.identifier(refusal.table)).ledger.entries
                 in_order = sorted(entries, key=lambda entry: entry.read_at)
                 read_at[refusal.table] = {(e.unit.location, e.unit.date): e.read_at for e in in_order}
             return all(read_at[refusal.table].get((file, refusal.day), "") > refusal.at for file in refusal.files)

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from lakegate.lake.remotes.register import is_remote
@@ -16,21 +15,17 @@ QUIET_SECONDS = 10.0
 
 
 def is_settled(store: Store, file: SourceFile) -> bool:
+    urls = [url for _, url in file.members] or [file.url]
     if is_local(file.url):
-        return paths_settled([url for _, url in file.members] or [file.url])
+        return all(map(is_path_settled, map(Path, urls)))
     if is_remote(file.url):
-        urls = [url for _, url in file.members] or [file.url]
         return all(store.filesystem(url).is_settled(url, QUIET_SECONDS) for url in urls)
     # An object appears whole, but a kdb+ table is many objects.
     written = (store.filesystem(url).modified(url).timestamp() for _, url in file.members)
     return all(time.time() - moment >= QUIET_SECONDS for moment in written)
 
 
-def paths_settled(paths: Iterable[str]) -> bool:
-    return all(map(_path_settled, map(Path, paths)))
-
-
-def _path_settled(path: Path) -> bool:
+def is_path_settled(path: Path) -> bool:
     try:
         # Unlike the modified time, the change time cannot be set by whatever copies the file.
         quiet = time.time() - path.stat().st_ctime >= QUIET_SECONDS

@@ -2,33 +2,23 @@
 
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from lakegate.commit.entries import Commit, Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.lake.workspace import Workspace
 
-if TYPE_CHECKING:
-    from pyiceberg.table import Table
-
 Day = date | None
 """A date of a table that is dated by its paths, or None for the whole of any other table."""
 
 
-@dataclass(frozen=True)
 class TableState:
-    identifier: str
-    table: "Table | None"
-    ledger: Ledger
-    dated: bool
-
-    @classmethod
-    def of(cls, workspace: Workspace, identifier: str, dated: bool = False) -> "TableState":
-        table = workspace.catalog.table(identifier)
-        return cls(identifier, table, Ledger.of(workspace.store, table), dated)
+    def __init__(self, workspace: Workspace, identifier: str, dated: bool = False) -> None:
+        self.identifier, self.dated = identifier, dated
+        self.table = workspace.catalog.table(identifier)
+        self.ledger = Ledger.of(workspace.store, self.table)
+        self.rows = self.ledger.commit.rows_total if self.ledger.commit else 0
 
     @cached_property
     def files(self) -> dict[Day, list[Entry]]:
@@ -39,10 +29,6 @@ class TableState:
         for entry in self.ledger.held:
             grouped[entry.unit.date if self.dated else None].append(entry)
         return {day: held for day, held in grouped.items() if not self.dated or (day and count_rows(held))}
-
-    @property
-    def rows(self) -> int:
-        return self.ledger.commit.rows_total if self.ledger.commit else 0
 
     @cached_property
     def loads(self) -> dict[str, Commit]:

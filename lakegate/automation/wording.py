@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lakegate.automation.refusals import Refusal
 from lakegate.gates.results import GateResult, counted, listed
@@ -21,13 +22,8 @@ def as_run_config(message: str) -> str:
 
 def explain(gates: Sequence[GateResult]) -> str:
     """Empty if no gate refuses."""
-    lines = (
-        line
-        for gate in gates
-        if gate.blocks
-        for line in (gate.summary, *(f"  {detail}" for detail in gate.details), as_run_config(gate.remedy))
-    )
-    return redact("\n".join(filter(None, lines)))
+    refusing = [replace(gate, remedy=as_run_config(gate.remedy)) for gate in gates if gate.blocks]
+    return redact("\n".join(gate.message for gate in refusing))
 
 
 def reasons(refusals: Sequence[Refusal]) -> list[str]:
@@ -49,9 +45,8 @@ def errors_of(report: LoadReport, refusals: Sequence[Refusal], step: str, job: s
     named = f"{counted(len(days), 'date')} refused: {', '.join(listed(days, 30))}." if days else "The load is refused."
     ending = "The rest is loaded." if report.success and not report.dry_run else "Nothing was loaded."
     # A gate's error, and an unreadable file's, are among the reasons already.
-    told = any(t.status == "refused" for t in report.tables) or any(
-        r.reason in "".join(errors) for r in refusals if r.reason
-    )
+    told = any(table.status == "refused" for table in report.tables)
+    told |= any(refusal.reason in "".join(errors) for refusal in refusals if refusal.reason)
     return [f"{named} {ending}", *reasons(refusals), *([] if told else errors), config_to_paste(refusals, step, job)]
 
 

@@ -11,7 +11,7 @@ from lakegate.cli.terminal import open_workspace, tell
 from lakegate.errors import LakegateError, UsageError
 
 if TYPE_CHECKING:
-    from lakegate.automation.serving.reloading import Reloader
+    from lakegate.automation.serving.dagster_process import Reloader
 
 
 _LOOPBACK = "127.0.0.1"
@@ -25,12 +25,11 @@ def dev(
     api_host: ApiHost = _LOOPBACK,
 ) -> None:
     """Run Dagster's UI and daemon, and the ingest API."""
-    from lakegate.automation.serving.api_server import http_url, serving_api
-    from lakegate.automation.serving.dagster_process import running_dagster
-    from lakegate.automation.serving.reloading import Reloader
+    from lakegate.automation.serving.api import serving_api
+    from lakegate.automation.serving.dagster_process import Reloader, running_dagster
     from lakegate.lake.store import is_local
 
-    workspace, ui = open_workspace(), http_url(_LOOPBACK, port)
+    workspace, ui = open_workspace(), f"http://{_LOOPBACK}:{port}"
     reloader = Reloader(workspace.folder, ui)
     with (
         suppress(KeyboardInterrupt),
@@ -54,8 +53,8 @@ def api(
     ] = None,
 ) -> None:
     """Run the ingest API alone, beside a Dagster daemon that runs its sessions."""
-    from lakegate.automation.serving.api_server import serving_api
-    from lakegate.automation.serving.reloading import Reloader
+    from lakegate.automation.serving.api import serving_api
+    from lakegate.automation.serving.dagster_process import Reloader
 
     if dagster_url and not dagster_url.startswith(("http://", "https://")):
         raise UsageError("--dagster-url: give the webserver's whole address, such as http://127.0.0.1:3000.")

@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from lakegate.automation.sessions.api import ingest_api
+from lakegate.automation.serving.api import ingest_api
 from tests.in_process import stage, start
 
 

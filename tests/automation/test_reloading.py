@@ -1,4 +1,4 @@
-from lakegate.automation.serving.reloading import Reloader
+from lakegate.automation.serving.dagster_process import Reloader
 
 
 def test_dagster_is_reloaded_once_for_each_change(dagster, site, listener):

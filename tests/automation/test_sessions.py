@@ -111,7 +111,7 @@ def test_source_and_staging_on_s3(dagster, site, api, moto):
     s3.call_s3("put_object", Bucket=bucket.root.removeprefix("s3://"), Key="staging/shop/s/2023.01.01/")
     assert dagster.tick("source").success and dagster.tick("source") is None
     assert start(api, "s") == 200 and dagster.tick("staging").success
-    assert StagingFolder.of(site.project.workspace, "shop").entries() == (["s2"], ["orders_2023-01-03.csv"])
+    assert StagingFolder(site.project.workspace, "shop").entries() == (["s2"], ["orders_2023-01-03.csv"])
     bucket.write(bucket.url("staging/shop/s2/_READY"), b"")
     assert dagster.tick("staging").success and dagster.tick("staging").success and dagster.tick("staging") is None
     assert sorted(site.rows()) == [(2, 2), (3, 3), (4, 4)]

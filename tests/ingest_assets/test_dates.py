@@ -152,6 +152,26 @@ def test_a_run_that_finds_nothing_new_keeps_a_dates_warning_and_figures(dagster,
         assert [m["dagster/partition_row_count"] for m in manifests(result).values()] == [2, 1]
 
 
+@pytest.mark.slow
+def test_dates_share_the_query_for_the_materializations_that_their_checks_name(dagster, site, monkeypatch):
+    for day in range(1, 32):
+        order(site, day, f"{day},1")
+    month, fetch, queries = ("2023-01-01", "2023-01-31"), dagster.instance.fetch_materializations, []
+    monkeypatch.setattr(dagster.instance, "fetch_materializations", lambda *asked: queries.append(1) or fetch(*asked))
+    loaded = dagster.materialize("orders", days=month)
+    assert len(queries) == 2
+
+    def named(result):
+        return {(c.partition, c.target_materialization_data.storage_id) for c in result.get_asset_check_evaluations()}
+
+    def latest():
+        return {record.partition_key: record.storage_id for record in reversed(fetch(ORDERS, 100).records)}.items()
+
+    assert len(named(loaded)) == 31 and named(loaded) == latest()
+    dagster.materialize("orders", days="2023-01-02")  # which pushes another date off the first page of its query
+    assert named(dagster.materialize("orders", days=month, dry_run=True)) == latest()
+
+
 def test_a_failure_that_is_no_refusal_changes_no_colour(dagster, site):
     order(site, 1, "1,1")
     dagster.materialize("orders", days=WEEK)

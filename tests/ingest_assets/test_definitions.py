@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from ingest_assets import build_definitions
-from ingest_assets.freshness import deadline
+from ingest_assets.schedules import deadline
 from lakegate import LakegateError
 from tests.in_process import failed_checks, write_contract
 

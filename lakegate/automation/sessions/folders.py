@@ -3,13 +3,12 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from lakegate.contracts.model import Mode
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import redact
-from lakegate.lake.store import Store, is_local
+from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.sources.listing import local_stamp
 
@@ -35,15 +34,11 @@ def checked_name(name: str) -> str:
     return name
 
 
-@dataclass(frozen=True)
 class StagingFolder:
-    store: Store
-    url: str
-
-    @classmethod
-    def of(cls, workspace: Workspace, dataset: str) -> "StagingFolder":
+    def __init__(self, workspace: Workspace, dataset: str) -> None:
         url = f"{workspace.staging.rstrip('/')}/{dataset}"
-        return cls(workspace.store, str(Path(url).resolve()) if is_local(url) else url)
+        self.store = workspace.store
+        self.url = str(Path(url).resolve()) if is_local(url) else url
 
     def session(self, name: str) -> str:
         return f"{self.url}/{checked_name(name)}"

@@ -1,99 +1,79 @@
 """Runs a session: one load, every file into bronze, and only then the folder's removal."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lakegate.automation.forecast import forecast, listed_files
+from lakegate.automation.forecast import listed_files
 from lakegate.automation.holding_back import Loader, Outcome
-from lakegate.automation.sessions.findings import is_unknown_table, skipped_in, supplied_by_date, warnings_of
-from lakegate.automation.sessions.folders import READY, Inventory, StagingFolder
-from lakegate.automation.sessions.starting import digest, new_session
-from lakegate.automation.sessions.statuses import Session, Statuses, now
+from lakegate.automation.sessions.folders import READY, Inventory
+from lakegate.automation.sessions.statuses import Sessions
 from lakegate.automation.table_state import TableState
 from lakegate.automation.wording import as_run_config, reasons
-from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import PartitionField
+from lakegate.contracts.names import SOURCE_DATE
 from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import is_local
-from lakegate.lake.workspace import Workspace
-from lakegate.load.report import LoadReport, Plan
+from lakegate.load.intake import NO_TABLE
+from lakegate.load.report import LoadReport, Plan, TablePlan
 from lakegate.load.request import LoadRequest, Observer, Stage
 from lakegate.sources.bronze import Bronze
+from lakegate.sources.discovery import UNKNOWN_FORMAT
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.units import Unit
 
 _ASKED = {"mode", "append_copies", "started_by"}
+_SKIPPED = {"declined": "declined with `skip`"}
+_NO_DATA = ("a marker", "a read-me", "hidden")
 
 
-def run_session(loader: Loader, name: str, request: LoadRequest, observer: Observer) -> Outcome:
-    """The request gives the dataset and any policies. After a kill, running it again finishes the work."""
-    workspace, dataset = loader.workspace, loader.dataset
-    staging, earlier = StagingFolder.of(workspace, dataset.name), Statuses(workspace.store).find(dataset.name, name)
-    if earlier and earlier.is_open:
-        session = earlier
-    elif not staging.has(name):
-        raise LakegateError(f"There is no folder {staging.session(name)}.")
-    else:  # launched by hand
-        asked = earlier.model_dump(include=_ASKED) if earlier and earlier.status == "errored" else {}
-        session = new_session(workspace, dataset.name, name, **asked)
-    return _Run(workspace, dataset, staging, session, observer, request.dry_run).run(loader, request)
+class SessionRun(Observer):
+    """After a kill, running a session again finishes the work."""
 
+    def __init__(self, loader: Loader, name: str, request: LoadRequest, observer: Observer) -> None:
+        """The request gives any policies."""
+        self.loader, self.request, self.observer = loader, request, observer
+        self.workspace, self.dataset = loader.workspace, loader.dataset
+        self.sessions = Sessions(self.workspace, self.dataset.name)
+        self.staging = self.sessions.staging
+        self.unstated_overwrite = False
+        earlier = self.sessions.find(name)
+        if earlier and earlier.is_open:
+            self.session = earlier
+        elif not self.staging.has(name):
+            raise LakegateError(f"There is no folder {self.staging.session(name)}.")
+        else:  # launched by hand
+            asked = earlier.model_dump(include=_ASKED) if earlier and earlier.status == "errored" else {}
+            self.session = self.sessions.new(name, **asked)
 
-def session_plan(workspace: Workspace, dataset: Dataset, name: str) -> Plan | None:
-    source = StagingFolder.of(workspace, dataset.name).session(name)
-    request = LoadRequest(source, dataset.name, session=True, unattended=True)
-    with suppress(LakegateError):  # the run will say what is wrong with the folder
-        return forecast(workspace, dataset, request, listed_files(workspace, request))
-    return None
-
-
-def fail_session(
-    workspace: Workspace, dataset: Dataset, session: Session, reason: str, seen: Inventory | None = None
-) -> None:
-    staging = StagingFolder.of(workspace, dataset.name)
-    staging.leave_reason(session.name, reason)
-    seen = seen or staging.inventory(session.name)
-    ending = {"status": "errored", "stage": "", "error": redact(reason), "ended_at": now()}
-    Statuses(workspace.store).save(session.model_copy(update={**ending, "files_tried": digest(seen)}))
-
-
-@dataclass
-class _Run(Observer):
-    workspace: Workspace
-    dataset: Dataset
-    staging: StagingFolder
-    session: Session
-    observer: Observer
-    dry_run: bool
-    unstated_overwrite: bool = False
-
-    def run(self, loader: Loader, request: LoadRequest) -> Outcome:
-        outcome, inventory = Outcome(LoadReport.ending_now(now())), self.staging.inventory(self.session.name)
+    def run(self) -> Outcome:
+        outcome = Outcome(LoadReport.ending_now(datetime.now(UTC)))
+        inventory = self.staging.inventory(self.session.name)
         try:
             with explained():
-                self._note(status="processing", run_id=loader.run_id)
+                self._note(status="processing", run_id=self.loader.run_id)
                 if not self.session.kept:
-                    outcome = loader.load(self._request(request), self, {"session": self.session.name})
-                    if self.dry_run:
+                    outcome = self.loader.load(self._request(), self, {"session": self.session.name})
+                    if self.request.dry_run:
                         return outcome
-                    if not outcome.success:
+                    if outcome.refusals or not outcome.report.success:
                         errors = reasons(outcome.refusals) or map(as_run_config, outcome.report.errors)
                         raise LakegateError("\n".join(errors))
                     self._keep(outcome.report, inventory)
                 self._clear()
         except LakegateError as error:
-            if not self.dry_run:
-                fail_session(self.workspace, self.dataset, self.session, str(error), inventory)
+            if not self.request.dry_run:
+                self.sessions.fail(self.session, str(error), inventory)
             return replace(outcome, report=replace(outcome.report, success=False, errors=[redact(str(error))]))
         return outcome
 
-    def _request(self, request: LoadRequest) -> LoadRequest:
-        session = self.session
+    def _request(self) -> LoadRequest:
+        session, request = self.session, self.request
         mode = request.policies.mode or session.mode or self.staging.marked_mode(session.name)
         self.unstated_overwrite = mode is None and session.started_by == "api"
         policies = request.policies.model_copy(update={"mode": "overwrite" if self.unstated_overwrite else mode})
@@ -111,13 +91,13 @@ class _Run(Observer):
         )
 
     def confirm(self, plan: Plan) -> bool:
-        if unknown := [path for path, why in plan.passed_over if is_unknown_table(path, why)]:
+        if unknown := [path for path, why in plan.passed_over if _is_unknown_table(path, why)]:
             raise LakegateError(
                 f"{self.dataset.shown_path} has no table for {', '.join(listed(unknown, 5))}. Nothing was loaded. Add "
                 "the table to the contract, or take it out of the session, and start the session again."
             )
         for table in plan.tables if self.unstated_overwrite else ():
-            if table.has_work and not supplied_by_date(table) and TableState.of(self.workspace, table.identifier).rows:
+            if table.has_work and not _supplied_by_date(table) and TableState(self.workspace, table.identifier).rows:
                 raise LakegateError(
                     f"{table.identifier} has rows, and this session does not supply it by date, so overwriting could "
                     'replace them all. Nothing was loaded. Start the session with "mode": "merge" or "overwrite".'
@@ -156,17 +136,48 @@ class _Run(Observer):
             kept=inventory,
             hashes={file.url.removeprefix(f"{top}/"): sha256 for file, sha256 in hashes.items()},
             rows_written={table.name: table.rows_written for table in report.tables},
-            warnings=list(map(redact, warnings_of(report))),
-            skipped=skipped_in(report, resumed=self.session.attempts > 1),
+            warnings=list(map(redact, _warnings_of(report))),
+            skipped=_skipped_in(report, resumed=self.session.attempts > 1),
         )
 
     def _clear(self) -> None:
         left = self.staging.clear(self.session.name, self.session.kept)
         late = [f"{path} arrived after the load, and is left in the folder." for path in left[:20]]
         self.staging.remove_reason(self.session.name)
-        self._note(status="completed", stage="", kept={}, ended_at=now(), warnings=[*self.session.warnings, *late])
+        warnings = [*self.session.warnings, *late]
+        self._note(status="completed", stage="", kept={}, ended_at=datetime.now(UTC), warnings=warnings)
 
     def _note(self, **changes: Any) -> None:
         self.session = self.session.model_copy(update=changes)
-        if not self.dry_run:
-            Statuses(self.workspace.store).save(self.session)
+        if not self.request.dry_run:
+            self.sessions.save(self.session)
+
+
+def _warnings_of(report: LoadReport) -> list[str]:
+    """The folder is about to go, so whatever in it might have been meant as data is named."""
+    unread = [f"{path} is not loaded: {why}." for path, why in report.passed_over if why not in _NO_DATA]
+    unread = [line for line in unread if line not in report.warnings]
+    return [*report.warnings, *listed(unread, 20), *(text for table in report.tables for text in table.warnings)]
+
+
+def _skipped_in(report: LoadReport, resumed: bool) -> list[str]:
+    """A resumed session has seen the files that it committed itself."""
+    files = (file for table in report.tables for file in table.files)
+    passed = (file for file in files if not file.read and not (resumed and file.action == "seen"))
+    return [redact(f"{file.file}: {file.note or _SKIPPED.get(file.action, 'loaded before')}") for file in passed]
+
+
+def _is_unknown_table(path: str, why: str) -> bool:
+    """kdb+ gives its tables and columns no suffix, so a file without one is data even if it cannot be read."""
+    name = path.rpartition("/")[2]
+    return why == NO_TABLE or (why == UNKNOWN_FORMAT and "." not in name and name != "sym")
+
+
+def _supplied_by_date(table: TablePlan) -> bool:
+    """Whether overwriting replaces only the dates that the files have rows in."""
+    fields = list(map(PartitionField.parse, table.partition_by))
+    by_path = any(field.column == SOURCE_DATE for field in fields) and all(file.date for file in table.files)
+    return by_path or any(
+        transform in ("day", "hour") or (transform == "identity" and table.columns.get(column) == "date")
+        for column, transform in fields
+    )

@@ -1,22 +1,22 @@
 """Each session's status. It lies in the store, where the API and Dagster both find it after any restart."""
 
 import hashlib
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from lakegate.automation.sessions.folders import Inventory, checked_name
+from lakegate.automation.refusals import Refusals
+from lakegate.automation.sessions.folders import Inventory, StagingFolder, changed_since, checked_name
+from lakegate.automation.settling import is_path_settled
 from lakegate.contracts.model import Mode
-from lakegate.lake.store import Store
-
-Status = Literal["pending", "processing", "completed", "errored"]
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
+from lakegate.lake.secrets import redact
+from lakegate.lake.store import Store, is_local
+from lakegate.lake.workspace import Workspace
 
 
 class SessionStatus(BaseModel):
@@ -24,7 +24,7 @@ class SessionStatus(BaseModel):
 
     name: str
     dataset: str
-    status: Status = "pending"
+    status: Literal["pending", "processing", "completed", "errored"] = "pending"
     stage: str = Field("", description="While processing: fingerprint, plan, stage, gates, commit, clear and others.")
     error: str = ""
     warnings: list[str] = []
@@ -33,7 +33,7 @@ class SessionStatus(BaseModel):
     mode: Mode | None = Field(None, description="Null where none was stated.")
     rows_written: dict[str, int] = Field({}, description="By table.")
     run_id: str | None = Field(None, description="Its latest run in Dagster.")
-    requested_at: datetime = Field(default_factory=now)
+    requested_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     ended_at: datetime | None = None
 
 
@@ -53,44 +53,92 @@ class Session(SessionStatus):
 
 
 @dataclass(frozen=True)
-class Statuses:
-    """Open sessions lie apart from ended ones, so that a sensor never reads the history."""
+class Sessions:
+    """Those of one dataset. Open sessions lie apart from ended ones, so that a sensor never reads the history."""
 
-    store: Store
+    workspace: Workspace
+    dataset: str
 
-    def find(self, dataset: str, name: str) -> Session | None:
-        return self._read(self._url("open", dataset, name)) or self._read(self._url("ended", dataset, name))
+    @property
+    def staging(self) -> StagingFolder:
+        return StagingFolder(self.workspace, self.dataset)
 
-    def open(self, dataset: str) -> list[Session]:
-        return self._under("open", dataset)
+    def find(self, name: str) -> Session | None:
+        store = self.workspace.store
+        return _read(store, self._url("open", name)) or _read(store, self._url("ended", name))
 
-    def all(self) -> list[Session]:
-        # Ending writes one record and then removes the other, so in this order none is missed.
-        running = self._under("open")
-        latest = {(session.dataset, session.name): session for session in (*self._under("ended"), *running)}
-        return sorted(latest.values(), key=lambda session: session.requested_at)
+    def open(self) -> list[Session]:
+        return _under(self.workspace.store, "open", self.dataset)
 
-    def save(self, session: Session) -> Session:
-        content = session.model_dump_json().encode()
-        self.store.write(self._url("open" if session.is_open else "ended", session.dataset, session.name), content)
+    def save(self, session: Session, **changes: Any) -> Session:
+        store, session = self.workspace.store, session.model_copy(update=changes)
+        store.write(self._url("open" if session.is_open else "ended", session.name), session.model_dump_json().encode())
         if not session.is_open:
-            self.store.remove(self._url("open", session.dataset, session.name))
+            store.remove(self._url("open", session.name))
         return session
 
-    def _url(self, shelf: str, dataset: str, name: str) -> str:
+    def new(self, name: str, **asked: Any) -> Session:
+        """The rest of a half-cleared folder is only cleared. Loading it would overwrite dates with a part of them."""
+        earlier = self.find(name)
+        if earlier and earlier.kept and not changed_since(earlier.kept, self.staging.inventory(name)):
+            asked |= earlier.model_dump(include={"kept", "hashes", "rows_written", "warnings", "skipped"})
+        return Session(name=name, dataset=self.dataset, **asked)
+
+    def fail(self, session: Session, reason: str, seen: Inventory | None = None) -> None:
+        self.staging.leave_reason(session.name, reason)
+        tried, now = _digest(seen or self.staging.inventory(session.name)), datetime.now(UTC)
+        self.save(session, status="errored", stage="", error=redact(reason), ended_at=now, files_tried=tried)
+
+    def start_marked(self) -> None:
+        """Notes each folder that has the marker as a pending session, for a sensor to run.
+
+        One that failed starts again only when its own files change: it may be old, and would overwrite newer rows.
+        """
+        staging = self.staging
+        for name in filter(staging.is_ready, staging.entries()[0]):
+            earlier = self.find(name)
+            if earlier and earlier.is_open:
+                continue
+            inventory = staging.inventory(name)
+            if earlier and earlier.status == "errored":
+                if not earlier.files_tried:  # the first release stored no digest
+                    earlier = self.save(earlier, files_tried=_digest(inventory))
+                if earlier.files_tried == _digest(inventory):
+                    continue
+            # Copying a folder can bring the marker before the files.
+            if not is_local(staging.url) or all(is_path_settled(Path(staging.url, name, at)) for at in inventory):
+                self.save(self.new(name))
+
+    def errored(self, refusals: Refusals) -> list[str]:
+        """Those whose folders are still there. The refusals of the others are withdrawn."""
+        folders = self.staging.entries()[0]
+        refusals.withdraw(lambda refusal: refusal.origin.get("session") not in (None, *folders))
+        return [name for name in folders if (found := self.find(name)) and found.status == "errored"]
+
+    def _url(self, shelf: str, name: str) -> str:
         # Any other name could be taken for a pattern, or for the query of a URL.
         legible = checked_name(name).isascii() and name.replace("-", "").replace("_", "").replace(".", "").isalnum()
-        return self.store.url("_sessions", shelf, dataset, f"{name if legible else _digest(name)}.json")
-
-    def _under(self, *parts: str) -> list[Session]:
-        urls = [url for url, _ in self.store.find(self.store.url("_sessions", *parts) + "/") if url.endswith(".json")]
-        return sorted(filter(None, map(self._read, urls)), key=lambda session: session.requested_at)
-
-    def _read(self, url: str) -> Session | None:
-        with suppress(FileNotFoundError):
-            return Session.model_validate_json(self.store.read(url))
-        return None
+        stem = name if legible else "=" + hashlib.sha256(name.encode()).hexdigest()
+        return self.workspace.store.url("_sessions", shelf, self.dataset, f"{stem}.json")
 
 
-def _digest(name: str) -> str:
-    return "=" + hashlib.sha256(name.encode()).hexdigest()
+def all_sessions(store: Store) -> list[Session]:
+    # Ending writes one record and then removes the other, so in this order none is missed.
+    running = _under(store, "open")
+    latest = {(session.dataset, session.name): session for session in (*_under(store, "ended"), *running)}
+    return sorted(latest.values(), key=lambda session: session.requested_at)
+
+
+def _under(store: Store, *parts: str) -> list[Session]:
+    found = (_read(store, url) for url, _ in store.find(store.url("_sessions", *parts) + "/") if url.endswith(".json"))
+    return sorted(filter(None, found), key=lambda session: session.requested_at)
+
+
+def _read(store: Store, url: str) -> Session | None:
+    with suppress(FileNotFoundError):
+        return Session.model_validate_json(store.read(url))
+    return None
+
+
+def _digest(inventory: Inventory) -> str:
+    return hashlib.sha256(json.dumps(inventory, sort_keys=True).encode()).hexdigest()

@@ -2,12 +2,15 @@
 
 import hmac
 import ipaddress
+import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -15,15 +18,14 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from lakegate.automation.sessions.folders import MODES
-from lakegate.automation.sessions.starting import NameTaken, NoSuchSession, find_session, request_session
-from lakegate.automation.sessions.statuses import SessionStatus, Statuses
+from lakegate.automation.sessions.folders import MODES, checked_name
+from lakegate.automation.sessions.statuses import Sessions, SessionStatus, all_sessions
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
-from lakegate.lake.secrets import redact
+from lakegate.lake.secrets import redact, remember
 from lakegate.lake.workspace import Workspace
 
-_CODES: dict[type, int] = {UsageError: 400, NoSuchSession: 404, NameTaken: 409}
+TOKEN_VARIABLE = "LAKEGATE_API_TOKEN"
 
 
 class IngestRequest(BaseModel, extra="forbid"):  # a misspelt `mode` must not pass for none, which overwrites
@@ -70,24 +72,55 @@ def ingest_api(project: Path, token: str | None = None) -> FastAPI:
     @api.post("/ingest", operation_id="startSession")
     def start_session(asked: IngestRequest, workspace: Annotated[Workspace, opened]) -> SessionStatus:
         """Answers 404 if there is no such folder, and 409 if a session of that name is running or has completed."""
-        mode = MODES.get(asked.mode or "")
         with starting:
-            return request_session(workspace, asked.name, asked.dataset, mode=mode, append_copies=asked.append_copies)
+            return _start(workspace, asked)
 
     @api.get("/ingest", operation_id="listSessions")
     def list_sessions(workspace: Annotated[Workspace, opened], dataset: str | None = None) -> list[SessionStatus]:
         """Oldest first."""
-        return [session for session in Statuses(workspace.store).all() if dataset in (None, session.dataset)]
+        return [session for session in all_sessions(workspace.store) if dataset in (None, session.dataset)]
 
     @api.get("/ingest/{name}", operation_id="getSession")
     def get_session(name: str, workspace: Annotated[Workspace, opened], dataset: str | None = None) -> SessionStatus:
         """Answers 200 for a session that errored too."""
-        return find_session(workspace, name, dataset)
+        found = [session for sessions in _sessions_of(workspace, dataset) if (session := sessions.find(name))]
+        if not found:
+            raise HTTPException(404, f"No session {name} was started. GET /ingest lists those that were.")
+        return max(found, key=lambda session: session.requested_at)
 
     return api
 
 
-def is_loopback(host: str) -> bool:
+def _start(workspace: Workspace, asked: IngestRequest) -> SessionStatus:
+    """This only notes the session. A sensor then has it run."""
+    name, known = checked_name(asked.name), _sessions_of(workspace, asked.dataset)
+    holders = [sessions for sessions in known if sessions.staging.has(name)]
+    if len(holders) > 1:
+        datasets = " and ".join(sessions.dataset for sessions in holders)
+        raise UsageError(f"{datasets} each have a folder {name}. Choose one with `dataset`.")
+    for sessions in holders or known:
+        if (rival := sessions.find(name)) and rival.status != "errored":
+            advice = "Give a new session a new name."
+            raise HTTPException(409, f"The session {name} of {rival.dataset} is {rival.status}. {advice}")
+    if not holders:
+        folder = f"{workspace.settings.staging}/{asked.dataset or '<dataset>'}/{name}"
+        raise HTTPException(404, f"There is no folder {folder}.")
+    sessions, mode = holders[0], MODES.get(asked.mode or "")
+    workspace.datasets.get(sessions.dataset)  # with a broken contract, nothing would ever run it
+    return sessions.save(sessions.new(name, started_by="api", mode=mode, append_copies=asked.append_copies))
+
+
+def _sessions_of(workspace: Workspace, dataset: str | None) -> list[Sessions]:
+    """Of every dataset, if none is named."""
+    names = workspace.datasets.names()
+    if dataset is None:
+        return [Sessions(workspace, name) for name in names]
+    if (short := dataset.rpartition(".")[2]) not in names:
+        raise HTTPException(404, f"There is no dataset {dataset[:80]}. Datasets: {', '.join(names) or 'none yet'}.")
+    return [Sessions(workspace, short)]
+
+
+def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -101,7 +134,7 @@ def _refuse_caller(request: Request, token: str | None) -> Response | None:
     # A browser names the page that it posts for; and a page that points its own name at loopback shows in Host.
     if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
         return _refusal(403, "Web pages may not call this API.")
-    if not token and not is_loopback(request.url.hostname or ""):
+    if not token and not _is_loopback(request.url.hostname or ""):
         return _refusal(403, "Call this API as localhost or 127.0.0.1, or give it a token.")
     if headers.get("content-type", "").lower().startswith(("text/plain", "multipart/")):
         return _refusal(415, "Send the body as application/json.")
@@ -113,9 +146,38 @@ async def _explain(_: Request, error: Exception) -> Response:
         place, problem = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
         return _refusal(400, f'{place}: {problem}. Send JSON such as {{"name": "backfill"}}.')
     if isinstance(error, HTTPException):
-        return _refusal(error.status_code, error.detail, error.headers)
-    return _refusal(_CODES.get(type(error), 503), redact(str(error)))
+        return _refusal(error.status_code, redact(error.detail), error.headers)
+    return _refusal(400 if isinstance(error, UsageError) else 503, redact(str(error)))
 
 
 def _refusal(code: int, reason: str, headers: Any = None) -> Response:
     return JSONResponse({"error": reason}, code, headers)
+
+
+def listen(host: str, port: int, flag: str) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise LakegateError(f"Cannot listen on {host}:{port} ({cause}). Choose another port with {flag}.") from None
+
+
+@contextmanager
+def serving_api(workspace: Workspace, host: str, port: int, flag: str) -> Iterator[str]:
+    """Serves in a thread, and gives its address."""
+    token = workspace.environment.get(TOKEN_VARIABLE) or None
+    remember(token)
+    if not token and not _is_loopback(host):
+        raise UsageError(f"Other machines can reach {host}, so the API needs a token. Set {TOKEN_VARIABLE}.")
+    with listen(host, port, flag) as listener:
+        settings = uvicorn.Config(ingest_api(workspace.folder, token), log_level="warning", timeout_graceful_shutdown=5)
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        shown_host = f"[{host}]" if ":" in host else host
+        address = f"http://{shown_host}:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
