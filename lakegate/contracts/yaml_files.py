@@ -36,18 +36,25 @@ def read_yaml_text(path: Path) -> str | None:
 
 def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
     try:
-        return model.model_validate(_load(text) or {})
+        return _validated(model, text, path)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
         problem = str(getattr(error, "problem", None) or "unreadable").partition(" with value")[0]
         raise LakegateError(f"{place}: not valid YAML ({problem}). Correct that line.") from None
+    except RecursionError:
+        raise LakegateError(f"{path}: its brackets or blocks are nested too deep. Correct the file.") from None
+    except ValueError as error:
+        raise LakegateError(f"{path}: {error}. Correct the value, or put it in quotes.") from None
+
+
+def _validated(model: type[Model], text: str, path: Path) -> Model:
+    try:
+        return model.model_validate(_load(text) or {})
     except ValidationError as error:
         document = YAML().load(text)
         mistakes = [_located(path, document, mistake, model) for mistake in mistakes_in(error)]
         raise LakegateError("\n".join(dict.fromkeys(mistakes))) from None
-    except ValueError as error:
-        raise LakegateError(f"{path}: {error}. Correct the value, or put it in quotes.") from None
 
 
 def _load(text: str) -> Any:

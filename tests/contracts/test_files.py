@@ -19,6 +19,8 @@ START = "source: ../source\ntables:\n  orders:\n"
         ("tenant: marts\n", "line 1: tenant: raw data does not land in marts"),
         ("frequency: hourly\n", "line 1: frequency: use on-demand"),
         ("- a list\n", "expected a block"),
+        pytest.param("tables: " + "[" * 3000, "nested too deep", id="never closed"),
+        pytest.param("tables: " + "[" * 600 + "]" * 600, "nested too deep", id="deep"),
     ],
 )
 def test_a_mistake_is_answered_with_its_key_and_line(site, text, shown):
