@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from lakegate.readers.grid.body import REMARKS
+
 NO_SEPARATOR = "\x1f"
 """For a file of one column: the parser must have a separator, and people do not type this one."""
 WHITESPACE = "whitespace"
@@ -74,9 +76,9 @@ class Dialect:
     def _cut(self, line: str) -> str:
         cuts = list(accumulate(self.widths, initial=0))
         if self.is_aligned:
-            cuts[-1] = len(line)
-            if any(" " not in line[cut - 1 : cut + 1] and cut < len(line) for cut in cuts[1:-1]):
-                return line  # a title or a bad row, which has too few fields as it is
+            cuts[-1], is_remark = len(line), line.startswith(REMARKS) and "  " not in line
+            if is_remark or any(" " not in line[cut - 1 : cut + 1] and cut < len(line) for cut in cuts[1:-1]):
+                return line  # a comment, a title or a bad row, which has too few fields as it is
         beyond = [line[cuts[-1] :]] if line[cuts[-1] :].strip() else []
         return NO_SEPARATOR.join([line[start:end].strip() for start, end in pairwise(cuts)] + beyond)
 

@@ -1,7 +1,7 @@
 """Works out a file's dialect from its first records."""
 
 from lakegate.readers.chunks import Input
-from lakegate.readers.delimited.aligned import aligned_dialect
+from lakegate.readers.delimited.aligned import aligned_dialect, count_lined_up
 from lakegate.readers.delimited.dialect import NO_SEPARATOR, SEPARATOR_NAMES, WHITESPACE, Dialect
 from lakegate.readers.delimited.grammar import Reading
 from lakegate.readers.delimited.quoting import with_quoting
@@ -35,10 +35,13 @@ def guess_dialect(source: Input, text: bytes, is_whole: bool, rows: int) -> tupl
     is_one_column = best is None or _is_one_column(source, best)
     # Aligned columns may hold commas, but then the lines do not all hold as many.
     if len(source.known_columns) != 1 and (is_one_column or (best and len(best.even) < 0.8 * len(best.table))):
-        if dialect := aligned_dialect(text, is_whole):
-            return Reading(text, is_whole, rows, dialect), ()
+        if aligned := aligned_dialect(text, is_whole):
+            dialect, doubts = aligned
+            return Reading(text, is_whole, rows, dialect), doubts
         if b" " in text and _is_spaced(spaced := split_at(WHITESPACE)):
-            return spaced, ()
+            fields = max(len(record.cells) for record in spaced.table)
+            doubt = "Split at each space, but its words line up in fewer columns. To read those, set `reader: widths`."
+            return spaced, (doubt,) if b"  " in text and 1 < count_lined_up(text, is_whole) < fields else ()
     if best is None or is_one_column:
         whole = split_at(NO_SEPARATOR)
         return whole, () if len(source.known_columns) == 1 else _doubt_of_one_column(whole, best)
@@ -83,6 +86,8 @@ def _doubt_of_one_column(whole: Reading, rival: Reading | None) -> tuple[str, ..
     word_counts = {len(record.cells[0].split()) for record in whole.table}
     if rival and 2 * len(rival.even) >= len(rival.table):
         seen = SEPARATOR_NAMES[rival.dialect.separator]
+    elif count_lined_up(whole.text, whole.is_whole) > 1:
+        return ("Read as one column, though its words line up. Set `reader: widths` or `reader: separator`.",)
     elif len(whole.table) > 2 and len(word_counts) == 1 and min(word_counts) > 1:
         seen = "space"
     else:

@@ -93,7 +93,7 @@ def _is_note(row: Row, body: Body, is_set_apart: bool) -> bool:
     if is_among_values and not is_set_apart and value_kind(text.split()[0] if text else ""):
         return False  # a record that was not split
     others = [other[place] for other in body.sample if place < len(other) and not _may_be_note(other, body)]
-    has_such_records = any(map(_is_prose, others)) or any(NOTE.match(other) and " " in other for other in others)
+    has_such_records = any(map(is_prose, others)) or any(NOTE.match(other) and " " in other for other in others)
     is_short = len(row) < len(body.layout.headers)
     if NOTE.match(text):
         return is_set_apart or is_short or (not has_such_records and (filled(row) == 1 or any(body.kinds)))
@@ -101,11 +101,11 @@ def _is_note(row: Row, body: Body, is_set_apart: bool) -> bool:
     if filled(row) > 1 and not all(cell.startswith(" ") for cell in row[1:] if cell):
         return False
     if is_among_values or (len(row) == 1 and not has_such_records):
-        return len(whole.split()) > 2 and (is_set_apart or is_among_values or _is_prose(whole))
-    return _is_prose(whole) and not has_such_records and (is_set_apart or whole.strip().endswith("."))
+        return len(whole.split()) > 2 and (is_set_apart or is_among_values or is_prose(whole))
+    return is_prose(whole) and not has_such_records and (is_set_apart or whole.strip().endswith("."))
 
 
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     """A sentence, rather than a long name such as "Isle of Wight"."""
     words = text.split()
     small = sum(word[0].islower() for word in words)
