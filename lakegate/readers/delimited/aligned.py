@@ -22,7 +22,7 @@ def aligned_dialect(text: bytes, is_whole: bool) -> tuple[Dialect, tuple[str, ..
         return None
     lines = _lines(text, is_whole)
     # Titles and notes are written with single spaces.
-    wide = [line for line in lines if _WIDE_GAP.search(line) and not NOTE.match(line)]
+    wide = [line for line in lines if _WIDE_GAP.search(line) and not _is_note(line)]
     indented = [line for line in lines[1:] if line.startswith("  ") and not _WIDE_GAP.search(line)]
     if len(wide) < 2 or 2 * (len(wide) + len(indented)) <= len(lines) or any("\t" in line for line in wide):
         return None
@@ -46,7 +46,7 @@ def aligned_dialect(text: bytes, is_whole: bool) -> tuple[Dialect, tuple[str, ..
 
 def count_lined_up(text: bytes, is_whole: bool) -> int:
     """How many columns there would be if every space that all lines share parted two."""
-    lines = [line for line in _lines(text, is_whole) if not NOTE.match(line)]
+    lines = [line for line in _lines(text, is_whole) if not _is_note(line)]
     return len(_spans(lines)) if len(lines) > 1 else 1
 
 
@@ -54,6 +54,11 @@ def _lines(text: bytes, is_whole: bool) -> list[str]:
     lines = text[:_STUDIED_BYTES].decode(errors="replace").splitlines()
     lines = lines if is_whole and len(text) <= _STUDIED_BYTES else lines[:-1]
     return [line.rstrip() for line in lines if line.strip() and not (is_comment([line]) or is_rule([line]))]
+
+
+def _is_note(line: str) -> bool:
+    """A record such as `1   Isle of Man   12` starts as a numbered footnote does, but has more gaps."""
+    return bool(NOTE.match(line)) and len(re.split(" {2,}", line.strip())) < 3
 
 
 def _table(lines: list[str], wide: list[str]) -> list[str]:
@@ -66,7 +71,7 @@ def _table(lines: list[str], wide: list[str]) -> list[str]:
         top -= 1
     while is_prose(lines[end - 1]) and not _WIDE_GAP.search(lines[end - 1]):
         end -= 1
-    rows = (line for line in lines[top:end] if not NOTE.match(line))
+    rows = (line for line in lines[top:end] if not _is_note(line))
     return [line for line in rows if all(" " in line[gap] or len(line) < gap.stop for gap in gaps)]
 
 
