@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 from lakegate.conform.arrow_types import map_entries
 from lakegate.conform.candidates import any_match, candidates, states_type, texts
 from lakegate.conform.column import READER_DEFAULTS, Column, Values
-from lakegate.conform.convert import convert, fits, inner_misfits
+from lakegate.conform.convert import as_shape, convert, entry_column, fits, inner_misfits
 from lakegate.conform.matching import match_fields
 from lakegate.conform.plain import SAFE_DIGITS
-from lakegate.conform.shapes import as_shape, entry_column
 from lakegate.conform.spellings import groups_by_comma, is_money, spelled_as, spelled_twice, twins, without_nulls
 from lakegate.contracts.reader_settings import DecimalMark
 from lakegate.readers.chunks import Kind

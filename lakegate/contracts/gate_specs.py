@@ -119,17 +119,6 @@ class Sql(_RowGate):
     query: str
 
 
-GateSpec = Annotated[
-    Deletions
-    | RowCount
-    | RejectedRows
-    | RowCountChange
-    | Unique
-    | Range
-    | Allowed
-    | Pattern
-    | NullRate
-    | Reference
-    | Sql,
-    Field(discriminator="check"),
-]
+_OfCounts = Deletions | RowCount | RejectedRows | RowCountChange
+_OfValues = Unique | Range | Allowed | Pattern | NullRate | Reference | Sql
+GateSpec = Annotated[_OfCounts | _OfValues, Field(discriminator="check")]

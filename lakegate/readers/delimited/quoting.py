@@ -33,10 +33,8 @@ def with_quoting(settings: ReaderSettings, reading: Reading) -> Reading:
         return reading
     escaped = reading.but(escape="\\")
     mends_quotes = reading.flaws and b"\\" + reading.dialect.quote.encode() in text
-    mends_rows = (
-        separator != "\t" and len(reading.even) < len(reading.table) and 1 < len(escaped.even) == len(escaped.table)
-    )
-    is_better = mends_quotes or (mends_rows and not _DRIVE.search(text))
+    mends_rows = len(reading.even) < len(reading.table) and 1 < len(escaped.even) == len(escaped.table)
+    is_better = mends_quotes or (mends_rows and separator != "\t" and not _DRIVE.search(text))
     return escaped if is_better and not escaped.flaws else reading
 
 
@@ -99,7 +97,8 @@ def _evidence(source: Input) -> tuple[bytes, bytes, bool]:
 
 def _quotes_are_text(text: bytes) -> bool:
     """A program that quotes cells leaves no quote outside them; a rare slip among many quoted cells is allowed."""
-    usual, sound = _usual_tabs(text), 0
+    tabs = Counter(line.count(b"\t") for line in text.splitlines() if b"\t" in line)
+    usual, sound = max(tabs, key=tabs.__getitem__, default=1), 0
 
     def unless_it_joins_rows(cell: re.Match[bytes]) -> bytes:
         nonlocal sound
@@ -122,8 +121,3 @@ def _backslashes_escape(text: bytes, has_nulls: bool) -> bool:
         return False
     widths = [{line.count(b"\t") for line in lines.splitlines() if line} for lines in (text, unescaped)]
     return len(widths[1]) == 1 and (has_nulls or len(widths[0]) > 1)
-
-
-def _usual_tabs(text: bytes) -> int:
-    counts = Counter(line.count(b"\t") for line in text.splitlines() if b"\t" in line)
-    return max(counts, key=counts.__getitem__, default=1)

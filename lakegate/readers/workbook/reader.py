@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, pairwise, takewhile
 from operator import length_hint
 
 from lakegate.contracts.reader_settings import CellRange
@@ -14,14 +14,15 @@ from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Note
 from lakegate.readers.grid.body import REMARKS, Body
 from lakegate.readers.grid.footer import TAIL_ROWS, TailRow, find_footer, may_end_in_footer
 from lakegate.readers.grid.header import find_header
+from lakegate.readers.grid.tables import OPENING_ROWS, later_tables, table_opened_by
 from lakegate.readers.passed_over import PassedOver, as_facts, describe
 from lakegate.readers.workbook.cells import as_chunk, as_texts
 from lakegate.readers.workbook.package import Workbook
-from lakegate.readers.workbook.regions import find_regions, with_gaps
 from lakegate.readers.workbook.sheets import NumberedRow, Sheet, load_sheet, sheet_names, survey_of
 
 _HEAD_ROWS = 200
 _CELL_BYTES = 16
+_OPENINGS_JUDGED = 500
 
 
 def parts(source: Input) -> list[str]:
@@ -39,7 +40,7 @@ def read(source: Input) -> Iterator[Chunk]:
         load_sheet.cache_clear()
     rows = sheet.rows(area)
     top = list(islice(rows, _HEAD_ROWS))
-    numbers, texts = zip(*with_gaps(top), strict=True) if top else ((), ())
+    numbers, texts = zip(*_with_gaps(top), strict=True) if top else ((), ())
     layout = find_header(texts, source.settings, source.known_columns)
     if not layout.headers:
         raise UnreadableFile(source.name, f"Sheet {name!r} has no values where `reader: range` or `skip_rows` points.")
@@ -58,9 +59,12 @@ def read(source: Input) -> Iterator[Chunk]:
 
 
 def _regions(book: Workbook, name: str) -> list[CellRange]:
+    """A sheet's tables, which blank rows or columns set apart, from left to right and top to bottom. They cover it."""
     survey = survey_of(book, name)
-    is_one = survey.is_solid or survey.height * survey.width > MAX_SHEET_CELLS
-    return [CellRange()] if is_one else find_regions(load_sheet(book, name))
+    if survey.is_solid or survey.height * survey.width > MAX_SHEET_CELLS:
+        return [CellRange()]
+    sheet = load_sheet(book, name)
+    return [region for columns in _side_by_side(sheet) for region in _stacked(sheet, columns)]
 
 
 def _area(source: Input, book: Workbook, name: str, number: int) -> CellRange:
@@ -141,3 +145,54 @@ class _Table:
         used = [at for at, column in enumerate(data.columns) if headers[at] or column.null_count < len(column)]
         # Unnamed columns are known by their places, so those must not move.
         return replace(chunk, data=data.select(range(used[0] if len(named) == len(used) else 0, used[-1] + 1)))
+
+
+def _with_gaps(rows: Iterable[NumberedRow]) -> list[tuple[int, list[str]]]:
+    """The rows as text, with one blank row, numbered 0, for each run of them."""
+    grid: list[tuple[int, list[str]]] = []
+    for number, row in rows:
+        if grid and number > grid[-1][0] + 1:
+            grid.append((0, [""] * len(row)))
+        grid.append((number, as_texts(row)))
+    return grid
+
+
+def _stacked(sheet: Sheet, area: CellRange) -> list[CellRange]:
+    starts = list(later_tables(map(_with_gaps, islice(_openings(sheet.rows(area)), _OPENINGS_JUDGED))))
+    return [area._replace(first_row=first, last_row=end and end - 1) for first, end in pairwise([None, *starts, None])]
+
+
+def _openings(rows: Iterable[NumberedRow]) -> Iterator[list[NumberedRow]]:
+    """The first rows of the sheet and those after each gap, unless they start with numbers other than years."""
+    growing: list[list[NumberedRow]] = []
+    last = -1
+    for number, row in rows:
+        if number > last + 1 and not any(type(cell) is float and not 1900 <= cell < 2100 for cell in row):
+            growing.append([])
+        last = number
+        for opening in growing:
+            opening.append((number, row))
+        if growing and len(growing[0]) == OPENING_ROWS:
+            yield growing.pop(0)
+    yield from growing
+
+
+def _side_by_side(sheet: Sheet) -> list[CellRange]:
+    top = _with_gaps(islice(sheet.rows(CellRange()), 2 * OPENING_ROWS))
+    used = [any(column) for column in zip(*(row for _, row in top), strict=True)]
+    starts = [next(run)[0] for is_used, run in groupby(enumerate(used), lambda entry: entry[1]) if is_used]
+    cuts, left = [], None
+    for start, end in pairwise([*starts, len(used)]) if starts[1:] else ():
+        if not (table := table_opened_by([row[start:end] for _, row in top], None)):
+            continue
+        area = CellRange(first_column=sheet.left + start, end_column=sheet.left + end)
+        numbers = [number for number, row in sheet.rows(area) if len(row) - row.count("") > 1]
+        if left and _is_own_table(table, (numbers[0], numbers[-1]), *left):
+            cuts.append(sheet.left + start)
+        left = table, (numbers[0], numbers[-1])
+    return [CellRange(first_column=start, end_column=end) for start, end in pairwise([None, *cuts, None])]
+
+
+def _is_own_table(table: Body, rows: tuple[int, int], left: Body, left_rows: tuple[int, int]) -> bool:
+    """A blank column may only space the groups of one table, whose rows then have one label, on the far left."""
+    return table.layout.headers[0] == left.layout.headers[0] or (table.kinds[0] != "number" and rows != left_rows)
