@@ -1,4 +1,4 @@
-"""How time and memory grow with rows, files, partitions and history: `python -m benchmarks.growth`."""
+"""How time and memory grow with rows, files, partitions and history, for each command: `python -m benchmarks.growth`."""
 
 import argparse
 import os
@@ -68,6 +68,31 @@ def history() -> Figures:
             project.load(source, dataset="bench")
 
 
+def commands() -> Figures:
+    """On a keyed table of one file, to which a second load brings 1 % of changed rows."""
+    for count in (500_000, 5_000_000):
+        source = data.generated(f"keyed-{count}", lambda to, n=count: data.write_large_csv(to / "orders.csv", n))
+        changes = data.emptied(data.HOME / "changes")
+        data.write_csv(data.orders(count // 100), changes / "orders_2.csv")
+        project = [LAKEGATE, "--project", data.emptied(LAKE)]
+        for title, command in {
+            "inspect --all": [*project, "inspect", source, "--all"],
+            "onboard": [*project, "onboard", source, "--dataset", "other", "--yes"],
+            "load --key": load(LAKE, source, "--key", "id"),
+            "verify": [*project, "verify", "bench"],
+            "manifest": [*project, "manifest", "bench", "-o", "-"],
+            "check": [*project, "check", "bench"],
+            "sql": [*project, "sql", "SELECT region, sum(price) FROM raw.bench.orders GROUP BY ALL"],
+            "load, a merge": load(LAKE, changes, "--table", "orders", "--on-duplicate", "replace"),
+            "diff": [*project, "diff", "bench.orders"],
+            "rollback": [*project, "rollback", "bench", "--yes"],
+            "maintain": [*project, "maintain", "bench"],
+            "rebuild": [*project, "rebuild", "bench", "--yes"],
+            "drop --column --purge": [*project, "drop", "bench.orders", "--column", "sku", "--purge", "--yes"],
+        }.items():
+            yield f"{title}, {count:,} rows", timed(command)
+
+
 def doors() -> Figures:
     """With the servers of `.ci/services` running, also on S3 and PostgreSQL."""
     python = "import lakegate, sys; lakegate.Project(sys.argv[1]).load(sys.argv[2], dataset='bench')"
@@ -84,7 +109,7 @@ def doors() -> Figures:
                 yield f"{name}, shell, S3 and PostgreSQL", timed(load(site.folder, source))
 
 
-PARTS = {part.__name__: part for part in (rows, more_rows, files, partitions, history, doors)}
+PARTS = {part.__name__: part for part in (rows, more_rows, files, partitions, history, commands, doors)}
 
 
 def main() -> None:

@@ -167,6 +167,7 @@ def test_real_servers_refuse_planted_secrets_without_their_being_shown(site):
         "http://loader:{token}@127.0.0.1:{port}",
     ],
 )
+@pytest.mark.slow
 def test_a_password_written_into_the_catalogs_address_is_not_shown(site, uri):
     uri = uri.format(password=PLANTED["password"], token=PLANTED["URL token"], port=free_port())
     site.configure(catalog={"uri": uri})

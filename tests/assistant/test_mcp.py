@@ -35,6 +35,7 @@ def state(site):
     return {path: path.read_bytes() for path in site.folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_client_goes_from_first_load_to_a_question(site):
     january = str(site.deliver("january.csv", JANUARY))
     february = str(site.deliver("february.csv", "id,region,amount,discount\n2,south,25,1\n3,east,30,2\n3,east,35,2\n"))

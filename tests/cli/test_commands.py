@@ -28,6 +28,7 @@ def test_load_shows_plan_and_summary_and_sql_answers_in_three_forms(site):
     ]
 
 
+@pytest.mark.slow
 def test_the_json_report_and_the_rejects(site):
     site.deliver("orders.csv", "id,a\n1,x\n2,x\n3,x,extra\n4,x\n")
     report = json.loads(site.run("load", site.source, "--dataset", "shop", "--json").stdout)

@@ -23,6 +23,7 @@ def data_files(site, name="orders"):
     return {task.file.file_path for task in site.table(name).scan().plan_files()}
 
 
+@pytest.mark.slow
 def test_the_manuals_way_from_monthly_exports_to_a_row_in_march(site):
     site.deliver("customers_2024-02.csv", "id,name,city\n1,Ash,Leeds\n2,Elm,Bath\n")
     site.deliver("customers_2024-03.csv", "id,name,city\n1,Ash,York\n2,Elm,Bath\n3,Oak,Ely\n")
@@ -261,6 +262,7 @@ def test_a_rejected_row_keeps_its_key_however_that_is_spelt_or_masked(site, row,
     assert sizes(site) == kept
 
 
+@pytest.mark.slow
 def test_the_row_that_stands_in_for_a_rejected_one_follows_reloads_late_exports_drops_and_purges(site):
     with_a_rejected_row(site, "x,002")
     site.project.load("shop", reload=True)

@@ -28,6 +28,7 @@ def fill_the_disk():
 @pytest.mark.parametrize(
     "limit", [10, 3_000, *(pytest.param(size, marks=pytest.mark.slow) for size in (100, 1_000, 2_000, 4_000, 6_000))]
 )
+@pytest.mark.slow
 def test_a_full_disk_gives_a_clear_error_and_whole_tables(waiting, limit):
     """The limits stop, in turn, the copy of a source, the records, staging, the ledger and the commit."""
     before = waiting.state()

@@ -37,6 +37,7 @@ def test_it_opens_verifies_and_has_nothing_new(old):
     assert (old.state(), old.rows()) == (before, ORDERS)
 
 
+@pytest.mark.slow
 def test_it_takes_merges_corrections_and_look_alike_names(old):
     old.deliver("orders/5.csv", "id,amount,note\n4,41,again\n")
     old.deliver("visits/1.csv", "who,n\ncy,3\n")

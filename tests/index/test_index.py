@@ -93,6 +93,7 @@ def random_orders(dice):
     ]
 
 
+@pytest.mark.slow
 def test_after_any_changes_the_tables_are_those_of_a_fresh_index(corpus, monkeypatch):
     monkeypatch.setattr(build, "ROUND_ROWS", 25)
     monkeypatch.setattr(pool, "TASK_BYTES", 300)
@@ -109,6 +110,7 @@ def test_after_any_changes_the_tables_are_those_of_a_fresh_index(corpus, monkeyp
         assert corpus.everything(order="ORDER BY ALL") == corpus.everything(fresh, order="ORDER BY ALL")
 
 
+@pytest.mark.slow
 def test_rows_and_their_order_do_not_depend_on_workers_or_on_splitting(corpus, monkeypatch):
     dice = random.Random(2)
     for name in range(8):

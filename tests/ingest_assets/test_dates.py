@@ -124,6 +124,7 @@ def test_a_refused_correction_stays_red_through_other_runs_and_a_rollback(dagste
 
 
 @pytest.mark.parametrize("place", [pytest.param("source", marks=pytest.mark.slow), "staging"])
+@pytest.mark.slow
 def test_one_of_several_refused_dates_is_accepted_and_the_others_wait(dagster, site, place):
     site.edit(key=["id"])
     order(site, 1, "1,1", "2,2", "3,3", "9,9")

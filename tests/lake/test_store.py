@@ -97,6 +97,7 @@ def test_an_upload_that_is_damaged_on_the_way_is_sent_again():
         assert [request.method for request in relay.requests[1:]] == ["PUT", "PUT", "GET"]
 
 
+@pytest.mark.slow
 def test_a_load_outlasts_passing_faults(site, relay, no_waiting):
     relay.s3.host(site)
     tries = Counter()

@@ -101,6 +101,7 @@ def use_executor(monkeypatch, executor):
     monkeypatch.setattr(delivery, "open_cluster", elsewhere)
 
 
+@pytest.mark.slow
 def test_workers_elsewhere_fetch_only_their_parts_and_stage_the_same_rows(site, plain, s3, monkeypatch):
     deliver(site, plain)
     plain.load()

@@ -115,6 +115,7 @@ def test_every_value_comes_back(tmp_path_factory, name, rows):
 
 @given(st.lists(st.text("0123456789.,-+eE ", min_size=1, max_size=22).filter(str.strip), min_size=1, max_size=3))
 @settings(max_examples=60)
+@pytest.mark.slow
 def test_a_cell_is_its_text_or_a_number_with_the_same_digits(tmp_path_factory, cells):
     site = Site(tmp_path_factory.mktemp("cells"))
     site.deliver("orders.tsv", "id\tvalue\n" + "".join(f"1\t{cell}\n" for cell in cells))

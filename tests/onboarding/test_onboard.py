@@ -45,6 +45,7 @@ def files(site):
     return {str(p.relative_to(site.folder)): p.read_bytes() for p in site.folder.rglob("*") if p.is_file()}
 
 
+@pytest.mark.slow
 def test_writes_every_document_and_a_passing_test_and_loads_nothing(site):
     site.deliver("orders.csv", ORDERS)
     done = site.run("onboard", site.source, "--dataset", "shop", "--owner", "Sales", "--frequency", "daily", "--yes")
@@ -97,6 +98,7 @@ def test_the_conversation_shapes_the_table_and_asks_again_after_a_mistake(site, 
     assert contract(site).tables["orders"].key == ("id",)
 
 
+@pytest.mark.slow
 def test_run_again_it_keeps_what_people_wrote(site):
     site.deliver("orders.csv", ORDERS)
     onboard(site)
@@ -201,6 +203,7 @@ def test_the_notebook_runs_clean_and_draws(site):
     assert not [o.text for o in outputs if o.get("name") == "stderr" and "font cache" not in o.text]
 
 
+@pytest.mark.slow
 def test_load_offers_the_table_that_a_file_matches(site):
     site.deliver("orders.csv", ORDERS)
     site.load()
@@ -228,6 +231,7 @@ def _read(descriptor):
         return b""
 
 
+@pytest.mark.slow
 def test_a_paged_api_is_onboarded_without_its_token(site, monkeypatch):
     class Pages(BaseHTTPRequestHandler):
         def do_GET(self):

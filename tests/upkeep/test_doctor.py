@@ -18,6 +18,7 @@ def test_the_doctor_passes_an_empty_folder_and_leaves_it_empty(site):
     assert site.files() == set()
 
 
+@pytest.mark.slow
 def test_the_doctor_reports_every_fault_with_its_setting(site, monkeypatch):
     nowhere = f"http://127.0.0.1:{free_port()}"
     keys = {"MINIO_ENDPOINT_URL": nowhere, "MINIO_ACCESS_KEY": "some-access", "MINIO_SECRET_KEY": "some-secret"}

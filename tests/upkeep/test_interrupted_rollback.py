@@ -45,6 +45,7 @@ def roll_back_unannounced(folder):
     rollback(Project(folder).workspace, "shop", announce=lambda done: die())
 
 
+@pytest.mark.slow
 def test_killed_before_it_could_say_that_it_was_done(loaded):
     outcome(roll_back_unannounced, loaded.folder)
     assert sizes(loaded) == [2, 2]

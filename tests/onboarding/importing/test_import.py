@@ -81,6 +81,7 @@ def test_a_config_without_a_tenant_is_private_and_s3a_is_s3(site):
     assert dataset.contract.tables["ab"].files[:2] == ("ab/x.parquet", "ab/y.parquet")
 
 
+@pytest.mark.slow
 def test_a_kdb_schema_takes_a_session_that_lacks_columns(site):
     (site.root / "shop.yaml").write_text(KDB_SCHEMA)
     done = site.run("import", site.root / "shop.yaml")

@@ -92,6 +92,7 @@ def test_a_loaded_dataset_is_read_under_its_contract_and_left_alone(site):
     assert site.state() == before
 
 
+@pytest.mark.slow
 def test_the_sql_draft_declares_the_same_table_to_a_load(site):
     site.deliver("orders.csv", "Order ID,it's `x`,price,day\n1,a,1.5,2024-01-31\n")
     draft = site.source / "schema.sql"
