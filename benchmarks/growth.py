@@ -1,4 +1,4 @@
-"""How time and memory grow with rows, files, partitions and history, for each command: `python -m benchmarks.growth`."""
+"""How time and memory grow with rows, files, partitions and history: `python -m benchmarks.growth`."""
 
 import argparse
 import os

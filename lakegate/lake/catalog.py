@@ -1,5 +1,6 @@
 """The Iceberg catalog: SQLite, PostgreSQL, REST or Glue. Looking something up never creates it."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from lakegate.lake.table_change import TableChange
 
 SQLITE = "sqlite:///"
+_CREATION_PAUSES = (0.1, 0.5)
 Kind = Literal["SQLite", "PostgreSQL", "REST", "Glue"]
 _KINDS: dict[str, Kind] = {"sqlite": "SQLite", "http": "REST", "https": "REST", "glue": "Glue"}
 COMMITTED_APART = "This catalog cannot commit several tables at once, so they were committed one by one."
@@ -180,6 +182,16 @@ class Catalog:
         A server cannot be relied on to create a table within a transaction, and it chooses the table's location, field
         ids and keys. So there the table is made now, empty. A SQL catalog's table is made by its first commit.
         """
+        from pyiceberg.exceptions import ServerError
+
+        # A server can fail while a rival is making the same namespace, and to ask again does no harm.
+        for pause in _CREATION_PAUSES:
+            with suppress(ServerError):
+                return self._create(identifier, schema, spec, order)
+            time.sleep(pause)
+        return self._create(identifier, schema, spec, order)
+
+    def _create(self, identifier: str, schema: "Schema", spec: "PartitionSpec", order: "SortOrder") -> "Table":
         from pyiceberg.exceptions import TableAlreadyExistsError
         from sqlalchemy.exc import IntegrityError
 

@@ -61,6 +61,14 @@ def test_an_expired_token_is_renewed(site, rest):
     assert sum(posted(request, "/oauth/tokens") for request in rest.requests) > 2
 
 
+@pytest.mark.parametrize("call", ["/namespaces", "/tables"])
+def test_a_server_that_stumbles_over_a_creation_is_asked_again(site, rest, call):
+    faults = [500]
+    rest.spoil = lambda request: faults.pop() if faults and posted(request, call) else None
+    site.load()
+    assert not faults and site.rows()
+
+
 def test_a_refused_first_load_leaves_no_table_and_no_namespace(site, rest):
     site.deliver("orders.csv", "id,item\n1,a\n1,b\n")
     site.refused(key="id")
