@@ -60,7 +60,7 @@ def _options(
 
 def main() -> None:
     # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
-    gc.set_threshold(200_000)
+    gc.set_threshold(600_000)
     atexit.register(gc.freeze)
     from lakegate.lake.failures import explained
     from lakegate.lake.secrets import redact

@@ -52,11 +52,11 @@ def read_held_lines(store: Store, entries: Iterable[Entry]) -> Bitmaps:
 def bitmaps_of(rows: RowSet, entries: Sequence[Entry], with_rejected: bool = False) -> Bitmaps:
     bitmaps = {entry.number: np.zeros(entry.rows_read // 8 + 1, np.uint8) for entry in entries}
     rejected = rejected_lines(rows.store, entries if with_rejected else ())
-    for found in chain(rows.scan(among=rows.holding(entries)), [rejected]):
+    for found in chain(rows.stream(among=rows.holding(entries)), [rejected]):
         for number, _, lines in _by_entry(found, bitmaps):
             if (missing := lines.max() // 8 + 1 - len(bitmaps[number])) > 0:
                 bitmaps[number] = np.pad(bitmaps[number], (0, max(missing, len(bitmaps[number]) // 2)))
-            np.bitwise_or.at(bitmaps[number], lines >> 3, (1 << (lines & 7)).astype(np.uint8))
+            np.bitwise_or.at(bitmaps[number], lines >> 3, np.uint8(1) << (lines.astype(np.uint8) & 7))
     return bitmaps
 
 

@@ -63,15 +63,20 @@ class RowSet:
         """As `scan`. Where columns are `hashed`, `_hash` stands for their values."""
         fields = [*ROW_FIELDS, *(self.layout.schema.field(name).remove_metadata() for name in columns)]
         schema = pa.schema([*fields, pa.field("_hash", pa.uint64())] if hashed else fields)
-        tables = self._hashed(columns, among, hashed) if hashed else self.scan(columns, among)
+        # Without wide columns, a whole part is small enough to be read ahead.
+        is_narrow = hashed or (len(columns) <= 2 and all(pa.types.is_primitive(field.type) for field in fields))
+        tables = self._read_ahead(columns, among, hashed) if is_narrow else self.scan(columns, among)
         return pa.RecordBatchReader.from_batches(schema, (batch for rows in tables for batch in rows.to_batches()))
 
-    def _hashed(self, columns: Sequence[str], among: Sequence[int] | None, hashed: Sequence[str]) -> Iterator[pa.Table]:
+    def _read_ahead(
+        self, columns: Sequence[str], among: Sequence[int] | None, hashed: Sequence[str]
+    ) -> Iterator[pa.Table]:
+        def narrowed(rows: pa.Table) -> pa.Table:
+            return rows.select([*ROW_FIELDS.names, *columns]).append_column("_hash", row_hashes(rows.select(hashed)))
+
         def of_part(index: int) -> list[pa.Table]:
-            return [
-                rows.select([*ROW_FIELDS.names, *columns]).append_column("_hash", row_hashes(rows.select(hashed)))
-                for rows in self.scan(list(dict.fromkeys([*columns, *hashed])), [index])
-            ]
+            tables = self.scan(list(dict.fromkeys([*columns, *hashed])), [index])
+            return list(map(narrowed, tables) if hashed else tables)
 
         with ThreadPoolExecutor(core_count()) as pool:
             for _, tables in run_ahead(pool, of_part, range(len(self.parts)) if among is None else among, core_count()):
@@ -154,6 +159,8 @@ class RowSet:
 
     def _numbers(self, rows: pa.Table) -> Numbers:
         labels, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
+        if all(len(column.dictionary) == 1 and not column.null_count for column in (labels, hashes)):
+            return np.full(len(rows), self._entries.get((labels[0].as_py(), hashes[0].as_py()), NO_ENTRY), np.int64)
         label_texts, hash_texts = ([*column.dictionary.to_pylist(), ""] for column in (labels, hashes))
         pairs = labels.indices.fill_null(len(label_texts) - 1).to_numpy().astype(np.int64) * len(hash_texts)
         distinct = pa.array(pairs + hashes.indices.fill_null(len(hash_texts) - 1).to_numpy()).dictionary_encode()
@@ -178,5 +185,7 @@ def row_hashes(rows: pa.Table) -> pa.Array:
 def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
     """Each distinct number, with the places at which it occurs."""
     order = np.argsort(numbers, kind="stable")
+    if not len(order) or numbers[order[0]] == numbers[order[-1]]:
+        return zip(numbers[:1].tolist(), [order], strict=False)
     distinct, starts = np.unique(numbers[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

@@ -24,7 +24,7 @@ from lakegate.sources.opening import Opener, withheld
 from lakegate.sources.units import Unit
 
 _EXAMPLES = 5
-_GROUP_BYTES = 2 * 2**20
+_GROUP_BYTES = 8 * 2**20
 _MISMATCHES_A_COLUMN = 8
 
 

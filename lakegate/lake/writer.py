@@ -23,7 +23,7 @@ _ROW_GROUP_BYTES = 6 * 2**20
 _WAITING_BYTES = 64 * 2**20
 _FILE_BYTES = 512 * 2**20
 _OPEN_FILES = 64
-_PROBE_ROWS = 16_384
+_PROBE_ROWS = 8192
 
 
 @dataclass(frozen=True)

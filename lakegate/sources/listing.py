@@ -177,9 +177,9 @@ def _walk(start: str, excluded: set[str], visited: set[Path]) -> Iterator[tuple[
     folder = Path(start)
     if folder.is_file():
         yield start, folder.stat().st_size, local_stamp(folder.stat())
-    if not folder.is_dir() or folder.resolve() in visited:  # links can lead in a circle
+    if not folder.is_dir() or (real := folder.resolve()) in visited:  # links can lead in a circle
         return
-    visited.add(folder.resolve())
+    visited.add(real)
     with os.scandir(start) as entries:
         for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
             if entry.path in excluded:
