@@ -17,6 +17,7 @@ from ingest_assets.specs import column_lineage
 from lakegate.automation.dates import note_dates
 from lakegate.automation.refusals import Refusal, latest_refused
 from lakegate.automation.table_state import Day, TableState
+from lakegate.cores import in_batches
 from lakegate.gates.results import GateResult
 from lakegate.lake.workspace import Workspace
 
@@ -62,7 +63,7 @@ class TableView:
         return map(events, _batches(days))
 
     def checked(self, gates: Gates, dry_run: bool = False) -> Iterator[Event]:
-        for batch in _batches(list(gates)):
+        for batch in _batches(gates):
             latest = self._latest(batch)
             for day in batch:
                 for gate in gates[day]:
@@ -136,5 +137,5 @@ class TableView:
             page = self.instance.fetch_materializations(of_dates, _PAGE, page.cursor)
 
 
-def _batches(days: Sequence[Day]) -> list[Sequence[Day]]:
-    return [days[start : start + _BATCH] for start in range(0, len(days), _BATCH)]
+def _batches(days: Iterable[Day]) -> Iterator[list[Day]]:
+    return in_batches(days, lambda _: 1, _BATCH)

@@ -185,7 +185,5 @@ def row_hashes(rows: pa.Table) -> pa.Array:
 def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
     """Each distinct number, with the places at which it occurs."""
     order = np.argsort(numbers, kind="stable")
-    if not len(order) or numbers[order[0]] == numbers[order[-1]]:
-        return zip(numbers[:1].tolist(), [order], strict=False)
-    distinct, starts = np.unique(numbers[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+    starts = np.flatnonzero(np.diff(numbers[order])) + 1
+    return ((int(numbers[places[0]]), places) for places in np.split(order, starts) if len(places))

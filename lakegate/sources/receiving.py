@@ -134,7 +134,8 @@ def intact_copy(store: Store, url: str, unit: Unit, path: Path) -> bool:
 
 def copy_hashing(source: Path, copy: Path) -> str:
     """Copies a file and returns the hash of what was written. One thread writes a block while another hashes it."""
-    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(_BLOCK_BYTES)) for _ in range(2)])
+    block_bytes = min(_BLOCK_BYTES, source.stat().st_size // 2 + 1)
+    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(block_bytes)) for _ in range(2)])
     with source.open("rb", buffering=0) as reader, copy.open("wb") as writer, ThreadPoolExecutor(1) as pool:
         written = pool.submit(int)
         while size := reader.readinto(block := next(blocks)):

@@ -82,7 +82,7 @@ def _first_bytes(prefixes: tuple[bytes, ...]) -> NDArray[np.bool_]:
 def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) -> Block:
     """The text must start with a record and end with a line. Its last record is left out if it may go on."""
     starts = line_bounds(text)
-    marks = [mark for mark in dialect.marks if mark in text]
+    marks = dialect.marks_in(text)
     if not marks:
         return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)), has_marks=False)
     is_usual = dialect.is_usual(marks)

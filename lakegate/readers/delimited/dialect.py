@@ -55,6 +55,9 @@ class Dialect:
         """A line without any of these is one record, and can be cut at each separator."""
         return [mark.encode() for mark in (self.strict_quote, self.escape or "\\" * self.is_open) if mark]
 
+    def marks_in(self, text: bytes) -> list[bytes]:
+        return [mark for mark in self.marks if mark in text]
+
     def is_usual(self, marks: list[bytes]) -> bool:
         """Whether text with these of its marks is strict CSV, provided that its quotes are sound."""
         return marks == [self.quote.encode()] and self.is_strict and not self.is_open

@@ -101,7 +101,7 @@ def _parse_together(heads: Sequence[Head], texts: Sequence[bytes]) -> list[Chunk
     # An LF after a final CR is no new line, and keeps the next text's leading LF from joining it.
     texts = [text + b"\n" * (text[-1:] not in (b"", b"\n")) for text in texts]
     text, ends = b"".join(texts), list(accumulate(map(len, texts), initial=0))
-    if len(heads) == 1 or head.left_out or (head.dialect.is_open and any(mark in text for mark in head.dialect.marks)):
+    if len(heads) == 1 or head.left_out or (head.dialect.is_open and head.dialect.marks_in(text)):
         return None
     block = find_records(text, 0, head.dialect, is_last=True)
     firsts = block.offsets.searchsorted(ends)

@@ -38,7 +38,7 @@ def whole_records(file: TextFile, read_more: Read, size: int, head: Head, text: 
         if not file.exhausted:
             # Doubling keeps the rescans of a very long record in proportion to its length.
             text += read_more(max(size, len(text)))
-        if dialect.is_open and any(mark in text for mark in dialect.marks):
+        if dialect.is_open and dialect.marks_in(text):
             dialect = settled(head.source, dialect)
         block = find_records(text, line, dialect, file.exhausted)
         if len(text) > limits.MAX_RECORD_BYTES:

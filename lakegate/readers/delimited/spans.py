@@ -79,7 +79,7 @@ def _while_sound(file: TextFile, read: Read, step: int, dialect: Dialect, size: 
 
 def _count_lines(dialect: Dialect, text: bytes) -> tuple[int, bool] | None:
     """How many end in the text, and whether it ends inside quotes. None unless it is strict CSV, or has no marks."""
-    ends, marks = line_ends(text), [mark for mark in dialect.marks if mark in text]
+    ends, marks = line_ends(text), dialect.marks_in(text)
     inside = quoted_bytes(text, dialect, ends) if dialect.is_usual(marks) else None
     if marks and inside is None:
         return None
