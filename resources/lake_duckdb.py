@@ -7,7 +7,7 @@ from typing import Any
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
-from lakegate.lake.duck import OFFLINE
+from lakegate.contracts.expressions import OFFLINE
 from lakegate.lake.failures import explained
 from resources.lake import LakeResource
 

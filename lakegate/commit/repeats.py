@@ -42,7 +42,7 @@ def strike_repeats(write: Write, incoming: RowSet, held: RowSet) -> None:
                 CREATE OR REPLACE TABLE repeats AS
                 SELECT one._row, other._row AS _held_row, other._is_held AND ({gains or "false"}) AS _gains,
                     if(_gains, other._part, one._part) AS _part, if(_gains, other._entry, one._entry) AS _entry,
-                    if(_gains, other._position, one._position) AS _position
+                    if(_gains, other._offset, one._offset) AS _offset
                 FROM (SELECT {numbered} ORDER BY _entry, _line) AS _nth FROM incoming) AS one
                 JOIN (SELECT {numbered}) AS _nth FROM held WHERE {lacks_others or "true"}) AS other
                 ON {_equal([*compared, "_nth"])};

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 NO_ENTRY = -1
 """For a row that another program put into the table."""
-ROW_FIELDS = pa.schema({"_part": pa.int32(), "_position": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
+ROW_FIELDS = pa.schema({"_part": pa.int32(), "_offset": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
 Numbers = NDArray[np.int64]
 
 
@@ -83,8 +83,8 @@ class RowSet:
                 yield from tables.result()
 
     def take(self, index: int, wanted: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """A part's rows at the rising `_position`s of `wanted`, struck or not, with its other columns after theirs."""
-        positions, extra = wanted["_position"].to_numpy(), wanted.drop_columns("_position")
+        """A part's rows at the rising `_offset`s of `wanted`, struck or not, with its other columns after theirs."""
+        positions, extra = wanted["_offset"].to_numpy(), wanted.drop_columns("_offset")
         for start, _, rows in self._read(index, [self.layout.schema.field(name) for name in columns]):
             first, end = positions.searchsorted([start, start + len(rows)])
             taken = [*rows.take(positions[first:end] - start).columns, *extra.slice(first, end - first).columns]
@@ -95,7 +95,7 @@ class RowSet:
         for index, places in places_by(rows["_part"].to_numpy()):
             if index not in self._alive:
                 self._alive[index] = np.ones(self.parts[index].rows, bool)
-            positions = rows["_position"].to_numpy()[places]
+            positions = rows["_offset"].to_numpy()[places]
             numbers, counts = np.unique(
                 rows["_entry"].to_numpy()[places][self._alive[index][positions]], return_counts=True
             )
@@ -111,10 +111,10 @@ class RowSet:
         kept = [np.zeros(part.rows, bool) for part in self.parts]
         for batch in batches:
             for index, places in places_by(batch["_part"].to_numpy()):
-                kept[index][batch["_position"].to_numpy()[places]] = True
+                kept[index][batch["_offset"].to_numpy()[places]] = True
         for index, mask in enumerate(kept):
             for rows in () if mask.all() else self.scan(among=[index]):
-                self.strike(rows.filter(~mask[rows["_position"].to_numpy()]))
+                self.strike(rows.filter(~mask[rows["_offset"].to_numpy()]))
 
     def in_partitions(self, wanted: Collection[tuple[Any, ...]], spec_id: int) -> Iterator[pa.Table]:
         """The rows in these partitions of the layout. A file that another engine partitioned is split row by row."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from lakegate.contracts.expressions import Expression, names_in
 from lakegate.contracts.mistakes import Misplaced
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark
 from lakegate.contracts.types import parse_type, spell
@@ -32,6 +33,8 @@ class Reading(Strict):
 
 VALUE_SETTINGS = Reading.model_fields.keys() - {"header", "aliases"}
 """Those that decide which value a cell has."""
+RULES = ("trim", "map", "expression")
+"""Those that change it, in the order in which they do."""
 
 
 class _Typing(Strict):
@@ -48,6 +51,10 @@ class _Typing(Strict):
 class ColumnContract(Reading, _Typing):
     fields: dict[str, Reading] = {}  # noqa: RUF012
     """By their dotted paths."""
+    trim: bool = False
+    map: dict[str, str | None] = {}  # noqa: RUF012
+    """What to write in place of a cell that has exactly this text."""
+    expression: Expression | None = None
     description: str | None = None
 
     @model_validator(mode="before")
@@ -70,6 +77,15 @@ class ColumnContract(Reading, _Typing):
     @property
     def dtype(self) -> pa.DataType:
         return parse_type(self.type)
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        return {rule: stated for rule in RULES if (stated := getattr(self, rule))}
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """The names in its expression, which may include its own."""
+        return names_in(self.expression) if self.expression else frozenset()
 
     @property
     def masking(self) -> str | None:

@@ -1,16 +1,20 @@
 """What a contract can say. docs/contracts.md describes each setting."""
 
 import re
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from lakegate.contracts.api_settings import PARENT_VALUE, ApiSettings, EndpointSettings, Incremental
 from lakegate.contracts.columns import ColumnContract, Texts
+from lakegate.contracts.expressions import Expression, names_in
 from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.mistakes import Misplaced
 from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
+from lakegate.contracts.reshaping import Parent, Unpivot
 from lakegate.contracts.yaml_files import Strict
 
 Mode = Literal["append", "overwrite", "snapshot"]
@@ -22,6 +26,10 @@ FORMAT_VERSION = 1
 FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
 REFUSED_TENANTS = ("staging", "marts")
 STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count", "deletions")
+_OF_A_PARENT = (
+    *("files", "source_table", "query", "endpoint", "api", "incremental", "reader"),
+    *("mode", "on_changed_file", "on_duplicate", "latest_by", "deleted_when", "history"),
+)
 _SQL_CATALOGS = ("main", "memory", "system", "temp")
 _CRON = re.compile(r"([\w*/,-]+ +){4}[\w*/,#-]+")
 _TRANSFORMED = re.compile(r"(year|month|day|hour)\((.+)\)")
@@ -70,6 +78,10 @@ class TableContract(Policies, Provenance):
     api: EndpointSettings = EndpointSettings()
     incremental: Incremental | None = None
     reader: ReaderSettings = ReaderSettings()
+    unpivot: Unpivot | None = None
+    parent: Parent | None = None
+    """Its rows are the items of a list in another table's rows."""
+    where: Expression | None = None
     key: Names = ()
     latest_by: str | None = None
     deleted_when: str | None = None
@@ -98,14 +110,66 @@ class TableContract(Policies, Provenance):
         for name, keys in uses:
             if name in self.columns and self.columns[name].mask == "drop":
                 raise Misplaced(f"{name} has `mask: drop`, so the table lacks it; `mask: hash` would keep it", *keys)
-            if self.states_columns and name not in self.columns and name not in LINEAGE:
-                raise Misplaced(f"{name} is not a column; the columns are {', '.join(self.columns)}", *keys)
+            self._require_column(name, keys)
         titles: set[str] = set()
         for place, gate in enumerate(self.gates):
             if gate.title in titles or (gate.title in STANDING_GATES and gate.title != gate.check):
                 raise Misplaced(f"another gate is called {gate.title}; give this one its own name", "gates", place)
             titles.add(gate.title)
         return self
+
+    def _require_column(self, name: str, keys: Iterable[str | int]) -> None:
+        """A parent's key is not known here, so the load is the one to check a list's table."""
+        unpivoted = (*self.unpivot.made, *map(fold, self.unpivot.keep)) if self.unpivot else ()
+        if self.states_columns and not self.parent and name not in (*self.columns, *LINEAGE, *unpivoted):
+            raise Misplaced(f"{name} is not a column; the columns are {', '.join(self.columns)}", *keys)
+
+    @model_validator(mode="after")
+    def _sound_rules(self) -> Self:
+        for name in sorted(names_in(self.where)) if self.where else ():
+            self._require_column(name, ["where"])
+        for name, column in self.columns.items():
+            keys = ("columns", name, "expression")
+            for other in sorted(column.inputs):
+                self._require_column(other, keys)
+                if other in self.masks and not column.mask:
+                    raise Misplaced(f"{other} is masked, and this would show its values; mask {name} too", *keys)
+        try:
+            self.computed  # noqa: B018
+        except CycleError as error:
+            circle = error.args[1]
+            problem = f"the expressions need each other ({' -> '.join(circle)}); change one"
+            raise Misplaced(problem, "columns", circle[0], "expression") from None
+        if self.unpivot and self.parent:
+            raise Misplaced("a table has either `unpivot` or `parent`; remove one", "unpivot")
+        return self
+
+    @property
+    def computed(self) -> list[str]:
+        """The columns that have an expression, each after those that it reads."""
+        needs = {name: sorted(column.inputs - {name}) for name, column in self.columns.items() if column.expression}
+        return [name for name in TopologicalSorter(needs).static_order() if name in needs]
+
+    def depending_on(self, names: Iterable[str]) -> set[str]:
+        """The columns, and those whose expressions read them, at whatever remove."""
+        found = set(names)
+        for name in self.computed:
+            found |= {name} if self.columns[name].inputs & found else set()
+        return found
+
+    def is_read(self, name: str) -> bool:
+        """Whether a column takes its values from the files, and not only from other columns."""
+        return not self.columns[name].expression or name in self.columns[name].inputs
+
+    @property
+    def names_in_rules(self) -> frozenset[str]:
+        in_where = names_in(self.where) if self.where else frozenset()
+        return in_where.union(*(column.inputs for column in self.columns.values()))
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether one record can make several rows."""
+        return bool(self.unpivot or self.parent)
 
     @model_validator(mode="after")
     def _sound_endpoint(self) -> Self:
@@ -130,8 +194,9 @@ class TableContract(Policies, Provenance):
 
     @property
     def states_columns(self) -> bool:
-        """Masked columns may be listed ahead of a first load, which drafts the others."""
-        return any(not column.mask for column in self.columns.values())
+        """Columns with a mask or a rule may be listed ahead of a first load, which drafts the others."""
+        made = self.unpivot.made if self.unpivot else ()
+        return any(not (column.mask or column.rules or name in made) for name, column in self.columns.items())
 
     @property
     def masks(self) -> dict[str, str]:
@@ -224,6 +289,58 @@ class Contract(Policies, Provenance):
             if table.history and history_name(name) in self.tables:
                 raise Misplaced(f"{history_name(name)} is a table of its own; rename it", "tables", name, "history")
         return self
+
+    @model_validator(mode="after")
+    def _sound_parents(self) -> Self:
+        for name, table in self.tables.items():
+            if table.parent is None:
+                continue
+            above, keys = self.tables.get(table.parent.table), ("tables", name, "parent")
+            if above is None:
+                raise Misplaced(f"{table.parent.table} is not a table; the tables are {', '.join(self.tables)}", *keys)
+            if above.unpivot:
+                raise Misplaced(f"{table.parent.table} is unpivoted, and so cannot be a parent", *keys)
+            if self.tables[self.root_of(name)].parent:
+                raise Misplaced("the tables are each other's parents; one must be read from files", *keys)
+            for setting in sorted(table.model_dump(include=set(_OF_A_PARENT), exclude_defaults=True)):
+                problem = f"this table follows {table.parent.table}; set that there, or remove it"
+                raise Misplaced(problem, "tables", name, setting)
+        for name, table in self.tables.items():
+            if table.parent:
+                self._require_same_secrecy(name, table.parent)
+        return self
+
+    def _require_same_secrecy(self, name: str, parent: Parent) -> None:
+        """Both tables have the list's values, so a mask in one of them alone would hide nothing."""
+        masked = self.tables[name].masks.keys() - set(self.inherited(name))
+        if masked and parent.column not in self.tables[parent.table].masks:
+            problem = f"{parent.table}.{parent.column} would still show its values; give that column `mask: drop`"
+            raise Misplaced(problem, "tables", name, "columns", min(masked), "mask")
+        if not masked and parent.column in self.tables[parent.table].masks:
+            problem = f"{parent.table}.{parent.column} is masked, and this would show its values; mask a column here"
+            raise Misplaced(problem, "tables", name, "parent")
+
+    def root_of(self, name: str) -> str:
+        """The table whose files give this one its rows."""
+        for _ in self.tables:
+            name = parent.table if name in self.tables and (parent := self.tables[name].parent) else name
+        return name
+
+    def descendants(self, name: str) -> list[str]:
+        """The tables that are made of its lists, and of theirs. Each comes after its parent."""
+        children = [other for other, table in self.tables.items() if table.parent and table.parent.table == name]
+        return [one for child in children for one in (child, *self.descendants(child))]
+
+    def inherited(self, name: str) -> list[str]:
+        """The key columns that a list's table gets from the tables above it."""
+        if not (parent := self.tables[name].parent):
+            return []
+        return list(dict.fromkeys([*self.inherited(parent.table), *self.tables[parent.table].key]))
+
+    @property
+    def fed_tables(self) -> dict[str, TableContract]:
+        """Those that the source gives files to."""
+        return {name: table for name, table in self.tables.items() if not table.parent}
 
 
 def history_name(table: str) -> str:

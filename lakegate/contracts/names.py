@@ -9,7 +9,11 @@ SOURCE_FILE = "_source_file"
 SOURCE_SHA256 = "_source_sha256"
 SOURCE_ROW = "_source_row"
 SOURCE_DATE = "_source_date"
-LINEAGE = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, SOURCE_DATE)
+SOURCE_ITEM = "_source_item"
+"""Tells apart the rows that one record makes."""
+LINEAGE = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, SOURCE_DATE, SOURCE_ITEM)
+POSITION = "_position"
+"""An item's place in its parent's list, from 1."""
 VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 NANOS_SUFFIX = "_nanos"
 

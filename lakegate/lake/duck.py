@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lakegate.contracts.expressions import OFFLINE
 from lakegate.contracts.names import quoted
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-OFFLINE = {"autoinstall_known_extensions": "false", "python_enable_replacements": "false"}
 _LOAD_MEMORY = "512MB"
 
 

@@ -17,7 +17,7 @@ from lakegate.conform.masks import MaskKey
 from lakegate.contracts.columns import VALUE_SETTINGS, ColumnContract
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
-from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
+from lakegate.contracts.names import LINEAGE, POSITION, SOURCE_DATE, SOURCE_ITEM, fold
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import field_id
@@ -26,7 +26,7 @@ from lakegate.load.drafting import annotated, is_undrafted
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.opening import Opener, Sample
 
-_LINEAGE_TYPES = dict(zip(LINEAGE, (pa.string(), pa.string(), pa.int64(), pa.date32()), strict=True))
+_LINEAGE_TYPES = dict(zip(LINEAGE, (pa.string(), pa.string(), pa.int64(), pa.date32(), pa.int32()), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,9 @@ class TableDraft:
         arranged_by = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
         was_dated = table is None and any(entry.unit.date for entry in self.ledger.entries)
         is_dated = SOURCE_DATE in (*arranged_by, *present) or was_dated
-        wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if name != SOURCE_DATE or is_dated]
+        is_needed = {SOURCE_DATE: is_dated, SOURCE_ITEM: contract.reshapes}
+        wanted += [Wanted(POSITION, pa.int32())] * bool(contract.parent)
+        wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if is_needed.get(name, True)]
         self._check_layout({column.name: column.dtype for column in wanted}, arranged_by)
         schema, retyped = evolved(current, table.metadata.last_column_id if table else 0, wanted)
         definition = Definition(schema, contract.partition_fields, contract.sort_by)

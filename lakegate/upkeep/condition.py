@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import duckdb
 import numpy as np
@@ -15,12 +14,12 @@ from numpy.typing import NDArray
 from lakegate.commit.keyed.events import delete_rule
 from lakegate.conform.cells import Cells, columns_in
 from lakegate.conform.masks import MaskKey
+from lakegate.contracts.expressions import Node, nodes_in
 from lakegate.errors import UsageError
 
 _HASH = re.compile(r"[0-9a-f]{64}")
 _COMPARISONS = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN")
 _OF_OTHER_ROWS = ("SUBQUERY", "STAR", "WINDOW", "unnest", "unlist")
-Node = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def alternatives_of(
         tree, found = json.loads(_answer(sql, "json_serialize_sql", query)), []
         selected = tree["statements"][0]["node"]["select_list"]
         for branch in _branches(selected[0]):
-            nodes, selected[0] = list(_nodes(branch)), branch
+            nodes, selected[0] = list(nodes_in(branch)), branch
             paths = (_path(schema, node["column_names"]) for node in nodes if node["class"] == "COLUMN_REF")
             names = tuple(dict.fromkeys(filter(None, paths)))
             literals = tuple(node["literal"]["text"] for node in nodes if node["class"] == "CONSTANT")
@@ -86,13 +85,6 @@ def _path(schema: pa.Schema, written: Sequence[str]) -> str:
 
 def _answer(sql: duckdb.DuckDBPyConnection, function: str, text: str) -> str:
     return str(sql.execute(f"SELECT {function}(?::VARCHAR)", [text]).fetchall()[0][0])
-
-
-def _nodes(tree: object) -> Iterator[Node]:
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(branch)
 
 
 def _hash_values(sides: list[Node], hashed: Mapping[str, MaskKey]) -> None:

@@ -72,13 +72,13 @@ class Contest:
         self._require_clear_order()
         moment = "_in_order" if self.versions and timed_by else "_step" * (self.versions or any(self._whole))
         rules = Rules(events.keys, bool(events.count("FROM files WHERE _yields")), moment, any(self._whole))
-        places = "_set, _part, _position, _entry, _line"
+        places = "_set, _part, _offset, _entry, _line"
         sql.execute(f"""
             CREATE TABLE outcome AS {outcome("events", rules)};
             CREATE VIEW unopposed AS FROM placed ANTI JOIN contested ON {events.same("placed", "contested")}
             WHERE {unopposed};
             CREATE VIEW kept AS SELECT {places} FROM outcome WHERE _wins UNION ALL SELECT {places} FROM unopposed;
-            CREATE VIEW lost AS FROM events ANTI JOIN (FROM outcome WHERE _wins) USING (_set, _part, _position)
+            CREATE VIEW lost AS FROM events ANTI JOIN (FROM outcome WHERE _wins) USING (_set, _part, _offset)
         """)
         if self.versions:
             sql.execute(f"""

@@ -77,7 +77,7 @@ class Events:
         self.sql.register("stream", rows.stream([name for name in schema.names if name in named], among, values))
         keys = ", ".join(f"{column} AS {alias}" for column, alias in zip(self._key_columns, self.key, strict=True))
         found = f"""(
-            SELECT {origin}::TINYINT AS _set, _part, _position, _entry, _line, {keys},
+            SELECT {origin}::TINYINT AS _set, _part, _offset, _entry, _line, {keys},
                 {"_entry" if as_given else NO_ENTRY}::INT AS _file,
                 {"_hash" if hashed else "NULL::UBIGINT"} AS _hash,
                 {quoted(contract.latest_by) if contract.latest_by else "NULL::BOOLEAN"} AS _order,
@@ -124,11 +124,11 @@ class Events:
         self.sets[origin].keep_only(self._places(query, origin))
 
     def _places(self, query: str, origin: Origin) -> pa.RecordBatchReader:
-        return self.sql.sql(f"SELECT _part, _position, _entry FROM ({query}) WHERE _set = {origin}").to_arrow_reader()
+        return self.sql.sql(f"SELECT _part, _offset, _entry FROM ({query}) WHERE _set = {origin}").to_arrow_reader()
 
     def take(self, query: str, columns: Sequence[str], extra: Sequence[str] = ()) -> Iterator[pa.Table]:
         """The named columns of the query's rows, followed by the query's own `extra` columns."""
-        wanted = ", ".join(("_position", *extra))
+        wanted = ", ".join(("_offset", *extra))
         self.sql.execute(f"CREATE OR REPLACE TABLE taken AS SELECT _set, _part, {wanted} FROM ({query}) ORDER BY ALL")
         for number, part in self.sql.execute("SELECT DISTINCT _set, _part FROM taken ORDER BY ALL").fetchall():
             found = self.sql.sql(f"SELECT {wanted} FROM taken WHERE _set = {number} AND _part = {part} ORDER BY ALL")
@@ -154,7 +154,7 @@ class Events:
         if self.source.contract.deleted_when:
             named = words_of(rule := self._delete_rule)
             self.sql.register("stream", rows.stream([name for name in rows.layout.schema.names if name in named]))
-            rows.strike(self.sql.sql(f"SELECT _part, _position, _entry FROM stream WHERE {rule}").to_arrow_table())
+            rows.strike(self.sql.sql(f"SELECT _part, _offset, _entry FROM stream WHERE {rule}").to_arrow_table())
         return rows
 
 

@@ -71,7 +71,7 @@ def extended(events: Events, write: Write, history: HistoryTable) -> Changes:
 
 def _end_open_versions(events: Events, held: RowSet) -> None:
     events.sql.execute(f"""
-        CREATE TABLE written AS SELECT _set, _part, _position, _entry, _from, _to FROM versions
+        CREATE TABLE written AS SELECT _set, _part, _offset, _entry, _from, _to FROM versions
         WHERE _set != {Origin.HELD};
         CREATE TABLE ended AS FROM versions WHERE _set = {Origin.HELD} AND _to IS NOT NULL
     """)
@@ -79,7 +79,7 @@ def _end_open_versions(events: Events, held: RowSet) -> None:
     with_open_versions = [index for index, part in enumerate(held.parts) if part.nulls.get(identity, 1)]
     events.add(Origin.VERSION, held, with_open_versions, keys_of="ended", where=f"{VALID_TO} IS NULL", as_given=False)
     events.sql.execute(f"""
-        INSERT INTO written SELECT rows._set, rows._part, rows._position, rows._entry, _since, _to
+        INSERT INTO written SELECT rows._set, rows._part, rows._offset, rows._entry, _since, _to
         FROM rows JOIN ended ON {events.same("rows", "ended")} WHERE rows._set = {Origin.VERSION}
     """)
 

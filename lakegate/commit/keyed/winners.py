@@ -2,7 +2,7 @@
 
 It reads a relation of events. Besides the key, an event has these columns:
 
-    _set, _part, _position   where its row lies; of two copies of one row, that of the lower set counts
+    _set, _part, _offset   where its row lies; of two copies of one row, that of the lower set counts
     _line                    its line in its file
     _rank, _turn             its file's place by time, and its place in the order of being loaded
     _yields                  its file was loaded under `skip`
@@ -18,7 +18,7 @@ It reads a relation of events. Besides the key, an event has these columns:
 
 from typing import NamedTuple
 
-NEWEST_FIRST = "_rejected, _corrections, _in_order DESC NULLS LAST, _rank DESC, _line DESC, _set, _part, _position"
+NEWEST_FIRST = "_rejected, _corrections, _in_order DESC NULLS LAST, _rank DESC, _line DESC, _set, _part, _offset"
 BEGINS_OR_ENDS = "_change IN ('added', 'changed', 'removed')"
 
 
@@ -34,9 +34,7 @@ class Rules(NamedTuple):
 
 def first_come(rows: str, keys: str, turn: str) -> str:
     """The winners among rows that all came under `skip`, each with a `turn` of its own, as in an index."""
-    alike = ", ".join(
-        f"0 AS {name}" for name in ("_set", "_part", "_position", "_line", "_rank", "_in_order", "_epoch")
-    )
+    alike = ", ".join(f"0 AS {name}" for name in ("_set", "_part", "_offset", "_line", "_rank", "_in_order", "_epoch"))
     facts = "true AS _yields, false AS _deletes, false AS _rejected, 0 AS _corrections"
     events = f"(SELECT {keys}, {turn}, {turn} AS _turn, {alike}, {facts} FROM {rows})"
     return f"SELECT {keys}, {turn} FROM ({outcome(events, Rules(keys, skips=True))})"
