@@ -24,14 +24,18 @@ class DatasetAssets:
         self.tables: dict[str, str] = {}
         """Each table that is an asset, with the table of the contract whose load makes it."""
         for name, table in self.contract.tables.items():
-            self.tables |= dict.fromkeys([name, history_name(name)] if table.history else [name], name)
+            self.tables |= dict.fromkeys(
+                [name, history_name(name)] if table.history else [name], self.contract.root_of(name)
+            )
 
     def key(self, table: str) -> dg.AssetKey:
         return dg.AssetKey([ascii_name(part) for part in (self.contract.tenant, self.dataset.short_name, table)])
 
     def upstream(self, table: str) -> dg.AssetKey:
-        """A history is made from its table, and any other table from the files."""
-        return self.files_key if table in self.contract.tables else self.key(self.tables[table])
+        """A history is made from its table, a list's table from its parent, and any other from the files."""
+        if table not in self.contract.tables:
+            return self.key(self.tables[table])
+        return self.key(parent.table) if (parent := self.contract.tables[table].parent) else self.files_key
 
     def is_dated(self, table: str) -> bool:
         return table in self.contract.tables and self.contract.tables[table].dated_by_path

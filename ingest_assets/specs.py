@@ -1,7 +1,9 @@
 """A contract as Dagster's specifications: its files, its tables, their dates and their checks."""
 
+import json
 import re
 import warnings
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -60,6 +62,7 @@ def table_spec(assets: DatasetAssets, name: str) -> dg.AssetSpec:
         columns = [_column(title, column) for title, column in table.stored_columns.items()]
         facts = {"dagster/column_schema": dg.TableSchema(columns), **facts}
         facts |= {"key": ", ".join(table.key), "partition_by": ", ".join(table.partition_by)}
+        facts |= {"where": table.where, "unpivot": table.unpivot and table.unpivot.model_dump(mode="json")}
         facts |= {"owner": contract.owner, "contact": contract.contact}
     else:
         source = assets.tables[name]
@@ -81,15 +84,33 @@ def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
 
 
 def column_lineage(assets: DatasetAssets, name: str) -> dg.TableColumnLineage:
-    """Each column comes from the files' column with its header, or an alias. A history's come from its table."""
-    table, sources = assets.tables[name], {}
-    columns, upstream = assets.contract.tables[table].stored_columns, assets.upstream(name)
-    for title in columns:
-        whole = title.removesuffix(NANOS_SUFFIX)  # a timestamp's digits below a microsecond
-        own = whole if whole in columns else title
-        headers = [columns[own].header or own, *columns[own].aliases] if table == name else [title]
-        sources[title] = [dg.TableColumnDep(upstream, header) for header in dict.fromkeys(headers)]
-    return dg.TableColumnLineage(sources)
+    """A history's columns come from its table's, and any other's from those that its rules lead back to."""
+    contract, upstream = assets.contract, assets.upstream(name)
+    if name not in contract.tables:
+        sources = {title: [title] for title in contract.tables[assets.tables[name]].stored_columns}
+    else:
+        table, inherited = contract.tables[name], contract.inherited(name)
+        sources = {title: _sources_of(table, title, inherited) for title in table.stored_columns}
+    return dg.TableColumnLineage(
+        {title: [dg.TableColumnDep(upstream, one) for one in dict.fromkeys(found)] for title, found in sources.items()}
+    )
+
+
+def _sources_of(table: TableContract, name: str, inherited: Collection[str]) -> list[str]:
+    """The headers in the files, or the columns of the parent, that a column's values come from."""
+    whole = name.removesuffix(NANOS_SUFFIX)  # a timestamp's digits below a microsecond
+    name = whole if whole in table.columns else name
+    if name not in table.columns or name in inherited:
+        return [name]
+    column = table.columns[name]
+    others = [one for other in sorted(column.inputs - {name}) for one in _sources_of(table, other, inherited)]
+    if column.expression and name not in column.inputs:
+        return others
+    if table.parent:
+        return [table.parent.column, *others]
+    if table.unpivot and name in table.unpivot.made:
+        return ["(the unpivoted columns)" if name == table.unpivot.value else "(the unpivoted headers)", *others]
+    return [column.header or name, *column.aliases, *others]
 
 
 def check_specs(assets: DatasetAssets, name: str) -> list[dg.AssetCheckSpec]:
@@ -112,7 +133,8 @@ def check_specs(assets: DatasetAssets, name: str) -> list[dg.AssetCheckSpec]:
 
 
 def _column(name: str, column: ColumnContract) -> dg.TableColumn:
-    constraints = dg.TableColumnConstraints(nullable=not column.required)
+    rules = [f"{rule}: {json.dumps(stated, ensure_ascii=False)[:300]}" for rule, stated in column.rules.items()]
+    constraints = dg.TableColumnConstraints(nullable=not column.required, other=rules)
     return dg.TableColumn(name, column.type, column.description, constraints)
 
 

@@ -206,7 +206,7 @@ def _taken(outcome: Plan | LoadReport) -> set[str]:
 
 def _overwrites(dataset: Dataset, request: LoadRequest) -> bool:
     """An overwritten partition needs all of its files, not only the new ones."""
-    tables = list(dataset.contract.tables.values()) or [TableContract()]
+    tables = list(dataset.contract.fed_tables.values()) or [TableContract()]
     return any(mode_of(policies_for(request.policies, table, dataset.contract)).rereads_seen for table in tables)
 
 

@@ -80,13 +80,13 @@ class Loader:
         for table in (table for table in report.tables if table.gates and table.status in ("refused", "withheld")):
             new: dict[Day, list[str]] = {}
             for file in (file for file in table.files if file.action != "seen"):
-                new.setdefault(file.date, []).append(file.location)
+                new.setdefault(file.date if table.gates_by_date else None, []).append(file.location)
             for day, gates in (table.gates_by_date or {None: table.gates}).items():
                 files = list(dict.fromkeys(new.get(day, ())))
                 yield Refusal(table.name, day, files, origin, explain(gates), list(gates), self.run_id)
 
     def _unreadable(self, report: LoadReport, request: LoadRequest, origin: Origin) -> Iterator[Refusal]:
-        contract, error = self.dataset.contract, report.errors[0]
+        contract, error = self.dataset.contract.as_fed, report.errors[0]
         named = [file for at, file in self.listed.items() if any(fault.is_in(at) for fault in report.faults)]
         order = contract.path_date_order or date_order_of([file.relative for file in self.listed.values()])
         for file in named[:1]:

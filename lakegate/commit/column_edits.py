@@ -8,6 +8,7 @@ from typing import Any
 from lakegate.conform.column import READER_DEFAULTS, Column
 from lakegate.conform.matching import match_headers
 from lakegate.contracts.columns import VALUE_SETTINGS, ColumnContract, Reading
+from lakegate.contracts.expressions import names_in
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
 
@@ -70,8 +71,24 @@ class ColumnEdits:
                 column.model_copy(update={n: getattr(column, n) or old for n, old in self.moved_to_reader.items()})
             )
 
-        edited = {name for name, old, new in self._pairs if settings(old) != settings(new) and new.mask != "drop"}
-        return edited | self._refilled
+        def is_used(name: str, column: ColumnContract) -> bool:
+            return column.mask != "drop" or name in self.after.names_in_rules or bool(column.rules)
+
+        edited = {name for name, old, new in self._pairs if settings(old) != settings(new) and is_used(name, new)}
+        edited |= self._refilled | (set(self.after.computed) - {self.successor(name) for name in self.before.columns})
+        reshaped = self.after.unpivot.made if self.after.unpivot and self.is_reshaped else ()
+        return self.after.depending_on({*edited, *reshaped, *(self.retyped & self.after.names_in_rules)})
+
+    @property
+    def is_reshaped(self) -> bool:
+        return self.before.unpivot != self.after.unpivot
+
+    @cached_property
+    def choosing_rows(self) -> list[str]:
+        """The edited settings, of those that say which rows a record makes."""
+        where, changed = self.after.where, self.read_otherwise | self.retyped
+        chooses = where != self.before.where or bool(where and changed & names_in(where))
+        return ["unpivot"] * self.is_reshaped + ["where"] * chooses
 
     @cached_property
     def _refilled(self) -> set[str]:
@@ -100,4 +117,4 @@ class ColumnEdits:
 def _settings(column: ColumnContract) -> object:
     """A nested field counts with its header too."""
     fields = {path: reading for path, reading in column.fields.items() if reading != Reading()}
-    return [getattr(column, name) for name in sorted(VALUE_SETTINGS)], fields
+    return [getattr(column, name) for name in sorted(VALUE_SETTINGS)], column.rules, fields

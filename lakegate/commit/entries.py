@@ -162,6 +162,10 @@ class Commit(BaseModel):
     """The files that hold the rows which deleted a key, each with its length."""
     history_of: str | None = None
     """In the ledger of a history table: the name of the table whose history it is."""
+    parent_ledger: str | None = None
+    """In the ledger of a list's table: the commit record of its parent, by which that table's rows were read."""
+    inherited: tuple[str, ...] = ()
+    """There too: the columns that it has from its parent."""
     warned: dict[str, list[str]] | None = None
     """Each gate that the load failed without being refused, with the dates that failed it if they were judged apart."""
     restores: str | None = None
@@ -171,6 +175,17 @@ class Commit(BaseModel):
     previous: str | None = None
     segments: tuple[tuple[str, int], ...] = ()
     """Each file of entries, oldest first, with its length."""
+
+    @property
+    def parent(self) -> str | None:
+        """The table of whose lists this one is made."""
+        name: str | None = self.contract.get("parent", {}).get("table")
+        return name
+
+    @property
+    def follows(self) -> str | None:
+        """The table that this one is committed with."""
+        return self.history_of or self.parent
 
     @property
     def shown_time(self) -> str:

@@ -12,15 +12,16 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.rejects import rejected_lines
-from lakegate.commit.row_sets import Numbers, RowSet, places_by
+from lakegate.commit.row_ids import Numbers, RowIds
+from lakegate.commit.row_sets import RowSet, places_by
 from lakegate.lake.store import Store
 
-Bitmaps = dict[int, NDArray[np.uint8]]
-"""For each entry's number, one bit for each line of its file."""
+_STORED = pa.schema({"number": pa.int64(), "lines": pa.large_binary(), "items": pa.large_binary()})
+Bitmaps = dict[int, RowIds]
+"""By the numbers of entries."""
 
 
 def is_thinned(entry: Entry) -> bool:
@@ -31,8 +32,9 @@ def with_held_lines(entries: Sequence[Entry], rows: RowSet, folder: str) -> list
     """Writes the thinned entries' lines to a file in the store's `folder`. `rows` is the table after the commit."""
     path = f"{folder}/lines-{uuid.uuid4().hex}.parquet"
     if bitmaps := bitmaps_of(rows, list(filter(is_thinned, entries))):
-        lines = pa.array([bitmap.tobytes() for bitmap in bitmaps.values()], pa.large_binary())
-        pq.write_table(pa.table({"number": list(bitmaps), "lines": lines}), encoded := io.BytesIO(), compression="zstd")
+        lines, items = zip(*(bitmap.encoded() for bitmap in bitmaps.values()), strict=True)
+        stored = pa.table([list(bitmaps), lines, items], schema=_STORED)
+        pq.write_table(stored, encoded := io.BytesIO(), compression="zstd")
         rows.store.write(rows.store.url(path), encoded.getvalue())
     return [entry._replace(lines=path if is_thinned(entry) else "") for entry in entries]
 
@@ -42,7 +44,7 @@ def read_held_lines(store: Store, entries: Iterable[Entry]) -> Bitmaps:
     for entry in entries:
         numbers[entry.lines].add(entry.number)
     return {
-        row["number"]: np.frombuffer(row["lines"], np.uint8)
+        row["number"]: RowIds.decoded(row["lines"], row.get("items"))
         for path in numbers.keys() - {""}
         for row in pq.ParquetFile(pa.py_buffer(store.read(store.url(path)))).read().to_pylist()
         if row["number"] in numbers[path]
@@ -50,23 +52,24 @@ def read_held_lines(store: Store, entries: Iterable[Entry]) -> Bitmaps:
 
 
 def bitmaps_of(rows: RowSet, entries: Sequence[Entry], with_left_out: bool = False) -> Bitmaps:
-    bitmaps = {entry.number: np.zeros(entry.rows_read // 8 + 1, np.uint8) for entry in entries}
+    bitmaps = {entry.number: RowIds(np.zeros(entry.rows_read // 8 + 1, np.uint8)) for entry in entries}
     rejected = rejected_lines(rows.store, entries if with_left_out else (), with_skipped=True)
     for found in chain(rows.stream(among=rows.holding(entries)), [rejected]):
         for number, _, lines in _by_entry(found, bitmaps):
-            if (missing := lines.max() // 8 + 1 - len(bitmaps[number])) > 0:
-                bitmaps[number] = np.pad(bitmaps[number], (0, max(missing, len(bitmaps[number]) // 2)))
-            np.bitwise_or.at(bitmaps[number], lines >> 3, np.uint8(1) << (lines.astype(np.uint8) & 7))
+            bitmaps[number].add(lines)
     return bitmaps
 
 
 def keep_only(rows: RowSet, bitmaps: Bitmaps, entries: Sequence[Entry]) -> None:
     """Strikes out the rows of the entries whose lines are not in their bitmaps."""
+    strike_among(rows, bitmaps, entries, those_in=False)
+
+
+def strike_among(rows: RowSet, bitmaps: Bitmaps, entries: Sequence[Entry], those_in: bool = True) -> None:
     for found in rows.scan(among=rows.holding(entry for entry in entries if entry.number in bitmaps)):
         gone = np.zeros(len(found), bool)
         for number, places, lines in _by_entry(found, bitmaps):
-            bits = bitmaps[number].take(lines >> 3, mode="clip") >> (lines & 7) & 1
-            gone[places] = (bits == 0) | (lines >> 3 >= len(bitmaps[number]))
+            gone[places] = bitmaps[number].has(lines) == those_in
         if gone.any():
             rows.strike(found.filter(gone))
 

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.commit.entries import Entry
+from lakegate.commit.row_ids import row_ids
 from lakegate.lake.store import Store
 
 
@@ -44,10 +45,14 @@ def left_out_rows(store: Store, entries: Iterable[Entry]) -> Iterator[tuple[Entr
             )
 
 
+def ids_of(left_out: pa.Table) -> pa.Array | pa.ChunkedArray:
+    return row_ids(left_out["line"], left_out["item"] if "item" in left_out.column_names else None)
+
+
 def rejected_lines(store: Store, entries: Iterable[Entry], with_skipped: bool = False) -> pa.Table:
     schema = pa.schema({"_entry": pa.int64(), "_line": pa.int64()})
     found = [
-        pa.table([pa.repeat(entry.number, len(rows)), rows["line"]], schema=schema)
+        pa.table([pa.repeat(entry.number, len(rows)), ids_of(rows)], schema=schema)
         for entry, rows in (left_out_rows if with_skipped else rejected_rows)(store, entries)
     ]
     return pa.concat_tables([schema.empty_table(), *found])

@@ -8,6 +8,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import ReadWith, by_reading
 from lakegate.contracts.model import TableContract
+from lakegate.contracts.names import SOURCE_DATE
 from lakegate.contracts.reader_settings import DateOrder
 from lakegate.lake.duck import words_of
 
@@ -67,7 +68,12 @@ def rereading(
         contract.rejects_by_gate and contract.deleted_when != ledger.contract.deleted_when
     )
     reasons = []
-    if unasked and (columns := sorted(edits.read_otherwise | overdue)):
+    is_redated = any(now.unit.date != then.unit.date for now, then in zip(entries, ledger.entries, strict=True))
+    overdue |= {SOURCE_DATE} & contract.names_in_rules if is_redated else set()
+    if unasked and edits.choosing_rows:
+        edited = unasked
+        reasons.append(f"With the new {' and '.join(edits.choosing_rows)}, the files are read again from bronze.")
+    elif unasked and (columns := sorted(edits.read_otherwise | overdue)):
         edited = unasked
         reasons.append(f"The reading of {', '.join(columns)} has changed, so the files are read again from bronze.")
     elif edited := [e for e in unasked if (e.rows_rejected and rejects_differ) or (not e.intact and edits.may_reject)]:
@@ -104,7 +110,7 @@ def rereading(
 def _new_rules(ledger: Ledger, counting: Sequence[Entry], present: Present, edits: ColumnEdits) -> list[str]:
     """The settings that have changed, of those that say which row of a key wins."""
     now, then, commit = present.contract, ledger.contract, ledger.commit
-    if not (commit and counting and (now.key or then.key)):
+    if not (commit and counting and (now.key or then.key)) or now.parent:
         return []
     changed = edits.read_otherwise | edits.retyped | edits.remasked.keys()
     orders = {commit.path_date_order, present.path_date_order}
@@ -118,7 +124,7 @@ def _new_rules(ledger: Ledger, counting: Sequence[Entry], present: Present, edit
         "path_date_order": len(orders - {None}) > 1,
         "history": present.starts_history and not present.whole,
     }
-    return [name for name, is_new in rules.items() if is_new]
+    return [*(name for name, is_new in rules.items() if is_new), *edits.choosing_rows]
 
 
 def _has_other_policy(entry: Entry, present: Present) -> bool:

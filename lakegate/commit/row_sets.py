@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.commit.entries import Entry
-from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.commit.row_ids import Numbers, row_ids
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
 from lakegate.lake.parts import DataPart, field_id, read_part
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 NO_ENTRY = -1
 """For a row that another program put into the table."""
 ROW_FIELDS = pa.schema({"_part": pa.int32(), "_offset": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
-Numbers = NDArray[np.int64]
+"""`_line` is the row's id in its file, as row_ids.py makes it."""
 
 
 class RowSet:
@@ -40,7 +41,9 @@ class RowSet:
         self._entries = {entry.lineage: entry.number for entry in entries}
         self._alive: dict[int, NDArray[np.bool_]] = {}
         """For each part that has lost a row."""
-        self._lineage = [layout.schema.field(name) for name in (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW)]
+        self._has_items = SOURCE_ITEM in layout.schema.names
+        names = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, *[SOURCE_ITEM] * self._has_items)
+        self._lineage = [layout.schema.field(name) for name in names]
 
     @property
     def parts(self) -> Sequence[DataPart]:
@@ -54,7 +57,8 @@ class RowSet:
         for index in range(len(self.parts)) if among is None else among:
             for start, alive, rows in self._read(index, self._lineage + extra):
                 own = [np.full(len(rows), index, np.int32), np.arange(start, start + len(rows)), self._numbers(rows)]
-                found = pa.table([*own, rows[SOURCE_ROW], *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
+                ids = row_ids(rows[SOURCE_ROW], rows[SOURCE_ITEM] if self._has_items else None)
+                found = pa.table([*own, ids, *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
                 yield found if alive is None else found.filter(alive)
 
     def stream(

@@ -1,7 +1,7 @@
 """One table's staged rows beside the rows that it holds, for a write mode to choose from."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import DataPart
 from lakegate.lake.store import Store
+from lakegate.lake.writer import FileLayout
 
 if TYPE_CHECKING:  # Dagster asks the modes for their traits as it starts, and should not wait for pyiceberg
     from lakegate.commit.definition import Definition
@@ -40,6 +41,21 @@ class HistoryTable:
     """It has followed every load of its table."""
     current: bool
     """Besides, its data files fit `definition`."""
+
+
+@dataclass(frozen=True)
+class ParentRows:
+    """For a list's table: its parent as this load leaves it. Files are given by their lineage."""
+
+    layout: FileLayout
+    parts: Callable[[], Sequence[DataPart]]
+    positions: Mapping[str, str]
+    """The columns that tell the parent's rows of one line apart, each with its name there."""
+    thinned: Collection[tuple[str, str]]
+    """The files of which it does not hold every row."""
+    losing: Collection[tuple[str, str]]
+    gaining: Collection[tuple[str, str]]
+    """The earlier files that get rows back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +111,7 @@ class Write(RowSource):
     """A flag or an answer, and not just the contract, says that changed files replace their earlier versions."""
     given_columns: frozenset[str]
     """Those that this load's files have."""
+    parent_rows: ParentRows | None = None
 
     @cached_property
     def read(self) -> dict[int, Entry]:

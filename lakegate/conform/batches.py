@@ -1,6 +1,6 @@
 """Gathers readers' chunks into batches, of a bounded size: many small files become one, and a vast chunk several."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -61,6 +61,16 @@ class Batch:
         """For each row, which chunk it is from."""
         lengths = [len(source.chunk.lines) for source in self.chunks]
         return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+
+    @property
+    def items(self) -> NDArray[np.int64] | None:
+        """For each row, which of its line's rows it is. None where each line is one row."""
+        return None
+
+    @property
+    def given(self) -> Mapping[str, pa.Array]:
+        """Columns whose values are not read from `table`."""
+        return {}
 
     def origin(self, row: int) -> tuple[str, int]:
         """The row's file and line."""

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import as_text, storable
 from lakegate.conform.batches import Batch
-from lakegate.conform.column import Column
+from lakegate.conform.column import Column, Values
 from lakegate.conform.conforming import lineage_of, match_table
 from lakegate.conform.convert import Converted, Misfit, convert
 from lakegate.conform.masks import MaskKey
+from lakegate.conform.rules import cleaned, computed, computed_columns
 from lakegate.conform.spellings import with_stated_nulls
-from lakegate.contracts.names import SOURCE_DATE
+from lakegate.contracts.names import LINEAGE, SOURCE_DATE
 
 
 class Cells(NamedTuple):
@@ -70,21 +71,40 @@ def cells_of(
     batch: Batch, columns: Sequence[Column], names: Collection[str], nulls: Sequence[str], key: MaskKey | None
 ) -> dict[str, Cells]:
     """The `names` are those of columns, of their fields, or of the lineage."""
-    length, lineage, wanted = len(batch.lines), lineage_of(batch), columns_in(names)
+    length, computing = len(batch.lines), computed_columns(columns)
+    wanted, own = set(columns_in(names)), dict[str, Values]()
+    for column in reversed(computing):
+        wanted |= column.inputs if column.name in wanted else set()
     found = {SOURCE_DATE: Cells(blank := pa.nulls(length, pa.date32()), blank)}
-    found |= {name: Cells(array, array) for name, array in lineage.items()}
+    found |= {name: Cells(array, array) for name, array in lineage_of(batch).items()}
     for column in (column for column in columns if column.name in wanted):
-        found[column.name] = Cells(blank := storable(pa.nulls(length, column.dtype)), blank)
+        found[column.name] = Cells(blank := pa.nulls(length, column.dtype), storable(blank))
+
+    def typed(column: Column, values: Values, written: pa.Array, header: str | None) -> Cells:
+        try:
+            converted = convert(values, column)
+        except Misfit:
+            converted = Converted(pa.nulls(length, column.dtype), values.array.is_valid())
+        return Cells(converted.array, written, header, converted.misfits)
+
     for column, header, given in match_table(batch.table, columns, batch.chunks[0].unit):
         if column.name in wanted and column.name in found:
             values, _ = with_stated_nulls(given, nulls)
-            try:
-                converted = convert(values, column)
-            except Misfit:
-                converted = Converted(found[column.name].typed, values.array.is_valid())
-            typed = key.hashes(converted.array) if key and column.mask == "hash" else storable(converted.array)
-            found[column.name] = Cells(typed, values.array, header, converted.misfits)
-    return {name: found[name.partition(".")[0]].at(name) for name in names}
+            own[column.name], _ = cleaned(values, column)
+            found[column.name] = typed(column, own[column.name], values.array, header)
+    for column in (column for column in computing if column.name in wanted):
+        values, _ = computed(column, {name: one.typed for name, one in found.items()}, own.get(column.name), length)
+        was = found[column.name]
+        has_inputs = all(found[name].header is not None for name in column.inputs - set(LINEAGE))
+        written = was.written if column.is_read else values.array
+        found[column.name] = typed(column, values, written, (was.header or column.name) if has_inputs else None)
+    hashed = {column.name for column in columns if column.mask == "hash"}
+    stored = {
+        name: one._replace(typed=key.hashes(one.typed) if key and name in hashed else storable(one.typed))
+        for name, one in found.items()
+        if name in columns_in(names)
+    }
+    return {name: stored[name.partition(".")[0]].at(name) for name in names}
 
 
 def identities(texts: Iterable[pa.Array]) -> pa.Array:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lakegate.conform.arrow_types import is_number, struct_fields
 from lakegate.contracts.columns import ColumnContract, Mask, Negative, Reading
+from lakegate.contracts.expressions import names_in
 from lakegate.contracts.names import fold, identity
 from lakegate.contracts.reader_settings import DateOrder, DecimalMark, ReaderSettings
 from lakegate.readers.chunks import Kind
@@ -37,6 +38,10 @@ class Column:
     """Those of the struct that it is, or that its lists or maps hold."""
     key: bool = False
     mask: Mask | None = None
+    sparse: bool = False
+    trim: bool = False
+    map: tuple[tuple[str, str | None], ...] = ()
+    expression: str | None = None
     undecided: Literal["date_order", "decimal_mark"] | None = None
     """The column is text only because every value so far can be read in two ways."""
     doubt: Literal["list", "negative", "version"] | None = None
@@ -62,10 +67,21 @@ class Column:
             unclaimed = _plain_names(path[-1], reading)
             return cls(path[-1], dtype, contract.guessed, **settings, fields=fields, unclaimed=unclaimed)
 
+        own: dict[str, Any] = contract.model_dump(include={"mask", "sparse", "trim", "expression"})
+        own["map"] = tuple(contract.map.items())
         if contract.mask == "drop" or (contract.mask and contract.guessed):
             # Its text is taken as it comes: a type that widened later would give one value two hashes.
-            return replace(build((name,), pa.string(), contract), guessed=False, mask=contract.mask)
-        return replace(build((name,), contract.dtype, contract), mask=contract.mask)
+            return replace(build((name,), pa.string(), contract), guessed=False, **own)
+        return replace(build((name,), contract.dtype, contract), **own)
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return names_in(self.expression) if self.expression else frozenset()
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it takes its values from the files, and not only from other columns."""
+        return not self.expression or self.name in self.inputs
 
     def reading(self, stated: Reading, reader: ReaderSettings) -> dict[str, Any]:
         """Its settings for the contract, which does not repeat those of the `reader` block."""

@@ -1,26 +1,31 @@
-"""Turns a batch into rows of the table: columns matched, values typed, lineage added."""
+"""Turns a batch into rows of the table, by the steps of its recipe: reshape, trim, map, type, compute, choose, mask."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import as_text, simplify, storable
-from lakegate.conform.batches import Batch, SourceChunk
+from lakegate.conform.batches import Batch
 from lakegate.conform.column import Column, Values
-from lakegate.conform.convert import Converted, Misfit, convert
+from lakegate.conform.convert import Converted, Misfit, as_shape, convert
 from lakegate.conform.guess import guess
 from lakegate.conform.masks import MaskKey
-from lakegate.conform.matching import Match, match_headers, match_values
+from lakegate.conform.matching import Match, column_named, match_headers, match_values
 from lakegate.conform.plain import UNSURE_YEAR
+from lakegate.conform.recipe import Recipe
+from lakegate.conform.reshaping import items_of, unpivoted
+from lakegate.conform.rules import UnusableRule, cleaned, computed, computed_columns, evaluated
 from lakegate.conform.spellings import with_stated_nulls
-from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.contracts.expressions import names_in
+from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
@@ -50,13 +55,37 @@ class Mismatch:
 
 @dataclass
 class Conformed:
-    rows: pa.Table | None = None
-    rejects: list[tuple[SourceChunk, Reject]] = field(default_factory=list)
-    unfit: pa.Table | None = None
-    """The rows of `rejects`, with the values that did fit."""
+    """A batch on its way through the steps."""
+
+    batch: Batch
+    arrays: dict[str, pa.Array] = field(default_factory=dict)
+    """The typed columns, before any mask."""
+    cells: dict[str, Values] = field(default_factory=dict)
+    """The columns that the batch has, after `trim` and `map`."""
+    reasons: dict[int, Reject] = field(default_factory=dict)
+    """Why rows are rejected: for each, all but its line and text."""
+    unmatched: NDArray[np.bool_] | None = None
+    """The other rows that `where` does not keep."""
     mismatches: list[Mismatch] = field(default_factory=list)
+    """If there are any, the rest is void."""
     nulled: Counter[tuple[str, str]] = field(default_factory=Counter)
     """How many cells were read as null, by column and spelling."""
+    changed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How many values were changed, by column and rule."""
+
+    @property
+    def rejected(self) -> NDArray[np.bool_]:
+        rejected = np.zeros(len(self.batch.lines), bool)
+        rejected[list(self.reasons)] = True
+        return rejected
+
+    @property
+    def good(self) -> NDArray[np.bool_]:
+        return ~(self.rejected if self.unmatched is None else self.rejected | self.unmatched)
+
+    def reject(self, reasons: Mapping[int, Reject]) -> None:
+        """A row keeps its first reason."""
+        self.reasons = {**reasons, **self.reasons}
 
 
 def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[Match]:
@@ -77,57 +106,129 @@ def is_padding(match: Match) -> bool:
 
 
 class Conformer:
-    def __init__(self, columns: Sequence[Column], schema: pa.Schema, nulls: Sequence[str], key: MaskKey | None) -> None:
-        self._columns = {column.name: column for column in columns}
-        self._schema, self._nulls, self._key = schema, nulls, key
+    def __init__(self, recipe: Recipe, nulls: Sequence[str]) -> None:
+        self._recipe, self._nulls, columns = recipe, nulls, recipe.columns
+        self._above = Conformer(recipe.above, nulls) if recipe.above else None
+        self._columns, self._computed = {column.name: column for column in columns}, computed_columns(columns)
         self._masked = any(column.mask for column in columns)
-        self.names = cache(lambda headers: frozenset(column.name for column in match_headers(headers, columns)))
+        self._read_by_rules = {name for column in self._computed for name in column.inputs}
+        self._read_by_rules |= names_in(recipe.where) if recipe.where else set()
+        always = frozenset(recipe.inherited).union(column.name for column in columns if not column.is_read)
+        self.names = cache(lambda headers: always.union(column.name for column in match_headers(headers, columns)))
         """The columns that a tuple of headers fills."""
 
+    def reshaped(self, batch: Batch, is_sample: bool = False) -> Iterator[Batch]:
+        """The rows that the records make. For a sample, the parent's columns need not be settled."""
+        recipe = self._recipe
+        if recipe.unpivot:
+            yield from unpivoted(batch, recipe.unpivot, recipe.columns)
+        elif recipe.parent and self._above:
+            for rows in map(self._above.conform, self._above.reshaped(batch, is_sample)):
+                if rows.mismatches and not is_sample:
+                    problem = f"its {rows.mismatches[0].name} no longer fits {recipe.parent.table}. Pass --reload."
+                    raise UnreadableFile(rows.mismatches[0].file, problem)
+                blank = pa.nulls(len(rows.batch.lines))
+                inherited = {own: rows.arrays.get(theirs, blank) for own, theirs in recipe.inherited.items()}
+                lists = self._above._lists(rows, recipe.parent.column)
+                yield items_of(rows.batch, recipe.parent, lists, rows.good, inherited)
+        else:
+            yield batch
+
+    def _lists(self, rows: Conformed, wanted: str) -> Values:
+        """As the file has them, so that their items are typed by their own table; or as an expression made them."""
+        name, blank = column_named(wanted, self._recipe.columns), pa.nulls(len(rows.batch.lines))
+        column, lists = self._columns.get(name), rows.cells.get(name, Values(blank, Kind.TYPED))
+        if column and column.expression:
+            return Values(rows.arrays.get(name, blank), Kind.TYPED)
+        return Values(as_shape(lists, column.dtype), lists.kind) if column and pa.types.is_map(column.dtype) else lists
+
     def conform(self, batch: Batch) -> Conformed:
-        arrays, mismatches, nulled = lineage_of(batch), [], Counter[tuple[str, str]]()
-        reasons: dict[int, Reject] = {}
-        matches = match_table(batch.table, list(self._columns.values()), batch.chunks[0].unit)
+        """`batch` is one that `reshaped` gave."""
+        rows = Conformed(batch, lineage_of(batch) | dict(batch.given))
+        self._type(rows)
+        for column in self._computed:
+            if not rows.mismatches:
+                self._compute(rows, column)
+        if self._recipe.where and not rows.mismatches:
+            self._choose(rows, self._recipe.where)
+        return rows
+
+    def stored(self, rows: Conformed, schema: pa.Schema, key: MaskKey | None) -> pa.Table:
+        """All the rows, the rejected and unmatched ones too, as the table would have them."""
+        arrays = dict(rows.arrays)
+        for column in (column for column in self._columns.values() if column.mask == "hash" and column.name in arrays):
+            assert key
+            arrays[column.name] = key.hashes(arrays[column.name])
+        blank = partial(pa.nulls, len(rows.batch.lines))
+        filled = [storable(arrays[f.name]) if f.name in arrays else blank(f.type) for f in schema]
+        return pa.Table.from_arrays(filled, schema=schema)
+
+    def _type(self, rows: Conformed) -> None:
+        batch = rows.batch
+        matches = match_table(batch.table, self._recipe.columns, batch.chunks[0].unit)
         headers, names = tuple(match.header for match in matches), {match.column.name for match in matches}
         for position, match in enumerate(matches):
             column, (values, stated_nulls) = match.column, with_stated_nulls(match.values, self._nulls)
             if column.name not in self._columns and is_padding(match):
                 continue
-            if column.mask == "drop" and column == self._columns[column.name]:
+            values, changed = cleaned(values, column)
+            rows.cells[column.name] = values
+            rows.changed.update({(column.name, rule): count for rule, count in changed.items()})
+            is_unused = column.mask == "drop" and column.name not in self._read_by_rules
+            if (is_unused or column.expression) and column == self._columns[column.name]:
                 continue
-            converted = self._convert(column, values, batch)
+            # The cells of a computed column say nothing of its type.
+            converted = self._convert(column, Values(pa.nulls(0), values.kind) if column.expression else values, batch)
             if isinstance(converted, Mismatch):
-                mismatches.append(replace(converted, headers=headers, position=position))
-                continue
-            arrays[column.name] = converted.array
-            for cells in (*stated_nulls, *converted.nulled):
-                nulled.update({(column.name, n["values"]): n["counts"] for n in pc.value_counts(cells).to_pylist()})
-            if converted.misfits is not None:
-                reasons = _reasons(column, values, converted.misfits) | reasons
-            if column.mask:
-                assert self._key
-                arrays[column.name] = self._key.hashes(converted.array)
-                continue
-            finer = column.name + NANOS_SUFFIX
-            if finer in self._columns and finer not in names and pa.types.is_temporal(converted.array.type):
-                zeros = pc.if_else(converted.array.is_valid(), pa.scalar(0, pa.int32()), None)
-                arrays[finer] = zeros if converted.nanos is None else converted.nanos
-            elif converted.nanos is not None and finer in names:
-                problem = f"{column.name} has nanoseconds, and {finer} is taken. Rename that column."
-                raise UnreadableFile(batch.origin(0)[0], problem)
-            elif converted.nanos is not None:
-                nanos = Values(converted.nanos[:1], Kind.TYPED)
-                mismatches.append(Mismatch(finer, nanos, *batch.origin(0), headers=(finer,)))
-        if mismatches:
-            return Conformed(mismatches=mismatches)
-        length = len(batch.lines)
-        stored = [storable(arrays[f.name]) if f.name in arrays else pa.nulls(length, f.type) for f in self._schema]
-        rows = pa.Table.from_arrays(stored, schema=self._schema)
-        if not reasons:
-            return Conformed(rows, nulled=nulled)
-        unfit = np.isin(np.arange(length), list(reasons))
-        rejects = [_reject(batch, matches, row, reason) for row, reason in sorted(reasons.items())]
-        return Conformed(rows.filter(~unfit), rejects, rows.filter(unfit), nulled=nulled)
+                rows.mismatches.append(replace(converted, headers=headers, position=position))
+            else:
+                self._take(rows, column, values, replace(converted, nulled=(*stated_nulls, *converted.nulled)), names)
+
+    def _take(self, rows: Conformed, column: Column, values: Values, converted: Converted, names: Set[str]) -> None:
+        """`names` are the columns that the batch has."""
+        rows.arrays[column.name] = converted.array
+        for cells in converted.nulled:
+            rows.nulled.update({(column.name, n["values"]): n["counts"] for n in pc.value_counts(cells).to_pylist()})
+        if converted.misfits is not None:
+            rows.reject(_reasons(column, values, converted.misfits))
+        if column.mask:
+            return
+        finer = column.name + NANOS_SUFFIX
+        if finer in self._columns and finer not in names and pa.types.is_temporal(converted.array.type):
+            zeros = pc.if_else(converted.array.is_valid(), pa.scalar(0, pa.int32()), None)
+            rows.arrays[finer] = zeros if converted.nanos is None else converted.nanos
+        elif converted.nanos is not None and finer in names:
+            problem = f"{column.name} has nanoseconds, and {finer} is taken. Rename that column."
+            raise UnreadableFile(rows.batch.origin(0)[0], problem)
+        elif converted.nanos is not None:
+            nanos = Values(converted.nanos[:1], Kind.TYPED)
+            rows.mismatches.append(Mismatch(finer, nanos, *rows.batch.origin(0), headers=(finer,)))
+
+    def _inputs(self, rows: Conformed) -> dict[str, pa.Array]:
+        """A column that the file lacks is null."""
+        dtypes = {SOURCE_DATE: pa.date32()} | {name: column.dtype for name, column in self._columns.items()}
+        lacking = (self._read_by_rules & dtypes.keys()) - rows.arrays.keys()
+        return rows.arrays | {name: pa.nulls(len(rows.batch.lines), dtypes[name]) for name in lacking}
+
+    def _compute(self, rows: Conformed, column: Column) -> None:
+        own = rows.cells.get(column.name)
+        values, failures = computed(column, self._inputs(rows), own, len(rows.batch.lines))
+        rows.reject(
+            {row: Reject(0, f"{column.name}: its expression {why}", "", column.name) for row, why in failures.items()}
+        )
+        converted = self._convert(column, values, rows.batch)
+        if isinstance(converted, Mismatch):
+            rows.mismatches.append(replace(converted, headers=(column.header or column.name,)))
+        else:
+            self._take(rows, column, values, converted, rows.cells.keys())
+            rows.changed[column.name, "expression"] += _count_changed(column, own, converted.array)
+
+    def _choose(self, rows: Conformed, where: str) -> None:
+        (holds, _), failures = evaluated(where, self._inputs(rows), len(rows.batch.lines), "`where`")
+        if holds.type not in (pa.bool_(), pa.null()):
+            raise UnusableRule("`where` must be true or false for a row, as in `country <> 'World'`")
+        rows.reject({row: Reject(0, f"`where` {why}", "") for row, why in failures.items()})
+        rows.unmatched = ~(np.asarray(holds.cast(pa.bool_()).fill_null(False)) | rows.rejected)
 
     def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
         array, file = values.array, batch.chunks[0].unit.shown
@@ -162,6 +263,8 @@ def lineage_of(batch: Batch) -> dict[str, pa.Array]:
         SOURCE_SHA256: repeated([source.unit.sha256 for source in batch.chunks]),
         SOURCE_ROW: pa.array(batch.lines),
     }
+    if batch.items is not None:
+        lineage[SOURCE_ITEM] = pa.array(batch.items, pa.int32())
     if any(dates := [source.unit.date for source in batch.chunks]):
         lineage[SOURCE_DATE] = pa.array(dates, pa.date32()).take(origins)
     return lineage
@@ -186,9 +289,12 @@ def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, Rej
     }
 
 
-def _reject(batch: Batch, matches: Sequence[Match], row: int, reason: Reject) -> tuple[SourceChunk, Reject]:
-    source, line = batch.chunks[batch.origins[row]], int(batch.lines[row])
-    if source.chunk.raw:
-        return source, replace(reason, line=line, raw=source.chunk.raw(line))
-    cells = {header: as_text(values.array.slice(row, 1))[0].as_py() for _, header, values in matches}
-    return source, replace(reason, line=line, raw=json.dumps(cells, ensure_ascii=False))
+def _count_changed(column: Column, own: Values | None, answers: pa.Array) -> int:
+    """How many answers differ from what the column would hold without its expression. A new column would be null."""
+    before = pa.nulls(len(answers), answers.type)
+    if own:
+        with suppress(Misfit):
+            before = convert(own, column).array
+    is_comparable = before.type == answers.type and not (answers.type.num_fields or pa.types.is_null(answers.type))
+    old, new = (before, answers) if is_comparable else (as_text(before), as_text(answers))
+    return int(pc.not_equal(old, new).true_count + pc.xor(old.is_null(), new.is_null()).true_count)

@@ -15,6 +15,7 @@ from lakegate.conform.column import READER_DEFAULTS, Column, Habits, Values
 from lakegate.conform.conforming import Mismatch, is_padding, match_table
 from lakegate.conform.guess import guess
 from lakegate.conform.matching import claimed_by, column_named, match_headers
+from lakegate.conform.rules import cleaned
 from lakegate.conform.spellings import spelled_twice, with_stated_nulls
 from lakegate.contracts.columns import ColumnContract, Reading
 from lakegate.contracts.names import NANOS_SUFFIX, fold
@@ -52,6 +53,15 @@ class Draft:
         twin = copy(self)
         twin._floors, twin._guesses = dict(self._floors), dict(self._guesses)
         twin._seen = defaultdict(list, {name: list(seen) for name, seen in self._seen.items()})
+        return twin
+
+    def stating(self, columns: Mapping[str, ColumnContract]) -> "Draft":
+        """With these of its columns stated otherwise."""
+        twin = self.copy()
+        twin.known = self.known | dict(columns)
+        for name, column in columns.items():
+            twin._floors[name] = Column.of(name, column, self._reader)
+            twin._guesses.pop(name, None)
         return twin
 
     def match(self, headers: Sequence[str]) -> list[str]:
@@ -96,8 +106,8 @@ class Draft:
         for match in match_table(table, list(self._floors.values()), sample.unit):
             # Staging tells what a known column cannot hold, with the place.
             floor, new = match.column, match.column.name not in self.known
-            if floor.settling or (new and not (self.known and is_padding(match))):
-                values, _ = with_stated_nulls(match.values, self._reader.nulls)
+            if (floor.settling and not floor.expression) or (new and not (self.known and is_padding(match))):
+                values, _ = cleaned(with_stated_nulls(match.values, self._reader.nulls)[0], floor)
                 # Within one file this shows codes. Two files may just round their numbers in different ways.
                 is_codes = new and values.array.type == pa.string() and spelled_twice(values.array)
                 self._see(replace(floor, dtype=pa.string(), doubt="version") if is_codes else floor, values)

@@ -15,7 +15,7 @@ from lakegate.readers.chunks import Reject
 REJECTS_SCHEMA = pa.schema(
     {"file": pa.string(), "sha256": pa.string(), "line": pa.int64(), "reason": pa.string(), "raw": pa.string()}
 )
-_STORED_SCHEMA = pa.schema([*REJECTS_SCHEMA, ("key", pa.string()), ("skipped", pa.bool_())])
+_STORED_SCHEMA = pa.schema([*REJECTS_SCHEMA, ("key", pa.string()), ("skipped", pa.bool_()), ("item", pa.int32())])
 _WAITING_CHARACTERS = 4 * 2**20
 
 
@@ -34,14 +34,20 @@ class RejectWriter:
         self._url = f"{folder}/{uuid.uuid4().hex}.parquet"
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None
-        self._waiting: list[tuple[str, str, int, str, str, str, bool]] = []
+        self._waiting: list[tuple[str, str, int, str, str, str, bool, int]] = []
         self._characters = 0
 
     def add(self, label: str, sha256: str, reject: Reject, key: str = "{}", skipped: bool = False) -> None:
-        self._waiting.append((label, sha256, reject.line, reject.reason, reject.raw, key, skipped))
+        self._waiting.append((label, sha256, reject.line, reject.reason, reject.raw, key, skipped, reject.item))
         self._characters += len(reject.raw) + 200
         if self._characters > _WAITING_CHARACTERS:
             self._flush()
+
+    def skip(self, label: str, sha256: str, reason: str, lines: pa.Array, items: pa.Array, raws: pa.Array) -> None:
+        """Many lines of one file at once."""
+        alike = {"file": label, "sha256": sha256, "reason": reason, "key": "{}", "skipped": True}
+        columns = {name: pa.repeat(value, len(lines)) for name, value in alike.items()}
+        self._write(pa.table(columns | {"line": lines, "item": items, "raw": raws}, schema=_STORED_SCHEMA))
 
     def finish(self) -> str | None:
         """The file's URL, if it has any line."""
@@ -50,10 +56,12 @@ class RejectWriter:
         return self._url if self._writer else None
 
     def _flush(self) -> None:
-        if not self._waiting:
-            return
+        if self._waiting:
+            self._write(pa.table(list(map(list, zip(*self._waiting, strict=True))), schema=_STORED_SCHEMA))
+        self._waiting, self._characters = [], 0
+
+    def _write(self, rows: pa.Table) -> None:
         if self._writer is None:
             sink = self._open.enter_context(self._store.open(self._url, "wb"))
             self._writer = self._open.enter_context(pq.ParquetWriter(sink, _STORED_SCHEMA, compression="zstd"))
-        self._writer.write_table(pa.table(list(map(list, zip(*self._waiting, strict=True))), schema=_STORED_SCHEMA))
-        self._waiting, self._characters = [], 0
+        self._writer.write_table(rows)

@@ -117,7 +117,9 @@ def _following_a_rename(columns: Sequence[Column], headers: Sequence[str], names
     def renamed(place: int, column: Column) -> Column:
         header = next(iter(unknown.values())) if len(unknown) == len(known - set(matched)) == 1 else unknown.get(place)
         return (
-            replace(column, header=header) if header and column.name in names and column.name not in matched else column
+            replace(column, header=header)
+            if header and column.name in names and column.is_read and column.name not in matched
+            else column
         )
 
     return list(starmap(renamed, enumerate(columns)))

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator
@@ -62,6 +63,12 @@ def names_in(text: str) -> frozenset[str]:
     return names
 
 
+def in_order(inputs: Mapping[str, frozenset[str]]) -> list[str]:
+    """The computed columns, each after those that it reads. Raises CycleError."""
+    needs = {name: sorted(others - {name}) for name, others in inputs.items()}
+    return [name for name in TopologicalSorter(needs).static_order() if name in needs]
+
+
 def _checked(text: str) -> str:
     names_in(text)
     return text
@@ -71,7 +78,7 @@ Expression = Annotated[str, AfterValidator(_checked)]
 
 
 def _parsed(query: str) -> Node:
-    with _connection().cursor() as sql:
+    with row_connection().cursor() as sql:
         answer = json.loads(sql.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0])
     if answer["error"] or len(answer["statements"]) != 1:
         problem = answer.get("error_message", "it has several statements").splitlines()[0]
@@ -111,16 +118,18 @@ def _free_names(tree: object, bound: frozenset[str]) -> Iterator[str]:
 
 
 @cache
-def _connection() -> "DuckDBPyConnection":
+def row_connection() -> "DuckDBPyConnection":
+    """It has no tables and reaches no files. Each thread takes a cursor of it, and does the work itself."""
     import duckdb
 
-    return duckdb.connect(config={**OFFLINE, "enable_external_access": "false", "threads": "1"})
+    limits = {"enable_external_access": "false", "threads": "1", "memory_limit": "2GB", "temp_directory": ""}
+    return duckdb.connect(config={**OFFLINE, **limits}).execute("SET GLOBAL TimeZone = 'UTC'")
 
 
 @cache
 def _functions() -> Functions:
     """A macro is what the functions in its definition are."""
-    with _connection().cursor() as sql:
+    with row_connection().cursor() as sql:
         query = (
             "SELECT DISTINCT lower(function_name), function_type, stability, macro_definition FROM duckdb_functions()"
         )

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from lakegate.contracts.api_settings import PARENT_VALUE, ApiSettings, EndpointSettings, Incremental
 from lakegate.contracts.columns import ColumnContract, Texts
-from lakegate.contracts.expressions import Expression, names_in
+from lakegate.contracts.expressions import Expression, in_order, names_in
 from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.mistakes import Misplaced
-from lakegate.contracts.names import LINEAGE, SOURCE_DATE, fold
+from lakegate.contracts.names import LINEAGE, SOURCE_DATE, SOURCE_ITEM, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.contracts.reshaping import Parent, Unpivot
 from lakegate.contracts.yaml_files import Strict
@@ -104,6 +104,7 @@ class TableContract(Policies, Provenance):
             if getattr(self, setting) and not self.key:
                 raise Misplaced("this needs the table's `key`; add one", setting)
         uses += [(self.latest_by, ("latest_by",))] if self.latest_by else []
+        uses += [(name, ("unpivot",)) for name in self.unpivot.made] if self.unpivot else []
         uses += [(name, ("sort_by",)) for name in self.sort_by]
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
         uses += [(name, ("gates", place)) for place, gate in enumerate(self.gates) for name in gate.subjects]
@@ -147,8 +148,7 @@ class TableContract(Policies, Provenance):
     @property
     def computed(self) -> list[str]:
         """The columns that have an expression, each after those that it reads."""
-        needs = {name: sorted(column.inputs - {name}) for name, column in self.columns.items() if column.expression}
-        return [name for name in TopologicalSorter(needs).static_order() if name in needs]
+        return in_order({name: column.inputs for name, column in self.columns.items() if column.expression})
 
     def depending_on(self, names: Iterable[str]) -> set[str]:
         """The columns, and those whose expressions read them, at whatever remove."""
@@ -157,14 +157,20 @@ class TableContract(Policies, Provenance):
             found |= {name} if self.columns[name].inputs & found else set()
         return found
 
-    def is_read(self, name: str) -> bool:
-        """Whether a column takes its values from the files, and not only from other columns."""
-        return not self.columns[name].expression or name in self.columns[name].inputs
-
     @property
     def names_in_rules(self) -> frozenset[str]:
         in_where = names_in(self.where) if self.where else frozenset()
         return in_where.union(*(column.inputs for column in self.columns.values()))
+
+    @property
+    def by_line(self) -> "TableContract":
+        """With only the columns that are the same in all the rows of a line, and the part of the key that tells it."""
+        if not self.unpivot:
+            return self
+        varying = self.depending_on([*self.unpivot.made, SOURCE_ITEM])
+        columns = {name: column for name, column in self.columns.items() if name not in varying}
+        key = tuple(name for name in self.key if name not in self.unpivot.name)
+        return self.model_copy(update={"columns": columns, "key": key if varying.isdisjoint(key) else ()})
 
     @property
     def reshapes(self) -> bool:
@@ -229,6 +235,11 @@ class TableContract(Policies, Provenance):
     @property
     def dated_by_path(self) -> bool:
         return SOURCE_DATE in self.partition_by
+
+    @property
+    def needs_dates(self) -> bool:
+        """Whether its ledger records the date in each file's path."""
+        return self.dated_by_path or SOURCE_DATE in self.names_in_rules
 
 
 class Contract(Policies, Provenance):
@@ -341,6 +352,12 @@ class Contract(Policies, Provenance):
     def fed_tables(self) -> dict[str, TableContract]:
         """Those that the source gives files to."""
         return {name: table for name, table in self.tables.items() if not table.parent}
+
+    @property
+    def as_fed(self) -> "Contract":
+        """As sources see it: without the tables that are made of lists."""
+        dropped = {name: table for name, table in self.dropped.items() if not table.parent}
+        return self.model_copy(update={"tables": self.fed_tables, "dropped": dropped})
 
 
 def history_name(table: str) -> str:

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.filesize import decimal as file_size
 from rich.text import Text
 
+from lakegate.contracts.columns import RULES
 from lakegate.display.text import Facts, grid, notice, plain, warning
 from lakegate.gates.results import counted, listed
 from lakegate.load.report import LoadReport, Plan, TablePlan, TableReport
@@ -76,6 +77,7 @@ def report_view(report: LoadReport) -> Iterator[RenderableType]:
 
 
 def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
+    yield from (plain(f"{table.name}: {line}") for table in tables for line in _effects_of_rules(table))
     gates = (gate for table in tables for gate in table.gates if gate.name != "rejected_rows")
     yield from (plain(gate.message) for gate in gates if gate.passed and gate.details)
     namespaces = ", ".join(dataset.namespace for dataset in report.datasets)
@@ -95,6 +97,16 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
         for dataset in report.datasets:
             places = {"contract": dataset.contract_path, "bronze": dataset.bronze, "records": dataset.records}
             yield from (Text(f"  {name:<9}{place}", overflow="ignore", no_wrap=True) for name, place in places.items())
+
+
+def _effects_of_rules(table: TableReport) -> Iterator[str]:
+    for rule in RULES:
+        changed = [f"{by_rule[rule]:,} in {name}" for name, by_rule in table.values_changed.items() if rule in by_rule]
+        if changed:
+            yield f"Values changed by {rule}: {', '.join(listed(changed, 20))}."
+    if table.rows_unmatched:
+        kept = f"{table.identifier.rpartition('.')[0]}._skipped"
+        yield f"Left out by where, and kept in {kept}: {counted(table.rows_unmatched, 'row')}."
 
 
 def index_view(report: "IndexReport") -> Iterator[RenderableType]:

@@ -86,7 +86,8 @@ def check_view(report: "CheckReport") -> Iterator[RenderableType]:
         passed = f"{sum(gate.passed for gate in table.gates)} of {counted(len(table.gates), 'gate')} passed"
         changes = f"; {table.rejected:,} would be rejected and {table.changed:,} changed" if report.contract else ""
         changes = " in the source" if table.from_source else changes
-        changes += f", and its new rules would remove {table.removed:,}" if table.removed else ""
+        effects = [f"{verb} {rows:,}" for verb, rows in (("remove", table.removed), ("add", table.added)) if rows]
+        changes += f", and its new rules would {' and '.join(effects)}" if effects else ""
         outcome = table.error or f"{counted(table.rows, 'row')}{changes}; {passed}."
         yield plain(f"{table.identifier}: {outcome}", "green" if table.success else "red")
         yield from (plain(f"  {reason}") for reason in table.reasons)

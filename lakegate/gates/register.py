@@ -7,7 +7,7 @@ from typing import Any
 
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.steps import from_database
-from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount
+from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount, Unique
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates import counts, deliveries, values
@@ -43,9 +43,10 @@ def gates_of(
         "nulls": values.nulls,
     }
     if contract.key:
-        gates["duplicates"] = deliveries.duplicates
+        of_a_list = partial(_check, Unique(check="unique", name="duplicates", columns=contract.key))
+        gates["duplicates"] = of_a_list if contract.parent else deliveries.duplicates
     standing: list[GateSpec] = [RejectedRows(check="rejected_rows"), RowCount(check="row_count")]
-    if mirrors or mode_of(policies).delivers_whole:
+    if not contract.parent and (mirrors or mode_of(policies).delivers_whole):
         standing.append(Deletions(check="deletions"))
     return gates | {gate.title: partial(_check, gate) for gate in (*standing, *contract.gates)}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, Range, Reference, Sql, Unique
-from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, quoted
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.errors import LakegateError
 from lakegate.faults import Fault
 from lakegate.gates.results import GateResult, counted
@@ -116,8 +116,12 @@ def sql(evidence: Evidence, gate: Sql) -> GateResult:
 
 
 def _place(evidence: Evidence) -> tuple[str, ...]:
-    """A row that is to be rejected must not be taken for the same line of another version of its file."""
-    return (*_PLACE, SOURCE_SHA256) if evidence.rows.with_lineage else _PLACE
+    """A row that is to be rejected must not be taken for the same line of another version of its file, nor for
+    another row of its line.
+    """
+    return (
+        (*_PLACE, SOURCE_SHA256, *[SOURCE_ITEM] * evidence.contract.reshapes) if evidence.rows.with_lineage else _PLACE
+    )
 
 
 def _other(evidence: Evidence, name: str) -> Rows | None:

@@ -192,8 +192,9 @@ def _notes(claim: Claim, path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def claims_by_file(keepers: Mapping[Keeper, Sequence[Entry]]) -> dict[str, list[Claim]]:
+    """A list's table makes none: it has only what its parent has."""
     found: dict[str, list[Claim]] = defaultdict(list)
     for keeper, entries in keepers.items():
-        for entry in (entry for entry in entries if entry.has_file):
+        for entry in (entry for entry in entries if entry.has_file and not keeper.contract.parent):
             found[entry.unit.sha256].append(Claim(keeper, entry))
     return found

@@ -1,26 +1,32 @@
 """The contract that a table's load starts from, before its rows have been seen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyiceberg.table import Table
 
 from lakegate.commit.earlier_rules import read_by_earlier_rules
+from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.reading import ReadWith
 from lakegate.conform.arrow_types import is_number
+from lakegate.conform.batches import Batch, SourceChunk
+from lakegate.conform.conforming import Conformer
 from lakegate.conform.draft import Draft
+from lakegate.conform.recipe import Recipe
 from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.model import PartitionField, TableContract
-from lakegate.contracts.names import LINEAGE, SOURCE_DATE, column_names, fold, identity
+from lakegate.contracts.names import LINEAGE, POSITION, SOURCE_DATE, column_names, fold, identity
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
 from lakegate.lake.schemas import arrow_type
 from lakegate.load.request import LoadRequest
 from lakegate.migration.readings import kept_few_headers
-from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
+from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, DeclaredColumn, DeclaredTable
 from lakegate.sources.opening import Sample
 from lakegate.sources.units import Unit
 
@@ -40,17 +46,18 @@ def start_draft(
     key_flag: Sequence[str],
     table: Table | None,
     ledger: Ledger,
+    files: Sequence[Entry],
     samples: Sequence[Sample],
     sample_of: Callable[[Unit], Sample],
     reloads_all: bool,
 ) -> Draft:
     """The table's columns, as far as its contract, its ledger and the samples of this load's files show them.
 
-    Where it `reloads_all` files under new rules or reader settings, they may show a column's unit or type anew.
+    Where it `reloads_all` the held `files` under new rules or reader settings, they may show a unit or type anew.
     """
     last = ledger.contract.columns
     filled = {name: last[name] for name in (ledger.commit.filled if ledger.commit else ()) if name in last}
-    columns, held = contract.columns, ledger.held if reloads_all else ()
+    columns, held = contract.columns, files if reloads_all else ()
     text = {name for name, c in columns.items() if c.guessed and c.type == "string" and not c.mask}
     if not any(ReadWith.of(entry, contract).reader != contract.reader for entry in held):
         text -= filled.keys()
@@ -58,9 +65,9 @@ def start_draft(
     draft = Draft(known, contract.reader, table is None and not ledger.path, text if last else ())
     if read_by_earlier_rules(held):
         draft.open_units()
-    unmapped = bool(ledger.held) and kept_few_headers(entry.reading_rules for entry in ledger.held)
+    unmapped = bool(files) and kept_few_headers(entry.reading_rules for entry in files)
     if unmapped and samples and any(not column.guessed or "struct" in column.type for column in columns.values()):
-        for entry in spread(ledger.held):
+        for entry in spread(files):
             with suppress(LakegateError, FileNotFoundError):  # `verify` is the one to report a lost bronze file
                 draft.claim(sample_of(entry.unit).table.schema)
     if samples or not unmapped:
@@ -69,6 +76,14 @@ def start_draft(
         draft.sample(sample, 1 / len(samples))
     draft.key_on(contract.key or (*key_flag, *(declared.key if declared else ())))
     return draft
+
+
+def reshaped_sample(sample: Sample, recipe: Recipe, nulls: Sequence[str]) -> Sample:
+    """The first of the rows that a sample's records make."""
+    source = SourceChunk(0, sample.unit.shown, sample.unit, Chunk(sample.table, np.array(sample.lines, np.int64)))
+    rows = next(Conformer(recipe, nulls).reshaped(Batch([source]), is_sample=True), None)
+    table, lines = (rows.table, rows.lines[:SAMPLE_ROWS].tolist()) if rows else (pa.table({}), [])
+    return replace(sample, table=table[:SAMPLE_ROWS], lines=lines, notes=replace(sample.notes, declared=None))
 
 
 def _remembering(name: str, contract: TableContract, last: TableContract) -> ColumnContract:
@@ -92,8 +107,9 @@ def _remembering(name: str, contract: TableContract, last: TableContract) -> Col
     return column.model_copy(update=remembered)
 
 
-def is_undrafted(contract: TableContract, table: Table | None) -> bool:
-    return not contract.states_columns and (table is None or not contract.columns)
+def is_undrafted(contract: TableContract, table: Table | None, inherited: Collection[str] = ()) -> bool:
+    own = contract.model_copy(update={"columns": {n: c for n, c in contract.columns.items() if n not in inherited}})
+    return not own.states_columns and (table is None or not own.columns)
 
 
 def with_table_columns(contract: TableContract, table: Table | None, ledger: Ledger) -> TableContract:
@@ -109,7 +125,9 @@ def with_table_columns(contract: TableContract, table: Table | None, ledger: Led
     }
     others |= {name: column for name, column in last.columns.items() if column.mask}
     columns = {name: _remembering(name, contract, last) for name in contract.columns}
-    columns |= {name: c for name, c in others.items() if name not in columns and name not in (*LINEAGE, *renamed)}
+    columns |= {
+        name: c for name, c in others.items() if name not in columns and name not in (*LINEAGE, POSITION, *renamed)
+    }
     return contract.model_copy(update={"columns": columns})
 
 

@@ -13,7 +13,8 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
     before, after = load.contract.columns, load.draft.contracts()
     causes = {s.name: f"{s.place} has {s.example!r}" for s in reversed(table.mismatches) if s.example}
     retyped = {name: (*types, causes.get(name, "the new values need it")) for name, types in load.retyped().items()}
-    added = {name: column.type for name, column in after.items() if name not in before}
+    named = load.draft.named((*unpivot.keep, *unpivot.made)) if (unpivot := load.contract.unpivot) else ()
+    added = {name: column.type for name, column in after.items() if name not in before and name not in named}
     expected = {name for name, column in before.items() if not column.sparse and column.mask != "drop"}
     if not any(entry.counts for entry in load.before):
         # The contract may have evolved elsewhere with these very files, the earlier of which lack its later columns.
@@ -26,7 +27,7 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
     for entry in table.entries:
         given = file_counts[entry.number].columns if entry.number in file_counts else frozenset()
         lacking = expected - given if given and entry.unit.sha256 not in known else set()
-        if lacking and (earlier := versions.get(entry.unit)):
+        if lacking and not load.contract.reshapes and (earlier := versions.get(entry.unit)):
             # A correction need not have the columns that the table gained after its first version.
             lacking &= set(load.draft.match(bronze.sample(load.opener, earlier).table.column_names))
         missing |= {name: column.type for name, column in before.items() if name in lacking} if lacking else {}

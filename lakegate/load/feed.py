@@ -185,7 +185,7 @@ def list_files(
     kind = kind_of(feed.source)
     asked = SourceRequest(
         workspace=workspace,
-        dataset=feed.dataset,
+        dataset=replace(feed.dataset, contract=feed.dataset.contract.as_fed),
         source=feed.source,
         written=feed.written,
         own=feed.own,

@@ -53,7 +53,7 @@ class Intake:
 
 def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     feed, request, listing, bronze = supply.feed, supply.request, supply.listing, supply.bronze
-    contract, only = feed.dataset.contract, request.selected_tables
+    contract, only = feed.dataset.contract.as_fed, request.selected_tables
     # A dropped table still claims its files, or they would start a new one.
     contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
     order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
@@ -113,7 +113,9 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
         intake.passed_over += [(candidate.unit.shown, NO_TABLE) for candidate in unclaimed_units]
     else:
         groups = list(new_tables(unclaimed_units, headers))
-        for name, patterns, group in named_tables(groups, {*contract.tables, *intake.offered}):
+        for name, patterns, group in named_tables(
+            groups, {*feed.dataset.contract.tables, *contract.tables, *intake.offered}
+        ):
             intake.offered[name], intake.patterns[name] = group, patterns
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])

@@ -8,7 +8,7 @@ from functools import cached_property
 from lakegate.commit.changes import Changes, and_more
 from lakegate.commit.entries import Counts
 from lakegate.commit.steps import from_database
-from lakegate.commit.write import HistoryTable
+from lakegate.commit.write import HistoryTable, ParentRows
 from lakegate.conform.advice import null_warnings
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
@@ -29,6 +29,7 @@ class JudgedTable:
     staged: StagedTable
     drift: Drift
     changes: Changes
+    parent: "JudgedTable | None"
     gates: Sequence[GateResult] = ()
     earlier_gates: Sequence[GateResult] = ()
     """Of the rounds after which rows were rejected."""
@@ -45,6 +46,8 @@ class JudgedTable:
     @property
     def held_back(self) -> bool:
         """A database's table that has lost too many rows is refused alone. It may only be between two fillings."""
+        if self.parent:
+            return self.parent.held_back
         titles = {"deletions", *(gate.title for gate in self.load.contract.gates if gate.check == "deletions")}
         return from_database(self.load.steps) and any(gate.blocks and gate.name in titles for gate in self.gates)
 
@@ -78,6 +81,20 @@ class JudgedTable:
         return Rows(
             self.load.definition.layout.schema,
             lambda: [*(p for p in live.parts if p.url not in changes.removed), *changes.rewritten, *changes.incoming],
+        )
+
+    def for_its_lists(self) -> ParentRows:
+        staged, changes = self.staged, self.changes
+        after = {entry.number: entry for entry in (*staged.known, *changes.reduced, *changes.entries)}
+        returned = staged.rows_in(changes.returned, [entry for entry in after.values() if entry.counts])
+        gaining = {number for rows in returned.scan() for number in rows["_entry"].unique().to_pylist()}
+        return ParentRows(
+            self.load.definition.layout,
+            self.result.parts,
+            self.load.positions,
+            thinned={e.lineage for e in after.values() if e.rows_held != e.rows_read or not e.rows_held},
+            losing={entry.lineage for entry in (*changes.reduced, *changes.entries)},
+            gaining={after[number].lineage for number in gaining},
         )
 
     def dates_failing(self, gate: str) -> list[str]:
@@ -116,6 +133,8 @@ class JudgedTable:
             files=files,
             rows_held_off=self.staged.rows_held_off,
             read_as_null=self.staged.read_as_null,
+            values_changed=self.staged.values_changed,
+            rows_unmatched=sum(counts.unmatched for counts in self.staged.file_counts.values()),
             ledger=load.ledger.path and load.ledger.store.url(load.ledger.path),
         )
 
@@ -158,7 +177,10 @@ def _warnings(judged: JudgedTable) -> Iterator[str]:
     if is_first and not load.reads_keyed_format and not judged.drift and (uneven := table.not_everywhere(names)):
         lacked = ", ".join(listed(uneven, 20))
         yield f"The files' columns differ, so the table has their union, with null where a file lacks one: {lacked}."
-    if empty := [file for file, counts in read if not (counts.read or counts.dropped)]:
+    empty = [file for file, counts in read if not (counts.read or counts.dropped or counts.unmatched)]
+    if load.contract.parent and empty and len(empty) == len(read):
+        yield f"No row of {and_more(empty)} has an item in {load.contract.parent.list}."
+    elif empty and not load.contract.parent:
         yield f"No rows in {', '.join(listed(empty, 3))}."
     filled = load.ledger.commit.filled if load.ledger.commit else ()
     given = frozenset().union(*{counts.columns for _, counts in read})

@@ -29,7 +29,14 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | 
     planned.observer.stage("gates")
     for one in staged:
         _require_unedited(one)
-    tables = {one.identifier: _changed(one, bronze) for one in staged}
+    tables: dict[str, JudgedTable] = {}
+
+    def change(table: StagedTable, earlier_gates: Sequence[GateResult] = ()) -> None:
+        parent = tables[table.load.parent.identifier] if table.load.parent else None
+        tables[table.identifier] = replace(_changed(table, bronze, parent), earlier_gates=earlier_gates)
+
+    for one in staged:
+        change(one)
 
     def rows_of(identifier: str) -> Rows | None:
         if (table := tables.get(identifier)) and not table.load.refuses_retyping:
@@ -39,22 +46,28 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | 
 
     settled = False
     while not settled:  # once more whenever rows were rejected, since they must not replace others or be referred to
-        gated, settled = [_gated(table, rows_of) for table in tables.values()], True
+        gated, thinned = [_gated(table, rows_of) for table in tables.values()], set[str]()
         for table in gated:
-            if thinner := without_rejected(table):
-                again = replace(_changed(thinner, bronze), earlier_gates=[*table.earlier_gates, *table.gates])
-                tables[thinner.identifier], settled = again, False
+            if table.load.parent and table.load.parent.name in thinned:  # its gates may have judged rows that now go
+                change(table.staged, table.earlier_gates)
+            elif thinner := without_rejected(table):
+                change(thinner, [*table.earlier_gates, *table.gates])
+            else:
+                continue
+            thinned.add(table.load.name)
+        settled = not thinned
     judged = [replace(table, gates=_with_rejections(table.gates, table.earlier_gates)) for table in gated]
     if dates:
         judged = [judge_dates(table, _evidence(table, rows_of), as_one=dates == "as one") for table in judged]
     return JudgedLoad(planned, judged)
 
 
-def _changed(table: StagedTable, bronze: Bronze) -> JudgedTable:
+def _changed(table: StagedTable, bronze: Bronze, parent: JudgedTable | None) -> JudgedTable:
     drift = find_drift(table, bronze)
     if table.load.refuses_retyping:
-        return JudgedTable(table, drift, Changes(table.entries, totals(table.entries), table.parts))
-    return JudgedTable(table, drift, table.load.mode.changes(table))
+        return JudgedTable(table, drift, Changes(table.entries, totals(table.entries), table.parts), parent)
+    table = replace(table, parent_rows=parent.for_its_lists()) if parent else table
+    return JudgedTable(table, drift, table.load.mode.changes(table), parent)
 
 
 def _gated(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> JudgedTable:

@@ -13,6 +13,7 @@ from lakegate.sources.units import Unit
 
 
 def keep_files(opened: OpenDataset, tables: Sequence[JudgedTable], schema_files: Sequence[Unit]) -> None:
+    tables = [table for table in tables if not table.parent]
     given = {table.load.name: [e for e in stored_entries(opened, table) if e.accepted] for table in tables}
     after = {table.load.name: [*table.load.ledger.entries, *given[table.load.name]] for table in tables}
     bronze, purged = opened.bronze, set[str]().union(*map(keys_still_purged, after.values()))
@@ -32,6 +33,10 @@ def keep_files(opened: OpenDataset, tables: Sequence[JudgedTable], schema_files:
 
 def stored_entries(opened: OpenDataset, table: JudgedTable) -> list[Entry]:
     """The load's own entries. A file that has only purged rows, and is named after them, counts as purged itself."""
+    if parent := table.parent:
+        pairs = zip(parent.changes.entries, stored_entries(opened, parent), strict=True)
+        purged = {entry.lineage for entry, stored in pairs if stored.purged}
+        return [anonymous(entry) if entry.lineage in purged else entry for entry in table.changes.entries]
     keeper, counts = keeper_of(opened, table), table.staged.file_counts
 
     def is_namesake(entry: Entry) -> bool:

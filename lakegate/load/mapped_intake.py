@@ -27,7 +27,7 @@ def take_in_mapped(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake
     feed, request, listing, bronze = supply.feed, supply.request, supply.listing, supply.bronze
     mappers = feed.mappers
     assert mappers
-    contract, only = feed.dataset.contract, request.selected_tables
+    contract, only = feed.dataset.contract.as_fed, request.selected_tables
     if (request.bounds.dates and not request.bounds.undated) or (request.table and request.source is not None):
         raise UsageError(f"The profile decides where {feed.dataset.name}'s rows go. Leave out --date and --table.")
     intake = Intake(passed_over=list(listing.passed_over))

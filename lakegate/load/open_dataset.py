@@ -10,8 +10,12 @@ from pyiceberg.table import Table
 
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.reading import ReadWith
+from lakegate.conform.column import Column
+from lakegate.conform.draft import Draft
 from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.masks import MaskKey, WrongMaskKey
+from lakegate.conform.recipe import Recipe
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
@@ -20,14 +24,14 @@ from lakegate.lake.failures import explained
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.load.drafting import is_undrafted, spread, start_draft
+from lakegate.load.drafting import is_undrafted, reshaped_sample, spread, start_draft
 from lakegate.load.feed import mappers_of
-from lakegate.load.first_files import header_rows, whole_documents
+from lakegate.load.first_files import Sampler, header_rows, unpivoted_header, whole_documents
 from lakegate.load.table_draft import TableDraft
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
-from lakegate.sources.opening import Opener
+from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
 
 if TYPE_CHECKING:
@@ -78,24 +82,68 @@ class OpenDataset:
         declared: DeclaredTable | None = None,
         key: Sequence[str] = (),
         reloads_all: bool = False,
+        parent: TableDraft | None = None,
     ) -> TableDraft:
-        """From the contract, the ledger, and samples of the `units`, which are to be read under today's settings."""
-        (table, ledger), opener, sampled = found, opener or self.opener(contract), cache(self.bronze.sample)
-        settled = header_rows(sampled, opener, ledger, units)
-        if not is_undrafted(contract, table):  # a new table takes its names from the header as it was guessed
-            opener = opener.with_settings(settled)
-        elif whole := whole_documents([sampled(opener, unit) for unit in spread(units)]):
-            opener = opener.with_settings(whole)
-        sample_of = partial(sampled, opener)
-        samples, opener = list(map(sample_of, spread(units))), opener.with_settings(settled)
+        """From the contract, the ledger, and samples of the `units`, which are to be read under today's settings.
+
+        Without a `parent`, a list's table is read by the parent that its last commit had.
+        """
+        (table, ledger), sampled = found, cache(self.bronze.sample)
+        if parent := parent or self._committed_parent(ledger):
+            contract = parent.handing_down(contract, ledger)
+            opener = replace(parent.opener, masked=parent.opener.masked or bool(contract.masks))
+            sampler = opener
+        else:
+            sampler, opener = _openers(sampled, opener or self.opener(contract), contract, found, units)
+        samples = [sampled(sampler, unit) for unit in spread(units)]
         contract = contract.model_copy(update={"reader": opener.settings})
+        if contract.reshapes:
+            columns = tuple(Column.of(title, column, contract.reader) for title, column in contract.columns.items())
+            above = (parent.recipe(ReadWith.today(contract)), parent.handed_down) if parent else ()
+            recipe = Recipe(columns, contract.unpivot, None, contract.parent, *above)
+            samples, declared = [reshaped_sample(one, recipe, contract.reader.nulls) for one in samples], None
         if declared is None and samples and (own := samples[0].notes.declared):
             declared = own if len(units) == 1 else replace(own, key=())  # one file's key says nothing of several
-        draft = start_draft(contract, declared, key, table, ledger, samples, sample_of, reloads_all)
-        dropped = self.dropped_rows(name, ledger)
-        mask_key = self.mask_key(contract, [ledger]) or self.key_of(dropped, [ledger])
+        sample_of = partial(sampled, sampler)
+        draft = start_draft(contract, declared, key, table, ledger, ledger.held, samples, sample_of, reloads_all)
+        return self._drafted(name, contract, found, opener, draft, parent, declared, samples)
+
+    def _committed_parent(self, of: Ledger) -> TableDraft | None:
+        """Only its commit record is read, since erasing the parent's past removes the entries of that time."""
+        if not (of.commit and of.commit.parent):
+            return None
+        ledger = Ledger(of.store, of.commit.parent_ledger)
+        contract, above = ledger.contract, self._committed_parent(ledger)
+        opener = above.opener if above else self.opener(contract)
+        draft = start_draft(contract, None, (), None, ledger, (), (), partial(self.bronze.sample, opener), False)
+        return self._drafted(of.commit.parent, contract, (None, ledger), opener, draft, above)
+
+    def _drafted(
+        self,
+        name: str,
+        contract: TableContract,
+        found: tuple[Table | None, Ledger],
+        opener: Opener,
+        draft: Draft,
+        parent: TableDraft | None,
+        declared: DeclaredTable | None = None,
+        samples: Sequence[Sample] = (),
+    ) -> TableDraft:
+        (table, ledger), dropped = found, self.dropped_rows(name, found[1])
+        key = self.mask_key(contract, [ledger]) or self.key_of(dropped, [ledger])
         return TableDraft(
-            self.dataset, name, contract, LiveFiles(table), ledger, opener, draft, mask_key, declared, samples, dropped
+            self.dataset,
+            name,
+            contract,
+            LiveFiles(table),
+            ledger,
+            opener,
+            draft,
+            key,
+            declared,
+            samples,
+            dropped,
+            parent,
         )
 
     def key_of(self, dropped: DroppedRows | None, ledgers: Iterable[Ledger] = ()) -> MaskKey | None:
@@ -124,6 +172,21 @@ class OpenDataset:
         return key
 
 
+def _openers(
+    sampled: Sampler, opener: Opener, contract: TableContract, found: tuple[Table | None, Ledger], units: Sequence[Unit]
+) -> tuple[Opener, Opener]:
+    """One for samples and one for whole files, with what the first files settle."""
+    table, ledger = found
+    if contract.unpivot and units:
+        opener = opener.with_settings(unpivoted_header(sampled, opener, ledger, units, contract.unpivot))
+    settled = header_rows(sampled, opener, ledger, units)
+    if not is_undrafted(contract, table):  # a new table takes its names from the header as it was guessed
+        opener = opener.with_settings(settled)
+    elif whole := whole_documents([sampled(opener, unit) for unit in spread(units)]):
+        opener = opener.with_settings(whole)
+    return opener, opener.with_settings(settled)
+
+
 @contextmanager
 def open_dataset(workspace: Workspace, dataset: Dataset, *, maps: bool, writes: bool) -> Iterator[OpenDataset]:
     """For a job that needs no source. `maps` runs the contract's profile, and `writes` stages beside the store."""
@@ -140,4 +203,6 @@ def dropped_rows_path(home: DatasetHome, name: str, ledger: Ledger) -> str | Non
 
 
 def expected_headers(contract: TableContract) -> list[str]:
-    return [fold(column.header or name) for name, column in contract.columns.items() if not column.sparse]
+    made = contract.unpivot.made if contract.unpivot else ()
+    read = {name: one for name, one in contract.columns.items() if not one.expression or name in one.inputs}
+    return [fold(column.header or name) for name, column in read.items() if not (column.sparse or name in made)]

@@ -9,10 +9,12 @@ from lakegate.commit.rivals import Seen
 from lakegate.commit.steps import Step
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, PartitionField, TableContract
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.contracts.types import spell
 from lakegate.errors import UsageError
-from lakegate.gates.results import counted
+from lakegate.gates.results import counted, listed
 from lakegate.load.intake import Intake, take_in
+from lakegate.load.list_planning import with_lists
 from lakegate.load.mapped_intake import take_in_mapped
 from lakegate.load.open_dataset import OpenDataset
 from lakegate.load.report import FileReport, Plan, TablePlan
@@ -48,7 +50,10 @@ class PlannedCommit:
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         """The dataset's contract once these tables are committed."""
-        return self.dataset.contract.model_copy(update={"tables": self.dataset.contract.tables | dict(tables)})
+        stated = {
+            name: t.model_copy(update={"reader": ReaderSettings()}) if t.parent else t for name, t in tables.items()
+        }
+        return self.dataset.contract.model_copy(update={"tables": self.dataset.contract.tables | stated})
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class PlannedLoad(PlannedCommit):
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         contract = super().contract_with(tables)
-        dated = any(table.dated_by_path for table in contract.tables.values())
+        dated = any(table.needs_dates for table in contract.tables.values())
         order = self.intake.date_order if dated else contract.path_date_order
         api = contract.api.overridden(self.supply.listing.api)
         return contract.model_copy(update={"api": api, "path_date_order": order})
@@ -82,10 +87,13 @@ def plan_load(supply: Supply, load_id: str, committed: Collection[str] = ()) -> 
     wanted = request.selected_tables or (dataset.contract.tables if feed.own or request.reload else ())
     # A one-off archive or workbook also concerns the tables that an earlier version of it fed.
     others = dataset.contract.tables if intake.containers and not request.table else ()
-    names = dict.fromkeys([*(name for name in dataset.contract.tables if name in (wanted or others)), *intake.offered])
+    names = dict.fromkeys(
+        [*(name for name in dataset.contract.fed_tables if name in (wanted or others)), *intake.offered]
+    )
     tables = [plan_table(supply, opened, intake, name) for name in names]
     tables = [load for load in tables if wanted or load.steps]
     _check_flags(request, tables)
+    tables = with_lists(opened, tables)
     notes = []
     if undecided := [c.unit.shown for offered in intake.offered.values() for c in offered if c.undecided_date]:
         notes.append(
@@ -95,9 +103,9 @@ def plan_load(supply: Supply, load_id: str, committed: Collection[str] = ()) -> 
     target = workspace.catalog.warehouse.removeprefix("file://")
     shown = list(map(_table_plan, tables))
     plan = Plan(dataset.namespace, feed.shown_source, target, shown, intake.passed_over, notes, request.dry_run)
-    return PlannedLoad(
-        opened, supply.observer, load_id, [load for load in tables if load.name not in committed], supply, intake, plan
-    )
+    # A list's table is judged by its parent, which then has nothing left to do.
+    tables = [load for load in tables if load.name not in committed or dataset.contract.descendants(load.name)]
+    return PlannedLoad(opened, supply.observer, load_id, tables, supply, intake, plan)
 
 
 def _check_flags(request: LoadRequest, tables: Sequence[TableLoad]) -> None:
@@ -121,7 +129,7 @@ def _table_plan(load: TableLoad) -> TablePlan:
         load.name,
         load.identifier,
         load.live.table is None,
-        load.policies.mode or "",
+        f"follows {load.parent.name}" if load.parent else load.policies.mode or "",
         list(map(file_report, load.steps)),
         {c.name: spell(c.dtype) + (f" (mask: {c.mask})" if c.mask else "") for c in load.draft.columns()},
         load.contract.key,
@@ -148,7 +156,9 @@ def table_notes(load: TableLoad) -> list[str]:
             "If those were a mistake, --reload applies the new ones."
         )
     stated = load.dataset.contract.tables.get(load.name)
-    if (rows := load.contract.reader.header_rows) and not (stated and stated.reader.header_rows):
+    if gone := [name for name in (stated.columns if stated else ()) if name not in load.contract.columns]:
+        notes.append(f"These columns {'become rows' if load.contract.unpivot else 'go'}: {', '.join(listed(gone, 6))}.")
+    if (rows := load.contract.reader.header_rows) and not (stated and (stated.reader.header_rows or stated.parent)):
         notes.append(f"The header is taken to be {rows} rows, and the contract gets `reader: header_rows: {rows}`.")
     if load.live.table is not None and load.history and not load.history.current:
         notes.append(f"{load.history.name} is made from all the table's files in bronze.")
@@ -157,7 +167,7 @@ def table_notes(load: TableLoad) -> list[str]:
             "These files look like snapshots of one table, since they repeat many rows or keys. They are being "
             "appended. To keep the table equal to the newest, load with --mode snapshot and a --key."
         )
-    if load.contract.dated_by_path and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
+    if load.contract.needs_dates and (undated := [step.unit.shown for step in load.reads if not step.unit.date]):
         notes.append(f"{undated[0]} has no date in its path, so its _source_date is null.")
     fields = load.samples[0].table.schema if load.samples and load.drafting else ()
     if durations := [field.name for field in fields if pa.types.is_duration(field.type)]:

@@ -1,6 +1,6 @@
 """The last stage: a load that passed its gates writes its files and its contract, then commits all its tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -42,7 +42,9 @@ def publish(judged: JudgedLoad, recorder: Recorder) -> None:
     observer.stage("bronze")
     with ExitStack() as stack:
         # The ledgers are written first, so that a purge can tell whose the files of a killed load are.
-        prepared = [one for table in tables for one in _prepare(judged, table, stack)]
+        prepared: list[_Prepared] = []
+        for table in tables:
+            prepared += _prepare(judged, table, stack, {report.name: ledger for report, _, ledger in prepared})
         keep_files(opened, tables, schema_files)
         stack.enter_context(unrivalled(opened.workspace, planned.dataset, planned.seen))
         observer.stage("contract")
@@ -111,8 +113,10 @@ def _latest(*groups: Iterable[Entry]) -> list[Entry]:
     return list({entry.number: entry for group in groups for entry in group}.values())
 
 
-def _prepare(judged: JudgedLoad, table: JudgedTable, stack: ExitStack) -> Iterator[_Prepared]:
-    """Writes all that the commits of the table and its history refer to."""
+def _prepare(
+    judged: JudgedLoad, table: JudgedTable, stack: ExitStack, ledgers: Mapping[str, Ledger]
+) -> Iterator[_Prepared]:
+    """Writes all that the commits of the table and its history refer to. `ledgers` are the new ones so far."""
     planned = judged.planned
     load, home, masking = table.load, planned.opened.bronze.home, table.load.erases
     written: list[str] = []
@@ -129,6 +133,7 @@ def _prepare(judged: JudgedLoad, table: JudgedTable, stack: ExitStack) -> Iterat
             counts=changes.counts,
             rows_total=report.rows_total,
             path_date_order=judged.contract.path_date_order,
+            parent_ledger=load.parent and ledgers.get(load.parent.name, load.parent.ledger).path,
             **record,
         )
         base = Ledger(home.store) if masking else None
@@ -196,6 +201,7 @@ def _record(table: JudgedTable, home: DatasetHome) -> dict[str, Any]:
         "reloaded": bool(table.staged.reloaded),
         "contract": contract.model_dump(mode="json", exclude_defaults=True),
         "mode": load.policies.mode,
+        "inherited": tuple(load.parent.handed_down) if load.parent else (),
         "purged_columns": load.purged_columns,
         "dropped_rows": load.dropped_rows and dropped_rows_path(home, load.name, load.ledger),
         "mask_key": load.mask_key and load.mask_key.fingerprint,

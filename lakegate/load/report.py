@@ -93,6 +93,10 @@ class TableReport:
     read_as_null: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     rows_held_off: int = 0
     """Rows that `drop --where` took, and that came again. They are among the skipped lines."""
+    rows_unmatched: int = 0
+    """Rows that the contract's `where` does not keep. They are among the skipped lines too."""
+    values_changed: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each column, how many values its `trim`, `map` and `expression` changed in the files that were read."""
 
 
 @dataclass(frozen=True)

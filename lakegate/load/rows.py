@@ -1,7 +1,7 @@
 """The one way from a contract and ledger entries to rows. Files are staged again until their columns are settled."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,8 +12,9 @@ from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.reading import ReadWith, by_reading
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import RowSource
+from lakegate.conform.accounts import FileCounts
 from lakegate.conform.conforming import Mismatch
-from lakegate.conform.task import FileCounts, Task
+from lakegate.conform.task import Task
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.lake.parts import DataPart
@@ -33,6 +34,8 @@ class StagedFiles:
     file_counts: Mapping[int, FileCounts]
     read_as_null: Mapping[str, Mapping[str, int]]
     """For each column, how often each spelling such as NA was read as null."""
+    changed: Mapping[str, Mapping[str, int]]
+    """For each column, how many values each of its rules changed."""
     mismatches: Sequence[Mismatch]
 
     @property
@@ -61,16 +64,17 @@ class FileReading(Generic[Drafted]):
         """Jobs with mismatches first, until the columns are settled; then those staged under earlier columns."""
         table, workers, store = self.table, self.stager.workers, self.table.ledger.store
         readings = {id(job.read_with): job.read_with for job in self.jobs}
-        columns = {identity: table.columns_under(read_with) for identity, read_with in readings.items()}
-        layout, keys = table.definition.layout, (table.mask_key, table.contract.key_labels, table.dropped_rows)
+        recipes = {identity: table.recipe(read_with) for identity, read_with in readings.items()}
+        layout, root = table.definition.layout, table.root
+        keys = table.mask_key or root.mask_key, table.contract.key_labels, root.dropped_rows
         due = [job for job in self.jobs if job.outcome is None] or [
             job
             for job in self.jobs
-            if job.task and (job.task.columns, job.task.layout) != (columns[id(job.read_with)], layout)
+            if job.task and (job.task.recipe, job.task.layout) != (recipes[id(job.read_with)], layout)
         ]
         for job in due:
-            own = columns[id(job.read_with)]
-            if job.outcome is None and job.task and job.task.columns == own and self.mismatches:
+            own = recipes[id(job.read_with)]
+            if job.outcome is None and job.task and job.task.recipe == own and self.mismatches:
                 raise _unfit(table, self.mismatches[-1])
             for part in job.outcome.parts if job.outcome else ():
                 store.remove(part.url)
@@ -99,12 +103,10 @@ class FileReading(Generic[Drafted]):
         for outcome in outcomes:
             for number, counted in outcome.file_counts.items():
                 counts.setdefault(number, FileCounts()).add(counted)
-        nulled: dict[str, dict[str, int]] = {}
-        for (column, spelling), cells in sorted(sum((one.nulled for one in outcomes), Counter()).items()):
-            nulled.setdefault(column, {})[spelling] = cells
+        nulled, changed = _by_column(one.nulled for one in outcomes), _by_column(one.changed for one in outcomes)
         parts = [part for outcome in outcomes for part in outcome.parts]
         counted_entries = [_counted(entry, counts.get(entry.number)) for entry in entries]
-        return StagedFiles(self.table, counted_entries, parts, counts, nulled, self.mismatches)
+        return StagedFiles(self.table, counted_entries, parts, counts, nulled, changed, self.mismatches)
 
 
 def read_rows(stager: Stager, table: TableDraft, entries: Sequence[Entry]) -> StagedFiles:
@@ -148,6 +150,13 @@ def require_same_rows(staged: StagedFiles, entries: Sequence[Entry], folder: Pat
         overdue = {name for entry in earlier for name in ReadWith.of(entry, table.contract).columns}
         edited = {*edits.remasked, *edits.read_otherwise, *overdue}
         require_same_values(table.dataset, staged.rows, table.live, earlier, folder, ignored=edited)
+
+
+def _by_column(counters: Iterable[Counter[tuple[str, str]]]) -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = {}
+    for (column, what), count in sorted(sum(counters, Counter()).items()):
+        found.setdefault(column, {})[what] = count
+    return found
 
 
 def _counted(entry: Entry, counts: FileCounts | None) -> Entry:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakegate.commit.entries import Entry
+from lakegate.commit.row_ids import line_and_item
 from lakegate.conform.arrow_types import as_text
 from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.contracts.names import LINEAGE
@@ -31,11 +32,14 @@ def without_rejected(judged: JudgedTable) -> StagedTable | None:
             named = batch.take(places.join(lineage, lineage.column_names, join_type="left semi")["_place"].sort())
             cells = zip(*(as_text(named[name].combine_chunks()).to_pylist() for name in own), strict=True)
             origins = zip(named["_entry"].to_pylist(), named["_line"].to_pylist(), strict=True)
-            for (number, line), row, key in zip(origins, cells, keys_of(named, table.contract.key_labels), strict=True):
-                if line not in lines[number]:
-                    lines[number].add(line)
+            for (number, row_id), row, key in zip(
+                origins, cells, keys_of(named, table.contract.key_labels), strict=True
+            ):
+                if row_id not in lines[number]:
+                    lines[number].add(row_id)
                     raw = json.dumps(dict(zip(own, row, strict=True)), ensure_ascii=False)
-                    rejects.add(*files[number].lineage, Reject(line, reason, raw), key)
+                    line, item = line_and_item(row_id)
+                    rejects.add(*files[number].lineage, Reject(line, reason, raw, item=item), key)
     if not (url := rejects.finish()):
         return None
     counts = Counter({number: len(found) for number, found in lines.items()})

@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 
 from lakegate.commit.earlier_rules import read_otherwise
 from lakegate.commit.entries import Entry
-from lakegate.commit.rejects import rejected_rows
+from lakegate.commit.rejects import ids_of, rejected_rows
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
+from lakegate.conform.accounts import FileCounts
 from lakegate.conform.conforming import Mismatch
-from lakegate.conform.task import FileCounts
 from lakegate.errors import FaultyFile
 from lakegate.faults import Fault
 from lakegate.load.planning import PlannedCommit
@@ -31,6 +31,7 @@ class StagedTable(Write):
     mismatches: Sequence[Mismatch]
     read_as_null: Mapping[str, Mapping[str, int]]
     """For each column, how often each spelling such as NA was read as null."""
+    values_changed: Mapping[str, Mapping[str, int]]
     rejected_by_gates: Mapping[int, int] = field(default_factory=dict)
 
     def held_off(self, number: int) -> int:
@@ -48,11 +49,22 @@ class StagedTable(Write):
 
 
 def stage(planned: PlannedCommit, stager: Stager) -> list[StagedTable]:
+    """A list's table waits for its parent, whose columns must be settled first."""
     planned.observer.stage("stage")
+    staged: dict[str, StagedTable] = {}
+    loads = [load for load in planned.tables if not load.parent]
+    while loads:
+        settled = {table.load.name: table for table in _stage_together(loads, planned.load_id, stager)}
+        below = [load for load in planned.tables if load.parent and load.parent.name in settled]
+        loads, staged = [load.below(settled[load.parent.name].load) for load in below if load.parent], staged | settled
+    return [staged[load.name] for load in planned.tables if load.name in staged]
+
+
+def _stage_together(loads: Sequence[TableLoad], load_id: str, stager: Stager) -> list[StagedTable]:
     tables = []
-    for load in planned.tables:
+    for load in loads:
         if load.live.table or load.ledger.path or load.reads:
-            entries, reading = load.new_entries(planned.load_id, stager.bronze.read_at), FileReading(stager, load)
+            entries, reading = load.new_entries(load_id, stager.bronze.read_at), FileReading(stager, load)
             tables.append(_Staging(reading, entries, reading.add([e for e in entries if e.state == "held"])))
     while jobs := [job for table in tables for job in table.due()]:
         stager.run(jobs)
@@ -109,6 +121,7 @@ class _Staging:
             file_counts=own.file_counts,
             mismatches=own.mismatches,
             read_as_null=own.read_as_null,
+            values_changed=own.changed,
         )
 
 
@@ -130,7 +143,8 @@ def _require_no_loss(staged: StagedFiles, edited: Sequence[Entry]) -> None:
     for entry, rejected in rejected_rows(store, now):
         for rows in held.scan(among=held.holding([entry])):
             lines = rows.filter(pc.field("_entry") == entry.number)["_line"]
-            for row in rejected.filter(pc.is_in(rejected["line"], lines))[:1].to_pylist():
+            is_held = pc.or_(pc.is_in(ids_of(rejected), lines), pc.is_in(rejected["line"], lines))
+            for row in rejected.filter(is_held)[:1].to_pylist():
                 rule = f"{row['reason']}. So the edit of {table.dataset.shown_path} would take it from the table."
                 remedy = "Undo the edit, or pass --reload to have the rows that no longer fit counted as rejected."
                 raise FaultyFile(Fault(entry.unit.shown, rule, row["line"], remedy=remedy))

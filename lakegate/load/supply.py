@@ -56,6 +56,9 @@ def open_supply(
 ) -> Iterator[Supply]:
     observer.stage("fingerprint")
     feed = find_feed(workspace, request)
+    root_of = feed.dataset.contract.root_of  # a list's table is loaded with the table that its files are given to
+    table = root_of(request.table) if request.table and request.source is None else request.table
+    request = request.but(table=table, only=tuple(dict.fromkeys(map(root_of, request.bounds.only))))
     if not request.dry_run:
         workspace.folder.mkdir(parents=True, exist_ok=True)
     home = workspace.home(feed.dataset)

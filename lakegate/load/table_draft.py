@@ -14,6 +14,7 @@ from lakegate.conform.column import Column
 from lakegate.conform.draft import Draft
 from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.masks import MaskKey
+from lakegate.conform.recipe import Recipe
 from lakegate.contracts.columns import VALUE_SETTINGS, ColumnContract
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
@@ -23,6 +24,7 @@ from lakegate.errors import LakegateError
 from lakegate.lake.parts import field_id
 from lakegate.lake.schemas import Wanted, evolved
 from lakegate.load.drafting import annotated, is_undrafted
+from lakegate.load.shaped_columns import with_inherited
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.opening import Opener, Sample
 
@@ -43,6 +45,33 @@ class TableDraft:
     declared: DeclaredTable | None
     samples: Sequence[Sample]
     dropped_rows: DroppedRows | None
+    parent: "TableDraft | None"
+    """For a list's table."""
+
+    @property
+    def root(self) -> "TableDraft":
+        """The table that the files are given to."""
+        return self.parent.root if self.parent else self
+
+    @property
+    def positions(self) -> dict[str, str]:
+        """The columns that tell the rows of one line apart, each under its name in the tables of this one's lists."""
+        if not self.parent:
+            return {}
+        return {name: name for name in self.parent.positions} | {f"{self.name}{POSITION}": POSITION}
+
+    @property
+    def handed_down(self) -> dict[str, str]:
+        """All the columns that those tables get from this one."""
+        keys = [*(self.parent.handed_down if self.parent else ()), *self.contract.key]
+        drafted = {column.name for column in self.draft.columns()}
+        return {name: name for name in keys if name in drafted} | self.positions
+
+    def handing_down(self, contract: TableContract, ledger: Ledger) -> TableContract:
+        """The contract of one of its lists' tables, which reads the same files in the same way."""
+        former = ledger.commit.inherited if ledger.commit else ()
+        contract = with_inherited(contract, self.draft.contracts(), self.handed_down, former)
+        return contract.model_copy(update={"reader": self.contract.reader})
 
     @property
     def purged_columns(self) -> list[str]:
@@ -56,7 +85,7 @@ class TableDraft:
     @property
     def drafting(self) -> bool:
         """Nothing has stated its columns yet, so there is nothing to drift from."""
-        return is_undrafted(self.contract, self.live.table)
+        return is_undrafted(self.contract, self.live.table, self.parent.handed_down if self.parent else ())
 
     def columns(self, sparse: Iterable[str] = (), with_nulls: Collection[str] = ()) -> dict[str, ColumnContract]:
         """As the contract is to state them. A key is required where the first files have it in every row."""
@@ -65,8 +94,15 @@ class TableDraft:
         required = [name for name in self.contract.key if name in primary or name not in with_nulls]
         return annotated(columns, declared, required) if self.drafting else columns
 
-    def columns_under(self, read_with: ReadWith) -> tuple[Column, ...]:
+    def recipe(self, read_with: ReadWith) -> Recipe:
         """For the files that were read with those settings."""
+        contract, parent = self.contract, self.parent
+        above, inherited = (parent.recipe(read_with), parent.handed_down) if parent else (None, {})
+        return Recipe(
+            self._columns_under(read_with), contract.unpivot, contract.where, contract.parent, above, inherited
+        )
+
+    def _columns_under(self, read_with: ReadWith) -> tuple[Column, ...]:
         if read_with.reader == self.contract.reader and not read_with.columns:
             return self.draft.columns()
         then = read_with.applied_to(self.contract.model_copy(update={"columns": self.draft.contracts()}))
@@ -99,7 +135,7 @@ class TableDraft:
             wanted.append(Wanted(name, column.dtype, column.description, None if name in present else former))
         arranged_by = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
         was_dated = table is None and any(entry.unit.date for entry in self.ledger.entries)
-        is_dated = SOURCE_DATE in (*arranged_by, *present) or was_dated
+        is_dated = SOURCE_DATE in (*arranged_by, *present, *contract.names_in_rules) or was_dated
         is_needed = {SOURCE_DATE: is_dated, SOURCE_ITEM: contract.reshapes}
         wanted += [Wanted(POSITION, pa.int32())] * bool(contract.parent)
         wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if is_needed.get(name, True)]
@@ -126,6 +162,12 @@ class TableDraft:
                 raise LakegateError(f"{self.identifier} has no column {name}; it has {', '.join(types)}. {where}")
             if name in named and pa.types.is_nested(types[name]):
                 raise LakegateError(f"{self.identifier}: {name} is nested, so it cannot be a key or order. {where}")
+        readable = [*types, *contract.masks]
+        for name in sorted(contract.names_in_rules.difference(readable)):
+            raise LakegateError(
+                f"{self.identifier} has no column {name} for its `where` or expression to read; it has "
+                f"{', '.join(types)}. Text goes in 'single quotes'. {where}"
+            )
         for column, transform in contract.partition_fields:
             dtype = types[column]
             moment = pa.types.is_timestamp(dtype) or (pa.types.is_date(dtype) and transform != "hour")

@@ -1,7 +1,7 @@
 """One table's share of a load, as planned: its steps, and what must be read again for them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, count
 from typing import Any
@@ -15,6 +15,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.modes.base import WriteMode
+from lakegate.commit.modes.following import Following
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.reading import ReadWith
 from lakegate.commit.rereading import Rereading
@@ -24,6 +25,7 @@ from lakegate.commit.write import HistoryTable
 from lakegate.contracts.model import Policies, history_name
 from lakegate.contracts.names import fold
 from lakegate.load.following import resemble_snapshots
+from lakegate.load.shaped_columns import require_list
 from lakegate.load.table_draft import TableDraft
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.units import Unit
@@ -45,7 +47,15 @@ class TableLoad(TableDraft):
 
     @property
     def mode(self) -> WriteMode:
-        return mode_of(self.policies)
+        return Following() if self.parent else mode_of(self.policies)
+
+    def below(self, parent: "TableLoad") -> "TableLoad":
+        """For a list's table: with the types that the parent's rows have turned out to need."""
+        contract = parent.handing_down(self.contract, self.ledger)
+        if contract.parent and self.reads and contract.parent != self.ledger.contract.parent:
+            require_list(self.dataset, self.name, contract.parent, parent.draft.columns())
+        draft = self.draft.stating({name: contract.columns[name] for name in parent.handed_down})
+        return replace(self, parent=parent, contract=contract, draft=draft)
 
     @property
     def timed_by(self) -> str | None:
@@ -75,6 +85,8 @@ class TableLoad(TableDraft):
         table = self.live.table
         if table is None:
             return False
+        if isinstance(self.parent, TableLoad) and (self.parent.has_work or any(step.retires for step in self.steps)):
+            return True
         behind = bool(self.rereading) or self.erases or (self.history is not None and not self.history.current)
         return bool(self.definition.updates(table.metadata)) or (behind and self.ledger.last_load is not None)
 
@@ -146,12 +158,12 @@ class TableLoad(TableDraft):
             if step.action == "reload":
                 entry = step.retires[0]
                 own = today.model_copy(update={"reader": ReadWith.of(entry, self.contract).reader})
-                read_with = today if entry.number in self.rereading.asked else own
+                read_with = today if entry.number in self.rereading.asked and not self.parent else own
                 entries.append(entry._replace(state="held", read_with=read_with.text))
             elif step.action == "dropped":
                 entries.append(step.retires[0].as_dropped())
             elif step.resumes:
-                entries.append(step.resumes._replace(state="held", load_id=load_id, **facts))
+                entries.append(step.resumes._replace(state="held", load_id=load_id, **({} if self.parent else facts)))
             elif step.action != "seen":
                 state = "held" if step.action == "load" else step.action
                 entry = Entry(number, step.unit, self._label(step.unit), step.slot, load_id, state)

@@ -4,6 +4,8 @@ import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import Any
 
 from pyiceberg.table import Table
 
@@ -18,6 +20,7 @@ from lakegate.commit.reading import ReadWith, with_reader_defaults, yielding_to_
 from lakegate.commit.rereading import Present, Rereading, rereading
 from lakegate.commit.steps import Offer, Step
 from lakegate.contracts.files import Dataset
+from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder
@@ -28,6 +31,7 @@ from lakegate.load.following import chosen_flags, require_sound, standing_polici
 from lakegate.load.intake import Intake
 from lakegate.load.open_dataset import OpenDataset, expected_headers
 from lakegate.load.request import LoadRequest, policies_for
+from lakegate.load.shaped_columns import without_unpivoted
 from lakegate.load.supply import Supply
 from lakegate.load.table_load import TableLoad, has_followed, settling
 from lakegate.readers.chunks import DeclaredTable
@@ -43,7 +47,8 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
     stated, offered = _stated_contract(dataset, name, ledger), intake.offered.get(name, [])
     unstated = supply.listing.drafts.get(name) or TableContract(files=intake.patterns.get(name, ()))
     contract = supply.listing.completed(stated or unstated, (candidate.unit.location for candidate in offered))
-    contract, units = with_table_columns(contract, table, ledger), [candidate.unit for candidate in offered]
+    units = [candidate.unit for candidate in offered]
+    contract = completed(dataset, name, contract, (table, ledger), units)
     drafting, flags = is_undrafted(contract, table), chosen_flags(request, dataset, name, contract)
     policies = policies_for(flags, standing := standing_policies(dataset, contract, ledger, units))
     require_sound(dataset, name, contract, policies, opened.bronze.folder, keyed_yet=not drafting)
@@ -68,7 +73,7 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
         )
 
     may_be_dated = drafting and not mode.delivers_whole and all(unit.date for unit in units)
-    held = _Held(opened, name, contract, standing, flags, entries, steps_if(contract.dated_by_path or may_be_dated))
+    held = HeldTable(opened, name, contract, standing, flags, entries, steps_if(contract.needs_dates or may_be_dated))
     load = held.planned(reloads, opener, declared, request.new.key)
     load = replace(load, discards_edits=request.discard_edits)
     if drafting and contract.key and load.samples and not load.draft.columns() and len(load.samples) == len(load.reads):
@@ -76,7 +81,7 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
         return replace(load, steps=[], history_table=None)
     if drafting and load.samples:
         load = _as_new_table(load, request)
-        if not load.contract.dated_by_path and load.reads[0].unit.date:
+        if not load.contract.needs_dates and load.reads[0].unit.date:
             load = replace(load, steps=steps_if(dated=False))
     return load
 
@@ -84,21 +89,34 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
 def plan_held(opened: OpenDataset, name: str, drops: Callable[[Entry], bool] = lambda entry: False) -> TableLoad:
     """What follows from the contract, and from dropping some files, where no source is asked."""
     dataset, (table, ledger) = opened.dataset, opened.current(name)
-    contract = with_table_columns(_stated_contract(dataset, name, ledger) or TableContract(), table, ledger)
+    contract = completed(dataset, name, _stated_contract(dataset, name, ledger) or TableContract(), (table, ledger))
     standing = standing_policies(dataset, contract, ledger, ())
     require_sound(dataset, name, contract, standing, opened.bronze.folder, keyed_yet=True)
     entries = _entries_under(contract, ledger, dataset.contract.path_date_order)
     steps = [Step(e.unit, "dropped", e.slot, retires=(e,)) for e in entries if e.accepted and drops(e)]
-    return _Held(opened, name, contract, standing, Policies(), entries, steps).planned()
+    return HeldTable(opened, name, contract, standing, Policies(), entries, steps).planned()
+
+
+def completed(
+    dataset: Dataset, name: str, stated: TableContract, found: tuple[Table | None, Ledger], units: Sequence[Unit] = ()
+) -> TableContract:
+    """With the columns that the table has and keeps. `units` are those that it is offered."""
+    contract = with_table_columns(stated, *found)
+    contract = without_unpivoted(dataset, name, contract, chain(units, (entry.unit for entry in found[1].entries)))
+    if contract.names_in_rules and contract.columns.keys() != stated.columns.keys():
+        remedy = "A column that leaves the contract stays in the table; `lakegate drop --column` removes it."
+        with validating(f"{dataset.shown_path}: tables.{name}", remedy, error=LakegateError):
+            TableContract.model_validate(contract.model_dump(exclude_defaults=True))
+    return contract
 
 
 def _entries_under(contract: TableContract, ledger: Ledger, order: DateOrder | None) -> Sequence[Entry]:
-    entries = redated(ledger, order) if contract.dated_by_path else ledger.entries
+    entries = redated(ledger, order) if contract.needs_dates else ledger.entries
     return with_reader_defaults(entries, ColumnEdits(ledger.contract, contract).moved_to_reader)
 
 
 @dataclass(frozen=True)
-class _Held:
+class HeldTable:
     """A table's ledger, and the steps for the units that it is offered."""
 
     opened: OpenDataset
@@ -108,6 +126,7 @@ class _Held:
     flags: Policies
     entries: Sequence[Entry]
     steps: Sequence[Step]
+    parent: TableLoad | None = None
 
     def planned(
         self,
@@ -124,6 +143,7 @@ class _Held:
         answer = Rereading()
         if not mode.replaces_everything(contract, self.steps):
             answer = rereading(ledger, self.entries, present, reloads)
+        self._require_reshapable(ledger, answer)
         retiring = {entry.number for step in self.steps for entry in step.retires}
         afresh = {*answer.asked, *answer.edited} - retiring
         is_unopposed = all(entry.intact for entry in self.entries if entry.counts)
@@ -140,13 +160,14 @@ class _Held:
 
         def has_todays_reader(step: Step) -> bool:
             entry = step.retires[0] if step.action == "reload" else None
-            return not entry or entry.number in answer.asked or ReadWith.of(entry, contract).reader == contract.reader
+            entry = entry or (step.resumes if self.parent else None)
+            is_asked = entry and entry.number in answer.asked and not self.parent
+            return bool(not entry or is_asked or ReadWith.of(entry, contract).reader == contract.reader)
 
         units = [step.unit for step in steps if step.reads and has_todays_reader(step)]
         reloads_all = bool(answer.asked) and all(e.number in answer.asked or e.number in retiring for e in ledger.held)
-        draft = opened.draft(
-            self.name, contract, found, units, opener=opener, declared=declared, key=key, reloads_all=reloads_all
-        )
+        how: dict[str, Any] = {"opener": opener, "declared": declared, "key": key, "parent": self.parent}
+        draft = opened.draft(self.name, contract, found, units, reloads_all=reloads_all, **how)
         masked = (name for name, table in opened.dataset.contract.tables.items() if table.masks)
         opened.mask_key(contract, (opened.current(name)[1] for name in masked))
         return TableLoad(
@@ -177,6 +198,17 @@ class _Held:
         if not policy and competes_again and settling(self.flags):
             return entry._replace(on_duplicate=settling(self.flags), by_flag=True)
         return entry if policy == entry.on_duplicate else entry._replace(on_duplicate=policy)
+
+    def _require_reshapable(self, ledger: Ledger, answer: Rereading) -> None:
+        """Which of a file's rows have gone for good is known only for the rows that it made then."""
+        if not (answer and ledger.contract.unpivot and ledger.contract.unpivot != self.contract.unpivot):
+            return
+        for entry in (entry for entry in self.entries if entry.rows_held and not entry.intact):
+            if entry.overwritten or (entry.unit.is_increment and not self.contract.key):
+                raise LakegateError(
+                    f"{self.opened.dataset.identifier(self.name)} has only some rows of {entry.unit.shown}, and with "
+                    "another `unpivot` nobody can tell which. Undo the edit, or drop that file first."
+                )
 
     def _history_table(self) -> tuple[Table | None, Ledger] | None:
         """The table that is to keep the history, having checked that it has no other use."""
@@ -224,7 +256,13 @@ def _stated_contract(dataset: Dataset, name: str, ledger: Ledger) -> TableContra
             f"{dataset.identifier(name)} is the history of {ledger.commit.history_of}, so no file is loaded into it. "
             f"Give the files to a table of another name, with `files` in {dataset.shown_path}."
         )
-    if stated := dataset.contract.tables.get(name):
+    stated = dataset.contract.tables.get(name)
+    if parent := (stated and stated.parent) or ledger.contract.parent:
+        raise LakegateError(
+            f"{dataset.identifier(name)} is made of the lists of {parent.table}, so no file is loaded into it. "
+            f"Give the files to {parent.table}, or to a table of another name."
+        )
+    if stated:
         return yielding_to_reader(stated, ledger.contract)
     return ledger.contract if ledger.commit else None
 

@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 
 from lakegate.commit.column_edits import ColumnEdits
 from lakegate.commit.entries import Counts
-from lakegate.commit.held_lines import keep_survivors
+from lakegate.commit.held_lines import keep_survivors, strike_rejected
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.reading import ReadWith
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import NullRate, Unique
 from lakegate.contracts.model import Contract
-from lakegate.contracts.names import SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256
+from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.register import gates_of
@@ -26,14 +26,13 @@ from lakegate.lake.failures import explained
 from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.load.drafting import with_table_columns
 from lakegate.load.open_dataset import open_dataset
 from lakegate.load.planning import PlannedCommit
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.rows import StagedFiles
 from lakegate.load.run import run_load
 from lakegate.load.stages import judge_trial
-from lakegate.load.table_planning import plan_held
+from lakegate.load.table_planning import completed, plan_held
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Example, compare
 from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
@@ -53,7 +52,9 @@ class TableVerdict:
     """The held rows that the proposed contract would reject; `changed` are those that it would give other values."""
     changed: int = 0
     removed: int = 0
-    """Those that its rules for snapshots or change files would take out."""
+    """Those that its `where`, its `unpivot` or its rules for snapshots or change files would take out."""
+    added: int = 0
+    """The rows that its `where` or `unpivot` would bring."""
     columns: Mapping[str, int] = field(default_factory=dict)
     schema_changes: Sequence[str] = ()
     examples: Sequence[Example] = ()
@@ -66,7 +67,7 @@ class TableVerdict:
     @property
     def success(self) -> bool:
         gates_pass = all(gate.passed or gate.severity == "warn" for gate in self.gates)
-        return gates_pass and not (self.rejected or self.changed or self.removed or self.error)
+        return gates_pass and not (self.rejected or self.changed or self.removed or self.added or self.error)
 
 
 @dataclass(frozen=True, repr=False)
@@ -197,31 +198,43 @@ def _under_proposal(
     workspace: Workspace, dataset: Dataset, table: LedgeredTable, held: Rows, folder: Path
 ) -> tuple[Rows, TableVerdict]:
     """The held rows as bronze gives them under the proposed contract, and how they differ."""
-    entries, stated = [entry for entry in table.ledger.held if entry.rows_held], dataset.contract.tables[table.name]
-    contract = with_table_columns(stated, table.table, table.ledger)
-    if unmasked := [name for name, (old, _) in ColumnEdits(table.contract, contract).remasked.items() if old.mask]:
+    entries, stated = table.ledger.held, dataset.contract.tables[table.name]
+    entries = [entry for entry in entries if entry.rows_held or (table.contract.where and entry.intact)]
+    contract = completed(dataset, table.name, stated, (table.table, table.ledger))
+    edits = ColumnEdits(table.contract, contract)
+    if unmasked := [name for name, (old, _) in edits.remasked.items() if old.mask]:
         raise LakegateError(f"Every row would change, since the mask of {', '.join(unmasked)} does.")
-    store, source = workspace.store, FromBronze(workspace, dataset, table.name, table.ledger, table.table)
-    with source.staged(
-        contract, [entry._replace(read_with=ReadWith.today(contract).text) for entry in entries]
-    ) as staged:
-        keep_survivors(
-            rows := staged.rows, table.row_set(table.live), [e for e in entries if e.rows_held != e.rows_read]
-        )
+    store = workspace.store
+    source = FromBronze(workspace, dataset, table.name, table.ledger, table.table, as_proposed=True)
+    today = ReadWith.today(dataset.contract.tables[dataset.contract.root_of(table.name)]).text
+    with source.staged(contract, [entry._replace(read_with=today) for entry in entries]) as staged:
+        chooses = bool(edits.choosing_rows or stated.parent)
+        thinned = [e for e in entries if e.rows_held != e.rows_read and not (chooses and e.intact)]
+        keep_survivors(rows := staged.rows, table.row_set(table.live), thinned, with_left_out=bool(edits.choosing_rows))
+        if chooses and not edits.is_reshaped:
+            strike_rejected(rows, entries)
         proposed = Rows(rows.layout.schema, source.moved(rows.parts_left(str(folder)), folder).copy)
-        difference = compare(store, held, proposed, (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256), folder, contract)
+        identity = (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, *[SOURCE_ITEM] * (contract.reshapes or edits.is_reshaped))
+        difference = compare(store, held, proposed, identity, folder, contract)
+        # No contract has a say in the rows of other programs.
+        lost = difference.removed - max(0, table.live.rows - rows_from_bronze(table.ledger))
+        more_rejected = sum(
+            now.rows_rejected - was.rows_rejected for now, was in zip(staged.entries, entries, strict=True)
+        )
+        rejected = max(0, min(lost, more_rejected)) if chooses else lost
         verdict = TableVerdict(
             table.identifier,
             table.live.rows,
-            # No contract has a say in the rows of other programs.
-            rejected=difference.removed - max(0, table.live.rows - rows_from_bronze(table.ledger)),
+            rejected=rejected,
+            removed=lost - rejected,
+            added=difference.added if chooses else 0,
             changed=difference.changed,
             columns=difference.columns,
             schema_changes=difference.schema_changes,
             examples=[example for example in difference.examples if example.change == "changed"],
-            reasons=list(_reasons(staged, difference.examples)),
+            reasons=list(_reasons(staged, difference.examples)) if rejected else [],
         )
-    if difference.removed:
+    if difference.removed or stated.parent:
         return proposed, verdict
     maps = any(entry.unit.format == MAPPED for entry in entries)
     with open_dataset(workspace, dataset, maps=maps, writes=False) as opened:
@@ -234,7 +247,7 @@ def _under_proposal(
 
 def _reasons(staged: StagedFiles, examples: Sequence[Example]) -> Iterator[str]:
     for example in (example for example in examples if example.change == "removed"):
-        file, line, sha256 = example.key.values()
+        file, line, sha256, *_ = example.key.values()
         for entry in (entry for entry in staged.entries if entry.lineage == (file, sha256)):
             wanted = (pc.field("file") == file) & (pc.field("line") == line)
             found = [reason for path in entry.rejects for reason in pq.read_table(path, filters=wanted)["reason"]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from lakegate.commit.ledger import Ledger
-from lakegate.contracts.names import VALID_FROM
+from lakegate.contracts.names import POSITION, VALID_FROM
 from lakegate.gates.rows import Rows
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
@@ -38,6 +38,8 @@ def diff(workspace: Workspace, name: str, start: When | None = None, end: When |
         old = Ledger(new.store, new.commit.previous)
         since = to = Moment(datetime.fromisoformat(new.commit.at))
     key = (*(new.commit or table.commit).contract.get("key", ()), *([VALID_FROM] if table.commit.history_of else []))
+    if table.commit.parent and not key and table.commit.inherited:
+        key = (*table.commit.inherited, POSITION)
     main = table.commit.history_of and find_table(workspace.catalog, f"{table.namespace}.{table.commit.history_of}")
     with scratch_folder() as folder:
         before, after = rows_at(workspace, table, old, since, folder), rows_at(workspace, table, new, to, folder)

@@ -4,7 +4,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyiceberg.table import Table
@@ -25,10 +25,11 @@ from lakegate.errors import LakegateError
 from lakegate.gates.results import counted
 from lakegate.lake.parts import DataPart
 from lakegate.lake.workspace import Workspace
-from lakegate.load.open_dataset import open_dataset
+from lakegate.load.open_dataset import OpenDataset, open_dataset
 from lakegate.load.request import Observer
 from lakegate.load.rows import StagedFiles, read_rows, row_source
 from lakegate.load.table_draft import TableDraft
+from lakegate.load.table_planning import completed
 from lakegate.load.workers import Stager, open_stager
 from lakegate.proof.inventory import ledgered_tables
 from lakegate.readers.formats import MAPPED
@@ -42,6 +43,8 @@ class FromBronze:
     ledger: Ledger
     table: Table | None
     """The table that the rows are meant for, whose field ids they take."""
+    as_proposed: bool = field(default=False, kw_only=True)
+    """A list's parent is read by the dataset's contract, and not as it was committed."""
 
     def remake(self, folder: Path, ledgers: Mapping[str, Ledger] | None = None) -> tuple[Definition, list[DataPart]]:
         """The rows of a table or a history table. A history follows a ledger in `ledgers`, or else in the catalog."""
@@ -85,7 +88,8 @@ class FromBronze:
             open_dataset(self.workspace, self.dataset, maps=maps, writes=False) as opened,
             open_stager(opened.bronze, Observer()) as stager,
         ):
-            yield stager, opened.draft(self.name, contract, (table, self.ledger), units)
+            parent = _as_stated(opened, contract) if self.as_proposed else None
+            yield stager, opened.draft(self.name, contract, (table, self.ledger), units, parent=parent)
 
     def moved(self, parts: Sequence[DataPart], folder: Path) -> list[DataPart]:
         """Moves staged files to `folder`, where they outlast the block that staged them."""
@@ -128,6 +132,15 @@ class FromBronze:
         store, live = self.workspace.store, LiveFiles(self.table)
         is_current = self.table and Ledger.of(store, self.table).last_load == self.ledger.last_load
         return live if is_current and all(store.size(part.url) == part.size for part in live.parts) else None
+
+
+def _as_stated(opened: OpenDataset, below: TableContract) -> TableDraft | None:
+    """The parent of a list's table."""
+    if not below.parent:
+        return None
+    name, dataset = below.parent.table, opened.dataset
+    contract = completed(dataset, name, dataset.contract.tables[name], found := opened.current(name))
+    return opened.draft(name, contract, found, (), parent=_as_stated(opened, contract))
 
 
 def rows_from_bronze(ledger: Ledger) -> int:

@@ -149,6 +149,18 @@ def ledgered(
     return found
 
 
+def with_followers(tables: Sequence[LedgeredTable], names: Iterable[str]) -> list[LedgeredTable]:
+    """The named tables with their histories and their lists' tables, each after the one that it follows."""
+    names = set(names)
+    present = names & {table.name for table in tables}
+
+    def family(table: LedgeredTable) -> list[LedgeredTable]:
+        return [table, *(one for other in tables if other.commit.follows == table.name for one in family(other))]
+
+    heads = (table for table in tables if table.name in names and table.commit.follows not in present)
+    return list({one.identifier: one for table in heads for one in family(table)}.values())
+
+
 def reopen(catalog: Catalog, identifier: str) -> LedgeredTable:
     if not (found := ledgered(catalog, [identifier])):
         raise LakegateError(f"{identifier} has just been dropped.")

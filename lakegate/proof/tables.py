@@ -12,6 +12,7 @@ import duckdb
 from lakegate.commit.earlier_rules import ReadOtherwise, read_by_earlier_rules
 from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.other_writers import edited_elsewhere
+from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.conform.masks import WrongMaskKey
 from lakegate.contracts.files import Dataset
@@ -149,7 +150,9 @@ class _RowHashes:
             is_unlike = f"_entry IN ({', '.join(map(str, unlike))})"
             ours, theirs = (sql.read_parquet(str(side._path)).filter(is_unlike) for side in (self, others))
             # This is EXCEPT ALL.
-            return ours.except_(theirs).aggregate("_entry, count(*), min(_line)").order("_entry").fetchall()
+            return (
+                ours.except_(theirs).aggregate(f"_entry, count(*), min(_line & {LINE_MASK})").order("_entry").fetchall()
+            )
 
 
 def _damage(store: Store, part: DataPart) -> str | None:

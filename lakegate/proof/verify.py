@@ -53,9 +53,10 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
                 _ = table.ledger.entries  # read here, where a damaged ledger becomes a finding
                 tables.append(table)
     with scratch_folder() as folder:
-        bronze = check_bronze(Bronze(home, folder), tables)
+        fed = [table for table in tables if not table.commit.parent]
+        bronze = check_bronze(Bronze(home, folder), fed)
         damaged = {url: finding for url, finding in bronze.items() if finding}
-        sources, findings = check_sources(workspace, dataset, tables, Bronze(home, folder), damaged)
+        sources, findings = check_sources(workspace, dataset, fed, Bronze(home, folder), damaged)
     tables = [table for table in tables if table.identifier == table.shown]
     checks, ours, own_receipt = {}, {}, receipt_path(workspace, dataset.name)
     for table in tables:

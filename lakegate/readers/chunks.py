@@ -15,10 +15,11 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 - `shared_files(folder, exists)`, where a table is a folder and needs files from outside it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from lakegate.cores import in_batches
 CHUNK_BYTES = 8 * 2**20
 """Roughly how much of a file one chunk holds."""
 SAMPLE_ROWS = 10_000
-_KIND = b"lakegate.kind"
+_KIND, _LABELS = b"lakegate.kind", b"lakegate.labels"
 
 
 class Kind(Enum):
@@ -53,6 +54,11 @@ class Kind(Enum):
 
     def field(self, header: str, dtype: pa.DataType) -> pa.Field:
         return pa.field(header, dtype, metadata={_KIND: self.value})
+
+
+def labels_of(column: pa.Field) -> tuple[str, ...]:
+    """Its label in each row of a header of several rows."""
+    return tuple(json.loads((column.metadata or {}).get(_LABELS, b"[]")))
 
 
 @dataclass(frozen=True)
@@ -118,6 +124,8 @@ class Reject:
     raw: str
     column: str | None = None
     cell: str | None = None
+    item: int = 0
+    """Which of its line's rows it is, where a line makes several."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +157,8 @@ class Chunk:
     """The kind of the columns that records become."""
     raw: Callable[[int], str] | None = None
     """The source text of the row that starts on a line, for rows that a declared type rejects later."""
+    raws: Callable[[NDArray[np.int64]], pa.Array] | None = None
+    """The same for many lines at once, where that is quicker."""
     skipped: pa.Table | None = None
     """The lines that are neither header nor record, as `passed_over.skipped_lines` gives them."""
 
@@ -156,6 +166,16 @@ class Chunk:
     def table(self) -> pa.Table:
         """The data, of a chunk that is known to hold columns."""
         return self.data
+
+    def labelled(self, labels: Sequence[Sequence[str]]) -> "Chunk":
+        """With each column's labels, if the header has several rows."""
+        if not labels:
+            return self
+        fields = [
+            column.with_metadata({**column.metadata, _LABELS: json.dumps(own)})
+            for column, own in zip(self.table.schema, chain(labels, repeat(())), strict=False)
+        ]
+        return replace(self, data=pa.table(self.table.columns, schema=pa.schema(fields)))
 
     def rejecting(self, reasons: Mapping[int, str], raw: Callable[[int], str]) -> "Chunk":
         """With rejects in place of the rows on these lines. `raw` gives a line's text."""

@@ -12,6 +12,7 @@ LAST_LINE = 2**62
 EMPTY_ROW = "empty row"
 DROPPED_ROW = "dropped row"
 """By `drop --where`."""
+UNMATCHED = "does not match `where`"
 OUTSIDE = "outside the table"
 """By the contract's `skip_rows`, `skip_footer` or `range`."""
 SKIPPED_SCHEMA = pa.schema({"line": pa.int64(), "reason": pa.string(), "raw": pa.string()})

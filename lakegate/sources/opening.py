@@ -149,7 +149,7 @@ def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
 
 
 def withheld(reject: Reject) -> Reject:
-    return Reject(reject.line, _unquoted(reject.reason), WITHHELD, reject.column)
+    return Reject(reject.line, _unquoted(reject.reason), WITHHELD, reject.column, item=reject.item)
 
 
 def _unquoted(message: str) -> str:

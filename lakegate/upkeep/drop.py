@@ -14,6 +14,7 @@ from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
+from lakegate.load.list_planning import with_lists
 from lakegate.load.planning import PlannedCommit
 from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadRefused
@@ -93,7 +94,8 @@ def _drop_where(
             files = [entry.unit.shown for entry, one in found.files.items() if any(one.lines) or one.is_obscure]
             table = TableDrop(found.table.shown, found.held.struck.total(), list(dict.fromkeys(files)))
             notes = [*found.matches.consequences(), *referring_to(workspace, table.identifier)]
-            plans.append(replace(_plan(workspace, selection, [table]), notes=notes))
+            lists = [TableDrop(one.table.shown, one.held.struck.total(), ()) for one in found.lists]
+            plans.append(replace(_plan(workspace, selection, [table, *lists]), notes=notes))
             return found, drop_rows(found, selection) if plans[1:] or confirm(plans[0]) else None
 
     found, warnings = despite_rivals(attempt)
@@ -106,10 +108,10 @@ def _drop_where(
 
 def _drop_files(workspace: Workspace, selection: DropSelection) -> list[str]:
     """Each table's write mode says what follows from the files' going, and its gates judge the rows that come back."""
-    tables = [table for table in selection.tables if not (table.commit.history_of or table.commit.dropped == "table")]
+    tables = [table for table in selection.tables if not (table.commit.follows or table.commit.dropped == "table")]
     recorder = Recorder(new_load_id())
     with selection.opened(workspace) as opened:
-        loads = [plan_held(opened, table.name, selection.concerns) for table in tables]
+        loads = with_lists(opened, [plan_held(opened, table.name, selection.concerns) for table in tables])
         recorder.open_journal(planned := PlannedCommit(opened, Observer(), recorder.load_id, loads))
         try:
             report = carry_out(planned, recorder)
@@ -124,6 +126,8 @@ def _drop_files(workspace: Workspace, selection: DropSelection) -> list[str]:
 def _drop_tables(workspace: Workspace, selection: DropSelection) -> list[str]:
     dataset = selection.dataset
     tables, dropped = dict(dataset.contract.tables), dict(dataset.contract.dropped)
+    for name in (name for table in selection.tables for name in dataset.contract.descendants(table.name)):
+        dropped[name] = tables.pop(name, dataset.contract.tables[name])  # it may not be loaded yet
     with Revisions(workspace, dataset) as revisions:
         for table in selection.tables:
             if not table.commit.history_of:

@@ -6,7 +6,7 @@ bronze: one that matches there takes its key too, unless the table has a row of 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from lakegate.conform.column import READER_DEFAULTS, Column
 from lakegate.conform.dropped_rows import RowIdentity
 from lakegate.conform.masks import MaskKey
 from lakegate.conform.mentions import mention_of
+from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.cores import core_count
@@ -98,11 +99,16 @@ class Matching:
         mentions = [*keyed["key_mention"].to_pylist(), *both["mention"].to_pylist()]
         mentions += [phrases for condition in self.alternatives for phrases in self._literal_mentions(condition)]
         return Matches(
-            (self._identity(self.keeper.contract.key), keyed["key"].unique()),
+            (self._identity(self._contract.key), keyed["key"].unique()),
             rows if len(rows[-1][1]) else rows[:-1],
             len(staying.unique()),
             {tuple(phrases) for phrases in mentions if phrases and self.purging},
         )
+
+    @cached_property
+    def _contract(self) -> TableContract:
+        """The rows of one line go together, since bronze can lose only whole lines."""
+        return self.keeper.contract.by_line
 
     @cached_property
     def _identities(self) -> list[RowIdentity]:
@@ -110,7 +116,7 @@ class Matching:
 
         A purge must hold a row off even if its other values change. The number of a line alone tells no row.
         """
-        contract, identities = self.keeper.contract, []
+        contract, identities = self._contract, []
         own = contract.stored_columns
         whole = [name for name in own if not (name.endswith(NANOS_SUFFIX) and name.removesuffix(NANOS_SUFFIX) in own)]
         for condition in self.alternatives:
@@ -125,7 +131,7 @@ class Matching:
         return list({*named, *columns_in(named), *(name for one in self._identities[:-1] for name in one.names)})
 
     def _identity(self, names: Sequence[str]) -> RowIdentity:
-        contract = undescribed(self.keeper.contract, self.keeper.contract.columns)
+        contract = undescribed(self._contract, self._contract.columns)
         reader = ReaderSettings(**contract.reader.model_dump(include={"nulls", *READER_DEFAULTS}))
         return RowIdentity(names=tuple(names), columns=contract.columns, reader=reader, purged=self.purging)
 
@@ -157,7 +163,7 @@ class Matching:
     def _described(
         self, cells: Mapping[str, Cells], chosen: NDArray[np.bool_], condition: RowCondition, identity: int
     ) -> pa.Table:
-        found, key = {name: one.filter(chosen) for name, one in cells.items()}, self.keeper.contract.key
+        found, key = {name: one.filter(chosen) for name, one in cells.items()}, self._contract.key
         rows = identities(found[name].text for name in self._identities[identity].names)
         keys = pa.nulls(len(rows), pa.string())
         if key:
@@ -167,10 +173,10 @@ class Matching:
 
     def _literal_mentions(self, condition: RowCondition) -> list[list[str]]:
         """A value that the condition names may stand in broken rows only."""
-        contract, literals, (name, *others) = self.keeper.contract, condition.literals, condition.names
+        contract, literals, (name, *others) = self._contract, condition.literals, condition.names
         if others or name not in contract.columns or not literals:
             return []
-        column = Column.of(name, contract.columns[name], contract.reader)
+        column = replace(Column.of(name, contract.columns[name], contract.reader), expression=None)
         data = pa.table([literals], schema=pa.schema([Kind.CELLS.field(column.header or name, pa.string())]))
         source = SourceChunk(0, "", Unit("", "", "", 0, "csv"), Chunk(data, np.arange(len(literals))))
         cells = cells_of(Batch([source]), [column], [name], (), self.key)
@@ -178,7 +184,7 @@ class Matching:
         return _mentions([found], len(found.typed))
 
     def _held_among(self, keys: pa.Array) -> pa.Array:
-        identity = self._identity(self.keeper.contract.key)
+        identity = self._identity(self._contract.key)
         rows = self.table.row_set(self.table.live).scan(identity.names) if len(keys) else ()
         held = (texts_of(found, identity) for found in rows)
         return pa.concat_arrays([keys[:0], *(texts.filter(pc.is_in(texts, keys)) for texts in held)])

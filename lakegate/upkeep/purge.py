@@ -43,7 +43,7 @@ def unreached(workspace: Workspace, selection: DropSelection) -> list[str]:
     return [
         "the source files and the staging folder, which lakegate never changes",
         *(f"{path}, which has sample values" for path in documents if (workspace.folder / path).exists()),
-        "the names of columns and fields, which the contract has",
+        "the names of columns and fields, and the values in rules, which the contract has",
         "the previews and logs of earlier Dagster runs, and the errors of failed staging sessions",
         "other datasets, exported indexes, git history, backups, and old object versions in a versioned bucket",
     ]
@@ -97,7 +97,7 @@ def _add(
     facts["purged_columns"] = _purged_columns(table, columns)
     facts["contract"] = undescribed(table.contract, described).model_dump(mode="json", exclude_defaults=True)
     keeper = replace(Keeper.of(opened, table.name, table.ledger), columns=facts["purged_columns"])
-    if selection.where and not table.commit.history_of:
+    if selection.where and not table.commit.follows:
         if not (keeper.rows and keeper.rows.has_condition(selection.where, purged=True)):
             raise LakegateError(f"A rollback has just given {table.shown} these rows back. Run this again.")
         keeper.rows.only_purged().write(store, home.purged_rows(table.name))
@@ -123,8 +123,11 @@ def _purged_columns(table: LedgeredTable, columns: Sequence[str]) -> tuple[str, 
 def _entries(selection: DropSelection, table: LedgeredTable, namesakes: Collection[Unit]) -> list[Entry]:
     """The ledger's entries, with those of the purged files made anonymous. A purged former file joins them."""
 
+    named = {(unit.address, unit.sha256) for unit in namesakes}
+
     def is_purged(entry: Entry) -> bool:
-        return entry.unit in namesakes if selection.where or selection.column else selection.concerns(entry)
+        is_namesake = (entry.unit.address, entry.unit.sha256) in named
+        return is_namesake if selection.where or selection.column else selection.concerns(entry)
 
     if any(entry.rows_held and is_purged(entry) for entry in table.ledger.entries):
         raise LakegateError(f"A load has just given {table.shown} more of these rows. Run this again.")

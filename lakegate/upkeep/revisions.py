@@ -29,12 +29,13 @@ _OF_ONE_LOAD = ("counts", "files", "reloaded", "restores", "undoes", "part")
 
 
 class Revisions(ExitStack):
-    """`add` each table, then `commit` them. Whatever was not committed is removed when the block ends."""
+    """`add` each table, parents first, then `commit` them. What is not committed is removed when the block ends."""
 
     def __init__(self, workspace: Workspace, dataset: Dataset, load_id: str | None = None) -> None:
         super().__init__()
         self._workspace, self.dataset, self.load_id = workspace, dataset, load_id or new_load_id()
         self._tables: list[LedgeredTable] = []
+        self._ledgers: dict[str, Ledger] = {}
         self._commits: list[PendingCommit] = []
         self.folder: Path = self.enter_context(workspace.store.scratch())
         """For staged files."""
@@ -73,9 +74,15 @@ class Revisions(ExitStack):
         staying = wanted & {(part.url, part.deleted) for part in (*live.parts, *relisted)}
         added = pending.restore([part for part in parts if (part.url, part.deleted) not in staying])
         added += [*relisted, *pending.adopt(staged)]
-        own = {"load_id": self.load_id, "snapshot_id": pending.snapshot_id, "schema_id": pending.schema_id}
+        own: dict[str, Any] = {
+            "load_id": self.load_id,
+            "snapshot_id": pending.snapshot_id,
+            "schema_id": pending.schema_id,
+        }
         own |= {"at": commit_time(table.commit), "rows_total": sum(part.rows for part in (*parts, *staged))}
         blank = {name: Commit.model_fields[name].default for name in _OF_ONE_LOAD}
+        if table.commit.parent in self._ledgers:
+            own["parent_ledger"] = self._ledgers[table.commit.parent].path
         record = ((base and base.commit) or table.commit).model_copy(update=blank | own | facts)
         folder = self._workspace.home(self.dataset).path("ledger", table.name)
         ledger = table.ledger.extended(folder, record, entries, base)
@@ -83,6 +90,7 @@ class Revisions(ExitStack):
         removed = {part.url for part in live.parts if (part.url, part.deleted) not in staying}
         pending.prepare(added, removed, ledger.path, self.load_id, edited=edited)
         self._tables.append(table)
+        self._ledgers[table.name] = ledger
         return ledger
 
     @contextmanager

@@ -23,7 +23,7 @@ from lakegate.load.open_dataset import dropped_rows_path
 from lakegate.load.run import new_load_id
 from lakegate.load.views import Displayed
 from lakegate.proof.from_bronze import require_unerased
-from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables, with_followers
 from lakegate.proof.past import expired_rows
 from lakegate.upkeep.revisions import Revisions
 from lakegate.upkeep.selection import with_companions
@@ -74,7 +74,7 @@ def rollback(
     """
     dataset = workspace.datasets.named(name)
     home, tables = workspace.home(dataset), ledgered_tables(workspace.catalog, dataset.namespace, dropped=True)
-    tables = [table for table in tables if only is None or only in (table.name, table.commit.history_of)]
+    tables = with_followers(tables, [dataset.contract.root_of(only)] if only else [table.name for table in tables])
     targets = before_last_load(tables) if to is None else after_load(tables, to)
     interrupted = _unfinished(home, tables, None if to is None else targets)
     load_id, targets = interrupted or (new_load_id(), targets)
@@ -123,7 +123,7 @@ def _summary(table: LedgeredTable, target: Ledger) -> TableRollback:
 
 
 def _reverted_contract(dataset: Dataset, targets: Sequence[tuple[LedgeredTable, Ledger]]) -> Contract:
-    """Columns and layout go back, or the next load would bring the tables forward again. Other settings stay."""
+    """Columns, rules and layout go back, or the next load would bring the tables forward again. Other settings stay."""
     tables, dropped = dict(dataset.contract.tables), dict(dataset.contract.dropped)
     for table, target in targets:
         name = table.name
@@ -152,7 +152,8 @@ def _reverted(now: TableContract, then: TableContract, unmasked: Collection[str]
 
     columns = {name: column(name, old) for name, old in then.columns.items()} | masked
     key = then.key if any(name in now.columns and name not in columns for name in now.key) else now.key
-    layout = {"key": key, "partition_by": then.partition_by, "sort_by": then.sort_by}
+    layout = {name: getattr(then, name) for name in ("partition_by", "sort_by", "unpivot", "where")} | {"key": key}
+    layout |= {"parent": then.parent} if now.parent and then.parent else {}
     return now.model_copy(update={"columns": columns, **layout})
 
 

@@ -23,7 +23,7 @@ from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import words_of
 from lakegate.lake.workspace import Workspace
 from lakegate.load.open_dataset import OpenDataset, open_dataset
-from lakegate.proof.inventory import LedgeredTable, identifiers_named, ledgered_tables
+from lakegate.proof.inventory import LedgeredTable, identifiers_named, ledgered_tables, with_followers
 from lakegate.readers.chunks import missing_comment
 from lakegate.readers.formats import MAPPED
 from lakegate.sources.units import Unit, exact_or_pattern
@@ -44,7 +44,7 @@ class DropRequest:
 class DropSelection:
     dataset: Dataset
     tables: Sequence[LedgeredTable]
-    """With their history tables, and with those that are dropped already."""
+    """With the tables that follow them, and with those that are dropped already."""
     column: str | None = None
     file: str | None = None
     where: str | None = None
@@ -54,11 +54,11 @@ class DropSelection:
 
     @property
     def main(self) -> LedgeredTable:
-        return next(table for table in self.tables if not table.commit.history_of)
+        return next(table for table in self.tables if not table.commit.follows)
 
     @property
     def what(self) -> str:
-        names = [table.shown for table in self.tables if not table.commit.history_of or len(self.tables) == 1]
+        names = [table.shown for table in self.tables if not table.commit.follows or table is self.tables[0]]
         parts = {
             "the column {} of ": self.column,
             "the files {} in ": self.file and _ESCAPED.sub(r"\1", self.file),
@@ -145,11 +145,14 @@ def select(workspace: Workspace, request: DropRequest) -> DropSelection:
         records = listed_records(workspace.home(selection.dataset), "ledger")
         former = {one.name: former_entries(one.ledger, records.get(one.name, ())) for one in selection.tables}
         selection = replace(selection, former=former)
+    if parts and selection.tables and (parent := selection.tables[0].commit.parent):
+        raise _follows(selection.tables[0], selection.dataset.contract.root_of(parent))
     if parts:
         selection = replace(selection, tables=list(_holding_rows(selection)), file=file, where=where)
         selection = _of_column(selection, column) if column else _of_files(selection) if file else _of_rows(selection)
     for table in selection.tables if parts else ():
-        if (main := table.commit.history_of) and main not in selection.followed and table.commit.dropped != "table":
+        is_stated = table.commit.history_of in selection.followed or table.name in selection.dataset.contract.tables
+        if (main := table.commit.follows) and not is_stated and table.commit.dropped != "table":
             raise LakegateError(f"{table.shown} no longer follows {main}, and would keep these rows. Drop it first.")
     for table in selection.tables if purging else ():
         if not may_delete(table.table):
@@ -159,16 +162,23 @@ def select(workspace: Workspace, request: DropRequest) -> DropSelection:
     return selection
 
 
+def _follows(table: LedgeredTable, root: str) -> UsageError:
+    return UsageError(
+        f"{table.shown} is made of the lists of {table.commit.parent}, which would keep the same values. Drop from "
+        f"{root}, or give {table.name} a `where` or a `mask` in the contract."
+    )
+
+
 def _holding_rows(selection: DropSelection) -> Iterator[LedgeredTable]:
     """A dropped table has rows only in its past. The sweep of a standing table takes its dropped history along."""
     dropped = {table.name for table in selection.tables if table.commit.dropped == "table"}
     for table in selection.tables:
-        if table.name not in dropped or (selection.purging and (table.commit.history_of or table.name) in dropped):
+        if table.name not in dropped or (selection.purging and (table.commit.follows or table.name) in dropped):
             yield table
 
 
 def _of_rows(selection: DropSelection) -> DropSelection:
-    names = [table.name for table in selection.tables if not table.commit.history_of]
+    names = [table.name for table in selection.tables if not table.commit.follows]
     if len(names) != 1:
         example = f", such as {selection.dataset.name}.{names[0]}" if names else " that is loaded and not dropped"
         raise UsageError(f"--where is for one table. Name one{example}.")
@@ -183,10 +193,11 @@ def _named(workspace: Workspace, name: str) -> DropSelection:
         named = [one for one in identifiers_named(catalog, name, True) if one.startswith(f"{dataset.namespace}.")]
         whole = name in (dataset.short_name, dataset.namespace)
         tables = ledgered_tables(catalog, dataset.namespace, dropped=True) if whole or named else []
+        tables = with_followers(tables, [table.name for table in tables])
         if whole:
             meanings[dataset.namespace] = DropSelection(dataset, tables)
         own = next((table.name for table in tables if table.identifier in named), stated[0] if stated else None)
-        family = [table for table in tables if own and own in (table.name, table.commit.history_of)]
+        family = with_followers(tables, [own] if own else [])
         if own and not (whole and family == tables):
             meanings[dataset.identifier(own)] = DropSelection(dataset, family)
     if len(meanings) > 1:
@@ -218,11 +229,14 @@ def _of_files(selection: DropSelection) -> DropSelection:
     if not names:
         known = [entry.unit.shown for table in standing for entry in table.ledger.entries if entry.has_file][:5]
         raise UsageError(f"--file {pattern} matches no loaded file. They have names such as {', '.join(known)}.")
-    return replace(selection, tables=[table for table in standing if names & {table.name, table.commit.history_of}])
+    return replace(selection, tables=with_followers(standing, names))
 
 
 def _of_column(selection: DropSelection, wanted: str) -> DropSelection:
-    standing = selection.tables
+    standing = [table for table in selection.tables if not table.commit.parent]
+    for table in (table for table in selection.tables if table.commit.parent and wanted in table.contract.columns):
+        if not any(wanted in other.contract.columns for other in standing):
+            raise _follows(table, selection.dataset.contract.root_of(table.name))
     columns = [(name, column) for table in standing for name, column in table.contract.columns.items()]
     spelled = (name for name, column in columns if identity(wanted) == identity(column.header or name))
     name = wanted if wanted in dict(columns) else next(spelled, None)
@@ -243,6 +257,11 @@ def _of_column(selection: DropSelection, wanted: str) -> DropSelection:
         remedy = f"Change that in {selection.dataset.shown_path} first."
         if used := [rule for rule in rules if name in words_of(rule)]:
             raise UsageError(f"{table.shown} still needs {name}, for `{used[0]}`. {remedy}")
+        lists = (one.parent for one in selection.dataset.contract.tables.values() if one.parent)
+        if any((parent.table, parent.column) == (table.name, name) for parent in lists):
+            raise UsageError(f"Another table is made of {table.shown}'s {name}. Drop that table first.")
+        if contract.unpivot and name in contract.unpivot.made:
+            raise UsageError(f"{table.shown} still needs {name}, for `unpivot`. {remedy}")
         with validating(f"{table.shown} still needs {name}", remedy):
             type(contract).model_validate(contract.model_dump(exclude_defaults=True) | {"columns": others})
     return replace(selection, tables=[t for t in standing if names & {t.name, t.commit.history_of}], column=name)

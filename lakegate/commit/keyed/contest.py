@@ -13,6 +13,7 @@ from lakegate.commit.keyed.events import Events, Origin
 from lakegate.commit.keyed.text_order import IS_CLEAR
 from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, outcome
 from lakegate.commit.precedence import Delivery, Timeline
+from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.errors import LakegateError
 
@@ -177,7 +178,7 @@ class Contest:
         if not (key and (within_load or with_table)):
             return Duplicates()
         examples = events.sql.execute(f"""
-            SELECT {events.keys}, min([_entry, _line], 3) FROM {counted} AS one
+            SELECT {events.keys}, min([_entry, _line & {LINE_MASK}], 3) FROM {counted} AS one
             SEMI JOIN (FROM shared ORDER BY ALL LIMIT {_EXAMPLES}) AS shown ON {events.same("one", "shown", *also)}
             GROUP BY {group} ORDER BY {group}
         """).fetchall()

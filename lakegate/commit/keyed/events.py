@@ -11,6 +11,7 @@ import pyarrow as pa
 from lakegate.commit.entries import Entry
 from lakegate.commit.keyed.text_order import AS_TEXT, AS_TYPED
 from lakegate.commit.rejects import rejected_rows
+from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY, RowSet
 from lakegate.commit.write import RowSource
 from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO, quoted
@@ -146,7 +147,7 @@ class Events:
                 file = next(entry.unit.shown for entry in entries if entry.number == number)
                 rule = f"the row {fault}, so it cannot be applied to {self.source.identifier}. Nothing was loaded."
                 raise FaultyFile(
-                    Fault(file, rule, line, remedy="Fill the value in, or leave the file out with --skip.")
+                    Fault(file, rule, line & LINE_MASK, remedy="Fill the value in, or leave the file out with --skip.")
                 )
 
     def without_deleting(self, rows: RowSet) -> RowSet:

@@ -2,8 +2,8 @@
 
 It reads a relation of events. Besides the key, an event has these columns:
 
-    _set, _part, _offset   where its row lies; of two copies of one row, that of the lower set counts
-    _line                    its line in its file
+    _set, _part, _offset     where its row lies; of two copies of one row, that of the lower set counts
+    _line                    its line in its file, with its item
     _rank, _turn             its file's place by time, and its place in the order of being loaded
     _yields                  its file was loaded under `skip`
     _in_order                its `latest_by`, in a form that sorts rightly
@@ -18,7 +18,12 @@ It reads a relation of events. Besides the key, an event has these columns:
 
 from typing import NamedTuple
 
-NEWEST_FIRST = "_rejected, _corrections, _in_order DESC NULLS LAST, _rank DESC, _line DESC, _set, _part, _offset"
+from lakegate.commit.row_ids import LINE_MASK
+
+NEWEST_FIRST = (
+    f"_rejected, _corrections, _in_order DESC NULLS LAST, _rank DESC, _line & {LINE_MASK} DESC, _line DESC, "
+    "_set, _part, _offset"
+)
 BEGINS_OR_ENDS = "_change IN ('added', 'changed', 'removed')"
 
 
@@ -48,7 +53,7 @@ def outcome(events: str, rules: Rules) -> str:
     keys, moment = rules.keys, rules.moment
     query = f"FROM {events}"
     if rules.skips:
-        first = f"PARTITION BY {keys}, _epoch, _corrections ORDER BY _rejected, _turn, _line, _set"
+        first = f"PARTITION BY {keys}, _epoch, _corrections ORDER BY _rejected, _turn, _line & {LINE_MASK}, _line, _set"
         query = f"FROM ({query}) QUALIFY NOT _yields OR row_number() OVER ({first}) = 1"
     at_once = f"{keys}, {moment}" if moment else keys
     query = f"FROM ({query}) QUALIFY row_number() OVER (PARTITION BY {at_once} ORDER BY {NEWEST_FIRST}) = 1"

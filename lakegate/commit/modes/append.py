@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lakegate.commit.changes import Changes, Comparison
 from lakegate.commit.keyed.merging import merge
-from lakegate.commit.modes.base import WriteMode, updating_settings
+from lakegate.commit.modes.base import WriteMode, keeping_rejects, updating_settings
 from lakegate.commit.repeats import strike_repeats
 from lakegate.commit.steps import from_database
 from lakegate.commit.write import Write
@@ -28,12 +28,7 @@ class Append(WriteMode):
         changes = merge(write, incoming, held, write.rivals)
         if write.history and not write.history.followed:
             _require_whole_past(write, changes)
-        # A file's rejected rows are not replaced with the others. They must stay listed, and come back with a reload.
-        reduced = [
-            entry._replace(state="held") if entry.rows_rejected and not entry.corrected else entry
-            for entry in changes.reduced
-        ]
-        return replace(changes, reduced=reduced, comparisons=changes.comparisons or _losses(write, changes))
+        return replace(keeping_rejects(changes), comparisons=changes.comparisons or _losses(write, changes))
 
 
 def _require_whole_past(write: Write, changes: Changes) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.steps import Known, Offer, Step
@@ -35,6 +36,12 @@ class WriteMode(ABC):
     def replaces_everything(self, contract: TableContract, steps: Sequence[Step]) -> bool:
         """Whether none of the held rows will stay, so that a new type or layout need not rebuild them."""
         return False
+
+
+def keeping_rejects(changes: Changes) -> Changes:
+    """A file's rejected rows are not replaced with the others. They must stay listed, and come back with a reload."""
+    reduced = [e._replace(state="held") if e.rows_rejected and not e.corrected else e for e in changes.reduced]
+    return replace(changes, reduced=reduced)
 
 
 def updating_settings(contract: TableContract) -> list[str]:

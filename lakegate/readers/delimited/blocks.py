@@ -54,6 +54,9 @@ class Block:
         texts = _pieces(self.text, self.offsets).take(as_indices(indices)).cast(pa.string())
         return pc.replace_substring(pc.utf8_rtrim(texts, "\r\n"), DAMAGE, "\ufffd")
 
+    def raws_on(self, lines: Integers) -> pa.Array:
+        return self.raws(self.lines.searchsorted(lines))
+
     def cells(self, index: int) -> list[str]:
         text = self.text[self.offsets[index] : self.offsets[index + 1]]
         record = self.irregular.get(index) or grammar_of(self.dialect).record(text, 0, is_last=True)

@@ -83,7 +83,8 @@ def read_head(source: Input, file: TextFile) -> tuple[Head, bytes]:
         _refuse_stacked_tables(source, rows, lines)
     shape, found = find_shape(source, reading, layout), layout.notes(lines, "line")
     if shape.headers[1:] == layout.headers and any(layout.headers) and not any(area):  # row names
-        layout, found = replace(layout, headers=shape.headers), replace(found, declared=None)
+        labels = ((), *layout.labels) if layout.labels else ()
+        layout, found = replace(layout, headers=shape.headers, labels=labels), replace(found, declared=None)
     body = Body(layout, rows)
     notes = replace(
         found, facts=reading.dialect.facts() | dict(found.facts), warnings=doubts + found.warnings + shape.warnings

@@ -66,7 +66,7 @@ def _chunk(block: Block, head: Head, table: pa.Table, miscounted: _Miscounted) -
     )
     notes = Notes(warnings=tuple(_doubts_about_quotes(block, head, {*reasons, *others})))
     skipped = _skipped(block, others | dict.fromkeys(blank - reasons.keys(), EMPTY_ROW))
-    return Chunk(table, lines, rejects, notes, raw=block.raw, skipped=skipped)
+    return Chunk(table, lines, rejects, notes, raw=block.raw, raws=block.raws_on, skipped=skipped)
 
 
 def _skipped(block: Block, kinds: Mapping[int, str]) -> pa.Table | None:

@@ -91,6 +91,7 @@ def _noted(chunk: Chunk, head: Head, file: TextFile, dialect: Dialect, is_first:
     if is_first and (skipped or head.left_out):
         facts |= as_facts([*chain.from_iterable(map(runs_of, skipped)), *head.left_out])
     notes = replace(head.notes, facts=facts, warnings=warnings if has_warned else warnings + chunk.notes.warnings)
+    chunk = chunk.labelled(head.body.layout.labels)
     return replace(chunk, notes=notes, skipped=pa.concat_tables(skipped) if skipped else None)
 
 

@@ -16,7 +16,7 @@ from lakegate.readers.grid.evidence import (
     starts_plainly,
 )
 from lakegate.readers.grid.joining import has_units, header_around
-from lakegate.readers.grid.names import best_known, comments, fewest_telling_apart, joined, letters
+from lakegate.readers.grid.names import best_known, comments, fewest_telling_apart, joined, labels_by_column, letters
 from lakegate.readers.grid.top import Grid
 
 _WITH_UNIT = re.compile(r"(.+) \(([^()]+)\)")
@@ -35,6 +35,8 @@ class Layout:
     warnings: tuple[str, ...] = ()
     comments: tuple[str | None, ...] = ()
     """For a header of several rows, each column's labels and unit."""
+    labels: tuple[Row, ...] = ()
+    """For such a header, each column's label in each of its rows."""
 
     def require_units(self, file: str, known_comments: Sequence[str]) -> None:
         """Feet must not land in a column of metres."""
@@ -99,7 +101,8 @@ def find_header(
         )
     header_rows = tuple(grid.positions[at] for at in named)
     above = {at: _kind(rows[at]) for at in range(first_data_row) if at not in header_rows and "".join(rows[at]).strip()}
-    return Layout(tuple(names), first_data_row, header_rows, above, tuple(warnings), described)
+    labels = labels_by_column(_padded(grid, named)) if named[1:] else ()
+    return Layout(tuple(names), first_data_row, header_rows, above, tuple(warnings), described, labels)
 
 
 def _kind(row: Row) -> str:

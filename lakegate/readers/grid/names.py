@@ -51,14 +51,18 @@ def _runs(count: int) -> list[range]:
 
 
 def _paths(levels: Sequence[Row]) -> list[list[str]]:
+    return [list(dict.fromkeys(filter(None, path))) for path in labels_by_column(levels)]
+
+
+def labels_by_column(levels: Sequence[Row]) -> tuple[Row, ...]:
     """Each column's labels from the top down. A group's label reaches right, to the next one at its level or above."""
-    paths: list[list[str]] = []
+    paths: list[Row] = []
     reaching = [""] * len(levels)
     for column in zip(*levels, strict=True):
         labels = [cell.strip() for cell in column]
         own = next((level for level, label in enumerate(labels) if label), 0)
         reaching[own:] = labels[own:]
-        paths.append(list(reaching))
+        paths.append(tuple(reaching))
         if not any(labels[own + 1 :]):  # with nothing beneath it, a label names its column alone
             reaching[own] = ""
-    return [list(dict.fromkeys(filter(None, path))) for path in paths]
+    return tuple(paths)

@@ -64,7 +64,9 @@ def read(source: Input) -> Iterator[Chunk]:
         facts = {**notes.facts, **as_facts(runs_of(skipped))}
         warnings = (*notes.warnings, *sheet.survey.warnings, *table.footer.warnings)
         yield replace(
-            table.without_margins(chunk), notes=replace(notes, facts=facts, warnings=warnings), skipped=skipped
+            table.without_margins(chunk.labelled(layout.labels)),
+            notes=replace(notes, facts=facts, warnings=warnings),
+            skipped=skipped,
         )
 
 

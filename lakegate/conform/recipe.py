@@ -1,0 +1,24 @@
+"""All that a table's contract says about how records become its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lakegate.conform.column import Column
+from lakegate.contracts.reshaping import Parent, Unpivot
+
+
+@dataclass(frozen=True)
+class Recipe:
+    columns: tuple[Column, ...]
+    unpivot: Unpivot | None = None
+    where: str | None = None
+    parent: Parent | None = None
+    above: "Recipe | None" = None
+    """The parent's."""
+    inherited: Mapping[str, str] = field(default_factory=dict)
+    """The columns that it takes from the parent's rows, each with its name there."""
+
+    @property
+    def root(self) -> "Recipe":
+        """That of the table which the files are given to."""
+        return self.above.root if self.above else self
