@@ -157,6 +157,10 @@ class TableContract(Policies, Provenance):
             found |= {name} if self.columns[name].inputs & found else set()
         return found
 
+    def is_read(self, name: str) -> bool:
+        """Whether a column takes its values from the files, and not only from other columns."""
+        return not self.columns[name].expression or name in self.columns[name].inputs
+
     @property
     def names_in_rules(self) -> frozenset[str]:
         in_where = names_in(self.where) if self.where else frozenset()

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from lakegate.commit.ledger import Ledger
-from lakegate.contracts.reshaping import Unpivot
 from lakegate.errors import LakegateError
 from lakegate.load.drafting import spread
 from lakegate.migration.readings import guessed_header_rows
@@ -31,20 +30,8 @@ def header_rows(sample: Sampler, opener: Opener, ledger: Ledger, units: Sequence
     rows = 1
     for unit in spread([unit for unit in first if FORMATS[unit.format].has_header]):
         with suppress(LakegateError, FileNotFoundError):  # whatever reads the file will report it
-            rows = max(rows, sample(replace(opener, known_columns=()), unit).notes.header_rows)
+            rows = max(rows, sample(replace(opener, known_columns=(), name_rows=0), unit).notes.header_rows)
     return {"header_rows": rows} if rows > 1 else {}
-
-
-def unpivoted_header(
-    sample: Sampler, opener: Opener, ledger: Ledger, units: Sequence[Unit], unpivot: Unpivot
-) -> dict[str, int]:
-    """A header of years or dates looks like a record, and `unpivot` says that it is none."""
-    settings = opener.settings
-    if settings.header is not None or settings.header_rows or not any(FORMATS[one.format].has_header for one in units):
-        return {}
-    if unpivot.name[1:]:
-        return {"header": True, "header_rows": len(unpivot.name)}
-    return {"header": True, **header_rows(sample, opener, ledger, units)}
 
 
 def whole_documents(samples: Sequence[Sample]) -> dict[str, str]:

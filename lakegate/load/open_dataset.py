@@ -26,7 +26,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import is_undrafted, reshaped_sample, spread, start_draft
 from lakegate.load.feed import mappers_of
-from lakegate.load.first_files import Sampler, header_rows, unpivoted_header, whole_documents
+from lakegate.load.first_files import Sampler, header_rows, whole_documents
 from lakegate.load.table_draft import TableDraft
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.archives import unpacking
@@ -69,7 +69,8 @@ class OpenDataset:
         """`headers` stand in for those of the contract's columns."""
         expected = tuple(expected_headers(contract) if headers is None else headers)
         comments = tuple(filter(None, (column.description for column in contract.columns.values())))
-        return Opener(self.bronze.folder, contract.reader, expected, self.mappers, bool(contract.masks), comments)
+        own = bool(contract.masks), comments, len(contract.unpivot.name) if contract.unpivot else 0
+        return Opener(self.bronze.folder, contract.reader, expected, self.mappers, *own)
 
     def draft(
         self,
@@ -177,8 +178,6 @@ def _openers(
 ) -> tuple[Opener, Opener]:
     """One for samples and one for whole files, with what the first files settle."""
     table, ledger = found
-    if contract.unpivot and units:
-        opener = opener.with_settings(unpivoted_header(sampled, opener, ledger, units, contract.unpivot))
     settled = header_rows(sampled, opener, ledger, units)
     if not is_undrafted(contract, table):  # a new table takes its names from the header as it was guessed
         opener = opener.with_settings(settled)
@@ -204,5 +203,6 @@ def dropped_rows_path(home: DatasetHome, name: str, ledger: Ledger) -> str | Non
 
 def expected_headers(contract: TableContract) -> list[str]:
     made = contract.unpivot.made if contract.unpivot else ()
-    read = {name: one for name, one in contract.columns.items() if not one.expression or name in one.inputs}
-    return [fold(column.header or name) for name, column in read.items() if not (column.sparse or name in made)]
+    read = {name: one for name, one in contract.columns.items() if contract.is_read(name) and name not in made}
+    usual = {name: column for name, column in read.items() if not column.sparse}
+    return [fold(column.header or name) for name, column in (usual or read).items()]

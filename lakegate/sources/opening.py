@@ -52,12 +52,16 @@ class Opener:
     masked: bool = False
     """The table has masked columns, so what readers say must not quote its files."""
     known_comments: tuple[str, ...] = ()
+    name_rows: int = 0
+    """How many rows of header `unpivot` takes its names from. Years and dates would otherwise look like a record."""
 
     def with_settings(self, settings: Mapping[str, object]) -> "Opener":
         return replace(self, settings=self.settings.model_copy(update=settings)) if settings else self
 
     def input(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Input:
-        stated = {"format": unit.format, "encoding": self.settings.encoding or unit.encoding or None}
+        stated: dict[str, object] = {"format": unit.format, "encoding": self.settings.encoding or unit.encoding or None}
+        if self.name_rows and self.settings.header is None:
+            stated |= {"header": True, "header_rows": self.settings.header_rows or self.name_rows}
         settings = self.settings.model_copy(update=stated)
         if unit.format == MAPPED:
             mapped = partial(self.mappers.chunks, unit, path, self.folder) if self.mappers else None

@@ -34,9 +34,15 @@ SETTINGS = {
     "rejects": [False, True],
     "sort_by": [[], ["seq"]],
     "partition_by": [[], ["region"], ["_source_date"]],
+    "trim": [False, True],
+    "map": [{}, {"n0": "zero", "s1": None}],
+    "factor": [2, 3],
+    "where": [None, "scaled <> 6"],
+    "unpivot": [False, True],
+    "lists": [False, True],
 }
-ONE_WAY = ("history", "mode", "renamed")
-"""A history that no longer follows its table is not kept up, an export stays whole, and a new name has an alias."""
+ONE_WAY = ("history", "mode", "renamed", "unpivot", "lists")
+"""A table that no longer follows another is not kept up, an export stays whole, and a column is never removed."""
 NEED_A_RELOAD = {"on_duplicate", "nulls", "rejects"}
 STEPS = {"deliver": 7, "repeat": 1, "correct": 3, "edit": 7, "drop": 3, "roll_back": 2, "rebuild": 1, "expire": 1}
 
@@ -62,7 +68,8 @@ def updates(settings):
 def is_sound(settings):
     needs_key = updates(settings) or settings["mode"] == "snapshot"
     skips = settings["on_duplicate"] == "skip" and settings["mode"] == "append"
-    return (settings["key"] or not needs_key) and not (skips and updates(settings))
+    is_one_shape = not (settings["unpivot"] and settings["lists"])
+    return (settings["key"] or not needs_key) and not (skips and updates(settings)) and is_one_shape
 
 
 def contract_of(settings):
@@ -70,14 +77,27 @@ def contract_of(settings):
     renamed = {"b": {"type": "string", "header": second}}
     if settings["renamed"]:
         renamed = {"c": renamed["b"] | {"aliases": ["b"]}}
-    columns = {"id": "long", "region": "string", "a": {"type": "string", "header": first}, **renamed}
-    columns |= {"size": settings["size"], "seq": "long", "op": "string"}
+    rules = {"type": "string", "trim": settings["trim"], "map": settings["map"]}
+    texts = {"a": rules | {"header": first}, **renamed}
+    if settings["unpivot"]:
+        texts = {"side": "string", "text": rules}
+    columns = {"id": "long", "region": "string", **texts, "size": settings["size"], "seq": "long", "op": "string"}
+    columns["scaled"] = {"type": "long", "expression": f"seq * {settings['factor']}"}
+    columns["steps"] = {"type": "list<list<long>>", "expression": "[range(n) for n in range(scaled % 4)]"}
     gates = [{"check": "deletions", "max_share": 1}, {"check": "rejected_rows", "max_share": 1}]
     gates += [{"check": "range", "column": "seq", "max": 7, "severity": "reject"}] * settings["rejects"]
-    names = ("key", "on_duplicate", "latest_by", "deleted_when", "history", "mode", "sort_by", "partition_by")
+    names = ("key", "on_duplicate", "latest_by", "deleted_when", "history", "mode", "sort_by", "partition_by", "where")
     table = {name: settings[name] for name in names if settings[name]}
     table |= {"files": ["*"], "reader": {"nulls": settings["nulls"]}, "gates": gates, "columns": columns}
-    return {"source": "../source", "tables": {"orders": table}}
+    if settings["unpivot"]:
+        table["unpivot"] = {"keep": ["id", "region", "size", "seq", "op"], "name": "side", "value": "text"}
+        table["key"] = [*settings["key"], "side"] if settings["key"] else []
+    tables = {"orders": table}
+    if settings["lists"]:
+        tables["steps"] = {"parent": {"table": "orders", "list": "steps"}, "columns": {"value": "list<long>"}}
+        tables["parts"] = {"parent": {"table": "steps", "list": "value"}, "columns": {"value": "long"}}
+        tables["parts"]["where"] = "value <> 1"
+    return {"source": "../source", "tables": tables}
 
 
 def expected(files, settings):
@@ -87,6 +107,9 @@ def expected(files, settings):
         return (row["size"] == "x" and settings["size"] == "long") or (
             settings["rejects"] and int(row["seq"]) > 7 and not deletes(row)
         )
+
+    def is_unmatched(row):
+        return settings["where"] and int(row["seq"]) * settings["factor"] == 6
 
     def deletes(row):
         return bool(settings["deleted_when"]) and row["op"] == "D"
@@ -98,7 +121,7 @@ def expected(files, settings):
         skips = (file.flag or settings["on_duplicate"]) == "skip" and not settings["latest_by"]
         for line, row in enumerate(file.rows):
             key, age = key_of(file, line, row), (int(row["seq"]) * bool(settings["latest_by"]), file.day, line)
-            if not is_rejected(row) and (key not in held or (not skips and age > held[key][0])):
+            if not (is_rejected(row) or is_unmatched(row)) and (key not in held or (not skips and age > held[key][0])):
                 held[key] = age, row
         return held
 
@@ -111,20 +134,35 @@ def expected(files, settings):
         for by_contract, run in groupby(files, lambda file: settings["on_duplicate"] == "skip" and not file.flag):
             for file in sorted(run) if by_contract else run:
                 merge(held, file)
-    return sorted((typed(row, settings) for _, row in held.values() if not deletes(row)), key=repr)
+    return sorted((one for _, row in held.values() if not deletes(row) for one in typed(row, settings)), key=repr)
 
 
 def typed(row, settings):
-    texts = [None if row[name] in settings["nulls"] else row[name] for name in ("left", "right")]
-    size = int(row["size"]) if settings["size"] == "long" else row["size"]
-    return (
-        int(row["id"]),
-        row["region"],
-        *(texts[::-1] if settings["swapped"] else texts),
-        size,
-        int(row["seq"]),
-        row["op"],
+    def cleaned(text):
+        text = text and (text.strip() if settings["trim"] else text)
+        return settings["map"].get(text, text)
+
+    texts = {name: None if row[name].strip() in settings["nulls"] else row[name] for name in ("left", "right")}
+    first, second = list(texts.values())[:: -1 if settings["swapped"] else 1]
+    pairs = (
+        [(side, cleaned(text)) for side, text in texts.items()] if settings["unpivot"] else [(cleaned(first), second)]
     )
+    size, scaled = int(row["size"]) if settings["size"] == "long" else row["size"], int(row["seq"]) * settings["factor"]
+    rest = size, int(row["seq"]), row["op"], scaled, [list(range(n)) for n in range(scaled % 4)]
+    return [(int(row["id"]), row["region"], *pair, *rest) for pair in pairs]
+
+
+def check_lists(site, key):
+    """Each has the items of the rows that its parent holds, with their key, file and line."""
+
+    def scanned(name, *columns):
+        rows = site.table(name).scan().to_arrow().select([*key, "_source_file", "_source_row", *columns]).to_pylist()
+        return sorted((tuple(row.values()) for row in rows), key=repr)
+
+    steps = [(*row, at, step) for *row, steps in scanned("orders", "steps") for at, step in enumerate(steps, 1)]
+    parts = [(*row, at, part) for *row, step in steps for at, part in enumerate(step, 1) if part != 1]
+    assert scanned("steps", "_position", "value") == sorted(steps, key=repr)
+    assert scanned("parts", "steps_position", "_position", "value") == sorted(parts, key=repr)
 
 
 def rows_of(site, name="orders"):
@@ -139,6 +177,7 @@ class Story:
         self.settings = {name: values[0] for name, values in SETTINGS.items()}
         for _ in range(seed % 4):
             self.draw_a_setting()
+        self.settings |= [{}, {"lists": True, "unpivot": False}, {"lists": False, "unpivot": True}][seed % 3]
         site.contract.parent.mkdir()
 
     def draw_a_setting(self):
@@ -156,7 +195,7 @@ class Story:
             {
                 "id": str(chance.randrange(6)),
                 "region": chance.choice(["north", "south"]),
-                "left": f"n{chance.randrange(3)}",
+                "left": chance.choice(["n0", "n1", "n2", " n0", "n1 "]),
                 "right": f"s{chance.randrange(99)}",
                 "size": chance.choice("1234x" if rejectable else "1234"),
                 "seq": str(chance.randrange(10 if rejectable else 8)),
@@ -190,7 +229,7 @@ class Story:
             report = site.project.load("shop", reload=True, **options)
         for table in report.tables:
             assert table.rows_read == table.rows_written + table.rows_rejected + table.rows_duplicate
-        if report.tables[0].status == "loaded":
+        if any(table.status == "loaded" for table in report.tables):
             self.commits[report.datasets[0].load_id] = self.files
 
     def deliver(self, rows=None):
@@ -246,6 +285,8 @@ class Story:
         fresh = self.fresh()
         assert rows_of(self.site) == expected(self.files, self.settings) == rows_of(fresh)
         assert self.site.types() == fresh.types()
+        if self.settings["lists"]:
+            check_lists(self.site, self.settings["key"])
         if self.settings["history"]:
             assert rows_of(self.site, "orders_history") == rows_of(fresh, "orders_history")
         if self.settings["mode"] == "append":  # a snapshot's unchanged row stays that of the export that brought it
