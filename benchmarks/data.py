@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,34 @@ def nested(rows: int, plain: bool = False) -> pl.DataFrame:
         buyer=pl.struct("customer", place=pl.struct("region", "latitude")),
         tags=pl.concat_list("bin", "sku"),
     )
+
+
+def untidy(rows: int, plain: bool = False) -> pl.DataFrame:
+    """A tenth of the codes are padded, and a region has two names. A bin is a number that has lost its zeros."""
+    tenth = pl.col("id") % 10 == 3
+    return orders(rows, plain=plain).with_columns(
+        sku=pl.when(tenth).then(" " + pl.col("sku") + " ").otherwise("sku"),
+        region=pl.when(tenth & (pl.col("region") == "north")).then(pl.lit("N.")).otherwise("region"),
+        bin=pl.when(tenth).then(pl.col("bin").str.slice(1)).otherwise(pl.col("bin").str.slice(1).str.zfill(5)),
+    )
+
+
+def tidied(frame: pl.DataFrame) -> pl.DataFrame:
+    """What contracts/rules.yaml is to make of untidy rows."""
+    return frame.with_columns(
+        pl.col("sku").str.strip_chars(),
+        pl.col("region").replace("N.", "north"),
+        pl.col("bin").str.zfill(5),
+        dozens=pl.col("quantity") / 12,
+    )
+
+
+def wide(rows: int, days: int) -> pl.DataFrame:
+    """Three columns that say whose row it is, and one of whole numbers for each day, headed like 1/22/2020."""
+    random = np.random.default_rng([rows, days])
+    dates = (date(2020, 1, 22) + timedelta(number) for number in range(days))
+    counts = {f"{day.month}/{day.day}/{day.year}": random.integers(0, 10**5, rows) for day in dates}
+    return orders(rows).select("id", "region", "sku").hstack(pl.DataFrame(counts))
 
 
 def write_csv(frame: pl.DataFrame, path: Path, **options: object) -> None:

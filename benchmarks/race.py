@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,8 @@ from benchmarks.processes import Crashed, Run, load, timed
 PEERS = Path(__file__).with_name("peers")
 PYTHON = data.HOME / "peers" / "bin" / "python"
 _REPEAT_BELOW_SECONDS = 20
+_WITHOUT_RULES = "no rules"
+"""lakegate's plain load of the file that it also loads with rules."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,14 @@ def _snapshot_files(folder: Path, plain: bool) -> None:
     data.write_csv(changed, folder / "new" / "orders_2024-02.csv")
 
 
+def _untidy_file(folder: Path, plain: bool) -> None:
+    data.write_csv(data.untidy(2_000_000, plain), folder / "orders.csv")
+
+
+def _wide_file(folder: Path, plain: bool) -> None:
+    data.write_csv(data.wide(100_000, 100), folder / "orders.csv")
+
+
 WORKS = {
     "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6)),
     "plain": Work("The same, with no quotes", "csv", _one_file(8 * 10**6), plain=True),
@@ -70,6 +80,8 @@ WORKS = {
     "merge2": Work("The same, two-column key", "merge", _merge_files, "id,customer"),
     "snapshot": Work("Snapshot of 2M, 1 % changed", "replace", _snapshot_files),
     "snapshot2": Work("The same, with history", "scd2", _snapshot_files),
+    "rules": Work("Four rules on 2M rows", "rules", _untidy_file),
+    "unpivot": Work("Unpivot to 10M rows", "unpivot", _wide_file),
     "tiny": Work("1,000 rows", "csv", _one_file(1000)),
 }
 
@@ -78,6 +90,11 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
     """For each tool, the commands to run in an empty lake. Only the last is timed."""
     bare, dlt = [PYTHON, PEERS / "bare.py", "plain" if work.plain else "quoted"], [PYTHON, PEERS / "with_dlt.py"]
     held, new = f"{source}/held", f"{source}/new"
+    contract = ["install", "-D", PEERS.with_name("contracts") / f"{work.kind}.yaml", lake / "datasets" / "bench.yaml"]
+    if work.kind == "rules":
+        return {"lakegate": [contract, load(lake, source)], _WITHOUT_RULES: [load(lake, source)]}
+    if work.kind == "unpivot":
+        return {"lakegate": [contract, load(lake, source)], "dlt": [[*dlt, work.kind, source, lake]]}
     if work.kind == "merge":
         return {
             "lakegate": [
@@ -87,12 +104,8 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
             "pyarrow": [[*bare, "pyarrow", "csv", held, lake], [*bare, "pyarrow", "merge", new, lake, work.key]],
         }
     if work.kind in ("replace", "scd2"):
-        contract = PEERS.with_name("contracts") / f"{work.kind}.yaml"
         return {
-            "lakegate": [
-                ["install", "-D", contract, lake / "datasets" / "bench.yaml"],
-                *(load(lake, export, "--table", "orders") for export in (held, new)),
-            ],
+            "lakegate": [contract, *(load(lake, export, "--table", "orders") for export in (held, new))],
             "dlt": [[*dlt, work.kind, export, lake] for export in (held, new)],
         }
     tools = {"lakegate": [load(lake, source)], "dlt": [[*dlt, work.kind, source, lake]]}
@@ -114,15 +127,16 @@ def _batches(lake: Path) -> Iterator[pl.DataFrame]:
     yield from map(pl.DataFrame, StaticTable.from_metadata(str(newest)).scan().to_arrow_batch_reader())
 
 
-def content(lake: Path) -> tuple[int, int]:
+def content(frames: Iterable[pl.DataFrame]) -> tuple[int, int]:
     """The number of rows, and a digest of every flat column that does not depend on their order."""
     rows = digest = 0
-    for frame in _batches(lake):
-        names = [name for name in data.orders(1).columns if name in frame.columns]
+    for frame in frames:
+        names = [name for name in (*data.orders(1).columns, "dozens", "sold_on", "sold") if name in frame.columns]
         # The tools differ in whether they type dates, zones, booleans and empty text, not in what those say.
         same = [pl.col(name).cast(pl.String).str.slice(0, 19) for name in ("due", "ordered") if name in names]
-        whole = pl.col("paid", "id", "quantity").cast(pl.Int64)
-        frame = frame.select(names).with_columns(*same, whole, pl.col("note").fill_null(""))
+        same += [pl.col(name).cast(pl.Int64) for name in ("paid", "id", "quantity") if name in names]
+        same += [pl.col("note").fill_null("")] if "note" in names else []
+        frame = frame.select(names).with_columns(same)
         rows, digest = rows + len(frame), (digest + int(frame.hash_rows().sum())) % 2**64
     return rows, digest
 
@@ -148,12 +162,13 @@ def _race(work: Work, source: Path | str, rounds: int, only: list[str]) -> dict[
             try:
                 done.append([timed(command) for command in tools[tool]][-1])
             except Crashed:
-                if tool == "lakegate":
+                if tool in ("lakegate", _WITHOUT_RULES):
                     raise
                 del runs[tool]
                 crashed[tool] = None
                 continue
-            contents[tool] = contents.get(tool) or content(lake)
+            frames = map(data.tidied, _batches(lake)) if tool == _WITHOUT_RULES else _batches(lake)
+            contents[tool] = contents.get(tool) or content(frames)
     shutil.rmtree(lake)
     if len(set(contents.values())) > 1:
         raise SystemExit(f"{work.title}: the tables differ: {contents}")
@@ -179,7 +194,7 @@ def main() -> None:
     options = parser.parse_args()
     install_peers()
     print("| Work | lakegate | dlt | polars | pyarrow | Times dlt | Times bare |\n|---" + "|---:" * 6 + "|")
-    seconds = {}
+    seconds, notes = {}, []
     for name in options.works:
         work = replace(WORKS[name], plain=True) if options.plain else WORKS[name]
         runs = race(name, work, options.rounds, options.tools)
@@ -196,7 +211,11 @@ def main() -> None:
         ]
         cells = [work.title, *(shown.get(tool, "") for tool in ("lakegate", "dlt", "polars", "pyarrow")), *ratios]
         print("| " + " | ".join(cells) + " |", flush=True)
+        if {"lakegate", _WITHOUT_RULES} <= runs.keys():
+            ratio = runs["lakegate"].seconds / runs[_WITHOUT_RULES].seconds
+            notes.append(f"\n{work.title}: {ratio:.2f} times the load without them ({shown[_WITHOUT_RULES]}).")
         seconds[work.title] = times
+    print(*notes, sep="\n")
     (data.HOME / "race.json").write_text(json.dumps(seconds, indent=1))
     (data.HOME / "race.svg").write_text(draw(seconds))
 

@@ -2,11 +2,11 @@
 
 Snapshots go to DuckDB, which is the fastest of its destinations that can replace and keep history on one machine.
 
-python with_dlt.py csv|dated|jsonl|sqlite|postgres|replace|scd2 SOURCE LAKE
+python with_dlt.py csv|dated|jsonl|sqlite|postgres|replace|scd2|unpivot SOURCE LAKE
 """
 
 import sys
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import dlt
@@ -14,6 +14,7 @@ from dlt.sources.filesystem import filesystem, read_csv_duckdb, read_jsonl
 
 kind, source, lake = sys.argv[1:]
 BATCH = 250_000
+WIDE_BATCH = 2_500  # a line makes a hundred rows
 
 
 @dlt.transformer(columns={"day": {"data_type": "date", "partition": True}})
@@ -24,6 +25,17 @@ def with_dates(files):
         day = date.fromisoformat(Path(file["relative_path"]).parent.name)
         for batch in read_csv_duckdb.__wrapped__([file], chunk_size=BATCH, use_pyarrow=True):
             yield batch.append_column("day", pa.repeat(day, len(batch)))
+
+
+def unpivoted(batch):
+    """On Arrow data, which dlt passes on without normalizing rows. Each header is parsed once, not once a row."""
+    import pyarrow as pa
+
+    kept, days = pa.table(batch.select(["id", "region", "sku"])), []
+    for header in batch.schema.names[kept.num_columns :]:
+        day = pa.repeat(datetime.strptime(header, "%m/%d/%Y").date(), len(batch))
+        days.append(kept.append_column("sold_on", day).append_column("sold", batch[header]))
+    return pa.concat_tables(days).combine_chunks()
 
 
 if kind == "sqlite":
@@ -40,6 +52,9 @@ elif kind == "postgres":
 elif kind == "jsonl":
     rows = filesystem(source, file_glob="*.jsonl") | read_jsonl(chunksize=BATCH)
     rows.max_table_nesting = 0
+elif kind == "unpivot":
+    rows = filesystem(source, file_glob="*.csv") | read_csv_duckdb(chunk_size=WIDE_BATCH, use_pyarrow=True)
+    rows.add_map(unpivoted)
 else:
     reader = with_dates if kind == "dated" else read_csv_duckdb(chunk_size=BATCH, use_pyarrow=True)
     rows = filesystem(source, file_glob="**/*.csv") | reader
