@@ -14,6 +14,10 @@ from lakegate.errors import UsageError
 from lakegate.readers.sql.types import contract_type
 
 
+class NoSuchColumn(UsageError):
+    """A flag or an answer names a column that the table lacks."""
+
+
 def name_from(text: str) -> str:
     if not fold(text):
         raise UsageError(f"{text!r} has no letter or digit to make a name of.")
@@ -63,6 +67,8 @@ class Choices:
         names = [renames.get(name, name) for name in self.table.columns]
         if twice := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"Two columns would be called {twice[0]}. Choose another name.")
+        if used := [name for name in self.table.names_in_rules if renames.get(name, name) != name]:
+            raise UsageError(f"An `expression` or `where` reads {min(used)}. Rename it in the contract, and there too.")
         return replace(self, renames=renames)
 
     def with_types(self, text: str) -> Self:
@@ -71,7 +77,7 @@ class Choices:
 
     def contract(self) -> TableContract:
         table = self.table
-        changes = {
+        changes: dict[str, object] = {
             "columns": {self.renames.get(name, name): self._chosen_column(name) for name in table.columns},
             "key": self._renamed(self.key),
             "sort_by": self._renamed(table.sort_by),
@@ -81,6 +87,9 @@ class Choices:
             "gates": tuple(gate.model_copy(update=self._moved(gate)) for gate in table.gates),
             "description": self.description or table.description,
         }
+        if unpivot := table.unpivot:
+            names = {"keep": self._renamed(unpivot.keep), "name": self._renamed(unpivot.name)}
+            changes["unpivot"] = unpivot.model_copy(update={**names, "value": self._renamed([unpivot.value])[0]})
         return table.model_copy(update=changes)
 
     def _column(self, text: str) -> str:
@@ -91,7 +100,7 @@ class Choices:
         exact = [name for name, column in columns.items() if column.header == text]  # `A+` and `A-` fold alike
         if found := exact or [known[name] for name in (text, fold(text)) if name in known]:
             return found[0]
-        raise UsageError(f"There is no column {text}. The columns are {', '.join(columns)}.")
+        raise NoSuchColumn(f"There is no column {text}. The columns are {', '.join(columns)}.")
 
     def _renamed(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(self.renames.get(name, name) for name in names)
@@ -102,7 +111,8 @@ class Choices:
 
     def _chosen_column(self, name: str) -> ColumnContract:
         column, changes = self.table.columns[name], dict[str, Any](self.readings.get(name, {}))
-        if self.renames.get(name, name) != name:
+        made = self.table.unpivot.made if self.table.unpivot else ()
+        if self.renames.get(name, name) != name and self.table.is_read(name) and name not in made:
             changes["header"] = column.header or name
         if kind := self.types.get(name) or changes.get("type"):
             changes |= {"type": kind, "guessed": False}

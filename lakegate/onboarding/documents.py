@@ -49,9 +49,9 @@ def write_documents(workspace: Workspace, dataset: Dataset, profile: Profile) ->
         r"# %% (\w+)\n(.*?)\s*(?=\n# %%|\Z)", render_markdown("notebook", dataset=dataset, profile=profile), re.S
     )
     yield path, renew_notebook(path, cells)
-    yield write_recipe(project, f"load_{name}", dataset, list(contract.tables), contract.description)
+    yield write_recipe(project, f"load_{name}", dataset, list(contract.fed_tables), contract.description)
     passing = {}
-    for table in profile.tables:
+    for table in (table for table in profile.tables if not table.contract.parent):
         folder = project / "tests" / "fixtures" / name / table.name
         existed, outcome = folder.exists(), _try_fixture(dataset, table, folder)
         if isinstance(outcome, TableReport):
@@ -116,6 +116,8 @@ def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
         return
     if table.excerpt:  # a name from inside an archive may point anywhere
         yield "/".join(name for name in table.excerpt[0].split("/") if name.strip(".")), table.excerpt[1]
+    if table.contract.unpivot:  # its rows are not shaped like its files
+        return
     rows, day = table.head, None
     if table.contract.dated_by_path and (day := rows[SOURCE_DATE][0].as_py()):
         rows = rows.filter(np.asarray(rows[SOURCE_DATE]) == np.datetime64(day))
@@ -130,7 +132,8 @@ def _candidates(table: TableProfile) -> Iterator[tuple[str, bytes]]:
 def _with_headers(rows: pa.Table, contract: TableContract) -> pa.Table:
     """Columns and nested fields get the names that the source gave them, since those are what a contract looks for."""
     headers, columns = [column.header for column in contract.columns.values()], {}
-    for name, column in contract.columns.items():
+    for name in filter(contract.is_read, contract.columns):
+        column = contract.columns[name]
         header = column.header if column.header and headers.count(column.header) == 1 else name
         columns[header] = rows[name].combine_chunks().view(_source_type(rows[name].type, column, ""))
     return pa.table(columns)

@@ -30,7 +30,7 @@ def matching_tables(datasets: Iterable[Dataset], columns: Collection[str]) -> li
     """The tables whose columns are like these, the likest first."""
     found = []
     for dataset in datasets:
-        for name, table in dataset.contract.tables.items():
+        for name, table in dataset.contract.fed_tables.items():
             given, expected = _compared(table, columns)
             if given and expected and alike(given, expected):
                 found.append(Recognition(dataset, name, len(given & expected), len(given | expected)))
@@ -50,4 +50,5 @@ def _compared(table: TableContract, columns: Collection[str]) -> tuple[frozenset
     """Both sets of columns under the table's names. Those named after their position say nothing."""
     names = {fold(other): name for name, c in table.columns.items() for other in (c.header or name, *c.aliases)}
     given = frozenset(names.get(name, name) for name in columns if not name.removeprefix("column_").isdigit())
-    return given, frozenset(name for name, column in table.columns.items() if not column.sparse or name in given)
+    read = filter(table.is_read, table.columns)
+    return given, frozenset(name for name in read if not table.columns[name].sparse or name in given)

@@ -1,5 +1,6 @@
 """Fills in the files in `templates/`. Whatever people wrote goes through the filter `text`, so that it stays text."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,6 +9,7 @@ import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lakegate.contracts.gate_specs import Deletions, GateSpec, RowCount, RowCountChange
+from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
 from lakegate.contracts.types import spell
 from lakegate.gates.results import counted, listed
@@ -47,6 +49,28 @@ def rule(gate: GateSpec) -> str:
     return f"`{gate.check}`: " + text(", ".join(f"{name} {value}" for name, value in settings.items())) + "."
 
 
+def steps(table: TableContract) -> list[str]:
+    """What the contract does to the files' rows, in the order in which it does."""
+    found = []
+    if parent := table.parent:
+        found.append(f"Each row is an item of the list {text(parent.list)} in `{parent.table}`.")
+    if unpivot := table.unpivot:
+        kept = f" other than {', '.join(map(text, unpivot.keep))}" if unpivot.keep else ""
+        made = f"its header in {names(unpivot.name)} and its cell in `{unpivot.value}`"
+        found.append(f"Each column of a file{kept} gives a row, with {made}.")
+    found += [f"`{name}` is trimmed." for name, column in table.columns.items() if column.trim]
+    for name, column in table.columns.items():
+        pairs = "; ".join(f"{_literal(old)} becomes {_literal(new)}" for old, new in column.map.items())
+        found += [f"In `{name}`, {'some values are replaced' if column.mask else pairs}."] if pairs else []
+    found += [f"`{name}` is computed as: {text(table.columns[name].expression)}" for name in table.computed]
+    return found + ([f"A row is kept only where: {text(table.where)}"] if table.where else [])
+
+
+def _literal(value: str | None) -> str:
+    """In quotes, with the white space that Markdown would hide spelled out."""
+    return text(json.dumps(value, ensure_ascii=not (value or "").isprintable()).replace("  ", r" \u0020"))
+
+
 def kind(dtype: pa.DataType) -> str:
     """A type without the fields of its structs, which get rows of their own."""
     outer, struct, _ = spell(dtype).partition("struct<")
@@ -68,7 +92,21 @@ def _fields_below(path: str, dtype: pa.DataType) -> Iterator[tuple[str, pa.DataT
             yield from _fields_below(f"{path}.{member.name}", member.type)
 
 
-_FILTERS = (text, names, rule, kind, inner_fields, counted, listed, fold, public_url, read_as, share, typical_values)
+_FILTERS = (
+    text,
+    names,
+    rule,
+    steps,
+    kind,
+    inner_fields,
+    counted,
+    listed,
+    fold,
+    public_url,
+    read_as,
+    share,
+    typical_values,
+)
 _TEMPLATES = Environment(
     loader=PackageLoader("lakegate.onboarding"), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
 )
