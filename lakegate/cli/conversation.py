@@ -41,7 +41,10 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     profile = _inspect(workspace, request)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
-    show(profile)
+    # Their lines would not fit the contract that is about to be written.
+    show(replace(profile, tables=[replace(table, suggestions=()) for table in profile.tables]))
+    if any(table.suggestions for table in profile.tables):
+        tell(f"Afterwards, `lakegate inspect {profile.dataset.name}` suggests lines that clean or reshape these rows.")
     before, contract = profile.dataset, with_settings(profile.draft, flags.settings)
     # Tables that were onboarded before keep their keys and gates as people left them.
     known = before.contract.tables if dictionary_path(workspace.folder, before).exists() else {}

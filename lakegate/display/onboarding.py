@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
+from lakegate.conform.suggestions import to_paste
 from lakegate.display.text import Facts, grid, plain
 from lakegate.gates.results import counted, listed
 from lakegate.onboarding.inspection.profile import (
@@ -28,6 +29,14 @@ def profile_view(profile: Profile) -> Iterator[RenderableType]:
     yield from (Group("", *table_view(table)) for table in profile.tables)
     if profile.passed_over:
         yield plain("\n  ".join(["\nNot read:", *listed([f"{path}: {why}" for path, why in profile.passed_over], 20)]))
+    if suggestions := [one for table in profile.tables for one in table.suggestions]:
+        yield from ("", plain("Suggestions", "bold"))
+        for table in profile.tables:
+            yield from (plain(f"- {table.name}: {one.why}") for one in table.suggestions)
+        yield ""
+        # A line that was wrapped could not be pasted.
+        lines = to_paste(suggestions, profile.dataset)
+        yield from (Text(plain(line).plain, overflow="ignore", no_wrap=True) for line in lines)
 
 
 def table_view(table: TableProfile) -> Iterator[RenderableType]:

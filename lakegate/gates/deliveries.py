@@ -7,10 +7,13 @@ from lakegate.commit.changes import Comparison
 from lakegate.commit.entries import Entry
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.steps import Step, from_database
+from lakegate.conform.suggestions import Suggestion, suggest, text_columns, to_paste
+from lakegate.conform.variants import TextTally
 from lakegate.contracts.gate_specs import Deletions
 from lakegate.faults import Fault
 from lakegate.gates.results import Choice, GateResult, counted, listed
 from lakegate.gates.rows import Evidence
+from lakegate.readers.chunks import SAMPLE_ROWS
 from lakegate.sources.units import PURGED
 
 _WINNERS = {"replace": "the row of the newer file wins", "skip": "the earlier row stays"}
@@ -156,7 +159,10 @@ def schema_drift(evidence: Evidence) -> GateResult:
     first, *others = drift.files or ("The delivery",)
     subject = f"{first} and {counted(len(others), 'other file')} do" if others else f"{first} does"
     recommended: str | None = None
-    if renamed := drift.renamed:
+    suggestions = _suggestions(evidence)
+    if any("unpivot" in one.rules for one in suggestions):
+        advice = f"add `unpivot` in {path}, since evolving adds a column for each new date"
+    elif renamed := drift.renamed:
         old, new = next(iter(renamed.items()))
         alias = json.dumps(drift.headers[new], ensure_ascii=False) if new in drift.headers else new
         advice = f"add `aliases: [{alias}]` to {old} in {path} if it is a rename, since evolving keeps both columns"
@@ -167,5 +173,18 @@ def schema_drift(evidence: Evidence) -> GateResult:
     else:
         recommended, advice = "evolve", "evolve, which loses nothing"
     remedy = f"Accept with --on-drift evolve, or edit {path}. Recommended: {advice}."
+    remedy = "\n".join([remedy, *(one.why for one in suggestions), *to_paste(suggestions, evidence.dataset)])
     choice = Choice("on_drift", ("evolve",), recommended, advice)
     return result(False, f"{subject} not match {evidence.identifier}:", remedy=remedy, choice=choice, files=drift.files)
+
+
+def _suggestions(evidence: Evidence) -> list[Suggestion]:
+    """For the text in a refused delivery's first rows, and for the shape of its new columns."""
+    tallies = {name: TextTally() for name in text_columns(evidence.contract)}
+    rows = evidence.rows.first(list(tallies), SAMPLE_ROWS)
+    for name, tally in tallies.items():
+        tally.add(*rows[name].drop_null().value_counts().flatten())
+    units = [step.unit for step in evidence.steps]
+    found = suggest(evidence.dataset, evidence.name, evidence.contract, tallies, units, set())
+    reshaping, added = {"unpivot", "parent"}, evidence.drift.added.keys()
+    return [one for one in found if reshaping.isdisjoint(one.rules) or not added.isdisjoint(one.columns)]

@@ -82,6 +82,15 @@ class RowQueries:
                 raise LakegateError(str(error).splitlines()[0]) from None
         return Offenders(count, examples, pa.Table.from_batches(places) if places else None)
 
+    def first(self, columns: Sequence[str], most: int) -> pa.Table:
+        """Some columns of the first incoming rows."""
+        stream, batches = self._stream(self.incoming, columns), []
+        for batch in stream if columns else ():
+            batches.append(batch[:most])
+            if (most := most - len(batch)) <= 0:
+                break
+        return pa.Table.from_batches(batches, stream.schema)
+
     def _stream(self, rows: Rows, columns: Sequence[str]) -> pa.RecordBatchReader:
         fields = [rows.schema.field(name) for name in dict.fromkeys(columns)]
         tables = (table for part in rows.parts() for table in read_part(self.store, part, fields))

@@ -33,7 +33,7 @@ class Displayed:
         from rich.console import Console
 
         console = Console(file=io.StringIO(), record=True, width=120, force_jupyter=False)
-        console.print(view(self))
+        console.print(view(self), crop=False)
         return console
 
     def to_dict(self) -> dict[str, Any]:

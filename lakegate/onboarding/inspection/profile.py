@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import python_values
+from lakegate.conform.suggestions import Suggestion
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
@@ -65,6 +66,7 @@ class TableProfile(Displayed):
     partition_by: Sequence[str]
     columns: Sequence[ColumnProfile]
     warnings: Sequence[str]
+    suggestions: Sequence[Suggestion]
     first_rows: Sequence[Mapping[str, Any]]
     contract: TableContract = field(metadata=UNLISTED)
     head: pa.Table = field(metadata=UNLISTED)

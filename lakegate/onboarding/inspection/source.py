@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lakegate.conform.suggestions import suggest, text_columns
+from lakegate.conform.variants import TextTally
 from lakegate.contracts.model import Contract, Policies
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import Catalog
@@ -57,7 +59,8 @@ def inspect_source(
                 raise UsageError(f"{planned.dataset.shown_path} names no source. Name the files to look at instead.")
             loads = [load if everything else narrowed(load) for load in planned.tables if load.reads]
             judged = judge_trial(replace(planned, tables=loads))
-            tables = [_profile_table(planned, table, first_rows) for table in judged.tables]
+            taken = set(judged.contract.tables)
+            tables = [_profile_table(planned, table, first_rows, taken) for table in judged.tables]
     dataset, plan, draft = planned.dataset, planned.plan, judged.contract
     stated = None if dataset.text is None else dataset.shown_path
     given = {name: table for name, table in dataset.contract.tables.items() if table.states_columns}
@@ -65,13 +68,15 @@ def inspect_source(
     return Profile(plan.source, dataset.namespace, stated, tables, plan.passed_over, plan.notes, dataset, draft)
 
 
-def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) -> TableProfile:
+def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int, taken: set[str]) -> TableProfile:
+    """`taken` are the names of the tables, and it gains those of the ones that are suggested."""
     load, contract, parts, bronze = table.load, table.contract, table.staged.parts, planned.supply.bronze
     rows, report = sum(part.rows for part in parts), table.report("dry-run")
     store, schema = bronze.home.store, load.definition.layout.schema
     head = _rows_at(np.arange(min(rows, SAMPLE_ROWS)), store, parts, schema)
     drawn = np.sort(np.random.default_rng(0).choice(rows, len(head), replace=False))
     drafted = {column.name: column for column in load.draft.columns()}
+    tallies = {name: TextTally() for name in text_columns(contract)}
     with connect(bronze.folder, _MEMORY, files=True) as sql:
         sql.execute("SET preserve_insertion_order = false")
         if rows > len(head):
@@ -79,14 +84,17 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
         else:
             sql.register(ROWS, head)
         columns = [
-            profile_column(sql, drafted[name], stated, head[name].combine_chunks(), rows, table.nulls[name])
+            profile_column(
+                sql, drafted[name], stated, head[name].combine_chunks(), rows, table.nulls[name], tallies.get(name)
+            )
             for name, stated in contract.stored_columns.items()
         ]
         columns = with_worst_null_rates(sql, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
         key = contract.key or suggest_key(sql, columns, head, rows, days, load.resembles_snapshots)
     said_by_column = tuple(f"{column.name} stays text" for column in columns if column.undecided)
-    offered = planned.intake.offered[load.name]
+    offered = planned.intake.offered[planned.dataset.contract.root_of(load.name)]
+    suggestions = suggest(planned.dataset, load.name, contract, tallies, (step.unit for step in load.reads), taken)
     # Gates on counts say nothing about a sample, and a load will show the rejected rows itself.
     doubts = [
         " ".join([gate.summary, *"; ".join(gate.details).split()])
@@ -107,12 +115,13 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int) ->
         partition_by=contract.partition_by,
         columns=columns,
         warnings=[line for line in (*report.warnings, *doubts) if not line.startswith(said_by_column)],
+        suggestions=suggestions,
         first_rows=plain_rows(head.select(list(contract.stored_columns)).slice(0, first_rows)),
         contract=contract,
         head=head,
         sample=_rows_at(drawn, store, parts, schema) if rows > len(head) else head,
         paths=[candidate.path for candidate in offered],
-        excerpt=_excerpt(table, bronze) if rows else None,
+        excerpt=_excerpt(table, bronze) if rows and not contract.parent else None,
     )
 
 

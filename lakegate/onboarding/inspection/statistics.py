@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import as_text, python_values
 from lakegate.conform.column import Column
+from lakegate.conform.variants import TextTally
 from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE, quoted
 from lakegate.contracts.types import parse_type
@@ -38,8 +39,15 @@ _LONGEST_VALUE = 80
 
 
 def profile_column(
-    sql: "DuckDBPyConnection", column: Column, stated: ColumnContract, head: pa.Array, rows: int, nulls: int
+    sql: "DuckDBPyConnection",
+    column: Column,
+    stated: ColumnContract,
+    head: pa.Array,
+    rows: int,
+    nulls: int,
+    tally: TextTally | None,
 ) -> ColumnProfile:
+    """The `tally` is given the column's values on the way."""
     nested, finder = pa.types.is_nested(head.type), AnomalyFinder(column, head)
     distinct, extremes, top = 0, list[pa.Array](), list[pa.Table]()
     for values, counts in () if nested or nulls == rows else _groups(sql, column.name, head, rows):
@@ -47,6 +55,8 @@ def profile_column(
         extremes = [_extremes(pa.concat_arrays([*extremes, _extremes(values)]))]
         top = [_commonest(pa.concat_tables([*top, _commonest(pa.table({"value": values, "count": counts}))]))]
         finder.add(values, counts)
+        if tally:
+            tally.add(values, counts)
     texts = (text[:_EXAMPLE_LENGTH] for table in top for text in as_text(table["value"].combine_chunks()).to_pylist())
     commonest = list(zip(texts, top[0]["count"].to_pylist() if top else (), strict=True))
     ends = python_values(extremes[0]) if extremes else [None, None]
