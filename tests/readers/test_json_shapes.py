@@ -137,3 +137,65 @@ def test_later_files_join_the_table_and_verify(site, first, second):
         site.load()
     assert [row[-2:] for row in site.rows()] == [("x", 1), ("y", 2), ("x", 1)]
     assert site.project.verify().findings == []
+
+
+NAMES = [f"team {letter}" for letter in "abcdefghij"]
+
+
+@pytest.mark.parametrize(
+    ("document", "known", "expected"),
+    [
+        ({"SSAF": TWO, "HSAG15": TWO[:1]}, (), keyed("SSAF", "SSAF", "HSAG15")),
+        ({"007": TWO}, (), keyed("007", "007")),
+        (dict.fromkeys(NAMES, TWO), (), [row for name in NAMES for row in keyed(name, name)]),
+        ({"1": [], "2": TWO, "3": None}, (), [{"key": "1"}, *keyed("2", "2"), {"key": "3"}]),
+        ({"1": [{"key": "own"}]}, (), [{"key_2": "1", "key": "own"}]),
+        ({"1": ["x", "y"], "2": []}, (), [{"key": "1", "value": "x"}, {"key": "1", "value": "y"}, {"key": "2"}]),
+        ({"status": "ok", "data": {"u1": TWO[:1], "u2": TWO[1:]}}, (), keyed("u1", "u2")),
+        ({"ann": TWO}, ("key", "a"), keyed("ann", "ann")),
+        ({"u1": []}, ("key", "a"), [{"key": "u1"}]),
+        ({"u1": TWO, "u2": TWO}, ("u1", "u2"), [{"u1": TWO, "u2": TWO}]),
+        ({"data": {"u1": TWO, "u2": TWO}}, ("data",), [{"data": {"u1": TWO, "u2": TWO}}]),
+        ({"2024": TWO}, ("a", "n"), TWO),
+        ({"issues": [{"key": "A-1"}]}, ("key",), [{"key": "A-1"}]),
+        ({"issues": []}, ("key",), []),
+    ],
+)
+def test_lists_keyed_by_id_give_a_row_for_each_member(read, document, known, expected):
+    assert rows(read(document, known)) == expected
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"orders": TWO, "customers": TWO},
+        {"authors": TWO, "editors": TWO, "reviewers": []},
+        {"orders_2024": [{"id": 1, "total": 2}], "customers_2024": [{"id": 1, "name": "x"}]},
+        {name: [{"id": 1, name: 2}] for name in NAMES},
+        {"2020": [1, 2], "2021": [3, 4]},
+        {f"x{n}": [1, 2] for n in range(60)},
+        {"ipv4": ["a", "b"], "ipv6": ["c"]},
+        {name: ["x"] * place for place, name in enumerate(NAMES)},
+        {"id": 7, "1": TWO, "2": TWO},
+    ],
+)
+def test_other_lists_under_keys_stay_one_record(read, document):
+    assert rows(read(document)) == [document]
+
+
+def test_a_large_file_of_keyed_lists_is_streamed(read, monkeypatch):
+    document = {f"u{n}": [{"n": n}, {"n": n}] for n in range(200)}
+    small = rows(read(document))
+    monkeypatch.setattr(envelope, "LONG_BYTES", 300)
+    chunks = read(document | {"count": 200})
+    assert rows(chunks) == small and len(small) == 400
+    assert [(one.line, one.raw) for chunk in chunks for one in chunk.rejects] == [(401, '"count": 200')]
+
+
+@pytest.mark.slow
+def test_later_keyed_lists_join_the_table_and_verify(site):
+    for number, document in enumerate(({"US": TWO, "FR": []}, {"Chad": TWO[:1]})):
+        site.deliver(f"orders/{number}.json", json.dumps(document))
+        site.load()
+    assert site.rows() == [("US", "x", 1), ("US", "y", 2), ("FR", None, None), ("Chad", "x", 1)]
+    assert site.project.verify().findings == []

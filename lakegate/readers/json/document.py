@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,8 @@ from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, coalesced
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.cursor import Cursor
-from lakegate.readers.json.layout import KeyPath, is_empty_list, layout_of
-from lakegate.readers.json.shapes import JsonShape, from_columns, shape_of
+from lakegate.readers.json.layout import KeyPath, is_empty_list, layout_of, table_shape
+from lakegate.readers.json.shapes import JsonShape, from_columns
 from lakegate.readers.json.values import ValueBatch
 from lakegate.readers.records import check_limits, json_text, limits_of
 
@@ -27,6 +27,13 @@ _ELEMENT = object()
 _CUTS_TRIED = 50
 _RUN_CHARACTERS = 2**18
 """Arrow parses no single JSON value of over a megabyte."""
+
+
+class _Memberless(NamedTuple):
+    """A key of grouped lists whose value is read already: an empty list, a null, or something that is no list."""
+
+    key: str
+    text: str
 
 
 def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
@@ -62,8 +69,7 @@ def _picked(source: Input, cursor: Cursor) -> tuple[TextIO, JsonShape]:
             raise UnreadableFile(source.name, f"{error}. Correct `records` in the contract.") from None
         if not isinstance(picked[-1], list | dict):
             raise UnreadableFile(source.name, f"`{path}` finds no records in it. Correct `records` in the contract.")
-    shape = None if source.as_parsed else shape_of(picked[0], {}, source.settings.header, source.known_columns)
-    shape = shape or JsonShape()
+    shape = table_shape(source, picked[0], {}) or JsonShape()
     text = io.StringIO("\n".join(map(json_text, picked)))
     return text, replace(shape, warnings=shape.warnings + cursor.decoder.warnings)
 
@@ -97,8 +103,16 @@ class _Reading:
                     yield Chunk(table, np.arange(table.num_rows) + position + 1, notes=self._notes())
                     position, lesson = position + table.num_rows, LESSON_BYTES
                 batch_end = cursor.offset + lesson
-            value, text = cursor.value()
             position += 1
+            if not isinstance(key, _Memberless):
+                value, text = cursor.value()
+            elif key.text in ("[]", "null"):
+                value, (key, text) = None, key
+            else:
+                batch.rejects.append(
+                    Reject(position, "not a list, as the others are", f"{json_text(key.key)}: {key.text}")
+                )
+                continue
             if position == 1:
                 batch.objects_only = isinstance(value, dict) and not self._source.as_parsed
             try:
@@ -136,6 +150,9 @@ class _Reading:
                 for _ in islice(entries, self._shape.has_header):
                     cursor.value()
                 yield from (_ELEMENT for _ in entries)
+            elif cursor.peek() == "{" and self._shape.is_grouped:
+                for key in cursor.members():
+                    yield from self._group(key)
             elif cursor.peek() == "{" and self._shape.key_column:
                 yield from cursor.members()
             elif self._path and cursor.peek() == "n":
@@ -156,6 +173,17 @@ class _Reading:
             keys = ", ".join(list(self._siblings)[:20]) or "none"
             problem = f"there is no key `{'.'.join(self._path)}` (keys found: {keys}). Correct `reader: records`."
             raise UnreadableFile(self._source.name, problem)
+
+    def _group(self, key: str) -> Iterator[object]:
+        if self._cursor.peek() != "[":
+            yield _Memberless(key, self._cursor.value()[1])
+            return
+        is_empty = True
+        for _ in self._cursor.entries("]"):
+            is_empty = False
+            yield key
+        if is_empty:
+            yield _Memberless(key, "[]")
 
     def _pass_over(self) -> None:
         for _ in self._cursor.entries("]") if self._cursor.peek() == "[" else (None,):

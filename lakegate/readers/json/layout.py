@@ -9,6 +9,7 @@ from lakegate.readers import envelope
 from lakegate.readers.chunks import Input
 from lakegate.readers.json import replies
 from lakegate.readers.json.cursor import Cursor
+from lakegate.readers.json.groups import MANY_LISTS, grouped_shape, is_grouped
 from lakegate.readers.json.shapes import JsonShape, is_keyed, shape_of, value_at
 from lakegate.readers.records import PastLimit
 
@@ -32,15 +33,22 @@ def layout_of(source: Input, cursor: Cursor) -> tuple[KeyPath, JsonShape]:
     if has_ended and cursor.peek():  # Several documents in a row are a record each.
         return path, JsonShape()
     if not stated:
-        path = _enveloped(document, envelope.MAX_DEPTH)
+        path = _enveloped(source, document, envelope.MAX_DEPTH)
         if path and _is_a_row(document, path, set(source.known_columns)):
             return (), JsonShape()
-    shape = (
-        None if source.as_parsed else shape_of(*value_at(document, path), source.settings.header, source.known_columns)
-    )
+    shape = table_shape(source, *value_at(document, path))
     if shape or stated or (path and _holds_objects(value_at(document, path)[0])):
         return path, shape or JsonShape()
     return (), _one_record(source, document)
+
+
+def table_shape(source: Input, value: Any, holder: dict[str, Any]) -> JsonShape | None:
+    shape = None if source.as_parsed else shape_of(value, holder, source.settings.header, source.known_columns)
+    return shape or _grouped(source, value)
+
+
+def _grouped(source: Input, value: Any) -> JsonShape | None:
+    return None if source.as_parsed else grouped_shape(value, source.known_columns)
 
 
 def is_empty_list(cursor: Cursor) -> bool:
@@ -64,13 +72,17 @@ def _preview(cursor: Cursor, path: KeyPath) -> tuple[Any, bool]:
     if cursor.peek() != "{" or len(path) >= envelope.MAX_DEPTH:
         return cursor.value()[0], True
     members: dict[str, Any] = {}
-    may_be_keyed = True
+    may_be_keyed = may_be_grouped = True
     for key in cursor.members():
         members[key], _ = _preview(cursor, (*path, key))
         if may_be_keyed and cursor.offset > end:
             if is_keyed(members):
                 return _cut_short(members, cursor, path)
             may_be_keyed = False
+        if may_be_grouped and cursor.offset > end and len(members) >= MANY_LISTS:
+            if is_grouped(members):
+                return _cut_short(members, cursor, path)
+            may_be_grouped = False
         if len(members) > _PREVIEW_ROWS and cursor.offset > end + MAX_RECORD_BYTES:
             raise PastLimit(f"an object is past the limit of {MAX_RECORD_BYTES >> 20} MB. Export it as JSON Lines.")
     return members, True
@@ -87,9 +99,9 @@ def _holds_objects(value: Any) -> bool:
     return value == [] or (isinstance(value, list) and any(isinstance(item, dict) for item in value))
 
 
-def _enveloped(document: Any, depth: int) -> KeyPath:
+def _enveloped(source: Input, document: Any, depth: int) -> KeyPath:
     """The way to the records; empty where the document is no envelope."""
-    if not isinstance(document, dict) or (len(document) > 1 and is_keyed(document)):
+    if not isinstance(document, dict) or (len(document) > 1 and is_keyed(document)) or _grouped(source, document):
         return ()
     if standard := replies.standard_list(document):
         return (standard,)
@@ -99,8 +111,9 @@ def _enveloped(document: Any, depth: int) -> KeyPath:
         if len(document) > 1 and not replies.may_hold_records(key, value):
             continue
         # A table in another shape may be just a record's field unless its name says otherwise.
-        shape = shape_of(value, document) if envelope.names_records(key) or len(document) == 1 else None
-        if depth > 1 and (inner := _enveloped(value, depth - 1)):
+        is_named = envelope.names_records(key) or len(document) == 1
+        shape = (shape_of(value, document) or _grouped(source, value)) if is_named else None
+        if depth > 1 and (inner := _enveloped(source, value, depth - 1)):
             found[key] = inner
         elif shape or isinstance(value, list):
             found[key] = ()

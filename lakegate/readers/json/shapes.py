@@ -4,13 +4,14 @@
 - Rows as arrays: [["title", "stock"], ["Kettle", 12]]
 - With their names beside them: {"columns": ["title", "stock"], "index": [0], "data": [["Kettle", 12]]}
 - Column by column: {"title": {"0": "Kettle", "1": "Whisk"}, "stock": {"0": 12, "1": 3}}
+- Lists keyed by id, which groups.py recognises
 
 In doubt a document is left as it is, because that loses nothing.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -19,10 +20,10 @@ from lakegate.contracts.names import fold, unclaimed
 from lakegate.readers.json.values import VALUE_COLUMN
 from lakegate.readers.records import json_text
 
-_KEY, _INDEX = "key", "index"
+KEY, _INDEX = "key", "index"
 _NAME_LISTS = ("columns", "column_names", "columnNames", "cols", "fields", "header", "headers", "meta.view.columns")
-_NUMBERED = re.compile(r"-?\d[\w .:+-]*|[0-9a-fA-F-]{24,}")
-_CODE = re.compile(r".*[\d@].*|[A-Z]{2,5}")
+NUMBERED = re.compile(r"-?\d[\w .:+-]*|[0-9a-fA-F-]{24,}")
+CODE = re.compile(r".*[\d@].*|[A-Z]{2,5}")
 _MANY_NAMES = 3
 _WIDEST_UNNAMED = 100
 """Longer rows without names are vectors."""
@@ -40,12 +41,16 @@ class JsonShape:
     has_header: bool = False
     index: Sequence[Any] = ()
     is_by_column: bool = False
+    is_grouped: bool = False
+    """Under each key is a list, whose members are the records."""
     siblings: Sequence[str] = ()
     """The keys beside the rows that are loaded with them."""
     warnings: tuple[str, ...] = ()
 
     def record(self, value: Any, key: object, position: int) -> dict[str, Any]:
         """Raises ValueError for a value that does not have the shape."""
+        if self.is_grouped and not isinstance(value, dict | None):
+            value = {VALUE_COLUMN: value}
         if not self.names:
             if not isinstance(value, dict | None):
                 raise ValueError("not a JSON object, as the other records are")
@@ -76,7 +81,7 @@ def shape_of(
     if not isinstance(value, dict) or not all(isinstance(each, dict | None) for each in value.values()):
         return None
     fields = dict.fromkeys(chain.from_iterable(filter(None, value.values())))
-    key_column = unclaimed(_KEY, fields)
+    key_column = unclaimed(KEY, fields)
     if known and fold(key_column) not in known:
         return None
     if _is_by_column(value):
@@ -86,7 +91,7 @@ def shape_of(
 
 
 def from_columns(columns: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
-    key_column, keys = unclaimed(_KEY, columns), dict.fromkeys(chain.from_iterable(columns.values()))
+    key_column, keys = unclaimed(KEY, columns), dict.fromkeys(chain.from_iterable(columns.values()))
     return [{key_column: key} | {name: cells.get(key) for name, cells in columns.items()} for key in keys]
 
 
@@ -95,11 +100,15 @@ def is_keyed(members: dict[str, Any]) -> bool:
     records = [value for value in members.values() if value is not None]
     if not records or not all(isinstance(record, dict) for record in records) or _is_by_column(members):
         return False
-    if all(map(_NUMBERED.fullmatch, members)):
+    if all(map(NUMBERED.fullmatch, members)):
         return True
+    return are_alike(records) and len(records) >= (2 if all(map(CODE.fullmatch, members)) else _MANY_NAMES)
+
+
+def are_alike(records: Sequence[Iterable[str]]) -> bool:
+    """Whether most of their fields are in most of them."""
     uses = Counter(chain.from_iterable(records)).values()
-    are_alike = 2 * sum(count for count in uses if 2 * count > len(records)) > sum(uses)
-    return are_alike and len(records) >= (2 if all(map(_CODE.fullmatch, members)) else _MANY_NAMES)
+    return 2 * sum(count for count in uses if 2 * count > len(records)) > sum(uses)
 
 
 def _is_by_column(members: dict[str, Any]) -> bool:
@@ -108,7 +117,7 @@ def _is_by_column(members: dict[str, Any]) -> bool:
     if not (isinstance(first, dict) and all(map(str.isdigit, first)) and any(len(key) != 4 for key in first)):
         return False
     same_rows = all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in members.values())
-    return same_rows and not all(map(_NUMBERED.fullmatch, members))
+    return same_rows and not all(map(NUMBERED.fullmatch, members))
 
 
 def value_at(document: Any, path: Sequence[str]) -> tuple[Any, dict[str, Any]]:
