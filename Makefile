@@ -3,7 +3,7 @@ BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo test test-slow lint bench pins
+.PHONY: install demo test test-slow lint bench pins schema
 
 install: .venv/installed
 
@@ -40,6 +40,9 @@ lint: install
 bench: install
 	$(BIN)/python -m compileall -q lakegate
 	$(BIN)/python -m benchmarks.race $(WORK)
+
+schema: install
+	$(BIN)/python -m lakegate.contracts.schema
 
 pins: install
 	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate --python $(BIN)/python pyproject.toml -o constraints.txt

@@ -51,6 +51,7 @@ def scripts(tmp_path_factory, repository):
     run(scripts / "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
     [wheel] = folder.glob("*.whl")
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(zipfile.ZipFile(wheel).namelist())
+    assert "lakegate/contracts/contract.schema.json" in zipfile.ZipFile(wheel).namelist()
     pins = [f"--constraint={path}" for path in CHECKOUT.glob("constraints.txt")]
     run(scripts / "pip", "install", "--no-compile", *pins, wheel)
     yield scripts

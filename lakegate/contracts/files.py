@@ -2,22 +2,28 @@
 
 import io
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from lakegate.contracts.map_text import with_maps_as_written
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
-from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
+from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text, yaml_for
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
 
-_DRAFT_NOTE = "A guessed type widens when a value needs it. Remove `guessed` to reject rows that do not fit instead."
+SHIPPED_SCHEMA = Path(__file__).with_name("contract.schema.json")
+_SCHEMA_COPY = ".contract.schema.json"
+_DRAFT_NOTE = (
+    f"yaml-language-server: $schema=./{_SCHEMA_COPY}\n"
+    "A guessed type widens when a value needs it. Remove `guessed` to reject rows that do not fit instead."
+)
 _LAST_KEYS = ("tables", "columns")
 
 
@@ -48,7 +54,7 @@ class Dataset:
 
     def render(self, contract: Contract) -> str:
         """The file's text with only the settings changed in which `contract` differs."""
-        yaml = YAML()
+        yaml = yaml_for("rt")
         yaml.width, yaml.preserve_quotes = sys.maxsize, True
         yaml.indent(mapping=2, sequence=4, offset=2)
         document = yaml.load(self.text or "")
@@ -61,14 +67,19 @@ class Dataset:
             _apply(document, old, new)
         text = io.StringIO()
         yaml.dump(document, text)
-        return text.getvalue()
+        tables = (*self.contract.tables.values(), *self.contract.dropped.values())
+        has_maps = any(column.map for table in tables for column in table.columns.values())
+        return with_maps_as_written(text.getvalue(), self.text) if self.text and has_maps else text.getvalue()
 
     def save(self, contract: Contract) -> "Dataset":
-        if self.text is not None and contract == self.contract:
-            return self
-        text = self.render(contract)
-        write_atomically(self.path, text.encode())
-        return Dataset(self.name, contract, self.path, text)
+        saved = self
+        if self.text is None or contract != self.contract:
+            text = self.render(contract)
+            write_atomically(self.path, text.encode())
+            saved = Dataset(self.name, contract, self.path, text)
+        if _SCHEMA_COPY in (saved.text or ""):
+            _renew_schema(self.path.with_name(_SCHEMA_COPY))
+        return saved
 
 
 @dataclass(frozen=True)
@@ -128,6 +139,14 @@ class Datasets:
         return [dataset for name in self.names() if (dataset := self.find(name))]
 
 
+def _renew_schema(copy: Path) -> None:
+    """Editors find a copy beside the contracts offline and in any checkout. No load needs it, so none fails for it."""
+    with suppress(OSError):
+        schema = SHIPPED_SCHEMA.read_bytes()
+        if not copy.exists() or copy.read_bytes() != schema:
+            write_atomically(copy, schema)
+
+
 @lru_cache(maxsize=1024)
 def _parsed(text: str, path: Path) -> Contract:
     """Loads and sensors look at the same contracts again and again."""
@@ -146,7 +165,7 @@ def _styled(value: Any, one_line: bool = False, key: str = "") -> Any:
     node: Any = value
     if isinstance(value, dict):
         node = CommentedMap(
-            (name, _styled(item, key == "columns", name))
+            (_styled(name), _styled(item, key == "columns", name))
             for name, item in sorted(value.items(), key=lambda pair: not (one_line and pair[0] == "check"))
         )
     elif isinstance(value, list):
@@ -179,4 +198,4 @@ def _apply(node: CommentedMap, old: dict[str, Any], new: dict[str, Any], key: st
             node[name] = _styled(value, key == "columns", name)
         else:
             place = next((place for place, other in enumerate(node) if other in _LAST_KEYS), len(node))
-            node.insert(place, name, _styled(value, key=name))
+            node.insert(place, _styled(name), _styled(value, key=name))

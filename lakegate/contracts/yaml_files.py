@@ -1,16 +1,17 @@
 """Reads a YAML file into a model, answering a mistake with its key and line."""
 
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
+from lakegate.contracts.map_text import RoundTripMaps, SafeMaps
 from lakegate.contracts.mistakes import Mistake, mistakes_in
+from lakegate.contracts.suggestions import advice_on
 from lakegate.errors import LakegateError
 
 
@@ -34,6 +35,13 @@ def read_yaml_text(path: Path) -> str | None:
         raise LakegateError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
 
 
+def yaml_for(typ: Literal["safe", "rt"], pure: bool = False) -> YAML:
+    """`rt` keeps lines and comments, and `safe` is quicker."""
+    yaml = YAML(typ=typ, pure=pure)
+    yaml.Constructor = RoundTripMaps if typ == "rt" else SafeMaps
+    return yaml
+
+
 def parse_yaml(model: type[Model], text: str, path: Path) -> Model:
     try:
         return _validated(model, text, path)
@@ -52,7 +60,7 @@ def _validated(model: type[Model], text: str, path: Path) -> Model:
     try:
         return model.model_validate(_load(text) or {})
     except ValidationError as error:
-        document = YAML().load(text)
+        document = yaml_for("rt").load(text)
         mistakes = [_located(path, document, mistake, model) for mistake in mistakes_in(error)]
         raise LakegateError("\n".join(dict.fromkeys(mistakes))) from None
 
@@ -60,20 +68,16 @@ def _validated(model: type[Model], text: str, path: Path) -> Model:
 def _load(text: str) -> Any:
     """The C parser is many times quicker, but knows only YAML 1.1, in which `{header: Paid?}` is a mistake."""
     try:
-        return YAML(typ="safe").load(text)
+        return yaml_for("safe").load(text)
     except YAMLError:
-        return YAML(typ="safe", pure=True).load(text)
+        return yaml_for("safe", pure=True).load(text)
 
 
 def _located(path: Path, document: Any, mistake: Mistake, model: type[BaseModel]) -> str:
     location, message, kind = mistake
     keys, line = _locate(document, location)
     if kind == "extra_forbidden":
-        schema = model.model_json_schema()
-        blocks = [schema, *schema.get("$defs", {}).values()]
-        settings = {key for block in blocks for key in block.get("properties", {})} - {location[-1]}
-        close = difflib.get_close_matches(str(location[-1]), sorted(settings), n=1)
-        message = f"no such setting; did you mean {close[0]}?" if close else "no such setting here; remove it"
+        message = advice_on(location, model)
     elif kind == "missing":
         message = f"add {location[-1]}"
     elif kind == "model_type":

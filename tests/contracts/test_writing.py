@@ -18,6 +18,7 @@ columns = st.builds(
     type=st.sampled_from(["long", "decimal(9,2)", "struct<a: long, b: map<string, date>>"]),
     header=texts,
     description=texts,
+    map=st.dictionaries(texts, texts | st.none(), max_size=2),
     aliases=st.lists(texts, max_size=2),
     fields=st.dictionaries(names, st.builds(Reading, header=texts), max_size=1),
 )
