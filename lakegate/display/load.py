@@ -99,7 +99,7 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
 
 def index_view(report: "IndexReport") -> Iterator[RenderableType]:
     if report.sources:
-        yield from (grid([*_SOURCES, "rows"], map(astuple, report.sources.values())), "")
+        yield from (grid([*_SOURCES, "other lines", "rows"], map(astuple, report.sources.values())), "")
     yield grid(["table", *_COUNTS], sorted(map(astuple, report.tables.values())))
     first_run = not any(s.files_unchanged or s.files_replaced for s in report.sources.values()) and not report.gone
     drift = {"Added": [] if first_run else report.added, "Changed": report.changed, "Gone": report.gone}

@@ -16,9 +16,11 @@ from lakegate.index.manifest import CorpusDrift, describe, manifest_path, seen_f
 from lakegate.index.merging import write_round
 from lakegate.index.report import IndexReport, SourceCounts, TableCounts
 from lakegate.index.rows import index_rows
+from lakegate.sources.archives import unpacking
 from lakegate.sources.profiles.mapping import CorpusFile, MapJob, Mapped
 from lakegate.sources.profiles.pool import map_corpus
 from lakegate.sources.profiles.profile import MappingProfile, ProfileCode, claim, list_corpus, load_profile
+from lakegate.sources.profiles.rows import PART
 
 ROUND_ROWS = 250_000
 _ROUND_FILES = 25_000
@@ -43,7 +45,7 @@ def build_index(request: IndexRequest, progress: Progress = lambda done, total: 
     profile = load_profile(ProfileCode.read(request.profile))
     report = IndexReport(str(request.database), str(manifest_path(request.database, request.manifest)))
     corpus = _corpus(profile, request, report)
-    with open_database(request.database) as database:
+    with open_database(request.database) as database, unpacking(database.folder):
         root = request.data_root.absolute()
         drift = CorpusDrift(database, report, (file[:2] for file in corpus), root)
         database.forget_dropped_tables()
@@ -90,7 +92,7 @@ def _corpus(profile: MappingProfile, request: IndexRequest, report: IndexReport)
     for source in sources:
         report.sources[source.id] = SourceCounts(source.id, matched[source.id])
         if not matched[source.id]:
-            wanted = "no folder with .xml files" if source.file_format.record_per_file else "no file"
+            wanted = "no folder with .xml files" if source.record_per_file else "no file"
             year = "" if request.year is None else f" for {request.year}"
             report.warnings.append(f"{source.id}: {source.glob} matches {wanted}{year} in {request.data_root}.")
     left = [path for _, path in claim(sources, passed_over, request.year) if passed_over[path] != "hidden"]
@@ -140,8 +142,10 @@ def _write(database: IndexDatabase, round_: Mapped, profile: MappingProfile, rep
         counts.records_read += file.records
         counts.records_skipped += file.skipped
         counts.records_rejected += sum(table is None for table, _ in file.rejects)
+        counts.lines_skipped += len(file.skipped_lines)
         counts.rows_emitted += file.rows
         report.add(TableCounts(database.spelling(table), rows_rejected=1) for table, _ in file.rejects if table)
+    report.warnings += listed(list(dict.fromkeys(warning for file in accepted for warning in file.warnings)))
     for _, path in round_.pieces:
         path.unlink()
     if round_.fault:
@@ -163,7 +167,7 @@ def _warnings(profile: MappingProfile, database: IndexDatabase) -> list[str]:
     warnings = []
     for table, declared in profile.tables.items():
         known = {name.lower() for name in declared}
-        if others := [name for name in database.columns(table) if name not in known and name not in LINEAGE]:
+        if others := [name for name in database.columns(table) if name not in (*known, *LINEAGE, PART)]:
             warnings.append(
                 f"{table} has keys that TABLES does not declare, kept as text: {', '.join(listed(others))}."
             )

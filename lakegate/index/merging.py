@@ -23,6 +23,7 @@ from lakegate.sources.profiles.rows import FILE_NUMBER
 
 _POSITION_BITS = 36  # a rank is the file's number and then the row's position
 _OF_ARRIVED = "_source_id = arrived.source_id AND _source_file = arrived.file_path"
+_SKIPPED = "_ingest.skipped (source_id VARCHAR, file_path VARCHAR, line BIGINT, reason VARCHAR, raw VARCHAR)"
 _RECORDED = {
     "number": "number",
     "source_id": "source",
@@ -55,6 +56,7 @@ def write_round(
     counts, table = [], ""
     try:
         with database.transaction():
+            database.sql.execute(f"CREATE TABLE IF NOT EXISTS {_SKIPPED}")  # an older index lacks it
             for table in tables:
                 merge = _merge_keyed if database.keys[table] else _merge
                 counts.append(merge(database, table, staged.get(table), replacing))
@@ -160,7 +162,7 @@ def _first_uncastable(database: IndexDatabase, table: str, rows: pa.Table) -> st
 
 def _forget_files(database: IndexDatabase) -> None:
     """Removes the records of the files in `arrived`."""
-    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects"):
+    for records in ("_ingest._files", "_ingest_checkpoints", "_ingest_rejects", "_ingest.skipped"):
         database.sql.execute(f"""
             DELETE FROM {records} old USING arrived
             WHERE old.source_id = arrived.source_id AND old.file_path = arrived.file_path
@@ -187,6 +189,12 @@ def _record_files(database: IndexDatabase, files: Sequence[CorpusFile]) -> None:
         for file in files
         for table, reject in file.rejects
     ]
-    if rejects:
-        database.sql.register("staged", pa.Table.from_pylist(rejects))
-        database.sql.execute("INSERT INTO _ingest_rejects BY NAME FROM staged")
+    skipped = [
+        {"source_id": file.source, "file_path": file.location, "line": line, "reason": reason, "raw": raw}
+        for file in files
+        for line, reason, raw in file.skipped_lines
+    ]
+    for table, lines in (("_ingest_rejects", rejects), ("_ingest.skipped", skipped)):
+        if lines:
+            database.sql.register("staged", pa.Table.from_pylist(lines))
+            database.sql.execute(f"INSERT INTO {table} BY NAME FROM staged")

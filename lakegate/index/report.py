@@ -22,6 +22,8 @@ class SourceCounts:
     """The mapper gave them no row."""
     records_rejected: int = 0
     """They could not be parsed."""
+    lines_skipped: int = 0
+    """They are neither header nor record, as titles and totals are."""
     rows_emitted: int = 0
 
 

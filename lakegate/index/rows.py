@@ -14,8 +14,8 @@ from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable, Kind, Reject
 from lakegate.readers.records import json_text
-from lakegate.sources.profiles.mapping import CorpusFile
-from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
+from lakegate.sources.profiles.mapping import CorpusFile, within
+from lakegate.sources.profiles.rows import FILE_NUMBER, PART, RECORD
 
 
 def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusFile]) -> pa.Table:
@@ -35,7 +35,8 @@ def index_rows(rows: pa.Table, table: DeclaredTable, files: Mapping[int, CorpusF
     if rejected := sorted(reasons):
         for row, cells in zip(rejected, rows.take(rejected).to_pylist(), strict=True):
             number, line = cells.pop(FILE_NUMBER), cells.pop(RECORD)
-            files[number].rejects.append((table.name, Reject(line, reasons[row], json_text(cells))))
+            reason = within(cells.pop(PART, ""), reasons[row])
+            files[number].rejects.append((table.name, Reject(line, reason, json_text(cells))))
         typed = typed.filter(np.isin(np.arange(len(rows)), rejected, invert=True))
     origins = pc.index_in(typed[FILE_NUMBER], pa.array(files))
     typed = typed.append_column("_source_id", pa.array([file.source for file in files.values()]).take(origins))

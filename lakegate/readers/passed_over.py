@@ -12,10 +12,12 @@ LAST_LINE = 2**62
 EMPTY_ROW = "empty row"
 DROPPED_ROW = "dropped row"
 """By `drop --where`."""
+NO_ROW = "its mapper gives no row"
 OUTSIDE = "outside the table"
 """By the contract's `skip_rows`, `skip_footer` or `range`."""
 SKIPPED_SCHEMA = pa.schema({"line": pa.int64(), "reason": pa.string(), "raw": pa.string()})
 _RUNS_NAMED = 12
+_UNREMARKED = (EMPTY_ROW, DROPPED_ROW, NO_ROW)
 
 
 class PassedOver(NamedTuple):
@@ -45,7 +47,7 @@ def runs_of(skipped: pa.Table | None) -> list[PassedOver]:
 def describe(passed_over: Iterable[PassedOver]) -> str:
     """Such as "line 1 (title), lines 8-9 (footnote)". Empty rows go without saying, and of a common kind most lines."""
     runs: dict[str, list[list[int]]] = {}
-    for first, last, kind in sorted(lines for lines in passed_over if lines.kind not in (EMPTY_ROW, DROPPED_ROW)):
+    for first, last, kind in sorted(lines for lines in passed_over if not lines.kind.startswith(_UNREMARKED)):
         own = runs.setdefault(kind, [])
         if own and own[-1][1] + 1 >= first:
             own[-1][1] = max(own[-1][1], last)

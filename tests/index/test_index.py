@@ -261,7 +261,7 @@ def test_an_edited_profile_adds_columns_and_refuses_a_new_type(corpus):
     [
         ('NAME = "shop"', "", "NAME: Field required"),
         ('NAME = "shop"', "NAME = (", "SyntaxError"),
-        ('"jsonl",', '"csv",', "SOURCES.0.format"),
+        ('"jsonl",', '"excel",', "SOURCES.0.format"),
         ('"map_note"}', '"gone"}', "no such function"),
         ('"BIGINT"', '"NUMBERISH"', "no DuckDB type"),
     ],

@@ -122,7 +122,7 @@ def test_a_manifest_that_was_edited_out_of_shape_is_named_and_written_again(inde
     for edit in (
         {"database": None},
         {"table_counts": {"orders": "2"}},
-        {"sources": [source | {"format": "csv"}]},
+        {"sources": [source | {"format": "excel"}]},
         {"sources": [source | {"files": [{"path": 1, "sha256": ""}]}]},
         {"table_checksums": []},
     ):

@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.readers.chunks import Chunk, Reject
-from lakegate.sources.profiles.mapping import CorpusFile, MapJob, read_piece
+from lakegate.readers.chunks import Chunk, Notes, Reject
+from lakegate.readers.passed_over import NO_ROW, skipped_lines
+from lakegate.sources.profiles.mapping import CorpusFile, MapJob, read_piece, within
 from lakegate.sources.profiles.pool import map_corpus
 from lakegate.sources.profiles.profile import MappingProfile, ProfileCode, claim, load_profile
-from lakegate.sources.profiles.rows import FILE_NUMBER, RECORD
+from lakegate.sources.profiles.rows import FILE_NUMBER, PART, RECORD
 from lakegate.sources.units import Unit
 
 
@@ -25,6 +27,9 @@ class _FileRows:
     tables: dict[str, list[tuple[Path, int, int]]] = field(default_factory=lambda: defaultdict(list))
     """Each table's rows, as slices of Arrow files."""
     rejects: tuple[Reject, ...] = ()
+    skipped: list[tuple[int, str, str]] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()
+    as_parsed: bool = False
 
 
 class Mappers:
@@ -53,7 +58,13 @@ class Mappers:
                     raise LakegateError(f"{problem}\nNothing was loaded.")
                 kept = {f.number: self._files.setdefault((f.location, f.sha256), _FileRows()) for f in mapped.files}
                 for file in mapped.files:
-                    kept[file.number].rejects += tuple(reject for _, reject in file.rejects)
+                    rows = kept[file.number]
+                    rows.rejects += tuple(reject for _, reject in file.rejects)
+                    # Without their text, which the mapper may have been written to keep out of the tables.
+                    rows.skipped += [(line, within(part, NO_ROW), "") for part, line in file.rowless]
+                    rows.skipped += file.skipped_lines
+                    rows.warnings += tuple(warning.removeprefix(f"{file.location}: ") for warning in file.warnings)
+                    rows.as_parsed |= self.profile.sources[file.source].as_parsed
                 for table, path in mapped.pieces:
                     runs = np.unique(read_piece(path)[FILE_NUMBER].to_numpy(), return_index=True, return_counts=True)
                     for number, start, length in zip(*(numbers.tolist() for numbers in runs), strict=True):
@@ -68,18 +79,27 @@ class Mappers:
         return sorted(file.tables)
 
     def chunks(self, unit: Unit, copy: Path, folder: Path) -> Iterator[Chunk]:
-        """A row's line is its position among the file's rows for that table, since one record can give many."""
         with self._lock:
             if (unit.location, unit.sha256) not in self._files:
                 self.map([(unit, copy)], folder)
         if (unit.location, unit.sha256) not in self._files:
             raise UnreadableFile(unit.location, f"no source in {self.code.path} matches it now. Restore one.")
-        file, position = self._files[unit.location, unit.sha256], 1
-        # A record that cannot be parsed belongs to no table, so the first one accounts for it.
-        rejects = file.rejects if unit.part == min(file.tables, default=unit.part) else ()
-        for path, start, length in file.tables.get(unit.part, ()):
-            rows = self._piece(path).slice(start, length).drop_columns([FILE_NUMBER, RECORD])
-            yield Chunk(rows, np.arange(position, position + length), rejects)
-            position, rejects = position + length, ()
-        if position == 1:
-            yield Chunk([], np.arange(0), rejects)
+        file, chunk = self._files[unit.location, unit.sha256], Chunk([], np.arange(0))
+        # A line that gives no row belongs to no table, so the first one accounts for it.
+        if unit.part == min(file.tables, default=unit.part):
+            notes = Notes(warnings=tuple(dict.fromkeys(file.warnings)))
+            chunk = replace(chunk, rejects=file.rejects, notes=notes, skipped=skipped_lines(file.skipped))
+        if not (slices := file.tables.get(unit.part)):
+            yield chunk
+            return
+        pieces = [self._piece(path).slice(start, length) for path, start, length in slices]
+        lines = _lines(np.concatenate([piece[RECORD].to_numpy() for piece in pieces]), file.as_parsed)
+        for piece in pieces:
+            rows = piece.select([name for name in piece.column_names if name not in (FILE_NUMBER, RECORD, PART)])
+            yield replace(chunk, data=rows, lines=lines[: len(rows)])
+            chunk, lines = replace(chunk, rejects=(), skipped=None), lines[len(rows) :]
+
+
+def _lines(of_records: NDArray[np.int64], as_parsed: bool) -> NDArray[np.int64]:
+    """A load tells a file's rows apart by their lines, so where several have one line, each gets its position."""
+    return of_records if not as_parsed and (np.diff(of_records) > 0).all() else np.arange(len(of_records)) + 1

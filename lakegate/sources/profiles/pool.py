@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lakegate.cores import core_count, run_ahead
 from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.readers.json import lines as json_lines
+from lakegate.sources.archives import is_zip
 from lakegate.sources.profiles.mapping import CorpusFile, MapJob, Mapped, map_files
 from lakegate.sources.profiles.profile import load_profile
 from lakegate.sources.receiving import copy_hashing
@@ -55,7 +55,7 @@ def _tasks(job: MapJob, files: Iterable[CorpusFile]) -> Iterator[list[CorpusFile
         return
     task, size, sources = list[CorpusFile](), 0, load_profile(job.code).sources
     for file in files:
-        large = file.size > 2 * TASK_BYTES and sources[file.source].file_format.line_based
+        large = file.size > 2 * TASK_BYTES and sources[file.source].file_format.line_based and not is_zip(file.location)
         if task and (large or size >= TASK_BYTES or len(task) >= _TASK_FILES):
             yield task
             task, size = [], 0
@@ -69,14 +69,16 @@ def _tasks(job: MapJob, files: Iterable[CorpusFile]) -> Iterator[list[CorpusFile
 
 
 def _spans(job: MapJob, file: CorpusFile) -> list[CorpusFile]:
-    """Splits a large JSON Lines file, so that all cores share it."""
+    """Splits a large file of lines, so that all cores share it."""
     copy = job.folder / f"{file.number}{_SPLIT}"
     with suppress(OSError, UnreadableFile):  # the worker meets the same error, and reports it
         if not file.sha256:
             file = replace(file, sha256=copy_hashing(Path(file.path), copy), path=str(copy))
         if not file.unchanged:
-            text = job.json_input(load_profile(job.code).sources[file.source], file)
-            return [replace(file, span=span) for span in json_lines.split(text, TASK_BYTES)]
+            source = load_profile(job.code).sources[file.source]
+            opener, unit = job.opening(source, file)
+            spans = source.file_format.split(opener.input(unit, Path(file.path)), TASK_BYTES)
+            return [replace(file, span=span) for span in spans]
         copy.unlink()
     return [file]
 

@@ -11,29 +11,63 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from lakegate.contracts.mistakes import validating
+from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
-from lakegate.readers.formats import FORMATS, Format
+from lakegate.readers.formats import FILE_FORMATS, FORMATS, Format
 from lakegate.sources.listing import Listing, SourceFile, list_source
 
 Mapper = Callable[[Any, Path], Any]
-_FORMATS = {"json_array": FORMATS["json"], "jsonl": FORMATS["jsonl"], "xml_dir": FORMATS["xml"]}
+_AS_PARSED = {"json_array": FORMATS["json"], "jsonl": FORMATS["jsonl"], "xml_dir": FORMATS["xml"]}
+_FORMATS = {name: FORMATS[name] for name in FILE_FORMATS} | _AS_PARSED
+_NOT_OF_READING = ("format", "nulls", "date_order", "decimal_mark")
+_WITH_PART = re.compile(r"(.*?\.[\w*?]+)#(.+)")
 _PRIMARY_KEY = re.compile(r"\s*\bPRIMARY\s+KEY\b", re.IGNORECASE)
 _CONSTRAINT = re.compile(r"\s+(?=(NOT\s+NULL|NULL|DEFAULT|UNIQUE|CHECK|REFERENCES|COLLATE)\b)", re.IGNORECASE)
 
 
 class Source(BaseModel, frozen=True):
     id: str
-    format: Literal["json_array", "jsonl", "xml_dir"]
+    format: str
     glob: str = Field(min_length=1)
     mapper: str
     records: str | None = None
+    reader: ReaderSettings = ReaderSettings()
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        if name not in _FORMATS:
+            raise ValueError(f"use one of {', '.join(_FORMATS)}")
+        return name
+
+    @field_validator("reader")
+    @classmethod
+    def _only_reading(cls, reader: ReaderSettings) -> ReaderSettings:
+        for name in reader.model_fields_set.intersection(_NOT_OF_READING):
+            raise ValueError(f"remove {name}: the source states the format, and the mapper interprets the cells")
+        return reader
+
+    @property
+    def as_parsed(self) -> bool:
+        """Its mapper gets JSON values or XML elements, and not the rows that a load would make of them."""
+        return self.format in _AS_PARSED
+
+    @property
+    def record_per_file(self) -> bool:
+        return self.as_parsed and self.file_format.record_per_file
+
+    @property
+    def files_and_part(self) -> tuple[str, str]:
+        """A glob may end in `#Sales` to name some sheets or tables."""
+        found = _WITH_PART.fullmatch(self.glob) if self.file_format.has_parts else None
+        return (found[1], found[2]) if found else (self.glob, "")
 
     @property
     def file_format(self) -> Format:
@@ -41,8 +75,8 @@ class Source(BaseModel, frozen=True):
 
     def pattern(self, year: int | None) -> str:
         """Where each record is a file, the glob names their folders."""
-        pattern = self.glob.replace("{year}", "[0-9]" * 4 if year is None else f"{year:04}")
-        below = f"/*{self.file_format.suffixes[0]}" if self.file_format.record_per_file else ""
+        pattern = self.files_and_part[0].replace("{year}", "[0-9]" * 4 if year is None else f"{year:04}")
+        below = f"/*{self.file_format.suffixes[0]}" if self.record_per_file else ""
         return os.path.normpath(pattern + below)
 
 

@@ -21,14 +21,15 @@ from lakegate.readers.records import json_text, to_array
 
 FILE_NUMBER = "_source_number"
 RECORD = "_source_row"
+PART = "_source_part"
 _SCALARS = {NoneType, str, bool, int, float, Decimal}
 _BAD_ROW = (TypeError, ValueError, RecursionError, pa.ArrowException)
 
 
 class MapperFault(Exception):
-    def __init__(self, file: int, record: int, problem: str) -> None:
+    def __init__(self, file: int, part: str, record: int, problem: str) -> None:
         super().__init__(problem)
-        self.file, self.record = file, record
+        self.file, self.part, self.record = file, part, record
 
 
 @dataclass
@@ -37,20 +38,26 @@ class TableRows:
     rows: list[Any] = field(default_factory=list)
     origins: list[tuple[int, int, int]] = field(default_factory=list)
     """For each record that gave rows: its file's number, its own number, and how many rows."""
+    parts: list[str] = field(default_factory=list)
+    """For each of those records: its sheet, table or member, if it is in one."""
 
     def to_table(self) -> pa.Table:
         """Values keep the types that the mapper gave them, except in text columns. An undeclared column is text."""
         files, records, counts = np.array(self.origins, np.int64).T
         lineage = {FILE_NUMBER: np.repeat(files, counts), RECORD: np.repeat(records, counts)}
+        if any(self.parts):
+            lineage[PART] = pa.array([part or None for part in self.parts]).take(np.repeat(range(len(counts)), counts))
         types = {column.name: parse_type(column.type or "string") for column in self.declared.columns}
         try:
             return pa.table(_columns(self.rows, types) | lineage)
         except _BAD_ROW:
-            for row, file, record in zip(self.rows, *lineage.values(), strict=True):
+            for row, origin in zip(self.rows, np.repeat(range(len(counts)), counts), strict=True):
                 try:
                     _columns([row], types)
                 except _BAD_ROW as error:
-                    raise MapperFault(int(file), int(record), str(error)) from None
+                    raise MapperFault(
+                        int(files[origin]), self.parts[origin], int(records[origin]), str(error)
+                    ) from None
             raise
 
 
