@@ -6,19 +6,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lakegate.readers.chunks import LINE_BITS, LINE_MASK
+
 Numbers = NDArray[np.int64]
-_LINE_BITS = 40
-LINE_MASK = 2**_LINE_BITS - 1
 
 
 def row_ids(lines: pa.ChunkedArray, items: pa.ChunkedArray | None) -> pa.Array | pa.ChunkedArray:
     if items is None:
         return lines
-    return pa.array(lines.fill_null(0).to_numpy() | items.fill_null(0).to_numpy().astype(np.int64) << _LINE_BITS)
-
-
-def line_and_item(row_id: int) -> tuple[int, int]:
-    return row_id & LINE_MASK, row_id >> _LINE_BITS
+    return pa.array(lines.fill_null(0).to_numpy() | items.fill_null(0).to_numpy().astype(np.int64) << LINE_BITS)
 
 
 @dataclass

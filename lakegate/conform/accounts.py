@@ -13,6 +13,7 @@ from lakegate.conform.arrow_types import as_text, simplify
 from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.conforming import Conformed
 from lakegate.conform.rejects import RejectWriter, keys_of
+from lakegate.conform.reshaping import MadeRows
 from lakegate.conform.sifting import count_dropped, skipped_in
 from lakegate.contracts.expressions import row_connection
 from lakegate.contracts.names import sql_string
@@ -129,7 +130,7 @@ class Accounts:
 
 def _headers(batch: Batch, source: SourceChunk, has_rows: bool) -> tuple[str, ...]:
     data = source.chunk.data
-    if batch.items is not None:
+    if isinstance(batch, MadeRows):
         return tuple(batch.table.column_names) if has_rows else ()
     headers = {key: None for record in data for key in record} if isinstance(data, list) else data.column_names
     return (*headers, *source.unit.added_columns) if headers else ()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import map_entries
 from lakegate.cores import in_batches
-from lakegate.readers.chunks import Chunk
+from lakegate.readers.chunks import LINE_BITS, LINE_MASK, Chunk
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.opening import as_table, with_path_values
 from lakegate.sources.units import Unit
@@ -53,8 +53,12 @@ class Batch:
         return as_table(pa.concat_tables(tables), first.chunk.records_kind, first.unit)
 
     @cached_property
-    def lines(self) -> NDArray[np.int64]:
+    def _ids(self) -> NDArray[np.int64]:
         return np.concatenate([source.chunk.lines for source in self.chunks], dtype=np.int64)
+
+    @cached_property
+    def lines(self) -> NDArray[np.int64]:
+        return self._ids if self.items is None else self._ids & LINE_MASK
 
     @cached_property
     def origins(self) -> NDArray[np.int32]:
@@ -62,10 +66,10 @@ class Batch:
         lengths = [len(source.chunk.lines) for source in self.chunks]
         return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
 
-    @property
+    @cached_property
     def items(self) -> NDArray[np.int64] | None:
         """For each row, which of its line's rows it is. None where each line is one row."""
-        return None
+        return self._ids >> LINE_BITS if self._ids.max(initial=0) > LINE_MASK else None
 
     @property
     def given(self) -> Mapping[str, pa.Array]:

@@ -50,7 +50,7 @@ class MadeRows(Batch):
     def origins(self) -> NDArray[np.int32]:
         return self.base.origins[self.records]
 
-    @property
+    @cached_property
     def items(self) -> Rows:
         return self.numbers
 

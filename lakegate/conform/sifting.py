@@ -69,7 +69,7 @@ class Sieve:
         batch, purged = Batch([source]), (identity for identity, _ in self.rows.rows if identity.purged)
         if all(_count_found(next(self._readings(batch, one))) == len(set(one.names) - set(LINEAGE)) for one in purged):
             return False
-        others = batch.table.filter(~np.isin(batch.lines, list(self.sift(source).purged)))
+        others = batch.table.filter(~np.isin(source.chunk.lines, list(self.sift(source).purged)))
         columns = (as_text(column.combine_chunks()).to_pylist() for column in others.columns)
         headers, rows = batch.table.column_names, zip(*columns, strict=True)
         return any(self.is_mentioned("\t".join(cell or "" for cell in row), headers) for row in chain([headers], rows))
@@ -130,7 +130,7 @@ def _count_found(cells: Sequence[Cells]) -> int:
 
 
 def skipped_in(chunk: Chunk) -> Iterator[Reject]:
-    return map(Reject, *chunk.skipped.to_pydict().values()) if chunk.skipped else iter(())
+    return map(Reject.of_row, *chunk.skipped.to_pydict().values()) if chunk.skipped else iter(())
 
 
 def without(chunk: Chunk, sifted: Sifted) -> Chunk:

@@ -308,6 +308,8 @@ class Contract(Policies, Provenance):
     @model_validator(mode="after")
     def _sound_parents(self) -> Self:
         for name, table in self.tables.items():
+            if self.profile and table.reshapes:
+                raise Misplaced("with a `profile`, let its mapper make these rows", "tables", name)
             if table.parent is None:
                 continue
             above, keys = self.tables.get(table.parent.table), ("tables", name, "parent")

@@ -116,12 +116,9 @@ def sql(evidence: Evidence, gate: Sql) -> GateResult:
 
 
 def _place(evidence: Evidence) -> tuple[str, ...]:
-    """A row that is to be rejected must not be taken for the same line of another version of its file, nor for
-    another row of its line.
-    """
-    return (
-        (*_PLACE, SOURCE_SHA256, *[SOURCE_ITEM] * evidence.contract.reshapes) if evidence.rows.with_lineage else _PLACE
-    )
+    """A row that is to be rejected must not be taken for another of its line, or of another version of its file."""
+    items = [SOURCE_ITEM] * (SOURCE_ITEM in evidence.rows.incoming.schema.names)
+    return (*_PLACE, SOURCE_SHA256, *items) if evidence.rows.with_lineage else _PLACE
 
 
 def _other(evidence: Evidence, name: str) -> Rows | None:

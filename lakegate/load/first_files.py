@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from lakegate.commit.ledger import Ledger
+from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError
 from lakegate.load.drafting import spread
 from lakegate.migration.readings import guessed_header_rows
 from lakegate.readers.envelope import WHOLE_DOCUMENT
 from lakegate.readers.formats import FORMATS
+from lakegate.readers.json.groups import KEYED_LISTS
 from lakegate.sources.opening import Opener, Sample
 from lakegate.sources.units import Unit
 
@@ -32,6 +34,12 @@ def header_rows(sample: Sampler, opener: Opener, ledger: Ledger, units: Sequence
         with suppress(LakegateError, FileNotFoundError):  # whatever reads the file will report it
             rows = max(rows, sample(replace(opener, known_columns=(), name_rows=0), unit).notes.header_rows)
     return {"header_rows": rows} if rows > 1 else {}
+
+
+def keyed_lists(samples: Sequence[Sample]) -> tuple[str, ...]:
+    """The columns of lists that are keyed by id. By them a file with only one key is read like the others."""
+    keyed = (sample for sample in samples if sample.notes.facts.get("shape") == KEYED_LISTS)
+    return tuple(dict.fromkeys(fold(header) for sample in keyed for header in sample.table.column_names))
 
 
 def whole_documents(samples: Sequence[Sample]) -> dict[str, str]:

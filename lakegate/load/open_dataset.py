@@ -26,7 +26,7 @@ from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import is_undrafted, reshaped_sample, spread, start_draft
 from lakegate.load.feed import mappers_of
-from lakegate.load.first_files import Sampler, header_rows, whole_documents
+from lakegate.load.first_files import Sampler, header_rows, keyed_lists, whole_documents
 from lakegate.load.table_draft import TableDraft
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.archives import unpacking
@@ -69,7 +69,13 @@ class OpenDataset:
         """`headers` stand in for those of the contract's columns."""
         expected = tuple(expected_headers(contract) if headers is None else headers)
         comments = tuple(filter(None, (column.description for column in contract.columns.values())))
-        own = bool(contract.masks), comments, len(contract.unpivot.name) if contract.unpivot else 0
+        # The lines that give a mapper no rows are kept with one table, and may have the values of any.
+        sharing = self.dataset.contract.tables.values() if self.dataset.contract.profile else ()
+        own = (
+            any(one.masks for one in (contract, *sharing)),
+            comments,
+            len(contract.unpivot.name) if contract.unpivot else 0,
+        )
         return Opener(self.bronze.folder, contract.reader, expected, self.mappers, *own)
 
     def draft(
@@ -181,8 +187,10 @@ def _openers(
     settled = header_rows(sampled, opener, ledger, units)
     if not is_undrafted(contract, table):  # a new table takes its names from the header as it was guessed
         opener = opener.with_settings(settled)
-    elif whole := whole_documents([sampled(opener, unit) for unit in spread(units)]):
-        opener = opener.with_settings(whole)
+    else:
+        samples = [sampled(opener, unit) for unit in spread(units)]
+        opener = replace(opener, known_columns=keyed_lists(samples) or opener.known_columns)
+        opener = opener.with_settings(whole_documents(samples))
     return opener, opener.with_settings(settled)
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakegate.commit.entries import Entry
-from lakegate.commit.row_ids import line_and_item
 from lakegate.conform.arrow_types import as_text
 from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.contracts.names import LINEAGE
@@ -38,8 +37,7 @@ def without_rejected(judged: JudgedTable) -> StagedTable | None:
                 if row_id not in lines[number]:
                     lines[number].add(row_id)
                     raw = json.dumps(dict(zip(own, row, strict=True)), ensure_ascii=False)
-                    line, item = line_and_item(row_id)
-                    rejects.add(*files[number].lineage, Reject(line, reason, raw, item=item), key)
+                    rejects.add(*files[number].lineage, Reject.of_row(row_id, reason, raw), key)
     if not (url := rejects.finish()):
         return None
     counts = Counter({number: len(found) for number, found in lines.items()})

@@ -136,7 +136,9 @@ class TableDraft:
         arranged_by = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
         was_dated = table is None and any(entry.unit.date for entry in self.ledger.entries)
         is_dated = SOURCE_DATE in (*arranged_by, *present, *contract.names_in_rules) or was_dated
-        is_needed = {SOURCE_DATE: is_dated, SOURCE_ITEM: contract.reshapes}
+        is_mapped = self.opener.mappers.gives_items if self.opener.mappers else False
+        has_items = contract.reshapes or is_mapped or (SOURCE_ITEM in present and bool(self.dataset.contract.profile))
+        is_needed = {SOURCE_DATE: is_dated, SOURCE_ITEM: has_items}
         wanted += [Wanted(POSITION, pa.int32())] * bool(contract.parent)
         wanted += [Wanted(name, dtype) for name, dtype in _LINEAGE_TYPES.items() if is_needed.get(name, True)]
         self._check_layout({column.name: column.dtype for column in wanted}, arranged_by)

@@ -214,7 +214,8 @@ def _under_proposal(
         if chooses and not edits.is_reshaped:
             strike_rejected(rows, entries)
         proposed = Rows(rows.layout.schema, source.moved(rows.parts_left(str(folder)), folder).copy)
-        identity = (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, *[SOURCE_ITEM] * (contract.reshapes or edits.is_reshaped))
+        has_items = SOURCE_ITEM in (*held.schema.names, *proposed.schema.names)
+        identity = (SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, *[SOURCE_ITEM] * has_items)
         difference = compare(store, held, proposed, identity, folder, contract)
         # No contract has a say in the rows of other programs.
         lost = difference.removed - max(0, table.live.rows - rows_from_bronze(table.ledger))

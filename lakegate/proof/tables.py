@@ -12,7 +12,6 @@ import duckdb
 from lakegate.commit.earlier_rules import ReadOtherwise, read_by_earlier_rules
 from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.other_writers import edited_elsewhere
-from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.conform.masks import WrongMaskKey
 from lakegate.contracts.files import Dataset
@@ -29,6 +28,7 @@ from lakegate.load.rows import StagedFiles
 from lakegate.proof.findings import Finding
 from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.inventory import LedgeredTable, find_table
+from lakegate.readers.chunks import LINE_MASK
 from lakegate.readers.formats import MAPPED
 
 _NOT_COMPARED = "values not compared: {}. --quick checks only files and counts"

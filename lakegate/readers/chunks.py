@@ -33,6 +33,9 @@ from lakegate.cores import in_batches
 CHUNK_BYTES = 8 * 2**20
 """Roughly how much of a file one chunk holds."""
 SAMPLE_ROWS = 10_000
+LINE_BITS = 40
+LINE_MASK = 2**LINE_BITS - 1
+"""A row's id is its line, and in the bits above these its item, where a line makes several rows."""
 _KIND, _LABELS = b"lakegate.kind", b"lakegate.labels"
 
 
@@ -127,6 +130,10 @@ class Reject:
     item: int = 0
     """Which of its line's rows it is, where a line makes several."""
 
+    @classmethod
+    def of_row(cls, row_id: int, reason: str, raw: str) -> "Reject":
+        return cls(row_id & LINE_MASK, reason, raw, item=row_id >> LINE_BITS)
+
 
 @dataclass(frozen=True)
 class Notes:
@@ -150,7 +157,10 @@ class Chunk:
     turned into columns at once. Chunks of one file may differ in columns and types.
     """
     lines: NDArray[np.int64]
-    """For each row, from 1 and rising: the line it starts on, its row in a sheet, or else its position."""
+    """For each row, from 1 and rising: the line it starts on, its row in a sheet, or else its position.
+
+    A mapper can make several rows of a line, so its chunks have row ids here.
+    """
     rejects: tuple[Reject, ...] = ()
     notes: Notes = field(default_factory=Notes)
     records_kind: Kind = Kind.QUOTED

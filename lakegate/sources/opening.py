@@ -18,7 +18,7 @@ import pyarrow as pa
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
-from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Input, Kind, Notes, Reject, Span
+from lakegate.readers.chunks import LINE_MASK, SAMPLE_ROWS, Chunk, Input, Kind, Notes, Reject, Span
 from lakegate.readers.formats import FORMATS, MAPPED, format_by_magic
 from lakegate.sources.archives import has_unnamed_gzip, is_packed, unpacked, zip_members
 from lakegate.sources.extracts import DIGEST_NOTE, is_extract, notes_of, read_extract
@@ -30,6 +30,9 @@ _QUOTED = re.compile(r"""(?<!\w)b?['"].*['"](?!\w)""", re.DOTALL)
 
 
 class MappedRows(Protocol):
+    @property
+    def gives_items(self) -> bool: ...
+
     def chunks(self, unit: Unit, path: Path, folder: Path) -> Iterator[Chunk]:
         """The rows that a profile's mappers give the unit's table."""
 
@@ -99,7 +102,9 @@ class Opener:
     def sample(self, unit: Unit, path: Path) -> Sample:
         chunk = next(self.read(unit, path, sample=True))
         table = as_table(chunk.data[:SAMPLE_ROWS], chunk.records_kind, unit)
-        return Sample(unit, with_path_values(table, unit), chunk.notes, chunk.lines[:SAMPLE_ROWS].tolist())
+        return Sample(
+            unit, with_path_values(table, unit), chunk.notes, (chunk.lines[:SAMPLE_ROWS] & LINE_MASK).tolist()
+        )
 
     def digest(self, unit: Unit, path: Path) -> str:
         """Equal for units with the same rows, wherever in their files those lie."""

@@ -44,7 +44,7 @@ from lakegate.load.traces import is_named_after_purged_rows
 from lakegate.load.workers import open_stager
 from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.inventory import LedgeredTable
-from lakegate.readers.chunks import Reject
+from lakegate.readers.chunks import LINE_BITS, Reject
 from lakegate.readers.passed_over import DROPPED_ROW
 from lakegate.sources.units import PURGED, Unit
 from lakegate.upkeep.condition import alternatives_of
@@ -239,7 +239,7 @@ def _entries_after(found: FoundRows, table: LedgeredTable, struck: Counter[int],
         rejected, skipped = _write_left_out(writer, home.store, entry, lines)
         told = () if table.commit.parent else sorted(lines.dropped)
         for line in told:
-            writer.add(*entry.lineage, Reject(line, DROPPED_ROW, NOT_SHOWN), skipped=True)
+            writer.add(*entry.lineage, Reject.of_row(line, DROPPED_ROW, NOT_SHOWN), skipped=True)
         gone = entry.rows_read - rows_left[entry.number] if rows_left else len(lines.dropped) - skipped
         recounted = _recounted(entry, gone, rejected, struck[entry.number])
         changed[entry.number] = recounted._replace(
@@ -275,7 +275,7 @@ def _write_left_out(writer: RejectWriter, store: Store, entry: Entry, lines: Sif
     were = Counter[bool]()
     for row in (row for _, rows in left_out_rows(store, [entry]) for row in rows.to_pylist()):
         line, is_skipped = row["line"], row.get("skipped", False)
-        if line in lines.dropped:
+        if line in lines.dropped or line | row.get("item", 0) << LINE_BITS in lines.dropped:
             were[is_skipped] += 1
         else:
             reason, raw = (PURGED, PURGED) if line in lines.mentioning else (row["reason"], row["raw"])

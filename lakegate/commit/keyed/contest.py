@@ -13,9 +13,9 @@ from lakegate.commit.keyed.events import Events, Origin
 from lakegate.commit.keyed.text_order import IS_CLEAR
 from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, outcome
 from lakegate.commit.precedence import Delivery, Timeline
-from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.errors import LakegateError
+from lakegate.readers.chunks import LINE_MASK
 
 _EXAMPLES = 5
 _BEFORE = -1

@@ -11,13 +11,13 @@ import pyarrow as pa
 from lakegate.commit.entries import Entry
 from lakegate.commit.keyed.text_order import AS_TEXT, AS_TYPED
 from lakegate.commit.rejects import rejected_rows
-from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import NO_ENTRY, RowSet
 from lakegate.commit.write import RowSource
 from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO, quoted
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.lake.duck import connect, words_of
+from lakegate.readers.chunks import LINE_MASK
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

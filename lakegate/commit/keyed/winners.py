@@ -18,7 +18,7 @@ It reads a relation of events. Besides the key, an event has these columns:
 
 from typing import NamedTuple
 
-from lakegate.commit.row_ids import LINE_MASK
+from lakegate.readers.chunks import LINE_MASK
 
 NEWEST_FIRST = (
     f"_rejected, _corrections, _in_order DESC NULLS LAST, _rank DESC, _line & {LINE_MASK} DESC, _line DESC, "

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Entry
 from lakegate.commit.modes.base import WriteMode, keeping_rejects
-from lakegate.commit.row_ids import LINE_MASK
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import ParentRows, Write
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import quoted
 from lakegate.lake.duck import connect
+from lakegate.readers.chunks import LINE_MASK
 
 
 class Following(WriteMode):

@@ -12,6 +12,7 @@ from lakegate.readers.envelope import names_records
 from lakegate.readers.json.shapes import CODE, KEY, NUMBERED, JsonShape, are_alike
 from lakegate.readers.json.values import VALUE_COLUMN
 
+KEYED_LISTS = "lists keyed by id"
 MANY_LISTS = 50
 # How many keys show that they are data, if they are numbers, codes or any names. Plain values show less than objects.
 _KEYS_OF_OBJECTS, _KEYS_OF_VALUES = (1, 2, 10), (2, 5, MANY_LISTS)
@@ -32,7 +33,7 @@ def grouped_shape(value: Any, known: Sequence[str] = ()) -> JsonShape | None:
         is_table = all(map(CODE.fullmatch, value)) or (bool(members) and not any(map(names_records, value)))
     else:
         is_table = len(value) > 1 and has_known_field and is_grouped(value)
-    return JsonShape("lists keyed by id", key_column, is_grouped=True) if is_table else None
+    return JsonShape(KEYED_LISTS, key_column, is_grouped=True) if is_table else None
 
 
 def is_grouped(groups: dict[str, Any]) -> bool:

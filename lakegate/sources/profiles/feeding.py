@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.readers.chunks import Chunk, Notes, Reject
+from lakegate.readers.chunks import LINE_BITS, Chunk, Notes, Reject
 from lakegate.readers.passed_over import NO_ROW, skipped_lines
 from lakegate.sources.profiles.mapping import CorpusFile, MapJob, read_piece, within
 from lakegate.sources.profiles.pool import map_corpus
@@ -78,6 +78,11 @@ class Mappers:
             raise UnreadableFile(unit.location, f"it gives no row, and line {first.line} is {first.reason}. Mend it.")
         return sorted(file.tables)
 
+    @property
+    def gives_items(self) -> bool:
+        """Whether some rows have their record's line and an item. Those of parsed values have a position instead."""
+        return not all(source.as_parsed for source in self.profile.sources.values())
+
     def chunks(self, unit: Unit, copy: Path, folder: Path) -> Iterator[Chunk]:
         with self._lock:
             if (unit.location, unit.sha256) not in self._files:
@@ -93,13 +98,16 @@ class Mappers:
             yield chunk
             return
         pieces = [self._piece(path).slice(start, length) for path, start, length in slices]
-        lines = _lines(np.concatenate([piece[RECORD].to_numpy() for piece in pieces]), file.as_parsed)
+        lines = np.concatenate([piece[RECORD].to_numpy() for piece in pieces], dtype=np.int64)
+        lines = np.arange(len(lines)) + 1 if file.as_parsed else _row_ids(lines)
         for piece in pieces:
             rows = piece.select([name for name in piece.column_names if name not in (FILE_NUMBER, RECORD, PART)])
             yield replace(chunk, data=rows, lines=lines[: len(rows)])
             chunk, lines = replace(chunk, rejects=(), skipped=None), lines[len(rows) :]
 
 
-def _lines(of_records: NDArray[np.int64], as_parsed: bool) -> NDArray[np.int64]:
-    """A load tells a file's rows apart by their lines, so where several have one line, each gets its position."""
-    return of_records if not as_parsed and (np.diff(of_records) > 0).all() else np.arange(len(of_records)) + 1
+def _row_ids(lines: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Rows with one line number, from one record or from several sheets, are its items from 1."""
+    order, items = np.argsort(lines, kind="stable"), np.empty_like(lines)
+    items[order] = np.arange(len(lines)) - lines[order].searchsorted(lines[order]) + 1
+    return lines | items << LINE_BITS
