@@ -70,7 +70,7 @@ def tidied(frame: pl.DataFrame) -> pl.DataFrame:
         pl.col("sku").str.strip_chars(),
         pl.col("region").replace("N.", "north"),
         pl.col("bin").str.zfill(5),
-        dozens=pl.col("quantity") / 12,
+        dozens=frame["quantity"].to_numpy() / 12,  # polars would multiply by a twelfth, and round otherwise
     )
 
 
