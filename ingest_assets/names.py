@@ -23,10 +23,9 @@ class DatasetAssets:
         self.files_key = dg.AssetKey(["files", self.name])
         self.tables: dict[str, str] = {}
         """Each table that is an asset, with the table of the contract whose load makes it."""
-        for name, table in self.contract.tables.items():
-            self.tables |= dict.fromkeys(
-                [name, history_name(name)] if table.history else [name], self.contract.root_of(name)
-            )
+        for name, table in self.contract.fed_tables.items():  # Dagster wants each reported after its upstream
+            followers = [*[history_name(name)] * table.history, *self.contract.descendants(name)]
+            self.tables |= dict.fromkeys([name, *followers], name)
 
     def key(self, table: str) -> dg.AssetKey:
         return dg.AssetKey([ascii_name(part) for part in (self.contract.tenant, self.dataset.short_name, table)])

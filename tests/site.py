@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from textwrap import dedent, indent
 
 import pytest
 from ruamel.yaml import YAML
@@ -75,7 +76,9 @@ class Site:
 
     def rows(self, name="orders", lineage=False):
         """Read by pyiceberg, in the order of file and line."""
-        rows = self.table(name).scan().to_arrow().sort_by([("_source_file", "ascending"), ("_source_row", "ascending")])
+        rows = self.table(name).scan().to_arrow()
+        order = [one for one in ("_source_file", "_source_row", "_source_item") if one in rows.column_names]
+        rows = rows.sort_by([(one, "ascending") for one in order])
         own = [column for column in rows.column_names if lineage or not column.startswith("_source_")]
         return [tuple(row.values()) for row in rows.select(own).to_pylist()]
 
@@ -90,6 +93,29 @@ class Site:
         document["tables"][name].update(settings)
         document["tables"][name]["columns"].update(columns or {})
         yaml.dump(document, self.contract)
+
+    def state_tables(self, text):
+        """Writes a contract with these tables, which are given as YAML."""
+        self.contract.parent.mkdir(exist_ok=True)
+        self.contract.write_text(f"source: ../source\ntables:\n{indent(dedent(text), '  ')}\n")
+
+    def rewrite(self, old, new):
+        """Edits the contract's text, as a person would."""
+        text = self.contract.read_text()
+        assert old in text, text
+        self.contract.write_text(text.replace(old, new, 1))
+
+    def left_out(self, kind, columns="line, reason, raw"):
+        """`kind` is rejects or skipped."""
+        return self.project.sql(f"SELECT {columns} FROM raw.shop._{kind} ORDER BY ALL").rows()
+
+    def require_provable(self):
+        """The tables are what their files give, and come back the same from bronze alone."""
+        assert [finding for finding in self.project.verify().findings if finding.kind != "source"] == []
+        names = [table.name for table in self.project.tables()]
+        before = [sorted(self.rows(name, lineage=True), key=repr) for name in names]
+        assert self.project.rebuild().success
+        assert [sorted(self.rows(name, lineage=True), key=repr) for name in names] == before
 
     def command(self, *arguments):
         return [sys.executable, "-m", "lakegate", "--project", str(self.folder), *map(str, arguments)]

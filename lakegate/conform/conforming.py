@@ -146,11 +146,14 @@ class Conformer:
         """`batch` is one that `reshaped` gave."""
         rows = Conformed(batch, lineage_of(batch) | dict(batch.given))
         self._type(rows)
-        for column in self._computed:
-            if not rows.mismatches:
-                self._compute(rows, column)
-        if self._recipe.where and not rows.mismatches:
-            self._choose(rows, self._recipe.where)
+        try:
+            for column in self._computed:
+                if not rows.mismatches:
+                    self._compute(rows, column)
+            if self._recipe.where and not rows.mismatches:
+                self._choose(rows, self._recipe.where)
+        except UnusableRule as error:
+            raise UnusableRule(f"{self._recipe.stated_in}: {error}. Correct it there.") from None
         return rows
 
     def stored(self, rows: Conformed, schema: pa.Schema, key: MaskKey | None) -> pa.Table:

@@ -9,6 +9,8 @@ from lakegate.contracts.reshaping import Parent, Unpivot
 
 @dataclass(frozen=True)
 class Recipe:
+    stated_in: str
+    """The contract's file and the table's block in it, for messages."""
     columns: tuple[Column, ...]
     unpivot: Unpivot | None = None
     where: str | None = None

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from lakegate.conform.arrow_types import as_text, map_leaves, simplify
 from lakegate.conform.column import Column, Values
 from lakegate.contracts.expressions import bracketed, in_order, names_in, row_connection
+from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import Kind
 
@@ -76,7 +77,7 @@ def computed(column: Column, arrays: Mapping[str, pa.Array], own: Values | None,
     """`arrays` are the other columns, typed, and `own` is its cells, if the file has them."""
     if column.name in column.inputs:
         arrays = {**arrays, column.name: as_text(own.array) if own else pa.nulls(length, pa.string())}
-    return evaluated(column.expression or "", arrays, length, f"The expression of {column.name}")
+    return evaluated(column.expression or "", arrays, length, f"the expression of {column.name}")
 
 
 def evaluated(text: str, arrays: Mapping[str, pa.Array], length: int, subject: str) -> Evaluated:
@@ -93,8 +94,13 @@ def evaluated(text: str, arrays: Mapping[str, pa.Array], length: int, subject: s
         except _row_errors():
             array, failures = _despite_failures(bracketed(text), given)
     except duckdb.Error as error:
-        raise UnusableRule(f"{subject} cannot be worked out: {str(error).splitlines()[0].rstrip('.')}") from None
+        types = "".join(f". {name} is a {_spelled(arrays[name].type)[:200]}" for name in names)
+        raise UnusableRule(f"{subject} cannot be worked out: {str(error).splitlines()[0].rstrip('.')}{types}") from None
     return Evaluated(Values(array, Kind.TYPED), failures)
+
+
+def _spelled(dtype: pa.DataType) -> str:
+    return spell(dtype.value_type if pa.types.is_dictionary(dtype) else dtype)
 
 
 def _row_errors() -> tuple[type[Exception], ...]:

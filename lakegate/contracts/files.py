@@ -189,13 +189,15 @@ def _move_tables(document: CommentedMap, old: dict[str, Any], new: dict[str, Any
 def _apply(node: CommentedMap, old: dict[str, Any], new: dict[str, Any], key: str = "") -> None:
     for name in old.keys() - new.keys():
         node.pop(name, None)
-    for name, value in new.items():
+    for place, (name, value) in enumerate(new.items()):
         if name in old and value == old[name]:
             continue
         if isinstance(value, dict) and isinstance(node.get(name), CommentedMap) and node[name]:
             _apply(node[name], old.get(name, {}), value, name)
+        elif key == "columns" and name not in node and place < len(node):  # a rollback brings one back
+            node.insert(place, name, _styled(value, True, name))
         elif name in node or key in _LAST_KEYS:
             node[name] = _styled(value, key == "columns", name)
         else:
-            place = next((place for place, other in enumerate(node) if other in _LAST_KEYS), len(node))
-            node.insert(place, _styled(name), _styled(value, key=name))
+            last = next((at for at, other in enumerate(node) if other in _LAST_KEYS), len(node))
+            node.insert(last, _styled(name), _styled(value, key=name))

@@ -107,7 +107,7 @@ class OpenDataset:
         if contract.reshapes:
             columns = tuple(Column.of(title, column, contract.reader) for title, column in contract.columns.items())
             above = (parent.recipe(ReadWith.today(contract)), parent.handed_down) if parent else ()
-            recipe = Recipe(columns, contract.unpivot, None, contract.parent, *above)
+            recipe = Recipe(name, columns, contract.unpivot, None, contract.parent, *above)
             samples, declared = [reshaped_sample(one, recipe, contract.reader.nulls) for one in samples], None
         if declared is None and samples and (own := samples[0].notes.declared):
             declared = own if len(units) == 1 else replace(own, key=())  # one file's key says nothing of several
@@ -210,7 +210,7 @@ def dropped_rows_path(home: DatasetHome, name: str, ledger: Ledger) -> str | Non
 
 
 def expected_headers(contract: TableContract) -> list[str]:
-    made = contract.unpivot.made if contract.unpivot else ()
-    read = {name: one for name, one in contract.columns.items() if contract.is_read(name) and name not in made}
+    """Readers take them for all of a file's, so an unpivoted table has none."""
+    read = {name: one for name, one in contract.columns.items() if contract.is_read(name) and not contract.unpivot}
     usual = {name: column for name, column in read.items() if not column.sparse}
     return [fold(column.header or name) for name, column in (usual or read).items()]

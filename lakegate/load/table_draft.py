@@ -98,8 +98,15 @@ class TableDraft:
         """For the files that were read with those settings."""
         contract, parent = self.contract, self.parent
         above, inherited = (parent.recipe(read_with), parent.handed_down) if parent else (None, {})
+        stated_in = f"{self.dataset.shown_path}: tables.{self.name}"
         return Recipe(
-            self._columns_under(read_with), contract.unpivot, contract.where, contract.parent, above, inherited
+            stated_in,
+            self._columns_under(read_with),
+            contract.unpivot,
+            contract.where,
+            contract.parent,
+            above,
+            inherited,
         )
 
     def _columns_under(self, read_with: ReadWith) -> tuple[Column, ...]:

@@ -49,3 +49,29 @@ def test_a_gate_that_rejects_rows_warns_on_their_date_alone(dagster, site):
     assert result.success and place == ("orders", "range_qty", "2023-01-02")
     assert (check.severity.name, check.metadata["offending_rows"].value) == ("WARN", 1)
     assert [(m["rows_written"], m["rows_rejected"]) for m in manifests(result).values()] == [(1, 0), (1, 1)]
+
+
+@pytest.mark.slow
+def test_a_lists_table_is_downstream_of_its_parent_and_lineage_follows_expressions(dagster, site):
+    site.edit(columns={"units": {"type": "list<long>", "expression": "range(qty)"}})
+    site.contract.write_text(
+        site.contract.read_text().replace("tables:\n", "tables:\n  units: {parent: {table: orders, list: units}}\n")
+    )
+    order(site, 1, "1,2")
+    order(site, 2, "2,3")
+    first = dagster.tick("source")
+    assert first.success, error_of(first)
+
+    def spec(name):
+        return dagster.defs.resolve_assets_def(key := dg.AssetKey(["raw", "shop", name])).specs_by_key[key]
+
+    def sources(name, column):
+        found = spec(name).metadata["dagster/column_lineage"].deps_by_column[column]
+        return [(one.asset_key.path[-1], one.column_name) for one in found]
+
+    assert [dep.asset_key.path[-1] for dep in spec("units").deps] == ["orders"]
+    assert (sources("orders", "units"), sources("units", "value")) == ([("shop", "qty")], [("orders", "units")])
+    order(site, 3, "3,1")
+    result = dagster.materialize("units", days=("2023-01-03", "2023-01-03"))
+    assert result.success and manifests(result, "units")["2023-01-03"]["rows_written"] == 1
+    assert (len(site.rows()), len(site.rows("units"))) == (3, 6)
