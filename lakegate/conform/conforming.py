@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lakegate.conform.arrow_types import as_text, simplify, storable
+from lakegate.conform.arrow_types import as_text, is_number, simplify, storable
 from lakegate.conform.batches import Batch
 from lakegate.conform.column import Column, Values
 from lakegate.conform.convert import Converted, Misfit, as_shape, convert
@@ -282,9 +282,11 @@ def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, Rej
         wanted += " (for dates such as 31/12/2024, set date_order)"
     cells = as_text(values.array.take(rows)).to_pylist()
     lacks_century = pa.types.is_temporal(column.dtype) and not (column.format or column.first_year)
+    may_round = bool(column.expression) and is_number(column.dtype) and is_number(values.array.type)
 
     def reason(cell: str) -> str:
         advice = " (for its century, set first_year)" if lacks_century and re.match(UNSURE_YEAR, cell) else ""
+        advice += " (if it is to be rounded, use round() in its expression)" * may_round
         return f"{column.name}: {cell[:60]!r} is not a {wanted}{advice}"
 
     return {

@@ -1,8 +1,7 @@
 """A contract's rules on values: `trim` and `map` on a column's text, and SQL on typed rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,8 @@ from lakegate.readers.chunks import Kind
 
 _EXPLAINED_ROWS = 20
 """Of one batch. DuckDB tells only the first error of a query, so each costs a query of its own."""
+_CATCHABLE_ERROR = "CREATE TEMP MACRO error(why) AS CASE WHEN concat('!', why)::INT = 0 THEN NULL END"
+"""TRY refuses the real error(), so a cast that fails stands in for it."""
 
 
 class UnusableRule(LakegateError):
@@ -77,7 +78,8 @@ def computed(column: Column, arrays: Mapping[str, pa.Array], own: Values | None,
     """`arrays` are the other columns, typed, and `own` is its cells, if the file has them."""
     if column.name in column.inputs:
         arrays = {**arrays, column.name: as_text(own.array) if own else pa.nulls(length, pa.string())}
-    return evaluated(column.expression or "", arrays, length, f"the expression of {column.name}")
+    own_text = f", in which {column.name} is its cell as text until you cast it," * (column.name in column.inputs)
+    return evaluated(column.expression or "", arrays, length, f"the expression of {column.name}{own_text}")
 
 
 def evaluated(text: str, arrays: Mapping[str, pa.Array], length: int, subject: str) -> Evaluated:
@@ -109,24 +111,18 @@ def _row_errors() -> tuple[type[Exception], ...]:
     return duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException
 
 
-def _answers(expression: str, given: pa.Table) -> pa.Array:
+def _answers(expression: str, given: pa.Table, setup: str = "") -> pa.Array:
     with row_connection().cursor() as sql:
+        if setup:
+            sql.execute(setup)
         answers = sql.from_arrow(given).project(f"{expression} AS answer").to_arrow_table().column(0)
     return simplify(answers.chunk(0) if answers.num_chunks == 1 else answers.combine_chunks())
 
 
 def _despite_failures(expression: str, given: pa.Table) -> tuple[pa.Array, dict[int, str]]:
     """The answers, with null and a reason for each row that has none."""
-    import duckdb
-
-    uncaught: tuple[type[Exception], ...] = (duckdb.BinderException, *_row_errors())
-    try:
-        tried = _answers(f"TRY([{expression}])", given)
-        found, failed = tried.flatten(), np.asarray(tried.is_null())
-    except uncaught:  # TRY does not catch error()
-        pieces = list(_by_halves(expression, given))
-        found = pa.concat_arrays([_answers(expression, given[:0]), *(one for one in pieces if one is not None)])
-        failed = np.concatenate([[True] if one is None else np.zeros(len(one), bool) for one in pieces])
+    tried = _answers(f"TRY([{expression}])", given, _CATCHABLE_ERROR)
+    found, failed = tried.flatten(), np.asarray(tried.is_null())
     rows = np.flatnonzero(failed)
     texts = {name: as_text(given[name].take(rows).combine_chunks()).to_pylist() for name in given.column_names}
     causes: dict[str, str] = {}
@@ -137,18 +133,6 @@ def _despite_failures(expression: str, given: pa.Table) -> tuple[pa.Array, dict[
             causes[shown] = _cause(expression, given.slice(row, 1))
         reasons[row] = f"fails for {shown or 'this row'}{causes.get(shown, '')}"
     return found.take(pa.array(np.cumsum(~failed) - 1, mask=failed)), reasons
-
-
-def _by_halves(expression: str, given: pa.Table) -> Iterator[pa.Array | None]:
-    """The answers for runs of rows, and None for each row that fails."""
-    with suppress(*_row_errors()):
-        yield _answers(expression, given)
-        return
-    if len(given) <= 1:
-        yield None
-        return
-    for half in (given[: len(given) // 2], given[len(given) // 2 :]):
-        yield from _by_halves(expression, half)
 
 
 def _cause(expression: str, row: pa.Table) -> str:

@@ -65,6 +65,8 @@ class Outcome:
     file_counts: dict[int, FileCounts] = field(default_factory=dict)
     nulled: Counter[tuple[str, str]] = field(default_factory=Counter)
     changed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    filled: set[str] = field(default_factory=set)
+    """The columns that have a value, if only in a row that is rejected or skipped."""
     mismatches: list[Mismatch] = field(default_factory=list)
     """If there are any, the rest is void and the task must run again with wider columns."""
 
@@ -87,6 +89,7 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
                     accounts.add_rows(rows, stored, conformer.names)
                     outcome.nulled += rows.nulled
                     outcome.changed += rows.changed
+                    outcome.filled.update(name for name, one in rows.arrays.items() if one.null_count < len(one))
                     writer.write(stored if good.all() else stored.filter(good))
             if outcome.mismatches and position == 0:
                 break  # starting again is cheap now; later on, it pays to find the other mismatches first

@@ -69,7 +69,7 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 def _words(value: str) -> list[str]:
     """In lower case. There are none for what may be a code: a short value, or one with a digit or a sign."""
-    if len(value) > _LONGEST_NAME or _CASE_OF_A_CODE.search(value) or value.startswith((".", "_", "-")):
+    if len(value) > _LONGEST_NAME or _CASE_OF_A_CODE.search(value) or value.startswith((".", "_", "-", ",")):
         return []
     words = _BETWEEN_WORDS.sub(" ", unicodedata.normalize("NFC", value.lower())).split()
     letters = "".join(words).replace("&", "")

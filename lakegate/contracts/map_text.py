@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import RoundTripConstructor, SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, RoundTripConstructor, SafeConstructor
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 _TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{name}" for name in ("str", "null", "merge"))
@@ -16,6 +16,9 @@ class SafeMaps(SafeConstructor):
     def construct_document(self, node: Node) -> Any:
         for _, _, block in _maps(node):
             for key, value in _pairs(block):
+                if getattr(block, "flow_style", None) and value.tag == _NULL and not value.value:
+                    problem = f"{key.value} has no value in its map; put a text with a comma in quotes, or write null"
+                    raise ConstructorError(problem=problem, problem_mark=key.start_mark)
                 for scalar in (key,) if value.tag == _NULL else (key, value):
                     if isinstance(scalar, ScalarNode):
                         scalar.tag = _TEXT

@@ -325,6 +325,9 @@ class Contract(Policies, Provenance):
         for name, table in self.tables.items():
             if table.parent:
                 self._require_same_secrecy(name, table.parent)
+            for column in (one for one in self.inherited(name) if one in table.columns and table.columns[one].rules):
+                problem = f"{column} is of the parent's key; give it its rule there"
+                raise Misplaced(problem, "tables", name, "columns", column)
         return self
 
     def _require_same_secrecy(self, name: str, parent: Parent) -> None:

@@ -168,11 +168,15 @@ def schema_drift(evidence: Evidence) -> GateResult:
         advice = f"add `aliases: [{alias}]` to {old} in {path} if it is a rename, since evolving keeps both columns"
     elif any(new == "string" for _, new, _ in drift.retyped.values()):
         advice = f"check the value first; to reject such rows instead, remove `guessed` from the column in {path}"
+    elif drift.missing and not evidence.ledger.commit:
+        advice = "check the column's name, or give it its `header`; evolving makes it, with null in every row"
     elif drift.missing:
         advice = "ask why the column is missing; evolving keeps it, with null in the new rows"
     else:
         recommended, advice = "evolve", "evolve, which loses nothing"
     remedy = f"Accept with --on-drift evolve, or edit {path}. Recommended: {advice}."
+    if suggestions and not any("unpivot" in one.rules for one in suggestions):
+        remedy += " The lines below are optional, and do not accept the drift."
     remedy = "\n".join([remedy, *(one.why for one in suggestions), *to_paste(suggestions, evidence.dataset)])
     choice = Choice("on_drift", ("evolve",), recommended, advice)
     return result(False, f"{subject} not match {evidence.identifier}:", remedy=remedy, choice=choice, files=drift.files)

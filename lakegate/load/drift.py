@@ -1,5 +1,7 @@
 """Finds how the columns of a load's files differ from the contract."""
 
+from dataclasses import replace
+
 from lakegate.conform.drift import Drift
 from lakegate.contracts.names import fold, identity
 from lakegate.load.staging import StagedTable
@@ -9,7 +11,7 @@ from lakegate.sources.bronze import Bronze
 def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
     load, file_counts = table.load, table.file_counts
     if load.drafting:
-        return Drift(exposed=_exposed(table))
+        return replace(_unmet_rules(table), exposed=_exposed(table))
     before, after = load.contract.columns, load.draft.contracts()
     causes = {s.name: f"{s.place} has {s.example!r}" for s in reversed(table.mismatches) if s.example}
     retyped = {name: (*types, causes.get(name, "the new values need it")) for name, types in load.retyped().items()}
@@ -38,6 +40,14 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
         files = [entry.unit.shown for entry in table.entries if entry.number in file_counts]
     headers = {name: header for name in added if identity(header := after[name].header or name) != identity(name)}
     return Drift(added, missing, retyped, tuple(files), headers, _exposed(table))
+
+
+def _unmet_rules(table: StagedTable) -> Drift:
+    """A rule for a column that none of the first files has is more likely mistyped than meant for later ones."""
+    contract, given = table.load.contract, table.given_columns
+    ruled = {name: one for name, one in contract.columns.items() if one.rules and not (one.sparse or one.mask)}
+    missing = {name: column.type for name, column in ruled.items() if given and name not in given}
+    return Drift(missing=missing, files=tuple(entry.unit.shown for entry in table.entries) if missing else ())
 
 
 def _exposed(table: StagedTable) -> dict[str, list[str]]:

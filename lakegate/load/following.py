@@ -71,7 +71,7 @@ def _mistake_in_rule(contract: TableContract, folder: Path) -> str | None:
     columns = pa.schema({name: column.dtype for name, column in contract.columns.items()})
     try:
         rule = delete_rule(contract.deleted_when or "")
-        if not columns:
+        if not contract.states_columns:
             return None
         with connect(folder) as sql:
             sql.register("stream", columns.empty_table())

@@ -158,6 +158,8 @@ def _forced_patterns(feed: Feed, candidates: list[Candidate]) -> tuple[str, ...]
 
 
 def _nothing_to_load(feed: Feed, request: LoadRequest, intake: Intake) -> LakegateError:
+    if feed.source is None:
+        return LakegateError(f"{feed.dataset.shown_path} has no `source`. Add one, or name the files to load.")
     dated = f" dated {request.bounds.dates[0]} to {request.bounds.dates[1]}" if request.bounds.dates else ""
     passed = [f"  {path}: {reason}" for path, reason in intake.passed_over]
     passed += [f"  {unit.shown}: it declares tables and has no rows" for unit in intake.schema_files]

@@ -184,7 +184,7 @@ def _warnings(judged: JudgedTable) -> Iterator[str]:
         yield f"No rows in {', '.join(listed(empty, 3))}."
     filled = load.ledger.commit.filled if load.ledger.commit else ()
     given = frozenset().union(*{counts.columns for _, counts in read})
-    if blank := [name for name in filled if rows and judged.nulls.get(name) == rows and name in given]:
+    if blank := [name for name in filled if rows and judged.nulls.get(name) == rows and name in given - table.filled]:
         yield f"Null in every new row, unlike before: {', '.join(listed(blank))}."
     if rejected := sum(counts.rejected for _, counts in read):
         first = next(f"{file}, line {row.line}: {row.reason}" for file, counts in read for row in counts.examples)

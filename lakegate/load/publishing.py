@@ -191,7 +191,8 @@ def _record(table: JudgedTable, home: DatasetHome) -> dict[str, Any]:
     """The fields of the table's commit record that describe its load."""
     load, contract = table.load, table.contract
     before, standing = load.ledger.commit, load.ledger.standing_commit
-    filled = {name for name in contract.stored_columns if table.nulls[name] < table.rows_judged}
+    # A value in a row that is left out has settled its column's type too, and every later reading meets it.
+    filled = {n for n in contract.stored_columns if table.nulls[n] < table.rows_judged or n in table.staged.filled}
     drops = any(step.action == "dropped" for step in load.steps)
     return {
         "kind": "drop" if drops else "load",

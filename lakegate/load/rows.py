@@ -36,6 +36,7 @@ class StagedFiles:
     """For each column, how often each spelling such as NA was read as null."""
     changed: Mapping[str, Mapping[str, int]]
     """For each column, how many values each of its rules changed."""
+    filled: frozenset[str]
     mismatches: Sequence[Mismatch]
 
     @property
@@ -106,7 +107,8 @@ class FileReading(Generic[Drafted]):
         nulled, changed = _by_column(one.nulled for one in outcomes), _by_column(one.changed for one in outcomes)
         parts = [part for outcome in outcomes for part in outcome.parts]
         counted_entries = [_counted(entry, counts.get(entry.number)) for entry in entries]
-        return StagedFiles(self.table, counted_entries, parts, counts, nulled, changed, self.mismatches)
+        filled = frozenset[str]().union(*(outcome.filled for outcome in outcomes))
+        return StagedFiles(self.table, counted_entries, parts, counts, nulled, changed, filled, self.mismatches)
 
 
 def read_rows(stager: Stager, table: TableDraft, entries: Sequence[Entry]) -> StagedFiles:

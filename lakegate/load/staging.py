@@ -32,6 +32,8 @@ class StagedTable(Write):
     read_as_null: Mapping[str, Mapping[str, int]]
     """For each column, how often each spelling such as NA was read as null."""
     values_changed: Mapping[str, Mapping[str, int]]
+    filled: frozenset[str]
+    """The columns that have a value in some row that was read."""
     rejected_by_gates: Mapping[int, int] = field(default_factory=dict)
 
     def held_off(self, number: int) -> int:
@@ -122,6 +124,7 @@ class _Staging:
             mismatches=own.mismatches,
             read_as_null=own.read_as_null,
             values_changed=own.changed,
+            filled=own.filled,
         )
 
 

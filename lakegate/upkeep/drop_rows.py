@@ -121,8 +121,10 @@ def find_rows(opened: OpenDataset, selection: DropSelection) -> FoundRows:
     with ThreadPoolExecutor(core_count()) as pool:
         files = dict(zip(entries, pool.map(lambda entry: _sifted(Claim(keeper, entry)), entries), strict=True))
     if not (matches or (purging and _is_mentioned(keeper, files)) or rows.has_condition(text, purging)):
+        has_rules = any(column.rules for column in contract.columns.values())
+        how = " Values are compared as the contract's rules leave them." * has_rules
         raise UsageError(
-            f"--where matches no row of {table.shown}{', nor of its files' * purging}. Nothing was dropped."
+            f"--where matches no row of {table.shown}{', nor of its files' * purging}.{how} Nothing was dropped."
         )
     found = FoundRows(
         table, keeper, matches, files, _struck(table.row_set(table.live), matches.keys, *matches.rows), ()

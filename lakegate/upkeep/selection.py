@@ -14,6 +14,7 @@ from lakegate.commit.expiry import may_delete
 from lakegate.commit.former import former_entries, listed_records
 from lakegate.commit.originals import Originals
 from lakegate.commit.rivals import Seen
+from lakegate.contracts.expressions import names_in
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import Sql
 from lakegate.contracts.mistakes import validating
@@ -255,7 +256,11 @@ def _of_column(selection: DropSelection, wanted: str) -> DropSelection:
             raise UsageError(f"{table.shown} is partitioned or sorted by {name}. Change that and load it first.")
         rules = [contract.deleted_when or "", *(gate.query for gate in contract.gates if isinstance(gate, Sql))]
         remedy = f"Change that in {selection.dataset.shown_path} first."
-        if used := [rule for rule in rules if name in words_of(rule)]:
+        sql = (contract.where, *(column.expression for column in others.values()))
+        used = [rule for rule in rules if name in words_of(rule)] + [
+            one for one in sql if one and name in names_in(one)
+        ]
+        if used:
             raise UsageError(f"{table.shown} still needs {name}, for `{used[0]}`. {remedy}")
         lists = (one.parent for one in selection.dataset.contract.tables.values() if one.parent)
         if any((parent.table, parent.column) == (table.name, name) for parent in lists):

@@ -84,6 +84,7 @@ def test_values(site, column, name, content, values):
     [
         ("CAST(t AS INT)", "v: its expression fails for t 'x': \"Conversion Error: Could not convert string 'x'"),
         ("if(t = 'x', error('no x'), t::INT)", "v: its expression fails for t 'x': 'Invalid Input Error: no x'"),
+        ("CASE t WHEN 'x' THEN error(t) ELSE t END", "v: its expression fails for t 'x': 'Invalid Input Error: x'"),
         ("if(t = 'x', 2.5, try_cast(t AS INT))", "v: '2.5' is not a long"),
     ],
 )
@@ -116,6 +117,27 @@ def test_a_rule_that_cannot_be_applied_refuses_the_load(site, rule, cause):
     site.deliver("orders.csv", "n,t\n1,x\n")
     message = str(site.refused())
     assert cause in message and "shop.yaml" in message
+
+
+def test_a_rule_for_a_column_that_no_file_has_is_drift(site):
+    site.state_tables("orders: {columns: {nmae: {type: string, trim: true}}}")
+    site.deliver("orders.csv", "name,n\nx,1\n")
+    assert "- nmae" in str(site.refused())
+
+
+def test_a_change_file_needs_only_its_ruled_columns_listed(site):
+    with_column(
+        site, "id: {type: long, trim: true}", "id,op\n1,U\n2,U\n1,D\n", rest="key: [id], deleted_when: op = 'D', "
+    )
+    assert site.rows() == [(2, "U")]
+
+
+def test_a_value_in_a_skipped_row_settles_its_columns_type(site):
+    with_column(site, "", "n,note\n1,\n2,x\n", rest="where: n = 1, ")
+    site.deliver("orders_2.csv", "n,note\n1,5\n")
+    site.load()
+    assert site.rows() == [(1, None), (1, "5")]
+    site.require_provable()
 
 
 def test_an_edit_is_previewed_then_reaches_the_held_rows_and_is_rolled_back(site, tmp_path):

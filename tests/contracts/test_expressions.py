@@ -68,6 +68,8 @@ TERMS = "parent: {table: people, list: terms}"
         ("t: {where: random() < 0.1}", "tables.t.where: random() may give"),
         ("t: {where: b > 1, columns: {a: long}}", "tables.t.where: b is not a column"),
         ("t: {unpivot: {keep: [a], name: a}}", "a is used twice"),
+        ("t: {columns: {a: {type: string, map: {South Korea: Korea, South}}}}", "South has no value in its map"),
+        (f"{PEOPLE}, terms: {{{TERMS}, columns: {{id: {{type: string, trim: true}}}}}}", "give it its rule there"),
         ("t: {unpivot: {name: Day}}", "write day"),
         (f"terms: {{{TERMS}}}", "people is not a table"),
         ("a: {parent: {table: b, list: x}}, b: {parent: {table: a, list: x}}", "each other's parents"),

@@ -15,7 +15,7 @@ MAPS = [
     ),
     (" {1: a, 01: b, 1.1: c, 1.10: d, True: e}", {"1": "a", "01": "b", "1.1": "c", "1.10": "d", "True": "e"}),
     (
-        " { a: ~,  null: null,\n          ~: 'null', b: \"\", c: }",
+        " { a: ~,  null: null,\n          ~: 'null', b: \"\", c: ~}",
         {"a": None, "null": None, "~": "null", "b": "", "c": None},
     ),
     (

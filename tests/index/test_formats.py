@@ -74,11 +74,14 @@ def test_a_load_accounts_for_every_line_of_a_csv(corpus):
     assert "its mapper" not in str(site.load(profile=corpus.profile).warnings)
     lines = site.project.sql("SELECT _source_row, place FROM raw.shop.orders ORDER BY 1").rows()
     assert lines == [(line, f":{line}") for line in (4, 6, 8, 9, 10)]
-    assert len(site.rows("twice")) == 10
+    twice = site.project.sql("SELECT _source_row, _source_item FROM raw.shop.twice ORDER BY ALL").rows()
+    assert twice == [(line, item) for line in (4, 6, 8, 9, 10) for item in (1, 2)]
     assert site.project.rejects()["raw"].to_list() == ["1,2,3"]
     skipped = site.project.sql("SELECT line, reason FROM raw.shop._skipped ORDER BY 1").rows()
     assert (skipped[0], skipped[-1]) == ((1, "title"), (5, "its mapper gives no row"))
-    assert site.project.verify().findings == []
+    site.project.drop("twice", where="_source_row = 6")
+    assert len(site.rows("twice")) == 8
+    site.require_provable()
 
 
 def test_repeated_and_empty_headers_lose_nothing(corpus):

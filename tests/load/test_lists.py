@@ -140,6 +140,14 @@ def test_rows_that_the_parent_leaves_out_give_no_items(site):
     site.require_provable()
 
 
+def test_the_parent_may_have_a_column_only_in_rows_that_it_leaves_out(site):
+    site.state_tables("people: {files: ['*'], where: id = 1}\nterms: {parent: {table: people, list: terms}}")
+    site.deliver("1.json", json.dumps([{"id": 1, "terms": ["X"]}, {"id": 2, "note": "n", "terms": ["Y"]}]))
+    site.load()
+    assert terms(site) == [("X", 1)]
+    site.require_provable()
+
+
 def test_its_key_columns_follow_the_parents_type_and_key(site):
     site.state_tables("people: {files: ['*'], key: [id]}\nterms: {parent: {table: people, list: terms}}")
     site.deliver("1.jsonl", '{"id": 1, "n": 7, "terms": [{"state": "X"}]}\n')
