@@ -8,6 +8,7 @@ import random
 import shutil
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby
+from types import MappingProxyType
 from typing import NamedTuple
 
 import pytest
@@ -170,6 +171,9 @@ def rows_of(site, name="orders"):
 
 
 class Story:
+    fixed = MappingProxyType({})
+    """The settings that it never changes."""
+
     def __init__(self, site, seed):
         self.site, self.chance = site, random.Random(seed)
         self.days = [date(2024, 1, 1) + timedelta(day) for day in self.chance.sample(range(300), 300)]
@@ -178,12 +182,15 @@ class Story:
         for _ in range(seed % 4):
             self.draw_a_setting()
         self.settings |= [{}, {"lists": True, "unpivot": False}, {"lists": False, "unpivot": True}][seed % 3]
+        self.settings |= self.fixed
         site.contract.parent.mkdir()
 
     def draw_a_setting(self):
         name = self.chance.choice(list(SETTINGS))
         others = [value for value in SETTINGS[name] if value != self.settings[name]]
-        edited = self.settings | {name: SETTINGS[name][-1] if name in ONE_WAY else self.chance.choice(others)}
+        edited = (
+            self.settings | {name: SETTINGS[name][-1] if name in ONE_WAY else self.chance.choice(others)} | self.fixed
+        )
         if is_sound(edited) and (name not in ("history", "mode") or self.chance.random() < 0.5):
             self.settings = edited
         return name

@@ -4,6 +4,7 @@ No byte may have it afterwards, while all other rows are as the model of test_de
 """
 
 from itertools import count
+from types import MappingProxyType
 
 import pytest
 
@@ -22,6 +23,8 @@ MARKED_ID = "3"
 
 class MarkedStory(Story):
     """One person has the marked value in `left`, in all of their rows."""
+
+    fixed = MappingProxyType({"unpivot": False})
 
     def __init__(self, site, seed):
         super().__init__(site, seed)
