@@ -8,19 +8,17 @@ import dagster as dg
 from ingest_assets.names import DATASET_TAG, DatasetAssets
 from lakegate.automation.table_state import TableState
 from lakegate.errors import LakegateError
+from lakegate.gates.silence import Lateness, deadline, last_delivery
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 
-_CRON_LINES = {"on-demand": None, "on-arrival": None, "daily": "0 2 * * *", "weekly": "0 2 * * 1"}
 _CHECK = "freshness"
-_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 _RUNNING = dg.DefaultScheduleStatus.RUNNING
 
 
 def scheduled_loads(assets: DatasetAssets) -> dg.Definitions:
-    frequency = assets.contract.frequency
-    if not (cron := _CRON_LINES.get(frequency, " ".join(frequency.split()))):
+    if not (cron := assets.contract.cron):
         return dg.Definitions()
     schedule = dg.ScheduleDefinition(
         f"{assets.name}_schedule",
@@ -64,24 +62,14 @@ def _freshness_checks(assets: DatasetAssets, cron: str) -> dg.Definitions:
     return dg.Definitions(asset_checks=[checks], schedules=[hourly])
 
 
-def deadline(cron: str, now: datetime) -> datetime:
-    """The last scheduled time but one, so that the load which is due just now has time to run."""
-    periods = dg.TimeWindowPartitionsDefinition(start=_LONG_AGO, cron_schedule=cron, fmt="%Y-%m-%dT%H:%M")
-    with dg.partition_loading_context(effective_dt=now):
-        last = periods.get_last_partition_window()
-    return last.start if last else _LONG_AGO
-
-
 def _freshness(key: dg.AssetKey, state: TableState, due: datetime) -> dg.AssetCheckResult:
-    loads = (commit for _, commit in state.ledger.history() if commit.kind == "load" and commit.files)
-    last = next((datetime.fromisoformat(commit.at) for commit in loads if not commit.reloaded), None)
-    latest = f"Its last new files came at {last:%Y-%m-%d %H:%M} UTC" if last else "It has never been loaded"
+    lateness = Lateness(last := last_delivery(state.ledger), due)
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=_CHECK,
-        passed=last is not None and last >= due,
+        passed=not lateness.is_late,
         severity=dg.AssetCheckSeverity.WARN,
-        description=f"{latest}; some were due since {due:%Y-%m-%d %H:%M} UTC.",
+        description=str(lateness),
         metadata={"hours_since_load": round((datetime.now(UTC) - last).total_seconds() / 3600, 1)} if last else {},
     )
 

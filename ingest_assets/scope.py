@@ -37,6 +37,7 @@ class LoadConfig(dg.Config):
     dates: list[str] = Field([], description="Load these dates, such as 2024-01-31, whichever partitions are selected.")
     reload: str | None = Field(None, description="A pattern of held files to read again from bronze.")
     skip: list[str] = Field([], description="Patterns of files to decline until they change.")
+    note: str | None = Field(None, description="Why it is loaded. `lakegate history` shows it.")
     session: str | None = Field(None, description="A folder in the dataset's staging folder, to load as a session.")
     watch: Literal["none", "source", "staging", "schedule"] = Field(
         "none", description="Set by sensors and schedules: load what they found there."
@@ -82,6 +83,7 @@ class Scope:
             undated=tuple(name for name in only if not self.assets.is_dated(name)),
             policies=config.policies,
             reload=config.reload,
+            note=config.note,
             skip=tuple(config.skip),
             dry_run=config.dry_run or only_checks,
             unattended=True,

@@ -134,11 +134,11 @@ class Project:
 
         return diff(self.workspace, table, from_load, to_load)
 
-    def rollback(self, dataset: str, to: str | None = None) -> "Rollback":
+    def rollback(self, dataset: str, to: str | None = None, note: str | None = None) -> "Rollback":
         """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""
         from lakegate.upkeep.rollback import rollback
 
-        return rollback(self.workspace, dataset, to)
+        return rollback(self.workspace.noting(note), dataset, to)
 
     def drop(
         self,
@@ -148,12 +148,14 @@ class Project:
         purge: bool = False,
         dry_run: bool = False,
         where: str | None = None,
+        note: str | None = None,
     ) -> "Drop":
         """Removes a dataset, a table, a column, some files or some rows. It does not ask; `dry_run` only shows it."""
         from lakegate.upkeep.drop import drop
         from lakegate.upkeep.selection import DropRequest
 
-        return drop(self.workspace, DropRequest(name, column, file, where, purge), confirm=lambda plan: not dry_run)
+        request = DropRequest(name, column, file, where, purge)
+        return drop(self.workspace.noting(note), request, confirm=lambda plan: not dry_run)
 
     def rebuild(self, dataset: str | None = None, origin: str | os.PathLike[str] | None = None) -> "Rebuild":
         """Makes the catalog and the tables again from bronze and the records, which it first copies from `origin`."""

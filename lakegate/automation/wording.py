@@ -40,8 +40,10 @@ def _heading(refusal: Refusal) -> str:
 def errors_of(report: LoadReport, refusals: Sequence[Refusal], step: str, job: str) -> list[str]:
     """The paragraphs of a failed run's message: the dates, their reasons, and the run config that goes on from here."""
     errors = list(map(as_run_config, report.errors))
-    if not refusals:
-        return errors
+    if not any(refusal.files for refusal in refusals) and all(
+        gate.choice is None for r in refusals for gate in r.failed
+    ):
+        return errors  # no file is at fault, as when a feed has gone silent
     days = sorted({str(refusal.day) for refusal in refusals if refusal.day and refusal.reason})
     named = f"{counted(len(days), 'date')} refused: {', '.join(listed(days, 30))}." if days else "The load is refused."
     ending = "The rest is loaded." if report.success and not report.dry_run else "Nothing was loaded."

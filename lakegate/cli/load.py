@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.options import Json, Paging, Text, TokenVariable, Yes, argument, flag, option
+from lakegate.cli.options import Json, Note, Paging, Text, TokenVariable, Yes, argument, flag, option
 from lakegate.cli.terminal import open_workspace, show, show_json
 from lakegate.errors import LakegateError, UsageError
 
@@ -37,6 +37,7 @@ def load(
     paging: Paging = None,
     token_env: TokenVariable = None,
     resume_from: Annotated[Text, option("CHECKPOINT", "Go on with an API fetch that stopped; or `latest`.")] = None,
+    note: Note = None,
     dry_run: Annotated[bool, flag("--dry-run", "Read and gate everything; write nothing.")] = False,
     yes: Yes = False,
     json: Json = False,

@@ -20,6 +20,7 @@ def flag(name: str, help: str) -> Any:
 Text = str | None
 Json = Annotated[bool, flag("--json", "Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Note = Annotated[Text, option("TEXT", "Why it is done. `lakegate history` shows it.")]
 Dataset = Annotated[Text, argument("[DATASET]", "Default: every dataset.")]
 Paging = Annotated[Text, option("STYLE", "How an API's pages follow: next-link, cursor, page, offset or none.")]
 TokenVariable = Annotated[Text, option("NAME", "The variable that holds an API's token.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.options import Dataset, Json, Text, Yes, argument, flag, option
+from lakegate.cli.options import Dataset, Json, Note, Text, Yes, argument, flag, option
 from lakegate.cli.terminal import ask, can_ask, open_workspace, present, show, show_json, tell
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
@@ -14,6 +14,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
 def rollback(
     dataset: Annotated[str, argument("DATASET")],
     to: Annotated[Text, option("LOAD", "Return to the state after this load.")] = None,
+    note: Note = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
@@ -21,7 +22,7 @@ def rollback(
     from lakegate.upkeep.rollback import rollback
 
     confirm = partial(_confirm, "Roll back?", yes, json)
-    rollback(open_workspace(), dataset, to, confirm, announce=partial(present, json=json))
+    rollback(open_workspace().noting(note), dataset, to, confirm, announce=partial(present, json=json))
 
 
 def drop(
@@ -30,6 +31,7 @@ def drop(
     file: Annotated[Text, option("GLOB", "Drop only the rows of these files.")] = None,
     where: Annotated[Text, option("CONDITION", "Drop only the rows for which this SQL condition holds.")] = None,
     purge: Annotated[bool, flag("--purge", "Also erase it from bronze and history, for good.")] = False,
+    note: Note = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
@@ -38,7 +40,7 @@ def drop(
     from lakegate.upkeep.selection import DropRequest
 
     confirm = partial(_confirm, "Erase it for good?" if purge else "Drop it?", yes, json)
-    present(drop(open_workspace(), DropRequest(name, column, file, where, purge), confirm), json)
+    present(drop(open_workspace().noting(note), DropRequest(name, column, file, where, purge), confirm), json)
 
 
 def rebuild(

@@ -149,7 +149,7 @@ class _Decision:
     def _namesake(self, unit: Unit) -> str | None:
         if not self.offer.finds_namesakes or self.known.slot(unit) in self.known.versions:
             return None
-        slots = self._slots_by_name.get((unit.name, unit.partition), {})
+        slots = self._slots_by_name.get((unit.name, unit.partition, unit.captured), {})
         closest = [slot for slot, relative in slots.items() if relative == unit.relative] or list(slots)
         if len(closest) > 1 and self.offer.policies.on_changed_file == "replace":
             raise LakegateError(
@@ -177,7 +177,7 @@ class _Decision:
     def _slots_by_name(self) -> dict[tuple[object, ...], dict[str, str]]:
         slots: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
         for entry in self.known.given:
-            slots[entry.unit.name, entry.unit.partition][entry.slot] = entry.unit.relative
+            slots[entry.unit.name, entry.unit.partition, entry.unit.captured][entry.slot] = entry.unit.relative
         return slots
 
     @cached_property

@@ -134,12 +134,16 @@ class Commit(BaseModel):
     load_id: str
     at: str
     """UTC, to the microsecond. It orders commits across a dataset's tables."""
+    user: str | None = None
+    note: str | None = None
     snapshot_id: int
     schema_id: int
     counts: Counts = Counts()
     rows_total: int = 0
     files: int = 0
     reloaded: bool = False
+    arrived: int | None = None
+    """How many of the `files` were new. None if that was not recorded."""
     dropped: str | None = None
     """For a drop or purge, and a rollback to one: `table`, `files`, `rows`, or `column` and its name."""
     part: str | None = None
@@ -175,6 +179,10 @@ class Commit(BaseModel):
     previous: str | None = None
     segments: tuple[tuple[str, int], ...] = ()
     """Each file of entries, oldest first, with its length."""
+
+    @property
+    def brings_files(self) -> bool:
+        return not self.reloaded if self.arrived is None else self.arrived > 0
 
     @property
     def parent(self) -> str | None:

@@ -202,7 +202,7 @@ def _read(encoded: bytes) -> pa.Table:
 
 
 def _decode(segment: pa.Table) -> Iterator[Entry]:
-    columns = segment.to_pydict()
+    columns = {"captured": [""] * len(segment)} | segment.to_pydict()
     values = {text: tuple(map(tuple, json.loads(text))) for text in set(columns["values"])}
     columns["values"] = [values[text] for text in columns["values"]]
     columns |= {name: list(map(tuple, columns[name])) for name in _TEXTS}

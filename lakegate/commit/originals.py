@@ -7,7 +7,7 @@ from lakegate.sources.units import Unit
 
 
 class Originals:
-    """Files are the same if their content, their `key=value` folders and the times in their paths are.
+    """Files are the same if their content, and the values and times in their paths, are.
 
     A file without a time may be a copy of any. It stands for one time only, so of several months with its content
     only the first is its copy.
@@ -36,7 +36,7 @@ class Originals:
         return by_time.get(time)
 
     def _same_content(self, unit: Unit) -> dict[Hashable, Unit]:
-        return self._units[unit.sha256, unit.place, unit.partition, unit.parent]
+        return self._units[unit.sha256, unit.place, unit.partition, unit.parent, unit.captured]
 
     def _time(self, unit: Unit) -> Hashable:
         return unit.time or (unit.location if self._by_path else None)

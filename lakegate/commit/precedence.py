@@ -1,5 +1,6 @@
 """Puts a table's files in order of time: by the dates in their paths, or else by when they arrived."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -7,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from lakegate.commit.entries import Entry
+from lakegate.commit.scopes import Scope, scope_of
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
 from lakegate.sources.path_times import PathTime, readings
@@ -17,11 +19,12 @@ class Delivery:
     """The files of one date. Without a date: one archive, the pages of one fetch, or the pieces of one export."""
 
     time: datetime
-    """From its paths, or else when it arrived. Each delivery's is later than that of the one before."""
+    """From its paths, or else when it arrived. Each is later than the one before it in its scope."""
     versions: Sequence[Sequence[Entry]]
     """Its files, and then those of the earlier versions that may have a row for a key which it rejects."""
     first_number: int
     """Of the entry with which it first came."""
+    scope: Scope = ()
 
     @property
     def entries(self) -> Sequence[Entry]:
@@ -43,6 +46,8 @@ class Timeline:
     """Those that the table has accepted, in the order of their numbers."""
     dataset: Dataset
     exact: bool = False
+    scope: Sequence[str] = ()
+    """The contract's."""
 
     @cached_property
     def _timed(self) -> list[tuple[Entry, PathTime | None]]:
@@ -58,7 +63,11 @@ class Timeline:
 
     @cached_property
     def deliveries(self) -> list[Delivery]:
-        return _deliveries([(entry, time) for entry, time in self._timed if entry.counts])
+        by_scope: dict[Scope, list[tuple[Entry, PathTime | None]]] = defaultdict(list)
+        for entry, time in self._timed:
+            by_scope[scope_of(entry.unit, self.scope)] += [(entry, time)] if entry.counts else []
+        found = [one for scope, timed in by_scope.items() for one in _deliveries(timed, scope)]
+        return sorted(found, key=lambda delivery: delivery.time)
 
     @cached_property
     def _owners(self) -> dict[tuple[str, str], Entry]:
@@ -114,7 +123,7 @@ def _turns(entries: Sequence[Entry], ranks: dict[int, int]) -> dict[int, int]:
     return {entry.number: turn for turn, (_, versions) in enumerate(in_turn) for entry in versions}
 
 
-def _deliveries(timed: Sequence[tuple[Entry, PathTime | None]]) -> list[Delivery]:
+def _deliveries(timed: Sequence[tuple[Entry, PathTime | None]], scope: Scope) -> list[Delivery]:
     groups: list[tuple[PathTime | None, list[Entry]]] = []
     by_identity: dict[Hashable, list[Entry]] = {}
     for entry, stated in timed:
@@ -130,21 +139,26 @@ def _deliveries(timed: Sequence[tuple[Entry, PathTime | None]]) -> list[Delivery
         if not time or time < earliest:
             time = max(datetime.fromisoformat(members[0].read_at), earliest)
         is_whole = all(entry.whole for entry in members)
-        deliveries.append(Delivery(time, _versions(members) if is_whole else [members], min(members).number))
+        versions = _versions(members, is_scoped=bool(scope)) if is_whole else [members]
+        deliveries.append(Delivery(time, versions, min(members).number, scope))
     return deliveries
 
 
-def _versions(entries: Sequence[Entry]) -> list[list[Entry]]:
+def _versions(entries: Sequence[Entry], is_scoped: bool) -> list[list[Entry]]:
     files = sorted(entries, key=lambda entry: entry.number)
-    versions = [_latest(files)]
+    versions = [_latest(files, is_scoped)]
     while len(versions[-1]) < len(files) and any(entry.rows_rejected for entry in versions[-1]):
         files = [entry for entry in files if entry.load_id != files[-1].load_id]
-        versions.append(_latest(files))
+        versions.append(_latest(files, is_scoped))
     return list(filter(None, versions))
 
 
-def _latest(files: Sequence[Entry]) -> list[Entry]:
-    """Within an export, a later version of a file takes the place of the earlier one, with all its pieces."""
+def _latest(files: Sequence[Entry], is_scoped: bool) -> list[Entry]:
+    """Within an export, a later version of a file takes the place of the earlier one, with all its pieces.
+
+    Within a scope, a file of another name is such a version too.
+    """
+    files = [entry for entry in files if not is_scoped or entry.unit.export == files[-1].unit.export]
     last = {entry.slot: entry for entry in files}
     current = (e for e in files if e.load_id == last[e.slot].load_id or e.unit.sha256 == last[e.slot].unit.sha256)
     return list({(entry.slot, entry.unit.piece): entry for entry in current}.values())

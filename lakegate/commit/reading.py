@@ -6,12 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 from lakegate.commit.entries import Entry
+from lakegate.commit.scopes import sender_of
 from lakegate.conform.column import READER_DEFAULTS
 from lakegate.contracts.gate_specs import GateSpec
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.contracts.yaml_files import Strict
 from lakegate.migration.readings import guessed_header_rows
+from lakegate.sources.units import Unit
 
 
 class ReadWith(Strict):
@@ -20,10 +22,15 @@ class ReadWith(Strict):
     """Those that reject rows."""
     columns: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     """The value settings of the columns whose edits have not reached it yet."""
+    conventions: dict[str, str] = {}  # noqa: RUF012
+    """The date order and decimal mark that its sender's files showed."""
 
     @classmethod
-    def today(cls, contract: TableContract) -> "ReadWith":
-        return cls(reader=contract.reader, gates=tuple(gate for gate in contract.gates if gate.severity == "reject"))
+    def today(cls, contract: TableContract, unit: Unit | None = None) -> "ReadWith":
+        """For a `unit`, with its sender's own settings."""
+        own = contract.stated_for(sender_of(unit, contract.scope)) if unit and contract.senders else {}
+        gates = tuple(gate for gate in contract.gates if gate.severity == "reject")
+        return cls(reader=contract.reader.model_copy(update=own) if own else contract.reader, gates=gates)
 
     @classmethod
     def of(cls, entry: Entry, contract: TableContract) -> "ReadWith":
@@ -41,10 +48,19 @@ class ReadWith(Strict):
     def text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
+    @property
+    def in_force(self) -> dict[str, str]:
+        """Its date order and decimal mark, where it has them. What the contract states wins."""
+        return self.conventions | self.reader.model_dump(include=set(READER_DEFAULTS), exclude_none=True)
+
     def applied_to(self, contract: TableContract) -> TableContract:
         """The contract's columns and types, read as they were then."""
         columns = {name: one.model_copy(update=self.columns.get(name)) for name, one in contract.columns.items()}
-        return contract.model_copy(update={"reader": self.reader, "columns": columns})
+        return contract.model_copy(update={"reader": self.reader.model_copy(update=self.in_force), "columns": columns})
+
+
+def has_todays_reader(entry: Entry, contract: TableContract) -> bool:
+    return ReadWith.of(entry, contract).reader == ReadWith.today(contract, entry.unit).reader
 
 
 def yielding_to_reader(contract: TableContract, committed: TableContract) -> TableContract:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from lakegate.commit.column_edits import ColumnEdits
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.reading import ReadWith, by_reading
+from lakegate.commit.reading import ReadWith, by_reading, has_todays_reader
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import SOURCE_DATE
 from lakegate.contracts.reader_settings import DateOrder
@@ -70,6 +70,9 @@ def rereading(
     reasons = []
     is_redated = any(now.unit.date != then.unit.date for now, then in zip(entries, ledger.entries, strict=True))
     overdue |= {SOURCE_DATE} & contract.names_in_rules if is_redated else set()
+    moved = (now for now, then in zip(entries, ledger.entries, strict=True) if now.unit.captured != then.unit.captured)
+    recaptured = {name for entry in moved if entry.counts for name in entry.unit.captures}
+    overdue |= recaptured
     if unasked and edits.choosing_rows:
         edited = unasked
         reasons.append(f"With the new {' and '.join(edits.choosing_rows)}, the files are read again from bronze.")
@@ -81,16 +84,17 @@ def rereading(
             "With a new type, key or rule, the files with rows outside the table are read again from bronze."
         )
     rules = _new_rules(ledger, counting, present, edits)
+    rules += ["key"] * bool("key" not in rules and contract.depending_on(recaptured).intersection(contract.key))
     unsettled = {entry.number for entry in counting if _has_other_policy(entry, present)}
     if all(entry.intact for entry in counting):
         unsettled = set()
     rules += ["on_duplicate"] * bool(unsettled & asked)
     if rules and not (rules == ["mode"] and all(entry.unit.from_database for entry in counting)):
         reasons.append(f"With the new {', '.join(rules)}, the table's rows are chosen again from bronze.")
-    today, waiting = ReadWith.today(contract), ["on_duplicate"] * bool(unsettled and not (asked or rules))
-    waiting += [
-        name for name in ("reader", "gates") if any(getattr(one, name) != getattr(today, name) for one in readings)
-    ]
+    waiting = ["on_duplicate"] * bool(unsettled and not (asked or rules))
+    groups = (group if contract.senders else group[:1] for _, group in by_reading(unasked, contract))
+    waiting += ["reader"] * (not all(has_todays_reader(entry, contract) for group in groups for entry in group))
+    waiting += ["gates"] * any(one.gates != ReadWith.today(contract).gates for one in readings)
     answer = Rereading(asked, {entry.number for entry in edited}, False, bool(rules), tuple(reasons), tuple(waiting))
     if edits.newly_masked:
         return answer.carrying(
@@ -121,6 +125,7 @@ def _new_rules(ledger: Ledger, counting: Sequence[Entry], present: Present, edit
         "mode": not all(e.whole or e.unit.is_increment for e in counting)
         if present.whole
         else now.applies_changes and commit.mode == "snapshot",
+        "scope": present.whole and then.scope != now.scope,
         "path_date_order": len(orders - {None}) > 1,
         "history": present.starts_history and not present.whole,
     }

@@ -11,7 +11,7 @@ from lakegate.contracts.model import OnDuplicate, Policies
 from lakegate.sources.discovery import Candidate, Container
 from lakegate.sources.units import Unit
 
-Action = Literal["load", "reload", "seen", "copy", "unchanged", "absent", "declined", "dropped"]
+Action = Literal["load", "reload", "seen", "copy", "unchanged", "absent", "declined", "dropped", "superseded"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Step:
     """For a file that is loaded after all: its entry, whose place in the order of arrival it keeps."""
     original: str = ""
     """For a copy: the file whose content it has."""
+    by: str = ""
+    """For a superseded file: the newer one of its scope."""
 
     @property
     def reads(self) -> bool:

@@ -127,6 +127,6 @@ def _joinable(first: SourceChunk, other: SourceChunk) -> bool:
         return False
     if isinstance(ours, list) or isinstance(theirs, list):
         same_kind = first.chunk.records_kind is other.chunk.records_kind
-        return type(ours) is type(theirs) and same_kind and first.unit.values == other.unit.values
-    same_keys = [key for key, _ in first.unit.values] == [key for key, _ in other.unit.values]
+        return type(ours) is type(theirs) and same_kind and first.unit.path_values == other.unit.path_values
+    same_keys = [key for key, _ in first.unit.path_values] == [key for key, _ in other.unit.path_values]
     return same_keys and ours.schema.equals(theirs.schema, check_metadata=True)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import as_text, is_number, simplify, storable
 from lakegate.conform.batches import Batch
-from lakegate.conform.column import Column, Values
+from lakegate.conform.column import MOMENTS, Column, Values
+from lakegate.conform.conventions import Conventions
 from lakegate.conform.convert import Converted, Misfit, as_shape, convert
 from lakegate.conform.guess import guess
 from lakegate.conform.masks import MaskKey
@@ -27,7 +28,8 @@ from lakegate.conform.spellings import with_stated_nulls
 from lakegate.contracts.expressions import names_in
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
-from lakegate.errors import UnreadableFile
+from lakegate.errors import FaultyFile, UnreadableFile
+from lakegate.faults import Fault
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.units import Unit
@@ -47,6 +49,8 @@ class Mismatch:
     headers: tuple[str, ...] = ()
     """All of the batch's. Only the draft names a new column: other workers may be finding look-alikes of it."""
     position: int = 0
+    conventions: Conventions = field(default_factory=dict)
+    """Those of the values' sender."""
 
     @property
     def place(self) -> str:
@@ -183,7 +187,8 @@ class Conformer:
             # The cells of a computed column say nothing of its type.
             converted = self._convert(column, Values(pa.nulls(0), values.kind) if column.expression else values, batch)
             if isinstance(converted, Mismatch):
-                rows.mismatches.append(replace(converted, headers=headers, position=position))
+                theirs = self._recipe.conventions or {}
+                rows.mismatches.append(replace(converted, headers=headers, position=position, conventions=theirs))
             else:
                 self._take(rows, column, values, replace(converted, nulled=(*stated_nulls, *converted.nulled)), names)
 
@@ -233,6 +238,20 @@ class Conformer:
         rows.reject({row: Reject(0, f"`where` {why}", "") for row, why in failures.items()})
         rows.unmatched = ~(np.asarray(holds.cast(pa.bool_()).fill_null(False)) | rows.rejected)
 
+    def _require_conventions(self, column: Column, values: Values, misfits: pa.Array, batch: Batch) -> None:
+        """A cell that needs a date order or decimal mark must not be given another sender's."""
+        rows, setting = pc.indices_nonzero(misfits), "date_order" if column.dtype in MOMENTS else "decimal_mark"
+        cells = Values(values.array.take(rows), values.kind)
+        for reading in column.open_readings() if pa.types.is_string(values.array.type) else ():
+            for place in pc.indices_nonzero(convert(cells, reading).array.is_valid())[:1].to_pylist():
+                cell = None if self._masked else cells.array[place].as_py()
+                file, line = batch.origin(rows[place].as_py())
+                rule = f"nothing in the first rows of this sender's files shows how to read {column.name}"
+                remedy = f"State its {setting} under `senders`, or for all under `reader`, in {self._recipe.stated_in}."
+                raise FaultyFile(
+                    Fault(file, f"{rule} {cell!r}." if cell else f"{rule}.", line, column.name, cell, remedy)
+                )
+
     def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
         array, file = values.array, batch.chunks[0].unit.shown
         if column != self._columns.get(column.name):
@@ -243,6 +262,8 @@ class Conformer:
             return Mismatch(column.name, values, file)
         if converted.misfits is None:
             return converted
+        if self._recipe.conventions is not None:
+            self._require_conventions(column, values, converted.misfits, batch)
         if not column.guessed:  # it can still learn its date order or decimal mark, or the type of a new field
             return converted if guess(column, [values]) == column else Mismatch(column.name, values, file)
         rows = pc.indices_nonzero(converted.misfits).to_numpy()

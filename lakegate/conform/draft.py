@@ -13,6 +13,7 @@ from lakegate.conform.arrow_types import is_number
 from lakegate.conform.batches import decoded_bytes
 from lakegate.conform.column import READER_DEFAULTS, Column, Habits, Values
 from lakegate.conform.conforming import Mismatch, is_padding, match_table
+from lakegate.conform.conventions import Conventions, respelled
 from lakegate.conform.guess import guess
 from lakegate.conform.matching import claimed_by, column_named, match_headers
 from lakegate.conform.rules import cleaned
@@ -97,7 +98,7 @@ class Draft:
             elif floor.guessed:
                 self._floors[name] = replace(floor, unclaimed=floor.unclaimed - {name})
 
-    def sample(self, sample: Sample, share: float) -> None:
+    def sample(self, sample: Sample, share: float, conventions: Conventions) -> None:
         """Takes note of a file's first rows. `share` is the file's part of all that is sampled."""
         self.claim(sample.table.schema)
         self._first_sample = self._first_sample or sample
@@ -110,20 +111,25 @@ class Draft:
                 values, _ = cleaned(with_stated_nulls(match.values, self._reader.nulls)[0], floor)
                 # Within one file this shows codes. Two files may just round their numbers in different ways.
                 is_codes = new and values.array.type == pa.string() and spelled_twice(values.array)
-                self._see(replace(floor, dtype=pa.string(), doubt="version") if is_codes else floor, values)
+                self._see(
+                    replace(floor, dtype=pa.string(), doubt="version") if is_codes else floor, values, conventions
+                )
 
     def learn(self, mismatches: Iterable[Mismatch]) -> None:
         for headers, of_batch in groupby(mismatches, lambda mismatch: mismatch.headers):
             columns = match_headers(headers, list(self._floors.values()))
             for mismatch in of_batch:
-                self._see(columns[mismatch.position], mismatch.values)
+                self._see(columns[mismatch.position], mismatch.values, mismatch.conventions)
 
-    def _see(self, floor: Column, values: Values) -> None:
+    def _see(self, floor: Column, values: Values, conventions: Conventions) -> None:
         name = floor.name
         if name not in self._floors:
             defaults = {setting: getattr(self._reader, setting) for setting in READER_DEFAULTS}
             floor = replace(floor, **defaults)
         self._floors[name] = floor
+        stated = self.known.get(name)  # a column's own settings hold for every sender
+        theirs = {setting: value for setting, value in conventions.items() if not (stated and getattr(stated, setting))}
+        values = respelled(values, theirs, {setting: getattr(floor, setting) for setting in READER_DEFAULTS})
         seen = self._seen[name]
         if seen and (seen[-1].kind, seen[-1].array.type) == (values.kind, values.array.type):
             values = Values(pa.concat_arrays([seen.pop().array, values.array]), values.kind)

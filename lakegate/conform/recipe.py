@@ -19,6 +19,8 @@ class Recipe:
     """The parent's."""
     inherited: Mapping[str, str] = field(default_factory=dict)
     """The columns that it takes from the parent's rows, each with its name there."""
+    conventions: Mapping[str, str] | None = None
+    """Where each sender has its own date order and decimal mark: those of these files, as far as they are known."""
 
     @property
     def root(self) -> "Recipe":

@@ -82,7 +82,7 @@ def suggest(
     root = contract.root_of(name)
     family = [contract.tables.get(one, table) for one in (root, *contract.descendants(root))]
     secret = any(one.masks for one in (table, *family))
-    from_paths = {fold(column) for unit in units for column, _ in unit.values}
+    from_paths = {fold(column) for unit in units for column, _ in unit.path_values}
     found = [] if table.unpivot or family[1:] else list(_unpivot(name, table, from_paths))
     reshaped = {*(found[0].columns if found else ()), *(contract.inherited(name) if table.parent else ())}
     if not (found or table.unpivot):

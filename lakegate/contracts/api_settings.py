@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, TypeAdapter, field_validator, model_validator
 
+from lakegate.contracts.durations import DURATION, parse_duration
 from lakegate.contracts.json_paths import checked_path
 from lakegate.contracts.yaml_files import Strict
 
@@ -27,7 +28,7 @@ class Incremental(Strict):
     @field_validator("look_back", mode="before")
     @classmethod
     def _duration_or_number(cls, given: object) -> object:
-        if given is not None and not re.fullmatch(r"\d{1,6}[smhd]|\d+", str(given)):
+        if given is not None and not re.fullmatch(rf"{DURATION}|\d+", str(given)):
             raise ValueError("write a duration such as 90s, 10m, 2h or 1d; or for a column of numbers, a whole number")
         return int(str(given)) if str(given).isdigit() else given
 
@@ -35,8 +36,7 @@ class Incremental(Strict):
     def time_back(self) -> timedelta:
         if isinstance(self.look_back, int):
             return timedelta(0)
-        duration = self.look_back or "10m"
-        return timedelta(seconds=int(duration[:-1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[duration[-1]])
+        return parse_duration(self.look_back or "10m")
 
     @property
     def count_back(self) -> int:

@@ -1,11 +1,12 @@
 """The entries of a table's `gates:` list."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, field_validator
 
+from lakegate.contracts.durations import DURATION, parse_duration
 from lakegate.contracts.names import fold
 from lakegate.contracts.yaml_files import Strict
 
@@ -17,6 +18,9 @@ def _as_names(value: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 Value = StrictBool | StrictInt | StrictFloat | str | datetime | date
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+_MOST_DAYS = 36_525
 
 
 class _Gate(Strict):
@@ -119,6 +123,34 @@ class Sql(_RowGate):
     query: str
 
 
+class Freshness(_Gate):
+    check: Literal["freshness"]
+    max_age: str
+
+    @field_validator("max_age")
+    @classmethod
+    def _a_duration(cls, text: str) -> str:
+        if not re.fullmatch(DURATION, text) or parse_duration(text).days > _MOST_DAYS:
+            raise ValueError("write a duration such as 90m, 36h or 8d, of at most a hundred years")
+        return text
+
+    @property
+    def longest(self) -> timedelta:
+        return parse_duration(self.max_age)
+
+
+class Complete(_Gate):
+    check: Literal["complete"]
+    column: str
+    values: tuple[Value, ...] = Field(min_length=1)
+    per: str | None = None
+    """Each value of this column, such as a month, must have them all."""
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return (self.column, self.per) if self.per else (self.column,)
+
+
 _OfCounts = Deletions | RowCount | RejectedRows | RowCountChange
 _OfValues = Unique | Range | Allowed | Pattern | NullRate | Reference | Sql
-GateSpec = Annotated[_OfCounts | _OfValues, Field(discriminator="check")]
+GateSpec = Annotated[_OfCounts | _OfValues | Freshness | Complete, Field(discriminator="check")]

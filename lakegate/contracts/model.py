@@ -12,7 +12,7 @@ from lakegate.contracts.columns import ColumnContract, Texts
 from lakegate.contracts.expressions import Expression, in_order, names_in
 from lakegate.contracts.gate_specs import GateSpec, Names
 from lakegate.contracts.mistakes import Misplaced
-from lakegate.contracts.names import LINEAGE, SOURCE_DATE, SOURCE_ITEM, fold
+from lakegate.contracts.names import CAPTURE, LINEAGE, SOURCE_DATE, SOURCE_ITEM, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.contracts.reshaping import Parent, Unpivot
 from lakegate.contracts.yaml_files import Strict
@@ -23,11 +23,11 @@ OnDrift = Literal["fail", "evolve"]
 OnDuplicate = Literal["fail", "skip", "replace"]
 
 FORMAT_VERSION = 1
-FREQUENCIES = ("on-demand", "on-arrival", "daily", "weekly")
+FREQUENCIES = {"on-demand": None, "on-arrival": None, "daily": "0 2 * * *", "weekly": "0 2 * * 1"}
 REFUSED_TENANTS = ("staging", "marts")
 STANDING_GATES = ("changed_files", "schema_drift", "rejected_rows", "nulls", "duplicates", "row_count", "deletions")
 _OF_A_PARENT = (
-    *("files", "source_table", "query", "endpoint", "api", "incremental", "reader"),
+    *("files", "source_table", "query", "endpoint", "api", "incremental", "reader", "scope", "senders"),
     *("mode", "on_changed_file", "on_duplicate", "latest_by", "deleted_when", "history"),
 )
 _SQL_CATALOGS = ("main", "memory", "system", "temp")
@@ -82,6 +82,10 @@ class TableContract(Policies, Provenance):
     parent: Parent | None = None
     """Its rows are the items of a list in another table's rows."""
     where: Expression | None = None
+    scope: Names = ()
+    """Columns from a file's path. A delivery speaks only for their values."""
+    senders: dict[str, ReaderSettings] = {}  # noqa: RUF012
+    """Reader settings for one sender's files, which win over `reader`."""
     key: Names = ()
     latest_by: str | None = None
     deleted_when: str | None = None
@@ -105,6 +109,7 @@ class TableContract(Policies, Provenance):
                 raise Misplaced("this needs the table's `key`; add one", setting)
         uses += [(self.latest_by, ("latest_by",))] if self.latest_by else []
         uses += [(name, ("unpivot",)) for name in self.unpivot.made] if self.unpivot else []
+        uses += [(name, ("scope",)) for name in self.scope]
         uses += [(name, ("sort_by",)) for name in self.sort_by]
         uses += [(field.column, ("partition_by",)) for field in self.partition_fields]
         uses += [(name, ("gates", place)) for place, gate in enumerate(self.gates) for name in gate.subjects]
@@ -122,7 +127,11 @@ class TableContract(Policies, Provenance):
     def _require_column(self, name: str, keys: Iterable[str | int]) -> None:
         """A parent's key is not known here, so the load is the one to check a list's table."""
         unpivoted = (*self.unpivot.made, *map(fold, self.unpivot.keep)) if self.unpivot else ()
-        if self.states_columns and not self.parent and name not in (*self.columns, *LINEAGE, *unpivoted):
+        if (
+            self.states_columns
+            and not self.parent
+            and name not in (*self.columns, *LINEAGE, *unpivoted, *self.captures)
+        ):
             raise Misplaced(f"{name} is not a column; the columns are {', '.join(self.columns)}", *keys)
 
     @model_validator(mode="after")
@@ -141,6 +150,12 @@ class TableContract(Policies, Provenance):
             circle = error.args[1]
             problem = f"the expressions need each other ({' -> '.join(circle)}); change one"
             raise Misplaced(problem, "columns", circle[0], "expression") from None
+        if self.senders and not self.scope:
+            raise Misplaced("this needs the table's `scope`, whose values name the senders; add one", "senders")
+        for sender in (sender for sender, reader in self.senders.items() if reader.format):
+            raise Misplaced(
+                "a file's format goes by its suffix, or by `reader`; remove it", "senders", sender, "format"
+            )
         if self.unpivot and self.parent:
             raise Misplaced("a table has either `unpivot` or `parent`; remove one", "unpivot")
         return self
@@ -165,6 +180,16 @@ class TableContract(Policies, Provenance):
     def names_in_rules(self) -> frozenset[str]:
         in_where = names_in(self.where) if self.where else frozenset()
         return in_where.union(*(column.inputs for column in self.columns.values()))
+
+    def stated_for(self, sender: str | None) -> dict[str, Any]:
+        """The sender's own reader settings."""
+        own = (reader for name, reader in self.senders.items() if name.casefold() == sender)
+        return next((reader.model_dump(exclude_defaults=True) for reader in own), {})
+
+    @property
+    def captures(self) -> list[str]:
+        """The columns that `files` takes from paths."""
+        return list(dict.fromkeys(name for pattern in self.files for name in CAPTURE.findall(pattern)))
 
     @property
     def by_line(self) -> "TableContract":
@@ -205,7 +230,7 @@ class TableContract(Policies, Provenance):
     @property
     def states_columns(self) -> bool:
         """Columns with a mask or a rule may be listed ahead of a first load, which drafts the others."""
-        made = self.unpivot.made if self.unpivot else ()
+        made = (*(self.unpivot.made if self.unpivot else ()), *self.captures)
         return any(not (column.mask or column.rules or name in made) for name, column in self.columns.items())
 
     @property
@@ -243,7 +268,7 @@ class TableContract(Policies, Provenance):
     @property
     def needs_dates(self) -> bool:
         """Whether its ledger records the date in each file's path."""
-        return self.dated_by_path or SOURCE_DATE in self.names_in_rules
+        return self.dated_by_path or SOURCE_DATE in (*self.names_in_rules, *self.scope)
 
 
 class Contract(Policies, Provenance):
@@ -294,6 +319,11 @@ class Contract(Policies, Provenance):
         if frequency not in FREQUENCIES and not _CRON.fullmatch(frequency):
             raise ValueError(f"use {', '.join(FREQUENCIES)} or a cron line such as '0 6 * * *'")
         return frequency
+
+    @property
+    def cron(self) -> str | None:
+        """When its scheduled loads are due."""
+        return FREQUENCIES.get(self.frequency, " ".join(self.frequency.split()))
 
     @model_validator(mode="after")
     def _table_names(self) -> Self:

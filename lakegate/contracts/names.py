@@ -15,6 +15,8 @@ LINEAGE = (SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, SOURCE_DATE, SOURCE_ITEM)
 POSITION = "_position"
 """An item's place in its parent's list, from 1."""
 VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
+CAPTURE = re.compile(r"\{([a-z][a-z0-9]*(?:_[a-z0-9]+)*)\}")
+"""In a table's `files`: the name of a column that takes that part of the path."""
 NANOS_SUFFIX = "_nanos"
 
 _SEPARATORS = r"\s_./\\:;,|\u200b\ufeff"

@@ -24,6 +24,7 @@ _SKIPPED = {
     "absent": "no longer in the file",
     "declined": "declined",
     "dropped": "dropped",
+    "superseded": "superseded by a newer one of its scope",
 }
 _COUNTS = ("read", "written", "rejected", "duplicate", "replaced", "total")
 _SOURCES = ("source", "files", "indexed", "changed", "unchanged", "failed", "records read", "skipped", "rejected")

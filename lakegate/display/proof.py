@@ -40,8 +40,11 @@ def history_view(events: "History") -> Iterator[RenderableType]:
     for event in events:
         undone = " (undone)" if all(table.undone for table in event.tables) else ""
         undoes = f" of {', '.join(listed(event.undoes, 3))}" if event.undoes else ""
+        who = f" by {event.user}" if event.user else ""
         when = event.at.replace("T", " ").replace("+00:00", " UTC")
-        yield plain(f"{event.load_id}  {when}  {event.namespace}  {event.kind}{undoes}{undone}", "bold")
+        yield plain(f"{event.load_id}  {when}  {event.namespace}  {event.kind}{undoes}{who}{undone}", "bold")
+        yield from [plain(f"  Note: {event.note}")] if event.note else ()
+        yield from [plain(f"  Files: {', '.join(listed(event.files, 4))}")] if event.files else ()
         width = max(len(table.name) for table in event.tables)
         for table in event.tables:
             others = ((getattr(table, f"rows_{name}"), name) for name in ("rejected", "duplicate", "replaced"))

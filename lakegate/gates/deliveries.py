@@ -37,10 +37,13 @@ def changed_files(evidence: Evidence) -> GateResult:
         f"append for a new delivery. Recommended: {advice}."
     )
     choice = Choice("on_changed_file", ("replace", "append"), "replace", advice)
-    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=[step.unit.shown for step, _ in changed])
+    files = list(dict.fromkeys(step.by or step.unit.shown for step, _ in changed))
+    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=files)
 
 
 def _new_version(step: Step, old: Entry) -> str:
+    if step.by:
+        return f"{step.by} takes the place of {old.unit.shown}, of the same scope; {counted(old.rows_held, 'row')} held"
     new = "no longer in the file" if step.action == "absent" else step.unit.sha256[:12]
     held = old.rows_held + sum(entry.rows_held for entry in step.retires if entry != old)
     origin = f" from {old.unit.shown}" if old.unit.shown not in (step.unit.shown, PURGED) else ""

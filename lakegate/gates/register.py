@@ -10,7 +10,7 @@ from lakegate.commit.steps import from_database
 from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount, Unique
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
-from lakegate.gates import counts, deliveries, values
+from lakegate.gates import counts, deliveries, silence, values
 from lakegate.gates.results import GateResult
 from lakegate.gates.rows import Evidence
 
@@ -26,7 +26,11 @@ CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
     "unique": values.unique,
     "reference": values.reference,
     "sql": values.sql,
+    "freshness": silence.freshness,
+    "complete": silence.complete,
 }
+OF_SILENCE = ("freshness", "complete")
+_NEED_NO_ROWS = ("row_count", "rejected_rows", "deletions", *OF_SILENCE)
 _ALWAYS_ANSWER = ("changed_files", "schema_drift", "rejected_rows")
 
 
@@ -59,11 +63,7 @@ def run_gates(evidence: Evidence, comparable: bool) -> list[GateResult]:
 
 
 def _check(gate: GateSpec, evidence: Evidence) -> GateResult:
-    if not (evidence.entries or evidence.rows_returned) and gate.check not in (
-        "row_count",
-        "rejected_rows",
-        "deletions",
-    ):
+    if not (evidence.entries or evidence.rows_returned) and gate.check not in _NEED_NO_ROWS:
         return GateResult(gate.title, True, "There are no new rows to check.", severity=gate.severity)
     rejects = gate.severity == "reject"
     try:

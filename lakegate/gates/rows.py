@@ -60,7 +60,9 @@ class RowQueries:
     with_lineage: bool = False
     """The lineage of every offending row is wanted."""
 
-    def offenders(self, query: str, relations: Relations, parameters: Sequence[Any] = ()) -> Offenders:
+    def offenders(
+        self, query: str, relations: Relations, parameters: Sequence[Any] = (), most: int = _EXAMPLES
+    ) -> Offenders:
         """How many rows a query returns, and the first few."""
         import duckdb
 
@@ -75,7 +77,7 @@ class RowQueries:
                 count, examples, places = 0, list[dict[str, Any]](), []
                 for batch in sql.sql(query, params=parameters).to_arrow_reader(65_536):
                     count += len(batch)
-                    examples += batch[: _EXAMPLES - len(examples)].to_pylist()
+                    examples += batch[: most - len(examples)].to_pylist()
                     if self.with_lineage:
                         places.append(batch.select([name for name in LINEAGE if name in batch.schema.names]))
             except duckdb.Error as error:
@@ -124,6 +126,8 @@ class Evidence:
     comparisons: Sequence[Comparison] = ()
     drift: Drift = field(default_factory=Drift)
     duplicates: Duplicates = field(default_factory=Duplicates)
+    is_at_rest: bool = False
+    """Nothing is to be loaded, so a gate on what has not come can fail without holding back what has."""
 
     @property
     def identifier(self) -> str:

@@ -61,14 +61,16 @@ def in_range(evidence: Evidence, gate: Range) -> GateResult:
 
 
 def allowed(evidence: Evidence, gate: Allowed) -> GateResult:
-    column = quoted(gate.column)
-    text = (stored := evidence.contract.stored_columns.get(gate.column)) is not None and stored.type == "string"
-    values = [
-        (str(value).lower() if isinstance(value, bool) else str(value)) if text else value for value in gate.values
-    ]
-    marks = ", ".join(f"cast_to_type(?, {column})" if isinstance(value, str) else "?" for value in values)
-    found = _where(evidence, [gate.column], f"{column} NOT IN ({marks})", values)
+    marks, values = as_parameters(evidence, gate.column, gate.values)
+    found = _where(evidence, [gate.column], f"{quoted(gate.column)} NOT IN ({marks})", values)
     return _verdict(evidence, gate, f"whose {gate.column} is not an allowed value", found)
+
+
+def as_parameters(evidence: Evidence, column: str, given: Sequence[Any]) -> tuple[str, list[Any]]:
+    """A list in SQL, and its parameters, for values that are to be compared with a column."""
+    text = (stored := evidence.contract.stored_columns.get(column)) is not None and stored.type == "string"
+    values = [(str(value).lower() if isinstance(value, bool) else str(value)) if text else value for value in given]
+    return ", ".join(f"cast_to_type(?, {quoted(column)})" if isinstance(one, str) else "?" for one in values), values
 
 
 def pattern(evidence: Evidence, gate: Pattern) -> GateResult:

@@ -4,7 +4,7 @@ import getpass
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lakegate.contracts.files import Dataset, Datasets
@@ -14,8 +14,11 @@ from lakegate.lake.catalog import SQLITE, Catalog, kind_of
 from lakegate.lake.layout import DatasetHome, TableNames
 from lakegate.lake.remotes.register import remote_variables
 from lakegate.lake.s3_access import S3Access
+from lakegate.lake.secrets import redact
 from lakegate.lake.settings import Settings, expand, read_environment, read_settings
 from lakegate.lake.store import Store, resolve
+
+_LONGEST_NOTE = 2_000
 
 
 def project_folder(path: str | os.PathLike[str] | None = None) -> Path:
@@ -32,6 +35,8 @@ class Workspace:
     environment: Mapping[str, str] = field(repr=False)
     store: Store
     catalog: Catalog
+    note: str | None = None
+    """Why its user makes the commits that go through it."""
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] | None = None) -> "Workspace":
@@ -58,6 +63,11 @@ class Workspace:
     @property
     def scheduler(self) -> str | None:
         return expand(self.settings.cluster.scheduler or "", self.environment) or None
+
+    def noting(self, note: str | None) -> "Workspace":
+        if note and len(note) > _LONGEST_NOTE:
+            raise UsageError(f"--note has more than {_LONGEST_NOTE:,} characters, which is the limit. Shorten it.")
+        return replace(self, note=redact(note.strip().encode(errors="replace").decode()) or None) if note else self
 
     def locate(self, setting: str) -> str:
         """A path or URL from a contract or the settings, where paths are relative to the project."""

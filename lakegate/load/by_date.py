@@ -12,7 +12,7 @@ import pyarrow as pa
 from lakegate.commit.changes import totals
 from lakegate.conform.drift import Drift
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE
-from lakegate.gates.register import gates_of
+from lakegate.gates.register import OF_SILENCE, gates_of
 from lakegate.gates.results import GateResult, counted
 from lakegate.gates.rows import Evidence, Offenders, Relations, RowQueries, Rows
 from lakegate.load.judged import JudgedTable
@@ -37,7 +37,7 @@ def judge_dates(table: JudgedTable, evidence: Evidence, as_one: bool) -> JudgedT
             judge = partial(_duplicates, verdict)
         elif verdict.severity == "reject":
             judge = partial(_rejections, verdict, _rejected_by_file(verdict.name, table.earlier_gates))
-        clean = verdict.passed and not any(verdict.figures.values())
+        clean = (verdict.passed and not any(verdict.figures.values())) or checks.get(verdict.name) in OF_SILENCE
         results = [verdict if clean else _own_figures(judge(share)) for share in shares.values()]
         failed = next((result for result in results if not result.passed), None)
         if as_one and verdict.passed:
@@ -151,15 +151,15 @@ class _DateQueries(RowQueries):
     answers: dict[str, tuple[Counter[str] | None, list[dict[str, Any]]]] = field(default_factory=dict)
     """Shared by all dates: the offending rows of each file, if they say which file they are from, and the first few."""
 
-    def offenders(self, query: str, relations: Relations, parameters: Sequence[Any] = ()) -> Offenders:
+    def offenders(self, query: str, relations: Relations, parameters: Sequence[Any] = (), most: int = 5) -> Offenders:
         whole = self.whole.incoming
         widened = {name: (whole if rows is self.incoming else rows, names) for name, (rows, names) in relations.items()}
         if (question := repr((query, parameters))) not in self.answers:
-            _, examples, lineage = self.whole.offenders(query, widened, parameters)
+            _, examples, lineage = self.whole.offenders(query, widened, parameters, most)
             named = lineage is not None and SOURCE_FILE in lineage.column_names
             self.answers[question] = _by_file(lineage) if named else None, examples
         counts, examples = self.answers[question]
         count = sum(counts[label] for label in self.labels) if counts else 0
         if widened != relations and (count or counts is None):
-            return super().offenders(query, relations, parameters)
+            return super().offenders(query, relations, parameters, most)
         return Offenders(count, [row for row in examples if row.get(SOURCE_FILE) in self.labels])

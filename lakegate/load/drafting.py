@@ -12,7 +12,7 @@ from pyiceberg.table import Table
 from lakegate.commit.earlier_rules import read_by_earlier_rules
 from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
-from lakegate.commit.reading import ReadWith
+from lakegate.commit.reading import has_todays_reader
 from lakegate.conform.arrow_types import is_number
 from lakegate.conform.batches import Batch, SourceChunk
 from lakegate.conform.conforming import Conformer
@@ -25,6 +25,7 @@ from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
 from lakegate.lake.schemas import arrow_type
 from lakegate.load.request import LoadRequest
+from lakegate.load.senders import Senders
 from lakegate.migration.readings import kept_few_headers
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, DeclaredColumn, DeclaredTable
 from lakegate.sources.opening import Sample
@@ -50,6 +51,7 @@ def start_draft(
     samples: Sequence[Sample],
     sample_of: Callable[[Unit], Sample],
     reloads_all: bool,
+    senders: Senders,
 ) -> Draft:
     """The table's columns, as far as its contract, its ledger and the samples of this load's files show them.
 
@@ -59,10 +61,10 @@ def start_draft(
     filled = {name: last[name] for name in (ledger.commit.filled if ledger.commit else ()) if name in last}
     columns, held = contract.columns, files if reloads_all else ()
     text = {name for name, c in columns.items() if c.guessed and c.type == "string" and not c.mask}
-    if not any(ReadWith.of(entry, contract).reader != contract.reader for entry in held):
+    if all(has_todays_reader(entry, contract) for entry in held):
         text -= filled.keys()
     known = declared_columns(declared) | columns if is_undrafted(contract, table) else columns
-    draft = Draft(known, contract.reader, table is None and not ledger.path, text if last else ())
+    draft = Draft(known, senders.common_reader, table is None and not ledger.path, text if last else ())
     if read_by_earlier_rules(held):
         draft.open_units()
     unmapped = bool(files) and kept_few_headers(entry.reading_rules for entry in files)
@@ -73,7 +75,7 @@ def start_draft(
     if samples or not unmapped:
         draft.settle_names(filled)
     for sample in samples:
-        draft.sample(sample, 1 / len(samples))
+        draft.sample(sample, 1 / len(samples), senders.in_force(sample.unit))
     draft.key_on(contract.key or (*key_flag, *(declared.key if declared else ())))
     return draft
 

@@ -16,6 +16,7 @@ def find_drift(table: StagedTable, bronze: Bronze) -> Drift:
     causes = {s.name: f"{s.place} has {s.example!r}" for s in reversed(table.mismatches) if s.example}
     retyped = {name: (*types, causes.get(name, "the new values need it")) for name, types in load.retyped().items()}
     named = load.draft.named((*unpivot.keep, *unpivot.made)) if (unpivot := load.contract.unpivot) else ()
+    named = (*named, *load.contract.captures)
     added = {name: column.type for name, column in after.items() if name not in before and name not in named}
     expected = {name for name, column in before.items() if not column.sparse and column.mask != "drop"}
     if not any(entry.counts for entry in load.before):

@@ -31,6 +31,8 @@ def chosen_flags(request: LoadRequest, dataset: Dataset, name: str, contract: Ta
                 f"`mode` in {dataset.shown_path}."
             )
         flags = flags.model_copy(update={"mode": None})
+    if contract.scope and mode_of(flags).rereads_seen:  # it overwrites the scopes that it is given, and no others
+        return flags.model_copy(update={"mode": "append", "on_changed_file": "replace"})
     if mode_of(flags).rereads_seen:  # whoever says so need not be asked whether rows may go
         flags = flags.model_copy(update={"on_changed_file": "replace"})
     return flags
@@ -55,7 +57,10 @@ def require_sound(
 def _mistake_in_columns(contract: TableContract, folder: Path) -> str | None:
     """What is wrong with the columns that the settings go by, as far as that shows without reading a row."""
     judged = [
-        name for gate in contract.gates if gate.check in ("range", "allowed", "pattern") for name in gate.subjects
+        name
+        for gate in contract.gates
+        if gate.check in ("range", "allowed", "pattern", "complete")
+        for name in gate.subjects
     ]
     for name in (contract.latest_by, *sorted(words_of(contract.deleted_when or "")), *judged):
         if name in contract.columns and contract.columns[name].mask == "hash":

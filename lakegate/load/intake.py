@@ -1,5 +1,6 @@
 """From a listing to each table's units: hashing what may be needed, and routing it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +9,8 @@ from functools import cache
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.metadata import is_metadata
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.names import column_names
+from lakegate.contracts.model import Contract
+from lakegate.contracts.names import column_names, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
@@ -16,7 +18,7 @@ from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
 from lakegate.load.supply import Supply
 from lakegate.readers.chunks import DeclaredTable
-from lakegate.readers.formats import FILE_FORMATS
+from lakegate.readers.formats import FILE_FORMATS, FORMATS
 from lakegate.sources.archives import is_zip
 from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery
 from lakegate.sources.listing import SourceFile
@@ -27,6 +29,9 @@ from lakegate.sources.routing import Router, named_tables, new_tables
 from lakegate.sources.units import Unit
 
 NO_TABLE = "matches no table of the contract"
+_INSTRUCTIONS = re.compile(
+    r"instructions?|instrucciones|istruzioni|read_?me|guidance|how_to\w*|help|anleitung|mode_d_emploi"
+)
 _METADATA = "metadata, which is copied to the lake"
 
 
@@ -99,6 +104,10 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             tables := [table for table in tables if table in request.bounds.undated]
         ):
             continue
+        may_be_prose = _is_named_like_instructions(candidate, contract) and unit.address not in holders()
+        if may_be_prose and len(headers(candidate)) == 1:
+            intake.passed_over.append((unit.shown, "a sheet of instructions; to load it, name it in a table's files"))
+            continue
         if not tables and unit.matches(*request.skip):
             intake.passed_over.append((unit.shown, "declined"))
         elif not tables:
@@ -123,6 +132,16 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     if not intake.offered and not (request.source is None and contract.tables):
         raise _nothing_to_load(feed, request, intake)
     return intake
+
+
+def _is_named_like_instructions(candidate: Candidate, contract: Contract) -> bool:
+    """For one sheet among others, unless the contract asks for it."""
+    sheet = candidate.unit.part.partition(":")[0]
+    if not (FORMATS[candidate.unit.format].has_sheets and _INSTRUCTIONS.fullmatch(fold(sheet))):
+        return False
+    patterns = (pattern for table in contract.tables.values() for pattern in table.files)
+    is_asked_for = fold(sheet) in contract.tables or any(f"#{sheet}" in pattern for pattern in patterns)
+    return not is_asked_for and any(part.partition(":")[0] != sheet for part in candidate.file_parts)
 
 
 def _may_be_wanted(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from lakegate.commit.changes import Changes, totals
@@ -44,9 +45,10 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | 
         live = LiveFiles(catalog.table(identifier))
         return Rows(live.schema, lambda: live.parts) if live.table else None
 
+    evidence_of = partial(_evidence, rows_of=rows_of, is_at_rest=planned.finds_nothing_new)
     settled = False
     while not settled:  # once more whenever rows were rejected, since they must not replace others or be referred to
-        gated, thinned = [_gated(table, rows_of) for table in tables.values()], set[str]()
+        gated, thinned = [_gated(table, evidence_of(table)) for table in tables.values()], set[str]()
         for table in gated:
             if table.load.parent and table.load.parent.name in thinned:  # its gates may have judged rows that now go
                 change(table.staged, table.earlier_gates)
@@ -58,7 +60,7 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | 
         settled = not thinned
     judged = [replace(table, gates=_with_rejections(table.gates, table.earlier_gates)) for table in gated]
     if dates:
-        judged = [judge_dates(table, _evidence(table, rows_of), as_one=dates == "as one") for table in judged]
+        judged = [judge_dates(table, evidence_of(table), as_one=dates == "as one") for table in judged]
     return JudgedLoad(planned, judged)
 
 
@@ -70,11 +72,11 @@ def _changed(table: StagedTable, bronze: Bronze, parent: JudgedTable | None) -> 
     return JudgedTable(table, drift, table.load.mode.changes(table), parent)
 
 
-def _gated(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> JudgedTable:
-    return replace(table, gates=run_gates(_evidence(table, rows_of), comparable=not table.load.refuses_retyping))
+def _gated(table: JudgedTable, evidence: Evidence) -> JudgedTable:
+    return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
 
 
-def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> Evidence:
+def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None], is_at_rest: bool) -> Evidence:
     staged, changes = table.staged, table.changes
     return Evidence(
         dataset=staged.dataset,
@@ -99,6 +101,7 @@ def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None]) -> Evid
         comparisons=changes.comparisons,
         drift=table.drift,
         duplicates=changes.duplicates,
+        is_at_rest=is_at_rest,
     )
 
 

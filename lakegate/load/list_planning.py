@@ -68,8 +68,10 @@ def _plan_list(opened: OpenDataset, name: str, parent: TableLoad) -> TableLoad:
 
 def _mirroring(own: Entry, theirs: Entry, parent: TableLoad) -> Entry:
     """With the date and the reader settings that the parent has for the file."""
-    reader = ReadWith.of(theirs, parent.contract).reader
-    read_with = ReadWith.of(own, parent.contract).model_copy(update={"reader": reader})
+    like = ReadWith.of(theirs, parent.contract)
+    read_with = ReadWith.of(own, parent.contract).model_copy(
+        update={"reader": like.reader, "conventions": like.conventions}
+    )
     return own._replace(unit=theirs.unit._replace(bookmark=""), read_with=read_with.text)
 
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from pyiceberg.table import Table
 
+from lakegate.commit.entries import Entry
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.commit.reading import ReadWith
+from lakegate.commit.scopes import sender_of
 from lakegate.conform.column import Column
 from lakegate.conform.draft import Draft
 from lakegate.conform.dropped_rows import DroppedRows
@@ -27,6 +28,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.drafting import is_undrafted, reshaped_sample, spread, start_draft
 from lakegate.load.feed import mappers_of
 from lakegate.load.first_files import Sampler, header_rows, keyed_lists, whole_documents
+from lakegate.load.senders import Senders
 from lakegate.load.table_draft import TableDraft
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.archives import unpacking
@@ -90,10 +92,12 @@ class OpenDataset:
         key: Sequence[str] = (),
         reloads_all: bool = False,
         parent: TableDraft | None = None,
+        settled: Sequence[Entry] | None = None,
     ) -> TableDraft:
         """From the contract, the ledger, and samples of the `units`, which are to be read under today's settings.
 
-        Without a `parent`, a list's table is read by the parent that its last commit had.
+        Without a `parent`, a list's table is read by the parent that its last commit had. A load gives the
+        entries that have `settled` their senders' conventions, and the units' samples then add to those.
         """
         (table, ledger), sampled = found, cache(self.bronze.sample)
         if parent := parent or self._committed_parent(ledger):
@@ -102,18 +106,19 @@ class OpenDataset:
             sampler = opener
         else:
             sampler, opener = _openers(sampled, opener or self.opener(contract), contract, found, units)
-        samples = [sampled(sampler, unit) for unit in spread(units)]
         contract = contract.model_copy(update={"reader": opener.settings})
-        if contract.reshapes:
-            columns = tuple(Column.of(title, column, contract.reader) for title, column in contract.columns.items())
-            above = (parent.recipe(ReadWith.today(contract)), parent.handed_down) if parent else ()
-            recipe = Recipe(name, columns, contract.unpivot, None, contract.parent, *above)
-            samples, declared = [reshaped_sample(one, recipe, contract.reader.nulls) for one in samples], None
+        shaped = cache(partial(_shaped_sample, sampled, sampler, contract, parent))
+        samples, declared = list(map(shaped, spread(units))), None if contract.reshapes else declared
+        senders = Senders.of(
+            contract, ledger.held if settled is None else settled, units, None if settled is None else shaped
+        )
         if declared is None and samples and (own := samples[0].notes.declared):
             declared = own if len(units) == 1 else replace(own, key=())  # one file's key says nothing of several
         sample_of = partial(sampled, sampler)
-        draft = start_draft(contract, declared, key, table, ledger, ledger.held, samples, sample_of, reloads_all)
-        return self._drafted(name, contract, found, opener, draft, parent, declared, samples)
+        draft = start_draft(
+            contract, declared, key, table, ledger, ledger.held, samples, sample_of, reloads_all, senders
+        )
+        return self._drafted(name, contract, found, opener, draft, parent, senders, declared, samples)
 
     def _committed_parent(self, of: Ledger) -> TableDraft | None:
         """Only its commit record is read, since erasing the parent's past removes the entries of that time."""
@@ -122,8 +127,9 @@ class OpenDataset:
         ledger = Ledger(of.store, of.commit.parent_ledger)
         contract, above = ledger.contract, self._committed_parent(ledger)
         opener = above.opener if above else self.opener(contract)
-        draft = start_draft(contract, None, (), None, ledger, (), (), partial(self.bronze.sample, opener), False)
-        return self._drafted(of.commit.parent, contract, (None, ledger), opener, draft, above)
+        senders, sample_of = Senders.of(contract, (), (), None), partial(self.bronze.sample, opener)
+        draft = start_draft(contract, None, (), None, ledger, (), (), sample_of, False, senders)
+        return self._drafted(of.commit.parent, contract, (None, ledger), opener, draft, above, senders)
 
     def _drafted(
         self,
@@ -133,25 +139,14 @@ class OpenDataset:
         opener: Opener,
         draft: Draft,
         parent: TableDraft | None,
+        senders: Senders,
         declared: DeclaredTable | None = None,
         samples: Sequence[Sample] = (),
     ) -> TableDraft:
         (table, ledger), dropped = found, self.dropped_rows(name, found[1])
         key = self.mask_key(contract, [ledger]) or self.key_of(dropped, [ledger])
-        return TableDraft(
-            self.dataset,
-            name,
-            contract,
-            LiveFiles(table),
-            ledger,
-            opener,
-            draft,
-            key,
-            declared,
-            samples,
-            dropped,
-            parent,
-        )
+        own = opener, draft, key, declared, samples, dropped, parent, senders
+        return TableDraft(self.dataset, name, contract, LiveFiles(table), ledger, *own)
 
     def key_of(self, dropped: DroppedRows | None, ledgers: Iterable[Ledger] = ()) -> MaskKey | None:
         """Rows that were dropped by a hashed column are told by its hashes, even once the mask is gone."""
@@ -179,11 +174,26 @@ class OpenDataset:
         return key
 
 
+def _shaped_sample(
+    sampled: Sampler, opener: Opener, contract: TableContract, parent: TableDraft | None, unit: Unit
+) -> Sample:
+    """The first rows that a file gives the table."""
+    root = parent.root.contract if parent else contract
+    sample = sampled(opener.with_settings(root.stated_for(sender_of(unit, root.scope))), unit)
+    if not contract.reshapes:
+        return sample
+    columns = tuple(Column.of(title, column, contract.reader) for title, column in contract.columns.items())
+    above = (parent.recipe(parent.root.senders.reading(unit)), parent.handed_down) if parent else ()
+    recipe = Recipe("", columns, contract.unpivot, None, contract.parent, *above)
+    return reshaped_sample(sample, recipe, contract.reader.nulls)
+
+
 def _openers(
     sampled: Sampler, opener: Opener, contract: TableContract, found: tuple[Table | None, Ledger], units: Sequence[Unit]
 ) -> tuple[Opener, Opener]:
     """One for samples and one for whole files, with what the first files settle."""
     table, ledger = found
+    units = [unit for unit in units if not (contract.senders and contract.stated_for(sender_of(unit, contract.scope)))]
     settled = header_rows(sampled, opener, ledger, units)
     if not is_undrafted(contract, table):  # a new table takes its names from the header as it was guessed
         opener = opener.with_settings(settled)
@@ -212,5 +222,6 @@ def dropped_rows_path(home: DatasetHome, name: str, ledger: Ledger) -> str | Non
 def expected_headers(contract: TableContract) -> list[str]:
     """Readers take them for all of a file's, so an unpivoted table has none."""
     read = {name: one for name, one in contract.columns.items() if contract.is_read(name) and not contract.unpivot}
+    read = {name: column for name, column in read.items() if name not in contract.captures}
     usual = {name: column for name, column in read.items() if not column.sparse}
     return [fold(column.header or name) for name, column in (usual or read).items()]

@@ -13,12 +13,14 @@ from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.contracts.types import spell
 from lakegate.errors import UsageError
 from lakegate.gates.results import counted, listed
+from lakegate.gates.silence import overdue
 from lakegate.load.intake import Intake, take_in
 from lakegate.load.list_planning import with_lists
 from lakegate.load.mapped_intake import take_in_mapped
 from lakegate.load.open_dataset import OpenDataset
 from lakegate.load.report import FileReport, Plan, TablePlan
 from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.senders import hints_of_senders
 from lakegate.load.supply import Supply
 from lakegate.load.table_load import TableLoad
 from lakegate.load.table_planning import plan_table
@@ -48,6 +50,11 @@ class PlannedCommit:
     def schema_files(self) -> Sequence[Unit]:
         return ()
 
+    @property
+    def finds_nothing_new(self) -> bool:
+        """Whether it has asked the dataset's whole source, and has nothing to do."""
+        return False
+
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         """The dataset's contract once these tables are committed."""
         stated = {
@@ -65,6 +72,10 @@ class PlannedLoad(PlannedCommit):
     @property
     def schema_files(self) -> Sequence[Unit]:
         return self.intake.schema_files
+
+    @property
+    def finds_nothing_new(self) -> bool:
+        return self.supply.feed.own and not (self.supply.request.bounds.dates or self.plan.has_work)
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         contract = super().contract_with(tables)
@@ -102,6 +113,9 @@ def plan_load(supply: Supply, load_id: str, committed: Collection[str] = ()) -> 
         )
     target = workspace.catalog.warehouse.removeprefix("file://")
     shown = list(map(_table_plan, tables))
+    notes += hints_of_senders(shown, dataset.shown_path)
+    idle = (load for load in tables if feed.own and not (load.reads or request.bounds.dates))
+    notes += [note for load in idle for note in overdue(dataset, load.name, load.ledger)]
     plan = Plan(dataset.namespace, feed.shown_source, target, shown, intake.passed_over, notes, request.dry_run)
     # A list's table is judged by its parent, which then has nothing left to do.
     tables = [load for load in tables if load.name not in committed or dataset.contract.descendants(load.name)]
@@ -143,7 +157,7 @@ def _table_plan(load: TableLoad) -> TablePlan:
 def file_report(step: Step) -> FileReport:
     changed = "no longer in its file" if step.action == "absent" else "changed since it was loaded"
     note = f"same content as {step.original}" if step.original else step.skipped or (changed if step.changes else "")
-    unit = step.unit
+    unit, note = step.unit, f"superseded by {step.by}" if step.by else note
     return FileReport(unit.shown, unit.sha256, unit.size, unit.date, step.action, note, location=unit.location)
 
 

@@ -128,6 +128,8 @@ def _prepare(
         commit = Commit(
             load_id=planned.load_id,
             at=commit_time(target.ledger.commit),
+            user=planned.opened.workspace.user,
+            note=planned.opened.workspace.note,
             snapshot_id=pending.snapshot_id,
             schema_id=pending.schema_id,
             counts=changes.counts,
@@ -198,6 +200,7 @@ def _record(table: JudgedTable, home: DatasetHome) -> dict[str, Any]:
         "kind": "drop" if drops else "load",
         "dropped": "files" if drops else None,
         "files": len(table.staged.file_counts),
+        "arrived": len(table.staged.arrived),
         "warned": {gate.name: table.dates_failing(gate.name) for gate in table.gates if not gate.passed},
         "reloaded": bool(table.staged.reloaded),
         "contract": contract.model_dump(mode="json", exclude_defaults=True),

@@ -20,7 +20,7 @@ class FileReport:
     size: int
     date: datetime.date | None
     action: str
-    """load, reload, seen, copy, unchanged, absent, declined or dropped. Only the first two have row counts."""
+    """load, reload, seen, copy, unchanged, absent, declined, dropped or superseded. The first two have counts."""
     note: str = ""
     rows_read: int = 0
     rows_written: int = 0

@@ -98,6 +98,7 @@ class LoadRequest:
     """Reading bronze again may take back what other programs updated or deleted."""
     skip: tuple[str, ...] = ()
     dry_run: bool = False
+    note: str | None = None
     contract: "Contract | None" = None
     """For a dry run: a contract that stands in for the dataset's own."""
     new: NewDataset = NewDataset()

@@ -38,7 +38,7 @@ def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | No
     recorder = Recorder(new_load_id(), request.dry_run)
     try:
         with explained(), ExitStack() as stack:
-            supply = None
+            supply, workspace = None, workspace.noting(request.note)
             for attempt in range(_ATTEMPTS):  # once more whenever a rival commits first
                 if supply is None:
                     stack.close()

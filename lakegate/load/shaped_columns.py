@@ -53,7 +53,7 @@ def without_unpivoted(dataset: Dataset, name: str, contract: TableContract, unit
     if not (unpivot := contract.unpivot):
         return contract
     columns = [Column.of(title, column, contract.reader) for title, column in contract.columns.items()]
-    of_paths = {key for unit in units for key in unit.added_columns}
+    of_paths = {key for unit in units for key in unit.added_columns} | set(contract.captures)
     kept = {column_named(one, columns) for one in (*unpivot.keep, *of_paths)} | {*unpivot.made, *contract.computed}
     staying = {
         title: one

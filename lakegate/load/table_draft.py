@@ -24,6 +24,7 @@ from lakegate.errors import LakegateError
 from lakegate.lake.parts import field_id
 from lakegate.lake.schemas import Wanted, evolved
 from lakegate.load.drafting import annotated, is_undrafted
+from lakegate.load.senders import Senders
 from lakegate.load.shaped_columns import with_inherited
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.sources.opening import Opener, Sample
@@ -47,6 +48,7 @@ class TableDraft:
     dropped_rows: DroppedRows | None
     parent: "TableDraft | None"
     """For a list's table."""
+    senders: Senders
 
     @property
     def root(self) -> "TableDraft":
@@ -98,26 +100,20 @@ class TableDraft:
         """For the files that were read with those settings."""
         contract, parent = self.contract, self.parent
         above, inherited = (parent.recipe(read_with), parent.handed_down) if parent else (None, {})
-        stated_in = f"{self.dataset.shown_path}: tables.{self.name}"
+        stated_in, columns = f"{self.dataset.shown_path}: tables.{self.name}", self._columns_under(read_with)
+        conventions = read_with.in_force if self.senders.conventions else None
         return Recipe(
-            stated_in,
-            self._columns_under(read_with),
-            contract.unpivot,
-            contract.where,
-            contract.parent,
-            above,
-            inherited,
+            stated_in, columns, contract.unpivot, contract.where, contract.parent, above, inherited, conventions
         )
 
     def _columns_under(self, read_with: ReadWith) -> tuple[Column, ...]:
-        if read_with.reader == self.contract.reader and not read_with.columns:
+        is_common = self.senders.common_reader == self.contract.reader == read_with.reader
+        if is_common and not (read_with.columns or read_with.conventions):
             return self.draft.columns()
         then = read_with.applied_to(self.contract.model_copy(update={"columns": self.draft.contracts()}))
-        drafted = {column.name: column for column in self.draft.columns()}
-        settings = {name: Column.of(name, column, then.reader) for name, column in then.columns.items()}
         return tuple(
-            replace(column, **{setting: getattr(settings[name], setting) for setting in VALUE_SETTINGS})
-            for name, column in drafted.items()
+            _read_like(column, Column.of(column.name, then.columns[column.name], then.reader))
+            for column in self.draft.columns()
         )
 
     @property
@@ -184,3 +180,10 @@ class TableDraft:
                 raise LakegateError(
                     f"{self.identifier} cannot be partitioned by {transform} of {column}, a {spell(dtype)}. {where}"
                 )
+
+
+def _read_like(column: Column, other: Column) -> Column:
+    """With the other's value settings, and so for their nested fields."""
+    theirs = {field.name: field for field in other.fields}
+    fields = tuple(_read_like(field, theirs.get(field.name, field)) for field in column.fields)
+    return replace(column, fields=fields, **{setting: getattr(other, setting) for setting in VALUE_SETTINGS})

@@ -155,13 +155,23 @@ class TableLoad(TableDraft):
         facts: dict[str, Any] = {"read_with": today.text, "on_duplicate": policy, "whole": self.mode.delivers_whole}
         facts["by_flag"] = bool(policy and self.flags.on_duplicate)
         for step in self.steps:
+            if step.reads and self.senders.conventions:
+                today = self.senders.reading(step.unit)
+                facts["read_with"] = today.text
             if step.action == "reload":
-                entry = step.retires[0]
-                own = today.model_copy(update={"reader": ReadWith.of(entry, self.contract).reader})
+                entry, then = step.retires[0], ReadWith.of(step.retires[0], self.contract)
+                own = today.model_copy(
+                    update={"reader": then.reader, "conventions": today.conventions | then.conventions}
+                )
                 read_with = today if entry.number in self.rereading.asked and not self.parent else own
                 entries.append(entry._replace(state="held", read_with=read_with.text))
             elif step.action == "dropped":
                 entries.append(step.retires[0].as_dropped())
+            elif step.action == "superseded":
+                if not any(entry.unit == step.unit for entry in step.retires):  # it is new, and is never read
+                    entry = Entry(number, step.unit, self._label(step.unit), step.slot, load_id, "replaced")
+                    entries.append(entry._replace(read_at=read_at(step.unit), corrected=True))
+                    number += 1
             elif step.resumes:
                 entries.append(step.resumes._replace(state="held", load_id=load_id, **({} if self.parent else facts)))
             elif step.action != "seen":

@@ -16,21 +16,24 @@ from lakegate.commit.former import listed_records
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.modes.base import updating_settings
 from lakegate.commit.modes.register import mode_of
-from lakegate.commit.reading import ReadWith, with_reader_defaults, yielding_to_reader
+from lakegate.commit.reading import has_todays_reader, with_reader_defaults, yielding_to_reader
 from lakegate.commit.rereading import Present, Rereading, rereading
+from lakegate.commit.scopes import by_name, scope_of, superseding
 from lakegate.commit.steps import Offer, Step
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Policies, TableContract, history_name
 from lakegate.contracts.names import SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder
-from lakegate.errors import LakegateError
+from lakegate.errors import FaultyFile, LakegateError
+from lakegate.faults import Fault
 from lakegate.load.dating import awaited_its_dates, redated, undated
 from lakegate.load.drafting import drafted_layout, is_undrafted, with_table_columns
 from lakegate.load.following import chosen_flags, require_sound, standing_policies
 from lakegate.load.intake import Intake
 from lakegate.load.open_dataset import OpenDataset, expected_headers
 from lakegate.load.request import LoadRequest, policies_for
+from lakegate.load.senders import recaptured, with_captured
 from lakegate.load.shaped_columns import without_unpivoted
 from lakegate.load.supply import Supply
 from lakegate.load.table_load import TableLoad, has_followed, settling
@@ -44,9 +47,11 @@ from lakegate.sources.units import Unit
 
 def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -> TableLoad:
     request, dataset, (table, ledger) = supply.request, opened.dataset, opened.current(name)
-    stated, offered = _stated_contract(dataset, name, ledger), intake.offered.get(name, [])
+    stated, offered = _stated_contract(dataset, name, ledger), tuple(intake.offered.get(name, ()))
     unstated = supply.listing.drafts.get(name) or TableContract(files=intake.patterns.get(name, ()))
     contract = supply.listing.completed(stated or unstated, (candidate.unit.location for candidate in offered))
+    offered = tuple(with_captured(offered, contract))
+    offered = tuple(sorted(offered, key=lambda one: by_name(one.unit))) if contract.scope else offered
     units = [candidate.unit for candidate in offered]
     contract = completed(dataset, name, contract, (table, ledger), units)
     drafting, flags = is_undrafted(contract, table), chosen_flags(request, dataset, name, contract)
@@ -60,12 +65,16 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
     declared = next(filter(None, map(intake.declared.get, names)), None)
     headers = [fold(column.name) for column in (declared.columns if declared else ())]
     opener = opened.opener(contract, headers if drafting else None)
-    offer = _offer(supply, intake, name, opener, policies, contract)
+    offer = _offer(supply, intake, offered, opener, policies, contract)
     entries = _entries_under(contract, ledger, intake.date_order)
 
     def steps_if(dated: bool) -> list[Step]:
         steps = decide(entries, offer if dated else undated(offer), mode)
-        return [step for step in steps if request.bounds.wants(step.unit, name, is_held=step.action == "absent")]
+        steps = [step for step in steps if request.bounds.wants(step.unit, name, is_held=step.action == "absent")]
+        _require_scopes(dataset, name, contract, steps)
+        if contract.scope and mode.accumulates and policies.on_changed_file != "append":
+            return superseding(steps, entries, contract.scope, is_edited=contract.scope != ledger.contract.scope)
+        return steps
 
     def reloads(entry: Entry) -> bool:
         return bool(request.reload and entry.unit.matches(request.reload)) and request.bounds.wants(
@@ -97,6 +106,15 @@ def plan_held(opened: OpenDataset, name: str, drops: Callable[[Entry], bool] = l
     return HeldTable(opened, name, contract, standing, Policies(), entries, steps).planned()
 
 
+def _require_scopes(dataset: Dataset, name: str, contract: TableContract, steps: Sequence[Step]) -> None:
+    for unit in (step.unit for step in steps if contract.scope and step.reads):
+        if None in (scope := scope_of(unit, contract.scope)):
+            lacking = contract.scope[scope.index(None)]
+            rule = f"its path does not give the {lacking} that it speaks for, which is in the `scope` of {name}."
+            remedy = f"Name the file like the others, or put {{{lacking}}} into `files` in {dataset.shown_path}."
+            raise FaultyFile(Fault(unit.shown, rule, remedy=remedy))
+
+
 def completed(
     dataset: Dataset, name: str, stated: TableContract, found: tuple[Table | None, Ledger], units: Sequence[Unit] = ()
 ) -> TableContract:
@@ -112,7 +130,7 @@ def completed(
 
 def _entries_under(contract: TableContract, ledger: Ledger, order: DateOrder | None) -> Sequence[Entry]:
     entries = redated(ledger, order) if contract.needs_dates else ledger.entries
-    return with_reader_defaults(entries, ColumnEdits(ledger.contract, contract).moved_to_reader)
+    return with_reader_defaults(recaptured(entries, contract), ColumnEdits(ledger.contract, contract).moved_to_reader)
 
 
 @dataclass(frozen=True)
@@ -158,15 +176,16 @@ class HeldTable:
         ]
         steps = [*(Step(e.unit, "reload", e.slot, retires=(e,)) for e in before if e.number in afresh), *self.steps]
 
-        def has_todays_reader(step: Step) -> bool:
+        def is_read_as_today(step: Step) -> bool:
             entry = step.retires[0] if step.action == "reload" else None
             entry = entry or (step.resumes if self.parent else None)
             is_asked = entry and entry.number in answer.asked and not self.parent
-            return bool(not entry or is_asked or ReadWith.of(entry, contract).reader == contract.reader)
+            return bool(not entry or is_asked or has_todays_reader(entry, contract))
 
-        units = [step.unit for step in steps if step.reads and has_todays_reader(step)]
+        units = [step.unit for step in steps if step.reads and is_read_as_today(step)]
         reloads_all = bool(answer.asked) and all(e.number in answer.asked or e.number in retiring for e in ledger.held)
         how: dict[str, Any] = {"opener": opener, "declared": declared, "key": key, "parent": self.parent}
+        how["settled"] = [entry for entry in before if entry.accepted and entry.number not in answer.asked]
         draft = opened.draft(self.name, contract, found, units, reloads_all=reloads_all, **how)
         masked = (name for name, table in opened.dataset.contract.tables.items() if table.masks)
         opened.mask_key(contract, (opened.current(name)[1] for name in masked))
@@ -277,17 +296,22 @@ def _is_named(supply: Supply, offered: Sequence[Candidate], unit: Unit) -> bool:
 
 
 def _offer(
-    supply: Supply, intake: Intake, name: str, opener: Opener, policies: Policies, contract: TableContract
+    supply: Supply,
+    intake: Intake,
+    offered: Sequence[Candidate],
+    opener: Opener,
+    policies: Policies,
+    contract: TableContract,
 ) -> Offer:
     request, bronze = supply.request, supply.bronze
     return Offer(
-        candidates=intake.offered.get(name, []),
+        candidates=offered,
         containers=intake.containers,
         same_rows=lambda old, new: len(set(bronze.examine(Opener.digest, opener, [old, new]))) == 1,
         read_at=bronze.read_at,
         policies=policies,
         skip=request.skip,
-        names=partial(_is_named, supply, intake.offered.get(name, [])),
+        names=partial(_is_named, supply, offered),
         insists=not request.caller.automatic,
         finds_namesakes=not request.caller.session,
         keep_copies=request.caller.keep_copies,

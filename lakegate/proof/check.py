@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.commit.column_edits import ColumnEdits
-from lakegate.commit.entries import Counts
+from lakegate.commit.entries import Counts, Entry
 from lakegate.commit.held_lines import keep_survivors, strike_rejected
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.reading import ReadWith
@@ -22,6 +22,7 @@ from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.register import gates_of
 from lakegate.gates.results import GateResult
 from lakegate.gates.rows import Evidence, RowQueries, Rows
+from lakegate.gates.silence import overdue
 from lakegate.lake.failures import explained
 from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
@@ -31,6 +32,7 @@ from lakegate.load.planning import PlannedCommit
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.rows import StagedFiles
 from lakegate.load.run import run_load
+from lakegate.load.senders import recaptured
 from lakegate.load.stages import judge_trial
 from lakegate.load.table_planning import completed, plan_held
 from lakegate.load.views import Displayed
@@ -93,6 +95,7 @@ def check(workspace: Workspace, name: str | None = None, contract: Path | None =
         tables = ledgered_tables(workspace.catalog, dataset.namespace)
         stated = [table for table in tables if table.name in dataset.contract.tables]
         verdicts += _check(workspace, dataset, stated, rereads=contract is not None)
+        warnings += [note for table in stated for note in overdue(dataset, table.name, table.ledger)]
         unloaded = sorted(dataset.contract.tables.keys() - {table.name for table in tables})
         if contract and (unloaded or not dataset.contract.tables):
             verdicts += _on_the_source(workspace, dataset, unloaded)
@@ -178,6 +181,7 @@ def _run_gates(
     total = sum(part.rows for part in rows.parts())
     queries, counts = RowQueries(workspace.store, folder, rows, rows, other), Counts(total, total)
     evidence = Evidence(dataset, table.name, contract, table.ledger, queries, table.ledger.held, counts, total, nulls)
+    evidence = replace(evidence, is_at_rest=True)
     # The size of a delivery is judged by the last one, and rejected rows by the files that are held.
     last = next((c.counts for _, c in table.ledger.standing() if c.files and not c.reloaded), Counts())
     read, rejected = (sum(getattr(e, f"rows_{name}") for e in table.ledger.held) for name in ("read", "rejected"))
@@ -199,15 +203,22 @@ def _under_proposal(
 ) -> tuple[Rows, TableVerdict]:
     """The held rows as bronze gives them under the proposed contract, and how they differ."""
     entries, stated = table.ledger.held, dataset.contract.tables[table.name]
-    entries = [entry for entry in entries if entry.rows_held or (table.contract.where and entry.intact)]
+    entries = [
+        entry for entry in recaptured(entries, stated) if entry.rows_held or (table.contract.where and entry.intact)
+    ]
     contract = completed(dataset, table.name, stated, (table.table, table.ledger))
     edits = ColumnEdits(table.contract, contract)
     if unmasked := [name for name, (old, _) in edits.remasked.items() if old.mask]:
         raise LakegateError(f"Every row would change, since the mask of {', '.join(unmasked)} does.")
     store = workspace.store
     source = FromBronze(workspace, dataset, table.name, table.ledger, table.table, as_proposed=True)
-    today = ReadWith.today(dataset.contract.tables[dataset.contract.root_of(table.name)]).text
-    with source.staged(contract, [entry._replace(read_with=today) for entry in entries]) as staged:
+    root = dataset.contract.tables[dataset.contract.root_of(table.name)]
+
+    def as_today(entry: Entry) -> Entry:
+        shown = {"conventions": ReadWith.of(entry, root).conventions}
+        return entry._replace(read_with=ReadWith.today(root, entry.unit).model_copy(update=shown).text)
+
+    with source.staged(contract, list(map(as_today, entries))) as staged:
         chooses = bool(edits.choosing_rows or stated.parent)
         thinned = [e for e in entries if e.rows_held != e.rows_read and not (chooses and e.intact)]
         keep_survivors(rows := staged.rows, table.row_set(table.live), thinned, with_left_out=bool(edits.choosing_rows))

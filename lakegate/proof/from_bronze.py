@@ -17,7 +17,7 @@ from lakegate.commit.keyed.events import events_of
 from lakegate.commit.keyed.history import replay, version_files
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
-from lakegate.commit.reading import by_reading
+from lakegate.commit.reading import by_reading, has_todays_reader
 from lakegate.commit.row_sets import RowSet
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import TableContract
@@ -83,7 +83,7 @@ class FromBronze:
     ) -> Iterator[tuple[Stager, TableDraft]]:
         maps = any(entry.unit.format == MAPPED for entry in entries)
         alike = (group for read_with, group in by_reading(entries, contract) if read_with.reader == contract.reader)
-        units = [entry.unit for group in alike for entry in group]
+        units = [entry.unit for group in alike for entry in group if has_todays_reader(entry, contract)]
         with (
             open_dataset(self.workspace, self.dataset, maps=maps, writes=False) as opened,
             open_stager(opened.bronze, Observer()) as stager,

@@ -56,9 +56,13 @@ class Candidate:
     file_parts: frozenset[str] = frozenset()
     """All the sheets or tables of its file."""
 
+    @property
+    def file_path(self) -> str:
+        """`path` without its sheet or table."""
+        return self.path.removesuffix(f"#{self.unit.part}") if self.unit.part else self.path
+
     def matches(self, pattern: str) -> bool:
-        part = self.unit.part
-        return matches(self.path.removesuffix(f"#{part}") if part else self.path, pattern, part)
+        return matches(self.file_path, pattern, self.unit.part)
 
 
 @dataclass(frozen=True, slots=True)

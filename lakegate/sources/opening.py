@@ -145,12 +145,12 @@ def as_table(data: pa.Table | list[dict[str, object]], kind: Kind, unit: Unit) -
 
 
 def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
-    """Adds the unit's `key=value` folders and its parent's values as columns, where the file lacks them."""
+    """Adds the values of the unit's path and of its parent as columns, where the file lacks them."""
     if unit.parent:
         parent = as_table([json.loads(unit.parent)], Kind.QUOTED, unit)
         for field in (field for field in parent.schema if field.name not in table.column_names):
             table = table.append_column(field, pa.repeat(parent[field.name][0], table.num_rows))
-    for key, value in unit.values:
+    for key, value in unit.path_values:
         if key.lower() not in map(str.lower, table.column_names):
             cells = pa.repeat(pa.scalar(value or None, pa.string()), table.num_rows)
             table = table.append_column(Kind.CELLS.field(key, pa.string()), cells)

@@ -1,6 +1,7 @@
 """What a file's path says: the name of its table, its export, and `key=value` partitions. path_times.py reads times."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder
+from lakegate.sources.captures import captured
 from lakegate.sources.path_times import days_in, without_day
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz"}
@@ -44,14 +46,22 @@ def natural_order(path: str) -> tuple[str, str]:
 
 def matches(path: str, pattern: str, part: str = "") -> bool:
     """`*` also spans folders. A pattern may name the file alone, and may end in `#sheet` to name a `part` of it."""
-    name = path.rpartition("/")[2]
-    endings = ("", f"#{part}") if part and "#" in pattern else ("",)
-    return any(
-        pattern == path + ending
-        or fnmatchcase(path + ending, pattern.replace("**/", "*"))
-        or fnmatchcase(name + ending, pattern)
-        for ending in endings
-    )
+    if "{" in pattern and capturing(path, pattern, part):
+        return True
+    return any(pattern == text or fnmatchcase(text, own) for text, own in _tried(path, pattern, part))
+
+
+def capturing(path: str, pattern: str, part: str = "") -> dict[str, str] | None:
+    """The values of the names in braces, if the pattern matches. A file's very name is no pattern."""
+    texts = [text for text, _ in _tried(path, pattern, part)]
+    return None if pattern in texts else next(filter(None, (captured(text, pattern) for text in texts)), None)
+
+
+def _tried(path: str, pattern: str, part: str) -> Iterator[tuple[str, str]]:
+    """The path and the file's name, each with the pattern as it is held against that."""
+    for ending in ("", f"#{part}") if part and "#" in pattern else ("",):
+        yield path + ending, pattern.replace("**/", "*")
+        yield path.rpartition("/")[2] + ending, pattern
 
 
 def may_match(path: str, pattern: str) -> bool:

@@ -39,6 +39,8 @@ class Unit(NamedTuple):
     """Tells the next fetch where this one ended. Only its source reads it."""
     parent: str = ""
     """JSON with the values of the row that an API was asked about, which each of its rows gets as columns."""
+    captured: str = ""
+    """JSON with the values that the names in its table's `files` stand for in its path."""
     date: datetime.date | None = None
     values: tuple[tuple[str, str], ...] = ()
     """From `key=value` folders."""
@@ -49,9 +51,18 @@ class Unit(NamedTuple):
         return self.relative.rpartition("/")[2]
 
     @property
+    def captures(self) -> dict[str, str]:
+        return json.loads(self.captured) if self.captured else {}
+
+    @property
+    def path_values(self) -> tuple[tuple[str, str], ...]:
+        """The columns that its rows get from its path."""
+        return (*self.values, *self.captures.items()) if self.captured else self.values
+
+    @property
     def added_columns(self) -> list[str]:
         """Those that its rows get from its path or its parent."""
-        return [*(key for key, _ in self.values), *(json.loads(self.parent) if self.parent else ())]
+        return [*(key for key, _ in self.path_values), *(json.loads(self.parent) if self.parent else ())]
 
     @property
     def place(self) -> tuple[str, str]:

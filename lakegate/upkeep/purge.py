@@ -44,6 +44,7 @@ def unreached(workspace: Workspace, selection: DropSelection) -> list[str]:
         "the source files and the staging folder, which lakegate never changes",
         *(f"{path}, which has sample values" for path in documents if (workspace.folder / path).exists()),
         "the names of columns and fields, and the values in rules, which the contract has",
+        "the notes that `lakegate history` shows",
         "the previews and logs of earlier Dagster runs, and the errors of failed staging sessions",
         "other datasets, exported indexes, git history, backups, and old object versions in a versioned bucket",
     ]

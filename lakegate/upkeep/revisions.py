@@ -24,7 +24,7 @@ from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 Result = TypeVar("Result")
 _ATTEMPTS = 20
 _STATUSES = {"rollback": "rolled_back", "drop": "dropped", "purge": "purged"}
-_OF_ONE_LOAD = ("counts", "files", "reloaded", "restores", "undoes", "part")
+_OF_ONE_LOAD = ("counts", "files", "arrived", "reloaded", "restores", "undoes", "part")
 """What a commit record says about its own load, and not about its table."""
 
 
@@ -80,6 +80,7 @@ class Revisions(ExitStack):
             "schema_id": pending.schema_id,
         }
         own |= {"at": commit_time(table.commit), "rows_total": sum(part.rows for part in (*parts, *staged))}
+        own |= {"user": self._workspace.user, "note": self._workspace.note}
         blank = {name: Commit.model_fields[name].default for name in _OF_ONE_LOAD}
         if table.commit.parent in self._ledgers:
             own["parent_ledger"] = self._ledgers[table.commit.parent].path

@@ -32,7 +32,10 @@ def table(settings):
         (table("gates: [{check: unique, columns: a, column: a}]"), "did you mean columns?"),
         (table("gates: [{check: range, column: a, columns: a}]"), "did you mean column?"),
         (table("gates: [{check: range, column: a, value: 1}]"), "it belongs under tables.*.unpivot"),
-        (table("gates: [{check: range, column: a, values: 1}]"), "it belongs in a gate with `check: allowed`"),
+        (
+            table("gates: [{check: range, column: a, values: 1}]"),
+            "with `check: allowed` or in a gate with `check: complete`",
+        ),
         ("dropped: {orders: {colums: {}}}", "did you mean columns?"),
     ],
 )

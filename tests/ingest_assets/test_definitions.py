@@ -4,8 +4,8 @@ import dagster as dg
 import pytest
 
 from ingest_assets import build_definitions
-from ingest_assets.schedules import deadline
 from lakegate import LakegateError
+from lakegate.gates.silence import deadline
 from tests.in_process import failed_checks, write_contract
 
 ORDERS = dg.AssetKey(["raw", "shop", "orders"])

@@ -14,6 +14,7 @@ from lakegate.commit.keyed.text_order import IS_CLEAR
 from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, outcome
 from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import NO_ENTRY
+from lakegate.commit.scopes import Scope, scope_of
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import LINE_MASK
 
@@ -35,19 +36,19 @@ class Contest:
 
     events: Events
     timeline: Timeline
-    start: int | None = None
-    """The events have all that the deliveries from this step on say about their keys, so whole ones delete keys."""
+    applied: Sequence[Delivery] | None = None
+    """The events have all that these deliveries say about their keys, so whole ones delete keys."""
     versions: bool = False
     yielding: Collection[int] = ()
     """Further entries whose rows give way."""
 
     @cached_property
     def deliveries(self) -> Sequence[Delivery]:
-        return self.timeline.deliveries[self.start :]
+        return self.timeline.deliveries if self.applied is None else self.applied
 
     @cached_property
     def _whole(self) -> list[bool]:
-        applies = self.start is not None and not self.events.source.timed_by
+        applies = self.applied is not None and not self.events.source.timed_by
         return [delivery.whole for delivery in self.deliveries] if applies else []
 
     def decide(self) -> None:
@@ -91,14 +92,31 @@ class Contest:
     def _place(self) -> None:
         self.events.sql.register("places", pa.Table.from_pylist(list(self._files()), _FILES))
         self.events.sql.execute("INSERT INTO files FROM places")
+        if self._befores:
+            before = {e.number: self._befores.get(scope_of(e.unit, self.timeline.scope)) for e in self.timeline.entries}
+            self.events.sql.register("befores", pa.table({"_entry": list(before), "_file": list(before.values())}))
+            self.events.sql.execute(f"""
+                UPDATE rows SET _file = befores._file FROM befores
+                WHERE rows._file = {NO_ENTRY} AND rows._entry = befores._entry AND befores._file IS NOT NULL
+            """)
+
+    @cached_property
+    def _befores(self) -> dict[Scope, int]:
+        """For each scope that is delivered whole, the `_file` of its rows from before, which only it can delete."""
+        scopes = dict.fromkeys(one.scope for one in self.deliveries if one.scope and any(self._whole))
+        return {scope: NO_ENTRY - number for number, scope in enumerate(scopes, 1)}
 
     def _files(self) -> Iterator[dict[str, Any]]:
         timeline, contract, whole = self.timeline, self.events.source.contract, self._whole
-        ends: list[dict[str, Any]] = [{}]  # the next whole delivery, from the last step to the one before the first
+        ends: list[dict[str, Any]] = []  # the next whole delivery of its scope, from the last step to the first
+        first: dict[Scope, dict[str, Any]] = {}
         for step, delivery in reversed(list(enumerate(self.deliveries))):
-            ends.append({"_ends": step, "_ends_at": delivery.time} if whole and whole[step] else ends[-1])
+            ends.append(first.get(delivery.scope, {}))
+            if whole and whole[step]:
+                first[delivery.scope] = {"_ends": step, "_ends_at": delivery.time}
         place = dict.fromkeys(("_step", "_rank", "_turn", "_epoch"), _BEFORE) | {"_whole": False, "_corrections": 0}
-        yield place | ends.pop() | {"_file": NO_ENTRY, "_yields": False}
+        for scope, file in {(): NO_ENTRY, **self._befores}.items():
+            yield place | first.get(scope, {}) | {"_file": file, "_yields": False}
         for step, delivery in enumerate(self.deliveries):
             is_whole = bool(whole) and whole[step]
             place |= {"_step": step, "_whole": is_whole, "_epoch": step if is_whole else place["_epoch"]}
@@ -117,7 +135,7 @@ class Contest:
 
     @cached_property
     def _first_step(self) -> int:
-        return _BEFORE if self.events.count(f"FROM rows WHERE _file = {NO_ENTRY} LIMIT 1") else 0
+        return _BEFORE if self.events.count(f"FROM rows WHERE _file <= {NO_ENTRY} LIMIT 1") else 0
 
     def _find_contested(self) -> str:
         """Makes the table of the keys that need the query, which is most of the work saved in a large table.
@@ -125,7 +143,10 @@ class Contest:
         It returns the condition on the one row that each other key keeps.
         """
         relation, is_plain, keeps = "rows", "count(*) = 1 AND NOT bool_or(_deletes)", "true"
-        if any(self._whole):
+        if self._befores:  # no delivery speaks of the other scopes' keys
+            relation, is_plain = "placed WHERE _step IS NOT NULL", f"bool_and(_step = {_BEFORE} AND _ends IS NULL)"
+            keeps = "false"
+        elif any(self._whole):
             steps = range(self._first_step, len(self.deliveries))
             # As many rows as steps give this xor only if each step has one.
             every_step = f"(SELECT bit_xor(hash(range::INT)) FROM range({steps.start}, {steps.stop}))"
@@ -193,16 +214,16 @@ class Contest:
         query = "SELECT _step, _change, count(*) FROM outcome GROUP BY ALL"
         for step, change, count in events.sql.execute(query).fetchall():
             changes[step][change] = count
-        unopposed, held, found = events.count("FROM unopposed"), 0, []
-        for step in range(self._first_step, len(self.deliveries)):
+        unopposed, found = events.count("FROM unopposed"), []
+        before = dict(events.sql.execute("SELECT _file, count(*) FROM rows WHERE _file < 0 GROUP BY ALL").fetchall())
+        held = Counter({scope: before.get(file, 0) for scope, file in self._befores.items()})
+        held[()] = changes[_BEFORE]["added"] + unopposed if self._first_step == _BEFORE else 0
+        for step, delivery in enumerate(self.deliveries):
             counts = changes[step] + Counter({"added" if step == self._first_step else "unchanged": unopposed})
-            if step != _BEFORE:
-                entries = self.deliveries[step].entries
-                lines = ((entry.unit.shown, events.unreadable.get(entry.number)) for entry in entries)
-                unreadable = next(((file, line) for file, line in lines if line), None)
-                figures = {name: counts[name] for name in ("removed", "added", "changed", "unchanged", "spared")}
-                found.append(
-                    Comparison([entry.unit.shown for entry in entries], held, **figures, unreadable=unreadable)
-                )
-            held += counts["added"] - counts["removed"]
+            files = [entry.unit.shown for entry in delivery.entries]
+            lines = (events.unreadable.get(entry.number) for entry in delivery.entries)
+            unreadable = next(((file, line) for file, line in zip(files, lines, strict=True) if line), None)
+            figures = {name: counts[name] for name in ("removed", "added", "changed", "unchanged", "spared")}
+            found.append(Comparison(files, held[delivery.scope], **figures, unreadable=unreadable))
+            held[delivery.scope] += counts["added"] - counts["removed"]
         return found

@@ -1,5 +1,6 @@
 """Applies exports that are each the whole table. The held rows stand for all exports before those that are read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,14 +17,15 @@ def follow(write: Write) -> Changes:
     renews_history = write.history is not None and (write.rereads or not write.history.current)
     if not (write.read or remakes or renews_history):
         return write.settled(incoming, held)
-    timeline = Timeline(write.known, write.dataset, exact=write.history is not None)
-    new, newest = _new_and_newest(write, timeline.deliveries)
-    start = _first_to_apply(timeline.deliveries, new, newest, remakes)
-    extends = write.history if newest < 0 or not (renews_history or any(step <= newest for step in new)) else None
+    timeline = Timeline(write.known, write.dataset, write.history is not None, write.contract.scope)
+    applied, late, reported = _sorted_out(write, timeline.deliveries, remakes)
+    is_first = not any(one.first_number < write.ledger.next_number for one in timeline.deliveries)
+    corrects = any(one.first_number < write.ledger.next_number and _is_new(write, one) for one in timeline.deliveries)
+    extends = write.history if is_first or not (renews_history or late or corrects) else None
     with events_of(write) as events:
         events.add(Origin.NEW, incoming, hashed=True)
         events.require_usable(write.entries)
-        contest = Contest(events, timeline, start, versions=bool(extends))
+        contest = Contest(events, timeline, applied, versions=bool(extends))
         files = history.files_of(timeline, contest.deliveries)
         events.add(Origin.HELD, held, None if files else [], hashed=True, as_given=False)
         returning = write.rows_of([entry for entry in files if entry.number not in write.read])
@@ -35,12 +37,13 @@ def follow(write: Write) -> Changes:
             events.keep_only("FROM kept" if files else "FROM kept LIMIT 0", origin)
         changes = write.settled(incoming, held, returning)
         comparisons = _at_least_what_is_lost(write, contest.comparisons())
-        reported = {step for step in new if step >= newest} or ({newest} if write.rereading.chooses_again else set())
         changes = replace(
             changes,
             duplicates=_duplicates(contest, write),
             judged=[*events.without_deleting(write.staged_rows()).parts_left(write.folder), *changes.returned],
-            comparisons=[one for step, one in enumerate(comparisons, start) if step in reported],
+            comparisons=[
+                one for export, one in zip(applied, comparisons, strict=True) if export.first_number in reported
+            ],
         )
         if extends:
             return replace(changes, history=history.extended(events, write, extends))
@@ -48,20 +51,33 @@ def follow(write: Write) -> Changes:
         return changes
     with events_of(write) as events:
         contest = history.replay(events, write.known)
-        past = contest.comparisons()
+        past = zip(contest.deliveries, contest.comparisons(), strict=True)
         return replace(
             changes,
             duplicates=_duplicates(contest, write),
-            comparisons=[*(past[step] for step in new if step < newest), *changes.comparisons],
+            comparisons=[*(one for export, one in past if export.first_number in late), *changes.comparisons],
             history=history.made_anew(events, write.history),
         )
 
 
-def _new_and_newest(write: Write, exports: Sequence[Delivery]) -> tuple[list[int], int]:
-    """The steps of the exports that this load adds to, and of the newest that the table had before, or else -1."""
-    new = [step for step, one in enumerate(exports) if any(entry.number in write.arrived for entry in one.entries)]
-    old = [step for step, one in enumerate(exports) if one.first_number < write.ledger.next_number]
-    return new, max(old, default=-1)
+def _is_new(write: Write, export: Delivery) -> bool:
+    return any(entry.number in write.arrived for entry in export.entries)
+
+
+def _sorted_out(write: Write, exports: Sequence[Delivery], remakes: bool) -> tuple[list[Delivery], set[int], set[int]]:
+    """The exports to apply; and by their first numbers the new ones that come late, and those to report."""
+    by_scope, applied, late, reported = defaultdict(list), set(), set(), set()
+    for export in exports:
+        by_scope[export.scope].append(export)
+    for own in by_scope.values():
+        numbers = [export.first_number for export in own]
+        new = [step for step, export in enumerate(own) if _is_new(write, export)]
+        newest = max((step for step, number in enumerate(numbers) if number < write.ledger.next_number), default=-1)
+        applied |= set(numbers[_first_to_apply(own, new, newest, remakes) :])
+        late |= {numbers[step] for step in new if step < newest}
+        steps = [step for step in new if step >= newest] or [newest] * write.rereading.chooses_again
+        reported |= {numbers[step] for step in steps}
+    return [export for export in exports if export.first_number in applied], late, reported
 
 
 def _first_to_apply(exports: Sequence[Delivery], new: Sequence[int], newest: int, remakes: bool) -> int:
@@ -73,14 +89,20 @@ def _first_to_apply(exports: Sequence[Delivery], new: Sequence[int], newest: int
 
 
 def _duplicates(contest: Contest, write: Write) -> Duplicates:
-    """Only the rows of one export can be each other's duplicates."""
+    """Only the rows of one export can be each other's duplicates, and those of two scopes' newest exports."""
     given = f"_set IN ({Origin.NEW}, {Origin.BRONZE}) AND _corrections = 0"
-    return contest.duplicates(f"({given} AND {write.is_unsettled})", others=f"({given})", apart="_step")
+    is_new = f"({given} AND {write.is_unsettled})"
+    found = contest.duplicates(is_new, others=f"({given})", apart="_step")
+    if not write.contract.scope or found.within_load:
+        return found
+    standing = "_ends IS NULL AND NOT _rejected"
+    is_held = f"(_set = {Origin.HELD} AND {standing})"
+    return contest.duplicates(f"({is_new} AND {standing})", is_held, others=f"({given} AND {standing})")
 
 
 def _at_least_what_is_lost(write: Write, comparisons: Sequence[Comparison]) -> list[Comparison]:
     """The rows of files that are read again are not among those that the first export is compared with."""
-    if not (comparisons and write.retiring):
+    if not (comparisons and write.retiring) or write.contract.scope:
         return list(comparisons)
     first, held = comparisons[0], write.live.rows
     removed = max(first.removed, held - first.added - first.changed - first.unchanged - first.spared)

@@ -24,11 +24,11 @@ def replay(events: Events, entries: Sequence[Entry]) -> Contest:
     """Decides over all that a table was given, with the versions."""
     source = events.source
     entries = [entry for entry in entries if entry.whole or not entry.overwritten]
-    timeline = Timeline(entries, source.dataset, exact=not source.timed_by)
+    timeline = Timeline(entries, source.dataset, not source.timed_by, source.contract.scope)
     files = files_of(timeline, timeline.deliveries)
     events.add(Origin.BRONZE, source.rows_of(files), hashed=True)
     events.add_rejected([entry for entry in files if entry.whole and not source.timed_by])
-    (contest := Contest(events, timeline, start=0, versions=True)).decide()
+    (contest := Contest(events, timeline, timeline.deliveries, versions=True)).decide()
     return contest
 
 

@@ -40,7 +40,7 @@ def merge(write: Write, incoming: RowSet, held: RowSet, rivals: Sequence[Entry] 
     is_plain = not (every_key or among or write.withdrawn or write.history or contract.applies_changes)
     if is_plain and _has_distinct_keys(write, incoming):
         return write.settled(incoming, held)
-    timeline = Timeline(write.known, write.dataset, exact=bool(write.history and not write.timed_by))
+    timeline = Timeline(write.known, write.dataset, bool(write.history and not write.timed_by), contract.scope)
     with events_of(write) as events:
         extends = write.history if _extends_history(write, timeline) else None
         hashed = bool(extends or any(entry.whole for entry in rivals))
@@ -58,8 +58,8 @@ def merge(write: Write, incoming: RowSet, held: RowSet, rivals: Sequence[Entry] 
             events.add(Origin.TOMBSTONE, _tombstones_of(write))
         # Under `fail`, the duplicates gate will refuse the load. It is the new rows that are at fault.
         at_fault = write.read.keys() if write.policies.on_duplicate == "fail" and not replays else ()
-        start = 0 if replays and contract.key else None
-        contest = Contest(events, timeline, start, bool(extends), () if contract.latest_by else at_fault)
+        applied = timeline.deliveries if replays and contract.key else None
+        contest = Contest(events, timeline, applied, bool(extends), () if contract.latest_by else at_fault)
         contest.decide()
         changes = replace(_applied(events, write, replays), duplicates=_duplicates(contest, write))
         if extends:

@@ -11,7 +11,7 @@ It reads a relation of events. Besides the key, an event has these columns:
     _step, _from             its delivery's place by time, and the time from which it holds
     _whole                   its delivery is the whole table
     _epoch                   the step of the last whole delivery up to its own
-    _ends, _ends_at          the step and the time of the next whole delivery
+    _ends, _ends_at          the step and the time of the next whole delivery of its scope
     _rejected                it has no row, and only says that a whole delivery still has the key
     _corrections             how many later versions its delivery has
 """

@@ -19,6 +19,8 @@ class Overwrite(WriteMode):
     rereads_seen = True
 
     def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
+        if contract.scope:
+            return "scope does not go with mode overwrite; use `on_changed_file: replace`, which replaces one scope"
         stated = updating_settings(contract)
         return f"{stated[0]} does not go with mode overwrite; use mode snapshot or append" if stated else None
 

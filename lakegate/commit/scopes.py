@@ -1,0 +1,75 @@
+"""A delivery speaks only for its scope, and a newer one for the same scope takes its place, whatever its name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from lakegate.commit.entries import Entry
+from lakegate.commit.steps import Step
+from lakegate.contracts.names import SOURCE_DATE, fold
+from lakegate.sources.path_times import PathTime, readings, without_time
+from lakegate.sources.paths import natural_order, split_name
+from lakegate.sources.units import Unit
+
+Scope = tuple[str | None, ...]
+
+
+def scope_of(unit: Unit, names: Sequence[str]) -> Scope:
+    """None for a value that its path lacks. Letter case does not make another sender."""
+    if not names:
+        return ()
+    values = {fold(name): value.casefold() for name, value in unit.path_values}
+    values |= {SOURCE_DATE: str(unit.date)} if unit.date else {}
+    return tuple(map(values.get, names))
+
+
+def sender_of(unit: Unit, names: Sequence[str]) -> str | None:
+    """Its scope, less the values that are times. None where the scope has nothing else."""
+    return "/".join(value for value in scope_of(unit, names) if value and not _is_time(value)) or None
+
+
+@lru_cache(maxsize=4096)
+def _is_time(value: str) -> bool:
+    return readings([value], None)[0][0] is not None and (value.isdigit() or not fold(without_time(value)))
+
+
+def by_name(unit: Unit) -> tuple[str, str]:
+    """For files that come together: `clay` is older than `clay (corrected)`, and `clay_v9` than `clay_v10`."""
+    return natural_order(fold(split_name(unit.location)[0]))
+
+
+def superseding(steps: Sequence[Step], entries: Sequence[Entry], names: Sequence[str], is_edited: bool) -> list[Step]:
+    """Leaves each scope that has something new its newest delivery, or every scope if the setting `is_edited`."""
+    # A copy stays one when its original goes, or it would take the place of the correction.
+    steps = [Step(s.unit, "seen", s.slot) if s.resumes and s.resumes.state == "copy" else s for s in steps]
+    retiring = {entry.number for step in steps for entry in step.retires}
+    new, held = defaultdict[Scope, list[Step]](list), defaultdict[Scope, list[Entry]](list)
+    for step in (step for step in steps if step.action == "load"):
+        new[scope_of(step.unit, names)].append(step)
+    for entry in (entry for entry in entries if entry.stands and entry.number not in retiring):
+        held[scope_of(entry.unit, names)].append(entry)
+    outdated: dict[Unit, Step] = {}
+    for scope in (scope for scope in {**new, **held} if None not in scope and (is_edited or scope in new)):
+        in_order = [*(entry.unit for entry in held[scope]), *sorted((step.unit for step in new[scope]), key=by_name)]
+        newest = _newest(in_order)
+        is_late = newest not in (step.unit for step in new[scope])
+        for entry in (entry for entry in held[scope] if entry.unit.export != newest.export):
+            earlier = outdated[entry.unit].retires if entry.unit in outdated else ()
+            outdated[entry.unit] = Step(entry.unit, "superseded", entry.slot, entry, (*earlier, entry), by=newest.shown)
+        for step in (step for step in new[scope] if step.unit.export != newest.export):
+            # One that comes after a newer one changes nothing, so nobody need be asked.
+            itself = None if is_late else Entry(-1, step.unit, "", step.slot, "", "replaced")
+            skipped = f"is older than {newest.shown}, which speaks for the same scope" * is_late
+            outdated[step.unit] = replace(step, action="superseded", changes=itself, skipped=skipped, by=newest.shown)
+    return [*(step for step in steps if step.unit not in outdated), *outdated.values()]
+
+
+def _newest(in_order: Sequence[Unit]) -> Unit:
+    """By the times in their paths. A file without one is newer than all before it."""
+    newest, latest = in_order[0], None
+    for unit in in_order:
+        time: PathTime | None = unit.time
+        if not (time and latest and time < latest):
+            newest, latest = unit, time or latest
+    return newest
