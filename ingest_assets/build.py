@@ -14,6 +14,7 @@ from ingest_assets.specs import daily_partitions, files_spec
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace, project_folder
+from lakegate.load.alerts import Webhook
 from resources.iceberg_catalog import IcebergCatalogResource
 from resources.lake import LakeResource
 from resources.lake_duckdb import LakeDuckDBResource
@@ -46,6 +47,7 @@ def build_definitions(
                 datasets.append(assets)
         except LakegateError as error:
             parts.append(_broken_contract(name, redact(str(error))))
+            Webhook(workspace, name).tell_of_contract(str(error))
         except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
             parts.append(_broken_contract(name, redact(f"{workspace.datasets.path(name)}: {error}")))
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}

@@ -18,6 +18,7 @@ from lakegate.errors import LakegateError
 from lakegate.gates.results import GateResult
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.secrets import redact
+from lakegate.load.refusals import Refusal
 from lakegate.load.views import to_plain
 
 VERSION_TAG = "dagster/data_version"
@@ -126,6 +127,14 @@ def evaluation(
     return dg.AssetCheckEvaluation(
         key, gate.name, gate.passed, metadata, checked, severity, description, True, partition_key(day)
     )
+
+
+def waiting_files(key: dg.AssetKey, refusals: Sequence[Refusal]) -> dg.AssetObservation:
+    rows = [{"id": one.id, "file": one.file, "since": one.since[:19], "reason": one.headline} for one in refusals]
+    metadata: dict[str, Any] = {"files_waiting": len(rows)} | (
+        {"waiting": _table_of(rows[:_MOST_FILES])} if rows else {}
+    )
+    return dg.AssetObservation(key, "What `lakegate waiting` lists.", metadata)
 
 
 def as_code(text: str) -> str:

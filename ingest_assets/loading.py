@@ -1,6 +1,7 @@
 """A dataset's tables as one multi-asset, so that whichever are selected are one load."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,16 +13,17 @@ from ingest_assets.reporting import Reporter
 from ingest_assets.runs import heartbeat
 from ingest_assets.scope import LoadConfig, Scope
 from ingest_assets.specs import check_specs, table_spec
-from lakegate.automation.alerts import alert_of_failure, alert_of_report
 from lakegate.automation.arrivals import Watcher, complete_files
-from lakegate.automation.holding_back import Loader, LoadOutcome
-from lakegate.automation.refusals import LOOSE, Refusal, Refusals
+from lakegate.automation.decisions import accept, decline
+from lakegate.automation.loader import Loader
+from lakegate.automation.refused_dates import LOOSE, RefusedDate, refused_by_runs
 from lakegate.automation.sessions.running import SessionRun
 from lakegate.automation.wording import config_to_paste, errors_of
-from lakegate.errors import LakegateError
+from lakegate.errors import BrokenContract, LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
+from lakegate.load.alerts import Webhook, alerting_of_contracts
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer, Stage
 from resources.lake import LakeResource
@@ -63,29 +65,30 @@ def _load(
     session = {SESSION_TAG: config.session} if config.session else {}
     tag_run(context.instance, context.run_id, {DATASET_TAG: dataset.name, **session})
     scope, started_at, waiting = Scope(context, assets), datetime.now(UTC), []
+    webhook = Webhook(workspace, dataset.name, context.run_id, context.log)
     with heartbeat(context.instance, context.run_id), scope.turn() as repeats:
         try:
-            with explained():
+            with explained(), alerting_of_contracts(workspace):
                 request = scope.request(config)
                 request = request.but(automatic=True, reload=None) if repeats else request
                 loader = Loader(workspace, workspace.datasets.get(dataset.name), context.run_id)
-                waiting = Refusals(workspace, dataset).waiting()
-                outcome = _run(scope, loader, request, config, waiting)
+                waiting = refused_by_runs(workspace, dataset)
+                report = _run(scope, loader, request, config, waiting)
         except LakegateError as error:
-            outcome = LoadOutcome(LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run))
+            report = LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run)
+            repeats = repeats or isinstance(error, BrokenContract)  # the webhook has been told
         except Exception as error:
             scope.leave_unchanged()
-            alert_of_failure(workspace, dataset.name, [repr(error)], context.run_id, context.log)
+            webhook.tell_of_failure([repr(error)])
             raise
-        report = outcome.report
-        errors = errors_of(report, outcome.refusals, assets.step, assets.accept_job)
+        errors = errors_of(report, assets.step, assets.accept_job)
         _log(context, report)
-        alert_of_report(workspace, dataset.name, report, context.run_id, context.log)
-        if errors and not report.dry_run and not repeats:
-            alert_of_failure(workspace, dataset.name, errors, context.run_id, context.log)
+        if not repeats:
+            with suppress(LakegateError), explained():
+                webhook.tell_of_load(dataset, report)
         try:
             with explained():
-                yield from Reporter(scope, workspace, outcome, waiting).events()
+                yield from Reporter(scope, workspace, report, waiting).events()
         except LakegateError as error:  # the catalog or store, which may well be why the load failed
             scope.leave_unchanged()
             errors = errors or [f"Loaded, but not reported. {error}"]
@@ -94,15 +97,17 @@ def _load(
 
 
 def _run(
-    scope: Scope, loader: Loader, request: LoadRequest, config: LoadConfig, waiting: Sequence[Refusal]
-) -> LoadOutcome:
+    scope: Scope, loader: Loader, request: LoadRequest, config: LoadConfig, waiting: Sequence[RefusedDate]
+) -> LoadReport:
     watch, observer = config.watch, _Logger(scope.context)
+    if config.accept or config.decline:
+        return _decide(loader, config)
     if config.session:
         return SessionRun(loader, config.session, request, observer).run()
     if watch == "schedule":
-        return loader.load(complete_files(loader.workspace, loader.dataset, request), observer, {})
+        return loader.load(complete_files(loader.workspace, loader.dataset, request), observer, {}, "files")
     # A policy that answers only staged deliveries is meant for those, and a load of the source would pass them over.
-    answered = [refusal for refusal in waiting if watch == "none" and _answers(request, refusal)]
+    answered = [one for date in waiting if watch == "none" and _answers(request, date) for one in date.refusals]
     if answered and all(refusal.origin == LOOSE for refusal in answered):
         watch = "staging"
     elif answered and all(refusal.origin for refusal in answered):
@@ -110,16 +115,25 @@ def _run(
         paste = config_to_paste(staged, scope.assets.step, scope.assets.accept_job)
         raise LakegateError(f"The delivery that waits for this policy is in the staging folder. {paste}")
     if watch == "none":
-        return loader.load(request, observer, {})
+        return loader.load(request, observer, {}, "dates")
     return Watcher(loader.workspace, loader.dataset, watch).load(loader, request, observer)
 
 
-def _answers(request: LoadRequest, refusal: Refusal) -> bool:
+def _decide(loader: Loader, config: LoadConfig) -> LoadReport:
+    options = config.policies.model_dump() | {"note": config.note}
+    if config.dry_run and config.decline:
+        raise UsageError("decline has no dry run. Leave one of the two out.")
+    decisions = [accept(loader.workspace, one, None, config.dry_run, **options) for one in config.accept]
+    decisions += [decline(loader.workspace, one, config.note) for one in config.decline]
+    return LoadReport.joined([report for one in decisions for report in (one.report, one.followers) if report])
+
+
+def _answers(request: LoadRequest, refused: RefusedDate) -> bool:
     """Whether the request covers the refused date, and sets a policy that the refusal asked for."""
-    day, dates = refusal.day, request.bounds.dates
-    covered = not day or not dates or (dates[0] <= day <= dates[1] and day not in request.bounds.held_back)
-    asked = any(gate.choice and getattr(request.policies, gate.choice.policy) for gate in refusal.failed)
-    return covered and asked and (not request.bounds.only or refusal.table in request.bounds.only)
+    day, dates = refused.day, request.bounds.dates
+    covered = not day or not dates or (dates[0] <= day <= dates[1] and day not in request.bounds.other_dates)
+    asked = any(gate.choice and getattr(request.policies, gate.choice.policy) for gate in refused.failed)
+    return covered and asked and (not request.bounds.only or refused.table in request.bounds.only)
 
 
 def _failure(message: str) -> Exception:

@@ -11,29 +11,29 @@ from ingest_assets.internals import NO_RUN, bare_output, plan_materialization
 from ingest_assets.names import DatasetAssets, output_name, partition_key
 from ingest_assets.scope import Scope
 from ingest_assets.table_view import TableView
-from lakegate.automation.holding_back import LoadOutcome
-from lakegate.automation.refusals import Refusal, Refusals
+from lakegate.automation.refused_dates import RefusedDate, by_date, refused_by_runs
 from lakegate.automation.table_state import Day
 from lakegate.gates.results import GateResult, listed
 from lakegate.lake.workspace import Workspace
-from lakegate.load.report import TableReport
+from lakegate.load.report import LoadReport, TableReport
 
 
 class Reporter:
     def __init__(
-        self, scope: Scope, workspace: Workspace, outcome: LoadOutcome, refused_before: Sequence[Refusal]
+        self, scope: Scope, workspace: Workspace, report: LoadReport, refused_before: Sequence[RefusedDate]
     ) -> None:
-        self.scope, self.workspace, self.outcome, self.refused_before = scope, workspace, outcome, refused_before
+        self.scope, self.workspace, self.report, self.refused_before = scope, workspace, report, refused_before
+        self.refused = by_date(report.waiting)
         self.context, self.assets = scope.context, scope.assets
-        if outcome.report.datasets:  # the load may have changed the contract
-            dataset = replace(scope.assets.dataset, contract=outcome.report.datasets[0].contract)
+        if report.datasets:  # the load may have changed the contract
+            dataset = replace(scope.assets.dataset, contract=report.datasets[0].contract)
             self.assets = DatasetAssets(dataset, scope.assets.days)
 
     def events(self) -> Iterator[Any]:
-        report, waiting = self.outcome.report, Refusals(self.workspace, self.assets.dataset).waiting()
+        report, waiting = self.report, refused_by_runs(self.workspace, self.assets.dataset)
         tables = {table.name: table for table in report.tables}
         touched = {name for name, table in tables.items() if table.status != "unchanged"}
-        touched |= {refusal.table for refusal in self.outcome.refusals}
+        touched |= {refusal.table for refusal in self.refused}
         for name in self.assets.tables:
             # Each run of a backfill reports its own share, since Dagster expects nothing else of it.
             if name in self.scope.planned or (name in touched and not self.scope.backfill):
@@ -49,7 +49,7 @@ class Reporter:
         return defined and view.key in self.context.selected_asset_keys
 
     def _table(self, view: TableView, table: TableReport) -> Iterator[Any]:
-        report, judged = self.outcome.report, self._judged(view, table)
+        report, judged = self.report, self._judged(view, table)
         planned = self.scope.planned.get(table.name, [])
         days = sorted({*planned, *(() if self.scope.backfill else judged)}, key=str)
         days = [day for day in days if day or not view.state.dated]
@@ -75,7 +75,7 @@ class Reporter:
         judged = dict(table.gates_by_date)
         if not view.state.dated and any(file.action != "seen" for file in table.files):
             judged[None] = table.gates
-        return judged | {refusal.day: refusal.gates for refusal in self.outcome.refusals if refusal.table == table.name}
+        return judged | {one.day: one.gates for one in self.refused if one.table == table.name and one.gates}
 
     def _not_loaded(self, view: TableView, days: list[Day], judged: dict[Day, Sequence[GateResult]]) -> Iterator[Any]:
         """Left alone, Dagster would show all the dates of a failed run as failed."""
@@ -92,11 +92,11 @@ class Reporter:
                 earlier[day] = refusal.gates
             elif day in view.state.files:
                 gates[day] = gates_on_record(self.assets.dataset, view.state, day)
-            elif self.outcome.refusals:  # or the failed run would show these checks as having crashed
+            elif self.refused:  # or the failed run would show these checks as having crashed
                 gates[day] = [GateResult(name, True, "There are no rows to check.") for name in checks]
         view.store(view.checked(earlier))  # an earlier run's refusal must not fail this one
         yield from view.checked(gates)
-        yield from view.checked({day: judged[day] for day in days if judged.get(day)}, self.outcome.report.dry_run)
+        yield from view.checked({day: judged[day] for day in days if judged.get(day)}, self.report.dry_run)
 
 
 def _whole_load(table: TableReport) -> dict[str, Any]:

@@ -37,6 +37,8 @@ class LoadConfig(dg.Config):
     dates: list[str] = Field([], description="Load these dates, such as 2024-01-31, whichever partitions are selected.")
     reload: str | None = Field(None, description="A pattern of held files to read again from bronze.")
     skip: list[str] = Field([], description="Patterns of files to decline until they change.")
+    accept: list[str] = Field([], description="The ids of waiting files to accept, as `lakegate accept` does.")
+    decline: list[str] = Field([], description="The ids of waiting files to decline.")
     note: str | None = Field(None, description="Why it is loaded. `lakegate history` shows it.")
     session: str | None = Field(None, description="A folder in the dataset's staging folder, to load as a session.")
     watch: Literal["none", "source", "staging", "schedule"] = Field(
@@ -79,7 +81,7 @@ class Scope:
             dataset=self.assets.dataset.name,
             only=tuple(only),
             dates=(min(dates), max(dates)) if dates else None,
-            held_back=frozenset(_between(min(dates), max(dates)) if dates else ()) - dates,
+            other_dates=frozenset(_between(min(dates), max(dates)) if dates else ()) - dates,
             undated=tuple(name for name in only if not self.assets.is_dated(name)),
             policies=config.policies,
             reload=config.reload,

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from ingest_assets.events import waiting_files
 from ingest_assets.names import DATASET_TAG, RANGE_TAGS, SESSION_TAG, DatasetAssets
 from ingest_assets.runs import fail_dead_runs, is_running
 from ingest_assets.table_view import TableView
-from lakegate.automation.alerts import alert_of_failure
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
 from lakegate.automation.forecast import forecast
-from lakegate.automation.refusals import Refusals
+from lakegate.automation.refused_dates import refused_by_runs
 from lakegate.automation.sessions.statuses import Sessions
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
@@ -22,12 +22,15 @@ from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
+from lakegate.load.alerts import Webhook, alerting_of_contracts
 from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest
+from lakegate.load.waiting import Refusals
 from resources.lake import LakeResource
 
 _TICK_SECONDS = 20  # Dagster ends a tick after 60; the next tick reports what is left
 _ATTEMPTS = 3
+_SILENCE_SECONDS = 600
 _PLACES = {"staging": (5, "sessions and loose files in its staging folder"), "source": (10, "new files in its source")}
 
 
@@ -48,8 +51,7 @@ def file_sensor(assets: DatasetAssets, place: Place) -> dg.SensorDefinition:
         if is_running(context.instance, tags):
             return dg.SkipReason("Its last load is still running.")
         try:
-            with explained():
-                workspace = lake.workspace()
+            with explained(), alerting_of_contracts(workspace := lake.workspace()):
                 tick = _Tick(context, workspace, workspace.datasets.get(dataset.name), assets, tags)
                 return tick.staging() if place == "staging" else tick.files(place)
         except NothingThere as error:
@@ -74,14 +76,17 @@ class _Tick:
         due, plan = watcher.look()
         if due:
             return self._request(plan, watch=place)
-        waiting = [*(f"the session {name}" for name in errored), *watcher.state().refused]
+        ids = {one.file: f" ({one.id})" for one in watcher.refusals.waiting() if "session" not in one.origin}
+        files = (file + ids.get(file, "") for file in {**watcher.state().refused, **ids})
+        waiting = [*(f"the session {name}" for name in errored), *files]
         reason = f"Refused and waiting: {', '.join(listed(waiting))}." if waiting else "Nothing new."
         return dg.SkipReason(redact(reason))
 
     def staging(self) -> dg.RunRequest | dg.SkipReason:
         """Sessions go before loose files."""
         workspace, dataset, sessions = self.workspace, self.dataset, Sessions(self.workspace, self.dataset.name)
-        errored = sessions.errored(Refusals(workspace, dataset))
+        errored = sessions.errored()
+        self._notice_silence()
         sessions.start_marked()
         for session in sessions.open():
             if is_running(self.context.instance, {DATASET_TAG: dataset.name, SESSION_TAG: session.name}):
@@ -100,6 +105,15 @@ class _Tick:
             plan = None if session.attempts else forecast(workspace, dataset, request)
             return self._request(plan, session=session.name)
         return self.files("staging", errored)
+
+    def _notice_silence(self) -> None:
+        """A feed that is loaded on arrival has no load to find out that it has gone silent."""
+        if self.workspace.settings.webhook and time.time() - float(self.context.cursor or 0) > _SILENCE_SECONDS:
+            from lakegate.proof.check import silence_of
+
+            self.context.update_cursor(str(time.time()))
+            webhook = Webhook(self.workspace, self.dataset.name, None, self.context.log)
+            webhook.tell_of_silence(self.dataset, silence_of(self.workspace, self.dataset))
 
     def _request(self, plan: Plan | None, **config: str) -> dg.RunRequest:
         """The plan only shapes what the UI shows of the run; `config` decides what it loads."""
@@ -124,7 +138,7 @@ class _Tick:
         if attempts < _ATTEMPTS:
             return None
         reason = f"{attempts} runs ended without finishing the load. See their logs in Dagster."
-        alert_of_failure(self.workspace, self.dataset.name, [reason], run_id, self.context.log)
+        Webhook(self.workspace, self.dataset.name, run_id, self.context.log).tell_of_failure([reason])
         return reason
 
 
@@ -155,15 +169,24 @@ def _repair(
 ) -> Iterator[None]:
     """`compared` has a digest of both sides for each table, so that a table is compared only when one has changed."""
     dataset = workspace.datasets.get(defined.dataset.name)
-    assets, waiting = DatasetAssets(dataset, defined.days), Refusals(workspace, dataset).waiting()
+    assets, waiting = DatasetAssets(dataset, defined.days), refused_by_runs(workspace, dataset)
+    files = Refusals(workspace, dataset).all()
+    if (digest := _digest([(one.id, one.reason) for one in files])) != compared.get(dataset.name, _digest([])):
+        instance.report_runless_asset_event(waiting_files(assets.files_key, files))
+        compared[dataset.name] = digest
+        yield
     for table in assets.tables:
         view = TableView(instance, workspace, assets, table, waiting)
         sides = view.state.ledger.path, [refusal.at for refusal in view.refused.values()], view.statuses()
-        if (digest := hashlib.sha256(repr(sides).encode()).hexdigest()[:16]) == compared.get(view.state.identifier):
+        if (digest := _digest(sides)) == compared.get(view.state.identifier):
             continue
         # A run reports its own load, and may have ended since the refusals were read.
-        if is_running(instance, {DATASET_TAG: dataset.name}) or waiting != Refusals(workspace, dataset).all():
+        if is_running(instance, {DATASET_TAG: dataset.name}) or waiting != refused_by_runs(workspace, dataset):
             return
         yield from view.repair()
         compared[view.state.identifier] = digest
         yield
+
+
+def _digest(state: object) -> str:
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ from ingest_assets.internals import last_planned, plan_materialization, report_c
 from ingest_assets.names import DatasetAssets, partition_key
 from ingest_assets.specs import column_lineage
 from lakegate.automation.dates import note_dates
-from lakegate.automation.refusals import Refusal, latest_refused
+from lakegate.automation.refused_dates import RefusedDate, latest_refused
 from lakegate.automation.table_state import Day, TableState
 from lakegate.cores import in_batches
 from lakegate.gates.results import GateResult
@@ -37,7 +37,7 @@ class TableView:
         workspace: Workspace,
         assets: DatasetAssets,
         name: str,
-        waiting: list[Refusal],
+        waiting: list[RefusedDate],
     ) -> None:
         self.instance, self.workspace, self.assets, self.name = instance, workspace, assets, name
         self.key = assets.key(name)

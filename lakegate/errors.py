@@ -15,12 +15,21 @@ class UsageError(LakegateError):
     exit_code = 2
 
 
-class FaultyFile(LakegateError):
-    """A refusal that one file is to blame for."""
+class BrokenContract(LakegateError):
+    def __init__(self, message: str, dataset: str = "") -> None:
+        super().__init__(message)
+        self.dataset = dataset
 
-    def __init__(self, fault: Fault) -> None:
-        super().__init__(fault)
-        self.fault = fault
+
+class FaultyFile(LakegateError):
+    """A refusal that a file is to blame for. Its message is of the first fault."""
+
+    def __init__(self, fault: Fault, *others: Fault) -> None:
+        super().__init__(fault, *others)
+        self.faults = (fault, *others)
+
+    def __str__(self) -> str:
+        return str(self.faults[0])
 
 
 class UnreadableFile(FaultyFile):

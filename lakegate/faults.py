@@ -1,6 +1,6 @@
 """What is wrong with some data, as a value. The shell, JSON and Dagster only show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,10 @@ class Fault:
     cell: str | None = None
     """As the file has it. For a gate, which sees only typed rows, it is the value as text."""
     remedy: str = ""
+    wanted: str = field(default="", compare=False)
+    """What is allowed there, in words for whoever sent the file."""
+    rival: str = field(default="", compare=False)
+    """For a repeated key: the other file that has it."""
 
     @property
     def place(self) -> str:

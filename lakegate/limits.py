@@ -19,3 +19,8 @@ MAX_WORKBOOK_BYTES = 4 * 2**30
 """Unpacked, and likewise the text of its cells once repeats are spelled out."""
 MAX_WORKBOOK_EXPANSION = 100
 """As `MAX_EXPANSION`, but lower, since a workbook is unpacked into memory."""
+
+MAX_FAULTS_OF_A_FILE = 10_000
+"""How many faults of one kind are listed for a refused file. All are counted."""
+MAX_FAULTS = 200_000
+"""The same for all of a load's files. Past this, each further file has its first few listed."""

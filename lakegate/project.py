@@ -13,6 +13,8 @@ from lakegate.lake.workspace import Workspace, project_folder
 if TYPE_CHECKING:
     import polars as pl
 
+    from lakegate.automation.decisions import Decision, Waiting
+    from lakegate.automation.feedback.writing import Feedback
     from lakegate.load.report import LoadReport, Plan
     from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.profile import Profile
@@ -50,6 +52,34 @@ class Project:
         if not report.success:
             raise LoadRefused(report)
         return report
+
+    def waiting(self, dataset: str | None = None) -> "Waiting":
+        """A list of the files that were refused, each with its id, reason and faults."""
+        from lakegate.automation.decisions import waiting
+
+        return waiting(self.workspace, dataset)
+
+    def accept(self, id: str, dry_run: bool = False, **options: str | None) -> "Decision":
+        """Loads one waiting file under the policy that its refusal names. Raises LoadRefused if it is refused again.
+
+        With `dry_run`, its `effects` show what would be added, changed and removed. Options: note, table and policies.
+        """
+        from lakegate.automation.decisions import accept
+
+        _request(None, options)
+        return _decided(accept(self.workspace, id, None, dry_run, **options))
+
+    def decline(self, id: str, note: str | None = None) -> "Decision":
+        """Takes one file off the list. Loads pass it over until it changes."""
+        from lakegate.automation.decisions import decline
+
+        return _decided(decline(self.workspace, id, note))
+
+    def feedback(self, id: str, output: str | os.PathLike[str] | None = None, force: bool = False) -> "Feedback":
+        """Writes a workbook for a waiting file's sender, with each fault marked."""
+        from lakegate.automation.feedback.writing import feedback
+
+        return feedback(self.workspace, id, Path(output) if output else None, force)
 
     def plan(self, source_or_dataset: Any = None, **options: Any) -> "Plan":
         """What `load` would set out to do. It hashes and samples the files, and writes nothing."""
@@ -162,6 +192,14 @@ class Project:
         from lakegate.upkeep.rebuild import rebuild
 
         return rebuild(self.workspace, dataset, str(origin) if origin else None)
+
+
+def _decided(decision: "Decision") -> "Decision":
+    from lakegate.load.report import LoadRefused
+
+    if not decision.success:
+        raise LoadRefused(decision.report)
+    return decision
 
 
 def _request(source: Any, options: dict[str, Any]) -> "LoadRequest":

@@ -58,9 +58,9 @@ def build_server(tools: Tools, skill: str) -> MCPServer:
         server.add_tool(guarded, description=" ".join((tool.__doc__ or "").split()), annotations=annotations)
 
     reading = (tools.read_tabular, tools.list_tables, tools.describe_table, tools.check_ingestion_drift)
-    for tool in (*reading, tools.execute_sql, tools.history, tools.rejected_rows):
+    for tool in (*reading, tools.execute_sql, tools.history, tools.rejected_rows, tools.waiting_files):
         add(tool, ToolAnnotations(read_only_hint=True))
-    for tool in (tools.write_ingested_table, tools.rollback):
-        add(tool, ToolAnnotations(destructive_hint=True))
+    for writing in (tools.write_ingested_table, tools.rollback, tools.settle_waiting_file):
+        add(writing, ToolAnnotations(destructive_hint=True))
     add(tools.save_ingestion_skill, ToolAnnotations(destructive_hint=False))
     return server

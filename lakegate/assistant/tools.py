@@ -7,6 +7,7 @@ from lakegate.assistant.access import Access
 from lakegate.assistant.answers import Answer, drift_answer, gates_of, load_answer, profile_answer
 from lakegate.assistant.queries import MOST_ROWS, QueryLimits, limited_query
 from lakegate.assistant.targets import Target, existing_target, find_target, home_dataset, with_columns
+from lakegate.automation.decisions import accept, decline, find_refusal, waiting
 from lakegate.commit.entries import Counts
 from lakegate.commit.ledger import Ledger
 from lakegate.errors import UsageError
@@ -24,6 +25,7 @@ from lakegate.proof.query import INGEST_PREFIX, ingest_names, rejects_of
 from lakegate.upkeep.rollback import Rollback, rollback
 
 _LONGEST_TEXT = 500
+_FIRST_FAULTS = 10
 _STRICT = {"on_drift": "fail", "on_duplicate": "fail", "on_changed_file": "fail"}
 
 
@@ -136,6 +138,29 @@ class Tools:
         found = rejects_of(self.workspace.catalog, [existing_target(self.workspace, self.home, table_name).identifier])
         rows = found.select(["file", "line", "reason", "raw"])[: max(0, min(limit, MOST_ROWS))].to_pylist()
         return {"count": len(found), "rows": [row | {"raw": (row["raw"] or "")[:_LONGEST_TEXT]} for row in rows]}
+
+    def waiting_files(self, limit: int = 20) -> Answer:
+        """The files that a load has refused, each with its id, reason, first faults and the policy that accepts it."""
+        found = waiting(self.workspace)
+        shown = (replace(one, faults=one.faults[:_FIRST_FAULTS]) for one in found[: max(0, min(limit, MOST_ROWS))])
+        return {"count": len(found), "files": to_plain(list(shown))}
+
+    def settle_waiting_file(
+        self, id: str, decision: Literal["accept", "decline"], user_confirmed: bool = False, note: str = ""
+    ) -> Answer:
+        """Accept a waiting file under the policy that its refusal names, or decline it until it changes. Without
+        user_confirmed it changes nothing, and for `accept` shows the rows that would be added, changed and removed.
+        Set user_confirmed only after the user has seen that and agreed."""
+        if decision == "decline" and not user_confirmed:
+            answer: Answer = {"file": find_refusal(self.workspace, id).file}
+        elif decision == "decline":
+            answer = to_plain(decline(self.workspace, id, note))
+        else:
+            answer = to_plain(accept(self.workspace, id, None, not user_confirmed, note=note))
+        following = {"next": "Show this to the user. If they agree, call again with user_confirmed=true."}
+        shown = {name: answer[name] for name in ("success", "file", "policies", "effects") if name in answer}
+        errors = answer["report"]["errors"] if "report" in answer else []
+        return shown | {"errors": errors} | ({} if user_confirmed else following)
 
     def rollback(self, table_name: str, user_confirmed: bool = False, load_id: str = "") -> Answer:
         """Undo a table's last write. Without user_confirmed it changes nothing and shows what would be undone. Set

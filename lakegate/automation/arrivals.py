@@ -1,7 +1,6 @@
 """Watches a dataset's source, or the loose files in its staging folder, for files that no load has looked at."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal
@@ -10,19 +9,23 @@ from pydantic import BaseModel
 
 from lakegate.automation.dates import listable_source
 from lakegate.automation.forecast import forecast, listed_files
-from lakegate.automation.holding_back import Loader, LoadOutcome
-from lakegate.automation.refusals import LOOSE, Origin, Refusals
+from lakegate.automation.loader import Loader
+from lakegate.automation.refused_dates import LOOSE
 from lakegate.automation.sessions.folders import REASON_SUFFIX, StagingFolder
 from lakegate.automation.settling import is_settled
-from lakegate.automation.wording import as_run_config, reasons
+from lakegate.automation.wording import as_run_config, explain
 from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.workspace import Workspace
+from lakegate.load.intake import NO_TABLE
+from lakegate.load.refusals import Refusal
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, policies_for
+from lakegate.load.waiting import Refusals
 from lakegate.readers.formats import may_declare_tables
+from lakegate.sources.discovery import unread_data
 from lakegate.sources.listing import SourceFile
 
 Place = Literal["source", "staging"]
@@ -69,7 +72,7 @@ class Watcher:
         self.workspace, self.dataset, self.place = workspace, dataset, place
         self.refusals = Refusals(workspace, dataset)
         self._staging = StagingFolder(workspace, dataset.name) if place == "staging" else None
-        self._origin: Origin = LOOSE if self._staging else {}
+        self._origin = LOOSE if self._staging else {}
         self._source = self._staging.url if self._staging else None
         self._state_url = workspace.store.url("_watch", dataset.name, f"{place}.json")
 
@@ -82,7 +85,6 @@ class Watcher:
         """The files to load now, and that load's plan if it is known. `load` takes exactly these files."""
         files = self._files()
         stamps = {file.location: file.stamp for file in files}
-        self.refusals.withdraw(lambda old: old.origin == self._origin and stamps.keys().isdisjoint(old.files))
         contract = hashlib.sha256((self.dataset.text or "").encode()).hexdigest() if files else ""
         with self._changing() as state:  # saved before planning, which is not repeated if it outlasts the tick
             state.catch_up(stamps, contract, self._judged() if state.judged else set())
@@ -97,28 +99,36 @@ class Watcher:
             return state.ordered, None
         request = self._request(LoadRequest.of(unattended=True), state, state.ordered)
         plan = forecast(self.workspace, self.dataset, request, complete)
-        if plan and not plan.has_work:
+        if plan and not (plan.has_work or self._has_news_for_the_list(plan, state.ordered)):
             self._settle(state.ordered, plan)
             return {}, plan
         return state.ordered, plan
 
-    def load(self, loader: Loader, request: LoadRequest, observer: Observer) -> LoadOutcome:
+    def _has_news_for_the_list(self, plan: Plan, ordered: Stamps) -> bool:
+        """A load is what adds a file that no table takes to the waiting ones, or takes one off their list."""
+        strays = (path for path, why in plan.passed_over if why == NO_TABLE or unread_data([(path, why)]))
+        is_stray = self.dataset.contract.other_files == "load" and any(strays)
+        return is_stray or any(refusal.file in ordered for refusal in self.refusals.all())
+
+    def load(self, loader: Loader, request: LoadRequest, observer: Observer) -> LoadReport:
         """Loads the ordered files. A run launched by hand takes the refused files of its tables and dates."""
         state = self.state()
         # A policy that someone has set must apply only to files that they have seen refused.
         ordered = state.ordered and not request.skip and request.policies == Policies()
         if ordered:
-            request = request.but(only=(), dates=None, held_back=frozenset())
+            request = request.but(only=(), dates=None, other_dates=frozenset())
         if not (wanted := state.ordered if ordered else state.refused):
             raise LakegateError(f"No file in the {self.place} of {self.dataset.name} is waiting to be loaded.")
-        outcome = loader.load(self._request(request, state, wanted), observer, self._origin)
+        report = loader.load(self._request(request, state, wanted), observer, self._origin, "files")
         if not request.dry_run:
-            if outcome.report.success:
-                taken = _taken(outcome.report)
-                done = {at: wanted[at] for at in wanted.keys() - self._judged() if ordered or at in taken}
-                self._settle(done, outcome.report)
-            self.refuse(wanted, self._reasons(wanted, outcome))
-        return outcome
+            why = self._reasons(wanted, report)
+            if report.success:
+                taken, judged = _taken(report), self._judged()
+                done = {at: wanted[at] for at in wanted.keys() - judged - why.keys() if ordered or at in taken}
+                self._settle(done, report)
+                why |= {one.file: _for_its_sender(one) for one in self.refusals.all() if one.file in wanted}
+            self.refuse(wanted, why)
+        return report
 
     def refuse(self, order: Stamps, why: Mapping[str, str]) -> None:
         """Ends an order. The files that have a reason are set aside until one of them or the contract changes."""
@@ -130,21 +140,19 @@ class Watcher:
                     self._staging.leave_reason(location.rpartition("/")[2], reason)
             state.judged = state.refused.keys() & self._judged()
 
-    def _reasons(self, wanted: Stamps, outcome: LoadOutcome) -> dict[str, str]:
-        """If the whole load fails, all its files wait. But each loose file is its own delivery, so others go again."""
-        why: dict[str, str] = {}
-        by_day = defaultdict(list)
-        for refusal in outcome.refusals:
-            by_day[refusal.day].append(refusal)
-        for refusal in (refusal for refusal in outcome.refusals if refusal.day or refusal.reason):
-            if reason := "\n".join(reasons(by_day[refusal.day])):
-                why |= dict.fromkeys(wanted.keys() & refusal.files, reason)
-        if outcome.report.success or (why and self._staging):
+    def _reasons(self, wanted: Stamps, report: LoadReport) -> dict[str, str]:
+        """If the whole load fails, all its files wait. A sender may read a reason, so it quotes no other file."""
+        why = {refusal.file: _for_its_sender(refusal) for refusal in report.waiting if refusal.file in wanted}
+        if report.success:
             return why
-        return dict.fromkeys(wanted, as_run_config("\n".join(outcome.report.errors))) | why
+        is_own = len(wanted) == 1 or not report.faults
+        reason = as_run_config("\n".join(report.errors)) if is_own else "The load that it was in failed. See its run."
+        return dict.fromkeys(wanted, reason) | why
 
     def _judged(self) -> set[str]:
-        return {file for refusal in self.refusals.waiting() if refusal.origin == self._origin for file in refusal.files}
+        """A file that waits for another is looked at again once that one is settled."""
+        waiting = {refusal.file: refusal for refusal in self.refusals.all()}
+        return {file for file, refusal in waiting.items() if not refusal.behind or refusal.behind in waiting}
 
     def _settle(self, stamps: Stamps, outcome: Plan | LoadReport) -> None:
         """Notes that a load has looked at these files, and has nothing more to do with them."""
@@ -154,7 +162,6 @@ class Watcher:
             for location, stamp in stamps.items():
                 (state.known if location in taken else state.unused)[location] = stamp
                 state.refused.pop(location, None)
-        self.refusals.withdraw(lambda refusal: set(refusal.files) <= stamps.keys())
         if self._staging:
             self.refuse(stamps, {at: f"{at} is not loaded: {why}." for at, why in outcome.passed_over if at in stamps})
 
@@ -198,6 +205,12 @@ class Watcher:
             return unchanged and (takes_all or file.location in wanted or declares_tables)
 
         return request.but(source=self._source, dataset=self.dataset.name, automatic=True, admit=admit)
+
+
+def _for_its_sender(refusal: Refusal) -> str:
+    if refusal.behind:
+        return f"{refusal.file} waits for another file, which must be settled first. Its id is {refusal.id}."
+    return f"{explain(refusal)}\nIt waits as {refusal.id}: see `lakegate accept`, `decline` and `feedback`."
 
 
 def _taken(outcome: Plan | LoadReport) -> set[str]:

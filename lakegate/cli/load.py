@@ -37,6 +37,7 @@ def load(
     paging: Paging = None,
     token_env: TokenVariable = None,
     resume_from: Annotated[Text, option("CHECKPOINT", "Go on with an API fetch that stopped; or `latest`.")] = None,
+    each_file: Annotated[bool, flag("--each-file", "Load the files that pass; the others wait.")] = False,
     note: Note = None,
     dry_run: Annotated[bool, flag("--dry-run", "Read and gate everything; write nothing.")] = False,
     yes: Yes = False,

@@ -86,7 +86,7 @@ def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, q
         return load_with_questions(workspace, request, yes, quiet)
     report = replace(report, warnings=[*report.warnings, *terminal.hints])
     show(report, quiet=quiet)
-    while asks and not request.dry_run and (answered := _answered(request, report)):
+    while asks and not (request.dry_run or request.each_file) and (answered := _answered(request, report)):
         with closing(Terminal()) as progress:
             request, report = answered, run_load(workspace, answered, progress)
         show(report, quiet=quiet)

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import lakegate.display.register  # noqa: F401
-from lakegate.cli import load, onboarding, proof, serving, upkeep
+from lakegate.cli import load, onboarding, proof, serving, upkeep, waiting
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 _COMMANDS: tuple[tuple[Callable[..., None], ...], ...] = (
     (load.load, proof.sql, proof.tables, proof.rejects, proof.history),
+    (waiting.waiting, waiting.accept, waiting.decline, waiting.feedback),
     (onboarding.inspect, onboarding.onboard, onboarding.import_, onboarding.mcp),
     (proof.manifest, proof.verify, proof.check, proof.diff),
     (upkeep.rollback, upkeep.drop, upkeep.rebuild, upkeep.maintain),

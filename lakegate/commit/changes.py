@@ -2,10 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from lakegate.commit.entries import Counts, Entry
 from lakegate.lake.parts import DataPart
+
+
+class Repeat(NamedTuple):
+    """A new row whose key an earlier row has."""
+
+    key: dict[str, Any]
+    entry: int
+    line: int
+    first_entry: int
+    first_line: int
+    in_its_file: int
+    """How many such rows its entry has."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +28,8 @@ class Duplicates:
     """Incoming keys that the table has."""
     examples: list[tuple[dict[str, Any], list[tuple[int, int]]]] = field(default_factory=list)
     """Some keys, each with the entries and lines that have it."""
+    repeats: list[Repeat] = field(default_factory=list)
+    """Where they refuse the load: the first ones of each file."""
 
 
 @dataclass(frozen=True)

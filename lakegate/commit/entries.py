@@ -136,6 +136,8 @@ class Commit(BaseModel):
     """UTC, to the microsecond. It orders commits across a dataset's tables."""
     user: str | None = None
     note: str | None = None
+    decision: Literal["accept", "decline"] | None = None
+    """For a load that settled a waiting file."""
     snapshot_id: int
     schema_id: int
     counts: Counts = Counts()

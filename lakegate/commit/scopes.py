@@ -1,7 +1,7 @@
 """A delivery speaks only for its scope, and a newer one for the same scope takes its place, whatever its name."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -52,20 +52,28 @@ def superseding(steps: Sequence[Step], entries: Sequence[Entry], names: Sequence
     outdated: dict[Unit, Step] = {}
     for scope in (scope for scope in {**new, **held} if None not in scope and (is_edited or scope in new)):
         in_order = [*(entry.unit for entry in held[scope]), *sorted((step.unit for step in new[scope]), key=by_name)]
-        newest = _newest(in_order)
+        newest = newest_of(in_order)
         is_late = newest not in (step.unit for step in new[scope])
         for entry in (entry for entry in held[scope] if entry.unit.export != newest.export):
             earlier = outdated[entry.unit].retires if entry.unit in outdated else ()
-            outdated[entry.unit] = Step(entry.unit, "superseded", entry.slot, entry, (*earlier, entry), by=newest.shown)
+            outdated[entry.unit] = Step(entry.unit, "superseded", entry.slot, entry, (*earlier, entry), by=newest)
         for step in (step for step in new[scope] if step.unit.export != newest.export):
             # One that comes after a newer one changes nothing, so nobody need be asked.
             itself = None if is_late else Entry(-1, step.unit, "", step.slot, "", "replaced")
             skipped = f"is older than {newest.shown}, which speaks for the same scope" * is_late
-            outdated[step.unit] = replace(step, action="superseded", changes=itself, skipped=skipped, by=newest.shown)
+            outdated[step.unit] = replace(step, action="superseded", changes=itself, skipped=skipped, by=newest)
     return [*(step for step in steps if step.unit not in outdated), *outdated.values()]
 
 
-def _newest(in_order: Sequence[Unit]) -> Unit:
+def correcting(steps: Sequence[Step], entries: Sequence[Entry], corrections: Mapping[str, str]) -> list[Step]:
+    """A returned feedback workbook takes the place of the version that the table holds of the file that it corrects."""
+    new = {corrections.get(step.unit.location): step.unit for step in steps if step.action == "load"}
+    retiring = {entry.number for step in steps for entry in step.retires}
+    held = (e for e in entries if e.stands and e.unit.location in new and e.number not in retiring)
+    return [*steps, *(Step(e.unit, "superseded", e.slot, e, (e,), by=new[e.unit.location]) for e in held)]
+
+
+def newest_of(in_order: Sequence[Unit]) -> Unit:
     """By the times in their paths. A file without one is newer than all before it."""
     newest, latest = in_order[0], None
     for unit in in_order:

@@ -29,7 +29,7 @@ class Step:
     """For a file that is loaded after all: its entry, whose place in the order of arrival it keeps."""
     original: str = ""
     """For a copy: the file whose content it has."""
-    by: str = ""
+    by: Unit | None = None
     """For a superseded file: the newer one of its scope."""
 
     @property

@@ -173,6 +173,10 @@ class Write(RowSource):
         return bool(self.rereading or self.retiring)
 
     @property
+    def refuses_duplicates(self) -> bool:
+        return self.policies.on_duplicate == "fail" and not self.contract.latest_by
+
+    @property
     def is_unsettled(self) -> str:
         """In SQL, whether a row's file is one whose duplicates need a policy from this load."""
         numbers = [number for number, entry in self.read.items() if number in self.arrived or not entry.on_duplicate]

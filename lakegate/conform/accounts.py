@@ -3,26 +3,26 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from lakegate.conform.arrow_types import as_text, simplify
 from lakegate.conform.batches import Batch, SourceChunk
-from lakegate.conform.conforming import Conformed
+from lakegate.conform.conforming import Conformed, Rows
 from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.conform.reshaping import MadeRows
 from lakegate.conform.sifting import count_dropped, skipped_in
 from lakegate.contracts.expressions import row_connection
 from lakegate.contracts.names import sql_string
+from lakegate.limits import MAX_FAULTS_OF_A_FILE
 from lakegate.readers.chunks import Reject
 from lakegate.readers.passed_over import DROPPED_ROW, UNMATCHED, PassedOver, runs_of
 from lakegate.sources.opening import WITHHELD, withheld
 
-_EXAMPLES = 5
-Rows = NDArray[np.intp]
+_LEAST_EXAMPLES = 5
+_EXAMPLES_OF_A_TASK = 2 * MAX_FAULTS_OF_A_FILE
 
 
 @dataclass
@@ -41,7 +41,12 @@ class FileCounts:
     columns: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
     passed_over: tuple[PassedOver, ...] = ()
-    examples: tuple[Reject, ...] = ()
+    examples: list[Reject] = field(default_factory=list)
+    """The first reasons for rejecting its rows. A row can have several."""
+    unfit: dict[str, str] = field(default_factory=dict)
+    """The settled columns that some of its values do not fit, each with the type that they need."""
+    unfit_rows: int = 0
+    """Those of the rejected rows that have no other fault."""
     rejects: tuple[str, ...] = ()
 
     def add(self, other: "FileCounts") -> None:
@@ -54,7 +59,10 @@ class FileCounts:
         self.columns |= other.columns
         self.warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
         self.passed_over += other.passed_over
-        self.examples = tuple(sorted(self.examples + other.examples, key=lambda row: row.line)[:_EXAMPLES])
+        if other.examples:
+            self.examples = sorted(self.examples + other.examples, key=lambda row: row.line)[:MAX_FAULTS_OF_A_FILE]
+        self.unfit |= other.unfit
+        self.unfit_rows += other.unfit_rows
         self.rejects += other.rejects
 
 
@@ -62,6 +70,7 @@ class Accounts:
     def __init__(self, writer: RejectWriter, masked: bool, key_labels: Mapping[str, str]) -> None:
         self._writer, self._masked, self._key_labels = writer, masked, key_labels
         self._counts: dict[int, FileCounts] = defaultdict(FileCounts)
+        self._room = _EXAMPLES_OF_A_TASK
 
     def add_file(self, source: SourceChunk, is_own: bool) -> None:
         """What the reader left out of a chunk. A list's table leaves that to the table that the file is given to."""
@@ -98,6 +107,11 @@ class Accounts:
                 raw = json.dumps({header: texts[place].as_py() for header, texts in cells}, ensure_ascii=False)
             item = 0 if batch.items is None else int(batch.items[row])
             self._reject(source, replace(rows.reasons[row], line=line, raw=raw, item=item), key)
+            self._counts[source.number].unfit_rows += (batch.origins[row], rows.reasons[row].column) in rows.unfit
+        for row, reason in rows.further:
+            self._note(batch.chunks[batch.origins[row]], replace(reason, line=int(batch.lines[row])))
+        for (place, column), needed in rows.unfit.items():
+            self._counts[batch.chunks[place].number].unfit[column] = needed
 
     def finish(self) -> dict[int, FileCounts]:
         """By the numbers of the files' entries."""
@@ -107,13 +121,16 @@ class Accounts:
         return dict(self._counts)
 
     def _reject(self, source: SourceChunk, row: Reject, key: str = "{}") -> None:
-        row = withheld(row) if self._masked else row
-        example = replace(row, raw=row.raw[:200], cell=row.cell and row.cell[:200])
-        counts = self._counts[source.number]
-        counts.rejected += 1
-        if len(counts.examples) < _EXAMPLES or row.line < counts.examples[-1].line:
-            counts.add(FileCounts(examples=(example,)))
-        self._writer.add(source.label, source.unit.sha256, row, key)
+        self._counts[source.number].rejected += 1
+        self._note(source, row)
+        self._writer.add(source.label, source.unit.sha256, withheld(row) if self._masked else row, key)
+
+    def _note(self, source: SourceChunk, row: Reject) -> None:
+        examples = self._counts[source.number].examples
+        if self._room > 0 or len(examples) < _LEAST_EXAMPLES:
+            row = withheld(row) if self._masked else row
+            examples.append(replace(row, raw=row.raw[:200], cell=row.cell and row.cell[:200]))
+            self._room -= 1
 
     def _skip(self, batch: Batch, source: SourceChunk, rows: Rows) -> None:
         self._counts[source.number].add(FileCounts(read=-len(rows), skipped=len(rows), unmatched=len(rows)))

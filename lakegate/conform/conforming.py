@@ -25,6 +25,7 @@ from lakegate.conform.recipe import Recipe
 from lakegate.conform.reshaping import items_of, unpivoted
 from lakegate.conform.rules import UnusableRule, cleaned, computed, computed_columns, evaluated
 from lakegate.conform.spellings import with_stated_nulls
+from lakegate.conform.wanted import in_words
 from lakegate.contracts.expressions import names_in
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.types import spell
@@ -32,9 +33,11 @@ from lakegate.errors import FaultyFile, UnreadableFile
 from lakegate.faults import Fault
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
 from lakegate.readers.formats import FORMATS
+from lakegate.sources.feedback_marks import LEFT_OUT
 from lakegate.sources.units import Unit
 
 _MOST_MISFITS = 500
+Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class Conformed:
     """The columns that the batch has, after `trim` and `map`."""
     reasons: dict[int, Reject] = field(default_factory=dict)
     """Why rows are rejected: for each, all but its line and text."""
+    further: list[tuple[int, Reject]] = field(default_factory=list)
+    """The other reasons of rows that have several."""
+    unfit: dict[tuple[int, str], str] = field(default_factory=dict)
+    """For a chunk and a settled column, the type that its values would need."""
     unmatched: NDArray[np.bool_] | None = None
     """The other rows that `where` does not keep."""
     mismatches: list[Mismatch] = field(default_factory=list)
@@ -89,6 +96,7 @@ class Conformed:
 
     def reject(self, reasons: Mapping[int, Reject]) -> None:
         """A row keeps its first reason."""
+        self.further += [(row, reason) for row, reason in reasons.items() if row in self.reasons and reason.wanted]
         self.reasons = {**reasons, **self.reasons}
 
 
@@ -178,14 +186,16 @@ class Conformer:
             column, (values, stated_nulls) = match.column, with_stated_nulls(match.values, self._nulls)
             if column.name not in self._columns and is_padding(match):
                 continue
+            is_unused = column.mask == "drop" and column.name not in self._read_by_rules
+            if self._masked and not is_unused:
+                _require_filled_in(column, values, batch)
             values, changed = cleaned(values, column)
             rows.cells[column.name] = values
             rows.changed.update({(column.name, rule): count for rule, count in changed.items()})
-            is_unused = column.mask == "drop" and column.name not in self._read_by_rules
             if (is_unused or column.expression) and column == self._columns[column.name]:
                 continue
             # The cells of a computed column say nothing of its type.
-            converted = self._convert(column, Values(pa.nulls(0), values.kind) if column.expression else values, batch)
+            converted = self._convert(column, Values(pa.nulls(0), values.kind) if column.expression else values, rows)
             if isinstance(converted, Mismatch):
                 theirs = self._recipe.conventions or {}
                 rows.mismatches.append(replace(converted, headers=headers, position=position, conventions=theirs))
@@ -224,7 +234,7 @@ class Conformer:
         rows.reject(
             {row: Reject(0, f"{column.name}: its expression {why}", "", column.name) for row, why in failures.items()}
         )
-        converted = self._convert(column, values, rows.batch)
+        converted = self._convert(column, values, rows)
         if isinstance(converted, Mismatch):
             rows.mismatches.append(replace(converted, headers=(column.header or column.name,)))
         else:
@@ -252,8 +262,8 @@ class Conformer:
                     Fault(file, f"{rule} {cell!r}." if cell else f"{rule}.", line, column.name, cell, remedy)
                 )
 
-    def _convert(self, column: Column, values: Values, batch: Batch) -> Converted | Mismatch:
-        array, file = values.array, batch.chunks[0].unit.shown
+    def _convert(self, column: Column, values: Values, conformed: Conformed) -> Converted | Mismatch:
+        array, batch, file = values.array, conformed.batch, conformed.batch.chunks[0].unit.shown
         if column != self._columns.get(column.name):
             return Mismatch(column.name, Values(array.take(np.arange(min(len(array), SAMPLE_ROWS))), values.kind), file)
         try:
@@ -267,11 +277,33 @@ class Conformer:
         if not column.guessed:  # it can still learn its date order or decimal mark, or the type of a new field
             return converted if guess(column, [values]) == column else Mismatch(column.name, values, file)
         rows = pc.indices_nonzero(converted.misfits).to_numpy()
+        if column.name in self._recipe.settled and not len(rows := _noting_unfit(column, values, rows, conformed)):
+            return converted
         spread = rows[:: max(1, len(rows) // _MOST_MISFITS)]
         if pa.types.is_string(array.type):  # the longest tells how many digits are needed
             spread = np.append(spread, rows[np.argmax(pc.binary_length(array.take(rows)).to_numpy())])
         example = "..." if self._masked else as_text(array.take(rows[:1]))[0].as_py()[:60]
         return Mismatch(column.name, Values(array.take(spread), values.kind), *batch.origin(int(rows[0])), example)
+
+
+def _noting_unfit(column: Column, values: Values, misfits: Rows, conformed: Conformed) -> Rows:
+    """Returns the misfits of a file that only shows how to read the column, and needs no other type."""
+    origins = conformed.batch.origins
+    for rows in np.split(misfits, np.flatnonzero(np.diff(origins[misfits])) + 1):
+        wider = guess(column, [Values(values.array.take(rows[:_MOST_MISFITS]), values.kind)])
+        if wider.dtype == column.dtype:
+            return rows
+        conformed.unfit[int(origins[rows[0]]), column.name] = spell(wider.dtype)
+    return misfits[:0]
+
+
+def _require_filled_in(column: Column, values: Values, batch: Batch) -> None:
+    """A feedback workbook has no masked value, and its stand-in must never be stored as one."""
+    if pa.types.is_string(values.array.type) and (row := values.array.index(LEFT_OUT).as_py()) >= 0:
+        file, line = batch.origin(row)
+        rule = f"{column.name} still says {LEFT_OUT}, as the feedback workbook did."
+        remedy = "Have the sender copy that column back in from their own file."
+        raise FaultyFile(Fault(file, rule, line, column.name, remedy=remedy, wanted="the value from your own file"))
 
 
 def lineage_of(batch: Batch) -> dict[str, pa.Array]:
@@ -310,8 +342,10 @@ def _reasons(column: Column, values: Values, misfits: pa.Array) -> dict[int, Rej
         advice += " (if it is to be rounded, use round() in its expression)" * may_round
         return f"{column.name}: {cell[:60]!r} is not a {wanted}{advice}"
 
+    words = in_words(column)
     return {
-        row: Reject(0, reason(cell), "", column.name, cell) for row, cell in zip(rows.to_pylist(), cells, strict=True)
+        row: Reject(0, reason(cell), "", column.name, cell, wanted=words)
+        for row, cell in zip(rows.to_pylist(), cells, strict=True)
     }
 
 

@@ -21,6 +21,8 @@ class Recipe:
     """The columns that it takes from the parent's rows, each with its name there."""
     conventions: Mapping[str, str] | None = None
     """Where each sender has its own date order and decimal mark: those of these files, as far as they are known."""
+    settled: frozenset[str] = frozenset()
+    """Guessed columns that must not widen. A value that needs another type rejects its row, and is noted as unfit."""
 
     @property
     def root(self) -> "Recipe":

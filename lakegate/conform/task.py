@@ -9,13 +9,15 @@ from threading import Event
 from typing import NamedTuple
 
 from lakegate.conform.accounts import Accounts, FileCounts
-from lakegate.conform.batches import SourceChunk, batches
-from lakegate.conform.conforming import Conformer, Mismatch
+from lakegate.conform.batches import Batch, SourceChunk, batches
+from lakegate.conform.conforming import Conformed, Conformer, Mismatch
 from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.masks import MaskKey
 from lakegate.conform.recipe import Recipe
 from lakegate.conform.rejects import RejectWriter
 from lakegate.conform.sifting import Sieve, Sifted, without
+from lakegate.errors import FaultyFile
+from lakegate.faults import Fault
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
@@ -44,6 +46,9 @@ class Piece(NamedTuple):
         return self.unit.size if self.span is None else self.span.end - self.span.start
 
 
+_Group = list[tuple[Piece, Path, int | None]]
+
+
 @dataclass(frozen=True)
 class Task:
     store: Store
@@ -57,6 +62,8 @@ class Task:
     mask_key: MaskKey | None = None
     key_labels: Mapping[str, str] = field(default_factory=dict)
     dropped_rows: DroppedRows | None = None
+    goes_on: bool = False
+    """A faulty file is noted, and the others are staged."""
 
 
 @dataclass
@@ -69,6 +76,8 @@ class Outcome:
     """The columns that have a value, if only in a row that is rejected or skipped."""
     mismatches: list[Mismatch] = field(default_factory=list)
     """If there are any, the rest is void and the task must run again with wider columns."""
+    faults: list[Fault] = field(default_factory=list)
+    """Of the files that could not be staged whole."""
 
 
 def stage(task: Task, cancelled: Event | None = None) -> Outcome:
@@ -78,8 +87,8 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     with ExitStack() as stack:
         stack.callback(writer.abandon)
         opener = replace(task.opener, folder=stack.enter_context(scratch_folder())) if task.remote else task.opener
-        for position, batch in enumerate(batches(_sifted(task, _chunks(task, opener)))):
-            for rows in map(conformer.conform, conformer.reshaped(batch)):
+        for position, batch in enumerate(batches(_sifted(task, _chunks(task, opener, outcome.faults)))):
+            for rows in _conformed(task, conformer, batch, outcome.faults):
                 if cancelled and cancelled.is_set():
                     return outcome
                 outcome.mismatches += [m for m in rows.mismatches if noted[m.name] < _MISMATCHES_A_COLUMN]
@@ -101,14 +110,52 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     return outcome
 
 
-def _chunks(task: Task, opener: Opener) -> Iterator[SourceChunk]:
+def _conformed(task: Task, conformer: Conformer, batch: Batch, faults: list[Fault]) -> Iterable[Conformed]:
+    """Where a batch of several files cannot tell which is at fault, each is tried alone."""
+    conformed = map(conformer.conform, conformer.reshaped(batch))
+    if not task.goes_on:
+        return conformed
+    try:
+        found = list(conformed)
+        unplaced = (one for rows in found for one in rows.mismatches if one.line is None)
+        if len(batch.chunks) == 1 or task.recipe.settled.isdisjoint(one.name for one in unplaced):
+            return found
+    except FaultyFile as error:
+        if len(batch.chunks) == 1:
+            faults += error.faults
+            return ()
+    return (rows for source in batch.chunks for rows in _conformed(task, conformer, Batch([source]), faults))
+
+
+def _chunks(task: Task, opener: Opener, faults: list[Fault]) -> Iterator[SourceChunk]:
     paths = _fetched(task, opener.folder) if task.remote else {}
     for group in _groups(((piece, paths.get(piece.url) or Path(piece.url)) for piece in task.pieces), opener):
-        files = [(piece.unit, path) for piece, path, _ in group]
-        alone = ((0, chunk) for chunk in opener.read(*files[0], group[0][0].span)) if len(group) == 1 else None
-        for place, chunk in alone or opener.read_whole(files):
-            piece, _, size = group[place]
-            yield SourceChunk(piece.number, piece.label, piece.unit, chunk, size)
+        yield from _readable(group, opener, faults) if task.goes_on else _read(group, opener)
+
+
+def _read(group: _Group, opener: Opener) -> Iterator[SourceChunk]:
+    files = [(piece.unit, path) for piece, path, _ in group]
+    alone = ((0, chunk) for chunk in opener.read(*files[0], group[0][0].span)) if len(group) == 1 else None
+    for place, chunk in alone or opener.read_whole(files):
+        piece, _, size = group[place]
+        yield SourceChunk(piece.number, piece.label, piece.unit, chunk, size)
+
+
+def _readable(group: _Group, opener: Opener, faults: list[Fault]) -> Iterator[SourceChunk]:
+    """Readers go through files in order, so after a faulty one they go on with those that have given nothing."""
+    while group:
+        given = set()
+        try:
+            for source in _read(group, opener):
+                given.add(source.number)
+                yield source
+            return
+        except FaultyFile as error:
+            named = {piece.number for piece, _, _ in group if error.faults[0].is_in(piece.unit._replace(part="").shown)}
+            if not named:
+                raise
+            faults += error.faults
+            group = [one for one in group if one[0].number not in given | named]
 
 
 def _sifted(task: Task, sources: Iterator[SourceChunk]) -> Iterator[SourceChunk]:
@@ -120,9 +167,9 @@ def _sifted(task: Task, sources: Iterator[SourceChunk]) -> Iterator[SourceChunk]
         yield replace(source, chunk=without(source.chunk, lines), had_purged=lines.erases) if any(lines) else source
 
 
-def _groups(pieces: Iterable[tuple[Piece, Path]], opener: Opener) -> Iterator[list[tuple[Piece, Path, int | None]]]:
+def _groups(pieces: Iterable[tuple[Piece, Path]], opener: Opener) -> Iterator[_Group]:
     """Small files of one format go together, each with its size once unpacked."""
-    group: list[tuple[Piece, Path, int | None]] = []
+    group: _Group = []
     filled = 0
     for piece, path in pieces:
         size = None if piece.span else opener.size(piece.unit, path)

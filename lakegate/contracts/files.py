@@ -16,7 +16,7 @@ from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text, yaml_for
 from lakegate.durable import write_atomically
-from lakegate.errors import LakegateError, UsageError
+from lakegate.errors import BrokenContract, LakegateError, UsageError
 
 SHIPPED_SCHEMA = Path(__file__).with_name("contract.schema.json")
 _SCHEMA_COPY = ".contract.schema.json"
@@ -94,6 +94,12 @@ class Datasets:
 
     def find(self, name: str) -> Dataset | None:
         """The dataset whose file has exactly this name."""
+        try:
+            return self._read(name)
+        except LakegateError as error:
+            raise BrokenContract(str(error), name) from None
+
+    def _read(self, name: str) -> Dataset | None:
         names, path, (tenant, _, short) = self.names(), self.path(name), name.rpartition(".")
         if name not in names:
             return None

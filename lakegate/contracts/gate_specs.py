@@ -21,6 +21,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 _MOST_DAYS = 36_525
+OF_SILENCE = ("freshness", "complete")
+"""The checks on what has not come."""
 
 
 class _Gate(Strict):

@@ -192,6 +192,10 @@ class TableContract(Policies, Provenance):
         return list(dict.fromkeys(name for pattern in self.files for name in CAPTURE.findall(pattern)))
 
     @property
+    def has_senders(self) -> bool:
+        return bool(set(self.scope) - {SOURCE_DATE} or self.captures)
+
+    @property
     def by_line(self) -> "TableContract":
         """With only the columns that are the same in all the rows of a line, and the part of the key that tells it."""
         if not self.unpivot:

@@ -72,6 +72,8 @@ def report_view(report: LoadReport) -> Iterator[RenderableType]:
         yield grid(["table", *_COUNTS], rows)
     if report.success:
         yield from _success(report, tables)
+    elif report.dry_run and report.waiting and (passing := [table for table in tables if table.status == "dry-run"]):
+        yield plain(f"Dry run: the other files would give {counted(sum(one.rows_written for one in passing), 'row')}.")
     yield from map(warning, report.warnings)
     yield from (warning(f"{table.name}: {message}") for table in report.tables for message in table.warnings)
     yield from (notice(error, "red") for error in report.errors)

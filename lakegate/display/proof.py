@@ -78,6 +78,10 @@ def verification_view(report: "VerifyReport") -> Iterator[RenderableType]:
 
 def diff_view(diff: "Diff") -> Iterator[RenderableType]:
     yield plain(f"{diff.table}, from {diff.from_load or 'before its first load'} to {diff.to_load or 'then'}", "bold")
+    yield from difference_view(diff)
+
+
+def difference_view(diff: "Diff") -> Iterator[RenderableType]:
     yield plain(f"{diff.added:,} added, {diff.changed:,} changed, {diff.removed:,} removed")
     if not diff.key and diff.added and diff.removed:
         yield plain("The table has no key, so a changed row counts as one removed and one added.", "dim")

@@ -1,5 +1,6 @@
 """The gates on how many rows were read, rejected and written."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from lakegate.commit.modes.register import mode_of
 from lakegate.contracts.gate_specs import GateSpec, RejectedRows, RowCount, RowCountChange
 from lakegate.faults import Fault
 from lakegate.gates.results import GateResult, counted, listed
-from lakegate.gates.rows import Evidence
+from lakegate.gates.rows import EXAMPLES, Evidence
 
 
 def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
@@ -35,7 +36,7 @@ def row_count(evidence: Evidence, gate: RowCount) -> GateResult:
     if evidence.delivered and (too_few or too_many):
         bound = f"at least {gate.min:,}" if too_few else f"at most {gate.max:,}"
         summary = f"{evidence.identifier} was given {counted(good, 'row')}, and its contract wants {bound}."
-        return _outside(evidence, gate, summary, figures)
+        return _outside(evidence, gate, summary, figures, f"{bound} rows, and this has {good:,}")
     return GateResult(gate.title, True, f"{ledger}.", figures)
 
 
@@ -51,23 +52,25 @@ def row_count_change(evidence: Evidence, gate: RowCountChange) -> GateResult:
     summary = f"{evidence.identifier} was given {now:,.0f} rows a file against the usual {usual:,.0f} ({change:+.0%})."
     if abs(change) <= gate.max_change:
         return GateResult(gate.title, True, summary, figures)
-    return _outside(evidence, gate, summary, figures)
+    return _outside(evidence, gate, summary, figures, f"about as many rows as usual, and this has {now:,.0f}")
 
 
-def _outside(evidence: Evidence, gate: GateSpec, summary: str, figures: Mapping[str, float]) -> GateResult:
+def _outside(evidence: Evidence, gate: GateSpec, summary: str, figures: Mapping[str, float], wanted: str) -> GateResult:
     remedy = f"Check that the delivery is whole, or change the {gate.title} gate in {evidence.dataset.shown_path}."
-    return GateResult(gate.title, False, summary, figures, remedy=remedy, severity=gate.severity)
+    return GateResult(gate.title, False, summary, figures, remedy=remedy, severity=gate.severity, wanted=wanted)
 
 
 def rejected_rows(evidence: Evidence, gate: RejectedRows) -> GateResult:
     rejected = evidence.counts.rows_rejected
     # Only a limit that the contract states covers the rows that it asks its gates to reject.
     asked_for = {} if gate in evidence.contract.gates else evidence.rejected_by_gates
-    failing = [e for e in evidence.entries if gate.exceeded(e.rows_rejected - asked_for.get(e.number, 0), e.rows_read)]
-    rows = [(e.unit.shown, row) for e in failing or evidence.entries for row in evidence.bad_rows.get(e.number, ())][:5]
-    faults = [Fault(file, row.reason, row.line, row.column, row.cell) for file, row in rows]
-    examples = [{"file": file, "line": row.line, "reason": row.reason, "raw": row.raw} for file, row in rows]
-    details = list(map(str, faults))
+    excused = Counter(asked_for) + Counter(evidence.unfit)
+    failing = [e for e in evidence.entries if gate.exceeded(e.rows_rejected - excused[e.number], e.rows_read)]
+    found = ((e.unit.shown, row) for e in failing or evidence.entries for row in evidence.bad_rows.get(e.number, ()))
+    rows = list(islice(found, evidence.most_faults))
+    faults = [Fault(file, row.reason, row.line, row.column, row.cell, wanted=row.wanted) for file, row in rows]
+    examples = [{"file": file, "line": row.line, "reason": row.reason, "raw": row.raw} for file, row in rows[:EXAMPLES]]
+    details = list(map(str, faults[:EXAMPLES]))
     figures = {"rejected": rejected, "read": evidence.counts.rows_read, "data_quality_alert": rejected}
     result = partial(GateResult, gate.title, figures=figures, examples=examples, faults=faults)
     if not failing:

@@ -37,13 +37,14 @@ def changed_files(evidence: Evidence) -> GateResult:
         f"append for a new delivery. Recommended: {advice}."
     )
     choice = Choice("on_changed_file", ("replace", "append"), "replace", advice)
-    files = list(dict.fromkeys(step.by or step.unit.shown for step, _ in changed))
-    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=files)
+    files = list(dict.fromkeys((step.by or step.unit).shown for step, _ in changed))
+    wanted = "our approval to take the place of the earlier version, for which you need do nothing"
+    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=files, wanted=wanted)
 
 
 def _new_version(step: Step, old: Entry) -> str:
     if step.by:
-        return f"{step.by} takes the place of {old.unit.shown}, of the same scope; {counted(old.rows_held, 'row')} held"
+        return f"{step.by.shown} takes the place of {old.unit.shown}, of the same scope; {counted(old.rows_held, 'row')} held"
     new = "no longer in the file" if step.action == "absent" else step.unit.sha256[:12]
     held = old.rows_held + sum(entry.rows_held for entry in step.retires if entry != old)
     origin = f" from {old.unit.shown}" if old.unit.shown not in (step.unit.shown, PURGED) else ""
@@ -113,7 +114,7 @@ def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
             lost = f"{counted(one.removed, 'key')} that {evidence.identifier} would lose"
             rule = f"the row is rejected and its key cannot be read, so it may be among the {lost}."
             (file, line), remedy = one.unreadable, "Correct that row, or leave the file out with --skip."
-            faults = [Fault(file, rule, line, remedy=remedy)]
+            faults = [Fault(file, rule, line, remedy=remedy, wanted="a row that can be read")]
             summary = f"{faults[0].place}: {rule}"
             return GateResult(gate.title, False, summary, figures, remedy=remedy, files=[file], faults=faults)
     excessive = [one for one in found if one.removed > gate.max_share * one.held and not asked_for]
@@ -124,6 +125,8 @@ def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
     details = listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive])
     files = [file for one in excessive for file in one.files]
     failure = partial(GateResult, gate.title, False, summary, figures, details, severity=gate.severity, files=files)
+    lacking = f"this lacks {excessive[0].removed:,} of the {excessive[0].held:,} that were sent before"
+    failure = partial(failure, wanted=f"all rows, and not only new ones; {lacking}")
     refill = "Load again once the database's table is whole." if from_database(evidence.steps) else ""
     if mode_of(evidence.policies).accumulates and not evidence.contract.deleted_when:  # so a file was corrected
         remedy = f"{refill or 'Deliver the file whole.'} If those rows are meant to go, pass --on-changed-file replace."
@@ -148,7 +151,9 @@ def _compared(one: Comparison) -> str:
 def schema_drift(evidence: Evidence) -> GateResult:
     drift, path = evidence.drift, evidence.dataset.shown_path
     figures = {"added": len(drift.added), "missing": len(drift.missing), "retyped": len(drift.retyped)}
-    result = partial(GateResult, "schema_drift", figures=figures, details=listed(drift.lines, 50))
+    result = partial(
+        GateResult, "schema_drift", figures=figures, details=listed(drift.lines, 50), faults=_drifting(evidence)
+    )
     if drift.exposed:
         masked, others = next(iter(drift.exposed.items()))
         new = " or ".join(listed(others))
@@ -183,6 +188,21 @@ def schema_drift(evidence: Evidence) -> GateResult:
     remedy = "\n".join([remedy, *(one.why for one in suggestions), *to_paste(suggestions, evidence.dataset)])
     choice = Choice("on_drift", ("evolve",), recommended, advice)
     return result(False, f"{subject} not match {evidence.identifier}:", remedy=remedy, choice=choice, files=drift.files)
+
+
+def _drifting(evidence: Evidence) -> list[Fault]:
+    """The faults in the header, where the drift is one file's."""
+    drift, columns, renamed = evidence.drift, evidence.contract.columns, evidence.drift.renamed
+    if len(drift.files) != 1 or evidence.policies.on_drift == "evolve":
+        return []
+    headers = {name: columns[name].header or name for name in (*drift.added, *drift.missing)}
+    usual = {new: f"the usual heading, which is probably {headers[old]!r}" for old, new in renamed.items()}
+    fault, unknown = partial(Fault, drift.files[0]), "only the usual columns; remove this one, or ask us to add it"
+    faults = [fault(f"{new} is a new column", column=new, wanted=usual.get(new, unknown)) for new in drift.added]
+    missing = (old for old in drift.missing if old not in renamed)
+    return faults + [
+        fault(f"{old} is missing", wanted=f"a column with the heading {headers[old]!r}") for old in missing
+    ]
 
 
 def _suggestions(evidence: Evidence) -> list[Suggestion]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.steps import from_database
-from lakegate.contracts.gate_specs import Deletions, GateSpec, RejectedRows, RowCount, Unique
+from lakegate.contracts.gate_specs import OF_SILENCE, Deletions, GateSpec, RejectedRows, RowCount, Unique
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.gates import counts, deliveries, silence, values
@@ -29,7 +29,6 @@ CHECKS: dict[str, Callable[[Evidence, Any], GateResult]] = {
     "freshness": silence.freshness,
     "complete": silence.complete,
 }
-OF_SILENCE = ("freshness", "complete")
 _NEED_NO_ROWS = ("row_count", "rejected_rows", "deletions", *OF_SILENCE)
 _ALWAYS_ANSWER = ("changed_files", "schema_drift", "rejected_rows")
 

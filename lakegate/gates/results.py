@@ -35,7 +35,9 @@ class GateResult:
     files: Sequence[str] = ()
     """The files at fault, where that is known."""
     faults: Sequence[Fault] = ()
-    """The first few places in them."""
+    """The places in them: a few for a whole load, and all for one file."""
+    wanted: str = field(default="", metadata={"listed": False})
+    """What a file must be to pass, in words for its sender. It is for a gate that names no place in the file."""
     rejects: "tuple[str, pa.Table] | None" = field(default=None, metadata={"listed": False}, compare=False)
     """Under `severity: reject`: the reason, and the lineage of the rows at fault."""
 

@@ -1,10 +1,11 @@
 """What a gate is shown: the facts of one table's load, and SQL over its rows before they are committed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -22,7 +23,10 @@ from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import Reject
 
-_EXAMPLES = 5
+if TYPE_CHECKING:
+    import duckdb
+
+EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,25 @@ class RowQueries:
     with_lineage: bool = False
     """The lineage of every offending row is wanted."""
 
+    def count(self) -> int:
+        return sum(part.rows for part in self.incoming.parts())
+
     def offenders(
-        self, query: str, relations: Relations, parameters: Sequence[Any] = (), most: int = _EXAMPLES
+        self, query: str, relations: Relations, parameters: Sequence[Any] = (), most: int = EXAMPLES
     ) -> Offenders:
         """How many rows a query returns, and the first few."""
+        count, examples, places = 0, list[dict[str, Any]](), []
+        with self.connected(query, relations) as sql:
+            for batch in sql.sql(query, params=parameters).to_arrow_reader(65_536):
+                count += len(batch)
+                examples += batch[: most - len(examples)].to_pylist()
+                if self.with_lineage:
+                    places.append(batch.select([name for name in LINEAGE if name in batch.schema.names]))
+        return Offenders(count, examples, pa.Table.from_batches(places) if places else None)
+
+    @contextmanager
+    def connected(self, query: str, relations: Relations) -> Iterator["duckdb.DuckDBPyConnection"]:
+        """Each relation is a view of a temporary table, whose name starts with `_`."""
         import duckdb
 
         with connect(self.folder) as sql:
@@ -74,15 +93,9 @@ class RowQueries:
             try:
                 if [statement.type for statement in sql.extract_statements(query)] != [duckdb.StatementType.SELECT]:
                     raise LakegateError("it must be one SELECT statement")
-                count, examples, places = 0, list[dict[str, Any]](), []
-                for batch in sql.sql(query, params=parameters).to_arrow_reader(65_536):
-                    count += len(batch)
-                    examples += batch[: most - len(examples)].to_pylist()
-                    if self.with_lineage:
-                        places.append(batch.select([name for name in LINEAGE if name in batch.schema.names]))
+                yield sql
             except duckdb.Error as error:
                 raise LakegateError(str(error).splitlines()[0]) from None
-        return Offenders(count, examples, pa.Table.from_batches(places) if places else None)
 
     def first(self, columns: Sequence[str], most: int) -> pa.Table:
         """Some columns of the first incoming rows."""
@@ -123,6 +136,9 @@ class Evidence:
     """Of earlier files, which come back from bronze."""
     bad_rows: Mapping[int, Sequence[Reject]] = field(default_factory=dict)
     rejected_by_gates: Mapping[int, int] = field(default_factory=dict)
+    unfit: Mapping[int, int] = field(default_factory=dict)
+    """How many of each file's rejected rows only need a wider type, which is for the drift gate to refuse."""
+    most_faults: int = EXAMPLES
     comparisons: Sequence[Comparison] = ()
     drift: Drift = field(default_factory=Drift)
     duplicates: Duplicates = field(default_factory=Duplicates)

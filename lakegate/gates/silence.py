@@ -91,4 +91,4 @@ def complete(evidence: Evidence, gate: Complete) -> GateResult:
     summary = f"{evidence.identifier} has no rows of some {gate.column}{extent}:"
     remedy = f"Ask for them, or change the {gate.title} gate in {evidence.dataset.shown_path}."
     severity = gate.severity if evidence.is_at_rest else "warn"
-    return GateResult(gate.title, False, summary, {"incomplete": found.rows}, details, remedy=remedy, severity=severity)
+    return GateResult(gate.title, False, summary, {"incomplete": found.rows}, details, found.examples, remedy, severity)

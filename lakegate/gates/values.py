@@ -9,11 +9,12 @@ from lakegate.contracts.gate_specs import Allowed, GateSpec, NullRate, Pattern, 
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256, quoted
 from lakegate.errors import LakegateError
 from lakegate.faults import Fault
-from lakegate.gates.results import GateResult, counted
-from lakegate.gates.rows import Evidence, Offenders, Rows
+from lakegate.gates.results import GateResult, counted, listed
+from lakegate.gates.rows import EXAMPLES, Evidence, Offenders, Rows
 from lakegate.lake.duck import words_of
 
 _PLACE = (SOURCE_FILE, SOURCE_ROW)
+_FILLED = "a value, since this cell must not be empty"
 
 
 def nulls(evidence: Evidence) -> GateResult:
@@ -28,23 +29,20 @@ def nulls(evidence: Evidence) -> GateResult:
     remedy = f"Fill them in, or remove `required` from the column in {evidence.dataset.shown_path}."
     if evidence.dataset.text is None:
         remedy = "Fill them in, or take NOT NULL or PRIMARY KEY off the column in the source's schema."
-    faults = [
-        f
-        for row in examples
-        for name in broken
-        if row[name] is None
-        for f in _faults([row], "required", [name], remedy)
-    ]
-    return GateResult("nulls", False, summary, figures, list(map(_line, examples)), examples, remedy, faults=faults)
+    empty = ((row, name) for row in examples for name in broken if row[name] is None)
+    faults = [fault for row, name in empty for fault in _faults([row], "required", [name], remedy, _FILLED)]
+    shown = examples[:EXAMPLES]
+    return GateResult("nulls", False, summary, figures, list(map(_line, shown)), shown, remedy, faults=faults)
 
 
 def null_rate(evidence: Evidence, gate: NullRate) -> GateResult:
-    rate = evidence.nulls.get(gate.column, 0) / max(sum(part.rows for part in evidence.rows.incoming.parts()), 1)
+    rate = evidence.nulls.get(gate.column, 0) / max(evidence.rows.count(), 1)
     summary = f"{rate:.1%} of {evidence.identifier}.{gate.column} is null; at most {gate.max:.1%} may be."
     if rate <= gate.max:
         return GateResult(gate.title, True, summary, {"null_rate": rate})
     count, examples, _ = _where(evidence, [gate.column], f"{quoted(gate.column)} IS NULL")
-    return _failure(evidence, gate, summary, {"null_rate": rate, "offending_rows": count}, examples)
+    wanted = f"a value, since at most {gate.max:.0%} of this column may be empty"
+    return _failure(evidence, gate, summary, {"null_rate": rate, "offending_rows": count}, examples, wanted)
 
 
 def in_range(evidence: Evidence, gate: Range) -> GateResult:
@@ -57,13 +55,15 @@ def in_range(evidence: Evidence, gate: Range) -> GateResult:
     ]
     found = _where(evidence, [gate.column], " OR ".join(tests) or "false", list(bounds.values()))
     limits = " or ".join(f"{'below' if sign == '<' else 'above'} {bound}" for sign, bound in bounds.items())
-    return _verdict(evidence, gate, f"with {gate.column} {limits}", found)
+    wanted = " and ".join(f"at {'least' if sign == '<' else 'most'} {bound}" for sign, bound in bounds.items())
+    return _verdict(evidence, gate, f"with {gate.column} {limits}", found, f"a value of {wanted}")
 
 
 def allowed(evidence: Evidence, gate: Allowed) -> GateResult:
     marks, values = as_parameters(evidence, gate.column, gate.values)
     found = _where(evidence, [gate.column], f"{quoted(gate.column)} NOT IN ({marks})", values)
-    return _verdict(evidence, gate, f"whose {gate.column} is not an allowed value", found)
+    wanted = f"one of: {', '.join(listed(list(map(str, gate.values)), 50))}"
+    return _verdict(evidence, gate, f"whose {gate.column} is not an allowed value", found, wanted)
 
 
 def as_parameters(evidence: Evidence, column: str, given: Sequence[Any]) -> tuple[str, list[Any]]:
@@ -75,15 +75,17 @@ def as_parameters(evidence: Evidence, column: str, given: Sequence[Any]) -> tupl
 
 def pattern(evidence: Evidence, gate: Pattern) -> GateResult:
     found = _where(evidence, [gate.column], f"NOT regexp_full_match({quoted(gate.column)}::VARCHAR, ?)", [gate.pattern])
-    return _verdict(evidence, gate, f"whose {gate.column} does not match {gate.pattern}", found)
+    wanted = f"text that matches the pattern {gate.pattern}"
+    return _verdict(evidence, gate, f"whose {gate.column} does not match {gate.pattern}", found, wanted)
 
 
 def unique(evidence: Evidence, gate: Unique) -> GateResult:
     columns = ", ".join(map(quoted, gate.columns))
     filled = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in gate.columns)
     query = f"FROM result WHERE {filled} QUALIFY count(*) OVER (PARTITION BY {columns}) > 1 ORDER BY ALL"
-    found = evidence.rows.offenders(query, {"result": (evidence.rows.result, [*gate.columns, *_place(evidence)])})
-    return _verdict(evidence, gate, f"that share {', '.join(gate.columns)} with another", found)
+    relations, names = {"result": (evidence.rows.result, [*gate.columns, *_place(evidence)])}, ", ".join(gate.columns)
+    found = evidence.rows.offenders(query, relations, most=evidence.most_faults)
+    return _verdict(evidence, gate, f"that share {names} with another", found, f"a {names} that no other row has")
 
 
 def reference(evidence: Evidence, gate: Reference) -> GateResult:
@@ -101,8 +103,9 @@ def reference(evidence: Evidence, gate: Reference) -> GateResult:
         "incoming": (evidence.rows.incoming, [*gate.columns, *_place(evidence)]),
         "other": (other, list(targets)),
     }
-    found = evidence.rows.offenders(query, relations)
-    return _verdict(evidence, gate, f"whose {', '.join(gate.columns)} is not in {gate.table}", found)
+    found, names = evidence.rows.offenders(query, relations, most=evidence.most_faults), ", ".join(gate.columns)
+    wanted = f"a {names} that is in the list of {gate.table.rpartition('.')[2]}"
+    return _verdict(evidence, gate, f"whose {names} is not in {gate.table}", found, wanted)
 
 
 def sql(evidence: Evidence, gate: Sql) -> GateResult:
@@ -113,8 +116,9 @@ def sql(evidence: Evidence, gate: Sql) -> GateResult:
     own = {evidence.name: evidence.rows.result, "incoming": evidence.rows.incoming, "result": evidence.rows.result}
     tables |= {name: rows for name, rows in own.items() if name in words}
     relations = {name: (rows, rows.schema.names) for name, rows in tables.items() if rows}
-    found = evidence.rows.offenders(gate.query, relations)
-    return _verdict(evidence, gate, f"that the query of {gate.title} returns", found)
+    found = evidence.rows.offenders(gate.query, relations, most=evidence.most_faults)
+    wanted = f"values that pass the check called {gate.name.replace('_', ' ')!r}"
+    return _verdict(evidence, gate, f"that the query of {gate.title} returns", found, wanted)
 
 
 def _place(evidence: Evidence) -> tuple[str, ...]:
@@ -135,15 +139,15 @@ def meant_table(own: str, name: str) -> str:
 
 def _where(evidence: Evidence, columns: Sequence[str], condition: str, parameters: Sequence[Any] = ()) -> Offenders:
     relations = {"incoming": (evidence.rows.incoming, [*columns, *_place(evidence)])}
-    return evidence.rows.offenders(f"FROM incoming WHERE {condition}", relations, parameters)
+    return evidence.rows.offenders(f"FROM incoming WHERE {condition}", relations, parameters, evidence.most_faults)
 
 
-def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: Offenders) -> GateResult:
+def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: Offenders, wanted: str) -> GateResult:
     count, examples, lineage = found
     if not count:
         return GateResult(gate.title, True, f"No rows {what}.", {"offending_rows": 0}, severity=gate.severity)
     summary = f"{evidence.identifier} has {counted(count, 'row')} {what}:"
-    failure = _failure(evidence, gate, summary, {"offending_rows": count}, examples)
+    failure = _failure(evidence, gate, summary, {"offending_rows": count}, examples, wanted)
     if lineage is None:
         return failure
     if not set(_PLACE) <= set(lineage.column_names):
@@ -152,19 +156,27 @@ def _verdict(evidence: Evidence, gate: GateSpec, what: str, found: Offenders) ->
 
 
 def _failure(
-    evidence: Evidence, gate: GateSpec, summary: str, figures: Mapping[str, float], examples: list[dict[str, Any]]
+    evidence: Evidence,
+    gate: GateSpec,
+    summary: str,
+    figures: Mapping[str, float],
+    examples: list[dict[str, Any]],
+    wanted: str,
 ) -> GateResult:
     remedy = f"Correct the rows, or change the {gate.title} gate in {evidence.dataset.shown_path}."
-    details, faults = list(map(_line, examples)), _faults(examples, gate.title, gate.subjects, remedy)
-    return GateResult(gate.title, False, summary, figures, details, examples, remedy, gate.severity, faults=faults)
+    shown, faults = examples[:EXAMPLES], _faults(examples, gate.title, gate.subjects, remedy, wanted)
+    failure = GateResult(gate.title, False, summary, figures, list(map(_line, shown)), shown, remedy, gate.severity)
+    return replace(failure, faults=faults, wanted=wanted)
 
 
-def _faults(rows: Sequence[Mapping[str, Any]], rule: str, columns: Sequence[str], remedy: str) -> list[Fault]:
+def _faults(
+    rows: Sequence[Mapping[str, Any]], rule: str, columns: Sequence[str], remedy: str, wanted: str
+) -> list[Fault]:
     """Of the rows that say where they are from."""
     column = columns[0] if len(columns) == 1 else None
     cells = (None if (value := row.get(column or "")) is None else str(value)[:200] for row in rows)
     placed = ((row, cell) for row, cell in zip(rows, cells, strict=True) if set(_PLACE) <= row.keys())
-    return [Fault(row[SOURCE_FILE], rule, row[SOURCE_ROW], column, cell, remedy) for row, cell in placed]
+    return [Fault(row[SOURCE_FILE], rule, row[SOURCE_ROW], column, cell, remedy, wanted) for row, cell in placed]
 
 
 def _line(row: Mapping[str, Any]) -> str:

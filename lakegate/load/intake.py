@@ -16,11 +16,12 @@ from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
+from lakegate.load.returned import as_returned
 from lakegate.load.supply import Supply
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import FILE_FORMATS, FORMATS
 from lakegate.sources.archives import is_zip
-from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery
+from lakegate.sources.discovery import EVERYTHING, UNKNOWN_FORMAT, Candidate, Container, Discovery, unread_data
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.path_times import date_order_of
@@ -45,6 +46,10 @@ class Intake:
     containers: list[Container] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     date_order: DateOrder | None = None
+    strays: list[str] = field(default_factory=list)
+    """The locations of files that may be data, and of which no table takes anything."""
+    corrections: dict[str, str] = field(default_factory=dict)
+    """For each returned feedback workbook, the location of the waiting file that it was made of."""
 
     def pass_over_dropped(self, dataset: Dataset, named: str | None) -> None:
         for name in sorted(self.offered.keys() & dataset.contract.dropped.keys()):
@@ -61,7 +66,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     contract, only = feed.dataset.contract.as_fed, request.selected_tables
     # A dropped table still claims its files, or they would start a new one.
     contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
-    order = contract.path_date_order or date_order_of([file.relative for file in listing.files])
+    order = contract.path_date_order or date_order_of([file.relative for file in (*listing.files, *supply.left_out)])
     discovery = Discovery(contract, bronze, order, listing.lone)
     router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))
     forced = request.table if request.source is not None and not (listing.routes or listing.unchanged) else None
@@ -75,9 +80,14 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     ledgers = map(ledger_of, only or contract.tables)
     seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
     hashes = bronze.fingerprint(files, seen)
-    candidates = [
-        found for file, hashed in zip(files, hashes, strict=True) for found in discovery.candidates(file, *hashed)
-    ]
+    candidates = []
+    for file, hashed in zip(files, hashes, strict=True):
+        with bronze.going_on():
+            found = discovery.candidates(file, *hashed)
+            if found and found[0].answers:
+                found, corrected = as_returned(supply, discovery, router, file, found)
+                intake.corrections |= {file.location: corrected} if corrected else {}
+            candidates += found
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
     intake.containers = discovery.containers
 
@@ -90,7 +100,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     def holders() -> dict[tuple[object, ...], str]:
         return {e.unit.address: name for name in contract.tables for e in ledger_of(name).held}
 
-    unclaimed_units = []
+    unclaimed_units, prose = [], set()
     for candidate in candidates:
         unit = candidate.unit
         if not request.bounds.undated and not request.bounds.covers(unit):
@@ -107,6 +117,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
         may_be_prose = _is_named_like_instructions(candidate, contract) and unit.address not in holders()
         if may_be_prose and len(headers(candidate)) == 1:
             intake.passed_over.append((unit.shown, "a sheet of instructions; to load it, name it in a table's files"))
+            prose.add(unit)
             continue
         if not tables and unit.matches(*request.skip):
             intake.passed_over.append((unit.shown, "declined"))
@@ -118,8 +129,12 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     for table, unit in listing.unchanged.items():
         if not only or table in only:
             intake.offered[table].append(Candidate(unit, False, unit.relative, (table,), table, False, False))
-    if only or (contract.tables and (request.caller.unattended or contract.other_files == "skip")):
+    is_unattended = request.caller.unattended or request.each_file
+    if only or (contract.tables and (is_unattended or contract.other_files == "skip")):
         intake.passed_over += [(candidate.unit.shown, NO_TABLE) for candidate in unclaimed_units]
+        unclaimed = {candidate.unit for candidate in unclaimed_units}
+        taken = {one.unit.location for one in candidates if one.unit not in unclaimed and one.unit not in prose}
+        intake.strays += {one.unit.location: None for one in unclaimed_units if one.unit.location not in taken}
     else:
         groups = list(new_tables(unclaimed_units, headers))
         for name, patterns, group in named_tables(
@@ -129,7 +144,12 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
     intake.passed_over += discovery.passed_over
-    if not intake.offered and not (request.source is None and contract.tables):
+    if request.holds_back:
+        unread = {path for path, why in discovery.passed_over if unread_data([(path, why)])}
+        intake.strays += [file.location for file in listing.files if file.location in unread]
+    intake.strays = intake.strays if contract.other_files == "load" else []
+    has_waiting = request.holds_back and (supply.left_out or bronze.faults or (contract.tables and intake.strays))
+    if not (intake.offered or has_waiting or (request.source is None and contract.tables)):
         raise _nothing_to_load(feed, request, intake)
     return intake
 

@@ -13,7 +13,7 @@ from lakegate.conform.advice import null_warnings
 from lakegate.conform.drift import Drift
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.gates.results import GateResult, counted, listed
-from lakegate.gates.rows import Rows
+from lakegate.gates.rows import Evidence, Rows
 from lakegate.lake.partitions import spell_partition
 from lakegate.load.planning import PlannedCommit, file_report, table_notes
 from lakegate.load.report import TableReport
@@ -34,6 +34,12 @@ class JudgedTable:
     earlier_gates: Sequence[GateResult] = ()
     """Of the rounds after which rows were rejected."""
     gates_by_date: Mapping[date | None, Sequence[GateResult]] = field(default_factory=dict)
+    evidence: Evidence | None = None
+    """What its gates were shown."""
+
+    def check_of(self, gate: GateResult) -> str:
+        """Its kind, which its name need not show."""
+        return next((one.check for one in self.load.contract.gates if one.title == gate.name), gate.name)
 
     @property
     def load(self) -> TableLoad:
@@ -48,8 +54,7 @@ class JudgedTable:
         """A database's table that has lost too many rows is refused alone. It may only be between two fillings."""
         if self.parent:
             return self.parent.held_back
-        titles = {"deletions", *(gate.title for gate in self.load.contract.gates if gate.check == "deletions")}
-        return from_database(self.load.steps) and any(gate.blocks and gate.name in titles for gate in self.gates)
+        return from_database(self.load.steps) and any(g.blocks and self.check_of(g) == "deletions" for g in self.gates)
 
     @property
     def judged(self) -> Rows:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from lakegate.commit.changes import Changes, totals
 from lakegate.commit.live import LiveFiles
@@ -12,19 +11,16 @@ from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
 from lakegate.gates.results import GateResult, counted
 from lakegate.gates.rows import Evidence, RowQueries, Rows
-from lakegate.load.by_date import judge_dates
 from lakegate.load.drift import find_drift
 from lakegate.load.judged import JudgedLoad, JudgedTable
 from lakegate.load.planning import PlannedCommit
 from lakegate.load.screening import without_rejected
-from lakegate.load.staging import StagedTable
+from lakegate.load.staging import StagedTable, stage
+from lakegate.load.workers import open_stager
 from lakegate.sources.bronze import Bronze
 
-Dates = Literal["apart", "as one"]
-"""Each date gets verdicts of its own. Where they are one delivery, none of those overrules the whole."""
 
-
-def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | None = None) -> JudgedLoad:
+def judge(planned: PlannedCommit, staged: Sequence[StagedTable]) -> JudgedLoad:
     """Changes are worked out for all tables first, since one table's gate may look at another's rows."""
     bronze, catalog = planned.opened.bronze, planned.opened.workspace.catalog
     planned.observer.stage("gates")
@@ -59,9 +55,12 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable], dates: Dates | 
             thinned.add(table.load.name)
         settled = not thinned
     judged = [replace(table, gates=_with_rejections(table.gates, table.earlier_gates)) for table in gated]
-    if dates:
-        judged = [judge_dates(table, evidence_of(table), as_one=dates == "as one") for table in judged]
     return JudgedLoad(planned, judged)
+
+
+def judge_trial(planned: PlannedCommit) -> JudgedLoad:
+    with open_stager(planned.opened.bronze, planned.observer) as stager:
+        return judge(planned, stage(planned, stager))
 
 
 def _changed(table: StagedTable, bronze: Bronze, parent: JudgedTable | None) -> JudgedTable:
@@ -73,7 +72,7 @@ def _changed(table: StagedTable, bronze: Bronze, parent: JudgedTable | None) -> 
 
 
 def _gated(table: JudgedTable, evidence: Evidence) -> JudgedTable:
-    return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping))
+    return replace(table, gates=run_gates(evidence, comparable=not table.load.refuses_retyping), evidence=evidence)
 
 
 def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None], is_at_rest: bool) -> Evidence:
@@ -98,6 +97,7 @@ def _evidence(table: JudgedTable, rows_of: Callable[[str], Rows | None], is_at_r
         rows_returned=changes.rows_returned,
         bad_rows={number: counts.examples for number, counts in staged.file_counts.items()},
         rejected_by_gates=staged.rejected_by_gates,
+        unfit={number: counts.unfit_rows for number, counts in staged.file_counts.items() if counts.unfit},
         comparisons=changes.comparisons,
         drift=table.drift,
         duplicates=changes.duplicates,

@@ -33,7 +33,7 @@ def take_in_mapped(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake
     intake = Intake(passed_over=list(listing.passed_over))
     intake.declared = {fold(name): table for name, table in mappers.profile.declared.items()}
     files = _claimed(listing.files, mappers, intake)
-    if not files and not (request.source is None and (contract.tables or contract.dropped)):
+    if not (files or supply.left_out) and not (request.source is None and (contract.tables or contract.dropped)):
         globs = ", ".join(source.glob for source in mappers.profile.sources.values())
         raise LakegateError(
             f"No file of {feed.shown_source} is in the contract's source and matches the profile's globs ({globs}). "

@@ -15,6 +15,7 @@ from lakegate.commit.sweep import Sweep, Swept, withhold_errors
 from lakegate.errors import LakegateError
 from lakegate.load.open_dataset import OpenDataset
 from lakegate.load.table_load import TableLoad
+from lakegate.load.waiting import Refusals
 
 
 def require_erasable(loads: Sequence[TableLoad]) -> None:
@@ -43,6 +44,7 @@ def finish_sweep(
         withhold_errors(opened.bronze.home, "(withheld: it may quote masked values)", load.name)
         for one in (one for one in (load.history, load) if one):  # the table last: its property says what is left
             swept[one.name] = Swept(one.identifier, commits[one.name].snapshot_id, load.contract.masks)
+    Refusals(opened.workspace, opened.dataset).erase()
     sweep.finish(swept)
     for identifier, snapshot_id, *_ in swept.values():
         if (table := catalog.table(identifier)) and table.metadata.current_snapshot_id == snapshot_id:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import pyarrow as pa
 
@@ -55,6 +56,10 @@ class PlannedCommit:
         """Whether it has asked the dataset's whole source, and has nothing to do."""
         return False
 
+    @property
+    def decision(self) -> Literal["accept", "decline"] | None:
+        return None
+
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         """The dataset's contract once these tables are committed."""
         stated = {
@@ -75,7 +80,12 @@ class PlannedLoad(PlannedCommit):
 
     @property
     def finds_nothing_new(self) -> bool:
-        return self.supply.feed.own and not (self.supply.request.bounds.dates or self.plan.has_work)
+        bounds = self.supply.request.bounds
+        return self.supply.feed.own and not (bounds.dates or bounds.files or self.plan.has_work)
+
+    @property
+    def decision(self) -> Literal["accept", "decline"] | None:
+        return self.supply.request.caller.decision
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         contract = super().contract_with(tables)
@@ -157,7 +167,7 @@ def _table_plan(load: TableLoad) -> TablePlan:
 def file_report(step: Step) -> FileReport:
     changed = "no longer in its file" if step.action == "absent" else "changed since it was loaded"
     note = f"same content as {step.original}" if step.original else step.skipped or (changed if step.changes else "")
-    unit, note = step.unit, f"superseded by {step.by}" if step.by else note
+    unit, note = step.unit, f"superseded by {step.by.shown}" if step.by else note
     return FileReport(unit.shown, unit.sha256, unit.size, unit.date, step.action, note, location=unit.location)
 
 

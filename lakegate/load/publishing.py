@@ -130,6 +130,7 @@ def _prepare(
             at=commit_time(target.ledger.commit),
             user=planned.opened.workspace.user,
             note=planned.opened.workspace.note,
+            decision=planned.decision,
             snapshot_id=pending.snapshot_id,
             schema_id=pending.schema_id,
             counts=changes.counts,

@@ -79,14 +79,19 @@ class Recorder:
             with suppress(LakegateError), explained():  # the store may be what failed
                 self.journal.fail(reason)
 
+    def start_again(self) -> None:
+        """Forgets a try whose files at fault are now left out."""
+        self.fail("Some files are refused, and wait.")
+        self.tables = {name: report for name, report in self.tables.items() if report.status == "loaded"}
+
     def refusal(self, reasons: Sequence[str]) -> LoadReport:
         gates = (gate for table in self.tables.values() for gate in table.gates if gate.blocks)
         errors = [*reasons[:-1], reasons[-1] + ("" if self.loaded else "\nNothing was loaded.")]
         return self.report(errors, faults=[fault for gate in gates for fault in gate.faults])
 
     def failure(self, error: LakegateError) -> LoadReport:
-        faults = [replace(error.fault, rule=redact(error.fault.rule))] if isinstance(error, FaultyFile) else []
-        return self.report([str(error)], error.exit_code, faults)
+        faults = error.faults[:1] if isinstance(error, FaultyFile) else ()
+        return self.report([str(error)], error.exit_code, [replace(one, rule=redact(one.rule)) for one in faults])
 
     def report(self, errors: Sequence[str] = (), exit_code: int = 1, faults: Sequence[Fault] = ()) -> LoadReport:
         notes, passed_over = (self._plan.notes, self._plan.passed_over) if self._plan else ((), ())

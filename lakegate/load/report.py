@@ -10,7 +10,10 @@ from lakegate.errors import LakegateError
 from lakegate.faults import Fault
 from lakegate.gates.results import GateResult
 from lakegate.lake.secrets import redact
+from lakegate.load.refusals import Refusal
 from lakegate.load.views import UNLISTED, Displayed, to_plain
+
+CANCELLED = "Cancelled. Nothing was loaded."
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +127,8 @@ class LoadReport(Displayed):
     dry_run: bool = False
     faults: Sequence[Fault] = ()
     """The places in the files that the errors are about, where they are about some."""
+    waiting: Sequence[Refusal] = ()
+    """The files that it refused, or that wait for those."""
     exit_code: int = field(default=0, metadata=UNLISTED)
 
     @classmethod
@@ -135,7 +140,7 @@ class LoadReport(Displayed):
 
     @classmethod
     def joined(cls, reports: Sequence["LoadReport"]) -> "LoadReport":
-        lists = ("errors", "tables", "warnings", "passed_over", "datasets", "faults")
+        lists = ("errors", "tables", "warnings", "passed_over", "datasets", "faults", "waiting")
         merged = {name: [item for report in reports for item in getattr(report, name)] for name in lists}
         code = max(report.exit_code for report in reports)
         return cls.ending_now(reports[0].started_at, **merged, dry_run=reports[0].dry_run, exit_code=code)

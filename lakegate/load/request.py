@@ -1,7 +1,7 @@
 """What a load is asked to do, and how its caller follows along."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lakegate.sources.units import Unit
 
 Stage = Literal["fingerprint", "plan", "stage", "gates", "bronze", "contract", "commit", "records"]
+HeldBack = Literal["files", "dates"]
 DEFAULT_POLICIES = Policies(mode="append", on_changed_file="fail", on_drift="fail", on_duplicate="fail")
 
 
@@ -42,8 +43,10 @@ class Bounds:
     dates: tuple[date, date] | None = None
     undated: tuple[str, ...] = ()
     """Tables that `dates` does not limit."""
-    held_back: frozenset[date] = frozenset()
-    """Dates whose files are left for a later load, in the tables that are dated by their paths."""
+    other_dates: frozenset[date] = frozenset()
+    """Those between the `dates` that it is not about, in the tables that are dated by their paths."""
+    files: Mapping[str, str] | None = None
+    """The only files to load, besides those that they cannot do without. Each must still have this SHA-256."""
     admit: "Callable[[SourceFile], bool] | None" = None
     """Which listed files to consider; a watcher leaves out those still being written."""
 
@@ -52,7 +55,7 @@ class Bounds:
 
     def wants(self, unit: "Unit", table: str, is_held: bool) -> bool:
         """The offered files are of the `dates` already. The held ones may not be."""
-        return unit.date not in self.held_back and (not is_held or table in self.undated or self.covers(unit))
+        return unit.date not in self.other_dates and (not is_held or table in self.undated or self.covers(unit))
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,15 @@ class Caller:
     keep_copies: bool = False
     """A file is appended even if the table holds the same content from another path."""
     by_date: bool = False
-    """The gates judge each date on its own, in the tables that are dated by their paths."""
+    """The report has each date's verdicts too, for the tables that are dated by their paths."""
+    holds_back: HeldBack | None = None
+    """What waits when a gate refuses it, while the rest is loaded. The load then counts as a success."""
+    decision: Literal["accept", "decline"] | None = None
+    """It settles a file that waits."""
+    run_id: str = ""
+    """Of its run in Dagster."""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """The run config that finds its files again: empty for the source, or else its `watch` or `session`."""
 
 
 _GROUPS = {"new": NewDataset, "bounds": Bounds, "fetching": Fetching, "caller": Caller}
@@ -97,6 +108,8 @@ class LoadRequest:
     discard_edits: bool = False
     """Reading bronze again may take back what other programs updated or deleted."""
     skip: tuple[str, ...] = ()
+    each_file: bool = False
+    """The files that pass are loaded, and the others wait. The load fails if any does."""
     dry_run: bool = False
     note: str | None = None
     contract: "Contract | None" = None
@@ -150,6 +163,10 @@ class LoadRequest:
         )
 
     @property
+    def holds_back(self) -> HeldBack | None:
+        return "files" if self.each_file else self.caller.holds_back
+
+    @property
     def selected_tables(self) -> tuple[str, ...]:
         """The tables that the request is limited to, if it is."""
         return self.bounds.only or ((self.table,) if self.table and self.source is None else ())
@@ -183,6 +200,10 @@ class Observer:
     """Follows a load. This one lets it run in silence."""
 
     def confirm(self, plan: "Plan") -> bool:
+        return True
+
+    def approve(self, judged: Any) -> bool:
+        """Its gates have passed, and nothing is published yet."""
         return True
 
     def stage(self, stage: Stage, table: str | None = None) -> None:

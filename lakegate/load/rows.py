@@ -50,6 +50,10 @@ class FileReading(Generic[Drafted]):
 
     stager: Stager
     table: Drafted
+    goes_on: bool = False
+    """Faulty files are added to bronze's `faults`, and the others are staged."""
+    settled: frozenset[str] = frozenset()
+    """As in a recipe."""
     jobs: list[Job] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
 
@@ -65,9 +69,9 @@ class FileReading(Generic[Drafted]):
         """Jobs with mismatches first, until the columns are settled; then those staged under earlier columns."""
         table, workers, store = self.table, self.stager.workers, self.table.ledger.store
         readings = {id(job.read_with): job.read_with for job in self.jobs}
-        recipes = {identity: table.recipe(read_with) for identity, read_with in readings.items()}
+        recipes = {identity: replace(table.recipe(one), settled=self.settled) for identity, one in readings.items()}
         layout, root = table.definition.layout, table.root
-        keys = table.mask_key or root.mask_key, table.contract.key_labels, root.dropped_rows
+        keys = table.mask_key or root.mask_key, table.contract.key_labels, root.dropped_rows, self.goes_on
         due = [job for job in self.jobs if job.outcome is None] or [
             job
             for job in self.jobs
@@ -90,6 +94,8 @@ class FileReading(Generic[Drafted]):
         """Widens the columns for the values that did not fit, whose jobs are then due again."""
         found: list[Mismatch] = []
         for job in self.jobs:
+            if job.outcome and self.stager.bronze.faults is not None:
+                self.stager.bronze.faults += job.outcome.faults
             if job.outcome and job.outcome.mismatches:
                 found += job.outcome.mismatches
                 job.outcome = None

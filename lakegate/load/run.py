@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from lakegate.errors import LakegateError, StaleCommit, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
-from lakegate.load.feed import as_named
+from lakegate.load.alerts import Webhook, alerting_of_contracts
+from lakegate.load.feed import as_named, find_feed
 from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer
@@ -27,7 +28,8 @@ def new_load_id() -> str:
 def requests_for(workspace: Workspace, request: LoadRequest) -> list[LoadRequest]:
     """One request a dataset: every dataset, if the request names neither one nor a source."""
     if request.source is not None or request.dataset is not None:
-        return [as_named(workspace, request)]
+        with alerting_of_contracts(workspace):
+            return [as_named(workspace, request)]
     if not (names := workspace.datasets.names()):
         raise UsageError(f"{workspace.folder} has no datasets yet. Make one with `lakegate load SOURCE`.")
     return [replace(request, dataset=name) for name in names]
@@ -35,14 +37,23 @@ def requests_for(workspace: Workspace, request: LoadRequest) -> list[LoadRequest
 
 def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | None = None) -> LoadReport:
     """A refusal or failure is in the report; only a fault of lakegate's own is raised."""
+    report = _run_load(workspace, request, observer or Observer())
+    if workspace.settings.webhook and not request.caller.run_id:  # a Dagster run tells it once it has ended
+        with suppress(LakegateError), explained():
+            dataset = find_feed(workspace, request).dataset
+            Webhook(workspace, dataset.name).tell_of_load(dataset, report)
+    return report
+
+
+def _run_load(workspace: Workspace, request: LoadRequest, observer: Observer) -> LoadReport:
     recorder = Recorder(new_load_id(), request.dry_run)
     try:
-        with explained(), ExitStack() as stack:
+        with explained(), alerting_of_contracts(workspace), ExitStack() as stack:
             supply, workspace = None, workspace.noting(request.note)
             for attempt in range(_ATTEMPTS):  # once more whenever a rival commits first
                 if supply is None:
                     stack.close()
-                    supply = stack.enter_context(open_supply(workspace, request, observer or Observer()))
+                    supply = stack.enter_context(open_supply(workspace, request, observer))
                 from lakegate.load.stages import run_stages  # not sooner: a first load hashes during this import
 
                 with suppress(StaleCommit):

@@ -17,14 +17,15 @@ from lakegate.readers.chunks import Reject
 
 def without_rejected(judged: JudgedTable) -> StagedTable | None:
     """The staged table without those rows, or None if the gates reject no row that this load brings."""
-    table, rejections = judged.staged, [gate.rejects for gate in judged.gates if gate.rejects]
+    table, subjects = judged.staged, {gate.title: gate.subjects for gate in judged.load.contract.gates}
+    rejections = [(*gate.rejects, subjects.get(gate.name, ())) for gate in judged.gates if gate.rejects]
     if not rejections:
         return None
     files = {entry.number: entry for entry in table.known if entry.counts}
     rows, rejects = table.rows_in(judged.judged.parts(), list(files.values())), RejectWriter(table.store, table.folder)
     names, lines = rows.layout.schema.names, defaultdict[int, set[int]](set)
     own = [name for name in names if name not in LINEAGE]
-    for reason, lineage in rejections:
+    for rule, lineage, judged_columns in rejections:
         for batch in rows.scan(names):
             places = pa.table({name: batch[name].cast(lineage[name].type) for name in lineage.column_names})
             places = places.append_column("_place", pa.arange(0, len(batch)))
@@ -36,7 +37,9 @@ def without_rejected(judged: JudgedTable) -> StagedTable | None:
             ):
                 if row_id not in lines[number]:
                     lines[number].add(row_id)
-                    raw = json.dumps(dict(zip(own, row, strict=True)), ensure_ascii=False)
+                    values = dict(zip(own, row, strict=True))
+                    shown = ", ".join(repr((values.get(name) or "")[:60]) for name in judged_columns)
+                    reason, raw = rule + f" ({shown})" * bool(shown), json.dumps(values, ensure_ascii=False)
                     rejects.add(*files[number].lineage, Reject.of_row(row_id, reason, raw), key)
     if not (url := rejects.finish()):
         return None

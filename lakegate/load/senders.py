@@ -56,7 +56,7 @@ class Senders:
                 formats.add(unit.format)
         for sender, own in offered.items():
             known[sender] = (conventions_in(map(sample, own[:_SAMPLED])) if sample else {}) | known[sender]
-        common = {"date_order": contract.reader.date_order or "day-first"} if formats else {}
+        common: dict[str, str] = {"date_order": contract.reader.date_order or "day-first"} if formats else {}
         if formats and all(FORMATS[name].has_header for name in formats):  # elsewhere it would make numbers of texts
             common["decimal_mark"] = contract.reader.decimal_mark or "."
         return cls(contract, known, contract.reader.model_copy(update=common))
@@ -92,6 +92,13 @@ def recaptured(entries: Sequence[Entry], contract: TableContract) -> Sequence[En
         return entry if is_settled else entry._replace(unit=_captured_from(paths(entry.unit), entry.unit, contract))
 
     return list(map(again, entries)) if contract.captures else entries
+
+
+def presumed_for(unit: Unit, contract: TableContract) -> Unit:
+    """With today's captures, for a file whose sheets may be unknown."""
+    found = (capturing(unit.relative, pattern) for whole in contract.files for pattern in (whole, whole.split("#")[0]))
+    values = next(filter(None, found), None) if not unit.captured else None
+    return unit._replace(captured=json.dumps(values, ensure_ascii=False)) if values else unit
 
 
 def _captured_from(paths: Iterable[str], unit: Unit, contract: TableContract) -> Unit:

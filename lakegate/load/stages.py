@@ -1,20 +1,23 @@
 """A load as its stages. Each takes the frozen result of the one before it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Thread
 
 from lakegate.commit.rivals import require_current
+from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
+from lakegate.load.holding_back import HoldingBack, TryAgain
 from lakegate.load.judged import JudgedLoad
-from lakegate.load.judging import Dates, judge
+from lakegate.load.judging import judge
 from lakegate.load.planning import PlannedCommit, PlannedLoad, plan_load
 from lakegate.load.publishing import publish
 from lakegate.load.recording import Recorder
-from lakegate.load.report import LoadReport
+from lakegate.load.report import CANCELLED, LoadReport
 from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.settling import settled
 from lakegate.load.staging import stage
 from lakegate.load.supply import Supply, open_supply
 from lakegate.load.workers import open_stager
@@ -23,29 +26,43 @@ from lakegate.sources.bronze import Bronze
 
 def run_stages(supply: Supply, recorder: Recorder) -> LoadReport:
     """Raises StaleCommit if a rival commits first; the stages can then be run again."""
-    planned, request = plan_load(supply, recorder.load_id, committed=recorder.loaded), supply.request
-    if not recorder.begin(planned):
-        return recorder.report(["Cancelled. Nothing was loaded."])
-    if planned.plan.has_work and not request.dry_run:
-        Thread(target=supply.bronze.flush_copies).start()
-    dates: Dates | None = None if not request.caller.by_date else "as one" if request.caller.session else "apart"
-    report = carry_out(planned, recorder, dates)
-    if not request.dry_run and (report.success or recorder.loaded):
+    holding = HoldingBack(supply)
+    while not (report := _try_once(holding, recorder)):  # once more whenever files are found that must wait
+        recorder.start_again()
+    if not supply.request.dry_run and (report.success or recorder.loaded):
         supply.save_fingerprints(has_committed=bool(recorder.loaded))
-    return report
+    return settled(holding, report)
 
 
-def carry_out(planned: PlannedCommit, recorder: Recorder, dates: Dates | None = None) -> LoadReport:
+def _try_once(holding: HoldingBack, recorder: Recorder) -> LoadReport | None:
+    try:
+        planned = plan_load(holding.rest(), recorder.load_id, committed=recorder.loaded)
+        holding.review_plan(planned)
+        if not recorder.begin(planned):
+            return recorder.report([CANCELLED])
+        if planned.plan.has_work and not recorder.dry_run:
+            Thread(target=planned.supply.bronze.flush_copies).start()
+        return carry_out(planned, recorder, holding.reviewed)
+    except TryAgain:
+        return None
+    except LakegateError as error:
+        return None if holding.goes_on_after(error) else recorder.failure(error)
+
+
+def carry_out(
+    planned: PlannedCommit, recorder: Recorder, reviewed: Callable[[JudgedLoad], JudgedLoad] = lambda judged: judged
+) -> LoadReport:
     """Stages, judges and publishes."""
     with _blaming_rivals(planned, recorder), open_stager(planned.opened.bronze, planned.observer) as stager:
-        judged = judge(planned, stage(planned, stager), dates)
-        recorder.note(judged)
+        recorder.note(judged := reviewed(judge(planned, stage(planned, stager))))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])
         if held_back.tables:  # the other tables' gates must see those as they stay
-            judged = judge(planned, [table.staged for table in judged.tables if not table.held_back], dates)
+            judged = reviewed(judge(planned, [table.staged for table in judged.tables if not table.held_back]))
             recorder.note(judged)
         if refusals := [*held_back.refusals, *judged.refusals]:
             _require_current(planned)  # what a rival did meanwhile may be the cause, or the cure
+        if not (judged.refusals or planned.observer.approve(judged)):
+            return recorder.report([CANCELLED])
         if not (judged.refusals or recorder.dry_run):
             publish(judged, recorder)
     return recorder.refusal(refusals) if refusals else recorder.report()
@@ -59,11 +76,6 @@ def open_trial(
     trial = replace(request, dry_run=True)
     with explained(), open_supply(workspace, trial, observer or Observer(), keeper) as supply:
         yield plan_load(supply, "trial")
-
-
-def judge_trial(planned: PlannedCommit) -> JudgedLoad:
-    with open_stager(planned.opened.bronze, planned.observer) as stager:
-        return judge(planned, stage(planned, stager))
 
 
 @contextmanager

@@ -66,7 +66,8 @@ def _stage_together(loads: Sequence[TableLoad], load_id: str, stager: Stager) ->
     tables = []
     for load in loads:
         if load.live.table or load.ledger.path or load.reads:
-            entries, reading = load.new_entries(load_id, stager.bronze.read_at), FileReading(stager, load)
+            entries, goes_on = load.new_entries(load_id, stager.bronze.read_at), stager.bronze.faults is not None
+            reading = FileReading(stager, load, goes_on, load.settled if goes_on else frozenset())
             tables.append(_Staging(reading, entries, reading.add([e for e in entries if e.state == "held"])))
     while jobs := [job for table in tables for job in table.due()]:
         stager.run(jobs)

@@ -1,7 +1,7 @@
 """The first stage: the files that a load is offered, and the temporary folder that holds their copies."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
 from lakegate.sources.fingerprints import FingerprintCache
-from lakegate.sources.listing import Listing
+from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import exact_or_pattern
 
@@ -36,6 +36,13 @@ class Supply:
     feed: Feed
     listing: Listing
     bronze: Bronze
+    left_out: tuple[SourceFile, ...] = ()
+    """Listed files that this load does not take. Their paths still show how dates are written."""
+
+    def without(self, locations: Container[str]) -> "Supply":
+        gone = tuple(file for file in self.listing.files if file.location in locations)
+        files = tuple(file for file in self.listing.files if file.location not in locations)
+        return replace(self, listing=replace(self.listing, files=files), left_out=gone)
 
     def renewed(self) -> "Supply | None":
         """The same files under the contract as it is now. None if that has another source, since locations differ."""

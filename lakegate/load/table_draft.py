@@ -138,7 +138,7 @@ class TableDraft:
             wanted.append(Wanted(name, column.dtype, column.description, None if name in present else former))
         arranged_by = [*contract.key, *contract.sort_by, *(field.column for field in contract.partition_fields)]
         was_dated = table is None and any(entry.unit.date for entry in self.ledger.entries)
-        is_dated = SOURCE_DATE in (*arranged_by, *present, *contract.names_in_rules) or was_dated
+        is_dated = SOURCE_DATE in (*arranged_by, *present, *contract.names_in_rules, *contract.scope) or was_dated
         is_mapped = self.opener.mappers.gives_items if self.opener.mappers else False
         has_items = contract.reshapes or is_mapped or (SOURCE_ITEM in present and bool(self.dataset.contract.profile))
         is_needed = {SOURCE_DATE: is_dated, SOURCE_ITEM: has_items}

@@ -130,6 +130,13 @@ class TableLoad(TableDraft):
         """A new type that the drift gate is going to refuse is not worth rebuilding the table for."""
         return not self.fits and self.policies.on_drift == "fail" and bool(self.retyped())
 
+    @property
+    def settled(self) -> frozenset[str]:
+        """The guessed columns for which another type would be refused as drift."""
+        if self.policies.on_drift != "fail" or not self.live.table or self.rereading or from_database(self.steps):
+            return frozenset()
+        return frozenset(name for name, one in self.contract.columns.items() if one.guessed) - set(self.draft.blank)
+
     def retyped(self) -> dict[str, tuple[str, str]]:
         """The columns whose new type is drift, with their old and new types."""
         drafted = self.draft.contracts()

@@ -18,7 +18,7 @@ from lakegate.commit.modes.base import updating_settings
 from lakegate.commit.modes.register import mode_of
 from lakegate.commit.reading import has_todays_reader, with_reader_defaults, yielding_to_reader
 from lakegate.commit.rereading import Present, Rereading, rereading
-from lakegate.commit.scopes import by_name, scope_of, superseding
+from lakegate.commit.scopes import by_name, correcting, scope_of, superseding
 from lakegate.commit.steps import Offer, Step
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
@@ -74,7 +74,7 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
         _require_scopes(dataset, name, contract, steps)
         if contract.scope and mode.accumulates and policies.on_changed_file != "append":
             return superseding(steps, entries, contract.scope, is_edited=contract.scope != ledger.contract.scope)
-        return steps
+        return correcting(steps, entries, intake.corrections) if mode.accumulates and intake.corrections else steps
 
     def reloads(entry: Entry) -> bool:
         return bool(request.reload and entry.unit.matches(request.reload)) and request.bounds.wants(
@@ -107,12 +107,15 @@ def plan_held(opened: OpenDataset, name: str, drops: Callable[[Entry], bool] = l
 
 
 def _require_scopes(dataset: Dataset, name: str, contract: TableContract, steps: Sequence[Step]) -> None:
+    faults = []
     for unit in (step.unit for step in steps if contract.scope and step.reads):
         if None in (scope := scope_of(unit, contract.scope)):
             lacking = contract.scope[scope.index(None)]
             rule = f"its path does not give the {lacking} that it speaks for, which is in the `scope` of {name}."
             remedy = f"Name the file like the others, or put {{{lacking}}} into `files` in {dataset.shown_path}."
-            raise FaultyFile(Fault(unit.shown, rule, remedy=remedy))
+            faults.append(Fault(unit.shown, rule, remedy=remedy, wanted=f"a file name that gives the {lacking}"))
+    if faults:
+        raise FaultyFile(*faults)
 
 
 def completed(

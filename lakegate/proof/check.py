@@ -14,8 +14,8 @@ from lakegate.commit.held_lines import keep_survivors, strike_rejected
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.reading import ReadWith
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.gate_specs import NullRate, Unique
-from lakegate.contracts.model import Contract
+from lakegate.contracts.gate_specs import OF_SILENCE, NullRate, Unique
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.contracts.yaml_files import parse_yaml, read_yaml_text
 from lakegate.errors import LakegateError, UsageError
@@ -27,13 +27,14 @@ from lakegate.lake.failures import explained
 from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
+from lakegate.load.alerts import Webhook, alerting_of_contracts
+from lakegate.load.judging import judge_trial
 from lakegate.load.open_dataset import open_dataset
 from lakegate.load.planning import PlannedCommit
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.rows import StagedFiles
 from lakegate.load.run import run_load
 from lakegate.load.senders import recaptured
-from lakegate.load.stages import judge_trial
 from lakegate.load.table_planning import completed, plan_held
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Example, compare
@@ -86,15 +87,18 @@ class CheckReport(Displayed):
 @explained()
 def check(workspace: Workspace, name: str | None = None, contract: Path | None = None) -> CheckReport:
     """Checks one dataset or all of them. A proposed `contract` stands in for the dataset's own."""
-    if contract:
-        datasets = [_proposed(workspace, name, contract)]
-    elif not (datasets := [workspace.datasets.named(name)] if name else workspace.datasets.all()):
+    with alerting_of_contracts(workspace):
+        named = () if contract else [workspace.datasets.named(name)] if name else workspace.datasets.all()
+    if not (datasets := [_proposed(workspace, name, contract)] if contract else named):
         raise UsageError(f"{workspace.folder} has no datasets to check. Make one with `lakegate load SOURCE`.")
     verdicts, warnings = [], []
     for dataset in datasets:
         tables = ledgered_tables(workspace.catalog, dataset.namespace)
         stated = [table for table in tables if table.name in dataset.contract.tables]
-        verdicts += _check(workspace, dataset, stated, rereads=contract is not None)
+        verdicts += (own := _check(workspace, dataset, stated, rereads=contract is not None))
+        if not contract:
+            gates = {table.name: verdict.gates for table, verdict in zip(stated, own, strict=True)}
+            Webhook(workspace, dataset.name).tell_of_silence(dataset, gates)
         warnings += [note for table in stated for note in overdue(dataset, table.name, table.ledger)]
         unloaded = sorted(dataset.contract.tables.keys() - {table.name for table in tables})
         if contract and (unloaded or not dataset.contract.tables):
@@ -107,6 +111,20 @@ def check(workspace: Workspace, name: str | None = None, contract: Path | None =
             if table not in stated and not table.commit.history_of
         ]
     return CheckReport(all(one.success for one in verdicts), str(contract) if contract else None, verdicts, warnings)
+
+
+def silence_of(workspace: Workspace, dataset: Dataset) -> dict[str, Sequence[GateResult]]:
+    """The results of each table's gates on what has not come, and of no others that would read rows."""
+
+    def of_silence(table: TableContract) -> TableContract:
+        optional = {name: one.model_copy(update={"required": False}) for name, one in table.columns.items()}
+        gates = tuple(gate for gate in table.gates if gate.check in OF_SILENCE)
+        return table.model_copy(update={"gates": gates, "key": (), "columns": optional})
+
+    stated = {name: of_silence(table) for name, table in dataset.contract.tables.items()}
+    dataset = replace(dataset, contract=dataset.contract.model_copy(update={"tables": stated}))
+    tables = [table for table in ledgered_tables(workspace.catalog, dataset.namespace) if table.name in stated]
+    return {table.name: one.gates for table, one in zip(tables, _check(workspace, dataset, tables, False), strict=True)}
 
 
 def _proposed(workspace: Workspace, name: str | None, path: Path) -> Dataset:

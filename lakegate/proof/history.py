@@ -30,7 +30,7 @@ class Event:
     load_id: str
     namespace: str
     kind: str
-    """load, reload, rollback, drop or purge."""
+    """load, accept, decline, reload, rollback, drop or purge."""
     at: str
     undoes: Sequence[str]
     tables: Sequence[TableEvent]
@@ -38,7 +38,7 @@ class Event:
     """None where it was not recorded."""
     note: str | None
     files: Sequence[str]
-    """Those that it loaded, dropped or took back."""
+    """Those that it loaded, declined, dropped or took back."""
 
 
 class History(Displayed, list[Event]):
@@ -67,11 +67,12 @@ def _files_by_load(tables: Sequence[LedgeredTable], wanted: Set[tuple[str, str]]
     files: dict[tuple[str, str], list[str]] = defaultdict(list)
     for table in (table for table in tables if not table.commit.follows):
         by_load, by_number = defaultdict(list), {entry.number: entry for entry in table.ledger.entries}
-        for entry in (entry for entry in table.ledger.entries if entry.state not in ("declined", "absent")):
+        for entry in (entry for entry in table.ledger.entries if entry.state != "absent"):
             by_load[entry.load_id].append(entry)
         for ledger, commit in table.ledger.history():
             if (key := (table.namespace, commit.load_id)) in wanted:
                 entries = [entry for load_id in (commit.load_id, *commit.undoes) for entry in by_load[load_id]]
+                entries = [entry for entry in entries if entry.state != "declined" or commit.decision == "decline"]
                 entries += [by_number[number] for number in _dropped_by(ledger) if number in by_number]
                 files[key] += [entry.unit.shown for entry in entries if not entry.purged]
     return files
@@ -89,7 +90,7 @@ def _dropped_by(ledger: Ledger) -> set[int]:
 
 def _event(namespace: str, files: Sequence[str], commits: Sequence[Commit], changes: Sequence[TableEvent]) -> Event:
     last = max(commits, key=lambda commit: commit.at)
-    kind = "reload" if any(commit.reloaded for commit in commits) else last.kind
+    kind = last.decision or ("reload" if any(commit.reloaded for commit in commits) else last.kind)
     undoes = sorted({load_id for commit in commits for load_id in commit.undoes})
     who = last.user, last.note, list(dict.fromkeys(files))
     return Event(last.load_id, namespace, kind, last.shown_time, undoes, list(changes), *who)

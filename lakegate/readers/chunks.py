@@ -129,6 +129,8 @@ class Reject:
     cell: str | None = None
     item: int = 0
     """Which of its line's rows it is, where a line makes several."""
+    wanted: str = ""
+    """What its cell should be, in plain words."""
 
     @classmethod
     def of_row(cls, row_id: int, reason: str, raw: str) -> "Reject":
@@ -146,6 +148,8 @@ class Notes:
     """From the file's own schema: keys, NOT NULL, comments, and types where they are more than guesses."""
     header_rows: int = 0
     """Of delimited text or a sheet."""
+    corner: tuple[int, int] = (0, 0)
+    """In a sheet: the last row above the records, from 1, and the table's first column, from 0."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,22 @@
 """Hashes source files and keeps them in bronze. Readers get only private copies of the bytes that were hashed."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import pyarrow as pa
+
 from lakegate import durable
 from lakegate.cores import core_count
+from lakegate.errors import FaultyFile
+from lakegate.faults import Fault
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import TRANSFERS, is_local
+from lakegate.readers.chunks import Notes
 from lakegate.sources.extents import fetch
 from lakegate.sources.extracts import extract_name, has_unit
 from lakegate.sources.fingerprints import Fingerprint, FingerprintCache
@@ -35,6 +40,8 @@ class Bronze(Receiver):
         self.origins: dict[tuple[str, str], SourceFile] = {}
         """The source file of each hash and name."""
         self.fingerprints: dict[SourceFile, Fingerprint] = {}
+        self.faults: list[Fault] | None = None
+        """Set where a load goes on past faulty files, to find all of them at once."""
         self._recalled: set[SourceFile] = set()
         self._unseen: set[tuple[str, int]] = set()
         self._kept: set[str] = set()
@@ -108,7 +115,19 @@ class Bronze(Receiver):
         return self.cache.answer(unit.sha256, unit.size, asked, lambda: self.examine(question, opener, [unit])[0])
 
     def sample(self, opener: Opener, unit: Unit) -> Sample:
-        return self.examine(Opener.sample, opener, [unit])[0]
+        with self.going_on():
+            return self.examine(Opener.sample, opener, [unit])[0]
+        return Sample(unit, pa.table({}), Notes(), [])
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """Ends the block at a faulty file, which is only noted if the load collects `faults`."""
+        try:
+            yield
+        except FaultyFile as error:
+            if self.faults is None:
+                raise
+            self.faults += error.faults
 
     def flush_copies(self) -> None:
         """Has the disk catch up with the copies, so that `keep` need not wait for it. A failure will recur there."""

@@ -8,7 +8,7 @@ from lakegate.contracts.names import CAPTURE
 
 _SIGN = re.compile(rf"{CAPTURE.pattern}|\*\*/|\*+|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _NUMBERS = re.compile(r"\d+(?:[-_.]\d+)*(?:[-_]?[qhw]\d+)?(?![^\W_])", re.IGNORECASE)
-_REVISED = r"corrected|correction|revised|updated|amended|fixed|final|copy|resent|(v|rev)\.? ?\d+"
+_REVISED = r"corrected|correction|revised|updated|amended|fixed|final|copy|resent|feedback|(v|rev)\.? ?\d+"
 _REMARK = re.compile(rf"(?<=.)([\s_-]*[(\[].*|([\s_-]+({_REVISED}))+[\s_-]*\d*)$", re.IGNORECASE | re.DOTALL)
 
 

@@ -3,18 +3,20 @@
 import mimetypes
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
-from lakegate.errors import LakegateError, UsageError
+from lakegate.errors import LakegateError, UnreadableFile, UsageError
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
 from lakegate.sources.archives import is_zip
 from lakegate.sources.bronze import Answer, Bronze, Question
+from lakegate.sources.feedback_marks import refusal_named_in
 from lakegate.sources.listing import SourceFile, not_data
 from lakegate.sources.opening import Opener
 from lakegate.sources.path_times import days_in, without_time
@@ -55,6 +57,8 @@ class Candidate:
     """It is one of all the pages that an address has now."""
     file_parts: frozenset[str] = frozenset()
     """All the sheets or tables of its file."""
+    answers: str = ""
+    """For a returned feedback workbook, the id of its refusal."""
 
     @property
     def file_path(self) -> str:
@@ -160,6 +164,8 @@ class Discovery:
 
     def _parts(self, unit: Unit, file: SourceFile, path: str) -> Iterator[Candidate]:
         found = self.format_of(path) or (self._sniff(unit) if self.lone and not unit.member else None)
+        if found and not found.has_sheets and self._is_feedback(unit, path):
+            found = FORMATS["xlsx"]
         if found is None or found.unavailable:
             self.passed_over.append((unit.shown, (found and found.unavailable) or UNKNOWN_FORMAT))
             return
@@ -175,9 +181,23 @@ class Discovery:
             self.schema_files.append(unit)
         elif not parts:
             self.passed_over.append((unit.shown, "it holds no table"))
+        answers = refusal_named_in(parts) if found.has_sheets else ""
+        parts = [part for part in parts if not refusal_named_in([part])] if answers else parts
         file_parts = frozenset(parts)
         for part in parts:
-            yield self._candidate(unit._replace(part=part), file, path, file_parts)
+            candidate = self._candidate(unit._replace(part=part), file, path, file_parts)
+            yield replace(candidate, answers=answers) if answers else candidate
+
+    def _is_feedback(self, unit: Unit, path: str) -> bool:
+        """It is a workbook, whatever format the contract states for its sender's own files."""
+        with suppress(UnreadableFile):
+            is_named_so = path.lower().endswith(".xlsx")
+            return is_named_so and bool(refusal_named_in(self._recall(Opener.part_names, unit._replace(format="xlsx"))))
+        return False
+
+    def renamed(self, candidate: Candidate, file: SourceFile, path: str, relative: str) -> Candidate:
+        """As if tables were to find it by another `path`, and its date were that of another `relative` one."""
+        return self._candidate(candidate.unit._replace(relative=relative), file, path, candidate.file_parts)
 
     def _sniff(self, unit: Unit) -> Format:
         return FORMATS[self._recall(Opener.format_name, unit._replace(format=DEFAULT_FORMAT.name))]

@@ -158,7 +158,9 @@ def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
 
 
 def withheld(reject: Reject) -> Reject:
-    return Reject(reject.line, _unquoted(reject.reason), WITHHELD, reject.column, item=reject.item)
+    return Reject(
+        reject.line, _unquoted(reject.reason), WITHHELD, reject.column, item=reject.item, wanted=reject.wanted
+    )
 
 
 def _unquoted(message: str) -> str:

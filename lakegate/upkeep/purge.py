@@ -27,6 +27,7 @@ from lakegate.lake.writer import write_parts
 from lakegate.load.claims import Keeper
 from lakegate.load.open_dataset import OpenDataset
 from lakegate.load.traces import without_traces
+from lakegate.load.waiting import Refusals
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.proof.receipt import receipt_path, write_receipt
 from lakegate.sources.units import PURGED, Unit
@@ -151,6 +152,7 @@ def _compacted(rows: pa.Table) -> pa.Table:
 def _erase_records(workspace: Workspace, home: DatasetHome, selection: DropSelection) -> None:
     store, dataset = home.store, selection.dataset
     withhold_errors(home, PURGED)
+    Refusals(workspace, dataset).erase()
     watching = (store.url("_watch", dataset.name, f"{place}.json") for place in ("source", "staging"))
     for url in (home.url("checkpoints"), home.bookmark(), *watching):
         store.remove(url)

@@ -90,8 +90,8 @@ def test_the_demo_leaves_its_contract_as_it_is(tmp_path):
 def test_importing_lakegate_keeps_the_hosts_retry_hooks():
     script = (
         "import stamina.instrumentation as hooks; hooks.set_on_retry_hooks([print]); import lakegate.lake.s3\n"
-        "import lakegate.sources.web.fetching, lakegate.automation.alerts\n"
-        "import lakegate.sources.web.downloads, lakegate.automation.alerts\n"
+        "import lakegate.sources.web.fetching, lakegate.load.alerts\n"
+        "import lakegate.sources.web.downloads, lakegate.load.alerts\n"
         "assert hooks.get_on_retry_hooks() == (print,)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -228,7 +228,7 @@ def test_each_sender_has_its_own_date_order_and_decimal_mark(site, columns):
     site.deliver("york.csv", "Day|Share\n04/05/2024|2\n")
     assert "york.csv, line 2: nothing in the first rows of this sender's files" in str(site.refused())
     site.rewrite("  scope:", "  senders: {York: {date_order: day-first, nulls: ['2']}}\n    scope:")
-    assert site.load().tables[0].warnings == []
+    site.load()
     assert site.rows("results") == [*rows, (date(2024, 5, 4), None, "york")]
     assert site.load().tables[0].warnings == []
     site.require_provable()

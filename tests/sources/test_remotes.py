@@ -16,7 +16,7 @@ from azure.storage.blob import ContainerClient, ContentSettings
 
 from lakegate.automation import settling
 from lakegate.automation.arrivals import Watcher
-from lakegate.automation.holding_back import Loader
+from lakegate.automation.loader import Loader
 from lakegate.load.feed import find_feed, list_files
 from lakegate.load.request import LoadRequest, Observer
 from tests.sources.servers import AZURE_ACCOUNT, Cable, azure_connection, azurite_server, openssh_server
@@ -140,7 +140,7 @@ def test_a_sensor_waits_for_a_file_that_was_just_written(site, remote, monkeypat
     monkeypatch.setattr(settling, "QUIET_SECONDS", 0)
     assert list(watching.look()[0]) == ["orders.csv"]
     loader = Loader(watching.workspace, watching.dataset, "run")
-    assert watching.load(loader, LoadRequest(), Observer()).report.success and site.rows() == [(1,), (2,)]
+    assert watching.load(loader, LoadRequest(), Observer()).success and site.rows() == [(1,), (2,)]
     assert not watching.look()[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lakegate.automation import settling
 from lakegate.automation.forecast import listed_files
-from lakegate.automation.holding_back import Loader, LoadOutcome
+from lakegate.automation.loader import Loader
 from lakegate.automation.sessions.folders import READY, ChangedAfterReading, Inventory
 from lakegate.automation.sessions.statuses import Sessions
 from lakegate.automation.table_state import TableState
@@ -55,26 +55,25 @@ class SessionRun(Observer):
             asked = earlier.model_dump(include=_ASKED) if earlier and earlier.status == "errored" else {}
             self.session = self.sessions.new(name, **asked)
 
-    def run(self) -> LoadOutcome:
-        outcome = LoadOutcome(LoadReport.ending_now(datetime.now(UTC)))
+    def run(self) -> LoadReport:
+        report = LoadReport.ending_now(datetime.now(UTC))
         try:
             with explained():
-                self._note(status="processing", run_id=self.loader.run_id)
+                self._note(status="processing", run_id=self.loader.run_id or None)
                 if not self.session.kept:
                     self._await_writers()
-                    outcome = self.loader.load(self._request(), self, {"session": self.session.name})
+                    report = self.loader.load(self._request(), self, {"session": self.session.name}, None)
                     if self.request.dry_run:
-                        return outcome
-                    if outcome.refusals or not outcome.report.success:
-                        errors = reasons(outcome.refusals) or map(as_run_config, outcome.report.errors)
-                        raise LakegateError("\n".join(errors))
-                    self._keep(outcome.report)
+                        return report
+                    if not report.success:
+                        raise LakegateError("\n".join(reasons(report.waiting) or map(as_run_config, report.errors)))
+                    self._keep(report)
                 self._clear()
         except LakegateError as error:
             if not self.request.dry_run:
                 self.sessions.fail(self.session, str(error), self.inventory)
-            return replace(outcome, report=replace(outcome.report, success=False, errors=[redact(str(error))]))
-        return outcome
+            return replace(report, success=False, errors=[redact(str(error))], exit_code=1)
+        return report
 
     def _await_writers(self) -> None:
         """The sensor has waited already, but not for a run that was launched by hand or a file that came since."""
@@ -105,6 +104,8 @@ class SessionRun(Observer):
             policies=policies,
             reload=request.reload,
             skip=request.skip,
+            note=request.note,
+            decision=request.caller.decision,
             dry_run=request.dry_run,
             unattended=True,
             session=True,
@@ -125,6 +126,9 @@ class SessionRun(Observer):
                     'replace them all. Nothing was loaded. Start the session with "mode": "merge" or "overwrite".'
                 )
         return True
+
+    def approve(self, judged: Any) -> bool:
+        return self.observer.approve(judged)
 
     def stage(self, stage: Stage, table: str | None = None) -> None:
         self.observer.stage(stage, table)

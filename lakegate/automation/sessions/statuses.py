@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from lakegate.automation.refusals import Refusals
 from lakegate.automation.sessions.folders import Inventory, StagingFolder, changed_since, checked_name
 from lakegate.contracts.model import Mode
 from lakegate.lake.secrets import redact
@@ -107,10 +106,9 @@ class Sessions:
             if not staging.unsettled(name):
                 self.save(self.new(name))
 
-    def errored(self, refusals: Refusals) -> list[str]:
-        """Those whose folders are still there. The refusals of the others are withdrawn."""
+    def errored(self) -> list[str]:
+        """Those whose folders are still there."""
         folders = self.staging.entries()[0]
-        refusals.withdraw(lambda refusal: refusal.origin.get("session") not in (None, *folders))
         return [name for name in folders if (found := self.find(name)) and found.status == "errored"]
 
     def _url(self, shelf: str, name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakegate.commit.changes import Comparison, Duplicates
+from lakegate.commit.changes import Comparison, Duplicates, Repeat
 from lakegate.commit.keyed.events import Events, Origin
 from lakegate.commit.keyed.text_order import IS_CLEAR
 from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, outcome
@@ -16,6 +16,7 @@ from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.commit.scopes import Scope, scope_of
 from lakegate.errors import LakegateError
+from lakegate.limits import MAX_FAULTS, MAX_FAULTS_OF_A_FILE
 from lakegate.readers.chunks import LINE_MASK
 
 _EXAMPLES = 5
@@ -181,10 +182,12 @@ class Contest:
                 "`date_order` or `format`), or name another column in latest_by."
             )
 
-    def duplicates(self, is_new: str, is_held: str = "false", others: str = "false", apart: str = "") -> Duplicates:
+    def duplicates(
+        self, refuses: bool, is_new: str, is_held: str = "false", others: str = "false", apart: str = ""
+    ) -> Duplicates:
         """Counts the keys that a new row shares with another new, a held or one of the `others`.
 
-        The arguments are conditions on events. Events that differ in the column `apart` are no duplicates.
+        The texts are conditions on events. Events that differ in the column `apart` are no duplicates.
         """
         events, key = self.events, self.events.source.contract.key
         group, also = (f"{events.keys}, {apart}", (apart,)) if apart else (events.keys, ())
@@ -204,7 +207,21 @@ class Contest:
             GROUP BY {group} ORDER BY {group}
         """).fetchall()
         named = [(dict(zip(key, values, strict=True)), list(map(tuple, places))) for *values, places in examples]
-        return Duplicates(within_load, with_table, named)
+        if not refuses:
+            return Duplicates(within_load, with_table, named)
+        found = events.sql.execute(f"""
+            SELECT {events.keys}, _entry, _line & {LINE_MASK}, _first[1], _first[2] & {LINE_MASK},
+                count(*) OVER (PARTITION BY _entry), row_number() OVER (PARTITION BY _entry ORDER BY _line) AS _nth
+            FROM (
+                SELECT *, first_value([_entry, _line]) OVER in_order AS _first
+                FROM {counted} AS one SEMI JOIN shared ON {events.same("one", "shared", *also)}
+                WINDOW in_order AS (PARTITION BY {group} ORDER BY {is_new}, _entry, _line)
+                QUALIFY {is_new} AND row_number() OVER in_order > 1
+            )
+            QUALIFY _nth <= {MAX_FAULTS_OF_A_FILE} ORDER BY _nth LIMIT {MAX_FAULTS}
+        """).fetchall()
+        repeats = [Repeat(dict(zip(key, row, strict=False)), *row[len(key) : -1]) for row in found]
+        return Duplicates(within_load, with_table, named, repeats)
 
     def comparisons(self) -> list[Comparison]:
         """What each of the deliveries, which are whole, does to the keys that were there before it."""

@@ -17,6 +17,7 @@ from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO, quoted
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.lake.duck import connect, words_of
+from lakegate.limits import MAX_FAULTS_OF_A_FILE
 from lakegate.readers.chunks import LINE_MASK
 
 if TYPE_CHECKING:
@@ -141,14 +142,17 @@ class Events:
         no_key = " OR ".join(f"{name} IS NULL" for name in self.key)
         faults = {f"_deletes AND ({no_key})": "deletes a key that it lacks"} if contract.deleted_when else {}
         faults |= {"_order IS NULL": f"has no {contract.latest_by}"} if contract.latest_by else {}
+        files, remedy = (
+            {e.number: e.unit.shown for e in entries},
+            "Fill the value in, or leave the file out with --skip.",
+        )
         for condition, fault in faults.items():
-            query = f"SELECT _entry, _line FROM rows WHERE _set = {Origin.NEW} AND {condition} ORDER BY ALL LIMIT 1"
-            for number, line in self.sql.execute(query).fetchall():
-                file = next(entry.unit.shown for entry in entries if entry.number == number)
-                rule = f"the row {fault}, so it cannot be applied to {self.source.identifier}. Nothing was loaded."
-                raise FaultyFile(
-                    Fault(file, rule, line & LINE_MASK, remedy="Fill the value in, or leave the file out with --skip.")
-                )
+            query = f"SELECT _entry, _line FROM rows WHERE _set = {Origin.NEW} AND {condition} ORDER BY ALL"
+            rule = f"the row {fault}, so it cannot be applied to {self.source.identifier}. Nothing was loaded."
+            wanted = f"a value in {contract.latest_by if '_order' in condition else ' and '.join(contract.key)}"
+            if found := self.sql.execute(f"{query} LIMIT {MAX_FAULTS_OF_A_FILE}").fetchall():
+                places = ((files[number], line & LINE_MASK) for number, line in found)
+                raise FaultyFile(*(Fault(file, rule, line, remedy=remedy, wanted=wanted) for file, line in places))
 
     def without_deleting(self, rows: RowSet) -> RowSet:
         """A row that deletes its key need have no other value, so the gates do not judge it."""

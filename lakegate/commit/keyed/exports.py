@@ -92,12 +92,14 @@ def _duplicates(contest: Contest, write: Write) -> Duplicates:
     """Only the rows of one export can be each other's duplicates, and those of two scopes' newest exports."""
     given = f"_set IN ({Origin.NEW}, {Origin.BRONZE}) AND _corrections = 0"
     is_new = f"({given} AND {write.is_unsettled})"
-    found = contest.duplicates(is_new, others=f"({given})", apart="_step")
+    found = contest.duplicates(write.refuses_duplicates, is_new, others=f"({given})", apart="_step")
     if not write.contract.scope or found.within_load:
         return found
     standing = "_ends IS NULL AND NOT _rejected"
     is_held = f"(_set = {Origin.HELD} AND {standing})"
-    return contest.duplicates(f"({is_new} AND {standing})", is_held, others=f"({given} AND {standing})")
+    return contest.duplicates(
+        write.refuses_duplicates, f"({is_new} AND {standing})", is_held, others=f"({given} AND {standing})"
+    )
 
 
 def _at_least_what_is_lost(write: Write, comparisons: Sequence[Comparison]) -> list[Comparison]:

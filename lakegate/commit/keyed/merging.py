@@ -102,8 +102,8 @@ def _duplicates(contest: Contest, write: Write) -> Duplicates:
     """Under new rules the held rows can be each other's duplicates. A reloaded file's were settled by its own load."""
     is_new, is_held = f"_set = {Origin.NEW}", f"_set = {Origin.HELD}"
     if write.rereading.chooses_again:
-        return contest.duplicates(f"({is_new} OR {is_held})")
-    return contest.duplicates(f"({is_new} AND {write.is_unsettled})", is_held, others=is_new)
+        return contest.duplicates(write.refuses_duplicates, f"({is_new} OR {is_held})")
+    return contest.duplicates(write.refuses_duplicates, f"({is_new} AND {write.is_unsettled})", is_held, others=is_new)
 
 
 def _applied(events: Events, write: Write, replays: bool) -> Changes:

@@ -21,9 +21,10 @@ from lakegate.lake.store import Store
 from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import as_named
 from lakegate.load.judged import JudgedTable
+from lakegate.load.judging import judge_trial
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
-from lakegate.load.stages import judge_trial, open_trial
+from lakegate.load.stages import open_trial
 from lakegate.onboarding.inspection.profile import Profile, TableProfile, plain_rows
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
 from lakegate.onboarding.inspection.statistics import ROWS, profile_column, suggest_key, with_worst_null_rates

@@ -63,10 +63,11 @@ def read(source: Input) -> Iterator[Chunk]:
         skipped, table.skipped = skipped_lines(table.skipped), []
         facts = {**notes.facts, **as_facts(runs_of(skipped))}
         warnings = (*notes.warnings, *sheet.survey.warnings, *table.footer.warnings)
+        columns = table.inside_margins(chunk := chunk.labelled(layout.labels))
+        corner = above, max(area.first_column or 0, sheet.left) + columns.start
+        data = chunk.table if len(columns) == chunk.table.num_columns else chunk.table.select(columns)
         yield replace(
-            table.without_margins(chunk.labelled(layout.labels)),
-            notes=replace(notes, facts=facts, warnings=warnings),
-            skipped=skipped,
+            chunk, data=data, notes=replace(notes, facts=facts, warnings=warnings, corner=corner), skipped=skipped
         )
 
 
@@ -158,15 +159,15 @@ class _SheetTable:
         yield as_chunk(headers, next(batches, []))
         yield from (as_chunk(headers, batch) for batch in batches)
 
-    def without_margins(self, chunk: Chunk) -> Chunk:
+    def inside_margins(self, chunk: Chunk) -> range:
         """A title or another table may reach further left or right than this one, which makes no column of it."""
         data, headers = chunk.table, self.body.layout.headers
         named = [at for at, header in enumerate(headers) if header]
         if not named or len(self.source.known_columns) == len(headers):
-            return chunk
+            return range(data.num_columns)
         used = [at for at, column in enumerate(data.columns) if headers[at] or column.null_count < len(column)]
         # Unnamed columns are known by their places, so those must not move.
-        return replace(chunk, data=data.select(range(used[0] if len(named) == len(used) else 0, used[-1] + 1)))
+        return range(used[0] if len(named) == len(used) else 0, used[-1] + 1)
 
 
 def _with_gaps(rows: Iterable[NumberedRow]) -> list[tuple[int, list[str]]]:

@@ -1,0 +1,183 @@
+"""Lists the waiting files, and accepts or declines one."""
+
+import glob
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from lakegate.contracts.files import Dataset
+from lakegate.contracts.model import Contract
+from lakegate.errors import LakegateError, UsageError
+from lakegate.lake.failures import explained
+from lakegate.lake.workspace import Workspace
+from lakegate.load.refusals import Refusal
+from lakegate.load.report import LoadReport
+from lakegate.load.request import LoadRequest, Observer
+from lakegate.load.run import run_load
+from lakegate.load.views import Displayed
+from lakegate.load.waiting import Refusals, of_first_loads
+
+if TYPE_CHECKING:
+    from lakegate.load.judged import JudgedLoad
+    from lakegate.proof.diff import Diff
+
+Confirm = Callable[["Effects"], bool]
+
+
+class Waiting(Displayed, list[Refusal]):
+    pass
+
+
+class Effects(Displayed, list["Diff"]):
+    """What accepting a file does to each table."""
+
+
+@dataclass(frozen=True, repr=False)
+class Decision(Displayed):
+    success: bool
+    decision: str
+    """accept or decline."""
+    id: str
+    file: str
+    policies: dict[str, str]
+    effects: Effects
+    """Only where they were asked for."""
+    report: LoadReport
+    followers: LoadReport | None = None
+    """The load of the files that waited for this one."""
+
+
+@explained()
+def waiting(workspace: Workspace, name: str | None = None) -> Waiting:
+    """Of one dataset, or of all, oldest first; or the one with this id."""
+    if name and re.fullmatch("[0-9a-f]{8}", name) and name not in workspace.datasets.names():
+        return Waiting([find_refusal(workspace, name)])
+    first = {refusal.dataset: dataset_of(workspace, refusal) for refusal in of_first_loads(workspace)}
+    if name:
+        datasets = [first[name] if name in first else workspace.datasets.named(name)]
+    else:
+        datasets = list((first | {dataset.name: dataset for dataset in workspace.datasets.all()}).values())
+    found = (refusal for dataset in datasets for refusal in Refusals(workspace, dataset).waiting())
+    return Waiting(sorted(found, key=lambda refusal: refusal.since))
+
+
+def find_refusal(workspace: Workspace, text: str) -> Refusal:
+    """By its id, or by its file."""
+    listed = waiting(workspace)
+    found = [one for one in listed if one.id == text] or [one for one in listed if f"/{one.file}".endswith(f"/{text}")]
+    if len(found) > 1:
+        raise UsageError(f"{text} could be {' or '.join(f'{one.file} ({one.id})' for one in found[:5])}. Give its id.")
+    if not found:
+        raise UsageError(f"No file waits as {text}. It may have changed or been settled; see `lakegate waiting`.")
+    return found[0]
+
+
+def dataset_of(workspace: Workspace, refusal: Refusal) -> Dataset:
+    unwritten = Contract(tenant=refusal.options.get("tenant", "raw"))
+    found = workspace.datasets.find(refusal.dataset)
+    return found or Dataset(refusal.dataset, unwritten, workspace.datasets.path(refusal.dataset), None)
+
+
+def request_for(refusals: Sequence[Refusal], **options: Any) -> LoadRequest:
+    """The load that refused the files, for them alone."""
+    first, given = refusals[0], {name: value for name, value in options.items() if value is not None}
+    request = LoadRequest.of(**{**first.options, "dataset": first.dataset, **given})
+    only = () if first.url or first.sha256 else tuple(dict.fromkeys(part.table for part in first.parts))
+    return request.but(
+        files={refusal.file: refusal.sha256 for refusal in refusals},
+        only=only if not first.project else (),
+        holds_back="files",
+        unattended=not first.is_stray,
+        session="session" in first.origin,
+    )
+
+
+@explained()
+def accept(
+    workspace: Workspace, text: str, confirm: Confirm | None = None, dry_run: bool = False, **options: str | None
+) -> Decision:
+    """The options are a `note`, policies in place of those that the refusal names, and a `table` for a stray file."""
+    refusal = find_refusal(workspace, text)
+    if refusal.behind and (ahead := next((one for one in waiting(workspace) if one.file == refusal.behind), None)):
+        raise LakegateError(f"{refusal.file} waits for {ahead.file}. Accept or decline that one, which is {ahead.id}.")
+    if options.get("table"):
+        if not (refusal.is_stray and refusal.url):
+            raise UsageError(f"--table is for a file that matches no table, and {refusal.file} has its table.")
+        options["source"] = refusal.url
+    chosen = {**refusal.policies, **{name: value for name, value in options.items() if value}}
+    request = request_for([refusal], **chosen).but(decision="accept", dry_run=dry_run)
+    observer = _Previewing(confirm) if confirm or dry_run else Observer()
+    report = _load(workspace, refusal, request, observer)
+    effects = observer.effects if isinstance(observer, _Previewing) else Effects()
+    policies = request.policies.model_dump(exclude_none=True)
+    if report.success and not any(file.location == refusal.file for table in report.tables for file in table.files):
+        again = [one.reason for one in report.waiting] or [f"{path}: {why}." for path, why in report.passed_over[-1:]]
+        errors = [*again, f"{refusal.file} is not accepted. Correct it or the contract, or send its sender feedback."]
+        report = replace(report, success=False, errors=errors, exit_code=1)
+    decision = Decision(report.success, "accept", refusal.id, refusal.file, policies, effects, report)
+    return replace(decision, followers=_follow(workspace, refusal)) if report.success and not dry_run else decision
+
+
+@explained()
+def decline(workspace: Workspace, text: str, note: str | None = None) -> Decision:
+    """Loads pass the file over until it changes. Its table's ledger records that, where it has one."""
+    refusal, noted = find_refusal(workspace, text), workspace.noting(note).note
+    request = request_for([refusal], note=note).but(decision="decline", skip=(glob.escape(refusal.file),))
+    store, report = Refusals(workspace, dataset_of(workspace, refusal)), LoadReport.ending_now(datetime.now(UTC))
+    if not (refusal.is_stray or refusal.project):
+        report = _load(workspace, refusal, request, Observer())
+    if any(table.status == "loaded" for table in report.tables):
+        store.withdraw([refusal])
+    elif "session" in refusal.origin:
+        return Decision(False, "decline", refusal.id, refusal.file, {}, Effects(), report)
+    else:
+        store.set_aside(refusal, f"declined by {workspace.user}" + f": {noted}" * bool(noted))
+        report = LoadReport.ending_now(report.started_at)
+    return Decision(
+        True, "decline", refusal.id, refusal.file, {}, Effects(), report, _follow(workspace, refusal, False)
+    )
+
+
+def _load(workspace: Workspace, refusal: Refusal, request: LoadRequest, observer: Observer) -> LoadReport:
+    """A session is all or nothing, so it is run again whole."""
+    if name := refusal.origin.get("session"):
+        from lakegate.automation.loader import Loader
+        from lakegate.automation.sessions.running import SessionRun
+
+        return SessionRun(Loader(workspace, dataset_of(workspace, refusal), ""), name, request, observer).run()
+    return run_load(workspace, request, observer)
+
+
+def _follow(workspace: Workspace, settled: Refusal, is_accepted: bool = True) -> LoadReport | None:
+    """Loads the files that waited for it, under no policy but their own. The rest of a declined delivery stays."""
+    listed = Refusals(workspace, dataset_of(workspace, settled)).waiting()
+    behind = [one for one in listed if one.behind == settled.file and (is_accepted or one.is_later)]
+    loads = groupby((one for one in behind if "session" not in one.origin), lambda refusal: refusal.options)
+    reports = [run_load(workspace, request_for(list(together))) for _, together in loads]
+    return LoadReport.joined(reports) if reports else None
+
+
+class _Previewing(Observer):
+    def __init__(self, confirm: Confirm | None) -> None:
+        self._confirm, self.effects = confirm, Effects()
+
+    def approve(self, judged: "JudgedLoad") -> bool:
+        self.effects = Effects(_effects(judged))
+        return not (self._confirm and self.effects) or self._confirm(self.effects)
+
+
+def _effects(judged: "JudgedLoad") -> Iterator["Diff"]:
+    from lakegate.gates.rows import Rows
+    from lakegate.proof.comparing import compare
+    from lakegate.proof.diff import Diff
+
+    bronze = judged.planned.opened.bronze
+    for table in (table for table in judged.tables if table.load.has_work):
+        live, after, key = table.load.live, table.result, table.contract.key
+        before = Rows(live.schema, live.parts.copy) if live.table else Rows(after.schema, list)
+        difference = compare(bronze.home.store, before, after, key, bronze.folder, table.contract)
+        last = table.load.ledger.commit.load_id if table.load.ledger.commit else None
+        yield Diff(table=table.load.identifier, from_load=last, to_load=None, key=key, **vars(difference))

@@ -1,0 +1,1 @@
+"""The workbook that tells a sender what to correct."""

@@ -1,0 +1,122 @@
+"""`lakegate feedback`: judges a waiting file once more, and writes what its sender needs to correct it."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lakegate.automation.decisions import dataset_of, find_refusal, request_for
+from lakegate.automation.feedback.grids import Grid, grid_of
+from lakegate.automation.feedback.workbook import fits, marks_of, notes_for, write_workbook
+from lakegate.commit.scopes import sender_of
+from lakegate.durable import write_atomically
+from lakegate.errors import FaultyFile, LakegateError, UsageError
+from lakegate.lake.failures import explained
+from lakegate.lake.scratch import scratch_folder
+from lakegate.lake.workspace import Workspace
+from lakegate.limits import MAX_FAULTS_OF_A_FILE
+from lakegate.load.refusals import Refusal
+from lakegate.load.request import LoadRequest
+from lakegate.load.run import run_load
+from lakegate.load.stages import open_trial
+from lakegate.load.table_load import TableLoad
+from lakegate.load.views import Displayed
+from lakegate.readers.formats import FORMATS, MAPPED
+from lakegate.sources.feedback_marks import faults_sheet
+from lakegate.sources.paths import split_name
+from lakegate.sources.units import Unit
+
+_MOST_BYTES = 200 * 2**20
+_NO_FILE = "0" * 8
+"""Stands for the id where a workbook has only a part of its file, and so must not take that file's place."""
+
+
+@dataclass(frozen=True, repr=False)
+class Feedback(Displayed):
+    id: str
+    file: str
+    workbook: str
+    faults: int
+    has_rows: bool
+
+
+@explained()
+def feedback(workspace: Workspace, text: str, target: Path | None = None, overwrite: bool = False) -> Feedback:
+    """By default the workbook is named as the sender should name the corrected file."""
+    stored = find_refusal(workspace, text)
+    target = target or Path(f"{split_name(stored.relative.rpartition('/')[2])[0]} (corrected).xlsx")
+    if target.suffix.lower() != ".xlsx" or target.is_dir():
+        raise UsageError(f"{target}: feedback is a workbook, so give a file name that ends in .xlsx.")
+    if target.exists() and (not overwrite or (stored.url and str(target.resolve()) == stored.url)):
+        raise UsageError(f"{target} exists. Name another file, or pass --force if it is not the waiting file itself.")
+    request = request_for([stored], dry_run=True)
+    refusal = _judged_again(workspace, stored, request)
+    grids = _grids(workspace, refusal, request)
+    is_masked = any(table.masks for table in dataset_of(workspace, refusal).contract.tables.values())
+    marks = sorted(
+        marks_of(refusal.faults, grids, is_masked), key=lambda m: (m.grid.name if m.grid else "", m.row or 0)
+    )
+    notes = notes_for(refusal.relative.rpartition("/")[2], len(marks), _unlisted(refusal), grids)
+    is_whole = not any(part.unit.member for part in refusal.parts)
+    with scratch_folder() as folder:
+        write_workbook(
+            folder / "feedback.xlsx", faults_sheet(refusal.id if is_whole else _NO_FILE), notes, marks, grids
+        )
+        write_atomically(target, (folder / "feedback.xlsx").read_bytes())
+    return Feedback(refusal.id, refusal.file, str(target), len(marks), bool(grids))
+
+
+def _judged_again(workspace: Workspace, stored: Refusal, request: LoadRequest) -> Refusal:
+    """The contract may have changed since, and with it the faults and the masks."""
+    report = run_load(workspace, request)
+    refusal = next((one for one in report.waiting if one.file == stored.file), None)
+    if refusal is None and report.errors:
+        raise LakegateError("\n".join(report.errors))
+    if refusal is None or refusal.behind:
+        cause = f"waits for {refusal.behind}" if refusal else f"would now be loaded by `lakegate accept {stored.id}`"
+        raise LakegateError(f"{stored.file} has no fault of its own, and {cause}. No feedback was written.")
+    contract = dataset_of(workspace, refusal).contract
+    parts = [
+        part for part in refusal.parts if part.unit.member and any(f.is_in(part.unit.shown) for f in refusal.faults)
+    ]
+    tables = ((part.unit, contract.tables[part.table]) for part in parts if part.table in contract.tables)
+    if len({sender_of(unit, table.scope or table.captures) for unit, table in tables}) > 1:
+        raise LakegateError(f"{stored.file} has faulty files of several senders. Unpack it, and load those one by one.")
+    return refusal
+
+
+def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list[Grid]:
+    """None for a file that cannot be read, or that a workbook cannot hold. Of an archive, only the faulty members."""
+    if refusal.is_stray or any(part.unit.size > _MOST_BYTES or part.unit.format == MAPPED for part in refusal.parts):
+        return []
+    alone = request.but(admit=lambda file: file.location == refusal.file)
+    with suppress(FaultyFile), open_trial(workspace, alone.but(holds_back=None)) as planned:
+        sheets: dict[tuple[int, str, str], list[tuple[TableLoad, Unit]]] = defaultdict(list)
+        for load in (load for load in planned.tables if not load.parent):
+            for unit in (step.unit for step in load.steps if step.unit.sha256 == refusal.sha256):
+                member = unit._replace(part="").shown
+                if not unit.member or any(fault.is_in(member) for fault in refusal.faults):
+                    sheet = unit.part.partition(":")[0] if FORMATS[unit.format].has_sheets else unit.part
+                    sheets[unit.page, unit.member, sheet].append((load, unit))
+        grids = [grid_of(own, planned.opened.bronze.path(own[0][1])) for own in sheets.values()]
+        _name_as_sheets(grids)
+        return grids if all(map(fits, grids)) else []
+    return []
+
+
+def _name_as_sheets(grids: list[Grid]) -> None:
+    taken: set[str] = set()
+    for number, grid in enumerate(grids, 1):
+        name = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "_", grid.name)[:31].strip("'") or "Sheet1"
+        grid.name = f"{name[:24]} ({number})" if name.casefold() in taken else name
+        taken.add(grid.name.casefold())
+
+
+def _unlisted(refusal: Refusal) -> int:
+    counts = (
+        gate.figures.get(name, 0)
+        for gate in refusal.failed
+        for name in ("offending_rows", "rejected", "duplicate", "nulls")
+    )
+    return sum(max(0, int(count) - MAX_FAULTS_OF_A_FILE) for count in counts)

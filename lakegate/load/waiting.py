@@ -1,0 +1,118 @@
+"""The store's list of a dataset's waiting files, which the shell, Dagster and an assistant share."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from lakegate.contracts.files import Dataset
+from lakegate.errors import LakegateError
+from lakegate.lake.failures import explained
+from lakegate.lake.layout import PRIVATE_TENANT
+from lakegate.lake.store import Store, side_by_side
+from lakegate.lake.workspace import Workspace
+from lakegate.load.refusals import Refusal, refusal_id
+
+_FOLDER = "_waiting"
+_RECORD, _SET_ASIDE = ".json", ".aside"
+
+
+@cache
+def record_type() -> TypeAdapter[Refusal]:
+    return TypeAdapter(Refusal)
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """Each location has one record, so a file that is refused again, by whomever, is still listed once."""
+
+    workspace: Workspace
+    dataset: Dataset
+
+    def all(self) -> list[Refusal]:
+        """Oldest first."""
+        return self.read()[0]
+
+    def read(self) -> tuple[list[Refusal], list[str]]:
+        """The same, and the URLs of the marks of files that were set aside."""
+        urls = [url for url, _ in self._store.find(self._folder)]
+        return _read(self._store, urls), [url for url in urls if url.endswith(_SET_ASIDE)]
+
+    def waiting(self) -> list[Refusal]:
+        """First withdraws those whose files have gone."""
+        found = self.all()
+        gone = side_by_side(self.is_gone, found)
+        self.withdraw(refusal for refusal, is_gone in zip(found, gone, strict=True) if is_gone)
+        return [refusal for refusal, is_gone in zip(found, gone, strict=True) if not is_gone]
+
+    def is_gone(self, refusal: Refusal) -> bool:
+        with suppress(LakegateError), explained():  # a server that does not answer may still have it
+            return bool(refusal.url) and not self._store.exists(refusal.url)
+        return False
+
+    def add(self, refusals: Iterable[Refusal]) -> None:
+        side_by_side(lambda one: self._store.write(self._url(one.file), record_type().dump_json(one)), refusals)
+
+    def withdraw(self, refusals: Iterable[Refusal]) -> None:
+        side_by_side(self._store.remove, [self._url(refusal.file) for refusal in refusals])
+
+    def set_aside(self, refusal: Refusal, why: str) -> None:
+        """Has loads pass the file over until it changes. This is for what no ledger records."""
+        self._store.write(self._mark(refusal.file, refusal.sha256), why.encode())
+        self.withdraw([refusal])
+
+    def marked(self, marks: Collection[str], locations: Iterable[str]) -> set[str]:
+        """The locations at which some content was set aside."""
+        digests = {url.rpartition("/")[2].partition("-")[0] for url in marks}
+        return {location for location in locations if _digest(location) in digests} if marks else set()
+
+    def why_set_aside(self, marks: Collection[str], location: str, sha256: str) -> str | None:
+        url = next((url for one in (sha256, "") if (url := self._mark(location, one)) in marks), None)
+        return url and (self._store.read(url).decode() or "set aside")
+
+    def erase(self) -> None:
+        """Faults quote cells, and marks name files. The next load of a waiting file lists it again."""
+        found, marks = self.read()
+        self.withdraw(found)
+        side_by_side(lambda url: self._store.write(url, b""), marks)
+
+    @property
+    def _store(self) -> Store:
+        return self.workspace.store
+
+    @property
+    def _folder(self) -> str:
+        is_private = self.dataset.contract.tenant == PRIVATE_TENANT
+        return self._store.url(_FOLDER, self.dataset.namespace + f".{self.workspace.user}" * is_private, "")
+
+    def _url(self, location: str) -> str:
+        return f"{self._folder}{_digest(location)}{_RECORD}"
+
+    def _mark(self, location: str, sha256: str) -> str:
+        return f"{self._folder}{_digest(location)}-{refusal_id(self.dataset.namespace, location, sha256)}{_SET_ASIDE}"
+
+
+def of_first_loads(workspace: Workspace) -> Iterator[Refusal]:
+    """This project's refusals for datasets that have no contract yet."""
+    known = tuple(workspace.datasets.names())
+    urls = [url for url, _ in workspace.store.find(workspace.store.url(_FOLDER, ""))]
+    unknown = [url for url in urls if url.split("/")[-2].split(".")[1] not in known]
+    return (one for one in _read(workspace.store, unknown) if one.project == str(workspace.folder))
+
+
+def _digest(location: str) -> str:
+    return hashlib.sha256(ascii(location).encode()).hexdigest()[:24]
+
+
+def _read(store: Store, urls: Sequence[str]) -> list[Refusal]:
+    def one(url: str) -> Refusal | None:
+        with suppress(FileNotFoundError, ValueError):  # withdrawn meanwhile, or damaged, so that it is refused anew
+            return record_type().validate_json(store.read(url))
+        return None
+
+    records = [url for url in urls if url.endswith(_RECORD)]
+    found = map(one, records) if store.local else side_by_side(one, records)
+    return sorted(filter(None, found), key=lambda refusal: (refusal.since, refusal.file))
