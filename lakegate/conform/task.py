@@ -1,6 +1,6 @@
 """One worker's share of staging. A task is a pure function of its inputs, so any executor can run or repeat it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from lakegate.conform.batches import Batch, SourceChunk, batches
 from lakegate.conform.conforming import Conformed, Conformer, Mismatch
 from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.masks import MaskKey
+from lakegate.conform.read_once import ReadOnce
 from lakegate.conform.recipe import Recipe
 from lakegate.conform.rejects import RejectWriter
 from lakegate.conform.sifting import Sieve, Sifted, without
@@ -22,13 +23,15 @@ from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
 from lakegate.lake.writer import FileLayout, PartWriter
-from lakegate.readers.chunks import Span
+from lakegate.readers.chunks import Chunk, Span
 from lakegate.sources.extents import Extent, fetch
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
 
 _GROUP_BYTES = 8 * 2**20
 _MISMATCHES_A_COLUMN = 8
+_FILES_AFTER_A_FAULT = 40
+"""Are read together, since each further fault wastes some of the work on the files beside it."""
 
 
 class Piece(NamedTuple):
@@ -64,6 +67,7 @@ class Task:
     dropped_rows: DroppedRows | None = None
     goes_on: bool = False
     """A faulty file is noted, and the others are staged."""
+    read_once: ReadOnce | None = None
 
 
 @dataclass
@@ -129,8 +133,25 @@ def _conformed(task: Task, conformer: Conformer, batch: Batch, faults: list[Faul
 
 def _chunks(task: Task, opener: Opener, faults: list[Fault]) -> Iterator[SourceChunk]:
     paths = _fetched(task, opener.folder) if task.remote else {}
-    for group in _groups(((piece, paths.get(piece.url) or Path(piece.url)) for piece in task.pieces), opener):
-        yield from _readable(group, opener, faults) if task.goes_on else _read(group, opener)
+    sizes = task.read_once.sizes if task.read_once else {}
+    for group in _groups(((piece, paths.get(piece.url) or Path(piece.url)) for piece in task.pieces), opener, sizes):
+        if task.read_once and group[0][2] is not None and group[0][2] <= _GROUP_BYTES:
+            yield from _recalled(group, opener, faults, task.read_once)
+        else:
+            yield from _readable(group, opener, faults) if task.goes_on else _read(group, opener)
+
+
+def _recalled(group: _Group, opener: Opener, faults: list[Fault], memory: ReadOnce) -> Iterator[SourceChunk]:
+    known, fresh = memory.under(opener), defaultdict[Unit, list[Chunk]](list)
+    for source in _readable([one for one in group if one[0].unit not in known], opener, found := list[Fault]()):
+        fresh[source.unit].append(source.chunk)
+    faults += found
+    for piece, _, size in group:
+        chunks = fresh[piece.unit] or known.get(piece.unit, ())
+        is_whole = not any(fault.is_in(piece.unit._replace(part="").shown) for fault in found)
+        if fresh[piece.unit] and is_whole and memory.takes(size or 0, chunks):
+            known[piece.unit] = chunks
+        yield from (SourceChunk(piece.number, piece.label, piece.unit, chunk, size) for chunk in chunks)
 
 
 def _read(group: _Group, opener: Opener) -> Iterator[SourceChunk]:
@@ -143,19 +164,19 @@ def _read(group: _Group, opener: Opener) -> Iterator[SourceChunk]:
 
 def _readable(group: _Group, opener: Opener, faults: list[Fault]) -> Iterator[SourceChunk]:
     """Readers go through files in order, so after a faulty one they go on with those that have given nothing."""
-    while group:
-        given = set()
-        try:
-            for source in _read(group, opener):
-                given.add(source.number)
-                yield source
-            return
-        except FaultyFile as error:
-            named = {piece.number for piece, _, _ in group if error.faults[0].is_in(piece.unit._replace(part="").shown)}
-            if not named:
-                raise
-            faults += error.faults
-            group = [one for one in group if one[0].number not in given | named]
+    given = set()
+    try:
+        for source in _read(group, opener) if group else ():
+            given.add(source.number)
+            yield source
+    except FaultyFile as error:
+        named = {piece.number for piece, _, _ in group if error.faults[0].is_in(piece.unit._replace(part="").shown)}
+        if not named:
+            raise
+        faults += error.faults
+        rest = [one for one in group if one[0].number not in given and one[0].number not in named]
+        for start in range(0, len(rest), _FILES_AFTER_A_FAULT):
+            yield from _readable(rest[start : start + _FILES_AFTER_A_FAULT], opener, faults)
 
 
 def _sifted(task: Task, sources: Iterator[SourceChunk]) -> Iterator[SourceChunk]:
@@ -167,12 +188,14 @@ def _sifted(task: Task, sources: Iterator[SourceChunk]) -> Iterator[SourceChunk]
         yield replace(source, chunk=without(source.chunk, lines), had_purged=lines.erases) if any(lines) else source
 
 
-def _groups(pieces: Iterable[tuple[Piece, Path]], opener: Opener) -> Iterator[_Group]:
+def _groups(pieces: Iterable[tuple[Piece, Path]], opener: Opener, sizes: dict[Unit, int | None]) -> Iterator[_Group]:
     """Small files of one format go together, each with its size once unpacked."""
     group: _Group = []
     filled = 0
     for piece, path in pieces:
-        size = None if piece.span else opener.size(piece.unit, path)
+        if not piece.span and piece.unit not in sizes:
+            sizes[piece.unit] = opener.size(piece.unit, path)
+        size = None if piece.span else sizes[piece.unit]
         weight = _GROUP_BYTES if size is None else max(size, 1)
         if group and (filled + weight > _GROUP_BYTES or piece.unit.format != group[0][0].unit.format):
             yield group

@@ -13,6 +13,7 @@ from lakegate.commit.ledger import Ledger
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.scopes import sender_of
 from lakegate.conform.column import Column
+from lakegate.conform.conventions import shown_in
 from lakegate.conform.draft import Draft
 from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.masks import MaskKey, WrongMaskKey
@@ -109,9 +110,13 @@ class OpenDataset:
         contract = contract.model_copy(update={"reader": opener.settings})
         shaped = cache(partial(_shaped_sample, sampled, sampler, contract, parent))
         samples, declared = list(map(shaped, spread(units))), None if contract.reshapes else declared
-        senders = Senders.of(
-            contract, ledger.held if settled is None else settled, units, None if settled is None else shaped
-        )
+        asked = "conventions", name, contract.model_dump_json(include={"reader", "senders", "unpivot", "parent"})
+
+        def shown(unit: Unit) -> list[tuple[str, str]]:
+            sample = partial(_shaped_sample, self.bronze.sample, sampler, contract, parent, unit)
+            return self.bronze.cache.answer(unit.sha256, unit.size, (asked, unit.shown), lambda: shown_in(sample()))
+
+        senders = Senders.of(contract, *((ledger.held, units, None) if settled is None else (settled, units, shown)))
         if declared is None and samples and (own := samples[0].notes.declared):
             declared = own if len(units) == 1 else replace(own, key=())  # one file's key says nothing of several
         sample_of = partial(sampled, sampler)

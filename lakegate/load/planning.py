@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lakegate.commit.rivals import Seen
 from lakegate.commit.steps import Step
+from lakegate.conform.read_once import ReadOnce
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, PartitionField, TableContract
 from lakegate.contracts.reader_settings import ReaderSettings
@@ -60,6 +61,10 @@ class PlannedCommit:
     def decision(self) -> Literal["accept", "decline"] | None:
         return None
 
+    @property
+    def read_once(self) -> ReadOnce:
+        return ReadOnce()
+
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         """The dataset's contract once these tables are committed."""
         stated = {
@@ -86,6 +91,10 @@ class PlannedLoad(PlannedCommit):
     @property
     def decision(self) -> Literal["accept", "decline"] | None:
         return self.supply.request.caller.decision
+
+    @property
+    def read_once(self) -> ReadOnce:
+        return self.supply.read_once
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         contract = super().contract_with(tables)

@@ -14,6 +14,7 @@ from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import RowSource
 from lakegate.conform.accounts import FileCounts
 from lakegate.conform.conforming import Mismatch
+from lakegate.conform.read_once import ReadOnce
 from lakegate.conform.task import Task
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
@@ -50,8 +51,8 @@ class FileReading(Generic[Drafted]):
 
     stager: Stager
     table: Drafted
-    goes_on: bool = False
-    """Faulty files are added to bronze's `faults`, and the others are staged."""
+    read_once: ReadOnce | None = None
+    """With it, faulty files are added to bronze's `faults`, and the others are staged."""
     settled: frozenset[str] = frozenset()
     """As in a recipe."""
     jobs: list[Job] = field(default_factory=list)
@@ -71,7 +72,7 @@ class FileReading(Generic[Drafted]):
         readings = {id(job.read_with): job.read_with for job in self.jobs}
         recipes = {identity: replace(table.recipe(one), settled=self.settled) for identity, one in readings.items()}
         layout, root = table.definition.layout, table.root
-        keys = table.mask_key or root.mask_key, table.contract.key_labels, root.dropped_rows, self.goes_on
+        keys = table.mask_key or root.mask_key, table.contract.key_labels, root.dropped_rows
         due = [job for job in self.jobs if job.outcome is None] or [
             job
             for job in self.jobs
@@ -84,10 +85,9 @@ class FileReading(Generic[Drafted]):
             for part in job.outcome.parts if job.outcome else ():
                 store.remove(part.url)
             remote = workers.cancelled is None
-            job.task, job.outcome = (
-                Task(store, workers.folder, job.opener, own, layout, job.pieces, remote, *keys),
-                None,
-            )
+            going_on = bool(self.read_once), None if remote else self.read_once
+            job.task = Task(store, workers.folder, job.opener, own, layout, job.pieces, remote, *keys, *going_on)
+            job.outcome = None
         return due
 
     def learn(self) -> None:

@@ -11,13 +11,13 @@ from glob import escape
 from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
 from lakegate.commit.scopes import sender_of
+from lakegate.conform.column import READER_DEFAULTS
 from lakegate.conform.conventions import Conventions, conventions_in
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.load.report import TablePlan
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.discovery import Candidate
-from lakegate.sources.opening import Sample
 from lakegate.sources.paths import capturing
 from lakegate.sources.units import Unit, legible_member
 
@@ -41,9 +41,9 @@ class Senders:
         contract: TableContract,
         earlier: Sequence[Entry],
         units: Sequence[Unit],
-        sample: Callable[[Unit], Sample] | None,
+        shown: Callable[[Unit], Iterable[Sequence[str]]] | None,
     ) -> "Senders":
-        """What a sender's `earlier` files have shown stands. With `sample`, that of the `units` is added."""
+        """What a sender's `earlier` files have shown stands. What is `shown` by the `units` is added."""
         known: dict[str, dict[str, str]] = defaultdict(dict)
         offered, formats = defaultdict(list), set()
         for entry in earlier if contract.scope else ():
@@ -54,8 +54,11 @@ class Senders:
             if sender := sender_of(unit, contract.scope):
                 offered[sender].append(unit)
                 formats.add(unit.format)
+        stated = contract.reader.model_dump(exclude_none=True).keys()
         for sender, own in offered.items():
-            known[sender] = (conventions_in(map(sample, own[:_SAMPLED])) if sample else {}) | known[sender]
+            is_open = shown and set(READER_DEFAULTS) - stated - known[sender].keys()
+            found = (pair for unit in own[:_SAMPLED] for pair in shown(unit)) if shown and is_open else ()
+            known[sender] = conventions_in(found) | known[sender]
         common: dict[str, str] = {"date_order": contract.reader.date_order or "day-first"} if formats else {}
         if formats and all(FORMATS[name].has_header for name in formats):  # elsewhere it would make numbers of texts
             common["decimal_mark"] = contract.reader.decimal_mark or "."

@@ -12,6 +12,7 @@ from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
 from lakegate.conform.accounts import FileCounts
 from lakegate.conform.conforming import Mismatch
+from lakegate.conform.read_once import ReadOnce
 from lakegate.errors import FaultyFile
 from lakegate.faults import Fault
 from lakegate.load.planning import PlannedCommit
@@ -54,20 +55,23 @@ def stage(planned: PlannedCommit, stager: Stager) -> list[StagedTable]:
     """A list's table waits for its parent, whose columns must be settled first."""
     planned.observer.stage("stage")
     staged: dict[str, StagedTable] = {}
+    read_once = None if stager.bronze.faults is None else planned.read_once
     loads = [load for load in planned.tables if not load.parent]
     while loads:
-        settled = {table.load.name: table for table in _stage_together(loads, planned.load_id, stager)}
+        settled = {table.load.name: table for table in _stage_together(loads, planned.load_id, stager, read_once)}
         below = [load for load in planned.tables if load.parent and load.parent.name in settled]
         loads, staged = [load.below(settled[load.parent.name].load) for load in below if load.parent], staged | settled
     return [staged[load.name] for load in planned.tables if load.name in staged]
 
 
-def _stage_together(loads: Sequence[TableLoad], load_id: str, stager: Stager) -> list[StagedTable]:
+def _stage_together(
+    loads: Sequence[TableLoad], load_id: str, stager: Stager, read_once: ReadOnce | None
+) -> list[StagedTable]:
     tables = []
     for load in loads:
         if load.live.table or load.ledger.path or load.reads:
-            entries, goes_on = load.new_entries(load_id, stager.bronze.read_at), stager.bronze.faults is not None
-            reading = FileReading(stager, load, goes_on, load.settled if goes_on else frozenset())
+            entries = load.new_entries(load_id, stager.bronze.read_at)
+            reading = FileReading(stager, load, read_once, load.settled if read_once else frozenset())
             tables.append(_Staging(reading, entries, reading.add([e for e in entries if e.state == "held"])))
     while jobs := [job for table in tables for job in table.due()]:
         stager.run(jobs)

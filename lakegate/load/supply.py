@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 
 from lakegate.commit.entries import READING_RULES
+from lakegate.conform.read_once import ReadOnce
 from lakegate.cores import Workers
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
@@ -38,6 +39,7 @@ class Supply:
     bronze: Bronze
     left_out: tuple[SourceFile, ...] = ()
     """Listed files that this load does not take. Their paths still show how dates are written."""
+    read_once: ReadOnce = field(default_factory=ReadOnce)
 
     def without(self, locations: Container[str]) -> "Supply":
         gone = tuple(file for file in self.listing.files if file.location in locations)
@@ -50,7 +52,7 @@ class Supply:
         feed = find_feed(self.workspace, self.request)
         then, now = self.feed.dataset, feed.dataset
         same = (then.namespace, then.contract.source) == (now.namespace, now.contract.source)
-        return replace(self, feed=feed) if same else None
+        return replace(self, feed=feed, read_once=ReadOnce()) if same else None
 
     def save_fingerprints(self, has_committed: bool) -> None:
         is_whole = self.feed.own and not self.request.bounds.admit
