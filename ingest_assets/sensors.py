@@ -14,7 +14,7 @@ from ingest_assets.runs import fail_dead_runs, is_running
 from ingest_assets.table_view import TableView
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
 from lakegate.automation.forecast import forecast
-from lakegate.automation.refused_dates import refused_by_runs
+from lakegate.automation.refused_dates import LOOSE, refused_by_runs
 from lakegate.automation.sessions.statuses import Sessions
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
@@ -76,8 +76,9 @@ class _Tick:
         due, plan = watcher.look()
         if due:
             return self._request(plan, watch=place)
-        ids = {one.file: f" ({one.id})" for one in watcher.refusals.waiting() if "session" not in one.origin}
-        files = (file + ids.get(file, "") for file in {**watcher.state().refused, **ids})
+        own = [one for one in watcher.refusals.waiting() if one.origin == (LOOSE if place == "staging" else {})]
+        unlisted = watcher.state().refused.keys() - {one.location for one in own}
+        files = [*(f"{one.file} ({one.id})" for one in own), *sorted(unlisted)]
         waiting = [*(f"the session {name}" for name in errored), *files]
         reason = f"Refused and waiting: {', '.join(listed(waiting))}." if waiting else "Nothing new."
         return dg.SkipReason(redact(reason))

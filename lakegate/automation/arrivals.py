@@ -1,6 +1,7 @@
 """Watches a dataset's source, or the loose files in its staging folder, for files that no load has looked at."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal
@@ -108,7 +109,7 @@ class Watcher:
         """A load is what adds a file that no table takes to the waiting ones, or takes one off their list."""
         strays = (path for path, why in plan.passed_over if why == NO_TABLE or unread_data([(path, why)]))
         is_stray = self.dataset.contract.other_files == "load" and any(strays)
-        return is_stray or any(refusal.file in ordered for refusal in self.refusals.all())
+        return is_stray or any(refusal.location in ordered for refusal in self.refusals.all())
 
     def load(self, loader: Loader, request: LoadRequest, observer: Observer) -> LoadReport:
         """Loads the ordered files. A run launched by hand takes the refused files of its tables and dates."""
@@ -126,7 +127,7 @@ class Watcher:
                 taken, judged = _taken(report), self._judged()
                 done = {at: wanted[at] for at in wanted.keys() - judged - why.keys() if ordered or at in taken}
                 self._settle(done, report)
-                why |= {one.file: _for_its_sender(one) for one in self.refusals.all() if one.file in wanted}
+                why |= _for_senders(self.refusals.all(), wanted)
             self.refuse(wanted, why)
         return report
 
@@ -142,7 +143,7 @@ class Watcher:
 
     def _reasons(self, wanted: Stamps, report: LoadReport) -> dict[str, str]:
         """If the whole load fails, all its files wait. A sender may read a reason, so it quotes no other file."""
-        why = {refusal.file: _for_its_sender(refusal) for refusal in report.waiting if refusal.file in wanted}
+        why = _for_senders(report.waiting, wanted)
         if report.success:
             return why
         is_own = len(wanted) == 1 or not report.faults
@@ -152,7 +153,7 @@ class Watcher:
     def _judged(self) -> set[str]:
         """A file that waits for another is looked at again once that one is settled."""
         waiting = {refusal.file: refusal for refusal in self.refusals.all()}
-        return {file for file, refusal in waiting.items() if not refusal.behind or refusal.behind in waiting}
+        return {one.location for one in waiting.values() if not one.behind or one.behind in waiting}
 
     def _settle(self, stamps: Stamps, outcome: Plan | LoadReport) -> None:
         """Notes that a load has looked at these files, and has nothing more to do with them."""
@@ -205,6 +206,13 @@ class Watcher:
             return unchanged and (takes_all or file.location in wanted or declares_tables)
 
         return request.but(source=self._source, dataset=self.dataset.name, automatic=True, admit=admit)
+
+
+def _for_senders(refusals: Sequence[Refusal], wanted: Stamps) -> dict[str, str]:
+    reasons = defaultdict(list)
+    for refusal in (refusal for refusal in refusals if refusal.location in wanted):
+        reasons[refusal.location].append(_for_its_sender(refusal))
+    return {location: "\n".join(own) for location, own in reasons.items()}
 
 
 def _for_its_sender(refusal: Refusal) -> str:

@@ -113,7 +113,9 @@ def accept(
     report = _load(workspace, refusal, request, observer)
     effects = observer.effects if isinstance(observer, _Previewing) else Effects()
     policies = request.policies.model_dump(exclude_none=True)
-    if report.success and not any(file.location == refusal.file for table in report.tables for file in table.files):
+    if report.success and (
+        report.waiting or not any(file.location == refusal.location for table in report.tables for file in table.files)
+    ):
         again = [one.reason for one in report.waiting] or [f"{path}: {why}." for path, why in report.passed_over[-1:]]
         errors = [*again, f"{refusal.file} is not accepted. Correct it or the contract, or send its sender feedback."]
         report = replace(report, success=False, errors=errors, exit_code=1)

@@ -67,10 +67,10 @@ def superseding(steps: Sequence[Step], entries: Sequence[Entry], names: Sequence
 
 def correcting(steps: Sequence[Step], entries: Sequence[Entry], corrections: Mapping[str, str]) -> list[Step]:
     """A returned feedback workbook takes the place of the version that the table holds of the file that it corrects."""
-    new = {corrections.get(step.unit.location): step.unit for step in steps if step.action == "load"}
+    new = {corrections.get(step.unit.file): step.unit for step in steps if step.action == "load"}
     retiring = {entry.number for step in steps for entry in step.retires}
-    held = (e for e in entries if e.stands and e.unit.location in new and e.number not in retiring)
-    return [*steps, *(Step(e.unit, "superseded", e.slot, e, (e,), by=new[e.unit.location]) for e in held)]
+    held = (e for e in entries if e.stands and e.unit.file in new and e.number not in retiring)
+    return [*steps, *(Step(e.unit, "superseded", e.slot, e, (e,), by=new[e.unit.file]) for e in held)]
 
 
 def newest_of(in_order: Sequence[Unit]) -> Unit:

@@ -39,7 +39,7 @@ def blame_in(table: JudgedTable, delivery_of: Callable[[Unit], Hashable], found:
         if not own:
             continue
         gates = [own.get(gate.name) or _passed(files, gate, unit) for gate in table.gates]
-        blame, day = found.setdefault(unit.location, Blame()), unit.date if table.contract.dated_by_path else None
+        blame, day = found.setdefault(unit.file, Blame()), unit.date if table.contract.dated_by_path else None
         blame.parts.append(Part(table.load.name, unit, day, [replace(gate, faults=()) for gate in gates]))
         blame.reasons += [gate.message for gate in own.values()]
         blame.faults += (fault for gate in gates for fault in _faults(table, gate, unit))
@@ -65,7 +65,7 @@ def _verdicts(
         found = {unit: own if own.blocks else its for (unit, own), its in zip(alone.items(), together, strict=True)}
     else:
         found = {unit: own for unit in files.steps if (own := files.verdict(whole, unit)).blocks}
-    is_lone = len({unit.location for unit in files.steps}) == 1
+    is_lone = len({unit.file for unit in files.steps}) == 1
     return found or dict.fromkeys(files.steps, whole if is_lone else _unquoted(whole)), bool(found)
 
 

@@ -40,7 +40,7 @@ class Companions:
         """Equal for the files whose rows are counted together."""
         contract = self.load.contract
         is_by_date = contract.dated_by_path and not contract.has_senders
-        return unit.date if is_by_date else self.whole_of(unit) or unit.location
+        return unit.date if is_by_date else self.whole_of(unit) or unit.file
 
     def following(
         self, waiting: Sequence[Unit], offered: Sequence[Unit], since: Mapping[str, str]
@@ -55,7 +55,7 @@ class Companions:
         times = readings([unit.path for unit in units], self.load.dataset.contract.path_date_order)[0]
 
         def place(at: int) -> tuple[PathTime, str, tuple[str, str]]:
-            location = units[at].location
+            location = units[at].file
             return times[at] or PathTime(datetime.max), since.get(location, "later"), natural_order(location)
 
         first: dict[Scope, Unit] = {}
@@ -94,7 +94,7 @@ def superseded(
                 is_older = identity in known and known[identity] < refusal.at
                 together = identity in refusal.beside or known.get(identity) == refusal.at
                 if not is_older and (is_decided or not together) and table.supersedes(unit, part.unit, together):
-                    taker = unit.location
+                    taker = unit.file
             takers += [taker] if not table.load.parent else []
         if takers and all(takers):
             yield refusal, takers[0] or ""

@@ -35,14 +35,15 @@ class HoldingBack:
     def __init__(self, supply: Supply) -> None:
         self.supply, self.store = supply, Refusals(supply.workspace, supply.feed.dataset)
         self.files = {file.location: file for file in supply.listing.files}
+        """By their locations. The members of archives join them once a plan has shown those."""
         self.is_fetched = kind_of(supply.feed.source).fetched
         self.kind = None if self.is_fetched else supply.request.holds_back  # one fetch is one delivery
-        earlier, marks = self.store.read()
+        earlier, self._marks = self.store.read()
         self.earlier = {refusal.file: refusal for refusal in earlier}
         self.at_fault: dict[str, Blame] = {}
         self.behind: dict[str, tuple[str, bool]] = {}
         """For the files that wait for another: that one, and whether they come after it and not with it."""
-        self.left_out: dict[str, str] = self._set_aside(marks)
+        self.left_out: dict[str, str] = self._set_aside(self.files)
         """The files that are neither loaded nor refused, each with a reason if that is worth telling."""
         self.parts: dict[str, list[Part]] = {}
         """Of every file that a plan had something to do with."""
@@ -67,24 +68,27 @@ class HoldingBack:
     def identity(self, location: str) -> str:
         return refusal_id(self.supply.feed.dataset.namespace, location, self.sha256(location))
 
-    def _set_aside(self, marks: Collection[str]) -> dict[str, str]:
-        files = [self.files[at] for at in self.store.marked(marks, () if self.is_fetched else self.files)]
-        hashes = (sha256 for sha256, _ in self.supply.bronze.fingerprint(files))
-        reasons = (self.store.why_set_aside(marks, f.location, one) for f, one in zip(files, hashes, strict=True))
-        return {file.location: why for file, why in zip(files, reasons, strict=True) if why}
+    def _set_aside(self, names: Collection[str]) -> dict[str, str]:
+        marked = self.store.marked(self._marks, () if self.is_fetched else names)
+        self.supply.bronze.fingerprint(list({self.files[name] for name in marked}))
+        return {at: why for at in marked if (why := self.store.why_set_aside(self._marks, at, self.sha256(at)))}
 
     def review_plan(self, planned: PlannedLoad) -> None:
         """A plan with unreadable files is still staged, which finds the other faults in the same pass."""
         self.planned, self.rules = planned, self.rules | {load.name: Companions(load) for load in planned.tables}
+        units = (step.unit for load in planned.tables for step in load.steps if step.unit.member)
+        members = {unit.file: self.files[unit.location] for unit in units if unit.location in self.files}
+        self.files |= members
+        self.left_out |= self._set_aside(members)
         offered: dict[str, list[Part]] = defaultdict(list)
         for load in planned.tables:
             known = {(entry.unit.address, entry.unit.sha256) for entry in load.ledger.entries if entry.accepted}
             for step in (step for step in load.steps if step.action not in ("seen", "reload")):
                 is_new = (step.unit.address, step.unit.sha256) not in known
-                if step.unit.location in self.files and (is_new or step.reads):
+                if step.unit.file in self.files and (is_new or step.reads):
                     day = step.unit.date if load.contract.dated_by_path else None
-                    offered[step.unit.location] += [Part(load.name, step.unit, day)] * (step.action != "declined")
-                    self.held_already |= set() if is_new else {step.unit.location}
+                    offered[step.unit.file] += [Part(load.name, step.unit, day)] * (step.action != "declined")
+                    self.held_already |= set() if is_new else {step.unit.file}
         self.parts |= offered
         self._take(self.supply.bronze.faults or ())
         self._leave_out_unwanted()
@@ -129,7 +133,7 @@ class HoldingBack:
             ]
         judged = replace(judged, tables=tables)
         self._blame(judged)
-        planned = (step.unit.location for table in tables for step in table.load.steps if step.action != "seen")
+        planned = (step.unit.file for table in tables for step in table.load.steps if step.action != "seen")
         if not ((self.out - self._excluded).isdisjoint(planned) or self._is_stuck):
             raise TryAgain
         if self.kind and self.at_fault and self._is_stuck and not judged.refusals:
@@ -174,7 +178,7 @@ class HoldingBack:
     def _is_held(self, location: str) -> bool:
         """A file that is read again from bronze cannot be left out."""
         steps = (step for load in (self.planned.tables if self.planned else ()) for step in load.steps)
-        return location not in self.parts and any(step.unit.location == location for step in steps)
+        return location not in self.parts and any(step.unit.file == location for step in steps)
 
     def parts_of(self, location: str) -> list[Part]:
         """Which tables a workbook or archive feeds is known only by opening it, so for a damaged one this presumes."""
@@ -233,6 +237,8 @@ class HoldingBack:
             for location, first in self._with_companions(waiting, self.kind == "dates").items() if waiting else ():
                 if location not in out:
                     self.behind[location] = self.behind.get(first, (first, False))
+            if self.kind == "dates" and (undated := self._undated_at_fault()):
+                self.behind |= dict.fromkeys(self.parts.keys() - self.out, (undated, False))
             for location, first in self._followers() if self.kind else ():
                 if location not in out:
                     self.behind.setdefault(location, (first, True))
@@ -253,7 +259,10 @@ class HoldingBack:
         offered = [part for parts in self.parts.values() for part in parts] if waiting else []
         for name, rules in self.rules.items():
             ahead, own = ([part.unit for part in parts if part.table == name] for parts in (waiting, offered))
-            yield from ((unit.location, first.location) for unit, first in rules.following(ahead, own, since))
+            yield from ((unit.file, first.file) for unit, first in rules.following(ahead, own, since))
+
+    def _undated_at_fault(self) -> str | None:
+        return next((at for at in self.at_fault if not any(part.day for part in self.parts_of(at))), None)
 
     @property
     def _is_stuck(self) -> bool:
@@ -261,11 +270,11 @@ class HoldingBack:
         if self.kind != "dates":
             return not self.kind
         out = self.out
-        if any(not any(part.day for part in self.parts_of(at)) for at in self.at_fault):
+        if self._undated_at_fault():
             return True
         days = (part.day for at, parts in self.parts.items() if at not in out for part in parts)
         seen = (step.unit for load in (self.planned.tables if self.planned else ()) for step in load.steps)
-        is_any_left = any(days) or any(unit.date and unit.location not in out for unit in seen)
+        is_any_left = any(days) or any(unit.date and unit.file not in out for unit in seen)
         return bool(self.supply.request.bounds.dates and self.planned and self.at_fault and not is_any_left)
 
 

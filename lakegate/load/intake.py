@@ -80,14 +80,14 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     ledgers = map(ledger_of, only or contract.tables)
     seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
     hashes = bronze.fingerprint(files, seen)
-    candidates = []
+    candidates: list[Candidate] = []
     for file, hashed in zip(files, hashes, strict=True):
         with bronze.going_on():
             found = discovery.candidates(file, *hashed)
             if found and found[0].answers:
                 found, corrected = as_returned(supply, discovery, router, file, found)
                 intake.corrections |= {file.location: corrected} if corrected else {}
-            candidates += found
+            candidates += (one for one in found if one.unit.file not in supply.not_taken)
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
     intake.containers = discovery.containers
 
@@ -148,7 +148,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
         unread = {path for path, why in discovery.passed_over if unread_data([(path, why)])}
         intake.strays += [file.location for file in listing.files if file.location in unread]
     intake.strays = intake.strays if contract.other_files == "load" else []
-    has_waiting = request.holds_back and (supply.left_out or bronze.faults or (contract.tables and intake.strays))
+    has_waiting = request.holds_back and (supply.not_taken or bronze.faults or (contract.tables and intake.strays))
     if not (intake.offered or has_waiting or (request.source is None and contract.tables)):
         raise _nothing_to_load(feed, request, intake)
     return intake

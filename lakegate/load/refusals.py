@@ -1,4 +1,4 @@
-"""A refusal: one file that waits, with all its faults. docs/storage.md describes how it is stored."""
+"""A refusal: one file that waits, with all its faults."""
 
 import datetime
 import hashlib
@@ -40,7 +40,7 @@ class Refusal:
     id: str
     dataset: str
     file: str
-    """Its location."""
+    """Its location, or that of its archive followed by its path in that."""
     sha256: str = ""
     """Empty where it was not read, or is fetched anew for each load."""
     sender: str | None = None
@@ -61,6 +61,7 @@ class Refusal:
     """No table takes it."""
     beside: Sequence[str] = field(default=(), metadata=UNLISTED)
     """The ids of the other new files of its scope at that time, none of which is known to be newer."""
+    archive: str = field(default="", metadata=UNLISTED)
     relative: str = field(default="", metadata=UNLISTED)
     url: str = field(default="", metadata=UNLISTED)
     """Where it lies, if that can be said without a secret."""
@@ -72,6 +73,10 @@ class Refusal:
     """The last Dagster run that refused it."""
     run_at: str = field(default="", metadata=UNLISTED)
     origin: Mapping[str, str] = field(default_factory=dict, metadata=UNLISTED)
+
+    @property
+    def location(self) -> str:
+        return self.archive or self.file
 
     @property
     def failed(self) -> list[GateResult]:

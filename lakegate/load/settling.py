@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from lakegate.commit.scopes import sender_of
 from lakegate.faults import Fault
 from lakegate.gates.results import counted, listed
 from lakegate.lake.secrets import public_url, redact
-from lakegate.load.blame import Blame
+from lakegate.load.blame import Blame, location_among
 from lakegate.load.holding_back import HoldingBack
 from lakegate.load.intake import NO_TABLE, Intake
 from lakegate.load.refusals import Part, Refusal
@@ -57,13 +58,14 @@ def _record(holding: HoldingBack, report: LoadReport, waiting: list[Refusal]) ->
     store.add(refusal for refusal in waiting if refusal != earlier.get(refusal.file))
     if not earlier:
         return
-    done = {(table.name, f.location) for table in report.tables if table.status in _DONE for f in table.files}
-    loaded = {location for _, location in done} & holding.parts.keys() - holding.out
+    name_of = partial(location_among, holding.files)
+    done = {name_of(file.file) for table in report.tables if table.status in _DONE for file in table.files}
+    loaded = {name for name in holding.parts.keys() - holding.out if name in done}
     outdated = {refusal.file: by for refusal, by in holding.outdated(loaded, bool(request.caller.decision))}
     judged = defaultdict(set)
     for table in report.tables if report.success or holding.at_fault else ():
         for file in table.files:
-            judged[file.location].add(table.name)
+            judged[name_of(file.file)].add(table.name)
     is_whole = holding.supply.feed.own and request.source is None and not (request.bounds.admit or request.bounds.only)
     still, out, ended = {refusal.file for refusal in waiting}, holding.out, []
     for location, refusal in earlier.items():
@@ -139,7 +141,8 @@ class _Refusing:
             parts=parts,
             is_stray=is_stray,
             beside=same.beside if same else sorted(beside),
-            relative=file.relative,
+            archive=file.location if file.location != location else "",
+            relative=file.relative + location.removeprefix(file.location),
             url=file.url if is_plain else "",
             options=self._finding_options(file),
             project="" if feed.dataset.text else str(self._supply.workspace.folder),

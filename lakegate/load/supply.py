@@ -39,12 +39,14 @@ class Supply:
     bronze: Bronze
     left_out: tuple[SourceFile, ...] = ()
     """Listed files that this load does not take. Their paths still show how dates are written."""
+    not_taken: Container[str] = frozenset()
+    """Their locations, and the names of such members of archives."""
     read_once: ReadOnce = field(default_factory=ReadOnce)
 
     def without(self, locations: Container[str]) -> "Supply":
         gone = tuple(file for file in self.listing.files if file.location in locations)
         files = tuple(file for file in self.listing.files if file.location not in locations)
-        return replace(self, listing=replace(self.listing, files=files), left_out=gone)
+        return replace(self, listing=replace(self.listing, files=files), left_out=gone, not_taken=locations)
 
     def renewed(self) -> "Supply | None":
         """The same files under the contract as it is now. None if that has another source, since locations differ."""

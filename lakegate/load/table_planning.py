@@ -71,6 +71,7 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
     def steps_if(dated: bool) -> list[Step]:
         steps = decide(entries, offer if dated else undated(offer), mode)
         steps = [step for step in steps if request.bounds.wants(step.unit, name, is_held=step.action == "absent")]
+        steps = [step for step in steps if step.unit.file not in supply.not_taken]
         _require_scopes(dataset, name, contract, steps)
         if contract.scope and mode.accumulates and policies.on_changed_file != "append":
             return superseding(steps, entries, contract.scope, is_edited=contract.scope != ledger.contract.scope)

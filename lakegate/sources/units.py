@@ -51,6 +51,11 @@ class Unit(NamedTuple):
         return self.relative.rpartition("/")[2]
 
     @property
+    def file(self) -> str:
+        """What stands or falls as one: its file, or its member of an archive."""
+        return f"{self.location}/{legible_member(self.member)}" if self.member else self.location
+
+    @property
     def captures(self) -> dict[str, str]:
         return json.loads(self.captured) if self.captured else {}
 

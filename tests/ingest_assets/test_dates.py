@@ -67,7 +67,7 @@ def test_an_unreadable_file_holds_back_its_date_for_every_table(dagster, site):
     result = dagster.materialize("orders", "items", "customers", days=WEEK)
     assert (site.rows(), site.rows("items"), len(site.rows("customers"))) == ([(1, 1)], [(1,)], 3)
     assert "2 dates refused: 2023-01-02, 2023-01-03." in error_of(result)
-    assert dagster.colours() == {1: "green", 2: "red", 3: "red"} and dagster.shown("items") == {1: "green", 3: "red"}
+    assert dagster.colours() == dagster.shown("items") == {1: "green", 2: "red", 3: "red"}
 
 
 def test_a_fault_of_the_dates_together_refuses_them_all(dagster, site):

@@ -1,6 +1,7 @@
 """Each file stands or falls alone: the others are loaded, and it waits until it is corrected, accepted or declined."""
 
 import json
+import zipfile
 
 import pytest
 
@@ -257,3 +258,15 @@ def test_a_row_that_a_gate_rejects_names_its_value(site):
     site.deliver("orders.csv", "id,kind\n1,a\n2,zz\n")
     site.load()
     assert "'zz'" in site.left_out("rejects", "reason")[0][0]
+
+
+@slow
+def test_the_members_of_an_archive_stand_or_fall_alone(election):
+    with zipfile.ZipFile(election.source / "all.zip", "w") as archive:
+        for name, content in {"a": GOOD, "b": FAULTY["column"][0], "c": FAULTY["value"][0]}.items():
+            archive.writestr(f"{name}.csv", content)
+    assert list(each_file(election)) == list(each_file(election)) == ["all.zip/b.csv", "all.zip/c.csv"]
+    election.project.accept("b.csv")
+    election.project.feedback("c.csv", election.root / "c.xlsx")
+    election.project.decline("c.csv")
+    assert each_file(election) == {} and counties(election) == {"first": 3, "a": 3, "b": 1}

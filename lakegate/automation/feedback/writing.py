@@ -9,7 +9,6 @@ from pathlib import Path
 from lakegate.automation.decisions import dataset_of, find_refusal, request_for
 from lakegate.automation.feedback.grids import Grid, grid_of
 from lakegate.automation.feedback.workbook import fits, marks_of, notes_for, write_workbook
-from lakegate.commit.scopes import sender_of
 from lakegate.durable import write_atomically
 from lakegate.errors import FaultyFile, LakegateError, UsageError
 from lakegate.lake.failures import explained
@@ -28,8 +27,6 @@ from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 
 _MOST_BYTES = 200 * 2**20
-_NO_FILE = "0" * 8
-"""Stands for the id where a workbook has only a part of its file, and so must not take that file's place."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,11 +55,8 @@ def feedback(workspace: Workspace, text: str, target: Path | None = None, overwr
         marks_of(refusal.faults, grids, is_masked), key=lambda m: (m.grid.name if m.grid else "", m.row or 0)
     )
     notes = notes_for(refusal.relative.rpartition("/")[2], len(marks), _unlisted(refusal), grids)
-    is_whole = not any(part.unit.member for part in refusal.parts)
     with scratch_folder() as folder:
-        write_workbook(
-            folder / "feedback.xlsx", faults_sheet(refusal.id if is_whole else _NO_FILE), notes, marks, grids
-        )
+        write_workbook(folder / "feedback.xlsx", faults_sheet(refusal.id), notes, marks, grids)
         write_atomically(target, (folder / "feedback.xlsx").read_bytes())
     return Feedback(refusal.id, refusal.file, str(target), len(marks), bool(grids))
 
@@ -76,29 +70,20 @@ def _judged_again(workspace: Workspace, stored: Refusal, request: LoadRequest) -
     if refusal is None or refusal.behind:
         cause = f"waits for {refusal.behind}" if refusal else f"would now be loaded by `lakegate accept {stored.id}`"
         raise LakegateError(f"{stored.file} has no fault of its own, and {cause}. No feedback was written.")
-    contract = dataset_of(workspace, refusal).contract
-    parts = [
-        part for part in refusal.parts if part.unit.member and any(f.is_in(part.unit.shown) for f in refusal.faults)
-    ]
-    tables = ((part.unit, contract.tables[part.table]) for part in parts if part.table in contract.tables)
-    if len({sender_of(unit, table.scope or table.captures) for unit, table in tables}) > 1:
-        raise LakegateError(f"{stored.file} has faulty files of several senders. Unpack it, and load those one by one.")
     return refusal
 
 
 def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list[Grid]:
-    """None for a file that cannot be read, or that a workbook cannot hold. Of an archive, only the faulty members."""
+    """None for a file that cannot be read, or that a workbook cannot hold."""
     if refusal.is_stray or any(part.unit.size > _MOST_BYTES or part.unit.format == MAPPED for part in refusal.parts):
         return []
-    alone = request.but(admit=lambda file: file.location == refusal.file)
+    alone = request.but(admit=lambda file: file.location == refusal.location)
     with suppress(FaultyFile), open_trial(workspace, alone.but(holds_back=None)) as planned:
-        sheets: dict[tuple[int, str, str], list[tuple[TableLoad, Unit]]] = defaultdict(list)
+        sheets: dict[tuple[int, str], list[tuple[TableLoad, Unit]]] = defaultdict(list)
         for load in (load for load in planned.tables if not load.parent):
-            for unit in (step.unit for step in load.steps if step.unit.sha256 == refusal.sha256):
-                member = unit._replace(part="").shown
-                if not unit.member or any(fault.is_in(member) for fault in refusal.faults):
-                    sheet = unit.part.partition(":")[0] if FORMATS[unit.format].has_sheets else unit.part
-                    sheets[unit.page, unit.member, sheet].append((load, unit))
+            for unit in (step.unit for step in load.steps if step.reads and step.unit.file == refusal.file):
+                sheet = unit.part.partition(":")[0] if FORMATS[unit.format].has_sheets else unit.part
+                sheets[unit.page, sheet].append((load, unit))
         grids = [grid_of(own, planned.opened.bronze.path(own[0][1])) for own in sheets.values()]
         _name_as_sheets(grids)
         return grids if all(map(fits, grids)) else []

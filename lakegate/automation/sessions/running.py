@@ -66,7 +66,8 @@ class SessionRun(Observer):
                     if self.request.dry_run:
                         return report
                     if not report.success:
-                        raise LakegateError("\n".join(reasons(report.waiting) or map(as_run_config, report.errors)))
+                        refused = [refusal for refusal in report.waiting if not refusal.is_stray]
+                        raise LakegateError("\n".join(reasons(refused) or map(as_run_config, report.errors)))
                     self._keep(report)
                 self._clear()
         except LakegateError as error:
