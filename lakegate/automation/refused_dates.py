@@ -8,9 +8,8 @@ from lakegate.automation.table_state import Day, TableState
 from lakegate.contracts.files import Dataset
 from lakegate.gates.results import GateResult
 from lakegate.lake.workspace import Workspace
-from lakegate.load.refusals import Refusal, refusal_id
-from lakegate.load.waiting import Refusals, record_type
-from lakegate.migration.refusals import released_refusals
+from lakegate.load.refusals import Refusal
+from lakegate.load.waiting import Refusals
 
 LOOSE = {"watch": "staging"}
 """The origin of a loose file in a staging folder."""
@@ -50,14 +49,7 @@ def by_date(refusals: Iterable[Refusal]) -> list[RefusedDate]:
 
 def refused_by_runs(workspace: Workspace, dataset: Dataset) -> list[RefusedDate]:
     """Only a failed run can turn a date red, so this leaves out what the shell alone has refused."""
-    store = Refusals(workspace, dataset)
-    with released_refusals(workspace.store, dataset.name) as records:
-        store.add(record_type().validate_python(record | _identified(dataset, record)) for record in records)
-    return by_date(refusal for refusal in store.waiting() if refusal.run_id)
-
-
-def _identified(dataset: Dataset, record: dict[str, str]) -> dict[str, str]:
-    return {"id": refusal_id(dataset.namespace, record["file"], ""), "dataset": dataset.name}
+    return by_date(refusal for refusal in Refusals(workspace, dataset).waiting() if refusal.run_id)
 
 
 def latest_refused(refused: Iterable[RefusedDate], table: str, state: TableState) -> dict[Day, RefusedDate]:

@@ -15,13 +15,14 @@ from lakegate.lake.layout import PRIVATE_TENANT
 from lakegate.lake.store import Store, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal, refusal_id
+from lakegate.migration.refusals import released_refusals
 
 _FOLDER = "_waiting"
 _RECORD, _SET_ASIDE = ".json", ".aside"
 
 
 @cache
-def record_type() -> TypeAdapter[Refusal]:
+def _record_type() -> TypeAdapter[Refusal]:
     return TypeAdapter(Refusal)
 
 
@@ -43,6 +44,10 @@ class Refusals:
 
     def waiting(self) -> list[Refusal]:
         """First withdraws those whose files have gone."""
+        with released_refusals(self._store, self.dataset.name) as records:
+            for record in records:
+                named = {"id": refusal_id(self.dataset.namespace, record["file"], ""), "dataset": self.dataset.name}
+                self.add([_record_type().validate_python(record | named)])
         found = self.all()
         gone = side_by_side(self.is_gone, found)
         self.withdraw(refusal for refusal, is_gone in zip(found, gone, strict=True) if is_gone)
@@ -54,7 +59,7 @@ class Refusals:
         return False
 
     def add(self, refusals: Iterable[Refusal]) -> None:
-        side_by_side(lambda one: self._store.write(self._url(one.file), record_type().dump_json(one)), refusals)
+        side_by_side(lambda one: self._store.write(self._url(one.file), _record_type().dump_json(one)), refusals)
 
     def withdraw(self, refusals: Iterable[Refusal]) -> None:
         side_by_side(self._store.remove, [self._url(refusal.file) for refusal in refusals])
@@ -110,7 +115,7 @@ def _digest(location: str) -> str:
 def _read(store: Store, urls: Sequence[str]) -> list[Refusal]:
     def one(url: str) -> Refusal | None:
         with suppress(FileNotFoundError, ValueError):  # withdrawn meanwhile, or damaged, so that it is refused anew
-            return record_type().validate_json(store.read(url))
+            return _record_type().validate_json(store.read(url))
         return None
 
     records = [url for url in urls if url.endswith(_RECORD)]

@@ -22,6 +22,8 @@ def released_refusals(store: Store, dataset: str) -> Iterator[list[dict[str, Any
             record = records.setdefault(file, {"file": file, "relative": file, "reason": "It waits.", "parts": []})
             record |= times | {"run_id": refusal["run_id"], "origin": refusal["origin"]}
             record |= {"reason": refusal["reason"]} if refusal["reason"] else {}
+            choices = (gate["choice"] for gate in refusal["gates"] if gate["choice"] and not gate["passed"])
+            record |= {"policies": {one["policy"]: one["recommended"] or one["options"][0] for one in choices}}
             record |= {"url": file, "options": {"source": file}} if refusal["origin"] else {}
             unit = {"location": file, "relative": file, "sha256": "", "size": 0, "format": "", "date": refusal["day"]}
             record["parts"].append({name: refusal[name] for name in ("table", "day", "gates")} | {"unit": unit})

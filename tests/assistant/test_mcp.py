@@ -21,6 +21,8 @@ ARGUMENTS = {
     "execute_sql": ["sql"],
     "history": ["table_name", "limit"],
     "rejected_rows": ["table_name", "limit"],
+    "waiting_files": ["limit"],
+    "settle_waiting_file": ["id", "decision", "user_confirmed", "note"],
     "rollback": ["table_name", "user_confirmed", "load_id"],
 }
 JANUARY = "id,region,amount\n1,north,10\n2,south,20\n"
@@ -255,3 +257,19 @@ def test_an_allowed_server_cannot_lead_outside_what_is_allowed(site, tools, web)
     assert "/private/a.csv" not in {asked.path for asked in web.requests}
     with pytest.raises(LakegateError, match="names no server"):
         tools.read_tabular(f"sqlite:///{site.folder}/.hidden.db")
+
+
+@pytest.mark.slow
+def test_an_assistant_settles_what_the_shell_refused_only_once_confirmed(site, tools):
+    site.deliver("orders.csv", JANUARY)
+    site.load()
+    site.deliver("orders.csv", JANUARY.replace("20", "25"))
+    site.refused()
+    (listed,) = tools.waiting_files()["files"]
+    before = state(site)
+    (effect,) = tools.settle_waiting_file(listed["id"], "accept")["effects"]
+    assert (effect["added"], effect["removed"]) == (1, 1) and "next" in tools.settle_waiting_file(
+        listed["id"], "decline"
+    )
+    assert state(site) == before
+    assert tools.settle_waiting_file(listed["id"], "accept", True)["success"] and site.rows()[1] == (2, "south", 25)
