@@ -44,7 +44,7 @@ def changed_files(evidence: Evidence) -> GateResult:
 
 def _new_version(step: Step, old: Entry) -> str:
     if step.by:
-        return f"{step.by.shown} takes the place of {old.unit.shown}, of the same scope; {counted(old.rows_held, 'row')} held"
+        return f"{step.by.shown} takes the place of {old.unit.shown}, {counted(old.rows_held, 'row')} held"
     new = "no longer in the file" if step.action == "absent" else step.unit.sha256[:12]
     held = old.rows_held + sum(entry.rows_held for entry in step.retires if entry != old)
     origin = f" from {old.unit.shown}" if old.unit.shown not in (step.unit.shown, PURGED) else ""

@@ -32,7 +32,7 @@ class Placed:
 
 
 @dataclass
-class Grid:
+class SentSheet:
     name: str
     rows: dict[int, list[Any]] = field(default_factory=dict)
     """From 1. An empty cell is "", and the others are text, numbers, truth values or times."""
@@ -41,11 +41,11 @@ class Grid:
     """The headers of the columns whose values it does not have."""
 
 
-def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path) -> Grid:
+def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path) -> SentSheet:
     """For the units of one sheet, or for one unit of another format, each with a table that it is given to."""
     load, unit = readings[0]
     has_sheets = FORMATS[unit.format].has_sheets
-    grid = Grid(unit.part.partition(":")[0] if has_sheets else unit.part or "Sheet1")
+    grid = SentSheet(unit.part.partition(":")[0] if has_sheets else unit.part or "Sheet1")
     chunks = [list(_opener(*reading).read(reading[1], path)) for reading in readings]
     if has_sheets:
         grid.rows = _sheet_rows(_opener(load, unit), unit, path)
@@ -69,7 +69,7 @@ def _sheet_rows(opener: Opener, unit: Unit, path: Path) -> dict[int, list[Any]]:
     return {number: [""] * sheet.left + row for number, row in sheet.rows(CellRange())}
 
 
-def _place_in_sheet(grid: Grid, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
+def _place_in_sheet(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
     (header_row, left), headers = chunks[0].notes.corner, chunks[0].table.column_names
     rows = {line: line for chunk in chunks for line in chunk.lines.tolist()}
     return _placed(load, header_row, left, headers, rows)
@@ -80,7 +80,7 @@ def _placed(load: TableLoad, header_row: int, left: int, headers: Sequence[str],
     return Placed(header_row, columns, dict(enumerate(headers, left)), rows)
 
 
-def _laid_out(grid: Grid, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
+def _laid_out(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
     """Delimited text keeps its lines, by which the contract may find its table. Other records follow a header."""
     tables = [as_table(chunk.data, chunk.records_kind, unit) for chunk in chunks]
     is_text, notes = FORMATS[unit.format].has_header, chunks[0].notes
@@ -119,7 +119,7 @@ def _cells(raw: str, separator: str | None) -> list[str]:
         return [raw]
 
 
-def _hide(grid: Grid, readings: Sequence[tuple[TableLoad, Unit]], chunks: Sequence[Sequence[Chunk]]) -> None:
+def _hide(grid: SentSheet, readings: Sequence[tuple[TableLoad, Unit]], chunks: Sequence[Sequence[Chunk]]) -> None:
     """Only headers and the known plain columns stay. Any other cell may have a masked value under another name."""
     plain: dict[int, set[int]] = {}
     masked: dict[int, set[int]] = {}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import xlsxwriter
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from lakegate.automation.feedback.grids import Grid
+from lakegate.automation.feedback.grids import SentSheet
 from lakegate.faults import Fault
 from lakegate.sources.feedback_marks import LEFT_OUT
 
@@ -21,7 +21,7 @@ _HEADINGS = {"Sheet": 16, "Cell": 8, "Row": 7, "Column": 22, "You sent": 26, "Wh
 
 
 class Mark(NamedTuple):
-    grid: Grid | None
+    grid: SentSheet | None
     row: int | None
     column: int | None
     header: str
@@ -29,13 +29,13 @@ class Mark(NamedTuple):
     needed: str
 
 
-def fits(grid: Grid) -> bool:
+def fits(grid: SentSheet) -> bool:
     cells = (cell for row in grid.rows.values() for cell in row if isinstance(cell, str))
     is_small = max(grid.rows, default=0) <= MOST_ROWS and all(len(row) <= MOST_COLUMNS for row in grid.rows.values())
     return is_small and all(len(cell) <= LONGEST_CELL for cell in cells)
 
 
-def marks_of(faults: Sequence[Fault], grids: Sequence[Grid], is_masked: bool) -> Iterator[Mark]:
+def marks_of(faults: Sequence[Fault], grids: Sequence[SentSheet], is_masked: bool) -> Iterator[Mark]:
     by_unit = {shown: (grid, placed) for grid in grids for shown, placed in grid.units.items()}
     for fault in faults:
         # A reader's message ends in advice about the contract, which its sender does not have.
@@ -55,7 +55,9 @@ def marks_of(faults: Sequence[Fault], grids: Sequence[Grid], is_masked: bool) ->
         )
 
 
-def write_workbook(path: Path, name: str, notes: Sequence[str], marks: Sequence[Mark], grids: Sequence[Grid]) -> None:
+def write_workbook(
+    path: Path, name: str, notes: Sequence[str], marks: Sequence[Mark], grids: Sequence[SentSheet]
+) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
         writer = _Writer(book)
         writer.list_faults(name, notes, marks)
@@ -90,7 +92,7 @@ class _Writer:
                 elif text:
                     _write_text(sheet, row, column, text[:LONGEST_CELL], None)
 
-    def copy(self, grid: Grid, marks: Sequence[Mark]) -> None:
+    def copy(self, grid: SentSheet, marks: Sequence[Mark]) -> None:
         sheet, needs = self._book.add_worksheet(grid.name), defaultdict[int, dict[int, list[str]]](dict)
         left = min((place for placed in grid.units.values() for place in placed.headers), default=0)
         for mark in marks:
@@ -131,7 +133,7 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Non
         sheet.write_string(row, column, text, style)
 
 
-def notes_for(file: str, count: int, more: int, grids: Sequence[Grid]) -> list[str]:
+def notes_for(file: str, count: int, more: int, grids: Sequence[SentSheet]) -> list[str]:
     notes = [f"{file}: {count + more:,} thing{'s' * (count + more != 1)} to correct"]
     if grids:
         notes.append(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lakegate.automation.decisions import dataset_of, find_refusal, request_for
-from lakegate.automation.feedback.grids import Grid, grid_of
+from lakegate.automation.feedback.grids import SentSheet, grid_of
 from lakegate.automation.feedback.workbook import fits, marks_of, notes_for, write_workbook
 from lakegate.durable import write_atomically
 from lakegate.errors import FaultyFile, LakegateError, UsageError
@@ -73,7 +73,7 @@ def _judged_again(workspace: Workspace, stored: Refusal, request: LoadRequest) -
     return refusal
 
 
-def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list[Grid]:
+def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list[SentSheet]:
     """None for a file that cannot be read, or that a workbook cannot hold."""
     if refusal.is_stray or any(part.unit.size > _MOST_BYTES or part.unit.format == MAPPED for part in refusal.parts):
         return []
@@ -90,7 +90,7 @@ def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list
     return []
 
 
-def _name_as_sheets(grids: list[Grid]) -> None:
+def _name_as_sheets(grids: list[SentSheet]) -> None:
     taken: set[str] = set()
     for number, grid in enumerate(grids, 1):
         name = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "_", grid.name)[:31].strip("'") or "Sheet1"
