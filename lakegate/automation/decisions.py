@@ -129,7 +129,7 @@ def decline(workspace: Workspace, text: str, note: str | None = None) -> Decisio
     refusal, noted = find_refusal(workspace, text), workspace.noting(note).note
     request = request_for([refusal], note=note).but(decision="decline", skip=(glob.escape(refusal.file),))
     store, report = Refusals(workspace, dataset_of(workspace, refusal)), LoadReport.ending_now(datetime.now(UTC))
-    if not (refusal.is_stray or refusal.project):
+    if store.dataset.text and not refusal.is_stray:
         report = _load(workspace, refusal, request, Observer())
     if any(table.status == "loaded" for table in report.tables):
         store.withdraw([refusal])

@@ -6,11 +6,16 @@ from datetime import datetime
 
 from lakegate.commit.scopes import Scope, by_name, newest_of, scope_of
 from lakegate.contracts.names import SOURCE_DATE, fold
+from lakegate.contracts.reader_settings import DateOrder
 from lakegate.load.refusals import Part, Refusal
 from lakegate.load.senders import presumed_for
+from lakegate.load.supply import Supply
 from lakegate.load.table_load import TableLoad
+from lakegate.sources.discovery import Discovery
+from lakegate.sources.listing import SourceFile
 from lakegate.sources.path_times import PathTime, readings
-from lakegate.sources.paths import natural_order
+from lakegate.sources.paths import may_match, natural_order, path_date, path_facts
+from lakegate.sources.routing import Router
 from lakegate.sources.units import Unit
 
 
@@ -98,3 +103,17 @@ def superseded(
             takers += [taker] if not table.load.parent else []
         if takers and all(takers):
             yield refusal, takers[0] or ""
+
+
+def presumed_parts(supply: Supply, file: SourceFile, sha256: str, order: DateOrder | None) -> list[Part]:
+    """For a file that cannot be opened, which is the only sure way to know the tables of a workbook or archive."""
+    contract, day = supply.feed.dataset.contract.as_fed, path_date(file.relative, order)
+    candidate = Discovery(contract, supply.bronze, order, lone=False).preview(file)
+    tables = (
+        (candidate and Router(contract).by_path(candidate))
+        or [name for name, one in contract.tables.items() if any(may_match(file.relative, p) for p in one.files)]
+        or [name for name, one in contract.tables.items() if one.dated_by_path == bool(day) and not one.files]
+    )
+    unit = Unit(file.location, file.relative, sha256, file.size, "", date=day, values=path_facts(file.relative).values)
+    wanted = (name for name in tables if name in (supply.request.selected_tables or tables))
+    return [Part(name, unit, day if contract.tables[name].dated_by_path else None) for name in wanted]

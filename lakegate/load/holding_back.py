@@ -10,7 +10,7 @@ from lakegate.commit.rivals import require_current
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.load.blame import Blame, blame_in, located, location_among, surely_at_fault
-from lakegate.load.companions import Companions, superseded
+from lakegate.load.companions import Companions, presumed_parts, superseded
 from lakegate.load.judged import JudgedLoad
 from lakegate.load.judging import judge_trial
 from lakegate.load.planning import PlannedLoad
@@ -18,10 +18,7 @@ from lakegate.load.refusals import Part, Refusal, refusal_id
 from lakegate.load.shares import with_dates, with_deliveries_apart
 from lakegate.load.supply import Supply
 from lakegate.load.waiting import Refusals
-from lakegate.sources.discovery import Discovery
 from lakegate.sources.kinds import kind_of
-from lakegate.sources.paths import may_match, path_date, path_facts
-from lakegate.sources.routing import Router
 from lakegate.sources.units import Unit
 
 
@@ -170,7 +167,7 @@ class HoldingBack:
 
     def _take(self, faults: Sequence[Fault]) -> None:
         for location, blame in located(faults, self._location_of).items():
-            if location is None or self._is_held(location):
+            if location is None or location in self._excluded or self._is_held(location):
                 raise FaultyFile(*blame.faults)
             if location not in self.left_out and location not in self.behind:
                 self.at_fault.setdefault(location, blame)
@@ -181,31 +178,10 @@ class HoldingBack:
         return location not in self.parts and any(step.unit.file == location for step in steps)
 
     def parts_of(self, location: str) -> list[Part]:
-        """Which tables a workbook or archive feeds is known only by opening it, so for a damaged one this presumes."""
         if location in self.parts:
             return self.parts[location]
-        file, contract = self.files[location], self.supply.feed.dataset.contract.as_fed
-        order = self.planned.intake.date_order if self.planned else contract.path_date_order
-        candidate, day = (
-            Discovery(contract, self.supply.bronze, order, False).preview(file),
-            path_date(file.relative, order),
-        )
-        tables = (
-            (candidate and Router(contract).by_path(candidate))
-            or [name for name, one in contract.tables.items() if any(may_match(file.relative, p) for p in one.files)]
-            or [name for name, one in contract.tables.items() if one.dated_by_path == bool(day) and not one.files]
-        )
-        unit = Unit(
-            location,
-            file.relative,
-            self.sha256(location),
-            file.size,
-            "",
-            date=day,
-            values=path_facts(file.relative).values,
-        )
-        wanted = (name for name in tables if name in (self.supply.request.selected_tables or tables))
-        return [Part(name, unit, day if contract.tables[name].dated_by_path else None) for name in wanted]
+        order = self.planned.intake.date_order if self.planned else self.supply.feed.dataset.contract.path_date_order
+        return presumed_parts(self.supply, self.files[location], self.sha256(location), order)
 
     def _wholes(self, location: str, by_date: bool) -> set[Hashable]:
         parts = self.parts_of(location)
