@@ -52,10 +52,11 @@ class Decision(Displayed):
 
 @explained()
 def waiting(workspace: Workspace, name: str | None = None) -> Waiting:
-    """Of one dataset, or of all, oldest first; or the one with this id."""
-    if name and re.fullmatch("[0-9a-f]{8}", name) and name not in workspace.datasets.names():
-        return Waiting([find_refusal(workspace, name)])
+    """Of one dataset, or of all, oldest first; or the one with this id or file name."""
     first = {refusal.dataset: dataset_of(workspace, refusal) for refusal in of_first_loads(workspace)}
+    is_dataset = not name or name in first or workspace.datasets.name_for(name) in workspace.datasets.names()
+    if name and not is_dataset and re.fullmatch(r"[0-9a-f]{8}|.*\..*", name):
+        return Waiting([find_refusal(workspace, name)])
     if name:
         datasets = [first[name] if name in first else workspace.datasets.named(name)]
     else:

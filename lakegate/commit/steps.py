@@ -73,6 +73,10 @@ class Known:
         self.given = [entry for entry in entries if entry.accepted]
         self.dropped = [entry for entry in entries if entry.state == "dropped"]
         self._dropped_keys = {key for entry in self.dropped for key in keys_of(entry)}
+        self._dropped_for: dict[str, set[str]] = defaultdict(set)
+        """By what their paths captured. Nothing stands for every sender, as it does for a purged file."""
+        for entry in self.dropped:
+            self._dropped_for[entry.unit.captured.casefold()].update(keys_of(entry))
         self.versions: dict[str, list[Entry]] = defaultdict(list)
         for entry in self.given:
             self.versions[entry.slot].append(entry)
@@ -111,4 +115,8 @@ class Known:
 
     def was_dropped(self, unit: Unit) -> bool:
         """A file that the table still has was not dropped, even if another with the same content was."""
-        return bool(self._dropped_keys) and is_among(unit, self._dropped_keys) and not self.accepted(unit)
+        if not (self._dropped_keys and is_among(unit, self._dropped_keys)) or self.accepted(unit):
+            return False
+        return not unit.captured or any(
+            is_among(unit, self._dropped_for[one]) for one in ("", unit.captured.casefold())
+        )

@@ -258,9 +258,9 @@ class Conformer:
                 file, line = batch.origin(rows[place].as_py())
                 rule = f"nothing in the first rows of this sender's files shows how to read {column.name}"
                 remedy = f"State its {setting} under `senders`, or for all under `reader`, in {self._recipe.stated_in}."
-                raise FaultyFile(
-                    Fault(file, f"{rule} {cell!r}." if cell else f"{rule}.", line, column.name, cell, remedy)
-                )
+                wanted = "dates written as 2024-01-31" if setting == "date_order" else "numbers written as 1234.5"
+                rule = f"{rule} {cell!r}." if cell else f"{rule}."
+                raise FaultyFile(Fault(file, rule, line, column.name, cell, remedy, f"{wanted}, to leave no doubt"))
 
     def _convert(self, column: Column, values: Values, conformed: Conformed) -> Converted | Mismatch:
         array, batch, file = values.array, conformed.batch, conformed.batch.chunks[0].unit.shown

@@ -69,12 +69,16 @@ def freshness(evidence: Evidence, gate: Freshness) -> GateResult:
 def complete(evidence: Evidence, gate: Complete) -> GateResult:
     column, period = quoted(gate.column), quoted(gate.per) if gate.per else "NULL"
     marks, values = as_parameters(evidence, gate.column, gate.values)
+    # Letter case does not make another sender.
+    same = "lower({}::VARCHAR)" if gate.column in evidence.contract.scope else "{}"
     grouping = f"WHERE {period} IS NOT NULL GROUP BY {period}" if gate.per else ""
     query = f"""
         SELECT _period::VARCHAR AS period,
-            list_filter([{marks}], lambda _one: list_contains(_present, _one) IS NOT TRUE)::VARCHAR[] AS missing
+            list_filter([{marks}], lambda _one: list_contains(_present, {same.format("_one")}) IS NOT TRUE)
+                ::VARCHAR[] AS missing
         FROM (
-            SELECT {period} AS _period, list(DISTINCT {column}) AS _present, any_value({column}) AS {column}
+            SELECT {period} AS _period, list(DISTINCT {same.format(column)}) AS _present,
+                any_value({column}) AS {column}
             FROM result {grouping}
         )
     """

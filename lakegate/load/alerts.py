@@ -61,7 +61,7 @@ class Webhook:
                 one: None for one in told if one.startswith("file ") and one not in waiting
             }
             files = [{"id": one.id, "file": one.file, "reason": one.headline} for one in new[:_MOST_FILES]]
-            headline = f"The load of {self.dataset} failed. {counted(len(new), 'new file')} must wait."
+            headline = f"A load of {self.dataset} has refused {counted(len(new), 'file')}."
             details = listed([f"{one.file} ({one.id}): {one.reason}" for one in new], _MOST_FILES)
             topics |= {f"file {one.id}": one.behind or "" for one in new}
             self._once(topics, {"event": "load_failed", "waiting": files}, headline, details)

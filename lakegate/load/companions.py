@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from lakegate.commit.scopes import Scope, by_name, newest_of, scope_of
+from lakegate.commit.scopes import Scope, by_name, newest_of, plain_name, scope_of
 from lakegate.contracts.names import SOURCE_DATE, fold
 from lakegate.contracts.reader_settings import DateOrder
 from lakegate.load.refusals import Part, Refusal
@@ -72,7 +72,9 @@ class Companions:
 
     def supersedes(self, new: Unit, old: Unit, came_together: bool) -> bool:
         """For two files of one scope, of which `old` waits."""
-        if self.load.policies.on_changed_file == "append" or new.export == old.export:
+        if self.load.policies.on_changed_file == "append" or new.file == old.file:
+            return False
+        if (self.load.contract.applies_changes or new.export == old.export) and plain_name(new) != plain_name(old):
             return False
         if self.load.mode.delivers_whole and new.time != old.time:  # each of them is a version in the history
             return False

@@ -45,6 +45,8 @@ class HoldingBack:
         self.parts: dict[str, list[Part]] = {}
         """Of every file that a plan had something to do with."""
         self.held_already: set[str] = set()
+        self.corrections: dict[str, str] = {}
+        """As an intake has them."""
         self.rules: dict[str, Companions] = {}
         self.planned: PlannedLoad | None = None
         self._excluded: set[str] = set()
@@ -76,6 +78,7 @@ class HoldingBack:
         units = (step.unit for load in planned.tables for step in load.steps if step.unit.member)
         members = {unit.file: self.files[unit.location] for unit in units if unit.location in self.files}
         self.files |= members
+        self.corrections |= planned.intake.corrections
         self.left_out |= self._set_aside(members)
         offered: dict[str, list[Part]] = defaultdict(list)
         for load in planned.tables:
@@ -101,8 +104,11 @@ class HoldingBack:
         if self.earlier and self.planned:
             new = [(part, self.identity(at)) for at in by if at not in self.held_already for part in self.parts[at]]
             yield from superseded(list(self.earlier.values()), new, self.rules, is_decided)
-            corrections = self.planned.intake.corrections.items()
-            yield from ((self.earlier[old], at) for at, old in corrections if at in by and old in self.earlier)
+            for at, original in (pair for pair in self.corrections.items() if pair[1] and pair[0] in by):
+                own = self.earlier.get(at)
+                since = own.at if own and self._is_unchanged(own) else "later"
+                answers = (one for one in self.earlier.values() if one.corrects == original and one.at < since)
+                yield from ((one, at) for one in (self.earlier.get(original), *answers) if one and one.file != at)
 
     def _is_unchanged(self, refusal: Refusal) -> bool:
         return refusal.file not in self.files or self.identity(refusal.file) == refusal.id

@@ -49,7 +49,7 @@ class Intake:
     strays: list[str] = field(default_factory=list)
     """The locations of files that may be data, and of which no table takes anything."""
     corrections: dict[str, str] = field(default_factory=dict)
-    """For each returned feedback workbook, the location of the waiting file that it was made of."""
+    """For each returned feedback workbook, the waiting file that it corrects, if that is another."""
 
     def pass_over_dropped(self, dataset: Dataset, named: str | None) -> None:
         for name in sorted(self.offered.keys() & dataset.contract.dropped.keys()):
@@ -86,7 +86,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             found = discovery.candidates(file, *hashed)
             if found and found[0].answers:
                 found, corrected = as_returned(supply, discovery, router, file, found)
-                intake.corrections |= {file.location: corrected} if corrected else {}
+                intake.corrections[file.location] = corrected or ""
             candidates += (one for one in found if one.unit.file not in supply.not_taken)
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
     intake.containers = discovery.containers

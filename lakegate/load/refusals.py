@@ -61,6 +61,8 @@ class Refusal:
     """No table takes it."""
     beside: Sequence[str] = field(default=(), metadata=UNLISTED)
     """The ids of the other new files of its scope at that time, none of which is known to be newer."""
+    corrects: str = field(default="", metadata=UNLISTED)
+    """For a returned feedback workbook: the waiting file from which it comes, at whatever remove."""
     archive: str = field(default="", metadata=UNLISTED)
     relative: str = field(default="", metadata=UNLISTED)
     url: str = field(default="", metadata=UNLISTED)

@@ -23,8 +23,14 @@ def as_returned(
 
     Its own name holds if a table claims that, with any suffix. Otherwise it goes by the name of that file.
     """
-    waiting = Refusals(supply.workspace, supply.feed.dataset).all()
-    original = next((one for one in waiting if one.id == found[0].answers and one.file != file.location), None)
+    store = Refusals(supply.workspace, supply.feed.dataset)
+    waiting, marks = store.read()
+    answered = next((one for one in waiting if one.id == found[0].answers), None)
+    first = next((one for one in waiting if answered and one.file == answered.corrects), answered)
+    original = first if first and first.file != file.location else None
+    if answered is None:  # it may have taken the place of an earlier answer, and wait itself
+        own_refusal = next((one for one in waiting if one.file == file.location), None)
+        original = next((one for one in waiting if own_refusal and one.file == own_refusal.corrects), None)
 
     def named(path: str, relative: str = file.relative) -> list[Candidate]:
         return [discovery.renamed(candidate, file, path, relative) for candidate in found]
@@ -34,13 +40,28 @@ def as_returned(
         units = ((name, with_captured([one], discovery.contract.tables[name])[0].unit) for one, name in tables)
         return {(name, unit.time, unit.values, unit.captured.casefold()) for name, unit in units}
 
-    paths = [found[0].file_path, *(split_name(found[0].file_path)[0] + suffix for suffix in _SUFFIXES)]
-    own = next(filter(meaning, map(named, paths)), None)
+    def claimed(path: str, relative: str = file.relative) -> list[Candidate]:
+        paths = [path, *(split_name(path)[0] + suffix for suffix in _SUFFIXES)]
+        return next(filter(meaning, (named(one, relative) for one in paths)), [])
+
+    own = claimed(found[0].file_path)
     if original is None:
+        earlier = store.successor(marks, found[0].answers)
+        is_scoped = any(discovery.contract.tables[name].scope for one in own for name in router.by_path(one))
+        if (
+            earlier not in ("", file.location)
+            and own
+            and not is_scoped
+            and meaning(own) == meaning(claimed(earlier, earlier))
+        ):
+            raise _misnamed(file, f"it answers the same feedback as {earlier}, which is loaded.")
         return own or list(found), None
-    adopted = named(original.relative, f"{original.relative}/{file.name}")
-    if own and meaning(own) != meaning(named(original.relative, original.relative)):
+    if own and meaning(own) != meaning(claimed(original.relative, original.relative)):
         rule = f"it was made of the feedback on {original.file}, and its name gives another table, sender or date."
-        remedy = "Name it like that file. If it is a new delivery, remove its sheet of faults."
-        raise FaultyFile(Fault(file.location, rule, remedy=remedy, wanted="the name of the file that it corrects"))
-    return own or adopted, original.file
+        raise _misnamed(file, rule)
+    return own or claimed(original.relative, f"{original.relative}/{file.name}") or list(found), original.file
+
+
+def _misnamed(file: SourceFile, rule: str) -> FaultyFile:
+    remedy = "Name it like that file. If it is a new delivery, remove its sheet of faults."
+    return FaultyFile(Fault(file.location, rule, remedy=remedy, wanted="the name of the file that it corrects"))

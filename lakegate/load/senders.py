@@ -120,7 +120,7 @@ def hints_of_senders(tables: Sequence[TablePlan], contract_path: str) -> Iterato
             yield (
                 f"{len(group):,} new tables have the same columns. If their files come from several senders, give one "
                 f"table of {contract_path} `files: [{json.dumps(pattern, ensure_ascii=False)}]` instead, and it has "
-                "them all, with a column `sender`."
+                "them all, with a column `sender`. With `scope: [sender]`, a sender's newer file replaces its last."
             )
 
 
@@ -133,4 +133,8 @@ def _pattern_for(paths: Sequence[str]) -> str | None:
     if all("/" in rest for rest in rests):
         return f"{escape(start)}{{sender}}/*"
     end = _WORD_AT_START.sub("", os.path.commonprefix([rest[::-1] for rest in rests])[::-1])  # noqa: RUF071
-    return None if any("/" in rest for rest in rests) or not end else f"{escape(start)}{{sender}}{escape(end)}"
+    if any("/" in rest for rest in rests) or not end:
+        return None
+    open_ended = f"{escape(start)}{{sender}}*{escape(end)}"
+    senders = {str(capturing(path, open_ended)).casefold() for path in paths}
+    return open_ended if len(senders) == len(set(paths)) else f"{escape(start)}{{sender}}{escape(end)}"

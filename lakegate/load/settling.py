@@ -73,8 +73,10 @@ def _record(holding: HoldingBack, report: LoadReport, waiting: list[Refusal]) ->
             continue
         is_listed = location in holding.files
         is_changed = is_listed and holding.sha256(location) not in ("", refusal.sha256)
-        if location in outdated and not is_changed and location not in loaded:
-            store.set_aside(refusal, f"superseded by {outdated[location]}")
+        is_answered = is_changed and location in loaded and location in holding.corrections
+        if is_answered or (location in outdated and not is_changed and location not in loaded):
+            by = location if is_answered else outdated[location]
+            store.set_aside(refusal, f"superseded by {by}", by)
             continue
         unjudged = request.selected_tables and {part.table for part in refusal.parts} - judged[location]
         is_passed = judged[location] and location not in out and not unjudged
@@ -141,6 +143,7 @@ class _Refusing:
             parts=parts,
             is_stray=is_stray,
             beside=same.beside if same else sorted(beside),
+            corrects=holding.corrections.get(location, ""),
             archive=file.location if file.location != location else "",
             relative=file.relative + location.removeprefix(file.location),
             url=file.url if is_plain else "",

@@ -74,7 +74,7 @@ def plan_table(supply: Supply, opened: OpenDataset, intake: Intake, name: str) -
         steps = [step for step in steps if step.unit.file not in supply.not_taken]
         _require_scopes(dataset, name, contract, steps)
         if contract.scope and mode.accumulates and policies.on_changed_file != "append":
-            return superseding(steps, entries, contract.scope, is_edited=contract.scope != ledger.contract.scope)
+            return superseding(steps, entries, contract, is_edited=contract.scope != ledger.contract.scope)
         return correcting(steps, entries, intake.corrections) if mode.accumulates and intake.corrections else steps
 
     def reloads(entry: Entry) -> bool:

@@ -1,6 +1,7 @@
 """The store's list of a dataset's waiting files, which the shell, Dagster and an assistant share."""
 
 import hashlib
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -64,9 +65,9 @@ class Refusals:
     def withdraw(self, refusals: Iterable[Refusal]) -> None:
         side_by_side(self._store.remove, [self._url(refusal.file) for refusal in refusals])
 
-    def set_aside(self, refusal: Refusal, why: str) -> None:
-        """Has loads pass the file over until it changes. This is for what no ledger records."""
-        self._store.write(self._mark(refusal.file, refusal.sha256), why.encode())
+    def set_aside(self, refusal: Refusal, why: str, by: str = "") -> None:
+        """Has loads pass the file over until it changes. This is for what no ledger records. `by` took its place."""
+        self._store.write(self._mark(refusal.file, refusal.sha256), json.dumps({"why": why, "by": by}).encode())
         self.withdraw([refusal])
 
     def marked(self, marks: Collection[str], locations: Iterable[str]) -> set[str]:
@@ -76,13 +77,18 @@ class Refusals:
 
     def why_set_aside(self, marks: Collection[str], location: str, sha256: str) -> str | None:
         url = next((url for one in (sha256, "") if (url := self._mark(location, one)) in marks), None)
-        return url and (self._store.read(url).decode() or "set aside")
+        return url and json.loads(self._store.read(url)).get("why", "set aside")
+
+    def successor(self, marks: Collection[str], identity: str) -> str:
+        """The file that took the place of the one that waited under this id, if any did."""
+        url = next((url for url in marks if url.endswith(f"-{identity}{_SET_ASIDE}")), None)
+        return str(json.loads(self._store.read(url)).get("by", "")) if url else ""
 
     def erase(self) -> None:
         """Faults quote cells, and marks name files. The next load of a waiting file lists it again."""
         found, marks = self.read()
         self.withdraw(found)
-        side_by_side(lambda url: self._store.write(url, b""), marks)
+        side_by_side(lambda url: self._store.write(url, b"{}"), marks)
 
     @property
     def _store(self) -> Store:

@@ -10,6 +10,10 @@ _SIGN = re.compile(rf"{CAPTURE.pattern}|\*\*/|\*+|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _NUMBERS = re.compile(r"\d+(?:[-_.]\d+)*(?:[-_]?[qhw]\d+)?(?![^\W_])", re.IGNORECASE)
 _REVISED = r"corrected|correction|revised|updated|amended|fixed|final|copy|resent|feedback|(v|rev)\.? ?\d+"
 _REMARK = re.compile(rf"(?<=.)([\s_-]*[(\[].*|([\s_-]+({_REVISED}))+[\s_-]*\d*)$", re.IGNORECASE | re.DOTALL)
+_DATE_OR_PIECE = re.compile(
+    r"(?<=.)[\s_-]+((19|20)\d\d([-_.](0\d|1[0-2])|(0\d|1[0-2])[0-3]\d)(?!\d)|(part|chunk|page|shard)[-_ .]?\d).*",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def captured(path: str, pattern: str) -> dict[str, str] | None:
@@ -17,7 +21,7 @@ def captured(path: str, pattern: str) -> dict[str, str] | None:
     expression, open_ended = _compiled(pattern)
     if not (found := expression.fullmatch(path)):
         return None
-    values = {name: _without_remark(text) if name in open_ended else text for name, text in found.groupdict().items()}
+    values = {name: _open_ended(text) if name in open_ended else text for name, text in found.groupdict().items()}
     return {name: text.strip() for name, text in values.items()}
 
 
@@ -40,8 +44,12 @@ def _compiled(pattern: str) -> tuple[re.Pattern[str], frozenset[str]]:
     return re.compile("".join(pieces), re.DOTALL), frozenset(open_ended)
 
 
-def _without_remark(text: str) -> str:
+def without_remark(name: str) -> str:
+    return _REMARK.sub("", name)
+
+
+def _open_ended(text: str) -> str:
     """Before a `*`, only what is surely no part of the value is left out: `new york` must not become `new`."""
     numbers = _NUMBERS.match(text)
     is_period = numbers and re.match(r"(19|20)\d\d", numbers[0])
-    return numbers[0] if numbers and is_period else _REMARK.sub("", text)
+    return numbers[0] if numbers and is_period else without_remark(_DATE_OR_PIECE.sub("", text))

@@ -157,7 +157,10 @@ def test_no_masked_value_is_in_it_and_its_stand_in_is_never_loaded(site, header)
     site.configure({"LAKEGATE_MASK_KEY": "a key"})
     columns = "{email: {type: string, mask: hash}, age: long}"
     site.state_tables(f"people: {{gates: [{{check: range, column: age, min: 0}}], columns: {columns}}}")
-    site.deliver("people.csv", f"# from secret0\n{header},age\nsecret1,-1\nsecret2,secret3,4\nsecret4,5\nsecret5,6\n")
+    site.deliver(
+        "people.csv",
+        f"# from secret0\n{header},age\nsecret1,-1\nsecret2,secret3,4\n5,secret4\nsecret5,6\nsecret6,7\nsecret7,8\n",
+    )
     book = feedback_on(site, "people.csv")
     with zipfile.ZipFile(site.root / "feedback.xlsx") as archive:
         assert not [name for name in archive.namelist() if b"secret" in archive.read(name)]
@@ -193,3 +196,20 @@ def test_a_damaged_file_gets_a_list_and_nothing_is_overwritten(site):
     for target, force in ((site.root / "feedback.xlsx", False), (original, True)):
         with pytest.raises(LakegateError, match="exists"):
             site.project.feedback("clay.xlsx", target, force)
+
+
+@slow
+@pytest.mark.parametrize("files", ["['*.csv']", "['{county}*.csv'], scope: [county]"])
+@pytest.mark.parametrize("second", ["a (corrected).xlsx", "a (corrected) v2.xlsx"])
+def test_two_rounds_of_feedback_end_in_each_row_once(site, files, second):
+    site.state_tables(f"orders: {{files: {files}, gates: [{{check: range, column: n, min: 0}}]}}")
+    site.deliver("a.csv", "id,n\n1,-1\n2,-2\n")
+    for waiting_file, cell, name in (("a.csv", "B2", "a (corrected).xlsx"), ("a (corrected).xlsx", "B3", second)):
+        book = feedback_on(site, waiting_file)
+        book["Sheet1"][cell] = 7
+        book.save(site.source / name)
+    assert each_file(site) == {}
+    site.edit(gates=[])
+    book["Sheet1"]["B3"] = 8
+    book.save(site.source / "a (corrected) v3.xlsx")
+    assert list(each_file(site)) == ["a (corrected) v3.xlsx"] and [row[:2] for row in site.rows()] == [(1, 7), (2, 7)]

@@ -23,6 +23,9 @@ RESULTS = "results: {files: ['{office}/results_{month}*.csv'], scope: [office, m
         ("in/clay (corrected).xlsx", "{county}*.xlsx", ["clay"]),
         ("clay_v2.xlsx", "{county}*.xlsx", ["clay"]),
         ("st louis - Final.xlsx", "{county}*.xlsx", ["st louis"]),
+        ("clay_2024-01-05 v2.xlsx", "{county}*.xlsx", ["clay"]),
+        ("clay_part-2.xlsx", "{county}*.xlsx", ["clay"]),
+        ("route 2024.xlsx", "{road}*.xlsx", ["route 2024"]),
         ("new_york.xlsx", "{state}*.xlsx", ["new_york"]),
         ("ward 12.xlsx", "{ward}*.xlsx", ["ward 12"]),
         ("clay (east).xlsx", "{county}.xlsx", ["clay (east)"]),
@@ -232,3 +235,41 @@ def test_each_sender_has_its_own_date_order_and_decimal_mark(site, columns):
     assert site.rows("results") == [*rows, (date(2024, 5, 4), None, "york")]
     assert site.load().tables[0].warnings == []
     site.require_provable()
+
+
+@slow
+def test_change_files_of_one_scope_add_up(site):
+    site.state_tables("results: {files: ['{office}/*'], scope: [office], key: [ward], deleted_when: votes = 0}")
+    send(site, "north/c_2024-01-01.csv", ("a", 1), ("b", 1), ("c", 1))
+    site.load()
+    send(site, "north/c_2024-01-02.csv", ("a", 0))
+    site.load()
+    assert [row[0] for row in site.rows("results")] == ["b", "c"]
+    send(site, "north/c_2024-01-02 (corrected).csv", ("b", 0))
+    site.load(on_changed_file="replace")
+    assert [row[0] for row in site.rows("results")] == ["a", "c"]
+
+
+@slow
+def test_a_corrected_piece_takes_the_place_of_that_piece(site):
+    site.state_tables("results: {files: ['{office}*.csv'], scope: [office]}")
+    send(site, "north_part-1.csv", ("a", 1))
+    send(site, "north_part-2.csv", ("b", 1))
+    site.load()
+    send(site, "north_part-2 (corrected).csv", ("b", 5))
+    assert "takes the place of north_part-2.csv" in str(site.refused())
+    site.load(on_changed_file="replace")
+    assert site.rows("results") == [("a", 1, "north"), ("b", 5, "north")]
+
+
+@slow
+def test_a_dropped_file_does_not_hold_off_another_senders_equal_one(site):
+    gate = "{check: complete, column: office, values: [south]}"
+    site.state_tables(f"results: {{files: ['{{office}}*.csv'], scope: [office], gates: [{gate}]}}")
+    send(site, "north.csv", ("a", 0))
+    site.load()
+    site.project.drop("raw.shop.results", file="north.csv")
+    for name in ("South.csv", "north (copy).csv"):
+        send(site, name, ("a", 0))
+    site.load()
+    assert site.rows("results") == [("a", 0, "South")] and site.project.check().success

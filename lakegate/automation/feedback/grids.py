@@ -8,6 +8,7 @@ from typing import Any
 
 from lakegate.conform.arrow_types import as_text, simplify
 from lakegate.conform.sifting import skipped_in
+from lakegate.faults import Fault
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import Chunk, labels_of
 from lakegate.readers.delimited.dialect import SEPARATOR_NAMES
@@ -41,7 +42,7 @@ class SentSheet:
     """The headers of the columns whose values it does not have."""
 
 
-def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path) -> SentSheet:
+def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path, faults: Sequence[Fault]) -> SentSheet:
     """For the units of one sheet, or for one unit of another format, each with a table that it is given to."""
     load, unit = readings[0]
     has_sheets = FORMATS[unit.format].has_sheets
@@ -52,7 +53,7 @@ def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path) -> SentSheet
     for (load, unit), own in zip(readings, chunks, strict=True):
         grid.units[unit.shown] = (_place_in_sheet if has_sheets else _laid_out)(grid, load, unit, own)
     if any(load.opener.masked for load, _ in readings):
-        _hide(grid, readings, chunks)
+        _hide(grid, readings, chunks, faults)
     return grid
 
 
@@ -119,7 +120,12 @@ def _cells(raw: str, separator: str | None) -> list[str]:
         return [raw]
 
 
-def _hide(grid: SentSheet, readings: Sequence[tuple[TableLoad, Unit]], chunks: Sequence[Sequence[Chunk]]) -> None:
+def _hide(
+    grid: SentSheet,
+    readings: Sequence[tuple[TableLoad, Unit]],
+    chunks: Sequence[Sequence[Chunk]],
+    faults: Sequence[Fault],
+) -> None:
     """Only headers and the known plain columns stay. Any other cell may have a masked value under another name."""
     plain: dict[int, set[int]] = {}
     masked: dict[int, set[int]] = {}
@@ -133,7 +139,9 @@ def _hide(grid: SentSheet, readings: Sequence[tuple[TableLoad, Unit]], chunks: S
             if (columns[name].mask if name in columns else not is_known or _may_be_masked(load, placed))
         }
         grid.left_out |= {placed.headers[place] for place in hidden}
-        broken = {row.line for chunk in own for row in chunk.rejects}
+        broken: set[int | None] = {row.line for chunk in own for row in chunk.rejects}
+        # A load withholds the cell of a row that it rejects, since that row's values may have slipped sideways.
+        broken |= {fault.line for fault in faults if fault.file == unit.shown and fault.column and fault.cell is None}
         for line, row in placed.rows.items():
             plain.setdefault(row, set()).update(() if line in broken else placed.headers)
             masked.setdefault(row, set()).update(hidden)

@@ -26,6 +26,7 @@ from lakegate.sources.feedback_marks import faults_sheet
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 
+_CORRECTED = " (corrected)"
 _MOST_BYTES = 200 * 2**20
 
 
@@ -42,7 +43,8 @@ class Feedback(Displayed):
 def feedback(workspace: Workspace, text: str, target: Path | None = None, overwrite: bool = False) -> Feedback:
     """By default the workbook is named as the sender should name the corrected file."""
     stored = find_refusal(workspace, text)
-    target = target or Path(f"{split_name(stored.relative.rpartition('/')[2])[0]} (corrected).xlsx")
+    stem = split_name(stored.relative.rpartition("/")[2])[0].removesuffix(_CORRECTED)
+    target = target or Path(f"{stem}{_CORRECTED}.xlsx")
     if target.suffix.lower() != ".xlsx" or target.is_dir():
         raise UsageError(f"{target}: feedback is a workbook, so give a file name that ends in .xlsx.")
     if target.exists() and (not overwrite or (stored.url and str(target.resolve()) == stored.url)):
@@ -84,7 +86,7 @@ def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list
             for unit in (step.unit for step in load.steps if step.reads and step.unit.file == refusal.file):
                 sheet = unit.part.partition(":")[0] if FORMATS[unit.format].has_sheets else unit.part
                 sheets[unit.page, sheet].append((load, unit))
-        grids = [grid_of(own, planned.opened.bronze.path(own[0][1])) for own in sheets.values()]
+        grids = [grid_of(own, planned.opened.bronze.path(own[0][1]), refusal.faults) for own in sheets.values()]
         _name_as_sheets(grids)
         return grids if all(map(fits, grids)) else []
     return []
