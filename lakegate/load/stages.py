@@ -9,6 +9,7 @@ from lakegate.commit.rivals import require_current
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
+from lakegate.load.ending import with_waiting
 from lakegate.load.holding_back import HoldingBack, TryAgain
 from lakegate.load.judged import JudgedLoad
 from lakegate.load.judging import judge
@@ -17,7 +18,6 @@ from lakegate.load.publishing import publish
 from lakegate.load.recording import Recorder
 from lakegate.load.report import CANCELLED, LoadReport
 from lakegate.load.request import LoadRequest, Observer
-from lakegate.load.settling import settled
 from lakegate.load.staging import stage
 from lakegate.load.supply import Supply, open_supply
 from lakegate.load.workers import open_stager
@@ -31,7 +31,7 @@ def run_stages(supply: Supply, recorder: Recorder) -> LoadReport:
         recorder.start_again()
     if not supply.request.dry_run and (report.success or recorder.loaded):
         supply.save_fingerprints(has_committed=bool(recorder.loaded))
-    return settled(holding, report)
+    return with_waiting(holding, report)
 
 
 def _try_once(holding: HoldingBack, recorder: Recorder) -> LoadReport | None:
