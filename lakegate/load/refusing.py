@@ -61,6 +61,7 @@ class Refusing:
         )
         beside = {holding.identity(other) for scope in scopes for other in self._by_scope[scope]} - {identity}
         run_id, run_at = (same.run_id, same.run_at) if same and not caller.run_id else (caller.run_id, self._now)
+        faults = sorted(blame.faults, key=lambda fault: (fault.file, fault.line or 0))
         is_plain = not (holding.is_fetched or file.members) and public_url(file.url) == file.url
         return Refusal(
             id=identity,
@@ -69,7 +70,7 @@ class Refusing:
             sha256=holding.sha256(location),
             sender=self._sender(parts),
             reason=redact("\n".join(dict.fromkeys(blame.reasons))),
-            faults=[replace(f, rule=redact(f.rule)) if "://" in f.rule or not f.line else f for f in blame.faults],
+            faults=[replace(f, rule=redact(f.rule)) if "://" in f.rule or not f.line else f for f in faults],
             policies={choice.policy: choice.recommended or choice.options[0] for choice in choices},
             since=earlier.since if earlier else self._now,
             at=same.at if same else self._now,

@@ -123,6 +123,7 @@ class Shares(Generic[Key]):
     def _repeated(self, repeat: Repeat) -> Fault:
         is_own, first = repeat.first_entry == repeat.entry, self._files.get(repeat.first_entry)
         other, names = f"line {repeat.first_line}" if is_own else "an earlier file", list(repeat.key)
+        names = [name for name in names if name not in self._table.contract.captures] or names  # those that it has
         values = ", ".join(f"{name}={value}" for name, value in repeat.key.items())
         column, cell = (names[0], str(repeat.key[names[0]])) if len(names) == 1 else (None, None)
         wanted = f"a {' and '.join(names)} that no other row has; {other} has the same"

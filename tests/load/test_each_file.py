@@ -22,7 +22,7 @@ FAULTY = {
     "value": (GOOD + "c,green,3\n", [(4, "party", "green")]),
     "number": (GOOD + "c,red,lots\nd,red,3.5\n", [(4, "votes", "lots"), (5, "votes", "3.5")]),
     "empty": (GOOD + ",red,3\n", [(4, "ward", None)]),
-    "repeat": (GOOD + "a,red,3\n", [(4, None, None)]),
+    "repeat": (GOOD + "a,red,3\n", [(4, "ward", "a")]),
     "column": ("ward,party,votes,note\na,red,1,x\n", [(None, "note", None)]),
     "lacking": ("ward,party\na,red\n", [(None, None, None)]),
     "size": ("ward,party,votes\n" + "".join(f"w{n},red,1\n" for n in range(31)), [(None, None, None)]),
