@@ -22,13 +22,13 @@ demo: install
 	@$(BIN)/lakegate sql "SELECT product, sum(quantity * unit_price) AS revenue \
 	  FROM raw.shop.orders JOIN raw.shop.products USING (sku) GROUP BY ALL ORDER BY revenue DESC"
 
-# Three workers, since on two cores the tests also wait for the disk.
+# Three workers, since on two cores the tests also wait for the disk and for daemons.
 test: install
 	$(BIN)/pytest -q -n 3 -m "not slow and not services"
 
 test-slow: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[dev,ci]"
-	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10 -m "slow or services"
+	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10 -m "slow or services"
 
 lint: install
 	$(BIN)/ruff check .

@@ -53,6 +53,7 @@ def test_writes_every_document_and_a_passing_test_and_loads_nothing(site):
     assert done.stdout.splitlines()[-1] == f"Next: lakegate --project {site.folder} load shop"
     assert set(files(site)) == {
         "datasets/shop.yaml",
+        "datasets/.contract.schema.json",
         DICTIONARY,
         NOTEBOOK,
         "skills/load-shop/SKILL.md",
