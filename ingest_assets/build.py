@@ -5,12 +5,15 @@ import os
 import dagster as dg
 from pydantic import Field
 
-from ingest_assets.events import as_code
+from ingest_assets.broken import broken_dataset
 from ingest_assets.loading import load_op, table_assets
-from ingest_assets.names import DatasetAssets, ascii_name
-from ingest_assets.schedules import scheduled_loads, upkeep_schedule
-from ingest_assets.sensors import file_sensor, outside_loads
-from ingest_assets.specs import daily_partitions, files_spec
+from ingest_assets.names import DatasetAssets
+from ingest_assets.outside import outside_loads
+from ingest_assets.partitions import partitions_of
+from ingest_assets.schedules import schedules_of, upkeep_schedule
+from ingest_assets.sensors import file_sensor
+from ingest_assets.specs import files_spec
+from lakegate.automation.dates import dates_of, doubt_about
 from lakegate.errors import LakegateError
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace, project_folder
@@ -38,22 +41,24 @@ def build_definitions(
     )
     with lake.process_config_and_initialize_cm() as resolved:
         workspace = resolved.workspace()
-    parts, datasets = [], []
+    parts, datasets, mistakes = [], [], {}
     for name in workspace.datasets.names():
         try:
             if dataset := workspace.datasets.find(name):
-                assets = DatasetAssets(dataset, daily_partitions(workspace, dataset))
+                dates = dates_of(workspace, dataset)
+                assets = DatasetAssets(dataset, partitions_of(dataset.contract, dates), doubt_about(dates))
                 parts.append(_dataset_definitions(workspace, assets))
                 datasets.append(assets)
         except LakegateError as error:
-            parts.append(_broken_contract(name, redact(str(error))))
+            mistakes[name] = redact(str(error))
             Webhook(workspace, name).tell_of_contract(str(error))
         except Exception as error:  # whatever Dagster refuses in one dataset, the others must go on
-            parts.append(_broken_contract(name, redact(f"{workspace.datasets.path(name)}: {error}")))
+            mistakes[name] = redact(f"{workspace.datasets.path(name)}: {error}")
+    parts += [broken_dataset(workspace, name, mistake) for name, mistake in mistakes.items()]
     resources = {"lake": lake, "lake_duckdb": LakeDuckDBResource(lake=lake)}
     resources |= {"lake_store": lake.store, "lake_catalog": lake.catalog}
     shared = dg.Definitions(
-        sensors=[outside_loads(datasets)], schedules=[upkeep_schedule(workspace)], resources=resources
+        sensors=[outside_loads(datasets, mistakes)], schedules=[upkeep_schedule(workspace)], resources=resources
     )
     return dg.Definitions.merge(shared, *parts)
 
@@ -75,6 +80,9 @@ class LakegateComponent(dg.Component, dg.Model, dg.Resolvable):
 def _dataset_definitions(workspace: Workspace, assets: DatasetAssets) -> dg.Definitions:
     files, op, description = files_spec(workspace, assets), load_op(assets), f"Loads {assets.dataset.namespace}."
 
+    if assets.doubt:
+        dg.get_dagster_logger().warning(assets.doubt)
+
     def plain_job(name: str, description: str) -> dg.JobDefinition:
         @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
         def job() -> None:
@@ -93,21 +101,4 @@ def _dataset_definitions(workspace: Workspace, assets: DatasetAssets) -> dg.Defi
     sensors = [file_sensor(assets, "staging")]
     if assets.contract.frequency == "on-arrival" and assets.contract.source:
         sensors.append(file_sensor(assets, "source"))
-    return dg.Definitions.merge(tables, dg.Definitions(jobs=[accept], sensors=sensors), scheduled_loads(assets))
-
-
-def _broken_contract(name: str, mistake: str) -> dg.Definitions:
-    """An asset that says what is wrong. Under `dagster definitions validate`, which sets this variable, an error."""
-    if os.environ.get("DAGSTER_IS_DEFS_VALIDATION_CLI"):
-        raise LakegateError(mistake)
-    dg.get_dagster_logger().warning(f"The dataset {name} is left out. {mistake}")
-
-    @dg.asset(
-        key=["broken_contracts", ascii_name(name)],
-        group_name="broken_contracts",
-        description=f"Nothing of this dataset is loaded until its contract is corrected.\n\n{as_code(mistake)}",
-    )
-    def refuse() -> None:
-        raise dg.Failure(mistake, allow_retries=False)
-
-    return dg.Definitions(assets=[refuse])
+    return dg.Definitions.merge(tables, dg.Definitions(jobs=[accept], sensors=sensors, schedules=schedules_of(assets)))

@@ -1,18 +1,15 @@
-"""The events of a table or one of its dates: a materialization with the files that it holds, and each gate's result."""
+"""The events of a table or one of its dates: a materialization with the files that it holds, and a gate's result."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
-from ingest_assets.internals import check_target
 from ingest_assets.names import partition_key
-from ingest_assets.specs import gate_names
 from lakegate.automation.table_state import Day, TableState, count_rows
+from lakegate.automation.verdicts import warnings_of
 from lakegate.automation.wording import as_run_config
-from lakegate.commit.entries import Entry
-from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import TableContract
+from lakegate.commit.entries import Commit, Entry
 from lakegate.contracts.names import SOURCE_DATE, quoted
 from lakegate.errors import LakegateError
 from lakegate.gates.results import GateResult
@@ -22,6 +19,7 @@ from lakegate.load.refusals import Refusal
 from lakegate.load.views import to_plain
 
 VERSION_TAG = "dagster/data_version"
+EMPTY = "empty"
 ROW_COUNT = "dagster/row_count"
 COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "lines_skipped")
 _MOST_FILES = 100
@@ -29,15 +27,17 @@ _PREVIEW_ROWS, _PREVIEW_COLUMNS, _CELL_LENGTH = 5, 30, 200
 
 
 def materialization(
-    key: dg.AssetKey, state: TableState, day: Day, load_id: str, more: dict[str, Any]
+    key: dg.AssetKey, state: TableState, day: Day, is_news: bool, more: dict[str, Any]
 ) -> dg.AssetMaterialization:
-    """Its row counts are those of the files that the load `load_id` read for this date."""
-    held, ledger = state.files[day], state.ledger
-    read = [entry for entry in held if entry.load_id == load_id]
-    metadata: dict[str, Any] = {"load_id": load_id}
-    if held:
-        metadata |= _counts(read)
+    """The counts of the date's last load are reported once, when they are news. Any later report has zeros."""
+    held, ledger, load = state.files[day], state.ledger, state.last_load(day)
+    metadata: dict[str, Any] = {"load_id": load.load_id} if load else {}
+    if load and not load.history_of:
+        read = [entry for entry in held if is_news and entry.load_id == load.load_id]
+        metadata |= _counts(read) if day else _whole_load(load, is_news)
         metadata |= {"data_quality_alert": metadata["rows_rejected"], "files_read": len(read), "files_held": len(held)}
+        warned = warnings_of(load, day)
+        metadata["gates"] = f"All passed, but for warnings of {', '.join(warned)}." if warned else "All passed."
     if day:
         metadata["dagster/partition_row_count"] = count_rows(held)
     if ledger.commit and ledger.path:
@@ -52,7 +52,23 @@ def materialization(
     if len(held) > _MOST_FILES:
         dataset = state.identifier.split(".")[1]
         metadata["all_files"] = f"The latest {_MOST_FILES} of {len(held):,}; `lakegate manifest {dataset}` lists all."
-    return dg.AssetMaterialization(key, None, more | metadata, partition_key(day), {VERSION_TAG: state.version(day)})
+    about = "Later files have replaced all of its rows." if day and not held else None
+    return dg.AssetMaterialization(key, about, more | metadata, partition_key(day), {VERSION_TAG: state.version(day)})
+
+
+def empty_date(key: dg.AssetKey, day: Day, more: dict[str, Any]) -> dg.AssetMaterialization:
+    """A backfill fails unless each of its dates is materialized, even one that only other tables have files for."""
+    metadata = more | {"dagster/partition_row_count": 0, "files_held": 0}
+    about = "The table has no file to load for this date."
+    return dg.AssetMaterialization(key, about, metadata, partition_key(day), {VERSION_TAG: EMPTY})
+
+
+def _whole_load(load: Commit, is_news: bool) -> dict[str, int]:
+    counts = dict(vars(load.counts))
+    if load.mode == "snapshot" and (compared := load.figures.get("deletions")):
+        counts |= {f"rows_{name}": int(count) for name, count in compared.items()}
+        counts["rows_duplicate"] = max(0, counts["rows_duplicate"] - counts["rows_unchanged"])
+    return counts if is_news else dict.fromkeys(counts, 0)
 
 
 def totals(state: TableState) -> dict[str, Any]:
@@ -89,30 +105,7 @@ def preview(catalog: Catalog, state: TableState, day: Day) -> dict[str, Any]:
     return {"dagster/column_schema": schema, "preview": shown}
 
 
-def gates_on_record(dataset: Dataset, state: TableState, day: Day) -> Iterator[GateResult]:
-    """What the ledger says of the gates that the date's last load met. It passed all that can refuse a load."""
-    if not (commit := state.loads.get(state.last_load(day))) or commit.history_of:
-        return
-    contract = TableContract.model_validate(commit.contract)
-    warning = {gate.title for gate in contract.gates if gate.severity != "fail"}
-    read = [entry for entry in state.files[day] if entry.load_id == commit.load_id]
-    figures = {name.removeprefix("rows_"): count for name, count in _counts(read).items()}
-    sums = "{read:,} read = {written:,} written + {rejected:,} rejected + {duplicate:,} duplicate.".format(**figures)
-    for name in gate_names(dataset, contract):
-        warned = (commit.warned or {}).get(name)
-        if warned is not None and (not warned or str(day) in warned):
-            summary = f"The load {commit.load_id} went through, but did not pass it."
-            yield GateResult(name, False, summary, severity="warn")
-        elif name in ("row_count", "rejected_rows"):
-            yield GateResult(name, True, sums, figures)
-        elif name not in warning or commit.warned is not None:
-            yield GateResult(name, True, f"The load {commit.load_id} passed it.")
-
-
-def evaluation(
-    key: dg.AssetKey, day: Day, gate: GateResult, target: dg.EventLogRecord | None, dry_run: bool = False
-) -> dg.AssetCheckEvaluation:
-    """`target` is the date's latest materialization."""
+def evaluation(key: dg.AssetKey, gate: GateResult, more: Mapping[str, Any]) -> dg.AssetCheckEvaluation:
     metadata: dict[str, Any] = {name: to_plain(figure) for name, figure in gate.figures.items()}
     if gate.details:
         metadata["details"] = dg.MetadataValue.md(as_code("\n".join(gate.details)))
@@ -122,10 +115,8 @@ def evaluation(
         metadata["remedy"] = redact(as_run_config(gate.remedy))
     summary = " ".join([gate.summary, "; ".join(" ".join(line.split()) for line in gate.details[:3])]).strip()
     severity = dg.AssetCheckSeverity.ERROR if gate.severity == "fail" else dg.AssetCheckSeverity.WARN
-    description = redact(f"Dry run: {summary}" if dry_run else summary)
-    checked = check_target(target) if target else None
     return dg.AssetCheckEvaluation(
-        key, gate.name, gate.passed, metadata, checked, severity, description, True, partition_key(day)
+        key, gate.name, gate.passed, metadata | dict(more), severity=severity, description=redact(summary)
     )
 
 

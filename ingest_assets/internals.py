@@ -3,15 +3,17 @@
 tests/ingest_assets/test_internals.py tries each on the installed release, and pyproject.toml bounds that release.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
-)
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
 from dagster._core.events import AssetMaterializationPlannedData
 
 HIDDEN_TAG_PREFIX = ".dagster/"
 NO_RUN = ""
+"""The id under which Dagster itself stores runless events."""
+_CHECK_RECORDS = 20
 
 
 def tag_run(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) -> None:
@@ -23,15 +25,8 @@ def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, reason: str) -> N
 
 
 def bare_output(name: str) -> dg.Output[None]:
-    """Lets a run's later steps go on. An ordinary output would also materialize every date of the run, held or not."""
+    """Lets a run's later steps go on. A public result would also materialize each of the run's dates, new or not."""
     return dg.Output(None, name, {SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
-
-
-def check_target(record: dg.EventLogRecord) -> AssetCheckEvaluationTargetMaterializationData:
-    """The UI shows a date's check result only if it names that date's latest materialization."""
-    return AssetCheckEvaluationTargetMaterializationData(
-        storage_id=record.storage_id, run_id=record.event_log_entry.run_id, timestamp=record.event_log_entry.timestamp
-    )
 
 
 def plan_materialization(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None, run_id: str) -> None:
@@ -39,20 +34,15 @@ def plan_materialization(instance: dg.DagsterInstance, key: dg.AssetKey, partiti
 
     So planning it for a failed run makes it red, and planning it for `NO_RUN` keeps a failing run from doing so.
     """
-    _report(instance, run_id, "ASSET_MATERIALIZATION_PLANNED", AssetMaterializationPlannedData(key, partition))
+    planned = AssetMaterializationPlannedData(key, partition)
+    instance.report_dagster_event(
+        dg.DagsterEvent("ASSET_MATERIALIZATION_PLANNED", "", event_specific_data=planned), run_id, "DEBUG"
+    )
 
 
-def report_check(instance: dg.DagsterInstance, evaluation: dg.AssetCheckEvaluation, run_id: str) -> None:
-    """Dagster keeps one result for each check, partition and run id, and `report_runless_asset_event` has one id.
-
-    A date's second result from outside a run therefore needs an id of its own, which no run need have.
-    """
-    _report(instance, run_id, "ASSET_CHECK_EVALUATION", evaluation)
-
-
-def _report(instance: dg.DagsterInstance, run_id: str, kind: str, data: object) -> None:
-    event = dg.DagsterEvent(kind, "", event_specific_data=data)  # type: ignore[arg-type]
-    instance.report_dagster_event(event, run_id, "DEBUG")
+def recount_partitions(instance: dg.DagsterInstance, key: dg.AssetKey) -> None:
+    """Dagster's cache keeps a partition red until it is materialized. This drops that cache, and no event."""
+    instance.wipe_asset_cached_status([key])
 
 
 def last_planned(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.DagsterRun | None:
@@ -61,6 +51,28 @@ def last_planned(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.DagsterRu
     if planned and all(record.storage_id < planned.storage_id for record in latest.records):
         return instance.get_run_by_id(planned.run_id)
     return None
+
+
+class CheckRecord(NamedTuple):
+    run_id: str
+    timestamp: float
+    evaluation: dg.AssetCheckEvaluation | None
+    """None where a run planned the check, and gave no result."""
+
+
+def check_records(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> list[CheckRecord]:
+    """Newest first. The public call gives only the newest, which during a run is that run's own plan."""
+    records = instance.event_log_storage.get_asset_check_execution_history(key, _CHECK_RECORDS)
+    return [
+        CheckRecord(one.run_id, one.create_timestamp, None if one.status.name == "PLANNED" else one.evaluation)
+        for one in records
+    ]
+
+
+def last_check_ids(instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]) -> list[int]:
+    """In one query, where the public call needs one for each check."""
+    latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys) if keys else {}
+    return sorted(record.id for record in latest.values())
 
 
 def backfill_targets(context: dg.OpExecutionContext, backfill_id: str | None) -> list[tuple[dg.AssetKey, str | None]]:

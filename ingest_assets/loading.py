@@ -1,24 +1,25 @@
 """A dataset's tables as one multi-asset, so that whichever are selected are one load."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
+from ingest_assets.checks import check_specs
 from ingest_assets.internals import tag_run
 from ingest_assets.names import DATASET_TAG, SESSION_TAG, DatasetAssets, output_name
-from ingest_assets.reporting import Reporter
-from ingest_assets.runs import heartbeat
+from ingest_assets.reporting import Reporter, check_held_rows
+from ingest_assets.runs import heartbeat, plain_failure
 from ingest_assets.scope import LoadConfig, Scope
-from ingest_assets.specs import check_specs, table_spec
+from ingest_assets.specs import table_spec
 from lakegate.automation.arrivals import Watcher, complete_files
 from lakegate.automation.decisions import accept, decline
 from lakegate.automation.loader import Loader
 from lakegate.automation.refused_dates import LOOSE, RefusedDate, refused_by_runs
 from lakegate.automation.sessions.running import SessionRun
-from lakegate.automation.wording import config_to_paste, errors_of
+from lakegate.automation.wording import as_run_config, config_to_paste, errors_of
 from lakegate.errors import BrokenContract, LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
@@ -64,41 +65,53 @@ def _load(
     dataset = assets.dataset
     session = {SESSION_TAG: config.session} if config.session else {}
     tag_run(context.instance, context.run_id, {DATASET_TAG: dataset.name, **session})
-    scope, started_at, waiting = Scope(context, assets), datetime.now(UTC), []
-    webhook = Webhook(workspace, dataset.name, context.run_id, context.log)
-    with heartbeat(context.instance, context.run_id), scope.turn() as repeats:
-        try:
-            with explained(), alerting_of_contracts(workspace):
-                request = scope.request(config)
-                request = request.but(automatic=True, reload=None) if repeats else request
-                loader = Loader(workspace, workspace.datasets.get(dataset.name), context.run_id)
-                waiting = refused_by_runs(workspace, dataset)
-                report = _run(scope, loader, request, config, waiting)
-        except LakegateError as error:
-            report = LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run)
-            repeats = repeats or isinstance(error, BrokenContract)  # the webhook has been told
-        except Exception as error:
-            scope.leave_unchanged()
-            webhook.tell_of_failure([repr(error)])
-            raise
-        errors = errors_of(report, assets.step, assets.accept_job)
-        _log(context, report)
-        if not repeats:
-            with suppress(LakegateError), explained():
-                webhook.tell_of_load(dataset, report)
+    scope = Scope(context, assets)
+    with heartbeat(context.instance, context.run_id):
+        if not scope.only_checks:
+            yield from _load_and_report(scope, config, workspace)
+            return
         try:
             with explained():
-                yield from Reporter(scope, workspace, report, waiting).events()
-        except LakegateError as error:  # the catalog or store, which may well be why the load failed
-            scope.leave_unchanged()
-            errors = errors or [f"Loaded, but not reported. {error}"]
+                failures = yield from check_held_rows(scope, workspace)
+        except LakegateError as error:
+            failures = [str(error)]
+        if failures:
+            raise plain_failure(redact(as_run_config("\n\n".join(failures))))
+
+
+def _load_and_report(scope: Scope, config: LoadConfig, workspace: Workspace) -> Iterator[Any]:
+    context, assets, dataset = scope.context, scope.assets, scope.assets.dataset
+    started_at, webhook = datetime.now(UTC), Webhook(workspace, dataset.name, context.run_id, context.log)
+    is_told = repeats = scope.await_turn()
+    try:
+        with explained(), alerting_of_contracts(workspace):
+            request = scope.request(config)
+            request = request.but(automatic=True, reload=None) if repeats else request
+            loader = Loader(workspace, workspace.datasets.get(dataset.name), context.run_id)
+            report = _run(scope, loader, request, config)
+    except LakegateError as error:
+        report = LoadReport.ending_now(started_at, [str(error)], dry_run=config.dry_run)
+        is_told = is_told or isinstance(error, BrokenContract)
+    except Exception as error:
+        scope.leave_unchanged()
+        webhook.tell_of_failure([repr(error)])
+        raise
+    errors = errors_of(report, assets.step, assets.accept_job)
+    _log(context, report, assets.doubt)
+    if not is_told:
+        with suppress(LakegateError), explained():
+            webhook.tell_of_load(dataset, report)
+    try:
+        with explained():
+            yield from Reporter(scope, workspace, report, bool(errors)).events()
+    except LakegateError as error:  # the catalog or store, which may well be why the load failed
+        scope.leave_unchanged()
+        errors = errors or [f"Loaded, but not reported. {error}"]
     if errors:
-        raise _failure(redact("\n\n".join(errors)))
+        raise plain_failure(redact("\n\n".join(errors)))
 
 
-def _run(
-    scope: Scope, loader: Loader, request: LoadRequest, config: LoadConfig, waiting: Sequence[RefusedDate]
-) -> LoadReport:
+def _run(scope: Scope, loader: Loader, request: LoadRequest, config: LoadConfig) -> LoadReport:
     watch, observer = config.watch, _Logger(scope.context)
     if config.accept or config.decline:
         return _decide(loader, config)
@@ -107,7 +120,8 @@ def _run(
     if watch == "schedule":
         return loader.load(complete_files(loader.workspace, loader.dataset, request), observer, {}, "files")
     # A policy that answers only staged deliveries is meant for those, and a load of the source would pass them over.
-    answered = [one for date in waiting if watch == "none" and _answers(request, date) for one in date.refusals]
+    waiting = refused_by_runs(loader.workspace, loader.dataset) if watch == "none" else []
+    answered = [one for date in waiting if _answers(request, date) for one in date.refusals]
     if answered and all(refusal.origin == LOOSE for refusal in answered):
         watch = "staging"
     elif answered and all(refusal.origin for refusal in answered):
@@ -136,16 +150,6 @@ def _answers(request: LoadRequest, refused: RefusedDate) -> bool:
     return covered and asked and (not request.bounds.only or refused.table in request.bounds.only)
 
 
-def _failure(message: str) -> Exception:
-    """The UI shows no stack trace for this error, as long as its cause has none. Nor does Dagster retry the step."""
-    failure = dg.Failure(message, allow_retries=False)
-    error = dg.DagsterUserCodeExecutionError(  # type: ignore[no-untyped-call]
-        message, user_exception=failure, original_exc_info=(dg.Failure, failure, None)
-    )
-    error.__cause__ = LakegateError("The load did not go through in full.")
-    return error
-
-
 class _Logger(Observer):
     def __init__(self, context: dg.OpExecutionContext) -> None:
         self._log = context.log
@@ -157,9 +161,9 @@ class _Logger(Observer):
         self._log.warning(message)
 
 
-def _log(context: dg.OpExecutionContext, report: LoadReport) -> None:
+def _log(context: dg.OpExecutionContext, report: LoadReport, doubt: str) -> None:
     for table in report.tables:
         counts = f"{table.rows_read:,} rows read, {table.rows_written:,} written, {table.rows_rejected:,} rejected"
         context.log.info(f"{table.identifier}: {table.status}; {counts}, {table.rows_duplicate:,} duplicate.")
-    for warning in (*report.warnings, *(warning for table in report.tables for warning in table.warnings)):
+    for warning in filter(None, (doubt, *report.warnings, *(one for table in report.tables for one in table.warnings))):
         context.log.warning(redact(warning))

@@ -1,7 +1,9 @@
 """What datasets, tables and runs are called in Dagster."""
 
+import hashlib
 import re
 from datetime import date
+from functools import cached_property
 
 import dagster as dg
 
@@ -14,10 +16,10 @@ RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_ra
 
 
 class DatasetAssets:
-    """A dataset as Dagster knows it. `days` are the partitions of its dated tables."""
+    """A dataset as Dagster knows it. `days` are the partitions of its dated tables, and `doubt` warns of odd ones."""
 
-    def __init__(self, dataset: Dataset, days: dg.DailyPartitionsDefinition | None) -> None:
-        self.dataset, self.contract, self.days = dataset, dataset.contract, days
+    def __init__(self, dataset: Dataset, days: dg.PartitionsDefinition | None, doubt: str = "") -> None:
+        self.dataset, self.contract, self.days, self.doubt = dataset, dataset.contract, days, doubt
         self.name = ascii_name(dataset.name)
         self.step, self.job, self.accept_job = f"load_{self.name}", f"{self.name}_load", f"{self.name}_accept"
         self.files_key = dg.AssetKey(["files", self.name])
@@ -28,7 +30,7 @@ class DatasetAssets:
             self.tables |= dict.fromkeys([name, *followers], name)
 
     def key(self, table: str) -> dg.AssetKey:
-        return dg.AssetKey([ascii_name(part) for part in (self.contract.tenant, self.dataset.short_name, table)])
+        return asset_key(self.dataset.identifier(table))
 
     def upstream(self, table: str) -> dg.AssetKey:
         """A history is made from its table, a list's table from its parent, and any other from the files."""
@@ -39,8 +41,20 @@ class DatasetAssets:
     def is_dated(self, table: str) -> bool:
         return table in self.contract.tables and self.contract.tables[table].dated_by_path
 
+    @cached_property
+    def dates(self) -> list[date]:
+        return list(map(date.fromisoformat, self.days.get_partition_keys())) if self.days else []
+
     def run_config(self, **config: object) -> dict[str, object]:
         return {"ops": {self.step: {"config": config}}}
+
+
+def asset_key(identifier: str) -> dg.AssetKey:
+    return dg.AssetKey(list(map(ascii_name, identifier.split("."))))
+
+
+def digest(state: object) -> str:
+    return hashlib.sha256(ascii(state).encode()).hexdigest()[:16]
 
 
 def ascii_name(name: str) -> str:

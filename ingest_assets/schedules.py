@@ -1,77 +1,43 @@
 """Loads at a contract's frequency, the check that they still bring data, and the lake's upkeep."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 import dagster as dg
 
+from ingest_assets.checks import checks_of_silence
 from ingest_assets.names import DATASET_TAG, DatasetAssets
-from lakegate.automation.table_state import TableState
 from lakegate.errors import LakegateError
-from lakegate.gates.silence import Lateness, deadline, last_delivery
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from resources.lake import LakeResource
 
-_CHECK = "freshness"
 _RUNNING = dg.DefaultScheduleStatus.RUNNING
 
 
-def scheduled_loads(assets: DatasetAssets) -> dg.Definitions:
-    if not (cron := assets.contract.cron):
-        return dg.Definitions()
-    schedule = dg.ScheduleDefinition(
-        f"{assets.name}_schedule",
-        description=f"Loads whatever is new in the source of {assets.dataset.namespace}, of any date.",
-        cron_schedule=cron,
-        job_name=assets.job,
-        run_config=assets.run_config(watch="schedule"),
-        tags={DATASET_TAG: assets.dataset.name},
-        default_status=_RUNNING,
-    )
-    return dg.Definitions.merge(dg.Definitions(schedules=[schedule]), _freshness_checks(assets, cron))
+def schedules_of(assets: DatasetAssets) -> list[dg.ScheduleDefinition]:
+    return [*_loads(assets), *_checks_of_silence(assets)]
 
 
-def _freshness_checks(assets: DatasetAssets, cron: str) -> dg.Definitions:
-    """A run that finds nothing new does not make a table fresh."""
-    # A gate of the contract's own may have taken the name.
-    tables = {
-        assets.key(title): assets.dataset.identifier(title)
-        for title, table in assets.contract.tables.items()
-        if all(gate.title != _CHECK for gate in table.gates)
-    }
-    if not tables:
-        return dg.Definitions()
-    description = "New files were loaded by one of the last two scheduled loads, or since."
-
-    @dg.multi_asset_check(
-        name=f"check_freshness_{assets.name}",
-        specs=[dg.AssetCheckSpec(_CHECK, asset=key, description=description) for key in tables],
-        can_subset=True,
-    )
-    def checks(context: dg.AssetCheckExecutionContext, lake: LakeResource) -> Iterator[dg.AssetCheckResult]:
-        workspace, due = lake.workspace(), deadline(cron, datetime.now(UTC))
-        for key in sorted(check.asset_key for check in context.selected_asset_check_keys):
-            with explained():
-                result = _freshness(key, TableState(workspace, tables[key]), due)
-            yield result
-
-    selection = dg.AssetSelection.checks(checks)
-    job = dg.define_asset_job(f"{assets.name}_freshness", selection, executor_def=dg.in_process_executor)
-    hourly = dg.ScheduleDefinition(job=job, cron_schedule="30 * * * *", default_status=_RUNNING)
-    return dg.Definitions(asset_checks=[checks], schedules=[hourly])
+def _loads(assets: DatasetAssets) -> Iterator[dg.ScheduleDefinition]:
+    if cron := assets.contract.cron:
+        yield dg.ScheduleDefinition(
+            f"{assets.name}_schedule",
+            description=f"Loads whatever is new in the source of {assets.dataset.namespace}, of any date.",
+            cron_schedule=cron,
+            job_name=assets.job,
+            run_config=assets.run_config(watch="schedule"),
+            tags={DATASET_TAG: assets.dataset.name},
+            default_status=_RUNNING,
+        )
 
 
-def _freshness(key: dg.AssetKey, state: TableState, due: datetime) -> dg.AssetCheckResult:
-    lateness = Lateness(last := last_delivery(state.ledger), due)
-    return dg.AssetCheckResult(
-        asset_key=key,
-        check_name=_CHECK,
-        passed=not lateness.is_late,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=str(lateness),
-        metadata={"hours_since_load": round((datetime.now(UTC) - last).total_seconds() / 3600, 1)} if last else {},
-    )
+def _checks_of_silence(assets: DatasetAssets) -> Iterator[dg.ScheduleDefinition]:
+    """Dagster's own freshness policies go by the last materialization, which a backfill or a rollback renews."""
+    tables = assets.contract.tables
+    if keys := [dg.AssetCheckKey(assets.key(one), name) for one in tables for name in checks_of_silence(assets, one)]:
+        selection = dg.AssetSelection.checks(*keys)
+        job = dg.define_asset_job(f"{assets.name}_freshness", selection, executor_def=dg.in_process_executor)
+        yield dg.ScheduleDefinition(job=job, cron_schedule="30 * * * *", default_status=_RUNNING)
 
 
 @dg.op(description="Does what `lakegate maintain` does.")

@@ -1,25 +1,23 @@
 """What a run is to load, by its config and its selection, and which of that Dagster expects to hear about."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import date, timedelta
-from pathlib import Path
+from collections.abc import Sequence
+from datetime import date
 from typing import Literal
 
 import dagster as dg
 from pydantic import Field
 
-from ingest_assets.internals import HIDDEN_TAG_PREFIX, NO_RUN, backfill_targets, plan_materialization, tag_run
+from ingest_assets.internals import HIDDEN_TAG_PREFIX, NO_RUN, backfill_targets, plan_materialization
 from ingest_assets.names import DATASET_TAG, DatasetAssets, partition_key
+from ingest_assets.partitions import between
+from ingest_assets.runs import await_turn
 from lakegate.automation.table_state import Day
 from lakegate.contracts.model import Mode, OnChangedFile, OnDrift, OnDuplicate, Policies
 from lakegate.errors import UsageError
-from lakegate.lake.scratch import locked
 from lakegate.load.request import LoadRequest
 
 _BACKFILL_TAG = "dagster/backfill"
-_TURN_TAG = f"{HIDDEN_TAG_PREFIX}lakegate_loaded_for"
+_TURN_TAG = f"{HIDDEN_TAG_PREFIX}lakegate_loads_for"
 AsContracted = Literal["contract"]
 
 
@@ -64,59 +62,59 @@ class Scope:
         keys = context.selected_asset_keys or {check.asset_key for check in context.selected_asset_check_keys}
         names = {assets.key(name): name for name in assets.tables}
         own = [name for key, name in names.items() if key in keys]
-        dates = _partitions(context) if any(map(assets.is_dated, own)) else []
-        self.planned: dict[str, Sequence[Day]] = {name: dates if assets.is_dated(name) else [None] for name in own}
-        """The run's own tables, each with its partitions."""
         backfill = context.get_tag(_BACKFILL_TAG)
-        targets = [(names[key], day) for key, day in backfill_targets(context, backfill) if key in names]
+        targets = [(names[key], _day(day)) for key, day in backfill_targets(context, backfill) if key in names]
         self.backfill = backfill if targets else None
         """Dagster splits a backfill into runs for undated tables and for each range of dates. Each loads all of it."""
+        self.only_checks = bool(own) and not context.selected_asset_keys
+        span = _span(context) if any(map(assets.is_dated, own)) else []
+        self._dates = {*span, *(day for _, day in targets if day)}
         self._tables = dict.fromkeys(assets.tables[name] for name in (*own, *(name for name, _ in targets)))
-        self._dates = {*dates, *(date.fromisoformat(day) for _, day in targets if day)}
+        # This process defines the partitions anew, so they may differ from those at the launch.
+        known = {day for _, day in targets} or {*assets.dates, *span[:1], *span[-1:]}
+        dates = [day for day in span if day in known]
+        self.planned: dict[str, Sequence[Day]] = {name: dates if assets.is_dated(name) else [None] for name in own}
+        """The run's own tables, each with its partitions."""
+
+    def checks(self, table: str) -> list[str]:
+        """Those of the table that the run has planned."""
+        selected = self.context.selected_asset_check_keys
+        return sorted(check.name for check in selected if check.asset_key == self.assets.key(table))
 
     def request(self, config: LoadConfig) -> LoadRequest:
         only, dates = config.tables or self._tables, config.days or self._dates
-        only_checks = bool(self.planned) and not self.context.selected_asset_keys
         return LoadRequest().but(
             dataset=self.assets.dataset.name,
             only=tuple(only),
             dates=(min(dates), max(dates)) if dates else None,
-            other_dates=frozenset(_between(min(dates), max(dates)) if dates else ()) - dates,
+            other_dates=frozenset(between(min(dates), max(dates)) if dates else ()) - dates,
             undated=tuple(name for name in only if not self.assets.is_dated(name)),
             policies=config.policies,
             reload=config.reload,
             note=config.note,
             skip=tuple(config.skip),
-            dry_run=config.dry_run or only_checks,
+            dry_run=config.dry_run,
             unattended=True,
         )
 
-    @contextmanager
-    def turn(self) -> Iterator[bool]:
+    def await_turn(self) -> bool:
         """The runs of a backfill take turns. This gives True if an earlier one has made their load."""
-        if not self.backfill:
-            yield False
-            return
-        folder = Path(tempfile.gettempdir(), f"lakegate-backfill-{self.backfill}")
-        folder.mkdir(exist_ok=True)
-        with locked(folder):
-            done = dg.RunsFilter(tags={DATASET_TAG: self.assets.dataset.name, _TURN_TAG: self.backfill})
-            yield bool(self.context.instance.get_run_records(done, limit=1))
-            tag_run(self.context.instance, self.context.run_id, {_TURN_TAG: self.backfill})
+        tags = {DATASET_TAG: self.assets.dataset.name, _TURN_TAG: self.backfill or ""}
+        return bool(self.backfill) and await_turn(self.context.instance, self.context.run_id, tags)
 
     def leave_unchanged(self) -> None:
         """For a run that fails without knowing the lake: its dates keep the colours that they had."""
         for name, days in self.planned.items():
-            for day in days:
+            for day in () if self.only_checks else days:
                 plan_materialization(self.context.instance, self.assets.key(name), partition_key(day), NO_RUN)
 
 
-def _partitions(context: dg.OpExecutionContext) -> list[date]:
-    """Counted here: this process defines the partitions anew, and the first file may have gone since the launch."""
+def _span(context: dg.OpExecutionContext) -> list[date]:
+    """Every date of the run's range, since files may have come for one that was no partition at the launch."""
     if not context.has_partition_key and not context.has_partition_key_range:
         return []
-    return _between(*map(date.fromisoformat, context.partition_key_range))
+    return between(*map(date.fromisoformat, context.partition_key_range))
 
 
-def _between(first: date, last: date) -> list[date]:
-    return [first + timedelta(days) for days in range((last - first).days + 1)]
+def _day(partition: str | None) -> Day:
+    return date.fromisoformat(partition) if partition else None

@@ -1,23 +1,18 @@
-"""The sensors: those that start loads of new files, and the one that shows what was done outside Dagster."""
+"""The sensors that start loads of new files."""
 
-import hashlib
-import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import dagster as dg
 
-from ingest_assets.events import waiting_files
 from ingest_assets.names import DATASET_TAG, RANGE_TAGS, SESSION_TAG, DatasetAssets
 from ingest_assets.runs import fail_dead_runs, is_running
-from ingest_assets.table_view import TableView
 from lakegate.automation.arrivals import NothingThere, Place, Watcher
 from lakegate.automation.forecast import forecast
-from lakegate.automation.refused_dates import LOOSE, refused_by_runs
+from lakegate.automation.refused_dates import LOOSE
 from lakegate.automation.sessions.statuses import Sessions
 from lakegate.contracts.files import Dataset
-from lakegate.errors import LakegateError
 from lakegate.gates.results import listed
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
@@ -25,10 +20,8 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.alerts import Webhook, alerting_of_contracts
 from lakegate.load.report import Plan
 from lakegate.load.request import LoadRequest
-from lakegate.load.waiting import Refusals
 from resources.lake import LakeResource
 
-_TICK_SECONDS = 20  # Dagster ends a tick after 60; the next tick reports what is left
 _ATTEMPTS = 3
 _SILENCE_SECONDS = 600
 _PLACES = {"staging": (5, "sessions and loose files in its staging folder"), "source": (10, "new files in its source")}
@@ -86,6 +79,7 @@ class _Tick:
     def staging(self) -> dg.RunRequest | dg.SkipReason:
         """Sessions go before loose files."""
         workspace, dataset, sessions = self.workspace, self.dataset, Sessions(self.workspace, self.dataset.name)
+        sessions.staging.create()
         errored = sessions.errored()
         self._notice_silence()
         sessions.start_marked()
@@ -122,9 +116,8 @@ class _Tick:
         dates = sorted({file.date for table in tables for file in table.files if file.date and file.read})
         names, tags = {table.name for table in tables}, dict(self.tags)
         if dates:  # a run's partitions are one unbroken range of known dates; any other run lists its dates in a tag
-            ends, unbroken = [str(dates[0]), str(dates[-1])], (dates[-1] - dates[0]).days + 1 == len(dates)
-            if unbroken and self.assets.days and all(map(self.assets.days.has_partition_key, ends)):
-                tags |= dict(zip(RANGE_TAGS, ends, strict=True))
+            if dates == [day for day in self.assets.dates if dates[0] <= day <= dates[-1]]:
+                tags |= dict(zip(RANGE_TAGS, (str(dates[0]), str(dates[-1])), strict=True))
             else:
                 tags["lakegate/dates"] = ", ".join(listed(list(map(str, dates)), 5))
         selection = [self.assets.key(name) for name, table in self.assets.tables.items() if table in names]
@@ -141,53 +134,3 @@ class _Tick:
         reason = f"{attempts} runs ended without finishing the load. See their logs in Dagster."
         Webhook(self.workspace, self.dataset.name, run_id, self.context.log).tell_of_failure([reason])
         return reason
-
-
-def outside_loads(datasets: Sequence[DatasetAssets]) -> dg.SensorDefinition:
-    """Shows what no run has reported: loads and rollbacks from the shell, Python or an assistant."""
-
-    @dg.sensor(name="outside_loads", minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
-    def sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
-        """Compares what Dagster shows with the lake, and reports what differs."""
-        workspace, stop_at = lake.workspace(), time.monotonic() + _TICK_SECONDS
-        compared = json.loads(context.cursor or "{}")
-        for assets in datasets:
-            try:
-                with explained():
-                    for _ in _repair(context.instance, workspace, assets, compared):
-                        context.update_cursor(json.dumps(compared))
-                        if time.monotonic() > stop_at:
-                            return dg.SkipReason("The next tick reports the rest.")
-            except LakegateError as error:
-                context.log.info(f"{assets.dataset.name} is passed over. {redact(str(error))}")
-        return dg.SkipReason("Dagster shows what the tables hold.")
-
-    return sensor
-
-
-def _repair(
-    instance: dg.DagsterInstance, workspace: Workspace, defined: DatasetAssets, compared: dict[str, str]
-) -> Iterator[None]:
-    """`compared` has a digest of both sides for each table, so that a table is compared only when one has changed."""
-    dataset = workspace.datasets.get(defined.dataset.name)
-    assets, waiting = DatasetAssets(dataset, defined.days), refused_by_runs(workspace, dataset)
-    files = Refusals(workspace, dataset).all()
-    if (digest := _digest([(one.id, one.reason) for one in files])) != compared.get(dataset.name, _digest([])):
-        instance.report_runless_asset_event(waiting_files(assets.files_key, files))
-        compared[dataset.name] = digest
-        yield
-    for table in assets.tables:
-        view = TableView(instance, workspace, assets, table, waiting)
-        sides = view.state.ledger.path, [refusal.at for refusal in view.refused.values()], view.statuses()
-        if (digest := _digest(sides)) == compared.get(view.state.identifier):
-            continue
-        # A run reports its own load, and may have ended since the refusals were read.
-        if is_running(instance, {DATASET_TAG: dataset.name}) or waiting != refused_by_runs(workspace, dataset):
-            return
-        yield from view.repair()
-        compared[view.state.identifier] = digest
-        yield
-
-
-def _digest(state: object) -> str:
-    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]

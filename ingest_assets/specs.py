@@ -1,41 +1,21 @@
-"""A contract as Dagster's specifications: its files, its tables, their dates and their checks."""
+"""A contract as Dagster's specifications: its files, its tables and their columns."""
 
 import json
 import re
-import warnings
 from collections.abc import Collection
-from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
+from ingest_assets.events import as_code
 from ingest_assets.names import DatasetAssets, ascii_name
-from lakegate.automation.dates import date_span
 from lakegate.contracts.columns import ColumnContract
-from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import NANOS_SUFFIX, fold
-from lakegate.gates.register import gates_of
 from lakegate.lake.secrets import public_url
 from lakegate.lake.workspace import Workspace
-from lakegate.load.request import policies_for
 
 _EMAIL = re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
-_STANDING_GATES = {
-    "changed_files": "No file that was loaded has come back with other content.",
-    "schema_drift": "The files have the contract's columns and types.",
-    "nulls": "No required column has a null.",
-    "duplicates": "No two rows share the key.",
-    "deletions": "No delivery removes too large a share of the rows.",
-    "rejected_rows": "Few enough rows were rejected.",
-    "row_count": "read = written + rejected + duplicate, within the contract's bounds.",
-}
-
-
-def daily_partitions(workspace: Workspace, dataset: Dataset) -> dg.DailyPartitionsDefinition | None:
-    if not (span := date_span(workspace, dataset)):
-        return None
-    return dg.DailyPartitionsDefinition(str(span[0]), end_offset=(span[1] - datetime.now(UTC).date()).days + 1)
 
 
 def files_spec(workspace: Workspace, assets: DatasetAssets) -> dg.AssetSpec:
@@ -43,7 +23,7 @@ def files_spec(workspace: Workspace, assets: DatasetAssets) -> dg.AssetSpec:
     places = {"source": contract.source, "staging": f"{workspace.settings.staging}/{dataset.name}"}
     return dg.AssetSpec(
         assets.files_key,
-        description=f"The files that {dataset.namespace} is loaded from.",
+        description=f"The files that {dataset.namespace} is loaded from." + _doubt(assets),
         group_name=assets.name,
         owners=_owners(contract),
         kinds={"file"},
@@ -69,7 +49,7 @@ def table_spec(assets: DatasetAssets, name: str) -> dg.AssetSpec:
         about = f"Each version of each row of {source}, from _valid_from to _valid_to. It is loaded with that table."
     return dg.AssetSpec(
         assets.key(name),
-        description=about,
+        description=about + _doubt(assets) * assets.is_dated(name),
         group_name=assets.name,
         owners=_owners(contract),
         kinds={"iceberg"},
@@ -77,10 +57,6 @@ def table_spec(assets: DatasetAssets, name: str) -> dg.AssetSpec:
         skippable=True,
         metadata={title: fact for title, fact in facts.items() if fact},
     )
-
-
-def gate_names(dataset: Dataset, table: TableContract) -> list[str]:
-    return list(gates_of(table, policies_for(table, dataset.contract)))
 
 
 def column_lineage(assets: DatasetAssets, name: str) -> dg.TableColumnLineage:
@@ -113,23 +89,8 @@ def _sources_of(table: TableContract, name: str, inherited: Collection[str]) -> 
     return [column.header or name, *column.aliases, *others]
 
 
-def check_specs(assets: DatasetAssets, name: str) -> list[dg.AssetCheckSpec]:
-    table = assets.contract.tables[name]
-    stated = {
-        gate.title: ", ".join(f"{key}: {value}" for key, value in gate.model_dump(exclude_defaults=True).items())
-        for gate in table.gates
-    }
-    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
-        return [
-            dg.AssetCheckSpec(
-                gate,
-                asset=assets.key(name),
-                description=_STANDING_GATES.get(gate) or stated[gate],
-                blocking=True,
-                partitions_def=assets.days if table.dated_by_path else None,
-            )
-            for gate in gate_names(assets.dataset, table)
-        ]
+def _doubt(assets: DatasetAssets) -> str:
+    return f"\n\n**Warning**\n\n{as_code(assets.doubt)}" if assets.doubt else ""
 
 
 def _column(name: str, column: ColumnContract) -> dg.TableColumn:

@@ -1,35 +1,42 @@
-"""Keeps what Dagster shows of a table true.
+"""Keeps the colours that Dagster shows for a table true, and never takes an event away.
 
-A date is red if its latest delivery was refused, green if the table holds its rows, and otherwise missing.
+A date is red if its latest delivery was refused, or if it was loaded and then taken back. It is green if it is loaded.
 """
 
-import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import dagster as dg
 
-from ingest_assets.events import ROW_COUNT, VERSION_TAG, evaluation, gates_on_record, materialization, preview, totals
-from ingest_assets.internals import last_planned, plan_materialization, report_check
+from ingest_assets.events import EMPTY, ROW_COUNT, VERSION_TAG, empty_date, materialization, preview, totals
+from ingest_assets.internals import NO_RUN, last_planned, plan_materialization, recount_partitions
 from ingest_assets.names import DatasetAssets, partition_key
 from ingest_assets.specs import column_lineage
 from lakegate.automation.dates import note_dates
 from lakegate.automation.refused_dates import RefusedDate, latest_refused
 from lakegate.automation.table_state import Day, TableState
-from lakegate.cores import in_batches
-from lakegate.gates.results import GateResult
+from lakegate.automation.wording import taken_back
+from lakegate.gates.results import listed
 from lakegate.lake.workspace import Workspace
 
-Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
-Gates = Mapping[Day, Iterable[GateResult]]
 _PAGE = 1000
 _PREVIEWED_DATES = 7  # each preview is a query
-_BATCH = 20  # dates that share a query; if their run is killed, they can be left green without check results
+_SHOWN = ("load_id", ROW_COUNT)
+FAILED, IN_PROGRESS = "FAILED", "IN_PROGRESS"
+
+
+class Shown(NamedTuple):
+    """What a date's latest materialization says."""
+
+    version: str | None
+    load_id: object
+    table_rows: object
 
 
 class TableView:
-    """Its events must each be stored before the next is asked for, since a check names its materialization."""
+    """`run_id` is that of the run which reports, and `planned` are the dates that Dagster expects of that run."""
 
     def __init__(
         self,
@@ -38,104 +45,103 @@ class TableView:
         assets: DatasetAssets,
         name: str,
         waiting: list[RefusedDate],
+        run_id: str = NO_RUN,
+        planned: Collection[Day] = (),
     ) -> None:
         self.instance, self.workspace, self.assets, self.name = instance, workspace, assets, name
-        self.key = assets.key(name)
+        self.key, self.run_id, self.planned = assets.key(name), run_id, set(planned)
         self.state = TableState(workspace, assets.dataset.identifier(name), assets.is_dated(name))
         self.refused = latest_refused(waiting, name, self.state)
-        self._failures: dict[str, tuple[Day, GateResult]] = {}
-        self._report_id = str(uuid.uuid4())
+        self._reported: set[Day] = set()
 
-    def loaded(
-        self, days: Sequence[Day], load_id: str | None, gates: Gates, more: Mapping[str, Any]
-    ) -> Iterator[Iterator[Event]]:
-        """In batches. Without a load or a date's gates, those of the date's last load are taken from the ledger."""
-        dataset, state = self.assets.dataset, self.state
-        lineage = {"dagster/column_lineage": column_lineage(self.assets, self.name)}
-
-        def events(batch: Sequence[Day]) -> Iterator[Event]:
-            for day in batch:
-                metadata = totals(state) | dict(more) | lineage if day == days[-1] else {}
-                metadata |= preview(self.workspace.catalog, state, day) if day in days[-_PREVIEWED_DATES:] else {}
-                yield materialization(self.key, state, day, load_id or state.last_load(day), metadata)
-            yield from self.checked({day: gates.get(day) or gates_on_record(dataset, state, day) for day in batch})
-
-        return map(events, _batches(days))
-
-    def checked(self, gates: Gates, dry_run: bool = False) -> Iterator[Event]:
-        for batch in _batches(gates):
-            latest = self._latest(batch)
-            for day in batch:
-                for gate in gates[day]:
-                    if not gate.passed and not dry_run:
-                        self._failures[gate.name] = day, gate
-                    yield evaluation(self.key, day, gate, latest.get(day), dry_run)
-
-    def summarize(self) -> None:
-        """Dagster heads a check with its last result, so a date that fails it is reported once more at the end."""
-        if self.state.dated:
-            note_dates(self.workspace, self.assets.dataset, [*self.state.files, *self.refused])
-            refusing = {gate.name: (day, gate) for day, refusal in self.refused.items() for gate in refusal.failed}
-            self._report_id = str(uuid.uuid4())
-            for day, gate in (self._failures | refusing).values():
-                self.store(self.checked({day: [gate]}))
-
-    def store(self, events: Iterable[Event]) -> None:
-        for event in events:
-            if isinstance(event, dg.AssetCheckEvaluation):
-                report_check(self.instance, event, self._report_id)
-            else:
-                self.instance.report_runless_asset_event(event)
-
+    @cached_property
     def statuses(self) -> dict[Day, str]:
-        """MATERIALIZED, FAILED or IN_PROGRESS, for the dates that Dagster does not show as missing."""
+        """MATERIALIZED, FAILED or IN_PROGRESS, for the dates that Dagster did not show as missing when first asked."""
         if not self.state.dated:
             if (run := last_planned(self.instance, self.key)) and (run.is_failure or not run.is_finished):
-                return {None: "FAILED" if run.is_failure else "IN_PROGRESS"}
+                return {None: FAILED if run.is_failure else IN_PROGRESS}
             return {None: "MATERIALIZED"} if self.instance.get_latest_materialization_event(self.key) else {}
         days = self.assets.days
-        shown = days and self.instance.get_status_by_partition(self.key, days.get_partition_keys(), days)
+        shown = days and self.instance.get_status_by_partition(self.key, list(map(str, self.assets.dates)), days)
         return {date.fromisoformat(day): status.name for day, status in (shown or {}).items() if status}
 
-    def repair(self, leave: Collection[Day] = (), were_red: Collection[Day] = ()) -> Iterator[None]:
-        """Reports each date that Dagster shows wrongly, and pauses between batches. A run reports those in `leave`."""
-        held, statuses = self.state.files, self.statuses()
-        latest = {day: event for day, record in self._latest().items() if (event := record.asset_materialization)}
-        red = {*were_red, *(day for day, status in statuses.items() if status == "FAILED")}
-        leave = {*leave, *(day for day, status in statuses.items() if status == "IN_PROGRESS")}
-        if latest.keys() - held.keys() or red - held.keys() - self.refused.keys():
-            self.instance.wipe_assets([self.key])  # Dagster's open-source storages cannot wipe single partitions
-            latest, red = {}, set()
-        versions = {day: (event.tags or {}).get(VERSION_TAG) for day, event in latest.items()}
-        stale = {day for day in held if versions.get(day) != self.state.version(day)} | (red - self.refused.keys())
-        row_count = next((event.metadata.get(ROW_COUNT) for event in latest.values()), None)
-        if latest and not leave and not stale and (row_count and row_count.value) != self.state.rows:
-            stale.add(next(iter(latest)))
-        green = sorted(stale - leave, key=str)
-        refused = sorted((self.refused.keys() - (red - stale)) - leave, key=str)
-        for events in self.loaded(green, None, {}, {}):
-            yield
-            self.store(events)
-        for batch in _batches(refused):
-            for day in batch:
-                plan_materialization(self.instance, self.key, partition_key(day), self.refused[day].run_id)
-            self.store(self.checked({day: self.refused[day].gates for day in batch}))
-            yield
-        if green or refused:
-            self.summarize()
-
-    def _latest(self, days: Sequence[Day] = ()) -> dict[Day, dg.EventLogRecord]:
-        """The latest materialization of each of these dates, or else of every date. Newest first."""
-        of_dates = dg.AssetRecordsFilter(self.key, [str(day) for day in days if day])
-        latest: dict[Day, dg.EventLogRecord] = {}
-        page = self.instance.fetch_materializations(of_dates, len(days) or _PAGE)
+    @cached_property
+    def shown(self) -> dict[Day, Shown]:
+        """Newest first."""
+        latest: dict[Day, Shown] = {}
+        page = self.instance.fetch_materializations(self.key, _PAGE if self.state.dated else 1)
         while True:
-            for record in page.records:
-                latest.setdefault(date.fromisoformat(record.partition_key) if record.partition_key else None, record)
-            if not page.has_more or (days and latest.keys() >= set(days)):
-                return latest
-            page = self.instance.fetch_materializations(of_dates, _PAGE, page.cursor)
+            for event in filter(None, (record.asset_materialization for record in page.records)):
+                values = (event.metadata[name].value if name in event.metadata else None for name in _SHOWN)
+                day = date.fromisoformat(event.partition) if event.partition and self.state.dated else None
+                latest.setdefault(day, Shown((event.tags or {}).get(VERSION_TAG), *values))
+            if not (page.has_more and self.state.dated):
+                return {day: one for day, one in latest.items() if day or not self.state.dated}
+            page = self.instance.fetch_materializations(self.key, _PAGE, page.cursor)
 
+    @cached_property
+    def withdrawn(self) -> dict[Day, str]:
+        """The dates that Dagster has been told are loaded, and that no longer are, each with the reason."""
+        gone = [day for day, one in self.shown.items() if one.version != EMPTY and day not in self.state.files]
+        commits = self.state.withdrawals(gone)
+        return {day: taken_back(commits.get(day)) for day in gone}
 
-def _batches(days: Iterable[Day]) -> Iterator[list[Day]]:
-    return in_batches(days, lambda _: 1, _BATCH)
+    def stale(self) -> set[Day]:
+        """The loaded dates that Dagster shows wrongly or not at all, or else one to carry the table's new totals."""
+        state, stale = self.state, set()
+        for day in state.files:
+            shown, load = self.shown.get(day), state.last_load(day)
+            if not shown or (shown.version, shown.load_id) != (state.version(day), load and load.load_id):
+                stale.add(day)
+        if not stale and state.files and next(iter(self.shown.values())).table_rows != state.rows:
+            stale.add(next(day for day in self.shown if day in state.files))
+        return stale - self._left_to_other_runs()
+
+    def materializations(self, days: Collection[Day], more: Mapping[str, Any]) -> Iterator[dg.AssetMaterialization]:
+        """Each must be stored before the next is asked for. `more` goes to the last, which the overview shows."""
+        state, ordered = self.state, sorted(days, key=lambda day: (day in self.state.files, str(day)))
+        for left, day in zip(range(len(ordered), 0, -1), ordered, strict=True):
+            metadata = preview(self.workspace.catalog, state, day) if left <= _PREVIEWED_DATES else {}
+            if left == 1:
+                metadata |= totals(state) | dict(more) | self._about_the_table()
+            if day not in self.planned and (day in self.shown or day in self.statuses):
+                self._plan(day, self.run_id)  # or Dagster goes on naming the last run that failed on it
+            self._reported.add(day)
+            if day in state.files:
+                yield materialization(self.key, state, day, self._is_news(day), metadata)
+            else:
+                yield empty_date(self.key, day, metadata)
+
+    def paint(self, red: Mapping[Day, str], run_fails: bool = False, only: Collection[Day] | None = None) -> None:
+        """Turns these dates red, each for its failed run, and no others."""
+        failed = {day for day, status in self.statuses.items() if status == FAILED} - self._reported
+        unanswered, keep_red = self.planned - self._reported, red.keys() | self.withdrawn.keys()
+        wrongly_red = (failed | (unanswered if run_fails else set())) - keep_red
+        changes = dict.fromkeys(wrongly_red, NO_RUN)
+        for day, run_id in red.items():
+            if day not in (unanswered if run_id == self.run_id else failed):
+                changes[day] = run_id
+        for day in sorted(changes.keys() - self._left_to_other_runs(), key=str):
+            if only is None or day in only:
+                self._plan(day, changes[day])
+        if self.state.dated:
+            if wrongly_red or unanswered:
+                recount_partitions(self.instance, self.key)
+            note_dates(self.workspace, self.assets.dataset, self.name, [*self.state.files, *self.refused])
+
+    def _left_to_other_runs(self) -> set[Day]:
+        return {day for day, status in self.statuses.items() if status == IN_PROGRESS} - self.planned
+
+    def _plan(self, day: Day, run_id: str) -> None:
+        plan_materialization(self.instance, self.key, partition_key(day), run_id)
+
+    def _is_news(self, day: Day) -> bool:
+        """A load is news once. It is none when a rollback returns to it."""
+        load, shown = self.state.last_load(day), self.shown.get(day)
+        earlier = shown and self.state.loads.get(str(shown.load_id))
+        return not (load and earlier) or load.at > earlier.at
+
+    def _about_the_table(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"dagster/column_lineage": column_lineage(self.assets, self.name)}
+        gone = listed([f"{day}: {why}" for day, why in sorted(self.withdrawn.items(), key=str, reverse=True)], 5)
+        return facts | ({"dates_taken_back": " ".join(gone)} if gone else {})

@@ -54,9 +54,13 @@ class InProcessDagster:
         return build_definitions(self.site.folder, **self.resources)
 
     def materialize(self, *tables, days=None, tags=None, **config):
-        keys = [dg.AssetKey(["raw", "shop", table]) for table in tables]
-        tags = (tags or {}) | (dict(zip(RANGE_TAGS, days, strict=True)) if isinstance(days, tuple) else {})
-        return self.defs.resolve_implicit_global_asset_job_def().execute_in_process(
+        """A range is cut to the partitions that there are, as the UI's dialog does."""
+        defs, keys = self.defs, [dg.AssetKey(["raw", "shop", table]) for table in tables]
+        if isinstance(days, tuple):
+            known = defs.resolve_assets_def(keys[0]).partitions_def.get_partition_keys()
+            within = [day for day in known if days[0] <= day <= days[1]] or known
+            tags = (tags or {}) | dict(zip(RANGE_TAGS, (within[0], within[-1]), strict=True))
+        return defs.resolve_implicit_global_asset_job_def().execute_in_process(
             {"ops": {"load_shop": {"config": config}}},
             self.instance,
             partition_key=days if isinstance(days, str) else None,
@@ -64,6 +68,38 @@ class InProcessDagster:
             tags=tags,
             raise_on_error=False,
         )
+
+    def execute_checks(self, table="orders"):
+        """As the button Execute all does."""
+        defs, key = self.defs, dg.AssetKey(["raw", "shop", table])
+        checks = {check for check in defs.resolve_assets_def(key).check_keys if check.asset_key == key}
+        job = defs.resolve_implicit_global_asset_job_def().get_subset(
+            asset_selection=set(), asset_check_selection=checks
+        )
+        return job.execute_in_process(instance=self.instance, raise_on_error=False)
+
+    def checks(self, table="orders"):
+        """The result that heads each check, or None."""
+        key = dg.AssetKey(["raw", "shop", table])
+        keys = [check for check in self.defs.resolve_assets_def(key).check_keys if check.asset_key == key]
+        records = {check.name: self.instance.get_latest_asset_check_evaluation_record(check) for check in keys}
+        return {name: one.evaluation if one and one.status.name != "PLANNED" else None for name, one in records.items()}
+
+    def failing(self, table="orders"):
+        return {name for name, result in self.checks(table).items() if not (result and result.passed)}
+
+    def history(self, table="orders"):
+        """Each materialization's partition and metadata, oldest first."""
+        records = self.instance.fetch_materializations(
+            dg.AssetKey(["raw", "shop", table]), 1000, ascending=True
+        ).records
+        return [(record.partition_key, plain(record.asset_materialization.metadata)) for record in records]
+
+    def banner(self, day, table="orders"):
+        """The message of the failed run that the UI names on a date."""
+        planned = self.instance.get_latest_planned_materialization_info(dg.AssetKey(["raw", "shop", table]), day)
+        logs = self.instance.all_logs(planned.run_id, dg.DagsterEventType.STEP_FAILURE) if planned else []
+        return logs[0].dagster_event.event_specific_data.error.message if logs else None
 
     def evaluate(self, sensor):
         defs = self.defs
@@ -100,7 +136,7 @@ class InProcessDagster:
     def shown(self, table="orders"):
         key = dg.AssetKey(["raw", "shop", table])
         days = self.defs.resolve_assets_def(key).specs_by_key[key].partitions_def
-        statuses = self.instance.get_status_by_partition(key, [f"2023-01-{day:02}" for day in range(1, 32)], days) or {}
+        statuses = self.instance.get_status_by_partition(key, days.get_partition_keys(), days) or {}
         return {int(day[-2:]): COLOURS[status.name] for day, status in statuses.items() if status}
 
     def paste(self, failed):
@@ -131,11 +167,7 @@ def manifests(result, table="orders"):
 
 
 def failed_checks(result):
-    return {
-        (c.asset_key.path[-1], c.check_name, c.partition): c
-        for c in result.get_asset_check_evaluations()
-        if not c.passed
-    }
+    return {(c.asset_key.path[-1], c.check_name): c for c in result.get_asset_check_evaluations() if not c.passed}
 
 
 @pytest.fixture

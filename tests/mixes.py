@@ -16,6 +16,7 @@ class Mix:
         self.site, self._load, self._accept, self.chance = site, load, accept, random.Random(seed)
         self.days = [str(first + timedelta(days)) for days in range(9)]
         self.red, self.error, self.ids = set(), None, iter(range(1000, 9999))
+        self.loaded, self.rolled_back = set(), set()
         site.edit(key=["id"], on_duplicate="replace")
 
     def rows(self):
@@ -25,7 +26,11 @@ class Mix:
         return dict(found.rows())
 
     def colours(self):
-        return dict.fromkeys(self.rows(), "green") | dict.fromkeys(self.red, "red")
+        """To be asked after each move. A date that has had rows is green without any, unless a rollback took them."""
+        rows = self.rows()
+        self.rolled_back -= rows.keys()
+        self.loaded |= rows.keys()
+        return dict.fromkeys(self.loaded, "green") | dict.fromkeys(self.red | self.rolled_back, "red")
 
     def deliver(self):
         for day in self._free(2):
@@ -55,8 +60,10 @@ class Mix:
             self.red, self.error = self.red & self._unanswered(), None
 
     def roll_back(self):
+        before = self.rows()
         try:
             self.site.project.rollback("shop")
+            self.rolled_back |= before.keys() - self.rows().keys()
         except LakegateError as error:
             assert "no load" in str(error)
 

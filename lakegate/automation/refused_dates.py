@@ -47,9 +47,13 @@ def by_date(refusals: Iterable[Refusal]) -> list[RefusedDate]:
     return [RefusedDate(*key, list(own.values()), list(gates[key].values())) for key, own in files.items()]
 
 
-def refused_by_runs(workspace: Workspace, dataset: Dataset) -> list[RefusedDate]:
+def by_runs(refusals: Iterable[Refusal]) -> list[RefusedDate]:
     """Only a failed run can turn a date red, so this leaves out what the shell alone has refused."""
-    return by_date(refusal for refusal in Refusals(workspace, dataset).waiting() if refusal.run_id)
+    return by_date(refusal for refusal in refusals if refusal.run_id)
+
+
+def refused_by_runs(workspace: Workspace, dataset: Dataset) -> list[RefusedDate]:
+    return by_runs(Refusals(workspace, dataset).waiting())
 
 
 def latest_refused(refused: Iterable[RefusedDate], table: str, state: TableState) -> dict[Day, RefusedDate]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lakegate.commit.entries import Commit
 from lakegate.gates.results import counted, listed
 from lakegate.lake.secrets import redact
 from lakegate.load.refusals import Refusal
@@ -18,6 +19,15 @@ _FLAG = re.compile(
 def as_run_config(message: str) -> str:
     """`--on-drift evolve` becomes `on_drift: evolve`."""
     return _FLAG.sub(lambda flag: f"`{': '.join(filter(None, (flag[1].replace('-', '_'), flag[2])))}`", message)
+
+
+def taken_back(commit: Commit | None) -> str:
+    """Why rows that were loaded are gone. A dropped table has no commit to show."""
+    if not commit:
+        return "The table was dropped, or made anew."
+    done = {"rollback": "Rolled back", "purge": "Purged"}.get(commit.kind, "Dropped")
+    who, why = f" by {commit.user}" * bool(commit.user), f": {commit.note}" * bool(commit.note)
+    return f"{done}{who} at {commit.shown_time} ({commit.load_id}){why.rstrip('.')}."
 
 
 def explain(refusal: Refusal) -> str:

@@ -18,6 +18,7 @@ from lakegate.cli import load, onboarding, proof, serving, upkeep, waiting
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
+from lakegate.interrupts import interruptible
 
 _PROJECT = "LAKEGATE_PROJECT"
 app = typer.Typer(
@@ -72,11 +73,13 @@ def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
-        with explained():
+        with interruptible(), explained():
             app(args=load.with_reload_value(sys.argv[1:]), prog_name="lakegate")
     except LakegateError as error:
         tell(redact(str(error)), "red")
         sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

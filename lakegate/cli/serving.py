@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,7 +26,7 @@ def dev(
     """Run Dagster's UI and daemon, and the ingest API."""
     from lakegate.automation.serving.api import serving_api
     from lakegate.automation.serving.dagster_process import Reloader, running_dagster
-    from lakegate.lake.store import is_local
+    from lakegate.automation.sessions.folders import StagingFolder
 
     workspace, ui = open_workspace(), f"http://{_LOOPBACK}:{port}"
     reloader = Reloader(workspace.folder, ui)
@@ -36,8 +35,8 @@ def dev(
         serving_api(workspace, api_host, api_port, "--api-port") as api,
         running_dagster(workspace.folder, _LOOPBACK, port) as dagster,
     ):
-        for name in workspace.datasets.names() if is_local(workspace.staging) else ():
-            Path(workspace.staging, name).mkdir(parents=True, exist_ok=True)
+        for name in workspace.datasets.names():
+            StagingFolder(workspace, name).create()
         tell(f"Dagster:    {ui}  (ready in a few seconds)\nIngest API: {api}/ingest")
         tell(f"Staging:    {workspace.staging}/<dataset>/\nCtrl-C stops them.")
         while dagster.poll() is None:

@@ -174,6 +174,8 @@ class Commit(BaseModel):
     """There too: the columns that it has from its parent."""
     warned: dict[str, list[str]] | None = None
     """Each gate that the load failed without being refused, with the dates that failed it if they were judged apart."""
+    figures: dict[str, dict[str, int | float]] = {}
+    """What each gate counted in the load."""
     restores: str | None = None
     """For a rollback: the load's commit that it returned to, or None if it emptied the table."""
     undoes: tuple[str, ...] = ()

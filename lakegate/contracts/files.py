@@ -86,11 +86,14 @@ class Dataset:
 class Datasets:
     folder: Path
 
+    def files(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+
     def names(self) -> list[str]:
-        return sorted(path.stem for path in self.folder.glob("*.yaml") if not path.name.startswith("."))
+        return sorted({path.stem for path in self.files()})
 
     def path(self, name: str) -> Path:
-        return self.folder / f"{name}.yaml"
+        return next((path for path in self.files() if path.stem == name), self.folder / f"{name}.yaml")
 
     def find(self, name: str) -> Dataset | None:
         """The dataset whose file has exactly this name."""
@@ -100,9 +103,10 @@ class Datasets:
             raise BrokenContract(str(error), name) from None
 
     def _read(self, name: str) -> Dataset | None:
-        names, path, (tenant, _, short) = self.names(), self.path(name), name.rpartition(".")
-        if name not in names:
+        files, (tenant, _, short) = self.files(), name.rpartition(".")
+        if not (own := [path for path in files if path.stem == name]):
             return None
+        path = own[0]
         if short != fold(short):
             raise LakegateError(f"{path}: a dataset is named by its file; rename it to {fold(name)}.yaml.")
         text = read_yaml_text(path) or ""
@@ -111,8 +115,8 @@ class Datasets:
             raise LakegateError(
                 f"{path}: its tenant is {dataset.contract.tenant}. Rename it to {dataset.namespace}.yaml."
             )
-        if not tenant and dataset.namespace in names:
-            raise LakegateError(f"{path} and {dataset.namespace}.yaml both state {dataset.namespace}. Remove one.")
+        if others := [one for one in files if one != path and one.stem in (name, dataset.namespace)]:
+            raise LakegateError(f"{path} and {others[0].name} both state {dataset.namespace}. Remove one.")
         return dataset
 
     def namesakes(self, short_name: str) -> list[Dataset]:

@@ -1,6 +1,6 @@
 """The gates on what has not come: a feed that has gone silent, and senders that are missing."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from lakegate.commit.ledger import Ledger
@@ -11,6 +11,7 @@ from lakegate.gates.results import GateResult, counted, listed
 from lakegate.gates.rows import Evidence
 from lakegate.gates.values import as_parameters
 
+FRESHNESS = "freshness"
 _MOST_SHOWN = 50
 
 
@@ -22,6 +23,10 @@ class Lateness(NamedTuple):
     @property
     def is_late(self) -> bool:
         return self.last is None or self.last < self.due
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"hours_since_load": round((datetime.now(UTC) - self.last) / timedelta(hours=1), 1)} if self.last else {}
 
     def __str__(self) -> str:
         latest = (
@@ -45,25 +50,36 @@ def deadline(cron: str, now: datetime) -> datetime:
     return next(times, datetime.min.replace(tzinfo=UTC))
 
 
+def implies_freshness(dataset: Dataset, name: str) -> bool:
+    """A dataset's `frequency` does, for a table that has no such gate of its own."""
+    table = dataset.contract.tables.get(name)
+    has_gate = table and any(FRESHNESS in (gate.check, gate.title) for gate in table.gates)
+    return bool(dataset.contract.cron and table and not table.parent and not has_gate)
+
+
+def implied_freshness(dataset: Dataset, name: str, ledger: Ledger) -> GateResult:
+    assert dataset.contract.cron
+    lateness = Lateness(last_delivery(ledger), deadline(dataset.contract.cron, datetime.now(UTC)))
+    summary = f"{dataset.identifier(name)} has gone silent. {lateness}" if lateness.is_late else str(lateness)
+    return GateResult(FRESHNESS, not lateness.is_late, summary, lateness.figures, severity="warn")
+
+
 def overdue(dataset: Dataset, name: str, ledger: Ledger) -> list[str]:
-    """The warning that a dataset's `frequency` implies, for a table that has no `freshness` gate."""
-    cron, table = dataset.contract.cron, dataset.contract.tables.get(name)
-    if not (cron and table and ledger.commit) or table.parent or any(g.check == "freshness" for g in table.gates):
+    """That as a warning, for a table that has been loaded."""
+    if not (ledger.commit and implies_freshness(dataset, name)):
         return []
-    lateness = Lateness(last_delivery(ledger), deadline(cron, datetime.now(UTC)))
-    return [f"{dataset.identifier(name)} has gone silent. {lateness}"] * lateness.is_late
+    return [] if (result := implied_freshness(dataset, name, ledger)).passed else [result.summary]
 
 
 def freshness(evidence: Evidence, gate: Freshness) -> GateResult:
     now = datetime.now(UTC)
-    last = now if evidence.delivered else last_delivery(evidence.ledger)
-    figures = {"hours_since_load": round((now - last).total_seconds() / 3600, 1)} if last else {}
-    if not (lateness := Lateness(last, now - gate.longest)).is_late:
-        return GateResult(gate.title, True, f"It has had new files within {gate.max_age}.", figures)
+    lateness = Lateness(now if evidence.delivered else last_delivery(evidence.ledger), now - gate.longest)
+    if not lateness.is_late:
+        return GateResult(gate.title, True, f"It has had new files within {gate.max_age}.", lateness.figures)
     summary = f"{evidence.identifier} has gone silent. {lateness}"
     remedy = f"Ask why its source has nothing new, or change the {gate.title} gate in {evidence.dataset.shown_path}."
     severity = gate.severity if evidence.is_at_rest else "warn"
-    return GateResult(gate.title, False, summary, figures, remedy=remedy, severity=severity)
+    return GateResult(gate.title, False, summary, lateness.figures, remedy=remedy, severity=severity)
 
 
 def complete(evidence: Evidence, gate: Complete) -> GateResult:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from lakegate.errors import LakegateError, StaleCommit, UsageError
+from lakegate.interrupts import interruptible
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.alerts import Webhook, alerting_of_contracts
@@ -48,7 +49,7 @@ def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | No
 def _run_load(workspace: Workspace, request: LoadRequest, observer: Observer) -> LoadReport:
     recorder = Recorder(new_load_id(), request.dry_run)
     try:
-        with explained(), alerting_of_contracts(workspace), ExitStack() as stack:
+        with interruptible(), explained(), alerting_of_contracts(workspace), ExitStack() as stack:
             supply, workspace = None, workspace.noting(request.note)
             for attempt in range(_ATTEMPTS):  # once more whenever a rival commits first
                 if supply is None:

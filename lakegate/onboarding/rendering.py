@@ -8,10 +8,11 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lakegate.contracts.gate_specs import Deletions, GateSpec, RowCount, RowCountChange
+from lakegate.contracts.gate_specs import GateSpec
 from lakegate.contracts.model import TableContract
 from lakegate.contracts.names import fold
 from lakegate.contracts.types import spell
+from lakegate.gates.descriptions import describe
 from lakegate.gates.results import counted, listed
 from lakegate.lake.secrets import public_url
 from lakegate.onboarding.inspection.profile import read_as, share, typical_values
@@ -39,14 +40,7 @@ def names(items: Iterable[str]) -> str:
 
 
 def rule(gate: GateSpec) -> str:
-    if isinstance(gate, RowCount) and gate.min and gate.max is None:
-        return f"A load has at least {counted(gate.min, 'row')}."
-    if isinstance(gate, RowCountChange):
-        return f"A file has the usual number of rows, give or take {gate.max_change:.0%}."
-    if isinstance(gate, Deletions) and not gate.max_share:
-        return "A new version of a file or page loses none of its rows."
-    settings = gate.model_dump(mode="json", exclude_defaults=True, exclude={"check", "severity"})
-    return f"`{gate.check}`: " + text(", ".join(f"{name} {value}" for name, value in settings.items())) + "."
+    return text(describe(gate))
 
 
 def steps(table: TableContract) -> list[str]:

@@ -1,7 +1,7 @@
 """Runs a contract's gates on the rows that the tables hold, and tries a proposed contract. It writes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from lakegate.gates.register import gates_of
 from lakegate.gates.results import GateResult
 from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.gates.silence import overdue
+from lakegate.interrupts import interruptible
 from lakegate.lake.failures import explained
 from lakegate.lake.parts import read_part
 from lakegate.lake.scratch import scratch_folder
@@ -39,11 +40,12 @@ from lakegate.load.table_planning import completed, plan_held
 from lakegate.load.views import Displayed
 from lakegate.proof.comparing import Example, compare
 from lakegate.proof.from_bronze import FromBronze, rows_from_bronze
-from lakegate.proof.inventory import LedgeredTable, ledgered_tables
+from lakegate.proof.inventory import LedgeredTable, ledgered, ledgered_tables
 from lakegate.readers.formats import MAPPED
 
 _OF_A_DELIVERY = {"changed_files", "schema_drift", "duplicates", "row_count_change", "deletions"}
 """These compare a delivery with what came before it, and say nothing about rows at rest."""
+_KEY = "key"
 
 
 @dataclass(frozen=True)
@@ -114,17 +116,34 @@ def check(workspace: Workspace, name: str | None = None, contract: Path | None =
 
 
 def silence_of(workspace: Workspace, dataset: Dataset) -> dict[str, Sequence[GateResult]]:
-    """The results of each table's gates on what has not come, and of no others that would read rows."""
+    """The results of each table's gates on what has not come."""
+    tables = dataset.contract.tables.items()
+    titles = {name: [gate.title for gate in table.gates if gate.check in OF_SILENCE] for name, table in tables}
+    return run_on_held_rows(workspace, dataset, titles)
 
-    def of_silence(table: TableContract) -> TableContract:
+
+@interruptible()
+def run_on_held_rows(
+    workspace: Workspace, dataset: Dataset, titles: Mapping[str, Collection[str]]
+) -> dict[str, Sequence[GateResult]]:
+    """The results of these gates of each table, by the names that a load gives them. No other gate reads rows."""
+
+    def narrowed(table: TableContract, wanted: Collection[str]) -> TableContract:
         optional = {name: one.model_copy(update={"required": False}) for name, one in table.columns.items()}
-        gates = tuple(gate for gate in table.gates if gate.check in OF_SILENCE)
-        return table.model_copy(update={"gates": gates, "key": (), "columns": optional})
+        settings = {
+            "gates": tuple(gate for gate in table.gates if gate.title in wanted),
+            "key": table.key if "duplicates" in wanted else (),
+            "columns": table.columns if "nulls" in wanted else optional,
+        }
+        return table.model_copy(update=settings)
 
-    stated = {name: of_silence(table) for name, table in dataset.contract.tables.items()}
+    stated = {name: narrowed(table, titles.get(name, ())) for name, table in dataset.contract.tables.items()}
     dataset = replace(dataset, contract=dataset.contract.model_copy(update={"tables": stated}))
-    tables = [table for table in ledgered_tables(workspace.catalog, dataset.namespace) if table.name in stated]
-    return {table.name: one.gates for table, one in zip(tables, _check(workspace, dataset, tables, False), strict=True)}
+    tables, results = ledgered(workspace.catalog, map(dataset.identifier, titles)), dict[str, Sequence[GateResult]]()
+    for table, verdict in zip(tables, _check(workspace, dataset, tables, False), strict=True):
+        gates = [replace(gate, name="duplicates") if gate.name == _KEY else gate for gate in verdict.gates]
+        results[table.name] = [gate for gate in gates if gate.name in (*titles[table.name], "schema_drift")]
+    return results
 
 
 def _proposed(workspace: Workspace, name: str | None, path: Path) -> Dataset:
@@ -186,7 +205,7 @@ def _run_gates(
 
     rows, contract = tables[table.identifier], dataset.contract.tables[table.name]
     gates = [gate for gate in contract.gates if gate.check not in _OF_A_DELIVERY]
-    gates += [Unique(check="unique", name="key", columns=contract.key)] if contract.key else []
+    gates += [Unique(check="unique", name=_KEY, columns=contract.key)] if contract.key else []
     counted = {name for name, column in contract.columns.items() if column.required}
     counted |= {gate.column for gate in gates if isinstance(gate, NullRate)}
     if lacking := sorted(counted.union(*(gate.subjects for gate in gates)) - set(rows.schema.names)):

@@ -18,6 +18,7 @@ from lakegate.commit.rejects import rejected_rows, skipped_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
 from lakegate.contracts.names import quoted, unclaimed
 from lakegate.errors import LakegateError
+from lakegate.interrupts import interruptible
 from lakegate.lake.catalog import Catalog, undropped
 from lakegate.lake.duck import connect, name_view, words_of
 from lakegate.lake.failures import explained
@@ -169,7 +170,7 @@ def run_query(
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""
     unreadable: list[str] = []
-    with scratch_folder() as spill, connect(spill, memory, files=True) as connection:
+    with interruptible(), scratch_folder() as spill, connect(spill, memory, files=True) as connection:
         try:
             statements = connection.extract_statements(query)
             if not statements:

@@ -6,7 +6,7 @@ from lakegate.sources.kinds import SourceRequest, is_fetched
 from lakegate.sources.listing import Listing, list_source
 
 # What lakegate writes into a project for each dataset, which a load of the project folder must not take for data.
-_GENERATED = ("datasets/{}.yaml", "manifests/{}.json", "tests/fixtures/{}")
+_GENERATED = ("manifests/{}.json", "tests/fixtures/{}")
 # Likewise in a dataset's own place in the store, which may be its source.
 _RECORDS = (
     "files",
@@ -30,6 +30,7 @@ def list_files(request: SourceRequest) -> Listing:
         own = workspace.locate(stated)
     generated = [place.format(name) for name in workspace.datasets.names() for place in _GENERATED]
     excluded = [str(workspace.folder / name) for name in (*generated, SETTINGS_FILE)]
+    excluded += map(str, workspace.datasets.files())
     excluded += [workspace.store.root, workspace.staging, str(workspace.catalog.file)]
     excluded += map(workspace.home(request.dataset).url, _RECORDS)
     return list_source(workspace.store, request.source, own, excluded)

@@ -25,7 +25,8 @@ def test_a_session_replaces_just_its_dates_and_is_cleared_into_bronze(dagster, s
     assert dagster.tick("staging") is None
     assert [start(api, "fix"), start(api, "fix"), start(api, "other")] == [200, 409, 404]
     assert (result := dagster.tick("staging")).success
-    assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)] and list(manifests(result)) == ["2023-01-01", "2023-01-03"]
+    assert sorted(site.rows()) == [(2, 0), (11, 1), (13, 1)]
+    assert [m["load_id"] for m in manifests(result).values()].count(site.project.history("shop")[0].load_id) == 2
     status = api.get("/ingest/fix").json()
     assert (status["status"], status["error"], status["rows_written"]) == ("completed", "", {"orders": 2})
     assert ["scan.pdf is not loaded" in warning for warning in status["warnings"]] == [True]

@@ -23,16 +23,14 @@ def test_a_range_and_an_undated_table_are_one_load(dagster, site):
     assert site.rows() == [(1, 5), (2, 6), (3, 7)] and len(site.rows("customers")) == 2
     assert len(site.table().snapshots()) == 1
     assert {day: m["dagster/partition_row_count"] for day, m in manifests(result).items()} == {DAYS[0]: 1, DAYS[1]: 2}
-    counts = [c for c in result.get_asset_check_evaluations() if c.check_name == "row_count" and c.partition]
-    assert [(c.partition[-2:], c.metadata["read"].value) for c in counts if c.metadata] == [("01", 1), ("03", 2)]
+    assert dagster.checks()["row_count"].metadata["read"].value == 3
 
 
-def test_a_backfill_with_nothing_new_reports_just_the_dates_that_are_held(dagster, site):
+def test_a_run_reports_a_load_from_the_shell_once(dagster, site):
     deliver_three_days(site)
     site.load()
-    result = dagster.materialize("orders", days=DAYS, tags={"dagster/backfill": "some"})
-    shown = {day: (m["dagster/partition_row_count"], m["rows_written"]) for day, m in manifests(result).items()}
-    assert shown == {DAYS[0]: (1, 0), DAYS[1]: (2, 0)}
+    shown = {day[-1]: m["rows_written"] for day, m in manifests(dagster.materialize("orders", days=DAYS)).items()}
+    assert shown == {"1": 1, "3": 2, "4": 1} and not manifests(dagster.materialize("orders", days=DAYS))
 
 
 def test_a_backfill_claims_nothing_for_tables_that_have_no_files_yet(dagster, site):
@@ -46,7 +44,7 @@ def test_drift_in_an_undated_table_stops_both_until_the_launchpad_accepts_it(dag
     refused = dagster.materialize("orders", "customers", days=DAYS)
     assert not refused.success and not refused.get_asset_materialization_events() and site.state()[0] == {}
     ((place, check),) = failed_checks(refused).items()
-    assert place == ("customers", "schema_drift", None) and "+ note (string)" in check.metadata["details"].value
+    assert place == ("customers", "schema_drift") and "+ note (string)" in check.metadata["details"].value
 
     rehearsed = dagster.materialize("orders", "customers", days=DAYS, on_drift="evolve", dry_run=True)
     assert rehearsed.success and not manifests(rehearsed) and site.state()[0] == {}
@@ -59,8 +57,8 @@ def test_a_failed_gate_shows_its_rows_and_calls_the_webhook(dagster, site, liste
     address, received = listener
     (site.folder / "lakegate.yaml").write_text(f"webhook: {address}/hook\n")
     site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n2,-7\n")
-    check = failed_checks(dagster.materialize("orders", days=DAYS[0]))["orders", "range_qty", DAYS[0]]
-    assert check.blocking and [row.data["qty"] for row in check.metadata["rows"].records] == ["-7"]
+    check = failed_checks(dagster.materialize("orders", days=DAYS[0]))["orders", "range_qty"]
+    assert check.severity.name == "ERROR" and [row.data["qty"] for row in check.metadata["rows"].records] == ["-7"]
 
     site.deliver("orders_2023-01-01.csv", "id,qty\n1,5\n2,6\n3,many\n")
     assert dagster.materialize("orders", days=DAYS[0]).success

@@ -1,4 +1,4 @@
-"""Green is a date whose rows the table holds, red one whose latest delivery was refused, and the rest is missing."""
+"""Green is a date that is loaded, red one that was refused or taken back, and the rest is missing."""
 
 import random
 import zipfile
@@ -7,7 +7,7 @@ from datetime import date
 import dagster as dg
 import pytest
 
-from tests.in_process import error_of, failed_checks, manifests, order, plain, stage
+from tests.in_process import error_of, failed_checks, order, plain, stage
 from tests.mixes import MOVES, Mix
 
 WEEK = ("2023-01-01", "2023-01-05")
@@ -48,7 +48,7 @@ def test_the_date_at_fault_is_held_back_and_the_rest_is_one_load(dagster, site, 
     result = dagster.materialize("orders", days=WEEK)
     assert site.rows() == [(1, 1), (4, 4)] and len(site.table().snapshots()) == 1
     assert dagster.shown() == {1: "green", 2: "red", 4: "green"}
-    assert list(failed_checks(result)) == [("orders", check, "2023-01-02")]
+    assert list(failed_checks(result)) == [("orders", check)]
     assert "1 date refused: 2023-01-02. The rest is loaded." in error_of(result)
     assert "orders_2023-01-02.csv" in error_of(result) and "--" not in error_of(result)
 
@@ -89,20 +89,20 @@ def test_a_skipped_file_leaves_its_date_missing(dagster, site):
 
 
 @pytest.mark.slow
-def test_a_date_that_loses_its_rows_is_no_longer_green(dagster, site):
+def test_a_date_whose_rows_are_replaced_says_so_and_one_that_is_rolled_back_is_red(dagster, site):
     site.edit(key=["id"], on_duplicate="replace")
     order(site, 1, "1,1")
     order(site, 2, "2,2", "3,3")
     dagster.tick("source")
     order(site, 3, "1,7", "2,7")
-    assert dagster.tick("source").success and dagster.shown() == {2: "green", 3: "green"} and row_count(dagster) == 3
-    second = dagster.instance.fetch_materializations(dg.AssetRecordsFilter(ORDERS, ["2023-01-02"]), 1).records[0]
-    assert second.asset_materialization.metadata["dagster/partition_row_count"].value == 1
+    assert dagster.tick("source").success and set(dagster.shown().values()) == {"green"} and row_count(dagster) == 3
+    rows = {day[-1]: metadata["dagster/partition_row_count"] for day, metadata in dagster.history()}
+    assert rows == {"1": 0, "2": 1, "3": 2}
 
     site.project.rollback("shop")
     order(site, 4, "4,4")
     assert dagster.tick("source").success and row_count(dagster) == 4
-    assert dagster.colours() == {1: "green", 2: "green", 4: "green"} and row_count(dagster) == 4
+    assert dagster.colours() == {1: "green", 2: "green", 3: "red", 4: "green"} and row_count(dagster) == 4
     totals = plain(dagster.instance.get_latest_materialization_event(ORDERS).asset_materialization.metadata)
     assert (totals["table_rows"], totals["table_dates"], totals["table_files"]) == (4, 3, 3)
 
@@ -119,9 +119,9 @@ def test_a_refused_correction_stays_red_through_other_runs_and_a_rollback(dagste
     dagster.tick("staging")
     assert dagster.colours() == {1: "red", 2: "green"}
     site.project.rollback("shop")
-    assert dagster.colours() == {1: "red"}
+    assert dagster.colours() == {1: "red", 2: "red"}
     site.load(site.source / "orders_2023-01-01.csv", on_changed_file="replace")
-    assert dagster.colours() == {1: "green"} and dagster.skip_reason("source") == "Nothing new."
+    assert dagster.colours() == {1: "green", 2: "red"} and dagster.skip_reason("source") == "Nothing new."
 
 
 @pytest.mark.parametrize("place", [pytest.param("source", marks=pytest.mark.slow), "staging"])
@@ -139,7 +139,7 @@ def test_one_of_several_refused_dates_is_accepted_and_the_others_wait(dagster, s
     assert dagster.tick(place) is None and dagster.colours() == {1: "green", 2: "red", 3: "green", 5: "red"}
     assert "orders_2023-01-02.csv" in dagster.skip_reason(place) and "01-03" not in dagster.skip_reason(place)
     assert dagster.paste(refused).success and sorted(site.rows()) == [(1, 1), (2, 2), (3, 30), (9, 9)]
-    assert dagster.colours() == {1: "green", 3: "green"} and dagster.skip_reason(place) == "Nothing new."
+    assert set(dagster.colours().values()) == {"green"} and dagster.skip_reason(place) == "Nothing new."
     assert not list(site.folder.rglob("*.error"))
 
 
@@ -148,30 +148,12 @@ def test_a_run_that_finds_nothing_new_keeps_a_dates_warning_and_figures(dagster,
     order(site, 1, "1,1", "2,2")
     order(site, 2, "3,-3")
     for result in (dagster.materialize("orders", days=WEEK), dagster.materialize("orders", days=WEEK)):
-        assert result.success and list(failed_checks(result)) == [("orders", "range_qty", "2023-01-02")]
-        counts = [c for c in result.get_asset_check_evaluations() if c.check_name == "row_count"]
-        assert [check.metadata["read"].value for check in counts] == [2, 1]
-        assert [m["dagster/partition_row_count"] for m in manifests(result).values()] == [2, 1]
-
-
-@pytest.mark.slow
-def test_dates_share_the_query_for_the_materializations_that_their_checks_name(dagster, site, monkeypatch):
-    for day in range(1, 32):
-        order(site, day, f"{day},1")
-    month, fetch, queries = ("2023-01-01", "2023-01-31"), dagster.instance.fetch_materializations, []
-    monkeypatch.setattr(dagster.instance, "fetch_materializations", lambda *asked: queries.append(1) or fetch(*asked))
-    loaded = dagster.materialize("orders", days=month)
-    assert len(queries) == 2
-
-    def named(result):
-        return {(c.partition, c.target_materialization_data.storage_id) for c in result.get_asset_check_evaluations()}
-
-    def latest():
-        return {record.partition_key: record.storage_id for record in reversed(fetch(ORDERS, 100).records)}.items()
-
-    assert len(named(loaded)) == 31 and named(loaded) == latest()
-    dagster.materialize("orders", days="2023-01-02")  # which pushes another date off the first page of its query
-    assert named(dagster.materialize("orders", days=month, dry_run=True)) == latest()
+        assert result.success and list(failed_checks(result)) == [("orders", "range_qty")]
+        assert dagster.checks()["row_count"].metadata["read"].value == 3
+        assert [(m["dagster/partition_row_count"], "range_qty" in m["gates"]) for _, m in dagster.history()] == [
+            (2, False),
+            (1, True),
+        ]
 
 
 def test_a_failure_that_is_no_refusal_changes_no_colour(dagster, site):

@@ -75,7 +75,7 @@ def test_the_schedule_loads_every_date_and_freshness_follows_the_ledger(dagster,
     assert dagster.run(*schedule.evaluate_tick(dg.build_schedule_context()).run_requests).success
     assert dagster.partitions() == ["2023-01-01", "2023-01-09"]
     stale = failed_checks(dagster.defs.resolve_job_def("shop_freshness").execute_in_process())
-    assert list(stale) == [("customers", "freshness", None)]
+    assert list(stale) == [("customers", "freshness")]
     assert deadline("0 2 * * *", datetime(2024, 3, 10, 9, tzinfo=UTC)) == datetime(2024, 3, 9, 2, tzinfo=UTC)
 
 

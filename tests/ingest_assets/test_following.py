@@ -31,22 +31,24 @@ def test_a_history_is_an_asset_that_follows_its_snapshot_table(dagster, site):
 
     export(site, 3, 2)
     refused = dagster.tick("source")
-    assert list(failed_checks(refused)) == [("customers", "deletions", None)] and row_counts(dagster) == [3, 4]
+    assert list(failed_checks(refused)) == [("customers", "deletions")] and row_counts(dagster) == [3, 4]
     assert 'skip: ["customers_2024-03.csv"]' in error_of(refused) and dagster.paste(refused).success
     site.project.rollback("shop")
     site.project.rollback("shop")
     assert row_counts(dagster) == [3, 3]
     site.project.rollback("shop")
-    assert row_counts(dagster) == [None, None]
+    dagster.requests("outside_loads")
+    for table in ("customers", "customers_history"):
+        assert "Rolled back" in dagster.banner(None, table), table
 
 
-def test_a_gate_that_rejects_rows_warns_on_their_date_alone(dagster, site):
+def test_a_gate_that_rejects_rows_warns_and_each_date_has_its_counts(dagster, site):
     site.edit(gates=[{"check": "range", "column": "qty", "min": 0, "severity": "reject"}])
     order(site, 1, "1,1")
     order(site, 2, "2,2", "3,-3")
     result = dagster.materialize("orders", days=("2023-01-01", "2023-01-02"))
     ((place, check),) = failed_checks(result).items()
-    assert result.success and place == ("orders", "range_qty", "2023-01-02")
+    assert result.success and place == ("orders", "range_qty")
     assert (check.severity.name, check.metadata["offending_rows"].value) == ("WARN", 1)
     assert [(m["rows_written"], m["rows_rejected"]) for m in manifests(result).values()] == [(1, 0), (1, 1)]
 

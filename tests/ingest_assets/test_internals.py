@@ -49,10 +49,16 @@ def test_a_plan_for_a_failed_run_makes_a_date_red_and_one_for_no_run_keeps_it_mi
     assert [status and status.name for status in statuses.values()] == ["FAILED", None]
 
 
-def test_a_date_can_have_a_second_check_result_from_outside_a_run():
-    check = dg.AssetCheckKey(dg.AssetKey("table"), "gate")
+def test_a_checks_earlier_results_are_found_behind_a_plan():
+    @dg.asset(check_specs=[dg.AssetCheckSpec("gate", asset="table")])
+    def table():
+        raise dg.Failure("before its check")
+
+    check = dg.AssetCheckKey(table.key, "gate")
     with dg.DagsterInstance.ephemeral() as instance:
-        for run_id, passed in (("a", True), ("b", False)):
-            evaluation = dg.AssetCheckEvaluation(check.asset_key, check.name, passed, partition="2023-01-01")
-            internals.report_check(instance, evaluation, run_id)
-        assert instance.get_latest_asset_check_evaluation_record(check).status.name == "FAILED"
+        instance.report_runless_asset_event(dg.AssetCheckEvaluation(table.key, "gate", True))
+        before = internals.last_check_ids(instance, [check])
+        dg.materialize([table], instance=instance, raise_on_error=False)
+        results = [record.evaluation for record in internals.check_records(instance, check)]
+        assert [result and result.passed for result in results] == [None, True]
+        assert internals.last_check_ids(instance, [check]) > before

@@ -19,7 +19,7 @@ def test_a_file_loads_once_even_if_back_dated_and_is_not_hashed_again(dagster, s
     os.utime(order(site, 1, "2,2"), (0, 0))
     site.deliver("notes.pdf", "not data")
     assert dagster.tick("source").success and site.rows() == [(2, 2), (1, 1)]
-    assert dagster.partitions() == ["2023-01-01"]
+    assert dagster.partitions() == ["2023-01-01", "2023-01-02"]
     monkeypatch.setattr(Bronze, "fingerprint", lambda *_: pytest.fail("hashed again"))
     assert dagster.tick("source") is None
 

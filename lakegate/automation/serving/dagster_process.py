@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 
-from lakegate.automation.dates import date_span
+from lakegate.automation.dates import dates_of
 from lakegate.automation.serving.api import listen
+from lakegate.contracts.files import Datasets
 from lakegate.errors import LakegateError
 from lakegate.lake.scratch import locked
 from lakegate.lake.settings import SETTINGS_FILE
@@ -94,7 +96,7 @@ class Reloader:
 
 
 def _texts(project: Path) -> Iterator[tuple[Path, bytes]]:
-    for path in (project / SETTINGS_FILE, *sorted(project.glob("datasets/*.yaml"))):
+    for path in (project / SETTINGS_FILE, *Datasets(project / "datasets").files()):
         with suppress(OSError):
             yield path, path.read_bytes()
 
@@ -104,4 +106,5 @@ def _dates(project: Path) -> Iterator[object]:
         workspace = Workspace.open(project)
         for name in workspace.datasets.names():
             with suppress(LakegateError):
-                yield date_span(workspace, workspace.datasets.get(name))
+                if dates := dates_of(workspace, workspace.datasets.get(name)):
+                    yield list(dates), datetime.now(UTC).date()  # a day that ends without files is no partition

@@ -47,6 +47,12 @@ class StagingFolder:
         self.store = workspace.store
         self.url = str(Path(url).resolve()) if is_local(url) else url
 
+    def create(self) -> None:
+        """So that people see where to drop files. An object store has no folders to make."""
+        if is_local(self.url):
+            with suppress(OSError):
+                Path(self.url).mkdir(parents=True, exist_ok=True)
+
     def session(self, name: str) -> str:
         return f"{self.url}/{checked_name(name)}"
 
