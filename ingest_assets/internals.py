@@ -3,6 +3,7 @@
 tests/ingest_assets/test_internals.py tries each on the installed release, and pyproject.toml bounds that release.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ HIDDEN_TAG_PREFIX = ".dagster/"
 NO_RUN = ""
 """The id under which Dagster itself stores runless events."""
 _CHECK_RECORDS = 20
+_TAGGING = threading.Lock()
 
 
 def tag_run(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) -> None:
-    instance.add_run_tags(run_id, tags)
+    with _TAGGING:  # Dagster reads the run and writes it back, so two threads would lose each other's tags
+        instance.add_run_tags(run_id, tags)
 
 
 def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, reason: str) -> None:

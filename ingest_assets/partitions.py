@@ -21,13 +21,13 @@ def partitions_of(contract: Contract, dates: Collection[date]) -> dg.PartitionsD
     days = {*dates, *_named_in_the_command()} or {today}
     # A live feed's later dates then appear day by day, even if nothing reloads the definitions.
     is_live = contract.frequency != "on-demand" and timedelta() <= today - max(days) <= timedelta(_LIVE_DAYS)
-    first, last = min(days), today if is_live else max(days)
+    first, last = min(days), max(*days, today - timedelta(1)) if is_live else max(days)
     if (last - first).days - len(days) > _MOST_GAPS or last == date.max:
         return dg.StaticPartitionsDefinition(list(map(str, sorted(days))))
     return dg.DailyPartitionsDefinition(
         str(first),
         None if is_live else str(last + timedelta(1)),
-        end_offset=max(0, (last - today).days + 1),
+        end_offset=sum(day >= today for day in days),  # it counts partitions, and not days
         exclusions=[datetime.combine(day, time()) for day in between(first, last) if day not in days],
     )
 

@@ -47,7 +47,7 @@ def await_turn(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) 
     tag_run(instance, run_id, {_TURN_TAG: repr(time.time()), **tags})
     while True:
         asked = instance.get_run_records(dg.RunsFilter(tags=tags))
-        queue = sorted(asked, key=lambda record: (float(record.dagster_run.tags[_TURN_TAG]), record.storage_id))
+        queue = sorted(asked, key=lambda record: (float(record.dagster_run.tags.get(_TURN_TAG, 0)), record.storage_id))
         ahead = list(takewhile(lambda record: record.dagster_run.run_id != run_id, queue))
         if not any(not record.dagster_run.is_finished and _is_alive(record) for record in ahead):
             return bool(ahead)
@@ -67,11 +67,7 @@ def plain_failure(message: str) -> Exception:
 def fail_dead_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> None:
     for record in instance.get_run_records(dg.RunsFilter(tags=tags, statuses=_UNFINISHED)):
         if not _is_alive(record):
-            fail_run(
-                instance,
-                record.dagster_run,
-                "Its process has died. Its load can be run again.",
-            )
+            fail_run(instance, record.dagster_run, "Its process has died. Its load can be run again.")
 
 
 def _is_alive(record: dg.RunRecord) -> bool:

@@ -9,12 +9,12 @@ COLOURS = {"MATERIALIZED": "green", "FAILED": "red"}
 _RANGES = "ranges {startKey endKey status}"
 _ENTRIES = "metadataEntries {label ... on IntMetadataEntry {intValue}}"
 _SHOWN = f"""query($key: AssetKeyInput!) {{assetNodeOrError(assetKey: $key) {{... on AssetNode {{
+    partitionKeys
     assetPartitionStatuses {{... on TimePartitionStatuses {{{_RANGES}}}}}
     assetMaterializations(limit: 1000) {{partition {_ENTRIES}}}
     assetChecksOrError {{... on AssetChecks {{checks {{
         name
         executionForLatestMaterialization {{status}}
-        partitionStatuses {{... on AssetCheckTimePartitionStatuses {{{_RANGES}}}}}
     }}}}}}
 }}}}}}"""
 
@@ -35,19 +35,17 @@ class Shown:
     """One table, as the UI shows it."""
 
     def __init__(self, node):
-        self.colours = {day: COLOURS.get(s, s) for day, s in by_date(node["assetPartitionStatuses"]).items()}
+        statuses = by_date(node["assetPartitionStatuses"])
+        self.colours = {day: COLOURS.get(s, s) for day, s in statuses.items() if day in node["partitionKeys"]}
         checks = node["assetChecksOrError"]["checks"]
-        self.checks = {check["name"]: by_date(check["partitionStatuses"]) for check in checks}
-        self.headings = {c["name"]: (c["executionForLatestMaterialization"] or {}).get("status") for c in checks}
+        self.failing = {c["name"] for c in checks if c["executionForLatestMaterialization"] != {"status": "SUCCEEDED"}}
         events = [
             (event["partition"], {entry["label"]: entry.get("intValue") for entry in event["metadataEntries"]})
             for event in node["assetMaterializations"]
         ]
+        self.materializations = len(events)
         self.row_count = events[0][1].get("dagster/row_count") if events else 0
         self.rows = {day: figures.get("dagster/partition_row_count") for day, figures in reversed(events)}
-
-    def failing(self, day):
-        return {name for name, statuses in self.checks.items() if statuses.get(day) not in ("SUCCEEDED", "SKIPPED")}
 
 
 class DagsterUI:
@@ -98,5 +96,6 @@ class DagsterUI:
         self.query("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=run_id)
 
     def backfills(self):
+        """Newest first."""
         query = "{partitionBackfillsOrError {... on PartitionBackfills {results {id status}}}}"
         return self.query(query)["partitionBackfillsOrError"]["results"]

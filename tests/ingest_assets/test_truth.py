@@ -4,13 +4,14 @@ import os
 import signal
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 
 from ingest_assets.table_view import TableView
 from lakegate.proof import query
-from tests.in_process import CUSTOMERS, error_of, manifests, order
+from tests.in_process import CUSTOMERS, error_of, manifests, order, write_contract
 
 ORDERS = dg.AssetKey(["raw", "shop", "orders"])
 ALL = ("2023-01-01", "2023-01-31")
@@ -29,6 +30,18 @@ def test_only_dates_with_files_are_partitions_and_a_late_file_is_missing_until_l
     order(site, 2, "2,2")
     assert len(partitions(dagster)) == 3 and dagster.colours() == {1: "green", 4: "green"}
     assert dagster.materialize("orders", days=ALL).success and dagster.colours()[2] == "green"
+
+
+@pytest.mark.parametrize("frequency", ["on-demand", "daily"])
+@pytest.mark.parametrize("ago", [(9, 5), (2, 1), (3, 0), (0,), (4, 0, -3), (1, -2), (400, 398)])
+def test_the_partitions_end_at_the_last_file_however_near_today(dagster, site, frequency, ago):
+    write_contract(site, frequency)
+    days = [str(datetime.now(UTC).date() - timedelta(days)) for days in ago]
+    for day in days:
+        site.deliver(f"orders_{day}.csv", "id,qty\n")
+    defined = dagster.defs.resolve_assets_def(ORDERS).partitions_def
+    assert (defined.get_partition_keys(), defined.get_num_partitions()) == (days, len(days))
+    assert defined.get_last_partition_key() == days[-1]
 
 
 @pytest.mark.parametrize(("undo", "word"), [("rollback", "Rolled back"), ("drop", "Dropped")])
