@@ -68,7 +68,7 @@ def backfill(project: Path, days: int) -> None:
     write_contract(project, "shop", {"orders": f"partition_by: [_source_date], {COLUMNS}"})
     seconds = materialize(project, "--partition-range", f"{FIRST_DAY}...{FIRST_DAY + timedelta(days - 1)}")
     check_rows(project, days * 1000)
-    print(f"A backfill of {days} days, 1,000 rows and 5 checks each: {seconds:.1f} s")
+    print(f"A backfill of {days} days, 1,000 rows each: {seconds:.1f} s")
 
 
 def definitions(project: Path, tables: int, a_dataset: int) -> None:

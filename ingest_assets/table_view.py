@@ -4,7 +4,7 @@ A date is red if its latest delivery was refused, or if it was loaded and then t
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -127,7 +127,13 @@ class TableView:
         if self.state.dated:
             if wrongly_red or unanswered:
                 recount_partitions(self.instance, self.key)
-            note_dates(self.workspace, self.assets.dataset, self.name, [*self.state.files, *self.refused])
+            dates = [*self.state.files, *self.refused, *self._days_after(keep_red)]
+            note_dates(self.workspace, self.assets.dataset, self.name, dates)
+
+    def _days_after(self, red: Collection[Day]) -> list[date]:
+        """Dagster's bar paints a red date green if it was green before, and the next day is no partition."""
+        turned = self.shown.keys() | self._reported
+        return [day + timedelta(1) for day in self.assets.dates[:-1] if day in red and day in turned]
 
     def _left_to_other_runs(self) -> set[Day]:
         return {day for day, status in self.statuses.items() if status == IN_PROGRESS} - self.planned

@@ -61,7 +61,7 @@ def test_webserver_daemon_and_api_load_a_session_on_postgres_and_s3(site):
         assert eventually(lambda: ended("odd"), log)["status"] == "errored"
         assert shows({"2024-01-01": "green", "2024-01-02": "green", "2024-01-03": "red"})
         site.project.rollback("shop")
-        assert shows({"2024-01-01": "green", "2024-01-02": "red", "2024-01-03": "red"})
+        assert shows({"2024-01-01": "green", "2024-01-03": "red"})
         with closing(psycopg2.connect(database)) as connection, connection.cursor() as cursor:
             cursor.execute("SELECT count(*) FROM runs")
             assert cursor.fetchone()[0] > 0

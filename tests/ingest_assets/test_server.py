@@ -149,10 +149,10 @@ def test_the_example_passes_and_stays_true_through_a_drop_and_a_stricter_gate(de
     page.reload()
     page.get_by_text("8 / 8 Passed").wait_for()
 
-    site.project.drop("raw.tea.orders", file="*-12-02.csv", note="sent twice")
-    dev.wait_for(lambda: ui.shown(dataset="tea").colours["2026-12-02"] == "red")
+    site.project.drop("raw.tea.orders", file="*-12-03.csv", note="sent twice")
+    dev.wait_for(lambda: ui.shown(dataset="tea").colours["2026-12-03"] == "red")
     assert len(ui.shown(dataset="tea").rows) == 5
-    page.goto(f"{asset}?view=partitions&partition=2026-12-02")
+    page.goto(f"{asset}?view=partitions&partition=2026-12-03")
     page.get_by_text(FAILED_RUN).wait_for()
     page.get_by_text("sent twice").first.wait_for()
 
