@@ -137,7 +137,7 @@ def _decide(loader: Loader, config: LoadConfig) -> LoadReport:
     options = config.policies.model_dump() | {"note": config.note}
     if config.dry_run and config.decline:
         raise UsageError("decline has no dry run. Leave one of the two out.")
-    decisions = [accept(loader.workspace, one, None, config.dry_run, **options) for one in config.accept]
+    decisions = [accept(loader.workspace, one, None, config.dry_run, None, **options) for one in config.accept]
     decisions += [decline(loader.workspace, one, config.note) for one in config.decline]
     return LoadReport.joined([report for one in decisions for report in (one.report, one.followers) if report])
 

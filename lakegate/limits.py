@@ -20,6 +20,8 @@ MAX_WORKBOOK_BYTES = 4 * 2**30
 MAX_WORKBOOK_EXPANSION = 100
 """As `MAX_EXPANSION`, but lower, since a workbook is unpacked into memory."""
 
+MAX_UPLOAD_BYTES = 500 * 2**20
+
 MAX_FAULTS_OF_A_FILE = 10_000
 """How many faults of one kind are listed for a refused file. All are counted."""
 MAX_FAULTS = 200_000

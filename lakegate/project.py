@@ -1,6 +1,7 @@
 """lakegate from Python. Each method imports its own job, so that starting stays quick."""
 
 import os
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,15 +60,18 @@ class Project:
 
         return waiting(self.workspace, dataset)
 
-    def accept(self, id: str, dry_run: bool = False, **options: str | None) -> "Decision":
+    def accept(
+        self, id: str, dry_run: bool = False, rename: Mapping[str, str] | None = None, **options: str | None
+    ) -> "Decision":
         """Loads one waiting file under the policy that its refusal names. Raises LoadRefused if it is refused again.
 
         With `dry_run`, its `effects` show what would be added, changed and removed. Options: note, table and policies.
+        `rename` has the header in this file for each column that was renamed, and writes it as an alias.
         """
         from lakegate.automation.decisions import accept
 
         _request(None, options)
-        return _decided(accept(self.workspace, id, None, dry_run, **options))
+        return _decided(accept(self.workspace, id, None, dry_run, rename, **options))
 
     def decline(self, id: str, note: str | None = None) -> "Decision":
         """Takes one file off the list. Loads pass it over until it changes."""

@@ -2,15 +2,18 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lakegate.automation.effects import Effects, Previewing
+from lakegate.automation.renaming import with_aliases
+from lakegate.commit.rivals import unrivalled
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
-from lakegate.errors import LakegateError, UsageError
+from lakegate.errors import BrokenContract, LakegateError, StaleCommit, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal
@@ -20,19 +23,9 @@ from lakegate.load.run import run_load
 from lakegate.load.views import Displayed
 from lakegate.load.waiting import Refusals, of_first_loads
 
-if TYPE_CHECKING:
-    from lakegate.load.judged import JudgedLoad
-    from lakegate.proof.diff import Diff
-
-Confirm = Callable[["Effects"], bool]
-
 
 class Waiting(Displayed, list[Refusal]):
     pass
-
-
-class Effects(Displayed, list["Diff"]):
-    """What accepting a file does to each table."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,15 +58,40 @@ def waiting(workspace: Workspace, name: str | None = None) -> Waiting:
     return Waiting(sorted(found, key=lambda refusal: refusal.since))
 
 
+def readable_datasets(workspace: Workspace) -> tuple[list[Dataset], list[str]]:
+    """With those whose first load was refused; and the mistakes in the contracts of the others."""
+    datasets, mistakes = {one.dataset: dataset_of(workspace, one) for one in of_first_loads(workspace)}, []
+    for name in workspace.datasets.names():
+        try:
+            datasets[name] = workspace.datasets.get(name)
+        except BrokenContract as error:
+            mistakes.append(str(error))
+    return list(datasets.values()), mistakes
+
+
 def find_refusal(workspace: Workspace, text: str) -> Refusal:
     """By its id, or by its file."""
-    listed = waiting(workspace)
-    found = [one for one in listed if one.id == text] or [one for one in listed if f"/{one.file}".endswith(f"/{text}")]
+    datasets, mistakes = readable_datasets(workspace)
+    lists = [(refusals := Refusals(workspace, dataset), refusals.listed()) for dataset in datasets]
+    found = [(own, one) for own, listed in lists for one in listed if one.id == text]
+    found = found or [(own, one) for own, listed in lists for one in listed if f"/{one.file}".endswith(f"/{text}")]
+    if not found and mistakes:
+        raise LakegateError(mistakes[0])
+    return _the_one(text, [one for own, one in found if not own.is_gone(one)])
+
+
+def _the_one(text: str, found: Sequence[Refusal]) -> Refusal:
     if len(found) > 1:
         raise UsageError(f"{text} could be {' or '.join(f'{one.file} ({one.id})' for one in found[:5])}. Give its id.")
     if not found:
         raise UsageError(f"No file waits as {text}. It may have changed or been settled; see `lakegate waiting`.")
     return found[0]
+
+
+def refusal_ahead(workspace: Workspace, refusal: Refusal) -> Refusal | None:
+    """The one that it waits for."""
+    listed = Refusals(workspace, dataset_of(workspace, refusal)).waiting() if refusal.behind else ()
+    return next((one for one in listed if one.file == refusal.behind), None)
 
 
 def dataset_of(workspace: Workspace, refusal: Refusal) -> Dataset:
@@ -98,11 +116,19 @@ def request_for(refusals: Sequence[Refusal], **options: Any) -> LoadRequest:
 
 @explained()
 def accept(
-    workspace: Workspace, text: str, confirm: Confirm | None = None, dry_run: bool = False, **options: str | None
+    workspace: Workspace,
+    text: str,
+    observer: Observer | None = None,
+    dry_run: bool = False,
+    renamed: Mapping[str, str] | None = None,
+    **options: str | None,
 ) -> Decision:
-    """The options are a `note`, policies in place of those that the refusal names, and a `table` for a stray file."""
+    """The options are a `note`, policies in place of those that the refusal names, and a `table` for a stray file.
+
+    `renamed` has, for columns of the contract, the header that each has in this file. Those become their aliases.
+    """
     refusal = find_refusal(workspace, text)
-    if refusal.behind and (ahead := next((one for one in waiting(workspace) if one.file == refusal.behind), None)):
+    if ahead := refusal_ahead(workspace, refusal):
         raise LakegateError(f"{refusal.file} waits for {ahead.file}. Accept or decline that one, which is {ahead.id}.")
     if options.get("table"):
         if not (refusal.is_stray and refusal.url):
@@ -110,13 +136,14 @@ def accept(
         options["source"] = refusal.url
     chosen = {**refusal.policies, **{name: value for name, value in options.items() if value}}
     request = request_for([refusal], **chosen).but(decision="accept", dry_run=dry_run)
-    observer = _Previewing(confirm) if confirm or dry_run else Observer()
-    report = _load(workspace, refusal, request, observer)
-    effects = observer.effects if isinstance(observer, _Previewing) else Effects()
+    observer = observer or (Previewing() if dry_run else Observer())
+    if renamed:
+        report = _load_renamed(workspace, refusal, request, observer, renamed)
+    else:
+        report = _load(workspace, refusal, request, observer)
+    effects = observer.effects if isinstance(observer, Previewing) else Effects()
     policies = request.policies.model_dump(exclude_none=True)
-    if report.success and (
-        report.waiting or not any(file.location == refusal.location for table in report.tables for file in table.files)
-    ):
+    if report.success and not _has_taken(report, refusal):
         again = [one.reason for one in report.waiting] or [f"{path}: {why}." for path, why in report.passed_over[-1:]]
         errors = [*again, f"{refusal.file} is not accepted. Correct it or the contract, or send its sender feedback."]
         report = replace(report, success=False, errors=errors, exit_code=1)
@@ -144,6 +171,28 @@ def decline(workspace: Workspace, text: str, note: str | None = None) -> Decisio
     )
 
 
+def _has_taken(report: LoadReport, refusal: Refusal) -> bool:
+    files = (file for table in report.tables for file in table.files)
+    return report.success and not report.waiting and any(file.location == refusal.location for file in files)
+
+
+def _load_renamed(
+    workspace: Workspace, refusal: Refusal, request: LoadRequest, observer: Observer, renamed: Mapping[str, str]
+) -> LoadReport:
+    """The aliases are written only once a trial has shown that the file passes with them."""
+    dataset = dataset_of(workspace, refusal)
+    contract = with_aliases(dataset, refusal, renamed)
+    trial = _load(workspace, refusal, request.but(dry_run=True, contract=contract), observer)
+    if request.dry_run or not _has_taken(trial, refusal):
+        return replace(trial, dry_run=request.dry_run)
+    try:
+        with unrivalled(workspace, dataset, {}):
+            dataset.save(contract)
+    except StaleCommit:
+        raise LakegateError(f"{dataset.shown_path} has just been edited, so nothing was done. Try again.") from None
+    return _load(workspace, refusal, request, Observer())
+
+
 def _load(workspace: Workspace, refusal: Refusal, request: LoadRequest, observer: Observer) -> LoadReport:
     """A session is all or nothing, so it is run again whole."""
     if name := refusal.origin.get("session"):
@@ -161,26 +210,3 @@ def _follow(workspace: Workspace, settled: Refusal, is_accepted: bool = True) ->
     loads = groupby((one for one in behind if "session" not in one.origin), lambda refusal: refusal.options)
     reports = [run_load(workspace, request_for(list(together))) for _, together in loads]
     return LoadReport.joined(reports) if reports else None
-
-
-class _Previewing(Observer):
-    def __init__(self, confirm: Confirm | None) -> None:
-        self._confirm, self.effects = confirm, Effects()
-
-    def approve(self, judged: "JudgedLoad") -> bool:
-        self.effects = Effects(_effects(judged))
-        return not (self._confirm and self.effects) or self._confirm(self.effects)
-
-
-def _effects(judged: "JudgedLoad") -> Iterator["Diff"]:
-    from lakegate.gates.rows import Rows
-    from lakegate.proof.comparing import compare
-    from lakegate.proof.diff import Diff
-
-    bronze = judged.planned.opened.bronze
-    for table in (table for table in judged.tables if table.load.has_work):
-        live, after, key = table.load.live, table.result, table.contract.key
-        before = Rows(live.schema, live.parts.copy) if live.table else Rows(after.schema, list)
-        difference = compare(bronze.home.store, before, after, key, bronze.folder, table.contract)
-        last = table.load.ledger.commit.load_id if table.load.ledger.commit else None
-        yield Diff(table=table.load.identifier, from_load=last, to_load=None, key=key, **vars(difference))

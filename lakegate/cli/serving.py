@@ -20,24 +20,27 @@ ApiHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback 
 
 def dev(
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="P", help="Of Dagster's UI.")] = 3000,
-    api_port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="Of the ingest API.")] = 3001,
+    api_port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="P", help="Of the review page and the ingest API.")
+    ] = 3001,
     api_host: ApiHost = _LOOPBACK,
 ) -> None:
-    """Run Dagster's UI and daemon, and the ingest API."""
+    """Run Dagster's UI and daemon, the review page and the ingest API."""
     from lakegate.automation.serving.api import serving_api
     from lakegate.automation.serving.dagster_process import Reloader, running_dagster
     from lakegate.automation.sessions.folders import StagingFolder
+    from lakegate.review.app import review_page
 
     workspace, ui = open_workspace(), f"http://{_LOOPBACK}:{port}"
     reloader = Reloader(workspace.folder, ui)
     with (
         suppress(KeyboardInterrupt),
-        serving_api(workspace, api_host, api_port, "--api-port") as api,
+        serving_api(workspace, api_host, api_port, "--api-port", review_page) as api,
         running_dagster(workspace.folder, _LOOPBACK, port) as dagster,
     ):
         for name in workspace.datasets.names():
             StagingFolder(workspace, name).create()
-        tell(f"Dagster:    {ui}  (ready in a few seconds)\nIngest API: {api}/ingest")
+        tell(f"Dagster:    {ui}  (ready in a few seconds)\nIngest API: {api}/ingest\nReview:     {api}/review/")
         tell(f"Staging:    {workspace.staging}/<dataset>/\nCtrl-C stops them.")
         while dagster.poll() is None:
             _poll(reloader)
@@ -51,16 +54,17 @@ def api(
         str | None, typer.Option(metavar="URL", help="A Dagster webserver to reload when a contract changes.")
     ] = None,
 ) -> None:
-    """Run the ingest API alone, beside a Dagster daemon that runs its sessions."""
+    """Run the review page and the ingest API, whose sessions a Dagster daemon runs."""
     from lakegate.automation.serving.api import serving_api
     from lakegate.automation.serving.dagster_process import Reloader
+    from lakegate.review.app import review_page
 
     if dagster_url and not dagster_url.startswith(("http://", "https://")):
         raise UsageError("--dagster-url: give the webserver's whole address, such as http://127.0.0.1:3000.")
     workspace = open_workspace()
     reloader = Reloader(workspace.folder, dagster_url) if dagster_url else None
-    with suppress(KeyboardInterrupt), serving_api(workspace, host, port, "--port") as address:
-        tell(f"Ingest API: {address}/ingest")
+    with suppress(KeyboardInterrupt), serving_api(workspace, host, port, "--port", review_page) as address:
+        tell(f"Ingest API: {address}/ingest\nReview:     {address}/review/")
         while True:
             _poll(reloader)
 

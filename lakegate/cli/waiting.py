@@ -9,7 +9,8 @@ from lakegate.cli.options import Json, Note, Text, Yes, argument, flag, option
 from lakegate.cli.terminal import ask, can_ask, open_workspace, present, show, show_json, tell
 
 if TYPE_CHECKING:
-    from lakegate.automation.decisions import Decision, Effects
+    from lakegate.automation.decisions import Decision
+    from lakegate.automation.effects import Effects
 
 _Id = Annotated[str, argument("ID", "As `lakegate waiting` shows it. The file's name will do too.")]
 
@@ -30,6 +31,9 @@ def accept(
     on_duplicate: Annotated[Text, option("skip|replace", "Likewise.")] = None,
     on_changed_file: Annotated[Text, option("replace|append", "Likewise.")] = None,
     table: Annotated[Text, option("NAME", "For a file that matches no table. Default: a new one.")] = None,
+    rename: Annotated[
+        list[str] | None, option("OLD=NEW", "The file's column NEW is OLD. This writes the alias.")
+    ] = None,
     note: Note = None,
     dry_run: Annotated[bool, flag("--dry-run", "Show what would be added, changed and removed.")] = False,
     yes: Yes = False,
@@ -37,6 +41,7 @@ def accept(
 ) -> None:
     """Load one waiting file under the policy that its refusal names."""
     from lakegate.automation.decisions import accept
+    from lakegate.automation.effects import Previewing
 
     def confirm(effects: "Effects") -> bool:
         tell(effects)
@@ -44,9 +49,9 @@ def accept(
 
     asks = can_ask() and not (yes or dry_run)
     policies = {"on_drift": on_drift, "on_duplicate": on_duplicate, "on_changed_file": on_changed_file}
-    _end(
-        accept(open_workspace(), refusal, confirm if asks else None, dry_run, table=table, note=note, **policies), json
-    )
+    renamed = {old: new for old, _, new in (pair.partition("=") for pair in rename or ())}
+    observer = Previewing(confirm) if asks else None
+    _end(accept(open_workspace(), refusal, observer, dry_run, renamed, table=table, note=note, **policies), json)
 
 
 def decline(

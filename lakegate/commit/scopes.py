@@ -31,6 +31,11 @@ def sender_of(unit: Unit, names: Sequence[str]) -> str | None:
     return "/".join(value for value in scope_of(unit, names) if value and not _is_time(value)) or None
 
 
+def period_of(unit: Unit, names: Sequence[str]) -> str:
+    """The rest of its scope, or else its date, or else nothing."""
+    return "/".join(value for value in scope_of(unit, names) if value and _is_time(value)) or str(unit.date or "")
+
+
 @lru_cache(maxsize=4096)
 def _is_time(value: str) -> bool:
     return readings([value], None)[0][0] is not None and (value.isdigit() or not fold(without_time(value)))

@@ -39,6 +39,15 @@ class Drift:
         return pairs
 
     @property
+    def changes(self) -> list[dict[str, str]]:
+        """Each changed column. A new one's `note` is the missing column that it probably is."""
+        was = {new: old for old, new in self.renamed.items()}
+        rows = [(name, "new", kind, was.get(name, "")) for name, kind in self.added.items()]
+        rows += [(name, "missing", kind, "") for name, kind in self.missing.items()]
+        rows += [(name, "retyped", new, cause) for name, (_, new, cause) in self.retyped.items()]
+        return [dict(zip(("column", "change", "type", "note"), row, strict=True)) for row in rows]
+
+    @property
     def lines(self) -> list[str]:
         renamed = self.renamed
         headed = {name: f", headed {header!r}" for name, header in self.headers.items()}

@@ -11,7 +11,8 @@ from lakegate.display.text import Facts, grid, notice, plain
 from lakegate.gates.results import counted
 
 if TYPE_CHECKING:
-    from lakegate.automation.decisions import Decision, Effects, Waiting
+    from lakegate.automation.decisions import Decision, Waiting
+    from lakegate.automation.effects import Effects
     from lakegate.automation.feedback.writing import Feedback
     from lakegate.load.refusals import Refusal
 

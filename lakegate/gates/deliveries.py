@@ -151,9 +151,10 @@ def _compared(one: Comparison) -> str:
 def schema_drift(evidence: Evidence) -> GateResult:
     drift, path = evidence.drift, evidence.dataset.shown_path
     figures = {"added": len(drift.added), "missing": len(drift.missing), "retyped": len(drift.retyped)}
-    result = partial(
-        GateResult, "schema_drift", figures=figures, details=listed(drift.lines, 50), faults=_drifting(evidence)
-    )
+    headers = {name: column.header for name, column in evidence.contract.columns.items() if column.header}
+    changes = [one | {"header": headers.get(one["column"], one["column"])} for one in drift.changes]
+    result = partial(GateResult, "schema_drift", figures=figures, examples=changes, faults=_drifting(evidence))
+    result = partial(result, details=listed(drift.lines, 50))
     if drift.exposed:
         masked, others = next(iter(drift.exposed.items()))
         new = " or ".join(listed(others))

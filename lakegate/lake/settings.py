@@ -52,6 +52,8 @@ class Settings(Strict):
     cluster: ClusterSettings = ClusterSettings()
     staging: str = "staging"
     webhook: str | None = None
+    review_url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    """Where people reach the review page, if that is not where it listens."""
     upkeep: str = "0 3 * * 0"
     user: str | None = None
 

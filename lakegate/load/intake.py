@@ -84,7 +84,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     for file, hashed in zip(files, hashes, strict=True):
         with bronze.going_on():
             found = discovery.candidates(file, *hashed)
-            if found and found[0].answers:
+            if found and (found[0].answers or request.caller.answers):
                 found, corrected = as_returned(supply, discovery, router, file, found)
                 intake.corrections[file.location] = corrected or ""
             candidates += (one for one in found if one.unit.file not in supply.not_taken)

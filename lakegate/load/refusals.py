@@ -81,6 +81,10 @@ class Refusal:
         return self.archive or self.file
 
     @property
+    def name(self) -> str:
+        return (self.relative or self.file).rpartition("/")[2]
+
+    @property
     def failed(self) -> list[GateResult]:
         return [gate for part in self.parts for gate in part.gates if gate.blocks]
 

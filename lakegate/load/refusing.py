@@ -101,6 +101,7 @@ class Refusing:
         is_named = request.source is not None and (file.one_off or not feed.dataset.text or request.table)
         options = {"source": public_url(feed.written) if is_named else None, "tenant": feed.dataset.contract.tenant}
         options |= {"table": request.table if is_named else None, **request.policies.model_dump()}
+        options["answers"] = request.caller.answers
         new = {name: getattr(request.new, name) for name in ("key", "partition_by", "frequency", "profile")}
         new = {name: list(value) if isinstance(value, tuple) else value for name, value in new.items()}
         return {name: value for name, value in (options | new).items() if value}

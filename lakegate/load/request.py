@@ -86,6 +86,8 @@ class Caller:
     """What waits when a gate refuses it, while the rest is loaded. The load then counts as a success."""
     decision: Literal["accept", "decline"] | None = None
     """It settles a file that waits."""
+    answers: str = ""
+    """The id of the waiting file that its source corrects."""
     run_id: str = ""
     """Of its run in Dagster."""
     origin: Mapping[str, str] = field(default_factory=dict)

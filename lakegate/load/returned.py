@@ -1,4 +1,4 @@
-"""Finds the table, sender and date of a feedback workbook that has come back, perhaps under another name."""
+"""Finds the table, sender and date of a returned feedback workbook or an uploaded correction, whatever its name."""
 
 from collections.abc import Sequence
 
@@ -24,8 +24,8 @@ def as_returned(
     Its own name holds if a table claims that, with any suffix. Otherwise it goes by the name of that file.
     """
     store = Refusals(supply.workspace, supply.feed.dataset)
-    waiting, marks = store.read()
-    answered = next((one for one in waiting if one.id == found[0].answers), None)
+    (waiting, marks), answers = store.read(), found[0].answers or supply.request.caller.answers
+    answered = next((one for one in waiting if one.id == answers), None)
     first = next((one for one in waiting if answered and one.file == answered.corrects), answered)
     original = first if first and first.file != file.location else None
     if answered is None:  # it may have taken the place of an earlier answer, and wait itself
@@ -46,7 +46,7 @@ def as_returned(
 
     own = claimed(found[0].file_path)
     if original is None:
-        earlier = store.successor(marks, found[0].answers)
+        earlier = store.successor(marks, answers)
         is_scoped = any(discovery.contract.tables[name].scope for one in own for name in router.by_path(one))
         if (
             earlier not in ("", file.location)
@@ -57,7 +57,7 @@ def as_returned(
             raise _misnamed(file, f"it answers the same feedback as {earlier}, which is loaded.")
         return own or list(found), None
     if own and meaning(own) != meaning(claimed(original.relative, original.relative)):
-        rule = f"it was made of the feedback on {original.file}, and its name gives another table, sender or date."
+        rule = f"it is sent to correct {original.file}, and its name gives another table, sender or date."
         raise _misnamed(file, rule)
     return own or claimed(original.relative, f"{original.relative}/{file.name}") or list(found), original.file
 

@@ -13,10 +13,11 @@ from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.layout import PRIVATE_TENANT
-from lakegate.lake.store import Store, side_by_side
+from lakegate.lake.store import Store, is_local, side_by_side
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal, refusal_id
 from lakegate.migration.refusals import released_refusals
+from lakegate.sources.receiving import sha256_of
 
 _FOLDER = "_waiting"
 _RECORD, _SET_ASIDE = ".json", ".aside"
@@ -43,14 +44,19 @@ class Refusals:
         urls = [url for url, _ in self._store.find(self._folder)]
         return _read(self._store, urls), [url for url in urls if url.endswith(_SET_ASIDE)]
 
-    def waiting(self) -> list[Refusal]:
-        """First withdraws those whose files have gone."""
+    def listed(self) -> list[Refusal]:
+        """All, with those that an earlier release recorded."""
         with released_refusals(self._store, self.dataset.name) as records:
             for record in records:
                 named = {"id": refusal_id(self.dataset.namespace, record["file"], ""), "dataset": self.dataset.name}
                 self.add([_record_type().validate_python(record | named)])
-        found = self.all()
-        gone = side_by_side(self.is_gone, found)
+        return self.all()
+
+    def waiting(self) -> list[Refusal]:
+        """Those whose files are still there. It withdraws the others."""
+        found = self.listed()
+        is_near = all(is_local(refusal.url) for refusal in found)  # threads only slow a disk down
+        gone = list(map(self.is_gone, found)) if is_near else side_by_side(self.is_gone, found)
         self.withdraw(refusal for refusal, is_gone in zip(found, gone, strict=True) if is_gone)
         return [refusal for refusal, is_gone in zip(found, gone, strict=True) if not is_gone]
 
@@ -58,6 +64,10 @@ class Refusals:
         with suppress(LakegateError), explained():  # a server that does not answer may still have it
             return bool(refusal.url) and not self._store.exists(refusal.url)
         return False
+
+    def has_changed(self, refusal: Refusal) -> bool:
+        """Since it was refused. What cannot be hashed here is left to the load to find out."""
+        return bool(refusal.url and refusal.sha256) and sha256_of(self._store, refusal.url) != refusal.sha256
 
     def add(self, refusals: Iterable[Refusal]) -> None:
         side_by_side(lambda one: self._store.write(self._url(one.file), _record_type().dump_json(one)), refusals)

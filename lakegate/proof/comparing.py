@@ -19,7 +19,7 @@ from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 
-_EXAMPLES = 5
+EXAMPLES = 5
 _MEMORY = "1GB"
 _SIGNS = {"old": -1, "new": 1}
 Change = Literal["added", "changed", "removed"]
@@ -55,7 +55,7 @@ class _ColumnPair(NamedTuple):
 
 
 def compare(
-    store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path, contract: TableContract
+    store: Store, old: Rows, new: Rows, key: Sequence[str], folder: Path, contract: TableContract, most: int = EXAMPLES
 ) -> Difference:
     """Rows are matched by `key`. Without one, a row with other values counts as one removed and one added."""
     columns = [c for c in _paired(old.schema, new.schema, contract) if c.name in key or c.name not in LINEAGE]
@@ -68,7 +68,7 @@ def compare(
     keys = [f"c{names.index(name)}" for name in key if name in names]
     # If rows only came or only went, the files tell how many, and only the examples need to be kept.
     one_sided = not (old_parts and new_parts)
-    rows = f"(FROM stream ORDER BY {', '.join(keys) or 'c0'} LIMIT {_EXAMPLES})" if one_sided else "stream"
+    rows = f"(FROM stream ORDER BY {', '.join(keys) or 'c0'} LIMIT {most})" if one_sided else "stream"
     with connect(folder, _MEMORY) as sql:
         sql.execute("SET preserve_insertion_order = false")
         sql.register("stream", _stream(store, columns, old_parts, new_parts))
@@ -86,7 +86,7 @@ def compare(
         examples = []
         for change, condition in _CONDITIONS.items():
             order = ", ".join(f"{side}.{c}" for c in keys or ["c0"] for side in _SIGNS)
-            found = sql.sql(f"FROM {pairs} WHERE {condition} ORDER BY {order} LIMIT {_EXAMPLES}").to_arrow_table()
+            found = sql.sql(f"FROM {pairs} WHERE {condition} ORDER BY {order} LIMIT {most}").to_arrow_table()
             for row in zip(*(python_values(column.combine_chunks()) for column in found.columns), strict=True):
                 before, after = (dict(zip(names, half, strict=False)) for half in (row, row[len(names) + 1 :]))
                 examples.append(_example(change, key, before, after))

@@ -11,7 +11,7 @@ from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.views import Displayed
-from lakegate.proof.comparing import Difference, compare
+from lakegate.proof.comparing import EXAMPLES, Difference, compare
 from lakegate.proof.inventory import find_table, ledgered_tables
 from lakegate.proof.past import Moment, When, find_moment, ledger_at, rows_at
 
@@ -26,8 +26,10 @@ class Diff(Displayed, Difference):
 
 
 @explained()
-def diff(workspace: Workspace, name: str, start: When | None = None, end: When | None = None) -> Diff:
-    """By default `end` is the table's last load, and `start` is just before `end`."""
+def diff(
+    workspace: Workspace, name: str, start: When | None = None, end: When | None = None, most: int = EXAMPLES
+) -> Diff:
+    """By default `end` is the table's last load, and `start` is just before `end`. `most` bounds the examples."""
     table = find_table(workspace.catalog, name)
     siblings = ledgered_tables(workspace.catalog, table.namespace) if start or end else []
     last = Moment(datetime.now(UTC), None if start else table.commit.load_id)
@@ -46,6 +48,6 @@ def diff(workspace: Workspace, name: str, start: When | None = None, end: When |
         if not (old.commit and new.commit):  # a table that did not exist yet has no columns of its own
             schema = (after if new.commit else before).schema
             before, after = Rows(schema, before.parts), Rows(schema, after.parts)
-        difference = compare(workspace.store, before, after, key, folder, (main or table).contract)
+        difference = compare(workspace.store, before, after, key, folder, (main or table).contract, most)
     from_load, to_load = (ledger.commit.load_id if ledger.commit else None for ledger in (old, new))
     return Diff(table=table.identifier, from_load=from_load, to_load=to_load, key=key, **vars(difference))

@@ -167,6 +167,7 @@ def run_query(
     aliases: Mapping[str, str] | None = None,
     memory: str | None = None,
     past: "Past | None" = None,
+    parameters: Sequence[object] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""
     unreadable: list[str] = []
@@ -180,7 +181,7 @@ def run_query(
             unreadable = expose(connection, catalog, query, aliases, (past, spill) if past else None)
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
-            result = connection.sql(query)
+            result = connection.sql(query, params=parameters)
             yield pa.table({}).to_reader() if result is None else _portable(result).to_arrow_reader(65_536)
         except (duckdb.CatalogException, duckdb.BinderException) as error:
             raise LakegateError("\n".join([*unreadable, str(error), "`lakegate tables` lists the tables."])) from None

@@ -1,17 +1,16 @@
 """Writes the workbook: a sheet that lists the faults, and then the sender's own sheets with each fault marked."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import xlsxwriter
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from lakegate.automation.feedback.grids import SentSheet
-from lakegate.faults import Fault
+from lakegate.automation.grids.layout import SentSheet
+from lakegate.automation.grids.marks import Mark, cell_text
 from lakegate.sources.feedback_marks import LEFT_OUT
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
@@ -20,39 +19,10 @@ _MARKED = {"bg_color": "#FFC7CE", "bold": True, "border": 2}
 _HEADINGS = {"Sheet": 16, "Cell": 8, "Row": 7, "Column": 22, "You sent": 26, "What is needed": 80}
 
 
-class Mark(NamedTuple):
-    grid: SentSheet | None
-    row: int | None
-    column: int | None
-    header: str
-    sent: str
-    needed: str
-
-
 def fits(grid: SentSheet) -> bool:
     cells = (cell for row in grid.rows.values() for cell in row if isinstance(cell, str))
     is_small = max(grid.rows, default=0) <= MOST_ROWS and all(len(row) <= MOST_COLUMNS for row in grid.rows.values())
     return is_small and all(len(cell) <= LONGEST_CELL for cell in cells)
-
-
-def marks_of(faults: Sequence[Fault], grids: Sequence[SentSheet], is_masked: bool) -> Iterator[Mark]:
-    by_unit = {shown: (grid, placed) for grid in grids for shown, placed in grid.units.items()}
-    for fault in faults:
-        # A reader's message ends in advice about the contract, which its sender does not have.
-        told = " ".join(one for one in re.split(r"(?<=[.?]) ", fault.rule) if "`" not in one and " --" not in one)
-        needed = f"This needs {fault.wanted}." if fault.wanted else f"This cannot be read: {told or 'it is damaged.'}"
-        if fault.file not in by_unit:
-            yield Mark(None, fault.line, None, fault.column or "", "" if is_masked else fault.cell or "", needed)
-            continue
-        grid, placed = by_unit[fault.file]
-        row = placed.rows.get(fault.line) if fault.line else placed.header_row if fault.column else None
-        cells = grid.rows.get(row or 0, [])
-        alike = (at for at, cell in enumerate(cells) if fault.cell and _text(cell) == fault.cell)
-        column = placed.columns[fault.column] if fault.column in placed.columns else next(alike, None)
-        sent = _text(cells[column]) if column is not None and column < len(cells) else ""
-        yield Mark(
-            grid, row or fault.line, column, "" if column is None else placed.headers.get(column, ""), sent, needed
-        )
 
 
 def write_workbook(
@@ -113,16 +83,10 @@ class _Writer:
             sheet.write_boolean(row, column, cell, self._styles[float, is_marked])
         elif type(cell) in (int, float) and float(f"{cell:.16G}") == cell:  # XlsxWriter keeps 16 digits
             sheet.write_number(row, column, cell, self._styles[float, is_marked])
-        elif text := _text(cell):
+        elif text := cell_text(cell):
             _write_text(sheet, row, column, text, self._styles[str, is_marked])
         elif is_marked:
             sheet.write_blank(row, column, None, self._styles[str, True])
-
-
-def _text(cell: Any) -> str:
-    from lakegate.readers.workbook.cells import as_texts
-
-    return cell if isinstance(cell, str) else as_texts([cell])[0]
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:

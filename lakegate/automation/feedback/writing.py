@@ -1,16 +1,16 @@
 """`lakegate feedback`: judges a waiting file once more, and writes what its sender needs to correct it."""
 
 import re
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lakegate.automation.decisions import dataset_of, find_refusal, request_for
-from lakegate.automation.feedback.grids import SentSheet, grid_of
-from lakegate.automation.feedback.workbook import fits, marks_of, notes_for, write_workbook
+from lakegate.automation.feedback.workbook import fits, notes_for, write_workbook
+from lakegate.automation.grids.layout import SentSheet, grid_of
+from lakegate.automation.grids.marks import marks_of
+from lakegate.automation.grids.reading import sheets_of_delivery
 from lakegate.durable import write_atomically
-from lakegate.errors import FaultyFile, LakegateError, UsageError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
@@ -18,13 +18,9 @@ from lakegate.limits import MAX_FAULTS_OF_A_FILE
 from lakegate.load.refusals import Refusal
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
-from lakegate.load.stages import open_trial
-from lakegate.load.table_load import TableLoad
 from lakegate.load.views import Displayed
-from lakegate.readers.formats import FORMATS, MAPPED
 from lakegate.sources.feedback_marks import faults_sheet
 from lakegate.sources.paths import split_name
-from lakegate.sources.units import Unit
 
 _CORRECTED = " (corrected)"
 _MOST_BYTES = 200 * 2**20
@@ -43,8 +39,7 @@ class Feedback(Displayed):
 def feedback(workspace: Workspace, text: str, target: Path | None = None, overwrite: bool = False) -> Feedback:
     """By default the workbook is named as the sender should name the corrected file."""
     stored = find_refusal(workspace, text)
-    stem = split_name(stored.relative.rpartition("/")[2])[0].removesuffix(_CORRECTED)
-    target = target or Path(f"{stem}{_CORRECTED}.xlsx")
+    target = target or Path(workbook_name(stored))
     if target.suffix.lower() != ".xlsx" or target.is_dir():
         raise UsageError(f"{target}: feedback is a workbook, so give a file name that ends in .xlsx.")
     if target.exists() and (not overwrite or (stored.url and str(target.resolve()) == stored.url)):
@@ -56,11 +51,15 @@ def feedback(workspace: Workspace, text: str, target: Path | None = None, overwr
     marks = sorted(
         marks_of(refusal.faults, grids, is_masked), key=lambda m: (m.grid.name if m.grid else "", m.row or 0)
     )
-    notes = notes_for(refusal.relative.rpartition("/")[2], len(marks), _unlisted(refusal), grids)
+    notes = notes_for(refusal.name, len(marks), _unlisted(refusal), grids)
     with scratch_folder() as folder:
         write_workbook(folder / "feedback.xlsx", faults_sheet(refusal.id), notes, marks, grids)
         write_atomically(target, (folder / "feedback.xlsx").read_bytes())
     return Feedback(refusal.id, refusal.file, str(target), len(marks), bool(grids))
+
+
+def workbook_name(refusal: Refusal) -> str:
+    return f"{split_name(refusal.name)[0].removesuffix(_CORRECTED)}{_CORRECTED}.xlsx"
 
 
 def _judged_again(workspace: Workspace, stored: Refusal, request: LoadRequest) -> Refusal:
@@ -77,19 +76,12 @@ def _judged_again(workspace: Workspace, stored: Refusal, request: LoadRequest) -
 
 def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list[SentSheet]:
     """None for a file that cannot be read, or that a workbook cannot hold."""
-    if refusal.is_stray or any(part.unit.size > _MOST_BYTES or part.unit.format == MAPPED for part in refusal.parts):
+    if refusal.is_stray or any(part.unit.size > _MOST_BYTES for part in refusal.parts):
         return []
     alone = request.but(admit=lambda file: file.location == refusal.location)
-    with suppress(FaultyFile), open_trial(workspace, alone.but(holds_back=None)) as planned:
-        sheets: dict[tuple[int, str], list[tuple[TableLoad, Unit]]] = defaultdict(list)
-        for load in (load for load in planned.tables if not load.parent):
-            for unit in (step.unit for step in load.steps if step.reads and step.unit.file == refusal.file):
-                sheet = unit.part.partition(":")[0] if FORMATS[unit.format].has_sheets else unit.part
-                sheets[unit.page, sheet].append((load, unit))
-        grids = [grid_of(own, planned.opened.bronze.path(own[0][1]), refusal.faults) for own in sheets.values()]
-        _name_as_sheets(grids)
-        return grids if all(map(fits, grids)) else []
-    return []
+    grids = [grid_of(sheet, refusal.faults) for sheet in sheets_of_delivery(workspace, alone, refusal.file)]
+    _name_as_sheets(grids)
+    return grids if all(map(fits, grids)) else []
 
 
 def _name_as_sheets(grids: list[SentSheet]) -> None:

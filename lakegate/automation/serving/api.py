@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
@@ -24,8 +24,10 @@ from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact, remember
 from lakegate.lake.workspace import Workspace
+from lakegate.load.links import PAGE, announced, page_path
 
 TOKEN_VARIABLE = "LAKEGATE_API_TOKEN"
+Page = Callable[[Path, str | None], FastAPI]
 
 
 class IngestRequest(BaseModel, extra="forbid"):  # a misspelt `mode` must not pass for none, which overwrites
@@ -41,7 +43,8 @@ class RefusedRequest(BaseModel):
     error: str
 
 
-def ingest_api(project: Path, token: str | None = None) -> FastAPI:
+def ingest_api(project: Path, token: str | None = None, page: Page | None = None) -> FastAPI:
+    """`page` makes the review page, which checks its own callers."""
     api = FastAPI(
         title="lakegate ingest API",
         version=version("lakegate"),
@@ -63,6 +66,10 @@ def ingest_api(project: Path, token: str | None = None) -> FastAPI:
 
     @api.middleware("http")
     async def check_caller(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        if page and request.scope["path"] in ("/", PAGE):
+            return RedirectResponse(page_path())
+        if page and request.scope["path"].startswith(page_path()):
+            return await answer(request)
         if refusal := _refuse_caller(request, token):
             return refusal
         # `curl -d` labels its JSON as a form. Without the label, FastAPI reads the body as JSON.
@@ -88,6 +95,8 @@ def ingest_api(project: Path, token: str | None = None) -> FastAPI:
             raise HTTPException(404, f"No session {name} was started. GET /ingest lists those that were.")
         return max(found, key=lambda session: session.requested_at)
 
+    if page:
+        api.mount(PAGE, page(project, token))
     return api
 
 
@@ -120,7 +129,7 @@ def _sessions_of(workspace: Workspace, dataset: str | None) -> list[Sessions]:
     return [Sessions(workspace, short)]
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -134,7 +143,7 @@ def _refuse_caller(request: Request, token: str | None) -> Response | None:
     # A browser names the page that it posts for; and a page that points its own name at loopback shows in Host.
     if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
         return _refusal(403, "Web pages may not call this API.")
-    if not token and not _is_loopback(request.url.hostname or ""):
+    if not token and not is_loopback(request.url.hostname or ""):
         return _refusal(403, "Call this API as localhost or 127.0.0.1, or give it a token.")
     if headers.get("content-type", "").lower().startswith(("text/plain", "multipart/")):
         return _refusal(415, "Send the body as application/json.")
@@ -163,21 +172,27 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
 
 
 @contextmanager
-def serving_api(workspace: Workspace, host: str, port: int, flag: str) -> Iterator[str]:
+def serving_api(workspace: Workspace, host: str, port: int, flag: str, page: Page) -> Iterator[str]:
     """Serves in a thread, and gives its address."""
     token = workspace.environment.get(TOKEN_VARIABLE) or None
     remember(token)
-    if not token and not _is_loopback(host):
-        raise UsageError(f"Other machines can reach {host}, so the API needs a token. Set {TOKEN_VARIABLE}.")
+    if not token and not is_loopback(host):
+        raise UsageError(
+            f"Other machines can reach {host}, so the API and the review page need a token. Set {TOKEN_VARIABLE}."
+        )
     with listen(host, port, flag) as listener:
-        settings = uvicorn.Config(ingest_api(workspace.folder, token), log_level="warning", timeout_graceful_shutdown=5)
+        settings = uvicorn.Config(
+            ingest_api(workspace.folder, token, page), log_level="warning", timeout_graceful_shutdown=5
+        )
         server = uvicorn.Server(settings)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         shown_host = f"[{host}]" if ":" in host else host
+        shown_host = socket.gethostname() if host in ("0.0.0.0", "::") else shown_host
         address = f"http://{shown_host}:{listener.getsockname()[1]}"
         thread.start()
         try:
-            yield address
+            with announced(workspace, address):
+                yield address
         finally:
             server.should_exit = True
             thread.join()

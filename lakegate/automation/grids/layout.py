@@ -1,21 +1,19 @@
-"""A refused file as the grid that its sender sees, less any masked value."""
+"""Lays a file's lines out as its sender sees them, less any masked value."""
 
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from lakegate.automation.grids.reading import ALL_LINES, ReadSheet, ReadUnit
 from lakegate.conform.arrow_types import as_text, simplify
 from lakegate.conform.sifting import skipped_in
 from lakegate.faults import Fault
-from lakegate.load.table_load import TableLoad
-from lakegate.readers.chunks import Chunk, labels_of
+from lakegate.load.table_draft import TableDraft
+from lakegate.readers.chunks import labels_of
 from lakegate.readers.delimited.dialect import SEPARATOR_NAMES
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.feedback_marks import LEFT_OUT
-from lakegate.sources.opening import Opener, as_table
-from lakegate.sources.units import Unit
 
 _SEPARATORS = {name: sign for sign, name in SEPARATOR_NAMES.items() if len(sign) == 1}
 
@@ -30,6 +28,8 @@ class Placed:
     headers: dict[int, str] = field(default_factory=dict)
     rows: dict[int, int] = field(default_factory=dict)
     """The row of each record's line."""
+    headings: range = range(0)
+    """The rows of its header."""
 
 
 @dataclass
@@ -40,53 +40,45 @@ class SentSheet:
     units: dict[str, Placed] = field(default_factory=dict)
     left_out: set[str] = field(default_factory=set)
     """The headers of the columns whose values it does not have."""
+    skipped: dict[int, str] = field(default_factory=dict)
+    """The rows that are neither header nor record, each with what it is."""
+
+    @property
+    def headings(self) -> set[int]:
+        return {row for placed in self.units.values() for row in placed.headings} - self.skipped.keys()
 
 
-def grid_of(readings: Sequence[tuple[TableLoad, Unit]], path: Path, faults: Sequence[Fault]) -> SentSheet:
-    """For the units of one sheet, or for one unit of another format, each with a table that it is given to."""
-    load, unit = readings[0]
-    has_sheets = FORMATS[unit.format].has_sheets
-    grid = SentSheet(unit.part.partition(":")[0] if has_sheets else unit.part or "Sheet1")
-    chunks = [list(_opener(*reading).read(reading[1], path)) for reading in readings]
-    if has_sheets:
-        grid.rows = _sheet_rows(_opener(load, unit), unit, path)
-    for (load, unit), own in zip(readings, chunks, strict=True):
-        grid.units[unit.shown] = (_place_in_sheet if has_sheets else _laid_out)(grid, load, unit, own)
-    if any(load.opener.masked for load, _ in readings):
-        _hide(grid, readings, chunks, faults)
+def grid_of(sheet: ReadSheet, faults: Sequence[Fault], lines: range = ALL_LINES) -> SentSheet:
+    """With these lines and the header. It may have other lines from the top of the file too."""
+    grid, units = SentSheet(sheet.name), sheet.units if lines == ALL_LINES else [u.within(lines) for u in sheet.units]
+    for one in units:
+        grid.units[one.unit.shown] = _laid_out(grid, one) if sheet.blocks is None else _place_in_sheet(one)
+        if FORMATS[one.unit.format].has_header:
+            grid.skipped |= {row.line: row.reason for chunk in one.chunks for row in skipped_in(chunk)}
+    grid.rows |= sheet.rows(lines, *(placed.headings for placed in grid.units.values()))
+    if any(one.opener.masked for one in units):
+        _hide(grid, units, faults)
     return grid
 
 
-def _opener(load: TableLoad, unit: Unit) -> Opener:
-    return load.opener.with_settings(load.senders.reading(unit).reader.model_dump(exclude_defaults=True))
+def _place_in_sheet(one: ReadUnit) -> Placed:
+    (header_row, left), headers = one.chunks[0].notes.corner, one.chunks[0].table.column_names
+    rows = {line: line for chunk in one.chunks for line in chunk.lines.tolist()}
+    return _placed(one, header_row, left, headers, rows)
 
 
-def _sheet_rows(opener: Opener, unit: Unit, path: Path) -> dict[int, list[Any]]:
-    from lakegate.contracts.reader_settings import CellRange
-    from lakegate.readers.workbook.package import Workbook
-    from lakegate.readers.workbook.sheets import load_sheet
-
-    sheet = load_sheet(Workbook.of(opener.input(unit, path)), unit.part.partition(":")[0])
-    return {number: [""] * sheet.left + row for number, row in sheet.rows(CellRange())}
+def _placed(one: ReadUnit, header_row: int, left: int, headers: Sequence[str], rows: dict[int, int]) -> Placed:
+    columns = {name: place for place, name in enumerate(one.table.draft.match(headers), left)}
+    top = header_row - max(one.chunks[0].notes.header_rows, not FORMATS[one.unit.format].has_header)
+    return Placed(header_row, columns, dict(enumerate(headers, left)), rows, range(max(top, 0) + 1, header_row + 1))
 
 
-def _place_in_sheet(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
-    (header_row, left), headers = chunks[0].notes.corner, chunks[0].table.column_names
-    rows = {line: line for chunk in chunks for line in chunk.lines.tolist()}
-    return _placed(load, header_row, left, headers, rows)
-
-
-def _placed(load: TableLoad, header_row: int, left: int, headers: Sequence[str], rows: dict[int, int]) -> Placed:
-    columns = {name: place for place, name in enumerate(load.draft.match(headers), left)}
-    return Placed(header_row, columns, dict(enumerate(headers, left)), rows)
-
-
-def _laid_out(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chunk]) -> Placed:
+def _laid_out(grid: SentSheet, one: ReadUnit) -> Placed:
     """Delimited text keeps its lines, by which the contract may find its table. Other records follow a header."""
-    tables = [as_table(chunk.data, chunk.records_kind, unit) for chunk in chunks]
+    unit, chunks, tables = one.unit, one.chunks, [chunk.table for chunk in one.chunks]
     is_text, notes = FORMATS[unit.format].has_header, chunks[0].notes
     headers = tables[0].column_names if is_text else list(dict.fromkeys(h for t in tables for h in t.column_names))
-    left, records = _opener(load, unit).settings.area.first_column or 0, {}
+    left, records = one.opener.settings.area.first_column or 0, {}
     for chunk, table in zip(chunks, tables, strict=True):
         places = range(table.num_columns) if is_text else map(headers.index, table.column_names)
         columns = {
@@ -99,7 +91,7 @@ def _laid_out(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chu
     if not is_text:
         rows = {line: row for row, line in enumerate(sorted(records | broken), 2)}
         grid.rows = {1: headers} | {rows[line]: cells for line, cells in (records | broken).items()}
-        return _placed(load, 1, 0, headers, rows)
+        return _placed(one, 1, 0, headers, rows)
     skipped = {row.line: _cells(row.raw, separator) for chunk in chunks for row in skipped_in(chunk)}
     first, labels = (
         min(records | broken, default=len(skipped) + notes.header_rows + 1),
@@ -110,7 +102,7 @@ def _laid_out(grid: SentSheet, load: TableLoad, unit: Unit, chunks: Sequence[Chu
     grid.rows = (
         skipped | {line: [""] * left + list(row) for line, row in zip(free, header, strict=False)} | records | broken
     )
-    return _placed(load, max(free, default=0), left, headers, {line: line for line in records | broken})
+    return _placed(one, max(free, default=0), left, headers, {line: line for line in records | broken})
 
 
 def _cells(raw: str, separator: str | None) -> list[str]:
@@ -120,17 +112,12 @@ def _cells(raw: str, separator: str | None) -> list[str]:
         return [raw]
 
 
-def _hide(
-    grid: SentSheet,
-    readings: Sequence[tuple[TableLoad, Unit]],
-    chunks: Sequence[Sequence[Chunk]],
-    faults: Sequence[Fault],
-) -> None:
+def _hide(grid: SentSheet, units: Sequence[ReadUnit], faults: Sequence[Fault]) -> None:
     """Only headers and the known plain columns stay. Any other cell may have a masked value under another name."""
     plain: dict[int, set[int]] = {}
     masked: dict[int, set[int]] = {}
-    headings: set[int] = set()
-    for (load, unit), own in zip(readings, chunks, strict=True):
+    for one in units:
+        load, unit, own = one.table, one.unit, one.chunks
         placed, columns = grid.units[unit.shown], load.contract.columns
         is_known = not load.opener.masked or load.drafting
         hidden = {
@@ -145,9 +132,7 @@ def _hide(
         for line, row in placed.rows.items():
             plain.setdefault(row, set()).update(() if line in broken else placed.headers)
             masked.setdefault(row, set()).update(hidden)
-        skipped = {row.line for chunk in own for row in skipped_in(chunk)}
-        top = placed.header_row - max(own[0].notes.header_rows, not FORMATS[unit.format].has_header)
-        headings |= set(range(top + 1, placed.header_row + 1)) - skipped
+    headings = grid.headings
     kept = {number: row for number, row in grid.rows.items() if number in headings and number not in plain}
     for number in plain.keys() & grid.rows.keys():
         shown = plain[number] - masked[number]
@@ -155,6 +140,6 @@ def _hide(
     grid.rows = kept
 
 
-def _may_be_masked(load: TableLoad, placed: Placed) -> bool:
+def _may_be_masked(load: TableDraft, placed: Placed) -> bool:
     """In a first load: whether a masked column is missing, so that any other may be it."""
     return not load.contract.masks.keys() <= placed.columns.keys()

@@ -1,0 +1,143 @@
+"""The screens of a file that waits, and of one that was just uploaded."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from lakegate.automation.decisions import Decision, accept, dataset_of, find_refusal, refusal_ahead, request_for
+from lakegate.automation.effects import Effects, Previewing, state_of
+from lakegate.automation.grids.reading import ReadSheet, sheets_of_delivery
+from lakegate.automation.renaming import drift_of
+from lakegate.automation.uploads import Uploads
+from lakegate.contracts.files import Dataset
+from lakegate.errors import LakegateError
+from lakegate.faults import Fault
+from lakegate.lake.workspace import Workspace
+from lakegate.load.refusals import Refusal
+from lakegate.load.report import LoadReport
+from lakegate.load.run import run_load
+from lakegate.review.desk import AtDesk, Desk, Opened
+from lakegate.review.rendering import screen
+from lakegate.review.tasks import Task, await_briefly
+from lakegate.review.window import stretch_of, window_of
+
+router = APIRouter()
+EXAMPLES = 30
+_LISTED_FAULTS = 10
+
+
+class Place(BaseModel):
+    """Where in a file the screen is. A `line` goes before the line of the `fault`."""
+
+    fault: int = Field(1, ge=1)
+    sheet: int | None = Field(None, ge=0)
+    line: int | None = Field(None, ge=0, le=10**12)
+    column: int | None = Field(None, ge=0)
+
+
+Asked = Annotated[Place, Query()]
+
+
+class Trial(NamedTuple):
+    report: LoadReport
+    effects: Effects
+
+
+def state_for(workspace: Workspace, dataset: Dataset, refusal: Refusal | None = None) -> str:
+    """Of the tables that a decision is about."""
+    tables = [part.table for part in refusal.parts] if refusal else []
+    return state_of(workspace, dataset, tables or dataset.contract.tables)
+
+
+def chosen_policies(refusal: Refusal, given: Mapping[str, Any]) -> dict[str, str]:
+    """Only those that the refusal offers."""
+    choices = {gate.choice.policy: gate.choice.options for gate in refusal.failed if gate.choice}
+    return {name: given[name] if given.get(name) in choices[name] else own for name, own in refusal.policies.items()}
+
+
+@router.get("/files/{identity}")
+def waiting_file(request: Request, workspace: Opened, desk: AtDesk, identity: str, place: Asked) -> Response:
+    refusal = find_refusal(workspace, identity)
+    dataset, policies = dataset_of(workspace, refusal), chosen_policies(refusal, request.query_params)
+    seen, effects = state_for(workspace, dataset, refusal), None
+
+    def read(lines: range) -> list[ReadSheet]:
+        alone = request_for([refusal]).but(admit=lambda file: file.location == refusal.location)
+        sheets = [] if refusal.is_stray else sheets_of_delivery(workspace, alone, refusal.file, lines)
+        require_unchanged(refusal, sheets)
+        return sheets
+
+    def preview(_: Task[Decision]) -> Decision:
+        return accept(workspace, refusal.id, Previewing(most=EXAMPLES), True, None, **policies)
+
+    if policies.keys() - {"on_drift"} or refusal.is_stray:
+        effects = desk.answers.start((refusal.id, seen, *policies.values()), preview)
+    values = grid_values(desk, (refusal.id, dataset.text), read, refusal.faults, place, effects)
+    values |= {"refusal": refusal, "dataset": dataset, "drift": drift_of(refusal), "policies": policies, "seen": seen}
+    values["choices"] = {gate.choice.policy: gate.choice.options for gate in refusal.failed if gate.choice}
+    return screen(request, "file", 200, **values, effects=effects, ahead=refusal_ahead(workspace, refusal))
+
+
+def require_unchanged(refusal: Refusal, sheets: Sequence[ReadSheet]) -> None:
+    if any(refusal.sha256 not in ("", one.unit.sha256) for sheet in sheets for one in sheet.units):
+        raise LakegateError("The file has changed since it was refused. Its next load judges it anew.")
+
+
+@router.get("/uploads/{name}/{token}")
+def uploaded_file(request: Request, workspace: Opened, desk: AtDesk, name: str, token: str, place: Asked) -> Response:
+    dataset = workspace.datasets.get(name)
+    upload, seen = Uploads(workspace, dataset).get(token), state_for(workspace, dataset)
+
+    def try_out(_: Task[Trial]) -> Trial:
+        observer = Previewing(most=EXAMPLES)
+        return Trial(run_load(workspace, upload.request.but(dry_run=True), observer), observer.effects)
+
+    def read(lines: range) -> list[ReadSheet]:
+        return sheets_of_delivery(workspace, upload.request, None, lines)
+
+    await_briefly(trial := desk.answers.start((token, seen), try_out), seconds=0.3)
+    values: dict[str, Any] = {"upload": upload, "dataset": dataset, "seen": seen, "trial": trial}
+    if judged := trial.result:
+        report, refusals = judged.report, judged.report.waiting
+        faults = [fault for one in refusals for fault in one.faults]
+        rejecting = (gate for table in report.tables for gate in table.gates if gate.name == "rejected_rows")
+        faults = faults or [fault for gate in rejecting for fault in gate.faults]
+        values |= grid_values(desk, (token, dataset.text), read, faults, place)
+        values["drift"] = {table: changes for one in refusals for table, changes in drift_of(one).items()}
+    return screen(request, "upload", 200, **values, judged=judged)
+
+
+def grid_values(
+    desk: Desk,
+    key: Hashable,
+    read: Callable[[range], list[ReadSheet]],
+    faults: Sequence[Fault],
+    place: Place,
+    beside: Task[Any] | None = None,
+    wanted: int | None = None,
+) -> dict[str, Any]:
+    """What the templates need to show a file's faults and grid. `wanted` is a line to point out."""
+    number = min(place.fault, len(faults))
+    fault = faults[number - 1] if faults else None
+    follows_fault = fault and place.line is None and place.sheet is None
+    line = place.line if place.line is not None else (fault.line if fault and follows_fault else wanted) or 0
+    reading = desk.sheets.start((key, stretch_of(line)), lambda _: read(stretch_of(line)))
+    await_briefly(reading, beside, seconds=0.4)
+    sheets, window = reading.result, None
+    of_fault = (at for at, one in enumerate(sheets or ()) if fault and fault.file in (u.unit.shown for u in one.units))
+    sheet = min(next(of_fault, 0) if place.sheet is None else place.sheet, len(sheets or ()) - 1)
+    if sheets:
+        window = window_of(sheets[sheet], faults, line, place.column, fault or wanted)
+    first = max(0, number - 1) // _LISTED_FAULTS * _LISTED_FAULTS
+    listed = list(enumerate(faults[first : first + _LISTED_FAULTS], first + 1))
+    names = [one.name for one in sheets or ()]
+    steps = {"fault": number, "faults": len(faults), "listed_faults": listed, "line": line}
+    return steps | {
+        "reading": reading,
+        "window": window,
+        "sheets": names,
+        "sheet": sheet,
+        "is_read": sheets is not None,
+    }
