@@ -11,7 +11,7 @@ from tests.relay import relay_to
 from tests.servers import RestServer, S3Server, moto_server, on_services
 from tests.site import Site
 
-pytest_plugins = ["tests.web_server"]
+pytest_plugins = ["tests.browser", "tests.web_server"]
 
 # No test may reach the store, catalog or project of whoever runs it.
 for name in list(os.environ):

@@ -83,6 +83,11 @@ class Uploads:
         return folders.pop() if len(folders) == 1 else ""
 
 
+def without_upload_folders(text: str) -> str:
+    """For people to read: each upload by its own path."""
+    return re.sub(rf"(?<!\S)\S*/\{_FOLDER}/{_TOKEN.pattern}/", "", text) if _FOLDER in text else text
+
+
 def asked_of_uploads(dataset: Dataset) -> list[str]:
     """The columns that its tables take from folders, which an upload does not have."""
     return sorted({name for one in _with_folders(dataset) for name in CAPTURE.findall(one.rpartition("/")[0])})

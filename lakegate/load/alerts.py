@@ -18,6 +18,7 @@ from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact, remember
 from lakegate.lake.settings import expand
 from lakegate.lake.workspace import Workspace
+from lakegate.load.links import review_link
 from lakegate.load.report import CANCELLED, LoadReport
 from lakegate.load.waiting import Refusals
 
@@ -45,6 +46,8 @@ class Webhook:
         doubts += [g.summary for t in loaded for g in t.gates if not g.passed and g not in silent.get(t.name, ())]
         if doubts:
             body = {"event": "data_quality_alert", "rows_rejected": sum(table.rows_rejected for table in loaded)}
+            doubted = next(t for t in loaded if t.rows_rejected or not all(gate.passed for gate in t.gates))
+            body["url"] = review_link(self.workspace, "tables", doubted.identifier)
             self._send(body, f"{self.dataset} was loaded, with a data quality alert.", doubts)
         self._tell_of_refusals(dataset, report)
         if not loaded:
@@ -60,11 +63,20 @@ class Webhook:
             topics: dict[str, str | None] = {
                 one: None for one in told if one.startswith("file ") and one not in waiting
             }
-            files = [{"id": one.id, "file": one.file, "reason": one.headline} for one in new[:_MOST_FILES]]
+            files = [
+                {
+                    "id": one.id,
+                    "file": one.file,
+                    "reason": one.headline,
+                    "url": review_link(self.workspace, "files", one.id),
+                }
+                for one in new[:_MOST_FILES]
+            ]
             headline = f"A load of {self.dataset} has refused {counted(len(new), 'file')}."
             details = listed([f"{one.file} ({one.id}): {one.reason}" for one in new], _MOST_FILES)
             topics |= {f"file {one.id}": one.behind or "" for one in new}
-            self._once(topics, {"event": "load_failed", "waiting": files}, headline, details)
+            body = {"event": "load_failed", "waiting": files} | ({"url": files[0]["url"]} if len(new) == 1 else {})
+            self._once(topics, body, headline, details)
 
     def tell_of_failure(self, errors: Sequence[str]) -> None:
         """For one that no file is to blame for. Without errors, the next one will be told again."""
@@ -122,8 +134,10 @@ class Webhook:
         from tenacity import Retrying, stop_after_attempt, wait_exponential
 
         details, workspace = list(map(redact, details)), self.workspace
+        body = {"url": review_link(workspace)} | body
+        lines = filter(None, [headline, *details, body["url"]])
         # Chat services show `text`, and take angle brackets in it for mentions and links.
-        body = body | {"text": "\n".join([headline, *details]).replace("<", "&lt;"), "details": details}
+        body = body | {"text": "\n".join(lines).replace("<", "&lt;"), "details": details}
         body |= {"dataset": self.dataset, "run_id": self.run_id}
         try:
             remember(url := expand(workspace.settings.webhook or "", workspace.environment))  # its path is its password

@@ -26,7 +26,7 @@ from lakegate.load.request import Observer, Stage
 from lakegate.load.run import run_load
 from lakegate.load.waiting import Refusals
 from lakegate.review.desk import AtDesk, Desk, Opened
-from lakegate.review.files import chosen_policies, state_for
+from lakegate.review.files import choices_for, chosen, state_for
 from lakegate.review.rendering import link, screen
 from lakegate.review.tasks import Task, await_briefly
 
@@ -116,7 +116,7 @@ def accept_file(workspace: Opened, desk: AtDesk, identity: str, form: Posted) ->
     pairs = [str(pair).partition(" ")[::2] for pair in form.getlist("renamed") if " " in str(pair)]
     if len(renamed := dict(pairs)) < len(pairs):
         raise UsageError("Two new columns cannot both be the same old one. Go back and choose again.")
-    options = chosen_policies(refusal, form) | {"note": _note(form), "table": str(form.get("table", "")) or None}
+    options = chosen(refusal, choices_for(refusal, dataset_of(workspace, refusal)), form) | {"note": _note(form)}
 
     def work(task: Task[Any]) -> Outcome:
         observer = _watching(task, workspace, dataset_of(workspace, refusal), form, refusal)

@@ -51,36 +51,50 @@ def state_for(workspace: Workspace, dataset: Dataset, refusal: Refusal | None = 
     return state_of(workspace, dataset, tables or dataset.contract.tables)
 
 
-def chosen_policies(refusal: Refusal, given: Mapping[str, Any]) -> dict[str, str]:
-    """Only those that the refusal offers."""
-    choices = {gate.choice.policy: gate.choice.options for gate in refusal.failed if gate.choice}
-    return {name: given[name] if given.get(name) in choices[name] else own for name, own in refusal.policies.items()}
+def choices_for(refusal: Refusal, dataset: Dataset) -> dict[str, Sequence[str]]:
+    """The options of `accept` that are open, each with its values. An empty `table` is a new one."""
+    if refusal.is_stray:
+        return {"table": ["", *dataset.contract.fed_tables]}
+    offered = (gate.choice for gate in refusal.failed if gate.choice)
+    return {choice.policy: choice.options for choice in offered if choice.policy in refusal.policies}
+
+
+def chosen(refusal: Refusal, choices: Mapping[str, Sequence[str]], given: Mapping[str, Any]) -> dict[str, str]:
+    defaults = {**refusal.policies, "table": ""}
+    return {name: given[name] if given.get(name) in own else defaults[name] for name, own in choices.items()}
 
 
 @router.get("/files/{identity}")
 def waiting_file(request: Request, workspace: Opened, desk: AtDesk, identity: str, place: Asked) -> Response:
     refusal = find_refusal(workspace, identity)
-    dataset, policies = dataset_of(workspace, refusal), chosen_policies(refusal, request.query_params)
+    choices = choices_for(refusal, dataset := dataset_of(workspace, refusal))
+    policies = chosen(refusal, choices, request.query_params)
     seen, effects = state_for(workspace, dataset, refusal), None
 
     def read(lines: range) -> list[ReadSheet]:
         alone = request_for([refusal]).but(admit=lambda file: file.location == refusal.location)
         sheets = [] if refusal.is_stray else sheets_of_delivery(workspace, alone, refusal.file, lines)
-        require_unchanged(refusal, sheets)
+        _require_unchanged(refusal, sheets)
         return sheets
 
     def preview(_: Task[Decision]) -> Decision:
         return accept(workspace, refusal.id, Previewing(most=EXAMPLES), True, None, **policies)
 
-    if policies.keys() - {"on_drift"} or refusal.is_stray:
+    if policies.keys() - {"on_drift"}:
         effects = desk.answers.start((refusal.id, seen, *policies.values()), preview)
-    values = grid_values(desk, (refusal.id, dataset.text), read, refusal.faults, place, effects)
+    values = grid_values(desk, (refusal.id, dataset.text), read, _to_correct(refusal), place, effects)
     values |= {"refusal": refusal, "dataset": dataset, "drift": drift_of(refusal), "policies": policies, "seen": seen}
-    values["choices"] = {gate.choice.policy: gate.choice.options for gate in refusal.failed if gate.choice}
+    values["choices"] = choices
     return screen(request, "file", 200, **values, effects=effects, ahead=refusal_ahead(workspace, refusal))
 
 
-def require_unchanged(refusal: Refusal, sheets: Sequence[ReadSheet]) -> None:
+def _to_correct(refusal: Refusal) -> list[Fault]:
+    """Less what only tells a sender that the file awaits approval."""
+    approved = {gate.wanted for gate in refusal.failed if gate.choice} - {""}
+    return [fault for fault in refusal.faults if fault.wanted not in approved]
+
+
+def _require_unchanged(refusal: Refusal, sheets: Sequence[ReadSheet]) -> None:
     if any(refusal.sha256 not in ("", one.unit.sha256) for sheet in sheets for one in sheet.units):
         raise LakegateError("The file has changed since it was refused. Its next load judges it anew.")
 
@@ -101,7 +115,7 @@ def uploaded_file(request: Request, workspace: Opened, desk: AtDesk, name: str, 
     values: dict[str, Any] = {"upload": upload, "dataset": dataset, "seen": seen, "trial": trial}
     if judged := trial.result:
         report, refusals = judged.report, judged.report.waiting
-        faults = [fault for one in refusals for fault in one.faults]
+        faults = [fault for one in refusals for fault in _to_correct(one)]
         rejecting = (gate for table in report.tables for gate in table.gates if gate.name == "rejected_rows")
         faults = faults or [fault for gate in rejecting for fault in gate.faults]
         values |= grid_values(desk, (token, dataset.text), read, faults, place)

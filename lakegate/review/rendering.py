@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lakegate.automation.grids.marks import needed_for
+from lakegate.automation.uploads import without_upload_folders
 from lakegate.gates.descriptions import describe
 from lakegate.gates.results import counted
 from lakegate.lake.secrets import redact
@@ -39,6 +40,11 @@ def value(cell: object) -> str:
     return text[:_LONGEST] + "…" * (len(text) > _LONGEST)
 
 
+def tail(path: str) -> str:
+    """A file's name with its folder, which often names its sender."""
+    return "/".join(path.split("/")[-2:])
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("lakegate.review"),
     autoescape=True,
@@ -46,6 +52,9 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_FILTERS = (counted, describe, needed_for, redact, value, words.age, words.when, words.why)
-_TEMPLATES.filters |= {function.__name__: function for function in _FILTERS} | {"number": "{:,}".format}
+_FILTERS = (counted, describe, needed_for, redact, tail, value, words.age, words.when, words.why)
+_TEMPLATES.filters |= {function.__name__: function for function in _FILTERS} | {
+    "number": "{:,}".format,
+    "short": without_upload_folders,
+}
 _TEMPLATES.globals |= {"link": link, "words": words, "most_megabytes": MAX_UPLOAD_BYTES // 2**20}

@@ -7,12 +7,13 @@ from lakegate.automation.renaming import drift_of
 from lakegate.gates.results import counted, listed
 from lakegate.load.refusals import Refusal
 
-POLICIES = {
-    ("on_changed_file", "replace"): "It is a correction: its rows take the place of the earlier version's.",
-    ("on_changed_file", "append"): "It is a new delivery: its rows are added to the earlier version's.",
-    ("on_duplicate", "skip"): "Where a key is taken, keep the earlier row.",
-    ("on_duplicate", "replace"): "Where a key is taken, keep the later row.",
-    ("on_drift", "evolve"): "Let the table take on the changed columns.",
+_POLICIES = {
+    ("on_changed_file", "replace"): "As a correction, whose rows take the place of the earlier version's",
+    ("on_changed_file", "append"): "As a new delivery, whose rows are added to the earlier version's",
+    ("on_duplicate", "skip"): "Keeping the earlier row where two have the same key",
+    ("on_duplicate", "replace"): "Keeping the later row where two have the same key",
+    ("on_drift", "evolve"): "With its changed columns",
+    ("table", ""): "As a new table",
 }
 STAGES = {
     None: "Starting",
@@ -31,6 +32,11 @@ EVENTS = {
     "purge": "Purged",
 }
 _AGES = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def option(name: str, value: str) -> str:
+    """How a file would be accepted."""
+    return _POLICIES.get((name, value), f"Into the table {value}")
 
 
 def why(refusal: Refusal) -> str:

@@ -1,7 +1,6 @@
 """One `lakegate dev`, used through Chromium and GraphQL. Each test has a dataset of its own."""
 
 import hashlib
-import os
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 
 from lakegate.lake.scratch import locked
 from tests.dagster_ui import pasted
-from tests.dev_server import PATIENCE_SECONDS, DevServer
+from tests.dev_server import DevServer
 from tests.in_process import recording_server, write_contract
 from tests.mixes import Mix
 from tests.site import Site
@@ -65,21 +64,6 @@ def dev(tmp_path_factory):
             server.alerts = received
             server.wait_for(lambda: "raw/store/orders" in server.ui.assets())
             yield server
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Debian's chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1400, "height": 1600})
-        page.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
-        yield page
-        browser.close()
 
 
 def materialize_all(dev, page, group, count):

@@ -1,8 +1,11 @@
 """Counties that send their results each month. Some files are loaded, and others wait for each kind of reason."""
 
 import io
+from contextlib import suppress
 
 import openpyxl
+
+from lakegate import LoadRefused
 
 CONTRACT = """\
 results:
@@ -32,6 +35,11 @@ def workbook(*rows):
     return content.getvalue()
 
 
+def load_each(site):
+    with suppress(LoadRefused):
+        site.project.load("shop", each_file=True)
+
+
 def hold_election(site):
     site.state_tables(CONTRACT)
     for county in ("clay", "cook", "lake", "pike"):
@@ -44,4 +52,4 @@ def hold_election(site):
     site.deliver("lake/results_2024-01.csv", GOOD.replace("20", "25").replace("South", "East"))
     site.deliver("lake/results_2024-02.csv", GOOD + "South,blue,5\n")
     site.deliver("turnout.csv", "place,share\nNorth,0.6\n")
-    site.run("load", "shop", "--each-file", "--yes")
+    load_each(site)
