@@ -11,7 +11,7 @@ from typing import Any
 
 import dagster as dg
 
-from ingest_assets.events import evaluation
+from ingest_assets.events import evaluation, linked
 from ingest_assets.internals import CheckRecord, check_records
 from ingest_assets.names import DatasetAssets, digest
 from ingest_assets.table_view import TableView
@@ -21,6 +21,7 @@ from lakegate.contracts.gate_specs import OF_SILENCE
 from lakegate.gates.descriptions import STANDING, describe
 from lakegate.gates.results import GateResult, listed
 from lakegate.gates.silence import FRESHNESS, implied_freshness, implies_freshness
+from lakegate.load.links import review_link
 
 _STATE, _JUDGED = "state", "judged"
 _HELD_ROWS, _DRY_RUN = "the held rows", "a dry run"
@@ -84,14 +85,15 @@ class TableChecks:
         for name in names:
             key, state = self.view.key, {_STATE: self._state(name)}
             if name in held:
-                yield evaluation(key, held[name], state | {_JUDGED: _HELD_ROWS})
+                yield evaluation(key, held[name], state | {_JUDGED: _HELD_ROWS} | self._link(held[name]))
             elif name in self._refusing and not self._is_current(name):
-                yield evaluation(key, _refusal(name, self._refusing[name]), state | {_JUDGED: "waiting files"})
+                link = linked(review_link(self.view.workspace, "files", self._refusing[name][0].refusals[0].id))
+                yield evaluation(key, _refusal(name, self._refusing[name]), state | {_JUDGED: "waiting files"} | link)
             elif (last := self._last(name)) and (self._is_current(name) or self._failed_on_held_rows(name)):
                 metadata: dict[str, Any] = {**last.metadata, **state}
                 yield dg.AssetCheckEvaluation(key, name, last.passed, metadata, None, last.severity, last.description)
             elif gate := loaded.get(name) or self._on_record.get(name):
-                yield evaluation(key, gate, state | {_JUDGED: "the last load"})
+                yield evaluation(key, gate, state | {_JUDGED: "the last load"} | self._link(gate))
             elif not self.view.state.files:
                 yield evaluation(key, GateResult(name, True, "The table has no rows to check."), state)
 
@@ -106,6 +108,12 @@ class TableChecks:
             return is_later and records[0].evaluation is self._last(name) and self._is_current(name)
 
         return [name for name in self.names if not is_shown(name)]
+
+    def _link(self, gate: GateResult) -> dict[str, Any]:
+        """For a failed check: to the inbox, which shows what has not come, or else to the table."""
+        view = self.view
+        screen = () if gate.name in checks_of_silence(view.assets, view.name) else ("tables", view.state.identifier)
+        return {} if gate.passed else linked(review_link(view.workspace, *screen))
 
     def _state(self, name: str) -> str:
         table, load = self.dataset.contract.tables[self.view.name], self.view.state.last_load()

@@ -120,12 +120,16 @@ def evaluation(key: dg.AssetKey, gate: GateResult, more: Mapping[str, Any]) -> d
     )
 
 
-def waiting_files(key: dg.AssetKey, refusals: Sequence[Refusal]) -> dg.AssetObservation:
+def waiting_files(key: dg.AssetKey, refusals: Sequence[Refusal], link: str | None) -> dg.AssetObservation:
     rows = [{"id": one.id, "file": one.file, "since": one.since[:19], "reason": one.headline} for one in refusals]
-    metadata: dict[str, Any] = {"files_waiting": len(rows)} | (
-        {"waiting": _table_of(rows[:_MOST_FILES])} if rows else {}
-    )
+    metadata: dict[str, Any] = {"files_waiting": len(rows)}
+    if rows:
+        metadata |= {"waiting": _table_of(rows[:_MOST_FILES])} | linked(link)
     return dg.AssetObservation(key, "What `lakegate waiting` lists.", metadata)
+
+
+def linked(link: str | None) -> dict[str, Any]:
+    return {"review_page": dg.MetadataValue.url(link)} if link else {}
 
 
 def as_code(text: str) -> str:

@@ -96,7 +96,7 @@ def _load_and_report(scope: Scope, config: LoadConfig, workspace: Workspace) -> 
         scope.leave_unchanged()
         webhook.tell_of_failure([repr(error)])
         raise
-    errors = errors_of(report, assets.step, assets.accept_job)
+    errors = errors_of(workspace, report, assets.step, assets.accept_job)
     _log(context, report, assets.doubt)
     if not is_told:
         with suppress(LakegateError), explained():

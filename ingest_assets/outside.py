@@ -19,6 +19,7 @@ from lakegate.errors import BrokenContract, LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.lake.workspace import Workspace
+from lakegate.load.links import review_link
 from lakegate.load.waiting import Refusals
 from resources.lake import LakeResource
 
@@ -66,7 +67,9 @@ class _Comparison:
         self.contract(dataset.name, None)
         assets, files = DatasetAssets(dataset, defined.days), Refusals(self.workspace, dataset).waiting()
         if self._differs(dataset.name, listed := [(one.id, one.reason) for one in files]):
-            self.instance.report_runless_asset_event(waiting_files(assets.files_key, files))
+            self.instance.report_runless_asset_event(
+                waiting_files(assets.files_key, files, review_link(self.workspace))
+            )
             self._note(dataset.name, listed)
         fail_dead_runs(self.instance, tags := {DATASET_TAG: dataset.name})
         waiting = by_runs(files)

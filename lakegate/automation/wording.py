@@ -8,6 +8,8 @@ from dataclasses import replace
 from lakegate.commit.entries import Commit
 from lakegate.gates.results import counted, listed
 from lakegate.lake.secrets import redact
+from lakegate.lake.workspace import Workspace
+from lakegate.load.links import review_link
 from lakegate.load.refusals import Refusal
 from lakegate.load.report import LoadReport
 
@@ -36,22 +38,23 @@ def explain(refusal: Refusal) -> str:
     return redact("\n".join(gate.message for gate in refusing)) or as_run_config(refusal.reason)
 
 
-def reasons(refusals: Sequence[Refusal]) -> list[str]:
-    """Why each file at fault was refused."""
+def reasons(refusals: Sequence[Refusal], workspace: Workspace | None = None) -> list[str]:
+    """Why each file at fault was refused. With a workspace, each has its link to the review page."""
     at_fault = sorted((refusal for refusal in refusals if not refusal.behind), key=_days)
-    return listed([f"{_heading(refusal)}\n{explain(refusal)}" for refusal in at_fault])
+    return listed([f"{_heading(refusal, workspace)}\n{explain(refusal)}" for refusal in at_fault])
 
 
 def _days(refusal: Refusal) -> list[str]:
     return sorted({str(part.day) for part in refusal.parts if part.day})
 
 
-def _heading(refusal: Refusal) -> str:
+def _heading(refusal: Refusal, workspace: Workspace | None) -> str:
     named = f"{days[0]} ({refusal.file})" if (days := _days(refusal)) else refusal.file
-    return f"{named}: it waits as {refusal.id}."
+    link = workspace and review_link(workspace, "files", refusal.id)
+    return f"{named}: it waits as {refusal.id}." + f" See it and decide at {link}" * bool(link)
 
 
-def errors_of(report: LoadReport, step: str, job: str) -> list[str]:
+def errors_of(workspace: Workspace, report: LoadReport, step: str, job: str) -> list[str]:
     """The paragraphs of a failed run's message: what waits, why, and the run config that goes on from here."""
     errors, refusals = list(map(as_run_config, report.errors)), [one for one in report.waiting if not one.is_stray]
     if not refusals:
@@ -63,7 +66,8 @@ def errors_of(report: LoadReport, step: str, job: str) -> list[str]:
     ending = "The rest is loaded." if has_loaded else "Nothing was loaded."
     # A gate's error, and an unreadable file's, are among the reasons already.
     told = any(table.status == "refused" for table in report.tables) or bool(report.faults)
-    return [f"{named} {ending}", *reasons(refusals), *([] if told else errors), config_to_paste(refusals, step, job)]
+    why = reasons(refusals, workspace)
+    return [f"{named} {ending}", *why, *([] if told else errors), config_to_paste(refusals, step, job)]
 
 
 def config_to_paste(refusals: Sequence[Refusal], step: str, job: str) -> str:

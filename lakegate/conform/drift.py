@@ -43,7 +43,8 @@ class Drift:
         """Each changed column. A new one's `note` is the missing column that it probably is."""
         was = {new: old for old, new in self.renamed.items()}
         rows = [(name, "new", kind, was.get(name, "")) for name, kind in self.added.items()]
-        rows += [(name, "missing", kind, "") for name, kind in self.missing.items()]
+        missing = dict.fromkeys(self.exposed, "string") | dict(self.missing)  # a dropped column is never missed
+        rows += [(name, "missing", kind, "") for name, kind in missing.items()]
         rows += [(name, "retyped", new, cause) for name, (_, new, cause) in self.retyped.items()]
         return [dict(zip(("column", "change", "type", "note"), row, strict=True)) for row in rows]
 

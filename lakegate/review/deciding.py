@@ -52,6 +52,10 @@ class Outcome:
     workbook: tuple[str, bytes] | None = None
     """Its name and content."""
 
+    @property
+    def waiting(self) -> list[Refusal]:
+        return [refusal for report in self.reports for refusal in report.waiting]
+
 
 class _Watching(Observer):
     """Passes a load's progress on, and stops it if the tables are no longer as the person saw them."""

@@ -177,3 +177,17 @@ def test_a_check_says_in_words_what_it_holds_and_blocks_only_if_it_can_refuse(da
     specs = {spec.name: spec for spec in dagster.defs.resolve_assets_def(ORDERS).check_specs}
     assert (specs["range_qty"].blocking, specs["null_rate_qty"].blocking) == (True, False)
     assert all(spec.description.endswith(".") and not set("={}[]") & set(spec.description) for spec in specs.values())
+
+
+def test_a_refusal_and_a_failed_check_link_to_the_review_page(dagster, site):
+    site.configure(review_url="https://lake.example")
+    order(site, 1, "1,1", "2,20")
+    dagster.tick("source")
+    order(site, 2, "3,3,x", columns="id,qty,note")
+    failed = dagster.materialize("orders", days=ALL)
+    link = f"https://lake.example/review/files/{site.project.waiting()[0].id}"
+    assert link in error_of(failed) and dagster.checks()["schema_drift"].metadata["review_page"].value == link
+    assert not any("review_page" in one.metadata for one in dagster.checks().values() if one.passed)
+    site.edit(gates=[{"check": "range", "column": "qty", "max": 5, "name": "small"}])
+    dagster.execute_checks()
+    assert dagster.checks()["small"].metadata["review_page"].value.endswith("/review/tables/raw.shop.orders")

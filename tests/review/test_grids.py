@@ -64,7 +64,7 @@ def test_a_fault_far_to_the_right_is_shown(site, reviewer):
     load_each(site)
     screen = reviewer.file("orders")
     assert screen.texts("//*[@id='here']/bdi") == ["140"]
-    assert reviewer.follow(screen, "Earlier columns").grid()["2"][0] == "60"
+    assert reviewer.follow(screen, "Earlier columns").grid()["▶ 2"][0] == "60"
 
 
 def test_a_file_that_cannot_be_read_says_so(site, reviewer):
@@ -115,7 +115,7 @@ def test_a_masked_value_is_on_no_screen(site, reviewer, form, mask):
 
     site.configure({"LAKEGATE_MASK_KEY": "a long and random text"})
     site.state_tables(GATED)
-    site.edit(columns={"ssn": {"type": "string", "mask": mask}})
+    site.edit(files=["orders_*"], columns={"ssn": {"type": "string", "mask": mask}})
     site.deliver(f"orders_a.{form}", content(["id", "qty", "ssn"], [1, 1, "SECRET1"], [2, 2, "SECRET2"]))
     site.deliver(
         f"orders_b.{form}", content(["id", "qty", "ssn"], [3, -1, "SECRET3"], [4, "SECRET4", 4], [7, 7, "SECRET7"])

@@ -88,7 +88,7 @@ def test_an_upload_has_a_limit(site, reviewer, refusal):
     assert "can be loaded" in reviewer.upload("orders_2.csv", "id\n" + "1234567\n" * 100_000).text
     headers = {"content-length": str(2 * MAX_UPLOAD_BYTES), "content-type": "multipart/form-data; boundary=x"}
     answer = reviewer.client.post("/review/uploads/shop", content=b"--x", headers=headers)
-    assert answer.status_code == 413 and "at most 500 MB" in answer.text
+    assert answer.status_code == 413 and "The limit is 500 MB" in reviewer.open("/review/deliver").text
 
 
 def test_the_webhook_links_to_each_file(site, reviewer):
