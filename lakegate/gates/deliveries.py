@@ -18,6 +18,8 @@ from lakegate.sources.units import PURGED
 
 _WINNERS = {"replace": "the row of the newer file wins", "skip": "the earlier row stays"}
 
+APPROVAL = "our approval to take the place of the earlier version, for which you need do nothing"
+
 
 def changed_files(evidence: Evidence) -> GateResult:
     if refusal := _unconfirmed_overwrite(evidence):
@@ -38,8 +40,7 @@ def changed_files(evidence: Evidence) -> GateResult:
     )
     choice = Choice("on_changed_file", ("replace", "append"), "replace", advice)
     files = list(dict.fromkeys((step.by or step.unit).shown for step, _ in changed))
-    wanted = "our approval to take the place of the earlier version, for which you need do nothing"
-    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=files, wanted=wanted)
+    return result(False, f"{summary}:", remedy=remedy, choice=choice, files=files, wanted=APPROVAL)
 
 
 def _new_version(step: Step, old: Entry) -> str:

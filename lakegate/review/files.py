@@ -14,6 +14,7 @@ from lakegate.automation.uploads import Uploads
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError
 from lakegate.faults import Fault
+from lakegate.gates.deliveries import APPROVAL
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal
 from lakegate.load.report import LoadReport
@@ -90,8 +91,7 @@ def waiting_file(request: Request, workspace: Opened, desk: AtDesk, identity: st
 
 def _to_correct(refusal: Refusal) -> list[Fault]:
     """Less what only tells a sender that the file awaits approval."""
-    approved = {gate.wanted for gate in refusal.failed if gate.choice} - {""}
-    return [fault for fault in refusal.faults if fault.wanted not in approved]
+    return [fault for fault in refusal.faults if fault.wanted != APPROVAL]
 
 
 def _require_unchanged(refusal: Refusal, sheets: Sequence[ReadSheet]) -> None:
