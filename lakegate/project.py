@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from lakegate.automation.decisions import Decision, Waiting
     from lakegate.automation.feedback.writing import Feedback
+    from lakegate.export.run import Export
     from lakegate.load.report import LoadReport, Plan
     from lakegate.load.request import LoadRequest
     from lakegate.onboarding.inspection.profile import Profile
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lakegate.upkeep.drop import Drop
     from lakegate.upkeep.rebuild import Rebuild
     from lakegate.upkeep.rollback import Rollback
+    from lakegate.upkeep.tagging import Tags
 
 
 class Project:
@@ -104,7 +106,7 @@ class Project:
         return inspect_source(self.workspace, _request(source_or_dataset, options), all_rows)
 
     def sql(self, query: str, as_of: "When | None" = None) -> "pl.DataFrame":
-        """A DuckDB query over the tables, named `tenant.dataset.table`. `as_of` is a load's id, or a time."""
+        """A DuckDB query over the tables, named `tenant.dataset.table`. `as_of` is a tag, a load's id or a time."""
         import polars as pl
 
         from lakegate.proof.query import past_at, run_query
@@ -143,12 +145,17 @@ class Project:
     ) -> "VerifyReport":
         """Compares sources, bronze and tables with the ledgers. The report has `success` and `findings`.
 
-        Given an index's file or its manifest, it compares the index with that manifest and with its sources.
+        Given an index's file or its manifest, it compares the index with that manifest and with its sources. Given an
+        exported folder or its receipt, it compares the two.
         """
+        from lakegate.export.verify import export_at, verify_export
         from lakegate.index.manifest import read_manifest
         from lakegate.index.verify import verify_index
         from lakegate.proof.verify import verify
 
+        named = dataset or manifest or ("" if self.workspace.datasets.names() or db else ".")
+        if named and named not in self.workspace.datasets.names() and (folder := export_at(Path(named))):
+            return verify_export(folder)
         if dataset and Path(dataset).suffix and Path(dataset).is_file():
             dataset, db = None, dataset
         receipt, index, root = (Path(path) if path else None for path in (manifest, db, data_root))
@@ -167,6 +174,26 @@ class Project:
         from lakegate.proof.diff import diff
 
         return diff(self.workspace, table, from_load, to_load)
+
+    def export(
+        self,
+        name: str,
+        to: str | os.PathLike[str],
+        format: str | None = None,
+        as_of: "When | None" = None,
+        lineage: bool = False,
+        force: bool = False,
+    ) -> "Export":
+        """Writes a dataset or table to a file, whose suffix names the format, or to a folder as a Data Package."""
+        from lakegate.export.run import export
+
+        return export(self.workspace, name, os.fspath(to), format, as_of, lineage, force)
+
+    def tag(self, dataset: str, name: str | None = None, as_of: "When | None" = None, delete: bool = False) -> "Tags":
+        """Names a dataset's state, or deletes that name. It returns a list of the dataset's tags."""
+        from lakegate.upkeep.tagging import tag
+
+        return tag(self.workspace, dataset, name, as_of, delete)
 
     def rollback(self, dataset: str, to: str | None = None, note: str | None = None) -> "Rollback":
         """Undoes a dataset's last load, or returns to the state after the load `to`. It does not ask."""

@@ -95,7 +95,7 @@ def index(
     try:
         with explained(), closing(Terminal()) as terminal:
             if dataset and not (profile or data_root or source or year or limit or workers or prune):
-                from lakegate.index.export import export_index
+                from lakegate.export.database import export_index
 
                 report = export_index(open_workspace(), dataset, db, manifest, force)
             elif profile and data_root and not dataset:

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import lakegate.display.register  # noqa: F401
-from lakegate.cli import load, onboarding, proof, serving, upkeep, waiting
+from lakegate.cli import handing_over, load, onboarding, proof, serving, upkeep, waiting
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
@@ -33,6 +33,7 @@ _COMMANDS: tuple[tuple[Callable[..., None], ...], ...] = (
     (waiting.waiting, waiting.accept, waiting.decline, waiting.feedback),
     (onboarding.inspect, onboarding.onboard, onboarding.import_, onboarding.mcp),
     (proof.manifest, proof.verify, proof.check, proof.diff),
+    (handing_over.export, handing_over.tag),
     (upkeep.rollback, upkeep.drop, upkeep.rebuild, upkeep.maintain),
     (serving.dev, serving.api, load.index),
     (onboarding.init, upkeep.connect, upkeep.doctor),

@@ -104,7 +104,7 @@ def onboard(
 
 
 def import_(
-    file: Annotated[str, argument("FILE", "A BERDL config JSON or a kdb schema YAML; a path or URL.")],
+    file: Annotated[str, argument("FILE", "A Data Package, an ODCS contract, a BERDL config or a kdb schema.")],
     dataset: Annotated[Text, option("NAME", "Default: as in the file, or its name.")] = None,
     tenant: Annotated[Text, option("NAME", "Default: as in the file.")] = None,
     source: Annotated[Text, option("PATH", "Where the data is. Default: as in the file.")] = None,

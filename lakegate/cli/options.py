@@ -20,6 +20,8 @@ def flag(name: str, help: str) -> Any:
 Text = str | None
 Json = Annotated[bool, flag("--json", "Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+IdleYes = Annotated[bool, typer.Option("--yes", "-y", hidden=True)]
+"""For a command that asks nothing. Scripts pass it to every command."""
 Note = Annotated[Text, option("TEXT", "Why it is done. `lakegate history` shows it.")]
 Dataset = Annotated[Text, argument("[DATASET]", "Default: every dataset.")]
 Paging = Annotated[Text, option("STYLE", "How an API's pages follow: next-link, cursor, page, offset or none.")]

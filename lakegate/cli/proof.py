@@ -20,7 +20,7 @@ _UNWRAPPED_WIDTH = 100_000
 
 def sql(
     query: Annotated[str, typer.Argument(help="DuckDB SQL over tenant.dataset.table; - reads standard input.")],
-    as_of: Annotated[Text, option("LOAD|TIME", "Read the tables as they stood after a load, or at a time.")] = None,
+    as_of: Annotated[Text, option("TAG|LOAD|TIME", "Read the tables as they stood then.")] = None,
     json: Json = False,
     csv: Csv = False,
 ) -> None:
@@ -104,14 +104,14 @@ def manifest(
 
 
 def verify(
-    dataset: Dataset = None,
+    dataset: Annotated[Text, argument("[DATASET]", "Or an exported folder. Default: every dataset.")] = None,
     manifest: Annotated[Path | None, option("FILE", "Also compare with this receipt.")] = None,
     quick: Annotated[bool, flag("--quick", "Hash and count, but do not read bronze again.")] = False,
     db: Annotated[Path | None, option("FILE", "Verify this index, and not a dataset.")] = None,
     data_root: Annotated[Path | None, option("DIR", "Where the index's sources are, if they have moved.")] = None,
     json: Json = False,
 ) -> None:
-    """Compare sources, bronze and tables with the ledgers, or an index with its manifest."""
+    """Compare sources, bronze and tables with the ledgers, or an export or index with its receipt."""
     report = lakegate.Project().verify(dataset, manifest, quick, db, data_root)
     present(report, json)
     raise typer.Exit(0 if report.success else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lakegate.cli.options import Dataset, Json, Note, Text, Yes, argument, flag, option
+from lakegate.cli.options import Dataset, IdleYes, Json, Note, Text, Yes, argument, flag, option
 from lakegate.cli.terminal import ask, can_ask, open_workspace, present, show, show_json, tell
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
@@ -13,7 +13,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
 
 def rollback(
     dataset: Annotated[str, argument("DATASET")],
-    to: Annotated[Text, option("LOAD", "Return to the state after this load.")] = None,
+    to: Annotated[Text, option("LOAD|TAG", "Return to the state after this load, or of this tag.")] = None,
     note: Note = None,
     yes: Yes = False,
     json: Json = False,
@@ -64,7 +64,7 @@ def maintain(
         bool, flag("--expire-foreign", "Expire other programs' snapshots too. Bronze cannot make them again.")
     ] = False,
     dry_run: Annotated[bool, flag("--dry-run", "Say what would be done.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # scripts pass it to every command
+    yes: IdleYes = False,
     json: Json = False,
 ) -> None:
     """Compact small files, expire old snapshots and remove orphans. Safe beside a running load."""
@@ -88,7 +88,9 @@ def _confirm(question: str, yes: bool, json: bool, plan: object) -> bool:
 
 
 def connect(
-    engine: Annotated[str, typer.Argument(help="duckdb, spark, polars, pyiceberg, clickhouse or trino.")],
+    engine: Annotated[
+        str, typer.Argument(help="duckdb, dbt, spark, pandas, polars, r, pyiceberg, clickhouse or trino.")
+    ],
 ) -> None:
     """Print what to paste into another engine to reach this project's tables. Secrets are named, not shown."""
     from lakegate.upkeep.connect.engines import snippet

@@ -1,6 +1,6 @@
 """Expires a table's old snapshots, within the limits that its properties, tags and branches set."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
@@ -53,7 +53,12 @@ def expire(catalog: Catalog, table: Table, snapshot_ids: list[int], refs: Iterab
 
 
 def commit_updates(catalog: Catalog, table: Table, *updates: update.TableUpdate) -> None:
+    commit_changes(catalog, [TableChange(table, unchanged(table), updates)])
+
+
+def commit_changes(catalog: Catalog, changes: Sequence[TableChange]) -> None:
     try:
-        catalog.commit([TableChange(table, unchanged(table), updates)])
+        if changes:
+            catalog.commit(changes)
     except (CommitFailedException, ValueError):  # the second, if a rival expired one of the snapshots first
-        raise StaleCommit(table.name()) from None
+        raise StaleCommit(changes[0].table.name()) from None

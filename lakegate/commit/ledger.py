@@ -17,6 +17,7 @@ from lakegate.commit.column_edits import ColumnEdits
 from lakegate.commit.entries import LEDGER_FORMAT, Commit, Entry
 from lakegate.contracts.model import TableContract
 from lakegate.errors import LakegateError
+from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import Store
 from lakegate.migration.ledgers import upgraded_entries, upgraded_record
 from lakegate.sources.units import Unit
@@ -56,6 +57,12 @@ class Ledger:
                 return cls(store, path)
             snapshot = table.snapshot_by_id(snapshot.parent_snapshot_id) if snapshot.parent_snapshot_id else None
         return cls(store, table.properties.get(LEDGER_PROPERTY))
+
+    @property
+    def home(self) -> DatasetHome:
+        """Of its dataset. A record's path ends in `ledger/<table>/<name>`."""
+        assert self.path
+        return DatasetHome(self.store, self.path.rsplit("/", 3)[0])
 
     @cached_property
     def commit(self) -> Commit | None:

@@ -79,6 +79,12 @@ class ColumnContract(Reading, _Typing):
         return parse_type(self.type)
 
     @property
+    def meaning(self) -> str:
+        """Its description, with what else a reader of its values must know."""
+        facts = self.description, self.unit and f"In {self.unit}.", self.mask and "Hashed for privacy."
+        return " ".join(filter(None, facts))
+
+    @property
     def rules(self) -> dict[str, Any]:
         return {rule: stated for rule in RULES if (stated := getattr(self, rule))}
 

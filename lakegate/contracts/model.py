@@ -1,7 +1,7 @@
 """What a contract can say. docs/contracts.md describes each setting."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from graphlib import CycleError
 from typing import Any, Literal, NamedTuple, Self
 
@@ -284,6 +284,8 @@ class Contract(Policies, Provenance):
     tenant: str = "raw"
     owner: str | None = None
     contact: str | None = None
+    license: str | None = None
+    """Under which its exports may be used: a name such as CC-BY-4.0, or an address."""
     frequency: str = "on-demand"
     path_date_order: DateOrder | None = None
     other_files: Literal["load", "skip"] = "load"
@@ -373,6 +375,14 @@ class Contract(Policies, Provenance):
         if not masked and parent.column in self.tables[parent.table].masks:
             problem = f"{parent.table}.{parent.column} is masked, and this would show its values; mask a column here"
             raise Misplaced(problem, "tables", name, "parent")
+
+    def about(self, tables: Collection[str]) -> "Contract":
+        """With only what it tells a reader about the dataset and these tables."""
+        words = dict.fromkeys(Provenance.model_fields, True)
+        of_table = {**words, "columns": {"__all__": {"type", "description"}}}
+        of_dataset = dict.fromkeys(("tenant", "owner", "contact", "license", *words), True)
+        stated: dict[str, Any] = of_dataset | {"tables": dict.fromkeys(tables, of_table)}
+        return Contract.model_validate(self.model_dump(include=stated, exclude_defaults=True))
 
     def root_of(self, name: str) -> str:
         """The table whose files give this one its rows."""

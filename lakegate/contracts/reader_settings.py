@@ -57,6 +57,7 @@ class ReaderSettings(BaseModel):
     range: str | None = Field(None, min_length=1, description="Where the table lies, header and all, such as B4:H.")
     widths: tuple[Annotated[int, Field(gt=0)], ...] | None = Field(None, min_length=1, description="In characters.")
     pad_rows: bool | None = Field(None, description="Whether a row that ends early is filled with nulls, or rejected.")
+    exact: bool | None = Field(None, description='A program wrote it: no line is a comment, and `""` is empty text.')
     records: str | None = Field(None, description="The JSON key, JMESPath or XML element that has the records.")
     nulls: tuple[str, ...] = Field((), description="What stands for no value in every column, such as -999.")
     date_order: DateOrder | None = None

@@ -1,5 +1,6 @@
 """Reads a YAML file into a model, answering a mistake with its key and line."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -40,6 +41,15 @@ def yaml_for(typ: Literal["safe", "rt"], pure: bool = False) -> YAML:
     yaml = YAML(typ=typ, pure=pure)
     yaml.Constructor = RoundTripMaps if typ == "rt" else SafeMaps
     return yaml
+
+
+def yaml_text(document: dict[str, Any]) -> str:
+    """For other programs. Most read YAML 1.1, in which the text `no` needs quotes."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.version = (1, 1)
+    yaml.dump(document, text := io.StringIO())
+    return text.getvalue().partition("---\n")[2].removesuffix("\n")
 
 
 def parse_yaml(model: type[Model], text: str, path: Path) -> Model:

@@ -69,11 +69,14 @@ def verification_view(report: "VerifyReport") -> Iterator[RenderableType]:
         yield from map(warning, listed([str(finding) for finding in result.findings if finding.severity == "warn"], 20))
         yield from (plain(line, "red") for line in failures)
         bronze = f"{counted(result.bronze_files, 'bronze file')}, " if result.bronze_files else ""
-        checked = f"{counted(result.sources, 'source file')}, {bronze}{counted(result.tables, 'table')}"
+        sources = "" if result.receipt_sha256 else f"{counted(result.sources, 'source file')}, "
+        checked = f"{sources}{bronze}{counted(result.tables, 'table')}"
         checked += f" with {counted(result.rows, 'row')}"
         checked += f"; {result.rows_compared:,} compared with bronze, value by value" if result.rows_compared else ""
         verdict = f"has {counted(len(failures), 'difference')}" if failures else "is as recorded"
         yield plain(f"{result.namespace} {verdict}. Checked {checked}.", "red" if failures else "green")
+        if result.receipt_sha256:
+            yield plain(f"The receipt's SHA-256 is {result.receipt_sha256}.")
 
 
 def diff_view(diff: "Diff") -> Iterator[RenderableType]:

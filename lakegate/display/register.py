@@ -21,6 +21,8 @@ _VIEWS = {
     "Decision": "waiting:decision_view",
     "Feedback": "waiting:feedback_view",
     "Rollback": "upkeep:rollback_view",
+    "Tags": "upkeep:tags_view",
+    "Export": "export:export_view",
     "Drop": "upkeep:drop_view",
     "Rebuild": "upkeep:rebuild_view",
 }

@@ -12,6 +12,7 @@ from lakegate.upkeep.drop import Drop
 from lakegate.upkeep.maintain import Upkeep
 from lakegate.upkeep.rebuild import Rebuild
 from lakegate.upkeep.rollback import Rollback
+from lakegate.upkeep.tagging import Tags
 
 
 def rollback_view(rollback: Rollback) -> Iterator[RenderableType]:
@@ -46,6 +47,8 @@ def drop_view(drop: Drop) -> Iterator[RenderableType]:
     yield from map(plain, drop.notes)
     if drop.purge:
         yield plain("A purge cannot be undone, and ends rollback and time travel to before it in these tables.")
+        if drop.tags_ended:
+            yield plain(f"It ends these tags, which can no longer be read: {', '.join(drop.tags_ended)}.", "yellow")
         yield plain("\n  ".join(["It does not reach:", *drop.unreached]), "yellow")
     elif drop.tables:
         yield plain(f"It stays in bronze, and `lakegate rollback {drop.namespace}` brings it back. --purge erases it.")
@@ -80,3 +83,8 @@ def upkeep_view(upkeep: Upkeep) -> Iterator[RenderableType]:
         yield plain(f"Removed {counted(upkeep.staged_files_removed, 'file')} that killed loads had left.")
     if upkeep.dry_run:
         yield plain("Dry run: nothing was changed.", "green")
+
+
+def tags_view(tags: Tags) -> Iterator[RenderableType]:
+    rows = ([tag.name, tag.load_id, tag.user, ", ".join(listed(tag.tables, 8))] for tag in tags)
+    yield grid(["tag", "after load", "by", "tables"], rows) if tags else plain("The dataset has no tag.")

@@ -75,7 +75,7 @@ class PartWriter:
     def write(self, rows: pa.Table) -> None:
         if not rows.num_rows:
             return
-        self._options = self._options or _encodings(rows)
+        self._options = self._options or encodings_for(rows)
         row_bytes = rows.nbytes / rows.num_rows
         for key, share in split_by_partition(rows, self._layout.partition):
             self._partitions.add(key)
@@ -140,7 +140,7 @@ def _sortable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
 
 
-def _encodings(rows: pa.Table) -> dict[str, Any]:
+def encodings_for(rows: pa.Table) -> dict[str, Any]:
     """Dictionaries only where values repeat: trying them on every column costs a third of the writing time."""
     probe = rows.slice(0, _PROBE_ROWS)
     repeating = [

@@ -26,7 +26,7 @@ def require_erasable(loads: Sequence[TableLoad]) -> None:
             for obstacle in obstacles + ["the property gc.enabled=false"] * (not expiry.may_delete(table)):
                 raise LakegateError(
                     f"{one.identifier} cannot be masked: {obstacle} keeps earlier snapshots, which have the plain "
-                    "values. Nothing was loaded. Remove it and load again."
+                    "values. Nothing was loaded. Remove it and load again; `lakegate tag --delete` removes a tag."
                 )
 
 

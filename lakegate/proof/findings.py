@@ -9,7 +9,7 @@ from lakegate.load.views import Displayed
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["source", "bronze", "table", "manifest"]
+    kind: Literal["source", "bronze", "table", "manifest", "file"]
     subject: str
     problem: str
     severity: Literal["fail", "warn"] = "fail"
@@ -31,6 +31,8 @@ class Verification:
     rows_compared: int
     """The rows whose values were compared with a fresh reading of bronze."""
     findings: Sequence[Finding]
+    receipt_sha256: str | None = None
+    """For an export. It stands for the whole folder."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,7 +31,7 @@ from lakegate.load.rows import StagedFiles, read_rows, row_source
 from lakegate.load.table_draft import TableDraft
 from lakegate.load.table_planning import completed
 from lakegate.load.workers import Stager, open_stager
-from lakegate.proof.inventory import ledgered_tables
+from lakegate.proof.inventory import ledgered_tables, require_unerased
 from lakegate.readers.formats import MAPPED
 
 
@@ -147,12 +147,3 @@ def rows_from_bronze(ledger: Ledger) -> int:
     """How many rows bronze gives for the ledger. Another program may have added some to the table, or removed some."""
     commit = ledger.commit
     return commit.rows_total if commit and commit.history_of else sum(entry.rows_held for entry in ledger.held)
-
-
-def require_unerased(name: str, now: Ledger, wanted: Ledger) -> None:
-    """A purge, or a load that masks a loaded column, erases a table's past. Bronze must not bring that back."""
-    if erasing := now.erasing_since(wanted):
-        raise LakegateError(
-            f"{name} was {'purged' if erasing.kind == 'purge' else 'masked'} by {erasing.load_id}, which erased all "
-            "earlier versions of the table."
-        )

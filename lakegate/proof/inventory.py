@@ -1,7 +1,7 @@
 """Finds a lake's tables, and lists them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -123,8 +123,8 @@ def identifiers_named(catalog: Catalog, name: str, dropped: bool = False) -> lis
     return [one for one in catalog.identifiers(dropped) if f".{undropped(one)}".endswith(f".{name.lower()}")]
 
 
-def find_table(catalog: Catalog, name: str) -> LedgeredTable:
-    if len(found := identifiers_named(catalog, name)) > 1:
+def find_table(catalog: Catalog, name: str, dropped: bool = False) -> LedgeredTable:
+    if len(found := identifiers_named(catalog, name, dropped)) > 1:
         raise UsageError(f"{name} could be {' or '.join(found)}. Give its full name.")
     if not (tables := ledgered(catalog, found)):
         raise UsageError(f"lakegate has loaded no table {name}. `lakegate tables` lists the tables.")
@@ -147,6 +147,25 @@ def ledgered(
             if table and (ledger := Ledger.of(catalog.store, table)).commit:
                 found.append(LedgeredTable(identifier, table, ledger, ledger.commit))
     return found
+
+
+def open_together(catalog: Catalog, identifiers: Sequence[str]) -> dict[str, Table]:
+    """Opens a dataset's tables again until none has moved, so that a query sees a load in all of them or in none."""
+    before = None
+    while True:
+        tables = {}
+        for identifier in identifiers:
+            with suppress(LakegateError), reading(identifier):  # the view that needs it will give the reason
+                if table := catalog.table(identifier):
+                    tables[identifier] = table
+        versions = {identifier: table.metadata_location for identifier, table in tables.items()}
+        if len(identifiers) == 1 or versions == before:
+            return tables
+        before = versions
+
+
+def ledgered_together(catalog: Catalog, identifiers: Sequence[str]) -> list[LedgeredTable]:
+    return ledgered(catalog, identifiers, open_together(catalog, identifiers))
 
 
 def with_followers(tables: Sequence[LedgeredTable], names: Iterable[str]) -> list[LedgeredTable]:
@@ -201,3 +220,12 @@ def list_tables(catalog: Catalog, name: str | None = None) -> Tables:
         except LakegateError as error:
             listings.append(TableListing(identifier, tenant, dataset, short, error=str(error)))
     return listings
+
+
+def require_unerased(name: str, now: Ledger, wanted: Ledger) -> None:
+    """A purge, or a load that masks a loaded column, erases a table's past. Bronze must not bring that back."""
+    if erasing := now.erasing_since(wanted):
+        raise LakegateError(
+            f"{name} was {'purged' if erasing.kind == 'purge' else 'masked'} by {erasing.load_id}, which erased all "
+            "earlier versions of the table."
+        )

@@ -1,7 +1,7 @@
 """The tables as they stood after a load or at a time: from a snapshot, or from bronze once that has expired."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -13,6 +13,7 @@ from pyiceberg.table.snapshots import Snapshot, ancestors_of
 from lakegate.commit.definition import Definition
 from lakegate.commit.ledger import LEDGER_PROPERTY, Ledger
 from lakegate.commit.live import LiveFiles
+from lakegate.commit.tags import Tag, find_tag, tagged_snapshot
 from lakegate.errors import LakegateError, UsageError
 from lakegate.gates.rows import Rows
 from lakegate.lake.iceberg_io import store_of
@@ -20,8 +21,7 @@ from lakegate.lake.parts import DataPart
 from lakegate.lake.schemas import parquet_schema
 from lakegate.lake.store import side_by_side
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.from_bronze import FromBronze, require_unerased, rows_from_bronze
-from lakegate.proof.inventory import LedgeredTable, ledgered
+from lakegate.proof.inventory import LedgeredTable, ledgered, require_unerased
 
 When = str | date | datetime
 
@@ -29,6 +29,8 @@ When = str | date | datetime
 class Moment(NamedTuple):
     at: datetime
     load_id: str | None = None
+    tags: Mapping[str, Tag] = {}
+    """By namespace. Such a dataset is as its tag says, and any other as it was at that time."""
 
 
 def _is_time(when: When) -> bool:
@@ -36,14 +38,19 @@ def _is_time(when: When) -> bool:
 
 
 def find_moment(when: When, tables: Sequence[LedgeredTable], flag: str) -> Moment:
-    """`when` is a time, or the id of a load of the tables, or enough of the id's start or end."""
+    """`when` is a time, a tag, or the id of a load of the tables, or enough of the id's start or end."""
     if _is_time(when):
         return Moment(_time(when, flag))
+    homes = {table.namespace: table.ledger.home for table in tables}
+    if tags := {namespace: tag for namespace, home in homes.items() if (tag := find_tag(home, str(when)))}:
+        return Moment(max(datetime.fromisoformat(tag.at) for tag in tags.values()), None, tags)
     wanted, commits = str(when), [commit for table in tables for _, commit in table.ledger.history()]
     ids = {c.load_id for c in commits if wanted and (c.load_id.startswith(wanted) or c.load_id.endswith(wanted))}
     if len(ids) != 1:
         problem = (
-            f"could be any of {len(ids)} loads" if ids else "is not a load here, nor a time such as 2024-03-31T18:00"
+            f"could be any of {len(ids)} loads"
+            if ids
+            else "is not a load here, nor a tag, nor a time such as 2024-03-31T18:00"
         )
         raise UsageError(f"{flag} {wanted} {problem}. `lakegate history` lists the loads.")
     return Moment(max(datetime.fromisoformat(commit.at) for commit in commits if commit.load_id in ids), ids.pop())
@@ -67,13 +74,18 @@ def _time(when: When, flag: str) -> datetime:
 def ledger_at(table: LedgeredTable, moment: Moment) -> Ledger:
     """The table's ledger at that moment, which is empty if the table had not been loaded yet."""
     history = list(table.ledger.history())
+    if tag := moment.tags.get(table.namespace):
+        return next((one for one, _ in history if one.path == tag.ledgers.get(table.name)), Ledger(table.ledger.store))
     own = [ledger for ledger, commit in history if commit.load_id == moment.load_id]
     earlier = [ledger for ledger, commit in history if datetime.fromisoformat(commit.at) <= moment.at]
     return (own or earlier or [Ledger(table.ledger.store)])[0]
 
 
-def _snapshot_at(table: LedgeredTable, ledger: Ledger, moment: Moment) -> Snapshot | None:
+def snapshot_at(table: LedgeredTable, ledger: Ledger, moment: Moment) -> Snapshot | None:
     """The snapshot with that ledger's rows, and with what other programs did until then. None if it is lost."""
+    tag = moment.tags.get(table.namespace)
+    if tag and (tagged := table.table.snapshot_by_id(tagged_snapshot(table.table, tag.name) or 0)):
+        return tagged if is_whole(table, tagged) else None
     found, path = None, None
     for snapshot in reversed(list(ancestors_of(table.table.current_snapshot(), table.table.metadata))):
         path = (snapshot.summary and snapshot.summary[LEDGER_PROPERTY]) or path
@@ -117,7 +129,7 @@ def rows_at(workspace: Workspace, table: LedgeredTable, ledger: Ledger, moment: 
     """`ledger` is the table's at that moment. Files that have to be made again are put in `folder`."""
     if ledger.commit is None:
         return Rows(table.live.schema, list)
-    if snapshot := _snapshot_at(table, ledger, moment):
+    if snapshot := snapshot_at(table, ledger, moment):
         return _snapshot_rows(table.table, snapshot)
     definition, parts = expired_rows(workspace, table, ledger, folder)
     return Rows(definition.layout.schema, parts.copy)
@@ -131,6 +143,8 @@ def _snapshot_rows(table: Table, snapshot: Snapshot) -> Rows:
 def expired_rows(
     workspace: Workspace, table: LedgeredTable, ledger: Ledger, folder: Path
 ) -> tuple[Definition, list[DataPart]]:
+    from lakegate.proof.from_bronze import FromBronze, rows_from_bronze  # it imports the whole load
+
     assert ledger.commit
     require_unerased(table.shown, table.ledger, ledger)
     try:

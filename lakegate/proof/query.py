@@ -4,10 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
@@ -25,10 +24,8 @@ from lakegate.lake.failures import explained
 from lakegate.lake.name_mapping import MAPPING_PROPERTY
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
-from lakegate.proof.inventory import LedgeredTable, ledgered, reading
-
-if TYPE_CHECKING:
-    from lakegate.proof.past import Past, When
+from lakegate.proof.inventory import LedgeredTable, ledgered, open_together, reading
+from lakegate.proof.past import Past, When
 
 _LEFT_OUT = {"_rejects": rejected_rows, "_skipped": skipped_rows}
 """Each dataset's views of the lines that are in no table."""
@@ -65,7 +62,7 @@ def expose(
     catalog: Catalog,
     query: str | None = None,
     aliases: Mapping[str, str] | None = None,
-    past: "tuple[Past, Path] | None" = None,
+    past: tuple[Past, Path] | None = None,
 ) -> list[str]:
     """Makes a view of each table, or only of those that a query may mean. `aliases` maps further names to identifiers.
 
@@ -80,7 +77,7 @@ def expose(
     wanted = [view for view in views if everything or view.rpartition(".")[2] in words or view in aliases.values()]
     opened: dict[str, Table] = {}
     for _, together in _by_dataset({identifier for view in wanted for identifier in views[view]}):
-        opened |= _open_together(catalog, together)
+        opened |= open_together(catalog, together)
     for view in wanted:
         try:
             if (kind := view.rpartition(".")[2]) in _LEFT_OUT:
@@ -100,24 +97,7 @@ def _by_dataset(identifiers: Iterable[str]) -> list[tuple[str, list[str]]]:
     return [(name, list(tables)) for name, tables in groupby(sorted(identifiers), lambda one: one.rpartition(".")[0])]
 
 
-def _open_together(catalog: Catalog, identifiers: Sequence[str]) -> dict[str, Table]:
-    """Opens a dataset's tables again until none has moved, so that a query sees a load in all of them or in none."""
-    before = None
-    while True:
-        tables = {}
-        for identifier in identifiers:
-            with suppress(LakegateError), reading(identifier):  # the view that needs it will give the reason
-                if table := catalog.table(identifier):
-                    tables[identifier] = table
-        versions = {identifier: table.metadata_location for identifier, table in tables.items()}
-        if len(identifiers) == 1 or versions == before:
-            return tables
-        before = versions
-
-
-def _rows_of(
-    catalog: Catalog, identifier: str, opened: Mapping[str, Table], past: "tuple[Past, Path] | None"
-) -> object:
+def _rows_of(catalog: Catalog, identifier: str, opened: Mapping[str, Table], past: tuple[Past, Path] | None) -> object:
     import polars as pl
 
     from lakegate.commit.deletes import lazy_rows
@@ -142,7 +122,7 @@ def rejects_of(catalog: Catalog, identifiers: Collection[str]) -> pa.Table:
     return _left_out("_rejects", ledgered(catalog, identifiers))
 
 
-def _left_out(kind: str, tables: Iterable[LedgeredTable], past: "Past | None" = None) -> pa.Table:
+def _left_out(kind: str, tables: Iterable[LedgeredTable], past: Past | None = None) -> pa.Table:
     found = [REJECTS_SCHEMA.insert(0, pa.field("table_name", pa.string())).empty_table()]
     for table in tables:
         for _, rows in _LEFT_OUT[kind](table.ledger.store, (past.ledger(table) if past else table.ledger).held):
@@ -151,12 +131,8 @@ def _left_out(kind: str, tables: Iterable[LedgeredTable], past: "Past | None" = 
     return pa.concat_tables(found).sort_by([(column, "ascending") for column in ("table_name", "file", "line")])
 
 
-def past_at(workspace: Workspace, when: "When | None") -> "Past | None":
-    if when is None:
-        return None
-    from lakegate.proof.past import Past  # it imports the whole load
-
-    return Past(workspace, when)
+def past_at(workspace: Workspace, when: When | None) -> Past | None:
+    return None if when is None else Past(workspace, when)
 
 
 @contextmanager
@@ -166,7 +142,7 @@ def run_query(
     read_only: bool = False,
     aliases: Mapping[str, str] | None = None,
     memory: str | None = None,
-    past: "Past | None" = None,
+    past: Past | None = None,
     parameters: Sequence[object] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as a stream. With `read_only` it must be one SELECT, and it can read no file."""

@@ -8,6 +8,7 @@ import duckdb
 from pydantic import BaseModel
 
 from lakegate.commit.entries import Entry
+from lakegate.commit.ledger import Ledger
 from lakegate.contracts.names import LINEAGE, SOURCE_FILE, SOURCE_ROW, SOURCE_SHA256, VALID_FROM, VALID_TO, quoted
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
@@ -41,10 +42,17 @@ class TableReceipt(BaseModel, frozen=True, defer_build=True):
     """For a history table, which has no files of its own: a digest of its rows."""
 
 
+class ExportedFile(BaseModel, frozen=True, defer_build=True):
+    sha256: str
+    size: int
+
+
 class Receipt(BaseModel, frozen=True, defer_build=True):
     format: int
     dataset: str
     tables: dict[str, TableReceipt]
+    exported: dict[str, ExportedFile] = {}
+    """In an export's receipt: the other files of its folder. Their hashes stand in for the digests of values."""
 
     @property
     def text(self) -> str:
@@ -86,16 +94,29 @@ def read_receipt(path: Path) -> Receipt:
 
 
 def table_receipt(table: LedgeredTable) -> TableReceipt:
-    # The held files and the last version of each other file, but not the versions that a correction replaced.
-    current = {*table.ledger.held, *{(entry.slot, entry.unit.piece): entry for entry in table.given}.values()}
     digests = _digests(table)
+    columns = {field.name: spell_iceberg(field.field_type) for field in table.table.schema().fields}
+    values = next((values for _, values in digests.values() if table.commit.history_of), None)
+    return receipt_of(table.ledger, columns, sum(rows for rows, _ in digests.values()), digests, values)
+
+
+def receipt_of(
+    ledger: Ledger,
+    columns: Mapping[str, str],
+    rows: int,
+    digests: Mapping[int, tuple[int, str | None]],
+    values: str | None = None,
+) -> TableReceipt:
+    """`digests` have each entry's rows, and their digest."""
+    # The held files and the last version of each other file, but not the versions that a correction replaced.
+    given = (entry for entry in ledger.entries if entry.accepted)
+    current = {*ledger.held, *{(entry.slot, entry.unit.piece): entry for entry in given}.values()}
     files = [_file_receipt(entry, *digests.get(entry.number, (0, None))) for entry in sorted(current)]
-    fields = sorted(table.table.schema().fields, key=lambda field: field.name)
     return TableReceipt(
-        rows=sum(rows for rows, _ in digests.values()),
-        columns={field.name: spell_iceberg(field.field_type) for field in fields if field.name not in LINEAGE},
+        rows=rows,
+        columns={name: kind for name, kind in sorted(columns.items()) if name not in LINEAGE},
         files=sorted(files, key=lambda one: (one.file, one.sha256, one.values or "")),
-        values=next((values for _, values in digests.values() if table.commit.history_of), None),
+        values=values,
     )
 
 
@@ -160,7 +181,7 @@ def _file_differences(here: TableReceipt, there: TableReceipt) -> Iterator[tuple
             yield file, "was not loaded here"
         elif _counts(own) != _counts(other):
             yield file, f"has {_counts(own)}; the manifest has {_counts(other)}"
-        elif own.values != other.values and here.columns == there.columns:
+        elif other.values not in (None, own.values) and here.columns == there.columns:
             yield file, "has other values in the table than the manifest records"
     yield from ((file, "is not in the manifest") for file in added)
 

@@ -45,7 +45,7 @@ def natural_order(path: str) -> tuple[str, str]:
 
 
 def matches(path: str, pattern: str, part: str = "") -> bool:
-    """`*` also spans folders. A pattern may name the file alone, and may end in `#sheet` to name a `part` of it."""
+    """`*` also spans folders. A pattern may name the file alone, unless it starts with `./`. `#sheet` names a `part`."""
     if "{" in pattern and capturing(path, pattern, part):
         return True
     return any(pattern == text or fnmatchcase(text, own) for text, own in _tried(path, pattern, part))
@@ -60,7 +60,7 @@ def capturing(path: str, pattern: str, part: str = "") -> dict[str, str] | None:
 def _tried(path: str, pattern: str, part: str) -> Iterator[tuple[str, str]]:
     """The path and the file's name, each with the pattern as it is held against that."""
     for ending in ("", f"#{part}") if part and "#" in pattern else ("",):
-        yield path + ending, pattern.replace("**/", "*")
+        yield path + ending, pattern.removeprefix("./").replace("**/", "*")
         yield path.rpartition("/")[2] + ending, pattern
 
 

@@ -26,7 +26,7 @@ from lakegate.load.views import Displayed
 from lakegate.proof.from_bronze import FromBronze
 from lakegate.proof.inventory import LedgeredTable
 from lakegate.upkeep.drop_rows import FoundRows, drop_rows, find_rows
-from lakegate.upkeep.purge import purge, unreached
+from lakegate.upkeep.purge import purge, tags_ended, unreached
 from lakegate.upkeep.referring import referring_to
 from lakegate.upkeep.revisions import Revisions, despite_rivals
 from lakegate.upkeep.selection import DropRequest, DropSelection, select
@@ -48,6 +48,7 @@ class Drop(Displayed):
     tables: Sequence[TableDrop]
     unreached: Sequence[str] = ()
     """Where the values may still be after a purge."""
+    tags_ended: Sequence[str] = ()
     notes: Sequence[str] = ()
     """What follows from a drop of rows."""
     warnings: Sequence[str] = ()
@@ -71,8 +72,8 @@ def drop(workspace: Workspace, request: DropRequest, confirm: Callable[[Drop], b
 
 
 def _plan(workspace: Workspace, selection: DropSelection, tables: Sequence[TableDrop]) -> Drop:
-    places = unreached(workspace, selection) if selection.purging else ()
-    return Drop(selection.dataset.namespace, selection.what, selection.purging, tables, places)
+    of_purge = (unreached(workspace, selection), tags_ended(workspace, selection)) if selection.purging else ((), ())
+    return Drop(selection.dataset.namespace, selection.what, selection.purging, tables, *of_purge)
 
 
 def _summary(selection: DropSelection, table: LedgeredTable) -> TableDrop:

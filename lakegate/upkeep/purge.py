@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+from pyiceberg.table.refs import MAIN_BRANCH
 
 from lakegate.commit.definition import Definition
 from lakegate.commit.descriptions import undescribed
@@ -14,6 +15,7 @@ from lakegate.commit.journal import mark, unmark
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.rivals import blaming_rivals
 from lakegate.commit.sweep import Sweep, Swept, files_of, withhold_errors
+from lakegate.commit.tags import tags_of
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import SOURCE_FILE
 from lakegate.errors import LakegateError
@@ -35,6 +37,7 @@ from lakegate.upkeep.drop_rows import FoundRows
 from lakegate.upkeep.purge_bronze import erase_from_bronze
 from lakegate.upkeep.revisions import Revisions
 from lakegate.upkeep.selection import DropSelection, with_companions
+from lakegate.upkeep.tagging import end_tag
 
 _DOCUMENTS = ("docs/data-dictionary/{}.md", "notebooks/profiling/{}_profile.ipynb", "tests/fixtures/{}")
 
@@ -47,8 +50,15 @@ def unreached(workspace: Workspace, selection: DropSelection) -> list[str]:
         "the names of columns and fields, and the values in rules, which the contract has",
         "the notes that `lakegate history` shows",
         "the previews and logs of earlier Dagster runs, and the errors of failed staging sessions",
-        "other datasets, exported indexes, git history, backups, and old object versions in a versioned bucket",
+        "other datasets, exports and indexes, git history, backups, and old object versions in a versioned bucket",
     ]
+
+
+def tags_ended(workspace: Workspace, selection: DropSelection) -> list[str]:
+    """With other programs' tags and branches, which the sweep removes."""
+    names = {table.name for table in selection.tables}
+    recorded = {tag.name for tag in tags_of(workspace.home(selection.dataset)) if names & tag.ledgers.keys()}
+    return sorted(recorded.union(*(table.table.refs() for table in selection.tables)) - {MAIN_BRANCH})
 
 
 def purge(workspace: Workspace, selection: DropSelection, found: FoundRows | None = None) -> list[str]:
@@ -59,6 +69,8 @@ def purge(workspace: Workspace, selection: DropSelection, found: FoundRows | Non
         Revisions(workspace, dataset) as revisions,
         blaming_rivals(workspace, dataset, selection.seen),
     ):
+        recorded = {tag.name for tag in tags_of(home)}
+        ended = [name for name in tags_ended(workspace, selection) if name in recorded]
         namesakes = found.namesakes if found else set()
         with_rows = {entry.unit.sha256 for entry in found.erased_files} if found else set()
         swept = {table.name: _add(revisions, opened, selection, table, namesakes) for table in selection.tables}
@@ -67,6 +79,8 @@ def purge(workspace: Workspace, selection: DropSelection, found: FoundRows | Non
             sweep = Sweep(catalog, dataset, home, {table.name: table.table for table in selection.tables})
             warnings = revisions.commit(_undescribed(dataset.contract, swept))
             warnings += erase_from_bronze(opened, selection, with_rows)
+            for name in ended:
+                end_tag(workspace, dataset, name)
             sweep.finish(swept)
             _erase_records(workspace, home, selection)
             for table in selection.tables if selection.fact == "table" else ():

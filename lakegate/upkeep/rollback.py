@@ -22,8 +22,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.open_dataset import dropped_rows_path
 from lakegate.load.run import new_load_id
 from lakegate.load.views import Displayed
-from lakegate.proof.from_bronze import require_unerased
-from lakegate.proof.inventory import LedgeredTable, ledgered_tables, with_followers
+from lakegate.proof.inventory import LedgeredTable, ledgered_tables, require_unerased, with_followers
 from lakegate.proof.past import expired_rows
 from lakegate.upkeep.revisions import Revisions
 from lakegate.upkeep.selection import with_companions

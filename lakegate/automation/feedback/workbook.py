@@ -11,9 +11,9 @@ from xlsxwriter.utility import xl_rowcol_to_cell
 
 from lakegate.automation.grids.layout import SentSheet
 from lakegate.automation.grids.marks import Mark, cell_text
+from lakegate.export.workbook import LONGEST_CELL, MOST_COLUMNS, MOST_ROWS, write_text
 from lakegate.sources.feedback_marks import LEFT_OUT
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
 _FORMATS = {str: "@", date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 _MARKED = {"bg_color": "#FFC7CE", "bold": True, "border": 2}
 _HEADINGS = {"Sheet": 16, "Cell": 8, "Row": 7, "Column": 22, "You sent": 26, "What is needed": 80}
@@ -49,10 +49,10 @@ class _Writer:
     def list_faults(self, name: str, notes: Sequence[str], marks: Sequence[Mark]) -> None:
         sheet = self._book.add_worksheet(name)
         for row, note in enumerate(notes):
-            _write_text(sheet, row, 0, note, None if row else self._bold)
+            write_text(sheet, row, 0, note, None if row else self._bold)
         for column, (heading, width) in enumerate(_HEADINGS.items()):
             sheet.set_column(column, column, width)
-            _write_text(sheet, len(notes) + 1, column, heading, self._bold)
+            write_text(sheet, len(notes) + 1, column, heading, self._bold)
         for row, mark in enumerate(marks, len(notes) + 2):
             cell = xl_rowcol_to_cell(mark.row - 1, mark.column) if mark.row and mark.column is not None else ""
             texts = (mark.grid.name if mark.grid else "", cell, "", mark.header, mark.sent, mark.needed)
@@ -60,7 +60,7 @@ class _Writer:
                 if column == 2 and mark.row:
                     sheet.write_number(row, column, mark.row)
                 elif text:
-                    _write_text(sheet, row, column, text[:LONGEST_CELL], None)
+                    write_text(sheet, row, column, text[:LONGEST_CELL], None)
 
     def copy(self, grid: SentSheet, marks: Sequence[Mark]) -> None:
         sheet, needs = self._book.add_worksheet(grid.name), defaultdict[int, dict[int, list[str]]](dict)
@@ -84,17 +84,9 @@ class _Writer:
         elif type(cell) in (int, float) and float(f"{cell:.16G}") == cell:  # XlsxWriter keeps 16 digits
             sheet.write_number(row, column, cell, self._styles[float, is_marked])
         elif text := cell_text(cell):
-            _write_text(sheet, row, column, text, self._styles[str, is_marked])
+            write_text(sheet, row, column, text, self._styles[str, is_marked])
         elif is_marked:
             sheet.write_blank(row, column, None, self._styles[str, True])
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
-    """Never as a formula or link. XlsxWriter would take a text in <r> for its own markup, unless it comes in pieces."""
-    if text.startswith("<r>") and text.endswith("</r>"):
-        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], *filter(None, [style]))
-    else:
-        sheet.write_string(row, column, text, style)
 
 
 def notes_for(file: str, count: int, more: int, grids: Sequence[SentSheet]) -> list[str]:

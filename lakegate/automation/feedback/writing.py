@@ -1,6 +1,5 @@
 """`lakegate feedback`: judges a waiting file once more, and writes what its sender needs to correct it."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from lakegate.automation.grids.marks import marks_of
 from lakegate.automation.grids.reading import sheets_of_delivery
 from lakegate.durable import write_atomically
 from lakegate.errors import LakegateError, UsageError
+from lakegate.export.workbook import sheet_names
 from lakegate.lake.failures import explained
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
@@ -80,16 +80,9 @@ def _grids(workspace: Workspace, refusal: Refusal, request: LoadRequest) -> list
         return []
     alone = request.but(admit=lambda file: file.location == refusal.location)
     grids = [grid_of(sheet, refusal.faults) for sheet in sheets_of_delivery(workspace, alone, refusal.file)]
-    _name_as_sheets(grids)
+    for grid, name in zip(grids, sheet_names(grid.name for grid in grids), strict=True):
+        grid.name = name
     return grids if all(map(fits, grids)) else []
-
-
-def _name_as_sheets(grids: list[SentSheet]) -> None:
-    taken: set[str] = set()
-    for number, grid in enumerate(grids, 1):
-        name = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "_", grid.name)[:31].strip("'") or "Sheet1"
-        grid.name = f"{name[:24]} ({number})" if name.casefold() in taken else name
-        taken.add(grid.name.casefold())
 
 
 def _unlisted(refusal: Refusal) -> int:

@@ -8,26 +8,30 @@ from typing import Any
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract
+from lakegate.contracts.standards import DESCRIPTOR
 from lakegate.contracts.yaml_files import parse_yaml
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.failures import explained
-from lakegate.lake.store import resolve
+from lakegate.lake.store import is_local, resolve
 from lakegate.lake.workspace import Workspace
 from lakegate.onboarding.choices import name_from, with_settings
-from lakegate.onboarding.importing import berdl, kdb
+from lakegate.onboarding.importing import berdl, data_package, kdb, odcs
 from lakegate.onboarding.importing.foreign import Foreign, Imported
+
+_KINDS = "a datapackage.json, an ODCS contract, a BERDL config or a kdb schema"
 
 
 def import_file(
     workspace: Workspace, path: str | Path, name: str | None, settings: Mapping[str, str | None]
 ) -> tuple[Dataset, Imported]:
     """`path` may be a URL in an object store. `settings` win over the file's. The dataset is not saved yet."""
+    url = resolve(str(path), Path.cwd())
+    if is_local(url) and Path(url).is_dir():
+        path = next(iter(sorted(Path(path).glob("datapackage.[jy]*"))), Path(path, DESCRIPTOR))
     if Path(path).suffix.lower() not in (".json", ".yaml", ".yml"):
-        raise UsageError(f"{path} is neither a BERDL config (.json) nor a kdb schema (.yaml). For data, use `load`.")
+        raise UsageError(f"{path} is not {_KINDS}, which are JSON or YAML. For data, use `load`.")
     with explained():
-        if workspace.store.size(url := resolve(str(path), Path.cwd())) is None:
-            raise UsageError(f"{path}: no such file. Name a BERDL config JSON or a kdb schema YAML.")
-        found = _converted(workspace.store.read(url), str(path))
+        found = _converted(workspace, str(path))
     tenant = settings.get("tenant") or found.settings.get("tenant") or Contract().tenant
     name = workspace.datasets.name_for(name_from(name or found.dataset), tenant)
     if name in workspace.datasets.names():
@@ -39,17 +43,31 @@ def import_file(
     return Dataset(name, contract, workspace.datasets.path(name), None), found
 
 
-def _converted(content: bytes, path: str) -> Imported:
-    document = _document(content, path)
+def _read(workspace: Workspace, path: str) -> dict[str, Any]:
+    if workspace.store.size(url := resolve(path, Path.cwd())) is None:
+        raise UsageError(f"{path}: no such file. Name {_KINDS}.")
+    return _document(workspace.store.read(url), path)
+
+
+def _converted(workspace: Workspace, path: str) -> Imported:
+    document, stem = _read(workspace, path), Path(path).name.partition(".")[0]
+    folder = resolve(path, Path.cwd()).rpartition("/")[0]
     try:
         with validating(remedy="Correct it there."):
+            if "resources" in document:
+                package, source = data_package.Package.model_validate(document), folder
+                if is_local(folder) and Path(folder).is_relative_to(workspace.folder):
+                    source = Path(folder).relative_to(workspace.folder).as_posix()
+                return data_package.convert(package, source, lambda name: _read(workspace, f"{folder}/{name}"))
+            if document.get("kind") == "DataContract":
+                return odcs.convert(odcs.Odcs.model_validate(document), stem)
             if isinstance(document.get("tables"), list):
                 return berdl.convert(berdl.Config.model_validate(document))
             if isinstance(document.get("tables"), dict):
                 return kdb.convert(kdb.Schema.model_validate(document), Path(path).stem)
     except LakegateError as error:
         raise LakegateError(f"{path}: {error}") from None
-    raise LakegateError(f"{path} has no `tables`, so it is neither a BERDL config JSON nor a kdb schema YAML.")
+    raise LakegateError(f"{path} has no `tables`, `resources` or `kind: DataContract`, so it is not {_KINDS}.")
 
 
 def _document(content: bytes, path: str) -> dict[str, Any]:

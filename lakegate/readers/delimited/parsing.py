@@ -101,7 +101,8 @@ def _own_columns(table: pa.Table, block: Block, head: Head) -> pa.Table:
         table = table.select(list(range(table.num_columns))[head.source.settings.area.columns])
     if head.shape.ends_in_separator and table.column(-1).null_count == table.num_rows:
         table = table.remove_column(table.num_columns - 1)
-    if block.dialect.quote and block.has_marks and b"=" in block.text and b'"=""' in block.text:
+    may_have_formulas = block.dialect.quote and block.has_marks and not head.source.settings.exact
+    if may_have_formulas and b"=" in block.text and b'"=""' in block.text:
         import pyarrow.compute as pc
 
         texts = [pc.replace_substring_regex(column, '^="([^"]+)"$', r"\1") for column in table.columns]
@@ -110,17 +111,21 @@ def _own_columns(table: pa.Table, block: Block, head: Head) -> pa.Table:
 
 
 @lru_cache(maxsize=64)
-def _columns(headers: tuple[str, ...]) -> tuple[pa.Schema, list[str], csv.ConvertOptions]:
+def _columns(headers: tuple[str, ...], is_exact: bool) -> tuple[pa.Schema, list[str], csv.ConvertOptions]:
     names = [str(position) for position in range(len(headers))]
     conversion = csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+        column_types=dict.fromkeys(names, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=not is_exact,
+        check_utf8=False,
     )
     return pa.schema([Kind.CELLS.field(header, pa.string()) for header in headers]), names, conversion
 
 
 def _read_csv(text: bytes | memoryview, dialect: Dialect, head: Head, step: int) -> tuple[pa.Table, _Miscounted]:
     """A row for each record of the right width, blank lines too; and the others."""
-    schema, names, conversion = _columns(head.shape.headers)
+    schema, names, conversion = _columns(head.shape.headers, bool(head.source.settings.exact))
     miscounted: _Miscounted = {}
     if not text:
         return pa.Table.from_batches([], schema), miscounted
@@ -176,6 +181,8 @@ def _passed_over(block: Block, head: Head, miscounted: _Miscounted) -> dict[int,
     kinds: dict[int, str] = {}
     for first, last, kind in head.left_out:
         kinds |= dict.fromkeys(range(*block.lines[:-1].searchsorted([first, last + 1]).tolist()), kind)
+    if head.source.settings.exact:
+        return kinds
     suspects = block.starting_with(head.suspects)
     suspects.update(index for index in miscounted if block.text[block.offsets[index]] in b"#/%")
     for index in suspects - kinds.keys():

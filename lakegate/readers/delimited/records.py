@@ -69,7 +69,7 @@ def with_footer(head: Head, last_line: bytes) -> Head:
     settings = head.source.settings
     if settings.area.last_row:
         return _ending(head, settings.area.last_row + 1, LAST_LINE, OUTSIDE)
-    if settings.skip_footer == 0:
+    if settings.skip_footer == 0 or (settings.exact and not settings.skip_footer):
         return head
     if settings.skip_footer:
         last = max((row.last_line for row in _last_rows(head)), default=0)

@@ -67,7 +67,8 @@ def find_header(
     rows: Sequence[Row], settings: ReaderSettings, known_columns: Sequence[str], known_comments: Sequence[str] = ()
 ) -> Layout:
     """Rows may be ragged or padded, with "" for an empty cell. Those above a stated first row are left out already."""
-    if settings.header is not False and not settings.header_rows and starts_plainly(rows):
+    is_plain = (settings.exact and bool(rows)) or (not settings.header_rows and starts_plainly(rows))
+    if settings.header is not False and is_plain:
         return Layout(tuple(rows[0]), 1, (0,))
     grid = Grid(rows, known_columns)
     if not grid.rows:

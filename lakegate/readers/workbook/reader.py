@@ -141,7 +141,12 @@ class _SheetTable:
         settings, last = self.source.settings, tail[-1].line
         if settings.skip_footer:
             return Footer((PassedOver(max(last - settings.skip_footer + 1, tail[0].line), last, OUTSIDE),))
-        if settings.skip_footer == 0 or settings.area.last_row or not may_end_in_footer(tail[-1].cells, self.body):
+        if (
+            settings.skip_footer == 0
+            or settings.exact
+            or settings.area.last_row
+            or not may_end_in_footer(tail[-1].cells, self.body)
+        ):
             return Footer()
         return find_footer(tail, self.body, self._rows_before)
 

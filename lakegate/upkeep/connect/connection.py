@@ -31,6 +31,7 @@ def spelled(value: str, literal: Callable[[str], str], variable: Callable[[str],
 
 class Connection:
     def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.catalog = catalog = workspace.catalog
         self.properties = {"warehouse": catalog.warehouse}
         """Those that pyiceberg and Iceberg's Java library spell alike."""

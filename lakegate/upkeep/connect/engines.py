@@ -4,10 +4,12 @@ from lakegate.errors import UsageError
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
 from lakegate.upkeep.connect.connection import Connection
-from lakegate.upkeep.connect.python_engines import polars, pyiceberg, spark
+from lakegate.upkeep.connect.dbt import dbt
+from lakegate.upkeep.connect.python_engines import pandas, polars, pyiceberg, spark
+from lakegate.upkeep.connect.r import r
 from lakegate.upkeep.connect.sql_engines import clickhouse, duckdb, trino
 
-ENGINES = {write.__name__: write for write in (duckdb, spark, polars, pyiceberg, clickhouse, trino)}
+ENGINES = {write.__name__: write for write in (duckdb, dbt, spark, pandas, polars, r, pyiceberg, clickhouse, trino)}
 
 
 @explained()

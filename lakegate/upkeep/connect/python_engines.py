@@ -1,4 +1,4 @@
-"""Snippets for the engines that are set up in Python: pyiceberg, polars and Spark."""
+"""Snippets for the engines that are set up in Python: pyiceberg, polars, pandas and Spark."""
 
 import json
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ def _settings(settings: Mapping[str, str]) -> list[str]:
     return ["settings = {", *lines, "}"]
 
 
-def _catalog(connection: Connection) -> list[str]:
+def pyiceberg_settings(connection: Connection) -> dict[str, str]:
     catalog, settings = connection.catalog, {"type": "sql"}
     if catalog.file:
         settings["uri"] = sqlite_uri(catalog.file)
@@ -33,11 +33,15 @@ def _catalog(connection: Connection) -> list[str]:
     if region := connection.properties.get("s3.region"):
         # pyiceberg's default sends uploads in a form that some S3 servers refuse.
         settings |= {"client.region": region, "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
+    return settings | connection.properties
+
+
+def _catalog(connection: Connection) -> list[str]:
     return [
         "from pyiceberg.catalog import load_catalog",
         "",
         *(["# The driver reads the database's password from PGPASSWORD."] if connection.database else []),
-        *_settings(settings | connection.properties),
+        *_settings(pyiceberg_settings(connection)),
         f"catalog = load_catalog({_text(NAME)}, **settings)",
         f"table = catalog.load_table({_text('.'.join(connection.example))})",
     ]
@@ -50,6 +54,12 @@ def pyiceberg(connection: Connection) -> list[str]:
 def polars(connection: Connection) -> list[str]:
     last = "print(pl.scan_iceberg(table).head(10).collect())"
     return ["import os", "", "import polars as pl", *_catalog(connection), last]
+
+
+def pandas(connection: Connection) -> list[str]:
+    why = "# With Arrow's types, since numpy's would turn whole numbers into floats wherever there is a null."
+    frame = "frame = table.scan().to_arrow().to_pandas(types_mapper=pd.ArrowDtype)"
+    return ["import os", "", "import pandas as pd", *_catalog(connection), why, frame, "print(frame.head(10))"]
 
 
 def jdbc_properties(connection: Connection) -> dict[str, str]:
