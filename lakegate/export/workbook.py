@@ -46,7 +46,11 @@ def require_room(table: TableState) -> None:
 
 def write_workbook(path: Path, tables: Sequence[tuple[TableState, Iterable[pa.Table]]]) -> None:
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
-    book = xlsxwriter.Workbook(path, options)
+    with xlsxwriter.Workbook(path, options) as book:
+        _write_sheets(book, tables)
+
+
+def _write_sheets(book: Any, tables: Sequence[tuple[TableState, Iterable[pa.Table]]]) -> None:
     book.set_properties({"created": datetime(2000, 1, 1)})  # or each export would have other bytes
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
     heading = book.add_format({"bold": True, "num_format": "@"})
@@ -69,7 +73,6 @@ def write_workbook(path: Path, tables: Sequence[tuple[TableState, Iterable[pa.Ta
                     )
                 if cell is not None:
                     _write(sheet, row, place, cell, styles)
-    book.close()
 
 
 def _is_too_long(text: str) -> bool:

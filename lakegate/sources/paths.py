@@ -45,7 +45,7 @@ def natural_order(path: str) -> tuple[str, str]:
 
 
 def matches(path: str, pattern: str, part: str = "") -> bool:
-    """`*` also spans folders. A pattern may name the file alone, unless it starts with `./`. `#sheet` names a `part`."""
+    """`*` spans folders. A pattern may name the file alone, unless it starts with `./`. `#sheet` names a `part`."""
     if "{" in pattern and capturing(path, pattern, part):
         return True
     return any(pattern == text or fnmatchcase(text, own) for text, own in _tried(path, pattern, part))

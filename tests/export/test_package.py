@@ -64,13 +64,13 @@ def test_a_table_comes_with_its_history_or_a_word(people):
     assert [one.name for one in export("people", people.root / "a.xlsx").tables] == ["people", "people_history"]
     assert "people_history is not in this file" in export("raw.shop.people", people.root / "b.csv").warnings[0]
     assert export("people_history", people.root / "c.csv").tables[0].rows == 3
-    with pytest.raises(LakegateError, match="holds one table.*to a folder"):
+    with pytest.raises(LakegateError, match=r"holds one table.*to a folder"):
         export("shop", people.root / "d.parquet")
     export("shop", people.root / "e.duckdb", lineage=True)
     people.run("index", "shop", "--db", people.root / "f.duckdb", check=True)
     for name in ("e.duckdb", "f.duckdb"):
         with duckdb.connect(people.root / name, read_only=True) as sql:
-            assert sql.sql("SELECT count(_source_row) FROM people_history").fetchone() == (3,)
+            assert sql.sql("SELECT count(_source_row) FROM people_history").fetchall() == [(3,)]
             assert ("One row for each person.",) in sql.sql("SELECT comment FROM duckdb_tables()").fetchall()
 
 
@@ -137,7 +137,7 @@ def test_nothing_is_overwritten_unasked_and_a_failure_leaves_nothing(people, mon
     file.write_text("mine")
     before = contents(people.root / "out"), set(people.root.iterdir())
     for target in (out, file):
-        with pytest.raises(LakegateError, match="exists. Name another, or pass --force"):
+        with pytest.raises(LakegateError, match=r"exists. Name another, or pass --force"):
             export("people", target)
     with pytest.raises(LakegateError, match="not only an earlier export"):
         export("shop", people.source, force=True)

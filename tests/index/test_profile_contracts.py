@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from lakegate.export.database import export_index
 from lakegate.index.build import IndexRequest, build_index
-from lakegate.index.export import export_index
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.run import run_load
 from lakegate.sources.profiles import pool

@@ -51,8 +51,9 @@ def _chunk(block: Block, head: Head, table: pa.Table, miscounted: _Miscounted) -
     table = _own_columns(table, block, head)
     # In a file of one column, `""` is a record with no value.
     has_one_column = len(head.shape.headers) == 1
+    spaces = "" if head.source.settings.exact else _BLANK
     for row, is_null in _maybe_blank(table):
-        if (is_null and not has_one_column) or not block.raw(lines[row]).strip(_BLANK):
+        if (is_null and not has_one_column) or not block.raw(lines[row]).strip(spaces):
             blank.add(int(block.lines.searchsorted(lines[row])))
     if blank:
         _refuse_second_table(block, head, blank)
