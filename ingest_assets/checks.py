@@ -76,9 +76,13 @@ class TableChecks:
             name
             for name in names
             if name in checks_of_silence(self.view.assets, self.view.name)
-            or (not self._is_current(name) and self._failed_on_held_rows(name))
+            or self.outdated_failures([name])
             or not (name in loaded or self._is_current(name) or name in self._refusing or name in self._on_record)
         ]
+
+    def outdated_failures(self, names: Collection[str]) -> list[str]:
+        """The checks that the held rows failed, where those or the gate have changed since."""
+        return [name for name in names if not self._is_current(name) and self._failed_on_held_rows(name)]
 
     def results(self, names: Collection[str], loaded: Results, held: Results) -> Iterator[dg.AssetCheckEvaluation]:
         """Given those of a load that was just committed, and those that the held rows have just been given."""
@@ -138,7 +142,7 @@ class TableChecks:
     @cached_property
     def _refusing(self) -> dict[str, list[RefusedDate]]:
         """The waiting dates that each gate has refused."""
-        refused = [one for _, one in sorted(self.view.refused.items(), key=lambda pair: str(pair[0]))]
+        refused = [one for _, one in sorted(self.view.waiting.items(), key=lambda pair: str(pair[0]))]
         names = {gate.name for one in refused for gate in one.failed}
         return {name: [one for one in refused if any(gate.name == name for gate in one.failed)] for name in names}
 

@@ -8,7 +8,7 @@ import dagster as dg
 from ingest_assets.names import partition_key
 from lakegate.automation.table_state import Day, TableState, count_rows
 from lakegate.automation.verdicts import warnings_of
-from lakegate.automation.wording import as_run_config
+from lakegate.automation.wording import as_run_config, taken_back
 from lakegate.commit.entries import Commit, Entry
 from lakegate.contracts.names import SOURCE_DATE, quoted
 from lakegate.errors import LakegateError
@@ -19,7 +19,7 @@ from lakegate.load.refusals import Refusal
 from lakegate.load.views import to_plain
 
 VERSION_TAG = "dagster/data_version"
-EMPTY = "empty"
+EMPTY, TAKEN_BACK = "empty", "taken back"
 ROW_COUNT = "dagster/row_count"
 COUNTS = ("rows_read", "rows_written", "rows_rejected", "rows_duplicate", "lines_skipped")
 _MOST_FILES = 100
@@ -53,6 +53,8 @@ def materialization(
         dataset = state.identifier.split(".")[1]
         metadata["all_files"] = f"The latest {_MOST_FILES} of {len(held):,}; `lakegate manifest {dataset}` lists all."
     about = "Later files have replaced all of its rows." if day and not held else None
+    if not day and ledger.commit and ledger.commit.kind != "load":
+        about = metadata["last_change"] = taken_back(ledger.commit)
     return dg.AssetMaterialization(key, about, more | metadata, partition_key(day), {VERSION_TAG: state.version(day)})
 
 
@@ -61,6 +63,12 @@ def empty_date(key: dg.AssetKey, day: Day, more: dict[str, Any]) -> dg.AssetMate
     metadata = more | {"dagster/partition_row_count": 0, "files_held": 0}
     about = "The table has no file to load for this date."
     return dg.AssetMaterialization(key, about, metadata, partition_key(day), {VERSION_TAG: EMPTY})
+
+
+def emptied_date(key: dg.AssetKey, state: TableState, day: Day, why: str, load_id: object) -> dg.AssetMaterialization:
+    metadata = {"taken_back": why, "files_held": 0, "load_id": str(load_id), **totals(state)}
+    metadata |= {"dagster/partition_row_count": 0} if day else {}
+    return dg.AssetMaterialization(key, why, metadata, partition_key(day), {VERSION_TAG: TAKEN_BACK})
 
 
 def _whole_load(load: Commit, is_news: bool) -> dict[str, int]:

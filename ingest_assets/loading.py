@@ -17,7 +17,7 @@ from ingest_assets.specs import table_spec
 from lakegate.automation.arrivals import Watcher, complete_files
 from lakegate.automation.decisions import accept, decline
 from lakegate.automation.loader import Loader
-from lakegate.automation.refused_dates import LOOSE, RefusedDate, refused_by_runs
+from lakegate.automation.refused_dates import LOOSE, RefusedDate, by_runs
 from lakegate.automation.sessions.running import SessionRun
 from lakegate.automation.wording import as_run_config, config_to_paste, errors_of
 from lakegate.errors import BrokenContract, LakegateError, UsageError
@@ -27,6 +27,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.alerts import Webhook, alerting_of_contracts
 from lakegate.load.report import LoadReport
 from lakegate.load.request import LoadRequest, Observer, Stage
+from lakegate.load.waiting import Refusals
 from resources.lake import LakeResource
 
 
@@ -120,7 +121,7 @@ def _run(scope: Scope, loader: Loader, request: LoadRequest, config: LoadConfig)
     if watch == "schedule":
         return loader.load(complete_files(loader.workspace, loader.dataset, request), observer, {}, "files")
     # A policy that answers only staged deliveries is meant for those, and a load of the source would pass them over.
-    waiting = refused_by_runs(loader.workspace, loader.dataset) if watch == "none" else []
+    waiting = by_runs(Refusals(loader.workspace, loader.dataset).waiting()) if watch == "none" else []
     answered = [one for date in waiting if _answers(request, date) for one in date.refusals]
     if answered and all(refusal.origin == LOOSE for refusal in answered):
         watch = "staging"

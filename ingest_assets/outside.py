@@ -3,18 +3,18 @@
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import dagster as dg
 
 from ingest_assets.broken import show_mistake
 from ingest_assets.checks import TableChecks, checks_of_silence
-from ingest_assets.events import totals, waiting_files
+from ingest_assets.events import waiting_files
 from ingest_assets.internals import last_check_ids
-from ingest_assets.names import DATASET_TAG, DatasetAssets, digest, partition_key
+from ingest_assets.names import DATASET_TAG, DatasetAssets, digest
 from ingest_assets.notices import give_notice, withdrawal
 from ingest_assets.runs import fail_dead_runs, is_running
-from ingest_assets.table_view import FAILED, TableView
-from lakegate.automation.refused_dates import by_runs, refused_by_runs
+from ingest_assets.table_view import TableView
 from lakegate.errors import BrokenContract, LakegateError
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
@@ -24,6 +24,7 @@ from lakegate.load.waiting import Refusals
 from resources.lake import LakeResource
 
 _TICK_SECONDS = 20  # Dagster ends a tick after 60; the next tick reports what is left
+_MOST_ROWS_CHECKED = 20_000_000  # in one tick
 
 
 def outside_loads(datasets: Sequence[DatasetAssets], mistakes: Mapping[str, str]) -> dg.SensorDefinition:
@@ -72,15 +73,15 @@ class _Comparison:
             )
             self._note(dataset.name, listed)
         fail_dead_runs(self.instance, tags := {DATASET_TAG: dataset.name})
-        waiting = by_runs(files)
         for table in assets.tables:
-            checks = TableChecks(view := TableView(self.instance, self.workspace, assets, table, waiting))
+            checks = TableChecks(view := TableView(self.instance, self.workspace, assets, table, files))
             results = last_check_ids(self.instance, [dg.AssetCheckKey(view.key, name) for name in checks.names])
-            sides = view.state.ledger.path, [one.at for one in view.refused.values()], view.statuses, results
+            waiting = [one.at for one in view.waiting.values()]
+            sides = view.state.ledger.path, waiting, view.statuses, results, dataset.text
             if not self._differs(view.state.identifier, sides):
                 continue
             # A run reports its own load, and may have ended since the refusals were read.
-            if is_running(self.instance, tags) or waiting != refused_by_runs(self.workspace, dataset):
+            if is_running(self.instance, tags) or files != Refusals(self.workspace, dataset).waiting():
                 return
             yield from self._table(view, checks)
             self._note(view.state.identifier, sides)
@@ -88,21 +89,17 @@ class _Comparison:
 
     def _table(self, view: TableView, checks: TableChecks) -> Iterator[None]:
         report = self.instance.report_runless_asset_event
-        for event in view.materializations(view.stale(), {}):
+        for event in chain(view.emptied_dates(), view.materializations(view.stale(), {})):
             report(event)
             yield
         identifier = view.state.identifier
         runs = {why: give_notice(self.instance, withdrawal(identifier, why)) for why in set(view.withdrawn.values())}
         red = {day: runs[why] for day, why in view.withdrawn.items()}
-        for day, why in view.withdrawn.items():
-            if view.statuses.get(day) not in (FAILED, None):
-                report(
-                    dg.AssetObservation(view.key, why, {"taken_back": why, **totals(view.state)}, partition_key(day))
-                )
         view.paint(red | {day: refusal.run_id for day, refusal in view.refused.items()})
         if names := checks.not_shown():
-            of_silence = [name for name in checks_of_silence(view.assets, view.name) if name in names]
-            for result in checks.results(names, {}, checks.on_held_rows(of_silence)):
+            due = [name for name in checks_of_silence(view.assets, view.name) if name in names]
+            due += checks.outdated_failures(names) if view.state.rows <= _MOST_ROWS_CHECKED else []
+            for result in checks.results(names, {}, checks.on_held_rows(due)):
                 report(result)
 
     def _differs(self, subject: str, sides: object) -> bool:

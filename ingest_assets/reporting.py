@@ -13,11 +13,12 @@ from ingest_assets.names import DatasetAssets, output_name
 from ingest_assets.notices import notice_given, withdrawal
 from ingest_assets.scope import Scope
 from ingest_assets.table_view import TableView
-from lakegate.automation.refused_dates import by_date, refused_by_runs
+from lakegate.automation.refused_dates import by_date
 from lakegate.automation.table_state import Day
 from lakegate.gates.results import GateResult, listed
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import LoadReport, TableReport
+from lakegate.load.waiting import Refusals
 
 
 class Reporter:
@@ -34,7 +35,7 @@ class Reporter:
         tables = {table.name: table for table in report.tables}
         touched = {name for name, table in tables.items() if table.status != "unchanged"}
         touched |= {refusal.table for refusal in self.refused}
-        waiting = refused_by_runs(self.workspace, self.assets.dataset)
+        waiting = Refusals(self.workspace, self.assets.dataset).waiting()
         for name in self.assets.tables:
             # Each run of a backfill reports its own share, since Dagster expects nothing else of it.
             if name in scope.planned or (name in touched and not scope.backfill):
@@ -84,7 +85,7 @@ class Reporter:
 def check_held_rows(scope: Scope, workspace: Workspace) -> Generator[dg.AssetCheckEvaluation, None, list[str]]:
     """For a run of checks alone. It reads no source, and returns what `lakegate check` would fail for."""
     assets = DatasetAssets(workspace.datasets.get(scope.assets.dataset.name), scope.assets.days)
-    waiting, failures = refused_by_runs(workspace, assets.dataset), []
+    waiting, failures = Refusals(workspace, assets.dataset).waiting(), []
     for table in (table for table in assets.contract.tables if scope.checks(table)):
         checks = TableChecks(TableView(scope.context.instance, workspace, assets, table, waiting))
         held = checks.on_held_rows(names := [name for name in checks.names if name in scope.checks(table)])

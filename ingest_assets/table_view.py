@@ -3,23 +3,34 @@
 A date is red if its latest delivery was refused, or if it was loaded and then taken back. It is green if it is loaded.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import dagster as dg
 
-from ingest_assets.events import EMPTY, ROW_COUNT, VERSION_TAG, empty_date, materialization, preview, totals
+from ingest_assets.events import (
+    EMPTY,
+    ROW_COUNT,
+    TAKEN_BACK,
+    VERSION_TAG,
+    emptied_date,
+    empty_date,
+    materialization,
+    preview,
+    totals,
+)
 from ingest_assets.internals import NO_RUN, last_planned, plan_materialization, recount_partitions
 from ingest_assets.names import DatasetAssets, partition_key
 from ingest_assets.specs import column_lineage
 from lakegate.automation.dates import note_dates
-from lakegate.automation.refused_dates import RefusedDate, latest_refused
+from lakegate.automation.refused_dates import by_date, by_runs, latest_refused
 from lakegate.automation.table_state import Day, TableState
 from lakegate.automation.wording import taken_back
 from lakegate.gates.results import listed
 from lakegate.lake.workspace import Workspace
+from lakegate.load.refusals import Refusal
 
 _PAGE = 1000
 _PREVIEWED_DATES = 7  # each preview is a query
@@ -44,14 +55,15 @@ class TableView:
         workspace: Workspace,
         assets: DatasetAssets,
         name: str,
-        waiting: list[RefusedDate],
+        refusals: Sequence[Refusal],
         run_id: str = NO_RUN,
         planned: Collection[Day] = (),
     ) -> None:
         self.instance, self.workspace, self.assets, self.name = instance, workspace, assets, name
         self.key, self.run_id, self.planned = assets.key(name), run_id, set(planned)
         self.state = TableState(workspace, assets.dataset.identifier(name), assets.is_dated(name))
-        self.refused = latest_refused(waiting, name, self.state)
+        self.waiting = latest_refused(by_date(refusals), name, self.state)
+        self.refused = latest_refused(by_runs(refusals), name, self.state)
         self._reported: set[Day] = set()
 
     @cached_property
@@ -86,6 +98,16 @@ class TableView:
         commits = self.state.withdrawals(gone)
         return {day: taken_back(commits.get(day)) for day in gone}
 
+    @cached_property
+    def _unemptied(self) -> list[Day]:
+        return [day for day in self.withdrawn if self.shown[day].version != TAKEN_BACK]
+
+    def emptied_dates(self) -> Iterator[dg.AssetMaterialization]:
+        """Dagster shows a date's last materialization even while it is red, so that must not have the old rows."""
+        for day in self._unemptied:
+            self._reported.add(day)
+            yield emptied_date(self.key, self.state, day, self.withdrawn[day], self.shown[day].load_id)
+
     def stale(self) -> set[Day]:
         """The loaded dates that Dagster shows wrongly or not at all, or else one to carry the table's new totals."""
         state, stale = self.state, set()
@@ -93,7 +115,8 @@ class TableView:
             shown, load = self.shown.get(day), state.last_load(day)
             if not shown or (shown.version, shown.load_id) != (state.version(day), load and load.load_id):
                 stale.add(day)
-        if not stale and state.files and next(iter(self.shown.values())).table_rows != state.rows:
+        newest = next(iter(self.shown.values()), None)
+        if not stale and state.files and newest and (newest.table_rows != state.rows or self._unemptied):
             stale.add(next(day for day in self.shown if day in state.files))
         return stale - self._left_to_other_runs()
 

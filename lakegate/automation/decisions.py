@@ -148,7 +148,9 @@ def accept(
         errors = [*again, f"{refusal.file} is not accepted. Correct it or the contract, or send its sender feedback."]
         report = replace(report, success=False, errors=errors, exit_code=1)
     decision = Decision(report.success, "accept", refusal.id, refusal.file, policies, effects, report)
-    return replace(decision, followers=_follow(workspace, refusal)) if report.success and not dry_run else decision
+    return (
+        replace(decision, followers=load_followers(workspace, refusal)) if report.success and not dry_run else decision
+    )
 
 
 @explained()
@@ -167,8 +169,16 @@ def decline(workspace: Workspace, text: str, note: str | None = None) -> Decisio
         store.set_aside(refusal, f"declined by {workspace.user}" + f": {noted}" * bool(noted))
         report = LoadReport.ending_now(report.started_at)
     return Decision(
-        True, "decline", refusal.id, refusal.file, {}, Effects(), report, _follow(workspace, refusal, False)
+        True, "decline", refusal.id, refusal.file, {}, Effects(), report, load_followers(workspace, refusal, False)
     )
+
+
+@explained()
+def judge_again(workspace: Workspace, refusal: Refusal, note: str | None) -> list[LoadReport]:
+    """Loads a waiting file as it is now, under no policy, and then those that waited for it."""
+    report = _load(workspace, refusal, request_for([refusal], note=note).but(files={refusal.file: ""}), Observer())
+    followers = load_followers(workspace, refusal) if report.success else None
+    return [report, followers] if followers else [report]
 
 
 def _has_taken(report: LoadReport, refusal: Refusal) -> bool:
@@ -203,10 +213,11 @@ def _load(workspace: Workspace, refusal: Refusal, request: LoadRequest, observer
     return run_load(workspace, request, observer)
 
 
-def _follow(workspace: Workspace, settled: Refusal, is_accepted: bool = True) -> LoadReport | None:
+def load_followers(workspace: Workspace, settled: Refusal, is_accepted: bool = True) -> LoadReport | None:
     """Loads the files that waited for it, under no policy but their own. The rest of a declined delivery stays."""
     listed = Refusals(workspace, dataset_of(workspace, settled)).waiting()
-    behind = [one for one in listed if one.behind == settled.file and (is_accepted or one.is_later)]
+    ahead = {settled.file, settled.corrects} - {one.file for one in listed}
+    behind = [one for one in listed if one.behind in ahead and (is_accepted or one.is_later)]
     loads = groupby((one for one in behind if "session" not in one.origin), lambda refusal: refusal.options)
     reports = [run_load(workspace, request_for(list(together))) for _, together in loads]
     return LoadReport.joined(reports) if reports else None

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakegate.commit.ledger import Ledger
@@ -47,5 +48,7 @@ def _effects(judged: "JudgedLoad", most: int | None) -> Iterator["Diff"]:
         live, after, key = table.load.live, table.result, table.contract.key
         before = Rows(live.schema, live.parts.copy) if live.table else Rows(after.schema, list)
         difference = compare(bronze.home.store, before, after, key, bronze.folder, table.contract, most or EXAMPLES)
+        if most == 0 or table.load.may_show_masked:
+            difference = replace(difference, examples=[])
         last = table.load.ledger.commit.load_id if table.load.ledger.commit else None
         yield Diff(table=table.load.identifier, from_load=last, to_load=None, key=key, **vars(difference))

@@ -5,11 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lakegate.automation.table_state import Day, TableState
-from lakegate.contracts.files import Dataset
 from lakegate.gates.results import GateResult
-from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal
-from lakegate.load.waiting import Refusals
 
 LOOSE = {"watch": "staging"}
 """The origin of a loose file in a staging folder."""
@@ -50,10 +47,6 @@ def by_date(refusals: Iterable[Refusal]) -> list[RefusedDate]:
 def by_runs(refusals: Iterable[Refusal]) -> list[RefusedDate]:
     """Only a failed run can turn a date red, so this leaves out what the shell alone has refused."""
     return by_date(refusal for refusal in refusals if refusal.run_id)
-
-
-def refused_by_runs(workspace: Workspace, dataset: Dataset) -> list[RefusedDate]:
-    return by_runs(Refusals(workspace, dataset).waiting())
 
 
 def latest_refused(refused: Iterable[RefusedDate], table: str, state: TableState) -> dict[Day, RefusedDate]:

@@ -12,6 +12,7 @@ from lakegate.automation.sessions.folders import StagingFolder, is_session_name
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import CAPTURE
 from lakegate.errors import UsageError
+from lakegate.lake.layout import UPLOADS
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal
@@ -19,7 +20,6 @@ from lakegate.load.request import LoadRequest
 from lakegate.load.waiting import Refusals
 from lakegate.sources.paths import may_match
 
-_FOLDER = ".uploads"  # hidden, so that no sensor takes it
 _TOKEN = re.compile(r"u(?P<time>\d{10})x[0-9a-f]{12}(?:-(?P<answers>[0-9a-f]{8}))?")
 _KEPT_SECONDS = 24 * 3600
 
@@ -37,7 +37,7 @@ class Upload:
 class Uploads:
     def __init__(self, workspace: Workspace, dataset: Dataset) -> None:
         self._workspace, self._dataset, self._store = workspace, dataset, workspace.store
-        self._url = f"{StagingFolder(workspace, dataset.name).url}/{_FOLDER}"
+        self._url = f"{StagingFolder(workspace, dataset.name).url}/{UPLOADS}"
 
     def add(self, name: str, content: IO[bytes], values: Mapping[str, str], answers: Refusal | None) -> Upload:
         """It gets the folders of the file that it `answers`, or else those of a pattern, filled with the `values`."""
@@ -85,7 +85,7 @@ class Uploads:
 
 def without_upload_folders(text: str) -> str:
     """For people to read: each upload by its own path."""
-    return re.sub(rf"(?<!\S)\S*/\{_FOLDER}/{_TOKEN.pattern}/", "", text) if _FOLDER in text else text
+    return re.sub(rf"(?<![^\s'\"(])[^\s'\"(]*/\{UPLOADS}/{_TOKEN.pattern}/", "", text) if UPLOADS in text else text
 
 
 def asked_of_uploads(dataset: Dataset) -> list[str]:

@@ -402,6 +402,10 @@ class Contract(Policies, Provenance):
         return list(dict.fromkeys([*self.inherited(parent.table), *self.tables[parent.table].key]))
 
     @property
+    def has_masks(self) -> bool:
+        return any(table.masks for table in self.tables.values())
+
+    @property
     def fed_tables(self) -> dict[str, TableContract]:
         """Those that the source gives files to."""
         return {name: table for name, table in self.tables.items() if not table.parent}

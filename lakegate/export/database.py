@@ -9,7 +9,7 @@ import pyarrow as pa
 from lakegate.contracts.names import fold, quoted, sql_string
 from lakegate.errors import LakegateError
 from lakegate.export.order import ordered_rows
-from lakegate.export.state import TableState, state_of
+from lakegate.export.state import TableToExport, state_of
 from lakegate.index.database import IndexDatabase, main_table, open_database
 from lakegate.index.manifest import describe, manifest_path, write_manifest
 from lakegate.index.report import IndexReport, TableCounts
@@ -19,7 +19,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import mappers_of
 
 
-def write_database(path: Path, tables: Sequence[tuple[TableState, Iterable[pa.Table]]]) -> None:
+def write_database(path: Path, tables: Sequence[tuple[TableToExport, Iterable[pa.Table]]]) -> None:
     with connect(path.parent, files=True) as sql:
         # In a format that the older DuckDB of a reader's R or dbt opens.
         sql.execute(f"ATTACH {sql_string(str(path))} AS exported (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
@@ -28,7 +28,9 @@ def write_database(path: Path, tables: Sequence[tuple[TableState, Iterable[pa.Ta
         sql.execute("DETACH exported")
 
 
-def _write_table(sql: duckdb.DuckDBPyConnection, target: str, table: TableState, batches: Iterable[pa.Table]) -> None:
+def _write_table(
+    sql: duckdb.DuckDBPyConnection, target: str, table: TableToExport, batches: Iterable[pa.Table]
+) -> None:
     stream = (batch for rows in batches for batch in rows.to_batches())
     sql.register("staged", pa.RecordBatchReader.from_batches(table.schema, stream))
     sql.execute(f"CREATE OR REPLACE TABLE {target} AS FROM staged")
@@ -67,11 +69,11 @@ def export_index(workspace: Workspace, name: str, path: Path, manifest: Path | N
     return report
 
 
-def _origin(state: TableState) -> str:
+def _origin(state: TableToExport) -> str:
     return f"{state.table.identifier} {state.table.table.metadata_location}"
 
 
-def _copy(database: IndexDatabase, table: TableState) -> TableCounts:
+def _copy(database: IndexDatabase, table: TableToExport) -> TableCounts:
     name, target = table.name, main_table(table.name)
     replaced = database.count(f"SELECT count(*) FROM {target}") if database.columns(name) else 0
     _write_table(database.sql, target, table, ordered_rows(table, database.folder))

@@ -14,20 +14,20 @@ import pyarrow.parquet as pq
 
 from lakegate.conform.arrow_types import map_entries, map_leaves
 from lakegate.cores import in_batches, run_ahead
-from lakegate.export.state import TableState
+from lakegate.export.state import TableToExport
 from lakegate.lake.writer import encodings_for
 
 _GROUP_BYTES = 16 * 2**20
 
 
-def write_parquet(path: Path, table: TableState, batches: Iterable[pa.Table]) -> None:
+def write_parquet(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
     groups = _groups(batches)
     first = next(groups, table.schema.empty_table())
     with pq.ParquetWriter(path, table.schema, **encodings_for(first)) as writer:
         _in_turn(lambda rows: writer.write_table(rows, max(len(rows), 1)), chain([first], groups))
 
 
-def write_csv(path: Path, table: TableState, batches: Iterable[pa.Table]) -> None:
+def write_csv(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
     """Null is an empty cell, and empty text is `""`."""
     import polars as pl
 

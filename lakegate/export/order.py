@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256, VALID_FROM, quoted
-from lakegate.export.state import PLACE_IN_FILE, TableState
+from lakegate.export.state import PLACE_IN_FILE, TableToExport
 from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.scratch import scratch_folder
@@ -35,7 +35,7 @@ class _Span(NamedTuple):
     files: set[_File]
 
 
-def ordered_rows(table: TableState, folder: Path) -> Iterator[pa.Table]:
+def ordered_rows(table: TableToExport, folder: Path) -> Iterator[pa.Table]:
     """`folder` takes what a sort cannot hold in memory."""
     parts = [part for part in table.rows.parts() if part.rows]
     spans = side_by_side(lambda part: _span_of_part(table, part), parts)
@@ -53,12 +53,12 @@ def ordered_rows(table: TableState, folder: Path) -> Iterator[pa.Table]:
     return _evenly(rows.cast(table.schema) for group in read for rows in group)
 
 
-def _read(table: TableState, parts: Sequence[DataPart], columns: Iterable[str]) -> Iterator[pa.Table]:
+def _read(table: TableToExport, parts: Sequence[DataPart], columns: Iterable[str]) -> Iterator[pa.Table]:
     fields = [table.rows.schema.field(name) for name in dict.fromkeys(columns) if name in table.rows.schema.names]
     return (rows for part in parts for rows in read_part(table.ledger.store, part, fields))
 
 
-def _span_of_part(table: TableState, part: DataPart) -> _Span:
+def _span_of_part(table: TableToExport, part: DataPart) -> _Span:
     return _joined([_span(rows) for rows in _read(table, [part], PLACE_IN_FILE)])
 
 
@@ -93,7 +93,7 @@ def _files_of(rows: pa.Table) -> tuple[list[_File], np.ndarray]:
     return [(natural_order(name_texts[name]), hash_texts[digest]) for name, digest in found], pairs.indices.to_numpy()
 
 
-def _sorted(table: TableState, parts: Sequence[DataPart], span: _Span, folder: Path) -> Iterator[pa.Table]:
+def _sorted(table: TableToExport, parts: Sequence[DataPart], span: _Span, folder: Path) -> Iterator[pa.Table]:
     ranks = {file: rank for rank, file in enumerate(sorted(span.files))}
     keys = [name for name in (SOURCE_ROW, SOURCE_ITEM, VALID_FROM) if name in table.rows.schema.names]
     names = list(dict.fromkeys([*table.schema.names, *keys]))

@@ -16,13 +16,13 @@ from lakegate.contracts.model import Provenance
 from lakegate.contracts.names import SOURCE_ROW
 from lakegate.contracts.standards import DESCRIPTOR, EXACT, OWN_NAME, OWN_TYPE, table_schema_type
 from lakegate.export.order import ordered_rows
-from lakegate.export.state import DatasetState, TableState
+from lakegate.export.state import DatasetToExport, TableToExport
 from lakegate.lake.parts import field_id, read_part
 from lakegate.onboarding.rendering import render_markdown
 from lakegate.proof.receipt import RECEIPT_FORMAT, ExportedFile, Receipt, TableReceipt, receipt_of
 
 RECEIPT, DICTIONARY = "receipt.json", "README.md"
-Writer = Callable[[Path, TableState, Iterable[pa.Table]], None]
+Writer = Callable[[Path, TableToExport, Iterable[pa.Table]], None]
 _CSV_DIALECT = {"delimiter": ",", "quoteChar": '"', "lineTerminator": "\n", "skipInitialSpace": False, "header": True}
 _MEDIA_TYPES = {
     "csv": "text/csv",
@@ -31,7 +31,7 @@ _MEDIA_TYPES = {
 }
 
 
-def write_package(folder: Path, state: DatasetState, suffix: str, write: Writer) -> None:
+def write_package(folder: Path, state: DatasetToExport, suffix: str, write: Writer) -> None:
     tables = list(map(_without_blank_rows, state.tables))
     receipts = {table.name: _receipt(table) for table in tables}
     (folder / "data").mkdir(parents=True)
@@ -66,7 +66,7 @@ def fingerprint(path: Path) -> ExportedFile:
         return ExportedFile(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)
 
 
-def _receipt(table: TableState) -> TableReceipt:
+def _receipt(table: TableToExport) -> TableReceipt:
     columns = {name: table.contract.columns[name].type for name in table.schema.names}
     held = {entry.number: (entry.rows_held, None) for entry in table.ledger.held}
     return receipt_of(table.ledger, columns, table.row_count, held)
@@ -97,7 +97,7 @@ def _words(about: Provenance) -> dict[str, Any]:
 
 
 def _resource(
-    table: TableState, path: str, file: ExportedFile, receipt: TableReceipt, schema: dict[str, Any]
+    table: TableToExport, path: str, file: ExportedFile, receipt: TableReceipt, schema: dict[str, Any]
 ) -> dict[str, Any]:
     name, suffix, words = _resource_name(table.name), path.rpartition(".")[2], _words(table.contract)
     words["sources"] += [{"title": one.file, "hash": f"sha256:{one.sha256}"} for one in receipt.files if one.rows]
@@ -108,7 +108,7 @@ def _resource(
     return _stated(own | {"mediatype": _MEDIA_TYPES[suffix]} | of_text | words | {"schema": schema})
 
 
-def _schema(table: TableState, suffix: str, gaps: set[str], others: set[str]) -> dict[str, Any]:
+def _schema(table: TableToExport, suffix: str, gaps: set[str], others: set[str]) -> dict[str, Any]:
     """It claims only what these rows bear out. `gaps` are the columns that have a null or an empty text."""
     fields, contract = [], table.contract
     for field in table.schema:
@@ -137,7 +137,7 @@ def _is_gap(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.equal(pc.binary_length(column), 0).fill_null(True) if is_text else column.is_null()
 
 
-def _noting_gaps(table: TableState, batches: Iterable[pa.Table], gaps: set[str]) -> Iterator[pa.Table]:
+def _noting_gaps(table: TableToExport, batches: Iterable[pa.Table], gaps: set[str]) -> Iterator[pa.Table]:
     claimed = {name for name, column in table.contract.columns.items() if column.required} | set(table.contract.key)
     claimed |= set(table.ledger.commit.inherited if table.ledger.commit else ())
     for rows in batches:
@@ -147,7 +147,7 @@ def _noting_gaps(table: TableState, batches: Iterable[pa.Table], gaps: set[str])
         yield rows
 
 
-def _without_blank_rows(table: TableState) -> TableState:
+def _without_blank_rows(table: TableToExport) -> TableToExport:
     """Readers pass over a row that has no value, so a table with one gets its rows' lines as a column."""
     fields = [table.rows.schema.field(name) for name in table.schema.names]
     never_empty = [field for field in fields if not (pa.types.is_string(field.type) or pa.types.is_binary(field.type))]

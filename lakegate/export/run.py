@@ -10,8 +10,8 @@ from lakegate.errors import UsageError
 from lakegate.export.files import write_csv, write_parquet
 from lakegate.export.order import ordered_rows
 from lakegate.export.package import RECEIPT, Writer, fingerprint, write_package
-from lakegate.export.state import DatasetState, TableState, state_of
-from lakegate.export.target import Target
+from lakegate.export.state import DatasetToExport, TableToExport, state_of
+from lakegate.export.target import Destination
 from lakegate.export.workbook import require_room, write_workbook
 from lakegate.interrupts import interruptible
 from lakegate.lake.failures import explained
@@ -21,7 +21,7 @@ from lakegate.load.views import Displayed
 from lakegate.proof.past import When
 
 
-def _write_sheet(path: Path, table: TableState, batches: Iterable[pa.Table]) -> None:
+def _write_sheet(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
     write_workbook(path, [(table, batches)])
 
 
@@ -55,7 +55,7 @@ def export(
     lineage: bool = False,
     force: bool = False,
 ) -> Export:
-    target = Target.of(to, format, force)
+    target = Destination.of(to, format, force)
     if workspace.store.local and target.path.resolve().is_relative_to(Path(workspace.store.root).resolve()):
         raise UsageError(f"{to} is inside the lake. Export to another folder.")
     with interruptible(), scratch_folder() as folder, target.written() as path:
@@ -72,7 +72,7 @@ def export(
     return Export(str(target.path), target.format, tables, digest, warnings)
 
 
-def _fitting(state: DatasetState, target: Target) -> tuple[DatasetState, list[str]]:
+def _fitting(state: DatasetToExport, target: Destination) -> tuple[DatasetToExport, list[str]]:
     """What the target can hold, and the warnings about the rest."""
     warnings = []
     if not target.is_folder and target.format in ("csv", "parquet") and state.tables[1:]:
@@ -89,7 +89,7 @@ def _fitting(state: DatasetState, target: Target) -> tuple[DatasetState, list[st
     return state, [*warnings, *state.left_out()]
 
 
-def _write(path: Path, state: DatasetState, target: Target) -> None:
+def _write(path: Path, state: DatasetToExport, target: Destination) -> None:
     if target.is_folder:
         write_package(path, state, target.format, _OF_ONE_TABLE[target.format])
         return

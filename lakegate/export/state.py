@@ -50,7 +50,7 @@ _OWN_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class TableState:
+class TableToExport:
     table: LedgeredTable
     """As it is now."""
     ledger: Ledger
@@ -78,11 +78,11 @@ class TableState:
 
 
 @dataclass(frozen=True)
-class DatasetState:
+class DatasetToExport:
     dataset: Dataset
     about: Contract
     """Its title, licence and other words."""
-    tables: Sequence[TableState]
+    tables: Sequence[TableToExport]
 
     def left_out(self) -> list[str]:
         """A rejected row's text may have values that the table does not show, so it is never handed over."""
@@ -102,7 +102,7 @@ def select(workspace: Workspace, name: str) -> tuple[Dataset, str | None]:
     return datasets.get(table.namespace), table.name
 
 
-def state_of(workspace: Workspace, name: str, as_of: When | None, lineage: bool, folder: Path) -> DatasetState:
+def state_of(workspace: Workspace, name: str, as_of: When | None, lineage: bool, folder: Path) -> DatasetToExport:
     """A table comes with its history. Rows whose snapshot has expired are made again in `folder`."""
     (dataset, only), catalog = select(workspace, name), workspace.catalog
     tables = ledgered_together(catalog, identifiers_in(catalog, dataset.namespace, dropped=as_of is not None))
@@ -121,13 +121,13 @@ def state_of(workspace: Workspace, name: str, as_of: When | None, lineage: bool,
             schema = exported_columns(rows.schema, () if lineage else PLACE_IN_FILE)
             main = ledger.commit.history_of or table.name
             contract = _described(table, rows, ledgers.get(main, ledger).contract, about.tables.get(main))
-            states.append(TableState(table, ledger, rows, schema, contract))
+            states.append(TableToExport(table, ledger, rows, schema, contract))
     tagged = {one for one in (tag.ledgers if tag else ()) if only in (None, one)}
     for lost in sorted(tagged - {state.name for state in states}):
         raise LakegateError(f"The tag {as_of} has a table {lost}, which was dropped and made anew. Export the others.")
     if not states:
         raise UsageError(f"{name} had no table {f'at {as_of}' if as_of else 'left'}. See `lakegate history`.")
-    return DatasetState(dataset, about, states)
+    return DatasetToExport(dataset, about, states)
 
 
 def exported_columns(schema: pa.Schema, left_out: Sequence[str]) -> pa.Schema:

@@ -24,14 +24,14 @@ _ALWAYS_ONE_FILE = ("duckdb", "odcs")
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     path: Path
     format: str
     is_folder: bool
     replaces: bool
 
     @classmethod
-    def of(cls, text: str, stated: str | None, force: bool) -> "Target":
+    def of(cls, text: str, stated: str | None, force: bool) -> "Destination":
         if "://" in text or text in ("", "-"):
             raise UsageError(f"--to {text}: give the path of a file or folder on this machine.")
         path, stated = Path(text).expanduser(), stated and stated.lower()

@@ -14,7 +14,7 @@ import xlsxwriter
 from lakegate.conform.arrow_types import python_values
 from lakegate.errors import LakegateError
 from lakegate.export.files import as_cells
-from lakegate.export.state import TableState
+from lakegate.export.state import TableToExport
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
 _DIGITS = 15
@@ -35,7 +35,7 @@ class _Exact(float):
         return repr(float(self))
 
 
-def require_room(table: TableState) -> None:
+def require_room(table: TableToExport) -> None:
     for count, most, unit in ((table.row_count, MOST_ROWS - 1, "rows"), (len(table.schema), MOST_COLUMNS, "columns")):
         if count > most:
             raise LakegateError(
@@ -44,13 +44,13 @@ def require_room(table: TableState) -> None:
             )
 
 
-def write_workbook(path: Path, tables: Sequence[tuple[TableState, Iterable[pa.Table]]]) -> None:
+def write_workbook(path: Path, tables: Sequence[tuple[TableToExport, Iterable[pa.Table]]]) -> None:
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
     with xlsxwriter.Workbook(path, options) as book:
         _write_sheets(book, tables)
 
 
-def _write_sheets(book: Any, tables: Sequence[tuple[TableState, Iterable[pa.Table]]]) -> None:
+def _write_sheets(book: Any, tables: Sequence[tuple[TableToExport, Iterable[pa.Table]]]) -> None:
     book.set_properties({"created": datetime(2000, 1, 1)})  # or each export would have other bytes
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
     heading = book.add_format({"bold": True, "num_format": "@"})

@@ -19,6 +19,8 @@ class Lateness(NamedTuple):
     last: datetime | None
     """When the table last had new files."""
     due: datetime
+    expected: str
+    """How often it should have some, in words."""
 
     @property
     def is_late(self) -> bool:
@@ -32,7 +34,7 @@ class Lateness(NamedTuple):
         latest = (
             f"Its last new files came at {self.last:%Y-%m-%d %H:%M} UTC" if self.last else "It has never been loaded"
         )
-        return f"{latest}; some were due since {self.due:%Y-%m-%d %H:%M} UTC."
+        return f"{latest}, and files are expected {self.expected}."
 
 
 def last_delivery(ledger: Ledger) -> datetime | None:
@@ -59,7 +61,8 @@ def implies_freshness(dataset: Dataset, name: str) -> bool:
 
 def implied_freshness(dataset: Dataset, name: str, ledger: Ledger) -> GateResult:
     assert dataset.contract.cron
-    lateness = Lateness(last_delivery(ledger), deadline(dataset.contract.cron, datetime.now(UTC)))
+    due = deadline(dataset.contract.cron, datetime.now(UTC))
+    lateness = Lateness(last_delivery(ledger), due, f"at each scheduled load ({dataset.contract.frequency})")
     summary = f"{dataset.identifier(name)} has gone silent. {lateness}" if lateness.is_late else str(lateness)
     return GateResult(FRESHNESS, not lateness.is_late, summary, lateness.figures, severity="warn")
 
@@ -73,7 +76,8 @@ def overdue(dataset: Dataset, name: str, ledger: Ledger) -> list[str]:
 
 def freshness(evidence: Evidence, gate: Freshness) -> GateResult:
     now = datetime.now(UTC)
-    lateness = Lateness(now if evidence.delivered else last_delivery(evidence.ledger), now - gate.longest)
+    last = now if evidence.delivered else last_delivery(evidence.ledger)
+    lateness = Lateness(last, now - gate.longest, f"every {gate.max_age}")
     if not lateness.is_late:
         return GateResult(gate.title, True, f"It has had new files within {gate.max_age}.", lateness.figures)
     summary = f"{evidence.identifier} has gone silent. {lateness}"

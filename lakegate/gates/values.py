@@ -85,7 +85,7 @@ def unique(evidence: Evidence, gate: Unique) -> GateResult:
     query = f"FROM result WHERE {filled} QUALIFY count(*) OVER (PARTITION BY {columns}) > 1 ORDER BY ALL"
     relations, names = {"result": (evidence.rows.result, [*gate.columns, *_place(evidence)])}, ", ".join(gate.columns)
     found = evidence.rows.offenders(query, relations, most=evidence.most_faults)
-    return _verdict(evidence, gate, f"that share {names} with another", found, f"a {names} that no other row has")
+    return _verdict(evidence, gate, f"that share {names} with another", found, f"its own {names}")
 
 
 def reference(evidence: Evidence, gate: Reference) -> GateResult:

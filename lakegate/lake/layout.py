@@ -9,6 +9,7 @@ from lakegate.lake.store import Store
 if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog
 
+UPLOADS = ".uploads"  # in a staging folder; hidden, so that no sensor takes it
 PRIVATE_TENANT = "my"
 WORKERS_FOLDER = "_staging"
 """In a dataset's home: what a cluster has staged for loads that are running, or were killed."""

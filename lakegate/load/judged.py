@@ -76,6 +76,8 @@ class JudgedTable:
         new = [column.name for column in load.draft.columns() if column.name not in load.contract.columns]
         with_nulls = [name for name in new if load.reads_keyed_format and self.nulls.get(name)]
         sparse = {*self.drift.missing, *self.staged.not_everywhere(new), *with_nulls}
+        if load.contract.has_senders:  # one sender's new column is not asked of the others
+            sparse |= self.drift.added.keys()
         return load.contract.model_copy(
             update={"columns": load.columns(sparse, {n for n in self.nulls if self.nulls[n]})}
         )

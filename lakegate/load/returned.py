@@ -54,14 +54,15 @@ def as_returned(
             and not is_scoped
             and meaning(own) == meaning(claimed(earlier, earlier))
         ):
-            raise _misnamed(file, f"it answers the same feedback as {earlier}, which is loaded.")
+            raise _misnamed(file, f"it answers the same feedback as {earlier}, which is loaded.", earlier)
         return own or list(found), None
     if own and meaning(own) != meaning(claimed(original.relative, original.relative)):
         rule = f"it is sent to correct {original.file}, and its name gives another table, sender or date."
-        raise _misnamed(file, rule)
+        raise _misnamed(file, rule, original.name)
     return own or claimed(original.relative, f"{original.relative}/{file.name}") or list(found), original.file
 
 
-def _misnamed(file: SourceFile, rule: str) -> FaultyFile:
+def _misnamed(file: SourceFile, rule: str, like: str) -> FaultyFile:
     remedy = "Name it like that file. If it is a new delivery, remove its sheet of faults."
-    return FaultyFile(Fault(file.location, rule, remedy=remedy, wanted="the name of the file that it corrects"))
+    wanted = f"the name of the file that it corrects, which is {like.rpartition('/')[2]}"
+    return FaultyFile(Fault(file.location, rule, remedy=remedy, wanted=wanted))

@@ -126,7 +126,7 @@ class Shares(Generic[Key]):
         names = [name for name in names if name not in self._table.contract.captures] or names  # those that it has
         values = ", ".join(f"{name}={value}" for name, value in repeat.key.items())
         column, cell = (names[0], str(repeat.key[names[0]])) if len(names) == 1 else (None, None)
-        wanted = f"a {' and '.join(names)} that no other row has; {other} has the same"
+        wanted = f"its own {' and '.join(names)}; {other} has the same"
         rival = first.unit.shown if first and not is_own else ""
         file = self._files[repeat.entry].unit.shown
         return Fault(file, f"{other} has {values} too", repeat.line, column, cell, wanted=wanted, rival=rival)

@@ -89,6 +89,11 @@ class TableDraft:
         """Nothing has stated its columns yet, so there is nothing to drift from."""
         return is_undrafted(self.contract, self.live.table, self.parent.handed_down if self.parent else ())
 
+    @property
+    def may_show_masked(self) -> bool:
+        """A table that the contract lacks may be a misnamed file of one with masks."""
+        return self.dataset.contract.has_masks and self.name not in self.dataset.contract.tables
+
     def columns(self, sparse: Iterable[str] = (), with_nulls: Collection[str] = ()) -> dict[str, ColumnContract]:
         """As the contract is to state them. A key is required where the first files have it in every row."""
         columns, declared = self.draft.contracts(sparse), self.declared

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from lakegate.contracts.files import Dataset
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
+from lakegate.lake.layout import UPLOADS
 from lakegate.lake.remotes.register import is_remote
 from lakegate.lake.store import TRANSFERS
 from lakegate.lake.workspace import Workspace
@@ -79,7 +80,8 @@ def check_sources(
         sha256, versions = hashes.get(location), loaded[location]
         if location not in present and held[location]:
             kept = held[location].isdisjoint(damaged)
-            note(location, "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy", kept)
+            if not (kept and f"/{UPLOADS}/" in location):  # an upload is removed once it is loaded
+                note(location, "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy", kept)
         elif sha256 and sha256 not in versions:
             if (location, sha256) in declined:
                 note(location, "was declined with --skip", True)

@@ -23,7 +23,7 @@ HEADERS = {
 }
 
 
-class Access:
+class SignIns:
     def __init__(self, token: str | None) -> None:
         self._token, self._sessions = token, dict[str, float]()
 

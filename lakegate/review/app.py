@@ -14,7 +14,7 @@ from lakegate.lake.secrets import redact
 from lakegate.limits import MAX_UPLOAD_BYTES
 from lakegate.load.links import PAGE
 from lakegate.review import deciding, files, inbox, tables
-from lakegate.review.access import COOKIE, HEADERS, SESSION_SECONDS, Access
+from lakegate.review.access import COOKIE, HEADERS, SESSION_SECONDS, SignIns
 from lakegate.review.desk import Desk
 from lakegate.review.rendering import link, screen
 
@@ -25,7 +25,7 @@ _OPEN = (link("sign-in"), link("static", "page.css"), link("static", "page.js"),
 def review_page(project: Path, token: str | None = None) -> FastAPI:
     errors = (LakegateError, RequestValidationError, HTTPException)
     app = FastAPI(openapi_url=None, max_body_size=_FORM_BYTES, exception_handlers=dict.fromkeys(errors, _explain))
-    app.state.desk, access = Desk(project), Access(token)
+    app.state.desk, access = Desk(project), SignIns(token)
 
     @app.middleware("http")
     async def check_caller(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -10,7 +10,15 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import FormData, UploadFile
 
-from lakegate.automation.decisions import Decision, accept, dataset_of, decline, find_refusal
+from lakegate.automation.decisions import (
+    Decision,
+    accept,
+    dataset_of,
+    decline,
+    find_refusal,
+    judge_again,
+    load_followers,
+)
 from lakegate.automation.feedback.writing import feedback, workbook_name
 from lakegate.automation.uploads import Uploads
 from lakegate.contracts.files import Dataset
@@ -26,9 +34,9 @@ from lakegate.load.request import Observer, Stage
 from lakegate.load.run import run_load
 from lakegate.load.waiting import Refusals
 from lakegate.review.desk import AtDesk, Desk, Opened
-from lakegate.review.files import choices_for, chosen, state_for
+from lakegate.review.files import choices_for, chosen, renamed_in, state_for
 from lakegate.review.rendering import link, screen
-from lakegate.review.tasks import Task, await_briefly
+from lakegate.review.tasks import PageTask, await_briefly
 
 router = APIRouter()
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -45,7 +53,7 @@ Posted = Annotated[FormData, Depends(_form)]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     success: bool
     headline: str
     reports: Sequence[LoadReport] = ()
@@ -60,7 +68,7 @@ class Outcome:
 class _Watching(Observer):
     """Passes a load's progress on, and stops it if the tables are no longer as the person saw them."""
 
-    def __init__(self, task: Task[Any], require_seen: Callable[[], None]) -> None:
+    def __init__(self, task: PageTask[Any], require_seen: Callable[[], None]) -> None:
         self._task, self._require_seen = task, require_seen
         require_seen()
 
@@ -76,7 +84,7 @@ class _Watching(Observer):
 
 
 def _watching(
-    task: Task[Any], workspace: Workspace, dataset: Dataset, form: FormData, refusal: Refusal | None
+    task: PageTask[Any], workspace: Workspace, dataset: Dataset, form: FormData, refusal: Refusal | None
 ) -> Observer:
     def require_seen() -> None:
         now = dataset_of(workspace, refusal) if refusal else workspace.datasets.get(dataset.name)
@@ -88,13 +96,13 @@ def _watching(
     return _Watching(task, require_seen)
 
 
-def _started(desk: Desk, work: Callable[[Task[Any]], Outcome], back: str) -> Response:
-    def run(task: Task[Any]) -> tuple[Outcome, str]:
+def _started(desk: Desk, work: Callable[[PageTask[Any]], Ending], back: str) -> Response:
+    def run(task: PageTask[Any]) -> tuple[Ending, str]:
         try:
             with explained():
                 return work(task), back
         except LakegateError as error:
-            return Outcome(False, redact(str(error))), back
+            return Ending(False, redact(str(error))), back
         finally:
             desk.overviews.forget()
 
@@ -108,21 +116,19 @@ def _note(form: FormData) -> str | None:
     return ": ".join(filter(None, (who, note))) or None
 
 
-def _outcome(workspace: Workspace, refusal: Refusal, decision: Decision, done: str) -> Outcome:
+def _outcome(workspace: Workspace, refusal: Refusal, decision: Decision, done: str) -> Ending:
     Uploads(workspace, dataset_of(workspace, refusal)).tidy(refusal.options.get("source", ""))
     headline = f"{refusal.name} is {done}." if decision.success else f"{refusal.name} is not {done}."
-    return Outcome(decision.success, headline, list(filter(None, (decision.report, decision.followers))))
+    return Ending(decision.success, headline, list(filter(None, (decision.report, decision.followers))))
 
 
 @router.post("/files/{identity}/accept")
 def accept_file(workspace: Opened, desk: AtDesk, identity: str, form: Posted) -> Response:
     refusal = find_refusal(workspace, identity)
-    pairs = [str(pair).partition(" ")[::2] for pair in form.getlist("renamed") if " " in str(pair)]
-    if len(renamed := dict(pairs)) < len(pairs):
-        raise UsageError("Two new columns cannot both be the same old one. Go back and choose again.")
+    renamed = renamed_in(form.getlist("renamed"))
     options = chosen(refusal, choices_for(refusal, dataset_of(workspace, refusal)), form) | {"note": _note(form)}
 
-    def work(task: Task[Any]) -> Outcome:
+    def work(task: PageTask[Any]) -> Ending:
         observer = _watching(task, workspace, dataset_of(workspace, refusal), form, refusal)
         return _outcome(
             workspace, refusal, accept(workspace, refusal.id, observer, False, renamed, **options), "accepted"
@@ -135,22 +141,36 @@ def accept_file(workspace: Opened, desk: AtDesk, identity: str, form: Posted) ->
 def decline_file(workspace: Opened, desk: AtDesk, identity: str, form: Posted) -> Response:
     refusal = find_refusal(workspace, identity)
 
-    def work(task: Task[Any]) -> Outcome:
+    def work(task: PageTask[Any]) -> Ending:
         _watching(task, workspace, dataset_of(workspace, refusal), form, refusal)
         return _outcome(workspace, refusal, decline(workspace, refusal.id, _note(form)), "declined")
 
     return _started(desk, work, link("files", refusal.id))
 
 
+@router.post("/files/{identity}/again")
+def judge_file_again(workspace: Opened, desk: AtDesk, identity: str, form: Posted) -> Response:
+    refusal = find_refusal(workspace, identity)
+    return _started(desk, lambda _: _loaded(refusal.name, judge_again(workspace, refusal, _note(form))), link())
+
+
+def _loaded(name: str, reports: Sequence[LoadReport]) -> Ending:
+    """The first report is the file's own."""
+    report = reports[0]
+    has_loaded = any(table.status == "loaded" for table in report.tables)
+    ending = "is loaded" if has_loaded else "has nothing new" if report.success else "is not loaded"
+    return Ending(report.success, f"{name} {'waits in the inbox' if report.waiting else ending}.", reports)
+
+
 @router.post("/files/{identity}/feedback")
 def write_feedback(workspace: Opened, desk: AtDesk, identity: str) -> Response:
     refusal = find_refusal(workspace, identity)
 
-    def work(_: Task[Any]) -> Outcome:
+    def work(_: PageTask[Any]) -> Ending:
         with scratch_folder() as folder:
             feedback(workspace, refusal.id, path := folder / "feedback.xlsx")
             workbook = workbook_name(refusal), path.read_bytes()
-        return Outcome(True, f"The feedback on {refusal.name} is ready.", workbook=workbook)
+        return Ending(True, f"The feedback on {refusal.name} is ready.", workbook=workbook)
 
     return _started(desk, work, link("files", refusal.id))
 
@@ -171,14 +191,14 @@ def load_upload(workspace: Opened, desk: AtDesk, name: str, token: str, form: Po
     uploads = Uploads(workspace, dataset := workspace.datasets.get(name))
     upload = uploads.get(token)
 
-    def work(task: Task[Any]) -> Outcome:
+    def work(task: PageTask[Any]) -> Ending:
         observer = _watching(task, workspace, dataset, form, None)
+        answered = [one for one in Refusals(workspace, dataset).all() if one.id == upload.request.caller.answers]
         report = run_load(workspace, upload.request.but(note=_note(form)), observer)
         if report.success:
             uploads.tidy(token)
-        has_loaded = any(table.status == "loaded" for table in report.tables)
-        ending = "is loaded" if has_loaded else "has nothing new" if report.success else "is not loaded"
-        return Outcome(report.success, f"{upload.path} {'waits in the inbox' if report.waiting else ending}.", [report])
+        followers = (load_followers(workspace, one) for one in answered if report.success)
+        return _loaded(upload.path, [report, *filter(None, followers)])
 
     return _started(desk, work, link("uploads", dataset.name, token))
 

@@ -8,18 +8,18 @@ from fastapi import Depends, Request
 
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
-from lakegate.review.tasks import Tasks
+from lakegate.review.tasks import PageTasks
 
 
 class Desk:
     def __init__(self, project: Path) -> None:
         self.project = project
-        self.sheets = Tasks(2, 900)
+        self.sheets = PageTasks(2, 900)
         """Files that were read. These are large, so few are kept."""
-        self.answers = Tasks(50, 900)
+        self.answers = PageTasks(50, 900)
         """Previews and searches, whose keys name the state that they are of."""
-        self.overviews = Tasks(50, 5)
-        self.decisions = Tasks(200, 3600)
+        self.overviews = PageTasks(50, 5)
+        self.decisions = PageTasks(200, 3600)
 
 
 def _desk(request: Request) -> Desk:

@@ -12,16 +12,17 @@ from lakegate.automation.grids.reading import ReadSheet, sheets_of_delivery
 from lakegate.automation.renaming import drift_of
 from lakegate.automation.uploads import Uploads
 from lakegate.contracts.files import Dataset
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.faults import Fault
 from lakegate.gates.deliveries import APPROVAL
 from lakegate.lake.workspace import Workspace
 from lakegate.load.refusals import Refusal
 from lakegate.load.report import LoadReport
 from lakegate.load.run import run_load
+from lakegate.load.waiting import Refusals
 from lakegate.review.desk import AtDesk, Desk, Opened
 from lakegate.review.rendering import screen
-from lakegate.review.tasks import Task, await_briefly
+from lakegate.review.tasks import PageTask, await_briefly
 from lakegate.review.window import stretch_of, window_of
 
 router = APIRouter()
@@ -53,23 +54,35 @@ def state_for(workspace: Workspace, dataset: Dataset, refusal: Refusal | None = 
 
 
 def choices_for(refusal: Refusal, dataset: Dataset) -> dict[str, Sequence[str]]:
-    """The options of `accept` that are open, each with its values. An empty `table` is a new one."""
+    """The options of `accept` that are open, each with its values. An empty `table` is a new one, without masks."""
     if refusal.is_stray:
-        return {"table": ["", *dataset.contract.fed_tables]}
+        return {"table": [*[""] * (not dataset.contract.has_masks), *dataset.contract.fed_tables]}
     offered = (gate.choice for gate in refusal.failed if gate.choice)
     return {choice.policy: choice.options for choice in offered if choice.policy in refusal.policies}
 
 
 def chosen(refusal: Refusal, choices: Mapping[str, Sequence[str]], given: Mapping[str, Any]) -> dict[str, str]:
-    defaults = {**refusal.policies, "table": ""}
-    return {name: given[name] if given.get(name) in own else defaults[name] for name, own in choices.items()}
+    return {
+        name: given[name] if given.get(name) in own else refusal.policies.get(name, own[0])
+        for name, own in choices.items()
+    }
+
+
+def renamed_in(answers: Sequence[object]) -> dict[str, str]:
+    """Each answer is `new`, or an old column and the new one that it has become."""
+    pairs = [str(answer).partition(" ")[::2] for answer in answers if " " in str(answer)]
+    if len(renamed := dict(pairs)) < len(pairs):
+        raise UsageError("Two new columns cannot both be the same old one. Go back and choose again.")
+    return renamed
 
 
 @router.get("/files/{identity}")
 def waiting_file(request: Request, workspace: Opened, desk: AtDesk, identity: str, place: Asked) -> Response:
     refusal = find_refusal(workspace, identity)
     choices = choices_for(refusal, dataset := dataset_of(workspace, refusal))
-    policies = chosen(refusal, choices, request.query_params)
+    if Refusals(workspace, dataset).has_changed(refusal):
+        return screen(request, "changed", 200, refusal=refusal)
+    policies, answers = chosen(refusal, choices, request.query_params), request.query_params.getlist("renamed")
     seen, effects = state_for(workspace, dataset, refusal), None
 
     def read(lines: range) -> list[ReadSheet]:
@@ -78,14 +91,15 @@ def waiting_file(request: Request, workspace: Opened, desk: AtDesk, identity: st
         _require_unchanged(refusal, sheets)
         return sheets
 
-    def preview(_: Task[Decision]) -> Decision:
-        return accept(workspace, refusal.id, Previewing(most=EXAMPLES), True, None, **policies)
+    def preview(_: PageTask[Decision]) -> Decision:
+        most = 0 if refusal.is_stray and dataset.contract.has_masks else EXAMPLES
+        return accept(workspace, refusal.id, Previewing(most=most), True, renamed_in(answers), **policies)
 
-    if policies.keys() - {"on_drift"}:
-        effects = desk.answers.start((refusal.id, seen, *policies.values()), preview)
+    if policies or (any(drift_of(refusal).values()) and not refusal.behind):
+        effects = desk.answers.start((refusal.id, seen, *policies.values(), *answers), preview)
     values = grid_values(desk, (refusal.id, dataset.text), read, _to_correct(refusal), place, effects)
     values |= {"refusal": refusal, "dataset": dataset, "drift": drift_of(refusal), "policies": policies, "seen": seen}
-    values["choices"] = choices
+    values |= {"choices": choices, "answers": answers}
     return screen(request, "file", 200, **values, effects=effects, ahead=refusal_ahead(workspace, refusal))
 
 
@@ -104,7 +118,7 @@ def uploaded_file(request: Request, workspace: Opened, desk: AtDesk, name: str, 
     dataset = workspace.datasets.get(name)
     upload, seen = Uploads(workspace, dataset).get(token), state_for(workspace, dataset)
 
-    def try_out(_: Task[Trial]) -> Trial:
+    def try_out(_: PageTask[Trial]) -> Trial:
         observer = Previewing(most=EXAMPLES)
         return Trial(run_load(workspace, upload.request.but(dry_run=True), observer), observer.effects)
 
@@ -129,7 +143,7 @@ def grid_values(
     read: Callable[[range], list[ReadSheet]],
     faults: Sequence[Fault],
     place: Place,
-    beside: Task[Any] | None = None,
+    beside: PageTask[Any] | None = None,
     wanted: int | None = None,
 ) -> dict[str, Any]:
     """What the templates need to show a file's faults and grid. `wanted` is a line to point out."""
@@ -146,12 +160,13 @@ def grid_values(
         window = window_of(sheets[sheet], faults, line, place.column, fault or wanted)
     first = max(0, number - 1) // _LISTED_FAULTS * _LISTED_FAULTS
     listed = list(enumerate(faults[first : first + _LISTED_FAULTS], first + 1))
-    names = [one.name for one in sheets or ()]
+    names = [(one.units[0].unit.member.rpartition("/")[2], one.part) for one in sheets or ()]
+    tabs = [": ".join(filter(None, name)) or f"Part {number}" for number, name in enumerate(names, 1)]
     steps = {"fault": number, "faults": len(faults), "listed_faults": listed, "line": line}
     return steps | {
         "reading": reading,
         "window": window,
-        "sheets": names,
+        "sheets": tabs,
         "sheet": sheet,
         "is_read": sheets is not None,
     }

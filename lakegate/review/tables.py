@@ -28,7 +28,7 @@ _LOADS, _ROWS, _FIRST_ROWS = 30, 50, 5
 _PLOT_HEIGHT = 100
 
 
-class Origin(Place):
+class RowPlace(Place):
     file: str
     sha256: str
     row: int = Field(ge=0, le=10**12)
@@ -99,7 +99,9 @@ def one_load(request: Request, workspace: Opened, desk: AtDesk, name: str, load_
 
 
 @router.get("/tables/{name}/origin")
-def origin(request: Request, workspace: Opened, desk: AtDesk, name: str, asked: Annotated[Origin, Query()]) -> Response:
+def origin(
+    request: Request, workspace: Opened, desk: AtDesk, name: str, asked: Annotated[RowPlace, Query()]
+) -> Response:
     table = find_table(workspace.catalog, name)
     entry = find_origin(workspace.catalog, table, asked.file, asked.sha256)
     if not (dataset := _dataset(workspace, table)):

@@ -49,7 +49,8 @@ def why(refusal: Refusal) -> str:
     if changes := [one for table in drift_of(refusal).values() for one in table.values()]:
         told = {"new": "is new", "missing": "is missing", "retyped": "has values of another type"}
         differences = listed([f"{one['header']} {told[one['change']]}" for one in changes], 3)
-        return f"Its columns differ from the usual ones: {', '.join(differences)}."
+        replaces = ", and it would take the place of loaded rows" * ("changed_files" in failed)
+        return f"Its columns differ from the usual ones: {', '.join(differences)}{replaces}."
     if placed and failed != {"changed_files"}:
         first, need = placed[0], f"needs {placed[0].wanted}" if placed[0].wanted else "cannot be read"
         place = f"In line {first.line:,}, {first.column}" if first.column else f"Line {first.line:,}"

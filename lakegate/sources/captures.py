@@ -8,6 +8,7 @@ from lakegate.contracts.names import CAPTURE
 
 _SIGN = re.compile(rf"{CAPTURE.pattern}|\*\*/|\*+|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _NUMBERS = re.compile(r"\d+(?:[-_.]\d+)*(?:[-_]?[qhw]\d+)?(?![^\W_])", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?<=.)\.[a-z][a-z0-9]*(\.(gz|gzip|zstd?|bz2|xz))?$", re.IGNORECASE)
 _REVISED = r"corrected|correction|revised|updated|amended|fixed|final|copy|resent|feedback|(v|rev)\.? ?\d+"
 _REMARK = re.compile(rf"(?<=.)([\s_-]*[(\[].*|([\s_-]+({_REVISED}))+[\s_-]*\d*)$", re.IGNORECASE | re.DOTALL)
 _DATE_OR_PIECE = re.compile(
@@ -21,7 +22,9 @@ def captured(path: str, pattern: str) -> dict[str, str] | None:
     expression, open_ended = _compiled(pattern)
     if not (found := expression.fullmatch(path)):
         return None
-    values = {name: _open_ended(text) if name in open_ended else text for name, text in found.groupdict().items()}
+    values = found.groupdict()
+    for name in open_ended:
+        values[name] = _open_ended(_SUFFIX.sub("", values[name]) if found.end(name) == len(path) else values[name])
     return {name: text.strip() for name, text in values.items()}
 
 

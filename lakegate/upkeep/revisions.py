@@ -24,7 +24,7 @@ from lakegate.proof.inventory import LedgeredTable, ledgered_tables
 Result = TypeVar("Result")
 _ATTEMPTS = 20
 _STATUSES = {"rollback": "rolled_back", "drop": "dropped", "purge": "purged"}
-_OF_ONE_LOAD = ("counts", "files", "arrived", "reloaded", "restores", "undoes", "part")
+_OF_ONE_LOAD = ("counts", "files", "arrived", "reloaded", "restores", "undoes", "part", "decision")
 """What a commit record says about its own load, and not about its table."""
 
 

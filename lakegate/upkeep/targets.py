@@ -47,10 +47,13 @@ def undone_entries(now: Ledger, target: Ledger) -> list[Entry]:
     """Each version of a file that the rollback takes back, so that sensors and schedules pass over it."""
     shared = {(entry.number, _version(entry)) for entry in target.entries}
     standing, restored = _last_given(now), {_version(entry) for entry in _last_given(target)}
+    declines = {commit.load_id for _, commit in now.standing() if commit.decision == "decline"}
     later = {
         _version(entry): entry
         for entry in now.entries
-        if ((entry.number, _version(entry)) not in shared or entry in standing) and _version(entry) not in restored
+        if not (entry.state == "declined" and entry.load_id in declines)  # that file is to wait again
+        and ((entry.number, _version(entry)) not in shared or entry in standing)
+        and _version(entry) not in restored
     }
     first = max(now.next_number, target.next_number)
     return [

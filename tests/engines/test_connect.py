@@ -22,6 +22,19 @@ for name, value in os.environ.items():  # only DuckDB's shell has getenv
     script = script.replace(f"getenv('{name}')", f"'{value}'")
 print(sql.sql(script) or sql.sql("FROM raw.shop.orders"))
 """
+_DBT = """
+import sys, duckdb
+from pathlib import Path
+from dbt.cli.main import dbtRunner
+profile, sources = sys.stdin.read().split("\\n---\\n")
+Path("models").mkdir()
+files = {"profiles.yml": profile, "models/sources.yml": sources, "dbt_project.yml": "name: mine\\nprofile: lakegate"}
+files["models/items.sql"] = "{{ config(materialized='table') }} select item from {{ source('shop', 'orders') }}"
+for name, text in files.items():
+    Path(name).write_text(text)
+assert dbtRunner().invoke(["build", "--no-send-anonymous-usage-stats", "--no-version-check"]).success
+print(duckdb.connect("dbt.duckdb").sql("FROM items"))
+"""
 _CLICKHOUSE = "import os, sys, chdb; print(chdb.query(sys.stdin.read(), 'CSV', params=dict(os.environ)))"
 
 
@@ -38,6 +51,9 @@ def test_each_snippet_runs_and_shows_the_tables_rows(site, place):
     commands = {
         "pyiceberg": [sys.executable, "-"],
         "polars": [sys.executable, "-"],
+        "pandas": [sys.executable, "-"],
+        "r": ["Rscript", "-"],
+        "dbt": [f"{service('LAKEGATE_TEST_ENGINES')}/dbt/bin/python", "-c", _DBT],
         "duckdb": [f"{service('LAKEGATE_TEST_ENGINES')}/duckdb/bin/python", "-c", _DUCKDB],
         "clickhouse": [sys.executable, "-c", _CLICKHOUSE],
     }
@@ -48,12 +64,25 @@ def test_each_snippet_runs_and_shows_the_tables_rows(site, place):
         workspace = site.project.workspace
         variables = {name: value for name, value in workspace.environment.items() if name not in os.environ}
         variables |= {"PGPASSWORD": urlsplit(workspace.catalog.uri).password or "", "AWS_EC2_METADATA_DISABLED": "true"}
-        variables["HOME"] = str(site.root)
+        variables |= {"HOME": str(site.root), "PATH": os.environ["PATH"]}
         for engine, command in commands.items():
             text = snippet(workspace, engine)
             done = subprocess.run(command, input=text, env=variables, cwd=site.root, capture_output=True, text=True)
             shown = [word for word in ("stale", "kept", "merged") if word in done.stdout]
-            assert shown == ["kept", "merged"], f"{text}\n{done.stderr[-2000:]}"
+            assert shown == ["kept", "merged"], f"{text}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+
+
+@pytest.mark.services
+def test_r_changes_no_value(site):
+    service("LAKEGATE_TEST_ENGINES")
+    site.deliver("orders.csv", "zip,big,qty,day,note\n00501,1234567890123456789,2,2024-02-29,NA\n01000,1,,,Zoë\n")
+    site.load()
+    show = 'frame <- read_lake("raw.shop.orders"); cat("\\n", sapply(frame, class), sapply(frame, format), sep = "|")'
+    script = snippet(site.project.workspace, "r") + show
+    done = subprocess.run(["Rscript", "-"], input=script, capture_output=True, text=True, check=True)
+    cells = [cell.strip() for cell in done.stdout.splitlines()[-1].split("|")[1:]]
+    assert cells[:5] == ["character", "character", "numeric", "Date", "character"]
+    assert cells[5:13] == ["00501", "01000", "1234567890123456789", "1", "2", "NA", "2024-02-29", "NA"]
 
 
 def test_no_snippet_shows_a_secret(site, moto):
@@ -61,7 +90,8 @@ def test_no_snippet_shows_a_secret(site, moto):
     deliver_and_merge(site)
     for engine in ENGINES:
         text = snippet(site.project.workspace, engine)
-        assert "MINIO_SECRET_KEY" in text and moto.secret_key not in text and moto.access_key not in text
+        assert "MINIO_SECRET_KEY" in text or engine == "r"  # which leaves the store to lakegate
+        assert moto.secret_key not in text and moto.access_key not in text
 
 
 @pytest.mark.services

@@ -60,9 +60,8 @@ def awkward_rows(seed=0, count=60):
     return pa.table(columns | {"id": range(count)})
 
 
-def load_awkward(site, seed=0):
-    site.deliver("orders.parquet", parquet(awkward_rows(seed)))
-    site.load(key="id")
+def load_awkward(site, seed=0, name="orders"):
+    site.load(site.deliver(f"{name}.parquet", parquet(awkward_rows(seed))), table=name, key="id")
 
 
 def contents(folder):

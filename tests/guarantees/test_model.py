@@ -22,7 +22,7 @@ class History:
     def __init__(self, site, seed):
         self.site, self.chance, self.partitioned = site, random.Random(seed), seed % 2 == 1
         self.state, self.serial = State(), 0
-        self.loads = {}
+        self.loads, self.exports = {}, {}
         # Dated names come in any order. Their own order as text is not that of their dates.
         days = [f"{month:02}-{day}-{year}" for year in (2023, 2024) for month in range(1, 13) for day in range(13, 29)]
         self.days = self.chance.sample(days, len(days)) if seed % 4 == 1 else None
@@ -172,6 +172,13 @@ class History:
     def expire(self):
         maintain(self.site.project.workspace, now=datetime.now(UTC) + timedelta(days=40))
 
+    def tag(self):
+        """Each earlier tag must still give the bytes that it gave."""
+        self.site.project.tag("shop", f"v{len(self.exports)}")
+        for name in (*self.exports, f"v{len(self.exports)}"):
+            self.site.project.export("orders", path := self.site.root / "tagged.csv", as_of=name, force=True)
+            assert self.exports.setdefault(name, path.read_bytes()) == path.read_bytes()
+
     def step(self):
         name = self.chance.choices(list(STEPS), list(STEPS.values()))[0] if self.state.files else "deliver"
         print(name)  # shown when the test fails
@@ -203,4 +210,5 @@ def test_the_table_equals_the_model_after_every_step(site, seed, steps):
         history.step()
         history.check()
         if number % 10 == 0:
+            history.tag()
             assert not site.project.verify().findings

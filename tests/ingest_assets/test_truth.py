@@ -191,3 +191,32 @@ def test_a_refusal_and_a_failed_check_link_to_the_review_page(dagster, site):
     site.edit(gates=[{"check": "range", "column": "qty", "max": 5, "name": "small"}])
     dagster.execute_checks()
     assert dagster.checks()["small"].metadata["review_page"].value.endswith("/review/tables/raw.shop.orders")
+
+
+def test_a_table_that_is_rolled_back_shows_neither_its_old_rows_nor_a_load(dagster, site):
+    site.deliver("customers.csv", CUSTOMERS)
+    site.load()
+    order(site, 1, "1,1")
+    site.deliver("customers_2.csv", "id,name\n3,Cy\n")
+    dagster.tick("source")
+    site.project.rollback("shop")
+    assert dagster.colours() == {1: "red"}
+    shown = dagster.history()[-1][1]
+    assert shown["dagster/row_count"] == 0 and "preview" not in shown and "Rolled back" in shown["taken_back"]
+    assert "Rolled back" in dagster.history("customers")[-1][1]["last_change"]
+
+
+def test_a_check_follows_an_edit_of_its_gate_and_a_refusal_in_the_shell(dagster, site):
+    order(site, 1, "1,20")
+    dagster.tick("source")
+    site.edit(gates=[{"check": "range", "column": "qty", "max": 10}])
+    dagster.execute_checks()
+    assert dagster.colours() and dagster.failing() == {"range_qty"}
+    site.edit(gates=[{"check": "range", "column": "qty", "max": 30}])
+    assert dagster.colours() and not dagster.failing()
+    order(site, 2, "2,40")
+    site.refused()
+    assert dagster.colours() == {1: "green"} and dagster.failing() == {"range_qty"}
+    order(site, 2, "2,4")
+    site.load()
+    assert dagster.colours() == {1: "green", 2: "green"} and not dagster.failing()

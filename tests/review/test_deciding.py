@@ -148,3 +148,73 @@ def test_a_delivery_is_judged_first_and_takes_its_sender_from_the_form(site, rev
     assert "has changed since" in reviewer.press(trial, "Load it").text and votes(site, "pike") == []
     assert "is loaded" in reviewer.press(reviewer.open(trial.answer.url), "Load it").text
     assert votes(site, "pike") == [10, 20, 30] and "no longer here" in reviewer.open(trial.answer.url).text
+
+
+def test_a_stray_file_of_a_dataset_with_masks_is_neither_shown_nor_made_a_plain_table(site, reviewer):
+    site.configure({"LAKEGATE_MASK_KEY": "a long and random text"})
+    site.state_tables("people: {columns: {id: long, ssn: {type: string, mask: hash}}}")
+    site.deliver("people.csv", "id,ssn\n1,x\n")
+    site.load()
+    trial = reviewer.upload("Leute.csv", "id,ssn\n2,SECRET\n")
+    screen = reviewer.follow(reviewer.press(trial, "Put it in the inbox"), "Open")
+    assert "SECRET" not in trial.text + screen.text and "As a new table" not in screen.text
+    assert "is accepted" in reviewer.press(screen, "Accept").text
+    assert (
+        len(site.project.tables()) == 1 and len(site.rows("people")) == 2 and "SECRET" not in str(site.rows("people"))
+    )
+
+
+def test_the_preview_follows_the_rename_and_shows_the_rows_that_go(site, reviewer):
+    hold_election(site)
+    site.deliver("pike/results_2024-01.csv", "ward,party,count\nNorth,red,10\nNorth,blue,21\n")
+    load_each(site)
+    screen = reviewer.file("pike")
+    assert "count is new, votes is missing, and it would take the place of loaded rows" in screen.text
+    screen = reviewer.open(f"{screen.answer.url}?renamed=votes count")
+    assert "0 rows added, 1 changed, 1 removed" in screen.text and "20 → 21" in screen.text
+    assert "3 earlier replaced" in reviewer.press(screen, "Accept", renamed="votes count").text
+    site.project.rollback("shop")
+    assert [load.kind for load in site.project.history("shop")][:2] == ["rollback", "accept"]
+
+
+def test_one_senders_new_column_is_not_asked_of_the_others(site, reviewer):
+    hold_election(site)
+    site.deliver("pike/results_2024-02.csv", "ward,party,votes,note\nNorth,red,7,late\n")
+    load_each(site)
+    reviewer.press(reviewer.file("pike"), "Accept")
+    site.deliver("lake/results_2024-03.csv", GOOD)
+    load_each(site)
+    assert votes(site, "lake", "2024-03") == [10, 20, 30]
+
+
+@pytest.mark.parametrize("door", ["disk", "upload"])
+def test_a_correction_is_loaded_with_the_files_that_waited_for_it(site, reviewer, door):
+    site.state_tables("orders: {mode: snapshot, key: [id], gates: [{check: range, column: qty, min: 0}]}")
+    for month, qty in enumerate((1, -2, 3), 1):
+        site.deliver(f"orders_2024-0{month}.csv", f"id,qty\n1,{qty}\n")
+        load_each(site)
+    if door == "disk":
+        site.deliver("orders_2024-02.csv", "id,qty\n1,2\n")
+    screen = reviewer.file("orders_2024-02")
+    if door == "upload":
+        screen = reviewer.press(screen, "Check it", ("fixed.csv", b"id,qty\n1,2\n"))
+    assert "is loaded" in reviewer.press(screen, "Load it" if door == "upload" else "Check it, and load").text
+    assert (site.rows(), waiting(site)) == ([(1, 3)], [])
+    assert not [finding for finding in site.project.verify().findings if "uploads" in finding.subject]
+
+
+def test_a_file_waits_again_once_its_decline_is_rolled_back(site):
+    hold_election(site)
+    site.project.decline("clay/results_2024-02.xlsx")
+    site.project.rollback("shop")
+    load_each(site)
+    assert "clay/results_2024-02.xlsx" in waiting(site)
+
+
+@pytest.mark.parametrize("name", ["st.louis.tsv", "St.Louis (2).CSV", "st.louis_final.txt"])
+def test_a_files_suffix_is_no_part_of_its_sender(site, name):
+    site.state_tables("orders: {files: ['{office}*'], scope: [office], on_changed_file: replace}")
+    for one, qty in (("st.louis.csv", 1), (name, 2)):
+        site.deliver(one, f"id,qty\n1,{qty}\n")
+        site.load()
+    assert site.project.sql("SELECT lower(office), qty FROM raw.shop.orders").rows() == [("st.louis", 2)]

@@ -50,7 +50,10 @@ class SentSheet:
 
 def grid_of(sheet: ReadSheet, faults: Sequence[Fault], lines: range = ALL_LINES) -> SentSheet:
     """With these lines and the header. It may have other lines from the top of the file too."""
-    grid, units = SentSheet(sheet.name), sheet.units if lines == ALL_LINES else [u.within(lines) for u in sheet.units]
+    grid, units = (
+        SentSheet(sheet.part or "Sheet1"),
+        sheet.units if lines == ALL_LINES else [u.within(lines) for u in sheet.units],
+    )
     for one in units:
         grid.units[one.unit.shown] = _laid_out(grid, one) if sheet.blocks is None else _place_in_sheet(one)
         if FORMATS[one.unit.format].has_header:

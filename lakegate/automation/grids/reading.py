@@ -64,7 +64,8 @@ class ReadUnit:
 class ReadSheet:
     """The units of one sheet, or one unit of another format, each with a table that it is given to."""
 
-    name: str
+    part: str
+    """The sheet's name. A file of one table has none."""
     units: Sequence[ReadUnit]
     blocks: dict[int, bytes] | None
     """For a workbook: its cells, which take a fifth of the memory when they are pickled."""
@@ -95,7 +96,7 @@ def sheets_of_delivery(
             _unread(load, step.unit, load.senders.reading(step.unit))
             for load in planned.tables
             for step in load.reads
-            if not load.parent and file in (None, step.unit.file)
+            if not (load.parent or load.may_show_masked) and file in (None, step.unit.file)
         ]
         return _read(units, planned.opened.bronze, lines)
     return []
@@ -131,7 +132,7 @@ def _read(units: Iterable[ReadUnit], bronze: Bronze, lines: range) -> list[ReadS
         path = bronze.path(unit := own[0].unit)
         has_cells = FORMATS[unit.format].has_sheets and not is_extract(unit, path)
         read = [replace(one, chunks=list(_chunks(one, path, lines))) for one in own]
-        sheets.append(ReadSheet(name or "Sheet1", read, _cells(own[0], path, name) if has_cells else None))
+        sheets.append(ReadSheet(name, read, _cells(own[0], path, name) if has_cells else None))
     return sheets
 
 

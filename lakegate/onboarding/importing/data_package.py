@@ -142,13 +142,13 @@ class _Resource(_Attributed):
     hash: str | None = None
 
 
-class Package(_Attributed):
+class DataPackage(_Attributed):
     resources: list[_Resource] = Field(min_length=1)
     licenses: tuple[_Credit, ...] = ()
     license: Any = None
 
 
-def convert(package: Package, folder: str, read: Read) -> Imported:
+def convert(package: DataPackage, folder: str, read: Read) -> Imported:
     """`folder` is the descriptor's."""
     licences = [one.name or one.path or one.title for one in package.licenses] or [package.license]
     settings = package.words() | {"license": " AND ".join(one for one in licences if isinstance(one, str))}
@@ -302,7 +302,9 @@ def _column(name: str, field: _Field, holds_text: bool, place: str, found: Impor
     if kind in ("date", "time", "timestamp") and "%" in layout:
         return column | {"type": kind + "tz" * (kind == "timestamp" and "%z" in layout), "format": layout}
     # The standard does not say how many digits a number has, or whether a time has a zone.
-    is_open = kind in ("double", "timestamp") or (kind in ("date", "time") and layout != "default")
+    if kind == "timestamp":  # only its values tell whether it has a zone
+        return column | {"type": "string", "guessed": True}
+    is_open = kind == "double" or (kind in ("date", "time") and layout != "default")
     return column | {"type": kind, "guessed": is_open}
 
 

@@ -55,7 +55,7 @@ def _converted(workspace: Workspace, path: str) -> Imported:
     try:
         with validating(remedy="Correct it there."):
             if "resources" in document:
-                package, source = data_package.Package.model_validate(document), folder
+                package, source = data_package.DataPackage.model_validate(document), folder
                 if is_local(folder) and Path(folder).is_relative_to(workspace.folder):
                     source = Path(folder).relative_to(workspace.folder).as_posix()
                 return data_package.convert(package, source, lambda name: _read(workspace, f"{folder}/{name}"))

@@ -59,12 +59,12 @@ class _Element(Foreign):
     relationships: tuple[_Relationship, ...] = ()
 
 
-class _Options(Constraints):
+class _TypeOptions(Constraints):
     timezone: bool | None = None
 
 
 class _Property(_Element):
-    logicalTypeOptions: _Options = _Options()
+    logicalTypeOptions: _TypeOptions = _TypeOptions()
     required: bool = False
     unique: bool = False
     enum: tuple[dict[str, Any], ...] = ()

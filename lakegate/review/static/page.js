@@ -41,6 +41,18 @@ document.addEventListener("change", ({ target }) => {
   target.setCustomValidity(isTooLarge ? `This file has over ${target.dataset.most} MB, which is the limit.` : "");
 });
 
+// The preview follows what the new columns are said to be.
+document.addEventListener("change", ({ target }) => {
+  const preview = document.getElementById("preview");
+  if (target.name !== "renamed" || !preview) return;
+  const address = new URL(location);
+  address.searchParams.delete("renamed");
+  for (const answer of new FormData(target.form).getAll("renamed")) address.searchParams.append("renamed", answer);
+  history.replaceState(null, "", address);
+  preview.dataset.pending = "";
+  fetchPending();
+});
+
 document.addEventListener("dragover", (event) => event.target.closest(".drop") && event.preventDefault());
 document.addEventListener("drop", (event) => {
   const input = event.target.closest(".drop")?.querySelector("input");

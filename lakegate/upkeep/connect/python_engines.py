@@ -59,7 +59,15 @@ def polars(connection: Connection) -> list[str]:
 def pandas(connection: Connection) -> list[str]:
     why = "# With Arrow's types, since numpy's would turn whole numbers into floats wherever there is a null."
     frame = "frame = table.scan().to_arrow().to_pandas(types_mapper=pd.ArrowDtype)"
-    return ["import os", "", "import pandas as pd", *_catalog(connection), why, frame, "print(frame.head(10))"]
+    return [
+        "import os",
+        "",
+        "import pandas as pd",
+        *_catalog(connection),
+        why,
+        frame,
+        "print(frame.head(10).to_string())",
+    ]
 
 
 def jdbc_properties(connection: Connection) -> dict[str, str]:

@@ -13,7 +13,8 @@ read_lake <- function(table, as_of = NULL) {
   file <- file.path(folder, "table.csv")
   arguments <- c("-m", "lakegate", "--project", project, "export", table, "--to", file)
   if (!is.null(as_of)) arguments <- c(arguments, "--as-of", as_of)
-  if (system2(python, shQuote(arguments), stdout = FALSE) != 0) stop("lakegate could not export ", table)
+  plain <- if (.Platform$OS.type == "unix") "LD_LIBRARY_PATH=" else character()  # R's can break Python
+  if (system2(python, shQuote(arguments), stdout = FALSE, env = plain) != 0) stop("lakegate could not export ", table)
   frame <- read.csv(file, colClasses = "character", na.strings = "", check.names = FALSE,
                     encoding = "UTF-8", blank.lines.skip = FALSE)
   typed <- intersect(names(types[[table]]), names(frame))
