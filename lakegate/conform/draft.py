@@ -126,6 +126,8 @@ class Draft:
         if name not in self._floors:
             defaults = {setting: getattr(self._reader, setting) for setting in READER_DEFAULTS}
             floor = replace(floor, **defaults)
+        if self._first_load and floor.guessed and floor.dtype == pa.timestamp("us") and not floor.format:
+            floor = replace(floor, dtype=pa.null())  # an imported contract cannot know whether its times have a zone
         self._floors[name] = floor
         stated = self.known.get(name)  # a column's own settings hold for every sender
         theirs = {setting: value for setting, value in conventions.items() if not (stated and getattr(stated, setting))}

@@ -142,3 +142,10 @@ def test_another_tools_odcs_contract_reads_its_files_and_lists_the_rest(site):
     assert [tuple(map(str, row)) for row in site.rows()] == [("1", "00501", "None"), ("2", "1a", "2.5")]
     site.deliver("tbl_o_2.csv", "ORD_NO,zip,qty\n3,a1,1\n")
     assert "pattern" in str(site.refused())
+
+
+def test_times_with_and_without_a_zone_stay_text(site):
+    cells = ["2024-05-04T10:00:00", "2024-05-04T10:00:00Z"]
+    package(site, "\n".join(["at", *cells, ""]), [{"name": "at", "type": "datetime"}])
+    site.project.load("shop")
+    assert [cell for (cell,) in site.rows()] == cells

@@ -297,14 +297,12 @@ def _column(name: str, field: _Field, holds_text: bool, place: str, found: Impor
         return column | _decoding(name, pa.binary(), holds_text, place, found)
     kind, layout = _TYPES.get(field.type), field.format.removeprefix("fmt:")
     if kind is None or not field.bareNumber:
-        found.differences.append(f"{place}: its type, {field.type}, is worked out from its values, and may be text.")
+        found.differences.append(f"{place}: its values are loaded as text, and not as {field.type}.")
         return column | {"type": "string", "guessed": True}
     if kind in ("date", "time", "timestamp") and "%" in layout:
         return column | {"type": kind + "tz" * (kind == "timestamp" and "%z" in layout), "format": layout}
     # The standard does not say how many digits a number has, or whether a time has a zone.
-    if kind == "timestamp":  # only its values tell whether it has a zone
-        return column | {"type": "string", "guessed": True}
-    is_open = kind == "double" or (kind in ("date", "time") and layout != "default")
+    is_open = kind in ("double", "timestamp") or (kind in ("date", "time") and layout != "default")
     return column | {"type": kind, "guessed": is_open}
 
 

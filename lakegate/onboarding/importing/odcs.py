@@ -124,7 +124,7 @@ def _table(table: _Element, odcs: Odcs, names: Mapping[str, str], found: Importe
         found.left_out += one.unknown(place := f"{name}.{column}")
         kind, options = _type(one), one.logicalTypeOptions
         if kind is None:
-            found.differences.append(f"{place}: its type is worked out from its values.")
+            found.differences.append(f"{place}: it has no type that lakegate knows, so it is loaded as text.")
         header = one.physicalName or one.name
         columns[column] = {
             "type": kind or "string",
