@@ -23,7 +23,8 @@ _GROUP_BYTES = 16 * 2**20
 def write_parquet(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
     groups = _groups(batches)
     first = next(groups, table.schema.empty_table())
-    with pq.ParquetWriter(path, table.schema, **encodings_for(first)) as writer:
+    options = encodings_for(first) | {"compression": "snappy", "compression_level": None}  # which any reader has
+    with pq.ParquetWriter(path, table.schema, **options) as writer:
         _in_turn(lambda rows: writer.write_table(rows, max(len(rows), 1)), chain([first], groups))
 
 

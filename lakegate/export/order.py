@@ -74,7 +74,7 @@ def _span(rows: pa.Table) -> _Span:
     order = sorted(files)
     ranks = {file: rank for rank, file in enumerate(order)}
     keys = [np.array([ranks[file] for file in files])[numbers]]
-    keys += [rows[name].fill_null(0).to_numpy() for name in (SOURCE_ROW, SOURCE_ITEM) if name in rows.column_names]
+    keys += [_numbers(rows[name]) for name in (SOURCE_ROW, SOURCE_ITEM) if name in rows.column_names]
     rises = np.zeros(len(rows) - 1, bool)
     for key in reversed(keys):
         rises = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rises)
@@ -83,9 +83,15 @@ def _span(rows: pa.Table) -> _Span:
     return _Span(first, last, bool(rises.all()), set(files))
 
 
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(column.fill_null(0) if column.null_count else column)
+
+
 def _files_of(rows: pa.Table) -> tuple[list[_File], np.ndarray]:
     """The distinct source files, and each row's among them. Another program's rows have none."""
     names, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
+    if all(len(one.dictionary) == 1 and not one.null_count for one in (names, hashes)):
+        return [(natural_order(names[0].as_py()), hashes[0].as_py())], np.zeros(len(rows), np.int64)
     numbers = [one.indices.fill_null(len(one.dictionary)).to_numpy() for one in (names, hashes)]
     (name_texts, hash_texts) = ([*one.dictionary.to_pylist(), ""] for one in (names, hashes))
     pairs = pc.dictionary_encode(pa.array(numbers[0].astype(np.int64) * len(hash_texts) + numbers[1]))

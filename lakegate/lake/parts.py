@@ -79,14 +79,20 @@ def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iter
             arrays, length = [], footer.row_group(group).num_rows
             for column in columns:
                 if found := stored.get(column.name):
-                    values = _renamed(rows[found.name].combine_chunks(), found.type, names_by_id)
+                    read = rows[found.name]  # combining would copy even a single chunk
+                    whole = read.chunk(0) if read.num_chunks == 1 else read.combine_chunks()
+                    values = _renamed(whole, found.type, names_by_id)
                 elif column.name in constants:
                     plain_type = pa.string() if column.type == REPEATED_TEXT else column.type
                     values = pa.repeat(pa.scalar(constants[column.name], plain_type), length)
                 else:
                     values = pa.nulls(length, column.type)
                 try:
-                    arrays.append(values.cast(column.type))
+                    arrays.append(
+                        values
+                        if values.type == column.type and not values.type.num_fields
+                        else values.cast(column.type)
+                    )
                 except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
                     raise UnresolvedFile(part.url, f"its values for {column.name} are not {column.type}") from None
             table = pa.Table.from_arrays(arrays, schema=pa.schema(columns))

@@ -152,7 +152,7 @@ def grid_values(
     follows_fault = fault and place.line is None and place.sheet is None
     line = place.line if place.line is not None else (fault.line if fault and follows_fault else wanted) or 0
     reading = desk.sheets.start((key, stretch_of(line)), lambda _: read(stretch_of(line)))
-    await_briefly(reading, beside, seconds=0.4)
+    await_briefly(reading, beside, seconds=0.3)
     sheets, window = reading.result, None
     of_fault = (at for at, one in enumerate(sheets or ()) if fault and fault.file in (u.unit.shown for u in one.units))
     sheet = min(next(of_fault, 0) if place.sheet is None else place.sheet, len(sheets or ()) - 1)
