@@ -13,7 +13,7 @@ from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.standards import ENGINE, logical_type
 from lakegate.contracts.types import spell
 from lakegate.contracts.yaml_files import yaml_text
-from lakegate.export.state import select, state_of
+from lakegate.export.state import TableToExport, select, state_of
 from lakegate.gates.descriptions import describe
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.past import When
@@ -33,7 +33,7 @@ def write_odcs(
     about, tables = dataset.contract, {n: one for n, one in dataset.contract.tables.items() if only in (None, n)}
     if as_of is not None or not tables:
         state = state_of(workspace, name, as_of, False, folder)
-        about, tables = state.about, {one.name: one.contract for one in state.tables if only or not one.is_history}
+        about, tables = state.about, {one.name: _as_stated(one) for one in state.tables if only or not one.is_history}
     document = {
         "apiVersion": "v3.1.0",
         "kind": "DataContract",
@@ -48,6 +48,12 @@ def write_odcs(
     }
     path.write_text(yaml_text(_stated(**document)) + "\n", "utf-8")
     return list(tables), [line for name, table in tables.items() for line in _left_out(name, table)]
+
+
+def _as_stated(table: TableToExport) -> TableContract:
+    """Without the columns that lakegate adds."""
+    columns = {name: one for name, one in table.contract.columns.items() if not name.startswith("_")}
+    return table.contract.model_copy(update={"columns": columns})
 
 
 def _stated(**block: Any) -> _Block:

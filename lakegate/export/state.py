@@ -19,6 +19,7 @@ from lakegate.contracts.names import (
     SOURCE_SHA256,
     VALID_FROM,
     VALID_TO,
+    fold,
 )
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError, UsageError
@@ -113,13 +114,18 @@ def state_of(workspace: Workspace, name: str, as_of: When | None, lineage: bool,
     about = tag.contract if tag else dataset.contract
     ledgers = {table.name: ledger_at(table, moment) if moment else table.ledger for table in tables}
     states = []
-    for table in (table for table in tables if only in (None, table.name, table.commit.history_of)):
+    for table in (
+        table
+        for table in sorted(tables, key=lambda table: table.name)
+        if only in (None, table.name, table.commit.history_of)
+    ):
         require_unerased(table.shown, table.ledger, ledger := ledgers[table.name])
         if ledger.commit and ledger.commit.dropped != "table":
             now = table.live
             rows = rows_at(workspace, table, ledger, moment, folder) if moment else Rows(now.schema, now.parts.copy)
             schema = exported_columns(rows.schema, () if lineage else PLACE_IN_FILE)
             main = ledger.commit.history_of or table.name
+            _require_masked(dataset, main, ledgers.get(main, ledger).contract, schema)
             contract = _described(table, rows, ledgers.get(main, ledger).contract, about.tables.get(main))
             states.append(TableToExport(table, ledger, rows, schema, contract))
     tagged = {one for one in (tag.ledgers if tag else ()) if only in (None, one)}
@@ -128,6 +134,18 @@ def state_of(workspace: Workspace, name: str, as_of: When | None, lineage: bool,
     if not states:
         raise UsageError(f"{name} had no table {f'at {as_of}' if as_of else 'left'}. See `lakegate history`.")
     return DatasetToExport(dataset, about, states)
+
+
+def _require_masked(dataset: Dataset, name: str, loaded: TableContract, schema: pa.Schema) -> None:
+    """A new mask reaches the rows only in the next load."""
+    stated = dataset.contract.tables.get(name, loaded)
+    for column, mask in stated.masks.items():
+        known = {column, *map(fold, stated.columns[column].aliases)}
+        if any(loaded.masks.get(one) != mask for one in known.intersection(schema.names)):
+            raise LakegateError(
+                f"{dataset.shown_path} masks {name}.{column}, and these rows are from before that mask. Nothing was "
+                f"written. Run `lakegate load {dataset.name}`, which applies it, and export the table as it is then."
+            )
 
 
 def exported_columns(schema: pa.Schema, left_out: Sequence[str]) -> pa.Schema:

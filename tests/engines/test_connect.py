@@ -6,9 +6,11 @@ import sys
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
+import pyarrow as pa
 import pytest
 
 from lakegate.upkeep.connect.engines import ENGINES, snippet
+from tests.export.awkward import TEXTS, parquet
 from tests.servers import RestServer, on_services, service
 
 _DUCKDB = """
@@ -110,3 +112,18 @@ def test_the_command_prints_only_the_snippet_and_names_the_engines(site):
     assert site.run("connect", "DuckDB").stdout == snippet(site.project.workspace, "duckdb")
     wrong = site.run("connect", "flink")
     assert (wrong.returncode, "clickhouse, trino" in wrong.stderr) == (2, True)
+
+
+@pytest.mark.services
+def test_r_keeps_each_text(site):
+    service("LAKEGATE_TEST_ENGINES")
+    texts = [*TEXTS, 'a,",b', '"', None]
+    site.deliver("orders.parquet", parquet(pa.table({"id": range(len(texts)), "text": texts})))
+    site.load()
+    show = """
+    texts <- read_lake("raw.shop.orders")$text
+    cat("\\n", ifelse(is.na(texts), "null", sapply(texts, function(x) paste(charToRaw(x), collapse = ""))), sep = "|")
+    """
+    script = snippet(site.project.workspace, "r") + show
+    done = subprocess.run(["Rscript", "-"], input=script, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1].split("|")[1:] == ["null" if x is None else x.encode().hex() for x in texts]

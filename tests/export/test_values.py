@@ -117,3 +117,16 @@ def test_nothing_that_the_table_hides_is_in_an_export(site):
     texts = [path.read_text() for path in (site.root / "out").rglob("*.*")]
     assert len(texts) == 4 and not [text for text in texts if "SECRET" in text or str(site.root) in text]
     assert "1 rejected row" in done.warnings[0]
+
+
+@pytest.mark.parametrize("mask", ["hash", "drop"])
+def test_rows_from_before_a_mask_are_not_exported(site, mask):
+    site.configure({"LAKEGATE_MASK_KEY": "a long and random text"})
+    site.deliver("orders.csv", "id,ssn\n1,SECRET\n")
+    site.load()
+    site.edit(columns={"ssn": {"type": "string", "mask": mask}})
+    with pytest.raises(LakegateError, match=r"masks orders\.ssn"):
+        site.project.export("shop", site.root / "a.csv")
+    site.load()
+    site.project.export("shop", site.root / "a.csv")
+    assert "SECRET" not in (site.root / "a.csv").read_text()

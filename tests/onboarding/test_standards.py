@@ -149,3 +149,13 @@ def test_times_with_and_without_a_zone_stay_text(site):
     package(site, "\n".join(["at", *cells, ""]), [{"name": "at", "type": "datetime"}])
     site.project.load("shop")
     assert [cell for (cell,) in site.rows()] == cells
+
+
+def test_a_tags_odcs_contract_reads_the_same_files(site):
+    site.deliver("orders.csv", "id,at\n1,2024-01-31T10:00:00+02:00\n")
+    site.load()
+    site.project.tag("shop", "v1")
+    site.project.export("shop", path := site.root / "v1.yaml", as_of="v1")
+    site.contract.unlink()
+    columns = imported(site, path)[0].tables["orders"].columns
+    assert {name: one.type for name, one in columns.items()} == {"id": "long", "at": "timestamptz"}

@@ -11,7 +11,7 @@ from pydantic import Field
 from lakegate.conform.arrow_types import map_leaves
 from lakegate.contracts.columns import Texts
 from lakegate.contracts.expressions import row_connection
-from lakegate.contracts.names import column_names, fold, quoted
+from lakegate.contracts.names import LINEAGE, POSITION, VALID_FROM, VALID_TO, column_names, fold, quoted
 from lakegate.contracts.standards import EXACT, OWN_NAME, OWN_TYPE
 from lakegate.contracts.types import parse_type, spell
 from lakegate.errors import LakegateError
@@ -32,6 +32,7 @@ _TYPES = {
     "time": "time",
     "datetime": "timestamp",
 }
+_ADDED_BY_LAKEGATE = (*LINEAGE, POSITION, VALID_FROM, VALID_TO)
 _DELIMITED = ("csv", "tsv")
 
 
@@ -154,6 +155,10 @@ def convert(package: DataPackage, folder: str, read: Read) -> Imported:
     settings = package.words() | {"license": " AND ".join(one for one in licences if isinstance(one, str))}
     found = Imported(package.name or folder.rpartition("/")[2], settings | {"other_files": "skip", "tables": {}})
     found.left_out += package.unknown("the package")
+    if any(one.hash for one in package.resources):
+        found.left_out.append(
+            "The files' hashes are not checked. For lakegate's own export, `verify FOLDER` does that."
+        )
     files = [one.path or tuple(filter(None, [one.url])) for one in package.resources]
     is_download = len(files) == len(files[0]) == 1 and files[0][0].startswith(("http://", "https://"))
     found.settings["source"] = files[0][0] if is_download else folder
@@ -280,7 +285,10 @@ def _reader(dialect: _Dialect, resource: _Resource) -> dict[str, Any]:
 
 def _column(name: str, field: _Field, holds_text: bool, place: str, found: Imported) -> dict[str, Any]:
     found.left_out += field.unknown(place)
-    about = " ".join(filter(None, (field.description or field.title, field.unit and f"In {field.unit}.")))
+    if field.name in _ADDED_BY_LAKEGATE:
+        found.differences.append(f"{place}: it was {field.name}, a name that lakegate keeps for itself.")
+    title = field.title and field.description and field.title != field.name and f"{field.title.rstrip('.')}."
+    about = " ".join(filter(None, (title, field.description or field.title, field.unit and f"In {field.unit}.")))
     column: dict[str, Any] = {
         "header": field.name if field.name != name else None,
         "description": about or None,

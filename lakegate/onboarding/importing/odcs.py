@@ -178,6 +178,8 @@ def _type(one: _Property) -> str | None:
         )
     if one.logicalType == "array" and one.items:
         return (inner := _type(one.items)) and f"list<{inner}>"
+    if one.logicalTypeOptions.timezone and one.logicalType in ("timestamp", "date"):
+        return "timestamptz"
     physical = contract_type(one.physicalType or "", "")
     with suppress(ValueError):
         physical = spell(parse_type(one.physicalType or ""))
@@ -185,8 +187,7 @@ def _type(one: _Property) -> str | None:
         return physical
     if one.logicalType == "date" and physical in ("timestamp", "timestamptz"):  # version 3.0 has no other word
         return physical
-    kind = _TYPES.get(one.logicalType or "")
-    return "timestamptz" if kind == "timestamp" and one.logicalTypeOptions.timezone else kind
+    return _TYPES.get(one.logicalType or "")
 
 
 def _missing(one: _Property) -> list[str]:

@@ -15,8 +15,16 @@ read_lake <- function(table, as_of = NULL) {
   if (!is.null(as_of)) arguments <- c(arguments, "--as-of", as_of)
   plain <- if (.Platform$OS.type == "unix") "LD_LIBRARY_PATH=" else character()  # R's can break Python
   if (system2(python, shQuote(arguments), stdout = FALSE, env = plain) != 0) stop("lakegate could not export ", table)
+  # read.csv would drop carriage returns, and take "" for null. So each of those gets a stand-in.
+  text <- readChar(file, file.size(file), useBytes = TRUE)
+  text <- gsub('(?<=[,\\n])""(?=[,\\n])', "\\001q\\002", text, perl = TRUE, useBytes = TRUE)
+  writeChar(gsub("\\r", "\\001r\\002", text, fixed = TRUE, useBytes = TRUE), file, eos = NULL, useBytes = TRUE)
   frame <- read.csv(file, colClasses = "character", na.strings = "", check.names = FALSE,
                     encoding = "UTF-8", blank.lines.skip = FALSE)
+  frame[] <- lapply(frame, function(cells) {
+    cells[cells %in% "\\001q\\002"] <- ""
+    gsub("\\001q\\002", '"', gsub("\\001r\\002", "\\r", cells, fixed = TRUE), fixed = TRUE)
+  })
   typed <- intersect(names(types[[table]]), names(frame))
   frame[typed] <- Map(convert, frame[typed], types[[table]][typed])
   frame
