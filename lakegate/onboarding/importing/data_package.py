@@ -287,7 +287,7 @@ def _column(name: str, field: _Field, holds_text: bool, place: str, found: Impor
     found.left_out += field.unknown(place)
     if field.name in _ADDED_BY_LAKEGATE:
         found.differences.append(f"{place}: it was {field.name}, a name that lakegate keeps for itself.")
-    title = field.title and field.description and field.title != field.name and f"{field.title.rstrip('.')}."
+    title = f"{field.title.rstrip('.')}." if field.title and field.description and field.title != field.name else None
     about = " ".join(filter(None, (title, field.description or field.title, field.unit and f"In {field.unit}.")))
     column: dict[str, Any] = {
         "header": field.name if field.name != name else None,
