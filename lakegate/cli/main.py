@@ -65,6 +65,7 @@ def main() -> None:
     # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
     gc.set_threshold(600_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts threads that spin, and have no work here
     from lakegate.lake.failures import explained
     from lakegate.lake.secrets import redact
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,14 @@ NO_ENTRY = -1
 """For a row that another program put into the table."""
 ROW_FIELDS = pa.schema({"_part": pa.int32(), "_offset": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
 """`_line` is the row's id in its file, as row_ids.py makes it."""
+
+
+class Chosen(NamedTuple):
+    """Some of a part's rows."""
+
+    mask: NDArray[np.bool_]
+    hashes: NDArray[np.uint64]
+    """Of the values of all its rows."""
 
 
 class RowSet:
@@ -50,16 +59,45 @@ class RowSet:
         """A table's manifests are read only once this is asked for, which a plain append never does."""
         return self._files if isinstance(self._files, Sequence) else self._files.parts
 
+    @property
+    def is_whole(self) -> bool:
+        return not self._alive
+
+    def stream_of(self, chosen: Sequence[Chosen], columns: Sequence[str]) -> pa.RecordBatchReader:
+        """As `stream` with hashes, for some rows of each part."""
+        narrowed = copy(self)
+        narrowed._alive = {index: one.mask for index, one in enumerate(chosen)}
+        plain = narrowed.stream(columns)
+        hashed = (
+            rows.append_column("_hash", pa.array(chosen[rows["_part"][0].as_py()].hashes[rows["_offset"].to_numpy()]))
+            for rows in plain
+            if len(rows)
+        )
+        return pa.RecordBatchReader.from_batches(plain.schema.append(pa.field("_hash", pa.uint64())), hashed)
+
+    def has_exact(self, key: Sequence[str]) -> bool:
+        """Whether equal values of these columns always have equal hashes."""
+        return not any(
+            pa.types.is_floating(kind := self.layout.schema.field(name).type) or kind.num_fields for name in key
+        )
+
+    def columns_of(self, index: int, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Of all a part's rows, struck or not."""
+        return read_part(self.store, self.parts[index], list(map(self.layout.schema.field, columns)))
+
     def scan(self, columns: Sequence[str] = (), among: Iterable[int] | None = None) -> Iterator[pa.Table]:
         """The rows still there: which part, where in it, from which entry and line, and the named columns."""
         fields = [self.layout.schema.field(name) for name in columns]
         extra = [field for field in fields if field not in self._lineage]
         for index in range(len(self.parts)) if among is None else among:
-            for start, alive, rows in self._read(index, self._lineage + extra):
-                own = [np.full(len(rows), index, np.int32), np.arange(start, start + len(rows)), self._numbers(rows)]
+            if index in self._alive and not self._alive[index].any():
+                continue
+            for start, alive, read in self._read(index, self._lineage + extra):
+                places = np.arange(len(read)) if alive is None else np.flatnonzero(alive)
+                rows = read if alive is None else read.take(places)
+                own = [np.full(len(rows), index, np.int32), places + start, self._numbers(rows)]
                 ids = row_ids(rows[SOURCE_ROW], rows[SOURCE_ITEM] if self._has_items else None)
-                found = pa.table([*own, ids, *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
-                yield found if alive is None else found.filter(alive)
+                yield pa.table([*own, ids, *rows.select(columns).columns], [*ROW_FIELDS.names, *columns])
 
     def stream(
         self, columns: Sequence[str] = (), among: Sequence[int] | None = None, hashed: Sequence[str] = ()
@@ -116,9 +154,20 @@ class RowSet:
         for batch in batches:
             for index, places in places_by(batch["_part"].to_numpy()):
                 kept[index][batch["_offset"].to_numpy()[places]] = True
-        for index, mask in enumerate(kept):
-            for rows in () if mask.all() else self.scan(among=[index]):
-                self.strike(rows.filter(~mask[rows["_offset"].to_numpy()]))
+        losing = [index for index, mask in enumerate(kept) if not mask.all()]
+        with ThreadPoolExecutor(core_count()) as pool:
+            self.struck += sum(pool.map(lambda index: self._narrow(index, kept[index]), losing), Counter[int]())
+
+    def _narrow(self, index: int, kept: NDArray[np.bool_]) -> Counter[int]:
+        """Strikes a part's other rows, and counts them by entry."""
+        alive, lost = self._alive.get(index, np.ones(len(kept), bool)), Counter[int]()
+        for start, _, rows in self._read(index, self._lineage[:2]):
+            here = slice(start, start + len(rows))
+            for found in pa.array(self._numbers(rows)[alive[here] & ~kept[here]]).value_counts().to_pylist():
+                lost[found["values"]] += found["counts"]
+        if lost:
+            self._alive[index] = alive & kept
+        return lost
 
     def in_partitions(self, wanted: Collection[tuple[Any, ...]], spec_id: int) -> Iterator[pa.Table]:
         """The rows in these partitions of the layout. A file that another engine partitioned is split row by row."""
@@ -168,7 +217,7 @@ class RowSet:
 
     def _numbers(self, rows: pa.Table) -> Numbers:
         labels, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
-        if all(len(column.dictionary) == 1 and not column.null_count for column in (labels, hashes)):
+        if len(rows) and all(len(column.dictionary) == 1 and not column.null_count for column in (labels, hashes)):
             return np.full(len(rows), self._entries.get((labels[0].as_py(), hashes[0].as_py()), NO_ENTRY), np.int64)
         label_texts, hash_texts = ([*column.dictionary.to_pylist(), ""] for column in (labels, hashes))
         pairs = labels.indices.fill_null(len(label_texts) - 1).to_numpy().astype(np.int64) * len(hash_texts)

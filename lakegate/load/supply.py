@@ -1,9 +1,9 @@
 """The first stage: the files that a load is offered, and the temporary folder that holds their copies."""
 
 import uuid
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -11,6 +11,7 @@ from importlib import import_module
 from lakegate.commit.entries import READING_RULES
 from lakegate.conform.read_once import ReadOnce
 from lakegate.cores import Workers
+from lakegate.errors import FaultyFile
 from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
@@ -27,6 +28,7 @@ from lakegate.sources.paths import split_name
 from lakegate.sources.units import exact_or_pattern
 
 _SLOW_IMPORTS = ("lakegate.load.stages", "lakegate.lake.sql_catalog")
+_LARGE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -86,14 +88,21 @@ def open_supply(
         else:
             bronze = keeper(home, folder, cache)
         listing = list_files(workspace, feed, request, folder, observer)
-        if feed.dataset.text is None and not (request.bounds.dates or request.bounds.only or feed.mappers):
-            # A first load copies every file, so hashing need not wait for the catalog's libraries.
-            with ThreadPoolExecutor(1) as pool:
-                imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
-                bronze.fingerprint([file for file in listing.files if format_for(split_name(file.name)[1])])
-            imports.result()
+        if not (request.bounds.dates or request.bounds.only or feed.mappers):
+            _hash_while_importing(bronze, listing.files, is_first=feed.dataset.text is None)
         exact = partial(exact_or_pattern, names=[file.location for file in listing.files])
         request = replace(
             request, skip=tuple(map(exact, request.skip)), reload=request.reload and exact(request.reload)
         )
         yield Supply(workspace, request, observer, feed, listing, bronze)
+
+
+def _hash_while_importing(bronze: Bronze, files: Sequence[SourceFile], is_first: bool) -> None:
+    """A first load copies every file, and a later one most likely the large ones that the cache does not know."""
+    wanted = (file for file in files if is_first or (file.size > _LARGE_BYTES and bronze.cache.is_news(file)))
+    if due := [file for file in wanted if format_for(split_name(file.name)[1])]:
+        with ThreadPoolExecutor(1) as pool:
+            imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
+            with nullcontext() if is_first else suppress(FaultyFile):  # the plan will meet it again, if it matters
+                bronze.fingerprint(due)
+        imports.result()

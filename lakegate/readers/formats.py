@@ -114,7 +114,7 @@ FORMATS = {
         Format("jsonl", "json.lines", (".jsonl", ".ndjson"), keyed=True, line_based=True, divisible=True),
         Format("xml", "xml.reader", (".xml",), b"<?xml", keyed=True, record_per_file=True, rooted=True),
         Format("parquet", "parquet.reader", (".parquet", ".parq", ".pq"), b"PAR1", divisible=True),
-        Format("avro", "avro", (".avro",), b"Obj\x01"),
+        Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
         Format("xlsx", "workbook.reader", (".xlsx", ".xlsm"), **_WORKBOOK),
         Format("xlsb", "workbook.reader", (".xlsb",), **_WORKBOOK),
         Format("xls", "workbook.reader", (".xls",), **_WORKBOOK),

@@ -75,6 +75,11 @@ class FingerprintCache:
         found = Fingerprint(*files[key]) if files and (key := _file_key(file)) in files else None
         return found if found and found.identity == identity_of(file) else None
 
+    def is_news(self, file: SourceFile) -> bool:
+        """Whether it knows other files, and no local one at this place."""
+        files = self._content["files"]
+        return bool(files) and is_local(file.url) and _file_key(file) not in files
+
     def add(self, file: SourceFile, found: Fingerprint) -> None:
         if found.identity:
             self._content["files"][_file_key(file)] = found

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakegate.errors import UnreadableFile
-from lakegate.readers import avro
+from lakegate.readers.avro import reader as avro
 from lakegate.readers.chunks import Input
 
 MOMENT = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)
@@ -121,3 +121,46 @@ def test_a_large_flat_file_keeps_its_values(tmp_path):
         fastavro.writer(file, schema, records)
     assert path.stat().st_size > 2**21
     assert [row for chunk in avro.read(Input("large.avro", path)) for row in chunk.data.to_pylist()] == records
+
+
+FLAT = {
+    "flag": (["boolean", "null"], st.booleans()),
+    "small": ("int", st.integers(-(2**31), 2**31 - 1)),
+    "large": (["null", "long"], st.integers(-(2**63), 2**63 - 1)),
+    "single": ("float", st.floats(width=32)),
+    "real": (["null", "double"], st.floats()),
+    "text": (["null", "string"], st.text()),
+    "raw": ("bytes", st.binary()),
+    "day": (["null", {"type": "int", "logicalType": "date"}], st.integers(-(10**6), 10**7)),
+    "clock": ({"type": "int", "logicalType": "time-millis"}, st.integers(0, 86_399_999)),
+    "moment": (MILLIS, st.integers(-(2**50), 2**50)),
+}
+FLAT_ROWS = st.fixed_dictionaries(
+    {name: values | st.none() if "null" in kind else values for name, (kind, values) in FLAT.items()}
+)
+
+
+@given(rows=st.lists(FLAT_ROWS, min_size=1, max_size=8))
+def test_flat_records_are_the_same_when_polars_decodes_them(source, monkeypatch, rows):
+    file = source(record(**{name: kind for name, (kind, _) in FLAT.items()}), rows, sync_interval=40, codec="deflate")
+    slow = table(file)
+    with monkeypatch.context() as patch:
+        patch.setattr(avro, "_QUICK_FROM_BYTES", 0)
+        patch.setattr(avro, "islice", None)  # which only decoding one by one needs
+        quick = table(file)
+    assert quick.schema == slow.schema
+    assert quick.drop_columns(["single", "real"]) == slow.drop_columns(["single", "real"])
+    assert repr(quick.select(["single", "real"]).to_pylist()) == repr(slow.select(["single", "real"]).to_pylist())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"\x04\x10\x06abc", b"\x02\x10\x06abc"), (b"\x04\x10\x06abc", b"\x06\x10\x06abc"), (b"abc", b"a\xffc")],
+)
+def test_a_flat_block_with_a_wrong_count_or_text_is_refused(source, monkeypatch, old, new):
+    monkeypatch.setattr(avro, "_QUICK_FROM_BYTES", 0)
+    file = source(record(text="string"), [{"text": "abc"}, {"text": "def"}], sync_marker=b"0" * 16)
+    assert old in (content := file.path.read_bytes())
+    file.path.write_bytes(content.replace(old, new))
+    with pytest.raises(UnreadableFile, match="damaged"):
+        table(file)

@@ -42,6 +42,8 @@ class Contest:
     versions: bool = False
     yielding: Collection[int] = ()
     """Further entries whose rows give way."""
+    paired: int = 0
+    """How many held rows are no events, since the one delivery has them unchanged."""
 
     @cached_property
     def deliveries(self) -> Sequence[Delivery]:
@@ -136,7 +138,7 @@ class Contest:
 
     @cached_property
     def _first_step(self) -> int:
-        return _BEFORE if self.events.count(f"FROM rows WHERE _file <= {NO_ENTRY} LIMIT 1") else 0
+        return _BEFORE if self.paired or self.events.count(f"FROM rows WHERE _file <= {NO_ENTRY} LIMIT 1") else 0
 
     def _find_contested(self) -> str:
         """Makes the table of the keys that need the query, which is most of the work saved in a large table.
@@ -231,7 +233,7 @@ class Contest:
         query = "SELECT _step, _change, count(*) FROM outcome GROUP BY ALL"
         for step, change, count in events.sql.execute(query).fetchall():
             changes[step][change] = count
-        unopposed, found = events.count("FROM unopposed"), []
+        unopposed, found = events.count("FROM unopposed") + self.paired, []
         before = dict(events.sql.execute("SELECT _file, count(*) FROM rows WHERE _file < 0 GROUP BY ALL").fetchall())
         held = Counter({scope: before.get(file, 0) for scope, file in self._befores.items()})
         held[()] = changes[_BEFORE]["added"] + unopposed if self._first_step == _BEFORE else 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -11,9 +12,10 @@ import pyarrow as pa
 from lakegate.commit.entries import Entry
 from lakegate.commit.keyed.text_order import AS_TEXT, AS_TYPED
 from lakegate.commit.rejects import rejected_rows
-from lakegate.commit.row_sets import NO_ENTRY, RowSet
+from lakegate.commit.row_sets import NO_ENTRY, Chosen, RowSet
 from lakegate.commit.write import RowSource
 from lakegate.contracts.names import LINEAGE, VALID_FROM, VALID_TO, quoted
+from lakegate.cores import core_count, run_ahead
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.lake.duck import connect, words_of
@@ -22,6 +24,8 @@ from lakegate.readers.chunks import LINE_MASK
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_FEW_ROWS = 500_000
 
 
 class Origin(IntEnum):
@@ -70,13 +74,14 @@ class Events:
         keys_of: str | None = None,
         where: str = "true",
         as_given: bool = True,
+        only: Sequence[Chosen] = (),
     ) -> None:
         """`keys_of` names a relation whose keys alone are wanted. Rows not `as_given` stand before all deliveries."""
         contract, schema = self.source.contract, rows.layout.schema
         rule = {Origin.TOMBSTONE: "true", Origin.VERSION: "false"}.get(origin) or self._delete_rule
         named = {*contract.key, contract.latest_by, VALID_FROM, *words_of(rule), *words_of(where)}
-        values = [name for name in schema.names if hashed and name not in (*LINEAGE, VALID_FROM, VALID_TO)]
-        self.sql.register("stream", rows.stream([name for name in schema.names if name in named], among, values))
+        columns, values = [name for name in schema.names if name in named], values_in(schema) if hashed else ()
+        self.sql.register("stream", rows.stream_of(only, columns) if only else rows.stream(columns, among, values))
         keys = ", ".join(f"{column} AS {alias}" for column, alias in zip(self._key_columns, self.key, strict=True))
         found = f"""(
             SELECT {origin}::TINYINT AS _set, _part, _offset, _entry, _line, {keys},
@@ -132,9 +137,21 @@ class Events:
         """The named columns of the query's rows, followed by the query's own `extra` columns."""
         wanted = ", ".join(("_offset", *extra))
         self.sql.execute(f"CREATE OR REPLACE TABLE taken AS SELECT _set, _part, {wanted} FROM ({query}) ORDER BY ALL")
-        for number, part in self.sql.execute("SELECT DISTINCT _set, _part FROM taken ORDER BY ALL").fetchall():
-            found = self.sql.sql(f"SELECT {wanted} FROM taken WHERE _set = {number} AND _part = {part} ORDER BY ALL")
-            yield from self.sets[Origin(number)].take(part, found.to_arrow_table(), columns)
+
+        def of_part(job: tuple[RowSet, int, pa.Table]) -> list[pa.Table]:
+            return list(job[0].take(job[1], job[2], columns))
+
+        in_part = f"SELECT {wanted} FROM taken WHERE _set = {{}} AND _part = {{}} ORDER BY ALL".format
+        parts = self.sql.execute("SELECT DISTINCT _set, _part FROM taken ORDER BY ALL").fetchall()
+        jobs = (
+            (self.sets[Origin(one)], part, self.sql.sql(in_part(one, part)).to_arrow_table()) for one, part in parts
+        )
+        if self.count("FROM taken") > _FEW_ROWS:  # a whole part's rows would take too much memory
+            yield from (table for rows, part, places in jobs for table in rows.take(part, places, columns))
+            return
+        with ThreadPoolExecutor(core_count()) as pool:
+            for _, tables in run_ahead(pool, of_part, jobs, core_count()):
+                yield from tables.result()
 
     def require_usable(self, entries: Sequence[Entry]) -> None:
         """A new row that cannot be placed among the others would win or lose by chance."""
@@ -161,6 +178,11 @@ class Events:
             self.sql.register("stream", rows.stream([name for name in rows.layout.schema.names if name in named]))
             rows.strike(self.sql.sql(f"SELECT _part, _offset, _entry FROM stream WHERE {rule}").to_arrow_table())
         return rows
+
+
+def values_in(schema: pa.Schema) -> list[str]:
+    """The columns in which a row can change."""
+    return [name for name in schema.names if name not in (*LINEAGE, VALID_FROM, VALID_TO)]
 
 
 @contextmanager

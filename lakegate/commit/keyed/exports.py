@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lakegate.commit.changes import Changes, Comparison, Duplicates
+from lakegate.commit.entries import Entry
 from lakegate.commit.keyed import history
 from lakegate.commit.keyed.contest import Contest
-from lakegate.commit.keyed.events import Origin, events_of
+from lakegate.commit.keyed.events import Origin, events_of, values_in
+from lakegate.commit.keyed.unchanged import Unchanged, pair_off
 from lakegate.commit.precedence import Delivery, Timeline
+from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
 
 
@@ -22,12 +25,18 @@ def follow(write: Write) -> Changes:
     is_first = not any(one.first_number < write.ledger.next_number for one in timeline.deliveries)
     corrects = any(one.first_number < write.ledger.next_number and _is_new(write, one) for one in timeline.deliveries)
     extends = write.history if is_first or not (renews_history or late or corrects) else None
+    is_next = not (remakes or corrects or renews_history or late)
+    unchanged = (
+        _unchanged(write, history.files_of(timeline, applied), incoming, held)
+        if is_next and len(applied) == 1
+        else Unchanged()
+    )
     with events_of(write) as events:
-        events.add(Origin.NEW, incoming, hashed=True)
+        events.add(Origin.NEW, incoming, hashed=True, only=unchanged.other_new)
         events.require_usable(write.entries)
-        contest = Contest(events, timeline, applied, versions=bool(extends))
+        contest = Contest(events, timeline, applied, versions=bool(extends), paired=unchanged.count)
         files = history.files_of(timeline, contest.deliveries)
-        events.add(Origin.HELD, held, None if files else [], hashed=True, as_given=False)
+        events.add(Origin.HELD, held, None if files else [], hashed=True, as_given=False, only=unchanged.other_held)
         returning = write.rows_of([entry for entry in files if entry.number not in write.read])
         events.add(Origin.BRONZE, returning, hashed=True)
         events.add_rejected(files)
@@ -58,6 +67,14 @@ def follow(write: Write) -> Changes:
             comparisons=[*(one for export, one in past if export.first_number in late), *changes.comparisons],
             history=history.made_anew(events, write.history),
         )
+
+
+def _unchanged(write: Write, files: Sequence[Entry], incoming: RowSet, held: RowSet) -> Unchanged:
+    """For an export that speaks for the whole table, and follows all that it holds."""
+    contract, is_staged = write.contract, {entry.number for entry in files} == write.read.keys()
+    if contract.scope or contract.applies_changes or not is_staged:
+        return Unchanged()
+    return pair_off(incoming, held, contract.key, values_in(incoming.layout.schema))
 
 
 def _is_new(write: Write, export: Delivery) -> bool:

@@ -10,8 +10,12 @@ from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import HistoryTable, Write
 from lakegate.contracts.names import VALID_FROM, VALID_TO
+from lakegate.cores import in_batches
 from lakegate.lake.parts import DataPart, field_id
 from lakegate.lake.writer import FileLayout, write_parts
+
+_FILE_BYTES = 64 * 2**20
+"""In memory. Small files can be written again side by side, and fewer rows of them have to be."""
 
 
 def files_of(timeline: Timeline, deliveries: Sequence[Delivery]) -> list[Entry]:
@@ -39,7 +43,8 @@ def version_files(events: Events, layout: FileLayout, relation: str = "versions"
     for which in ("_to IS NULL", "_to IS NOT NULL"):
         taken = events.take(f"FROM {relation} WHERE {which}", columns, ("_from", "_to"))
         named = (table.rename_columns(layout.schema.names).cast(layout.schema) for table in taken)
-        written += write_parts(source.store, source.folder, layout, named)
+        for group in in_batches(named, lambda rows: rows.nbytes, _FILE_BYTES):
+            written += write_parts(source.store, source.folder, layout, group)
     return written
 
 

@@ -16,6 +16,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.keyed import history
 from lakegate.commit.keyed.contest import Contest
 from lakegate.commit.keyed.events import Events, Origin, events_of
+from lakegate.commit.keyed.unchanged import are_distinct
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.precedence import Timeline
 from lakegate.commit.row_sets import RowSet
@@ -135,14 +136,11 @@ def _applied(events: Events, write: Write, replays: bool) -> Changes:
 
 def _has_distinct_keys(write: Write, incoming: RowSet) -> bool:
     """Sorting their hashes proves it several times faster than DuckDB groups them. False where it cannot tell."""
-    key, schema = write.contract.key, incoming.layout.schema
-    is_exact = not any(pa.types.is_floating(kind := schema.field(name).type) or kind.num_fields for name in key)
-    if not is_exact or sum(part.rows for part in incoming.parts) not in _SORTED_ROWS:
+    key = write.contract.key
+    if not incoming.has_exact(key) or sum(part.rows for part in incoming.parts) not in _SORTED_ROWS:
         return False
     hashes = incoming.stream(hashed=key)
-    found = np.concatenate([np.zeros(0, np.uint64), *(batch["_hash"].to_numpy() for batch in hashes)])
-    found.sort()
-    return not (found[1:] == found[:-1]).any()
+    return are_distinct(np.concatenate([np.zeros(0, np.uint64), *(batch["_hash"].to_numpy() for batch in hashes)]))
 
 
 def tombstones_of(

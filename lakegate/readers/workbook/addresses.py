@@ -4,8 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from lakegate.contracts.reader_settings import column_number
 
+_Numbers = NDArray[np.int64]
+_LONGEST = 12
+"""More letters or digits than any sheet within the limits has."""
 _IRREGULAR_CELL = re.compile(rb'c(?<=[<:]c)[\s>/](?!r="[A-Z])')
 _ROW_OR_CELL = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s>/])([^>]*)>")
 _ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)["']""")
@@ -38,3 +45,36 @@ def with_addresses(blocks: Iterable[bytes]) -> Iterator[bytes]:
             last_numbered = block.rfind(b"<", 0, block.rfind(b'row r="') + 1)
             _ROW_OR_CELL.sub(addressed, block[max(last_numbered, 0) :])
             yield block
+
+
+def filled_cells(block: bytes) -> tuple[list[int], list[int]]:
+    """The rows and the columns, from 1, of the cells that are not empty in a block of `with_addresses`."""
+    codes = np.frombuffer(block + b">" + bytes(2 * _LONGEST), np.uint8)
+    places = np.flatnonzero(codes == ord("="))
+    for offset, sign in zip((-1, -2, 1), b'r "', strict=True):
+        places = places[codes[places + offset] == sign]
+    places = places[codes[places + 2] - ord("A") < 26] + 2
+    ends = (all_ends := np.flatnonzero(codes == ord(">")))[all_ends.searchsorted(places)]
+    places = places[(codes[ends - 1] != ord("/")) & ((codes[ends + 1] != ord("<")) | (codes[ends + 2] != ord("/")))]
+    columns, places = _numerals(codes, places, "A", 26, 1)
+    rows, after = _numerals(codes, places, "0", 10, 0)
+    is_address = after > places
+    return _distinct(rows[is_address]), _distinct(columns[is_address])
+
+
+def _numerals(
+    codes: NDArray[np.uint8], places: _Numbers, first_sign: str, base: int, least: int
+) -> tuple[_Numbers, _Numbers]:
+    """The numbers that are written at these places, and the places after them."""
+    numbers = np.zeros(len(places), np.int64)
+    for _ in range(_LONGEST):
+        digits = codes[places] - ord(first_sign)
+        if not (goes_on := digits < base).any():
+            break
+        numbers, places = np.where(goes_on, numbers * base + digits + least, numbers), places + goes_on
+    return numbers, places
+
+
+def _distinct(numbers: _Numbers) -> list[int]:
+    found: list[int] = pa.array(numbers).unique().to_pylist()
+    return found

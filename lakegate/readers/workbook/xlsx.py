@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from lakegate.contracts.reader_settings import column_number
-from lakegate.readers.workbook.addresses import with_addresses
+from lakegate.readers.workbook.addresses import filled_cells, with_addresses
 from lakegate.readers.workbook.corrections import (
     BUILT_IN_FORMATS,
     CorrectedColumns,
@@ -21,9 +21,6 @@ from lakegate.readers.workbook.package import Package, Survey
 from lakegate.readers.workbook.size import Held
 
 _VALUE = re.compile(rb"<(?:\w+:)?(?:v|t)(?: [^>]*)?(?<!/)>[^<]")
-_FILLED_CELL = rb' r="%b"[^>]*(?<!/)>(?!</)'
-_FILLED_COLUMN = re.compile(_FILLED_CELL % rb"([A-Z]{1,8})\d+")
-_FILLED_ROW = re.compile(_FILLED_CELL % rb"[A-Z]+(\d+)")
 _STYLED_NUMBER = rb"""c r="([A-Z]+)(\d+)"(?![^>]* t=["'][^n])[^>]*? s=["'](%b)["'][^>]*(?<!/)>(?!</)"""
 _ADDRESS = re.compile(rb""" r=["']([A-Z]{1,8})(\d+)""")
 _FORMULA = rb"<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)"
@@ -40,14 +37,16 @@ def survey_sheet(package: Package, sheet: str) -> Survey:
     dates = [style for style, code in formats.items() if shows_date(code)]
     rows: set[int] = set()
     columns: set[int] = set()
-    formulas, no_dates = _Formulas(), []
+    formulas, no_dates, first, last = _Formulas(), [], 2**63, 0
     is_1904 = any(item.get("date1904") in ("1", "true") for item in package.tree(package.main).iter("{*}workbookPr"))
     # A sheet's own statement of its size is often wrong, so the cells are looked at.
     for block in with_addresses(package.blocks(package.sheets[sheet])):
-        columns.update(column_number(letters.decode()) for letters in set(_FILLED_COLUMN.findall(block)))
-        rows.update(map(int, set(_FILLED_ROW.findall(block))))
+        filled_rows, filled_columns = filled_cells(block)
+        rows.update(filled_rows)
+        columns.update(filled_columns)
         if rows and columns:
-            survey.height, survey.width = (last := max(rows)) - min(rows) + 1, max(columns) - min(columns) + 1
+            first, last = min([first, *filled_rows]), max([last, *filled_rows])
+            survey.height, survey.width = last - first + 1, max(columns) - min(columns) + 1
             held.check(sheet, survey)
             held.check(sheet, Survey(height=last, width=1))  # the rows above the first are counted through
         survey.merges = None if b"mergeCell" in block else survey.merges

@@ -1,26 +1,19 @@
-"""Reads an Avro container file, some thousands of records at a time."""
+"""The Arrow type of each Avro type."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 from uuid import UUID
 
 import fastavro
-import numpy as np
 import pyarrow as pa
 
 from lakegate.contracts.types import MAX_PRECISION
-from lakegate.errors import LakegateError, UnreadableFile
-from lakegate.limits import MAX_COLUMNS, MAX_NESTING, MAX_RECORD_BYTES
-from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input, Notes
-from lakegate.readers.records import TOO_DEEP, PastLimit, check_width, json_text, limits_of
+from lakegate.limits import MAX_COLUMNS, MAX_NESTING
+from lakegate.readers.records import TOO_DEEP, PastLimit, json_text
 
-_BATCH_BYTES = CHUNK_BYTES // 8
-"""Avro is compact: its values take many times their size as Python objects."""
-_STEP_RECORDS = 256
 _PLAIN = {
     "null": pa.string(),  # Arrow miscounts a null-typed field when it casts the struct around it
     "boolean": pa.bool_(),
@@ -45,61 +38,8 @@ _DURATION = pa.struct({"months": pa.int64(), "days": pa.int64(), "milliseconds":
 _MAX_FIELDS = 10 * MAX_COLUMNS
 
 
-def read(source: Input) -> Iterator[Chunk]:
-    rows = 0
-    try:
-        with limits_of(source.name), source.path.open("rb") as file:
-            if not fastavro.is_avro(file):
-                problem = "this is not an Avro container file. Set `reader: format` to what it is, or fetch it again."
-                raise UnreadableFile(source.name, problem)
-            file.seek(0)
-            blocks = fastavro.block_reader(file)
-            for table in _tables(blocks, file.tell(), source.path.stat().st_size):
-                yield Chunk(table, np.arange(table.num_rows) + rows + 1, notes=Notes({"codec": blocks.codec}))
-                rows += table.num_rows
-    except LakegateError:
-        raise
-    except Exception as error:  # each codec, and the decoder, has its own ways to fail on damaged bytes
-        detail = f"{error!s:.200}" or type(error).__name__
-        problem = f"the Avro data is damaged or cut off after record {rows:,} ({detail}). Fetch or export it again."
-        raise UnreadableFile(source.name, problem) from None
-
-
-def _tables(blocks: Any, end: int, length: int) -> Iterator[pa.Table]:
-    schema = blocks.writer_schema
-    translator, has_fields = _Translator(schema), isinstance(schema, dict) and schema["type"] == "record"
-    conversion = translator.conversion(schema)
-    check_width(conversion.dtype.num_fields)
-    # One byte may stand for a long symbol of an enum.
-    limit = _BATCH_BYTES // (1 + translator.longest_symbol // 32)
-
-    def table(records: list[Any]) -> pa.Table:
-        array = pa.array(list(map(conversion.prepared, records)) if conversion.prepare else records, conversion.dtype)
-        return pa.Table.from_struct_array(array) if has_fields else pa.table({"value": array})
-
-    records: list[Any] = []
-    size = 0
-    for block in blocks:
-        stored, end, decoded = len(block.bytes_.getvalue()), block.offset + block.size, iter(block)
-        if stored > MAX_RECORD_BYTES:
-            raise PastLimit(f"a block is past the limit of {MAX_RECORD_BYTES >> 20} MB. Export it with smaller blocks.")
-        if not 0 <= block.num_records <= max(stored, SAMPLE_ROWS):
-            raise ValueError(f"a block of {stored:,} bytes claims {block.num_records:,} records")
-        while step := list(islice(decoded, _STEP_RECORDS)):
-            records += step
-            size += len(step) * (1 + stored // block.num_records)
-            if size >= limit:
-                yield table(records)
-                records, size = [], 0
-        if block.bytes_.tell() != stored:
-            raise ValueError("a block holds more than its records")
-    if length != end:
-        raise EOFError("the last block is incomplete")
-    yield table(records)
-
-
 @dataclass(frozen=True)
-class _Conversion:
+class Conversion:
     """The Arrow type of an Avro type, and how to get its values there."""
 
     dtype: pa.DataType
@@ -127,10 +67,10 @@ def _printable(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 
-_TEXT = _Conversion(pa.string(), _as_text)
+_TEXT = Conversion(pa.string(), _as_text)
 
 
-class _Translator:
+class Translator:
     """Works out the conversion for a schema.
 
     It changes the schema as it goes, so that the decoder rounds no decimal and leaves times as counts: Python's own
@@ -143,7 +83,7 @@ class _Translator:
         self._named: dict[str, Any] = {}
         fastavro.parse_schema(schema, self._named, _ignore_default_error=True)
 
-    def conversion(self, schema: Any, within: tuple[str, ...] = ()) -> _Conversion:
+    def conversion(self, schema: Any, within: tuple[str, ...] = ()) -> Conversion:
         self._fields += 1
         if len(within) > MAX_NESTING + 1:
             raise PastLimit(TOO_DEEP)
@@ -161,24 +101,24 @@ class _Translator:
         if schema["type"] == "array":
             item = self.conversion(schema["items"], (*within, ""))
             prepare = item.prepare and (lambda values: [item.prepared(value) for value in values])
-            return _Conversion(pa.list_(item.dtype), prepare)
+            return Conversion(pa.list_(item.dtype), prepare)
         if schema["type"] == "map":
             item = self.conversion(schema["values"], (*within, ""))
             prepare = item.prepare and (lambda values: {key: item.prepared(value) for key, value in values.items()})
-            return _Conversion(pa.map_(pa.string(), item.dtype), prepare)
+            return Conversion(pa.map_(pa.string(), item.dtype), prepare)
         self.longest_symbol = max([self.longest_symbol, *map(len, schema.get("symbols", ()))])
         return _primitive(schema)
 
-    def _record(self, schema: dict[str, Any], within: tuple[str, ...]) -> _Conversion:
+    def _record(self, schema: dict[str, Any], within: tuple[str, ...]) -> Conversion:
         fields = {field["name"]: self.conversion(field["type"], within) for field in schema["fields"]}
         odd = {name: field for name, field in fields.items() if field.prepare}
 
         def prepare(record: dict[str, Any]) -> dict[str, Any]:
             return record | {name: field.prepared(record[name]) for name, field in odd.items()}
 
-        return _Conversion(pa.struct({name: field.dtype for name, field in fields.items()}), prepare if odd else None)
+        return Conversion(pa.struct({name: field.dtype for name, field in fields.items()}), prepare if odd else None)
 
-    def _union(self, schema: list[Any], within: tuple[str, ...]) -> _Conversion:
+    def _union(self, schema: list[Any], within: tuple[str, ...]) -> Conversion:
         branches = [branch for branch in schema if branch not in ("null", {"type": "null"})]
         if len(branches) <= 1:
             return self.conversion(branches[0] if branches else "null", within)
@@ -188,23 +128,23 @@ class _Translator:
         return _TEXT
 
 
-def _primitive(schema: dict[str, Any]) -> _Conversion:
+def _primitive(schema: dict[str, Any]) -> Conversion:
     base = schema["type"]
     # A named type is met again at each use, so its logical type is moved aside and not dropped.
     logical = schema["meaning"] = schema.pop("logicalType", schema.get("meaning"))
     if logical == "decimal" and base in ("bytes", "fixed"):
         return _decimal(schema["precision"], schema.get("scale", 0))
     if (logical, schema.get("size")) == ("uuid", 16):
-        return _Conversion(pa.string(), lambda data: str(UUID(bytes=data)))
+        return Conversion(pa.string(), lambda data: str(UUID(bytes=data)))
     if (logical, schema.get("size")) == ("duration", 12):
-        return _Conversion(_DURATION, lambda data: struct.unpack("<3I", data))
-    return _Conversion(_TEMPORAL.get((base, logical), _PLAIN[base]))
+        return Conversion(_DURATION, lambda data: struct.unpack("<3I", data))
+    return Conversion(_TEMPORAL.get((base, logical), _PLAIN[base]))
 
 
-def _decimal(precision: int, scale: int) -> _Conversion:
+def _decimal(precision: int, scale: int) -> Conversion:
     def number(data: bytes) -> Decimal:
         return Decimal(f"{int.from_bytes(data, signed=True)}e-{scale}")
 
     if precision > MAX_PRECISION:
-        return _Conversion(pa.string(), lambda data: f"{number(data):f}")
-    return _Conversion(pa.decimal128(precision, scale), number)
+        return Conversion(pa.string(), lambda data: f"{number(data):f}")
+    return Conversion(pa.decimal128(precision, scale), number)

@@ -1,0 +1,99 @@
+"""Pairs off the rows that an export has just as the table holds them, so that only the others become events."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lakegate.commit.row_sets import Chosen, RowSet, row_hashes
+from lakegate.cores import core_count
+
+_Hashes = NDArray[np.uint64]
+_OTHER_BITS = 44
+
+
+class Unchanged(NamedTuple):
+    count: int = 0
+    other_new: Sequence[Chosen] = ()
+    other_held: Sequence[Chosen] = ()
+    """The rows without a partner, if any were paired."""
+
+
+class _Hashed(NamedTuple):
+    """For each part, the hashes of its rows, and the lower halves of those of their keys."""
+
+    rows: list[_Hashes]
+    keys: list[NDArray[np.uint32]]
+
+    def sum_of_keys(self, left_out: Sequence[Chosen]) -> int:
+        return sum(
+            int(keys.sum(dtype=np.uint64)) - int(keys[one.mask].sum(dtype=np.uint64))
+            for keys, one in zip(self.keys, left_out, strict=True)
+        )
+
+
+def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str]) -> Unchanged:
+    """It pairs nothing unless the keys on each side are sure to be distinct."""
+    if not (new.is_whole and held.is_whole and new.parts and held.parts and new.has_exact(key)):
+        return Unchanged()
+    with ThreadPoolExecutor(core_count()) as pool:
+        ours, ours_distinct = _hashed(new, key, values, pool)
+        theirs, theirs_distinct = _hashed(held, key, values, pool)
+        lone = _lone(ours.rows, theirs.rows)
+        if not (ours_distinct.result() and theirs_distinct.result()):
+            return Unchanged()
+    buckets = np.zeros(2 ** (64 - _OTHER_BITS), bool)
+    buckets[lone >> _OTHER_BITS] = True
+    is_lone = partial(_among, lone=lone, buckets=buckets)
+    with ThreadPoolExecutor(core_count()) as pool:
+        other_new, other_held = (list(pool.map(is_lone, side.rows)) for side in (ours, theirs))
+    # Rows of different keys may have one hash by chance, and this shows it.
+    if ours.sum_of_keys(other_new) != theirs.sum_of_keys(other_held):
+        return Unchanged()
+    return Unchanged(sum(len(one.mask) - int(one.mask.sum()) for one in other_new), other_new, other_held)
+
+
+def _hashed(rows: RowSet, key: Sequence[str], values: Sequence[str], pool: Executor) -> tuple[_Hashed, Future[bool]]:
+    """With whether no two keys have one hash."""
+    ends = np.cumsum([0, *(part.rows for part in rows.parts)])
+    of_rows, of_keys = np.empty(ends[-1], np.uint64), np.empty(ends[-1], np.uint64)
+
+    def fill(index: int) -> None:
+        start = ends[index]
+        for table in rows.columns_of(index, list(dict.fromkeys([*values, *key]))):
+            of_rows[start : start + len(table)] = row_hashes(table)
+            of_keys[start : start + len(table)] = row_hashes(table.select(key))
+            start += len(table)
+
+    list(pool.map(fill, range(len(rows.parts))))
+    found = _Hashed(np.split(of_rows, ends[1:-1]), np.split(of_keys.astype(np.uint32), ends[1:-1]))
+    return found, pool.submit(are_distinct, of_keys)
+
+
+def are_distinct(hashes: _Hashes) -> bool:
+    """It sorts them."""
+    hashes.sort()
+    return not (hashes[1:] == hashes[:-1]).any()
+
+
+def _lone(ours: Sequence[_Hashes], theirs: Sequence[_Hashes]) -> _Hashes:
+    """The hashes that occur only once among both, in order."""
+    hashes = np.concatenate([*ours, *theirs])
+    hashes.sort()
+    differs = np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])
+    lone: _Hashes = hashes[differs[1:] & differs[:-1]] if len(hashes) else hashes
+    return lone
+
+
+def _among(hashes: _Hashes, lone: _Hashes, buckets: NDArray[np.bool_]) -> Chosen:
+    """`buckets` has the first bits of the `lone` ones, which rule most hashes out without a search."""
+    found = buckets[hashes >> _OTHER_BITS]
+    suspects = hashes[found]
+    order = suspects.argsort()
+    is_lone = np.empty(len(suspects), bool)
+    is_lone[order] = lone.take(lone.searchsorted(suspects[order]), mode="clip") == suspects[order]
+    found[found] = is_lone
+    return Chosen(found, hashes)
