@@ -1,35 +1,43 @@
-"""The committer's share of a load's CPU time, on a Dask cluster of two worker processes on this machine.
+"""The committer's share of a load's CPU time, with a scheduler and two workers in network namespaces of their own.
 
-    python -m benchmarks.cluster_share [--files 2000] [--rows 4000000] [--write]
-
-The scheduler runs in the committer's process and counts as part of it.
+eval "$(.ci/services start postgres s3)"; python -m benchmarks.cluster_share [--files 2000] [--rows 4000000] [--write]
 """
 
 import argparse
 import os
 import platform
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from distributed import Client
+import polars as pl
 
-from benchmarks.data import write_large_csv, write_many
+from benchmarks import data
 from benchmarks.scale_figures import ROWS_A_FILE, show
-from lakegate import Project
+from lakegate.lake.store import side_by_side
+from tests.hosts import cpu_seconds
+from tests.machines import several_machines
+from tests.site import Site
+
+_TABLES = """
+  warm: {}
+  orders: {key: [id], on_duplicate: replace}
+  stock: {key: [id], mode: snapshot}
+  small: {}
+"""
 
 
-def cpu_seconds(client: Client, write: Callable[[Path], None]) -> tuple[float, float]:
-    """Of the committer and of the workers, for the first load of what `write` puts in a folder."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "lakegate.yaml").write_text(f"cluster:\n  scheduler: {client.scheduler.address}\n")
-        (source := folder / "source").mkdir()
-        write(source)
-        workers, committer = sum(client.run(time.process_time).values()), time.process_time()
-        Project(folder).load(source, table="orders")
-        return time.process_time() - committer, sum(client.run(time.process_time).values()) - workers
+def _loads(rows: int, files: int) -> Iterator[tuple[str, Mapping[str, pl.DataFrame]]]:
+    """Each one's title and files. One without a title only prepares for the next."""
+    held = data.orders(rows)
+    changed = held.with_columns(pl.col("quantity") + (pl.col("id") % 100 == 7))
+    yield "", {"warm.csv": held.head(200_000)}
+    yield f"One CSV of {rows:,} rows with a key", {"orders_1.csv": held}
+    yield "A merge of 1 % into those", {"orders_2.csv": changed.filter(pl.col("id") % 100 == 7)}
+    yield "", {"stock_2024-01.csv": held}
+    yield "A snapshot of as many, 1 % changed", {"stock_2024-02.csv": changed}
+    small = {f"small_{n}.csv": held.slice(n * ROWS_A_FILE, ROWS_A_FILE) for n in range(files)}
+    yield f"{files:,} CSVs of {ROWS_A_FILE} rows", small
 
 
 def main() -> None:
@@ -38,21 +46,23 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--write", action="store_true", help="put the table in docs/scale.md")
     options = parser.parse_args()
-    loads: dict[str, Callable[[Path], None]] = {
-        f"One CSV of {options.rows:,} rows": lambda folder: write_large_csv(folder / "orders.csv", options.rows),
-        f"{options.files:,} CSVs of {ROWS_A_FILE} rows": lambda folder: write_many(folder, options.files, ROWS_A_FILE),
-    }
-    lines = ["| | The committer's share of the CPU | Worker threads at which the two are equal |", "|---|--:|--:|"]
-    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
-    with Client(n_workers=2, threads_per_worker=1, set_as_default=False, **local) as client:
-        cpu_seconds(client, lambda folder: write_many(folder, 8, 20_000))  # so that every process has done its imports
-        for name, write in loads.items():
-            committer, workers = cpu_seconds(client, write)
-            lines.append(f"| {name} | {committer / (committer + workers):.0%} | {workers / committer:.1f} |")
+    lines = ["| Seconds of CPU | Committer | Scheduler | Workers | The committer's share |", "|---|--:|--:|--:|--:|"]
+    with tempfile.TemporaryDirectory() as folder, several_machines(site := Site(Path(folder))) as machines:
+        site.contract.write_text(f"source: {machines.source}\ntables:{_TABLES}")
+        others = [machines.scheduler, *machines.workers]
+        for title, frames in _loads(options.rows, options.files):
+            contents = {name: frame.write_csv(datetime_format=data.TIMES).encode() for name, frame in frames.items()}
+            side_by_side(lambda file: machines.deliver(*file), contents.items())
+            before = list(map(cpu_seconds, others))
+            committer = machines.finish(machines.start_load())
+            scheduler, *workers = (cpu_seconds(one) - then for one, then in zip(others, before, strict=True))
+            share = committer / (committer + scheduler + sum(workers))
+            lines += [f"| {title} | {committer:.1f} | {scheduler:.1f} | {sum(workers):.1f} | {share:.0%} |"] * bool(
+                title
+            )
     command = f"`python -m benchmarks.cluster_share --files {options.files} --rows {options.rows}`"
-    show(
-        "shares", "\n".join([*lines, "", f"{command}, on {os.cpu_count()} {platform.machine()} cores."]), options.write
-    )
+    text = "\n".join([*lines, "", f"{command}, on {os.cpu_count()} {platform.machine()} cores."])
+    show("shares", text, options.write)
 
 
 if __name__ == "__main__":

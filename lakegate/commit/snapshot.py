@@ -72,7 +72,8 @@ class PendingCommit:
         """Moves staged files to the table's folder under new names. They are invisible until the commit."""
         if self._definition.schema.fields != self._staged.schema.fields:
             return self._write_again(staged)
-        return self._place(staged, move=True)
+        ready = [part for part in staged if not part.is_temporary]
+        return self._place(ready, move=True) + self._write_again([part for part in staged if part.is_temporary])
 
     def restore(self, parts: Sequence[DataPart]) -> list[DataPart]:
         """Copies files of an earlier snapshot: whoever expires the snapshot that removed one may delete it."""

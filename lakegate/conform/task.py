@@ -22,7 +22,7 @@ from lakegate.faults import Fault
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, side_by_side
-from lakegate.lake.writer import FileLayout, PartWriter
+from lakegate.lake.writer import FileLayout, PartWriter, Temporary
 from lakegate.readers.chunks import Chunk, Span
 from lakegate.sources.extents import Extent, fetch
 from lakegate.sources.opening import Opener
@@ -68,6 +68,7 @@ class Task:
     goes_on: bool = False
     """A faulty file is noted, and the others are staged."""
     read_once: ReadOnce | None = None
+    temporary: Temporary | None = None
 
 
 @dataclass
@@ -86,7 +87,8 @@ class Outcome:
 
 def stage(task: Task, cancelled: Event | None = None) -> Outcome:
     outcome, noted, recipe = Outcome(), Counter[str](), task.recipe
-    conformer, writer = Conformer(recipe, task.opener.settings.nulls), PartWriter(task.store, task.folder, task.layout)
+    conformer = Conformer(recipe, task.opener.settings.nulls)
+    writer = PartWriter(task.store, task.folder, task.layout, task.temporary)
     accounts = Accounts(RejectWriter(task.store, task.folder), task.opener.masked, task.key_labels)
     with ExitStack() as stack:
         stack.callback(writer.abandon)

@@ -45,6 +45,8 @@ class DataPart:
     """The values of its identity partitions that are not null, by the id of their column."""
     mapping: NameMapping | None = None
     """For a file in a table."""
+    is_temporary: bool = False
+    """It is not compressed, and must be written again before a table gets it."""
 
     def without(self, positions: np.ndarray) -> "DataPart":
         deleted = np.unique(positions).astype(np.int64)

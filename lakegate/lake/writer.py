@@ -4,14 +4,15 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.contracts.model import PartitionField
+from lakegate.contracts.names import LINEAGE
 from lakegate.errors import LakegateError
 from lakegate.lake.partitions import split_by_partition
 from lakegate.lake.parts import DataPart, column_bounds, column_sizes, field_id, split_offsets
@@ -31,6 +32,16 @@ class FileLayout:
     schema: pa.Schema
     partition: tuple[PartitionField, ...] = ()
     sort_by: tuple[str, ...] = ()
+
+
+class Temporary(NamedTuple):
+    """For rows that will most likely only be looked at. To write and read them so takes half the time."""
+
+    with_bounds: tuple[str, ...]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"compression": "none", "compression_level": None, "write_statistics": [*self.with_bounds, *LINEAGE]}
 
 
 class _OpenFile:
@@ -62,8 +73,8 @@ class _OpenFile:
 
 
 class PartWriter:
-    def __init__(self, store: Store, folder: str, layout: FileLayout) -> None:
-        self._store, self._folder, self._layout = store, folder, layout
+    def __init__(self, store: Store, folder: str, layout: FileLayout, temporary: Temporary | None = None) -> None:
+        self._store, self._folder, self._layout, self._temporary = store, folder, layout, temporary
         self._waiting: dict[Key, list[pa.Table]] = {}
         self._waiting_bytes: Counter[Key] = Counter()
         self._open: dict[Key, _OpenFile] = {}
@@ -75,7 +86,7 @@ class PartWriter:
     def write(self, rows: pa.Table) -> None:
         if not rows.num_rows:
             return
-        self._options = self._options or encodings_for(rows)
+        self._options = self._options or encodings_for(rows) | (self._temporary.options if self._temporary else {})
         row_bytes = rows.nbytes / rows.num_rows
         for key, share in split_by_partition(rows, self._layout.partition):
             self._partitions.add(key)
@@ -123,7 +134,7 @@ class PartWriter:
 
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):
-            self._parts.append(file.close(key, self._layout.sort_by))
+            self._parts.append(replace(file.close(key, self._layout.sort_by), is_temporary=bool(self._temporary)))
 
 
 def write_parts(store: Store, folder: str, layout: FileLayout, batches: Iterable[pa.Table]) -> list[DataPart]:

@@ -19,6 +19,7 @@ from lakegate.conform.task import Task
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.faults import Fault
 from lakegate.lake.parts import DataPart
+from lakegate.lake.writer import Temporary
 from lakegate.load.table_draft import TableDraft
 from lakegate.load.workers import Job, Stager
 
@@ -55,6 +56,8 @@ class FileReading(Generic[Drafted]):
     """With it, faulty files are added to bronze's `faults`, and the others are staged."""
     settled: frozenset[str] = frozenset()
     """As in a recipe."""
+    is_mostly_held: bool = False
+    """The table probably has most of these rows, so that few will be kept."""
     jobs: list[Job] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
 
@@ -86,7 +89,11 @@ class FileReading(Generic[Drafted]):
                 store.remove(part.url)
             remote = workers.cancelled is None
             going_on = bool(self.read_once), None if remote else self.read_once
-            job.task = Task(store, workers.folder, job.opener, own, layout, job.pieces, remote, *keys, *going_on)
+            is_temporary = (self.is_mostly_held or not self.stager.commits) and not remote
+            job.task = replace(
+                Task(store, workers.folder, job.opener, own, layout, job.pieces, remote, *keys, *going_on),
+                temporary=Temporary(tuple(table.contract.key)) if is_temporary else None,
+            )
             job.outcome = None
         return due
 

@@ -53,7 +53,8 @@ def carry_out(
     planned: PlannedCommit, recorder: Recorder, reviewed: Callable[[JudgedLoad], JudgedLoad] = lambda judged: judged
 ) -> LoadReport:
     """Stages, judges and publishes."""
-    with _blaming_rivals(planned, recorder), open_stager(planned.opened.bronze, planned.observer) as stager:
+    staging = open_stager(planned.opened.bronze, planned.observer, commits=not recorder.dry_run)
+    with _blaming_rivals(planned, recorder), staging as stager:
         recorder.note(judged := reviewed(judge(planned, stage(planned, stager))))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])
         if held_back.tables:  # the other tables' gates must see those as they stay

@@ -71,7 +71,10 @@ def _stage_together(
     for load in loads:
         if load.live.table or load.ledger.path or load.reads:
             entries = load.new_entries(load_id, stager.bronze.read_at)
-            reading = FileReading(stager, load, read_once, load.settled if read_once else frozenset())
+            follows = (
+                load.mode.delivers_whole and bool(load.ledger.held) and not (load.contract.scope or load.rereading)
+            )
+            reading = FileReading(stager, load, read_once, load.settled if read_once else frozenset(), follows)
             tables.append(_Staging(reading, entries, reading.add([e for e in entries if e.state == "held"])))
     while jobs := [job for table in tables for job in table.due()]:
         stager.run(jobs)

@@ -42,6 +42,8 @@ class Stager:
     bronze: Bronze
     observer: Observer
     workers: Workers
+    commits: bool = True
+    """Whether a table is to get the staged files."""
     bytes_done: int = 0
     bytes_due: int = 0
 
@@ -78,13 +80,13 @@ class Stager:
 
 
 @contextmanager
-def open_stager(bronze: Bronze, observer: Observer) -> Iterator[Stager]:
+def open_stager(bronze: Bronze, observer: Observer, commits: bool = True) -> Iterator[Stager]:
     if isinstance(bronze, ClusterBronze):
         yield Stager(bronze, observer, bronze.cluster)
         return
     executor, cancelled = ThreadPoolExecutor(core_count()), Event()
     try:
-        yield Stager(bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled))
+        yield Stager(bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled), commits)
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

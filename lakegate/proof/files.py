@@ -1,7 +1,7 @@
 """Compares source files and their bronze copies with the ledgers. Downloads are not fetched again."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -52,9 +52,13 @@ def check_bronze(bronze: Bronze, tables: Sequence[LedgeredTable]) -> dict[str, F
 
 
 def check_sources(
-    workspace: Workspace, dataset: Dataset, tables: Sequence[LedgeredTable], bronze: Bronze, damaged: Collection[str]
+    workspace: Workspace,
+    dataset: Dataset,
+    tables: Sequence[LedgeredTable],
+    bronze: Bronze,
+    copies: Callable[[], Mapping[str, Finding | None]],
 ) -> tuple[int, list[Finding]]:
-    """How many source files were hashed, and the findings. `damaged` are the URLs of unsound bronze files."""
+    """How many source files were hashed, and the findings. `copies` waits for what `check_bronze` finds."""
     loaded: dict[str, list[str]] = defaultdict(list)  # the hash of each table's latest version of a file
     held: dict[str, set[str]] = defaultdict(set)
     declined = set()
@@ -79,7 +83,7 @@ def check_sources(
     for location in known:
         sha256, versions = hashes.get(location), loaded[location]
         if location not in present and held[location]:
-            kept = held[location].isdisjoint(damaged)
+            kept = not any(map(copies().get, held[location]))
             if not (kept and f"/{UPLOADS}/" in location):  # an upload is removed once it is loaded
                 note(location, "is gone; bronze holds it" if kept else "is gone, and bronze has no sound copy", kept)
         elif sha256 and sha256 not in versions:

@@ -61,9 +61,9 @@ class FromBronze:
         raise LakegateError(f"the ledger of {main} no longer has load {commit.load_id}, which its history followed")
 
     @contextmanager
-    def staged(self, contract: TableContract, entries: Sequence[Entry]) -> Iterator[StagedFiles]:
+    def staged(self, contract: TableContract, entries: Sequence[Entry], keeps: bool = False) -> Iterator[StagedFiles]:
         """Every good row of the entries' files under a contract. The staged files last until the block ends."""
-        with self._opened(contract, entries, self.table) as (stager, table):
+        with self._opened(contract, entries, self.table, keeps) as (stager, table):
             yield read_rows(stager, table, entries)
 
     def history(self, folder: Path) -> tuple[Definition, list[DataPart]]:
@@ -79,14 +79,14 @@ class FromBronze:
 
     @contextmanager
     def _opened(
-        self, contract: TableContract, entries: Sequence[Entry], table: Table | None
+        self, contract: TableContract, entries: Sequence[Entry], table: Table | None, keeps: bool = False
     ) -> Iterator[tuple[Stager, TableDraft]]:
         maps = any(entry.unit.format == MAPPED for entry in entries)
         alike = (group for read_with, group in by_reading(entries, contract) if read_with.reader == contract.reader)
         units = [entry.unit for group in alike for entry in group if has_todays_reader(entry, contract)]
         with (
             open_dataset(self.workspace, self.dataset, maps=maps, writes=False) as opened,
-            open_stager(opened.bronze, Observer()) as stager,
+            open_stager(opened.bronze, Observer(), keeps) as stager,
         ):
             parent = _as_stated(opened, contract) if self.as_proposed else None
             yield stager, opened.draft(self.name, contract, (table, self.ledger), units, parent=parent)
@@ -100,7 +100,7 @@ class FromBronze:
         """Exactly the rows that the ledger says are held, in new files in `folder`."""
         entries = [entry for entry in self.ledger.held if entry.rows_held]
         bitmaps = self._held_lines(list(filter(is_thinned, entries)))
-        with self.staged(self.ledger.contract, entries) as staged:
+        with self.staged(self.ledger.contract, entries, keeps=True) as staged:
             keep_only(rows := staged.rows, bitmaps, entries)
             strike_rejected(rows, [entry for entry in entries if entry.number not in bitmaps])
             for entry, now in zip(entries, staged.entries, strict=True):

@@ -1,6 +1,7 @@
 """Compares a dataset's sources, bronze and tables with its ledgers, and with a receipt. It writes nothing."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -52,11 +53,12 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
             for table in ledgered(catalog, [identifier]):
                 _ = table.ledger.entries  # read here, where a damaged ledger becomes a finding
                 tables.append(table)
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
         fed = [table for table in tables if not table.commit.parent]
-        bronze = check_bronze(Bronze(home, folder), fed)
-        damaged = {url: finding for url, finding in bronze.items() if finding}
-        sources, findings = check_sources(workspace, dataset, fed, Bronze(home, folder), damaged)
+        checking = pool.submit(check_bronze, Bronze(home, folder), fed)
+        sources, findings = check_sources(workspace, dataset, fed, Bronze(home, folder), checking.result)
+    bronze = checking.result()
+    damaged = {url: finding for url, finding in bronze.items() if finding}
     tables = [table for table in tables if table.identifier == table.shown]
     checks, ours, own_receipt = {}, {}, receipt_path(workspace, dataset.name)
     for table in tables:

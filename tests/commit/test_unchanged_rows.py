@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LoadRefused
@@ -49,7 +50,7 @@ def story(folder, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_table_and_its_history_are_the_same_without_it(tmp_path, monkeypatch, seed):
     def counting(*arguments):
-        counts.append((found := unchanged.pair_off(*arguments)).count)
+        counts.append((found := unchanged.pair_off(*arguments)).pairs)
         return found
 
     counts = []
@@ -68,3 +69,12 @@ def test_rows_of_two_keys_with_one_hash_are_not_taken_for_each_other(site, monke
         site.deliver(f"orders_2024-0{month}.csv", f"id,qty\n{row}\n3,8\n4,9\n5,6\n")
         site.load(mode="snapshot", key="id")
     assert sorted(site.rows()) == [(2, 7), (3, 8), (4, 9), (5, 6)]
+
+
+def test_an_export_of_which_every_row_has_changed_is_stored_like_any_other(site):
+    for month in (1, 2):
+        site.deliver(f"orders_2024-0{month}.csv", f"id,qty\n1,{month}\n2,{month}\n")
+        site.load(mode="snapshot", key="id")
+    (task,) = site.table().scan().plan_files()
+    column = pq.read_metadata(task.file.file_path.removeprefix("file://")).row_group(0).column(1)
+    assert (column.compression, column.statistics.max, site.rows()) == ("ZSTD", 2, [(1, 2), (2, 2)])

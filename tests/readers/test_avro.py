@@ -160,7 +160,8 @@ def test_flat_records_are_the_same_when_polars_decodes_them(source, monkeypatch,
 def test_a_flat_block_with_a_wrong_count_or_text_is_refused(source, monkeypatch, old, new):
     monkeypatch.setattr(avro, "_QUICK_FROM_BYTES", 0)
     file = source(record(text="string"), [{"text": "abc"}, {"text": "def"}], sync_marker=b"0" * 16)
-    assert old in (content := file.path.read_bytes())
+    content = file.path.read_bytes()
+    assert old in content
     file.path.write_bytes(content.replace(old, new))
     with pytest.raises(UnreadableFile, match="damaged"):
         table(file)

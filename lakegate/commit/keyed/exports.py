@@ -34,7 +34,7 @@ def follow(write: Write) -> Changes:
     with events_of(write) as events:
         events.add(Origin.NEW, incoming, hashed=True, only=unchanged.other_new)
         events.require_usable(write.entries)
-        contest = Contest(events, timeline, applied, versions=bool(extends), paired=unchanged.count)
+        contest = Contest(events, timeline, applied, versions=bool(extends), paired=unchanged.pairs)
         files = history.files_of(timeline, contest.deliveries)
         events.add(Origin.HELD, held, None if files else [], hashed=True, as_given=False, only=unchanged.other_held)
         returning = write.rows_of([entry for entry in files if entry.number not in write.read])

@@ -16,7 +16,7 @@ _OTHER_BITS = 44
 
 
 class Unchanged(NamedTuple):
-    count: int = 0
+    pairs: int = 0
     other_new: Sequence[Chosen] = ()
     other_held: Sequence[Chosen] = ()
     """The rows without a partner, if any were paired."""

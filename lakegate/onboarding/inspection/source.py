@@ -1,6 +1,7 @@
 """Profiles a source: a trial load stages its rows in a temporary folder, and those rows are summed up."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from lakegate.conform.suggestions import suggest, text_columns
 from lakegate.conform.variants import TextTally
 from lakegate.contracts.model import Contract, Policies
+from lakegate.cores import core_count
 from lakegate.errors import UsageError
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.duck import connect
@@ -25,7 +27,7 @@ from lakegate.load.judging import judge_trial
 from lakegate.load.planning import PlannedLoad
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.stages import open_trial
-from lakegate.onboarding.inspection.profile import Profile, TableProfile, plain_rows
+from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile, plain_rows
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
 from lakegate.onboarding.inspection.statistics import ROWS, profile_column, suggest_key, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
@@ -35,7 +37,8 @@ from lakegate.sources.paths import split_name
 
 EXCERPT_ROWS = 20
 _EXCERPT_LINES = 1000
-_MEMORY = "256MB"
+_MEMORY = "384MB"
+_COLUMNS_AT_ONCE = 2
 _AS_THEY_ARE = Policies(on_drift="evolve", on_duplicate="fail")
 
 
@@ -84,12 +87,15 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int, ta
             sql.read_parquet([part.url for part in parts], hive_partitioning=False).create_view(ROWS)
         else:
             sql.register(ROWS, head)
-        columns = [
-            profile_column(
-                sql, drafted[name], stated, head[name].combine_chunks(), rows, table.nulls[name], tallies.get(name)
-            )
-            for name, stated in contract.stored_columns.items()
-        ]
+        nulls = table.nulls
+
+        def profiled(name: str) -> ColumnProfile:
+            with sql.cursor() as own:
+                facts = head[name].combine_chunks(), rows, nulls[name], tallies.get(name)
+                return profile_column(own, drafted[name], contract.stored_columns[name], *facts)
+
+        with ThreadPoolExecutor(min(core_count(), _COLUMNS_AT_ONCE)) as pool:
+            columns = list(pool.map(profiled, contract.stored_columns))
         columns = with_worst_null_rates(sql, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
         key = contract.key or suggest_key(sql, columns, head, rows, days, load.resembles_snapshots)
