@@ -1,6 +1,6 @@
 """The committer's share of a load's CPU time, with a scheduler and two workers in network namespaces of their own.
 
-eval "$(.ci/services start postgres s3)"; python -m benchmarks.cluster_share [--files 2000] [--rows 4000000] [--write]
+eval "$(.ci/services start postgres s3)"; python -m benchmarks.cluster_share [--files 2000] [--rows 2000000] [--write]
 """
 
 import argparse
@@ -43,7 +43,7 @@ def _loads(rows: int, files: int) -> Iterator[tuple[str, Mapping[str, pl.DataFra
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, default=2000)
-    parser.add_argument("--rows", type=int, default=4_000_000)
+    parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--write", action="store_true", help="put the table in docs/scale.md")
     options = parser.parse_args()
     lines = ["| Seconds of CPU | Committer | Scheduler | Workers | The committer's share |", "|---|--:|--:|--:|--:|"]

@@ -13,6 +13,7 @@ from lakegate.cores import core_count
 
 _Hashes = NDArray[np.uint64]
 _OTHER_BITS = 44
+_SHARE_BITS = 3  # to sort a share of the hashes at a time takes less memory
 
 
 class Unchanged(NamedTuple):
@@ -42,7 +43,7 @@ def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str
     with ThreadPoolExecutor(core_count()) as pool:
         ours, ours_distinct = _hashed(new, key, values, pool)
         theirs, theirs_distinct = _hashed(held, key, values, pool)
-        lone = _lone(ours.rows, theirs.rows)
+        lone = np.concatenate(list(pool.map(partial(_lone, [*ours.rows, *theirs.rows]), range(2**_SHARE_BITS))))
         if not (ours_distinct.result() and theirs_distinct.result()):
             return Unchanged()
     buckets = np.zeros(2 ** (64 - _OTHER_BITS), bool)
@@ -79,9 +80,9 @@ def are_distinct(hashes: _Hashes) -> bool:
     return not (hashes[1:] == hashes[:-1]).any()
 
 
-def _lone(ours: Sequence[_Hashes], theirs: Sequence[_Hashes]) -> _Hashes:
-    """The hashes that occur only once among both, in order."""
-    hashes = np.concatenate([*ours, *theirs])
+def _lone(parts: Sequence[_Hashes], share: int) -> _Hashes:
+    """Of the hashes that start with these bits, those that occur only once, in order."""
+    hashes = np.concatenate([part[part >> (64 - _SHARE_BITS) == share] for part in parts])
     hashes.sort()
     differs = np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])
     lone: _Hashes = hashes[differs[1:] & differs[:-1]] if len(hashes) else hashes
