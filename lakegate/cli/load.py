@@ -40,6 +40,9 @@ def load(
     each_file: Annotated[bool, flag("--each-file", "Load the files that pass; the others wait.")] = False,
     note: Note = None,
     dry_run: Annotated[bool, flag("--dry-run", "Read and gate everything; write nothing.")] = False,
+    verbose: Annotated[
+        bool, flag("--verbose", "Also show columns, settings, paths and each file passed over.")
+    ] = False,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
@@ -50,11 +53,13 @@ def load(
     from lakegate.load.request import LoadRequest
     from lakegate.load.run import requests_for
 
-    options = {name: value for name, value in context.params.items() if name not in ("yes", "json")}
+    options = {name: value for name, value in context.params.items() if name not in ("yes", "json", "verbose")}
     try:
         workspace = open_workspace()
         requests = requests_for(workspace, LoadRequest.of(**options))
-        report = LoadReport.joined([load_with_questions(workspace, request, yes, quiet=json) for request in requests])
+        report = LoadReport.joined(
+            [load_with_questions(workspace, request, yes, json, verbose) for request in requests]
+        )
     except LakegateError as error:
         report = LoadReport.ending_now(started_at, [str(error)], exit_code=error.exit_code)
         show(report, quiet=json)

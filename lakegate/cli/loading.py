@@ -1,11 +1,13 @@
 """A load on a terminal: the plan, the progress bar, and the questions when a policy refuses it."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
+from lakegate.gates.results import Choice
 from lakegate.lake.workspace import Workspace
-from lakegate.load.report import LoadReport, Plan
+from lakegate.load.report import NOTHING_LOADED, LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, Stage
 from lakegate.load.run import run_load
 from lakegate.onboarding.recognition import Recognition, recognised
@@ -51,15 +53,16 @@ class Terminal(Observer):
 class _Confirming(Terminal):
     """Also shows the plan. Before files start a table of their own, it offers a known table with their columns."""
 
-    def __init__(self, workspace: Workspace, request: LoadRequest, asks: bool) -> None:
+    def __init__(self, workspace: Workspace, request: LoadRequest, asks: bool, verbose: bool) -> None:
         super().__init__()
         directed = (
             request.dataset or request.table or request.tenant or request.new.frequency or request.new.partition_by
         )
         self._offers = request.source is not None and not directed and not request.new.key
-        self._workspace, self._asks = workspace, asks
+        self._workspace, self._asks, self._verbose = workspace, asks, verbose
         self.accepted: Recognition | None = None
         self.hints: list[str] = []
+        self.notes: Sequence[str] = ()
 
     def confirm(self, plan: Plan) -> bool:
         self.close()
@@ -71,34 +74,45 @@ class _Confirming(Terminal):
             elif ask(f"This matches {match}. Load it into that table?", ("yes", "no"), "yes") == "yes":
                 self.accepted = match
                 return False
-        tell(plan)
+        self.notes = plan.notes
+        tell(replace(plan, verbose=self._verbose))
         return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
 
-def load_with_questions(workspace: Workspace, request: LoadRequest, yes: bool, quiet: bool = False) -> LoadReport:
+def load_with_questions(
+    workspace: Workspace, request: LoadRequest, yes: bool, quiet: bool = False, verbose: bool = False
+) -> LoadReport:
     """Loads one dataset, and again after each answer that changes the request."""
     asks = can_ask() and not yes
     request = request.but(unattended=not (yes or asks) and request.source is None)
-    with closing(_Confirming(workspace, request, asks)) as terminal:
+    with closing(_Confirming(workspace, request, asks, verbose)) as terminal:
         report = run_load(workspace, request, terminal)
     if match := terminal.accepted:
         request = replace(request, dataset=match.dataset.name, table=match.table)
-        return load_with_questions(workspace, request, yes, quiet)
+        return load_with_questions(workspace, request, yes, quiet, verbose)
     report = replace(report, warnings=[*report.warnings, *terminal.hints])
-    show(report, quiet=quiet)
-    while asks and not (request.dry_run or request.each_file) and (answered := _answered(request, report)):
+    while True:
+        choice = _open_choice(report) if asks and not (request.dry_run or request.each_file) else None
+        errors = [error.removesuffix(NOTHING_LOADED) for error in report.errors] if choice else report.errors
+        warnings = [warning for warning in report.warnings if warning not in terminal.notes]  # the plan showed those
+        show(replace(report, errors=errors, warnings=warnings, verbose=verbose), quiet=quiet)
+        if not choice:
+            return report
+        if not (answered := _answered(request, choice)):
+            tell(f"{NOTHING_LOADED.strip()} `lakegate waiting` lists what was refused.", "red")
+            return report
         with closing(Terminal()) as progress:
             request, report = answered, run_load(workspace, answered, progress)
-        show(report, quiet=quiet)
-    return report
 
 
-def _answered(request: LoadRequest, report: LoadReport) -> LoadRequest | None:
-    """The request with the user's answer to the first refusal, if answers can settle them all."""
+def _open_choice(report: LoadReport) -> Choice | None:
+    """That of the first refusal, if answers can settle them all."""
     blocking = [gate for table in report.tables for gate in table.gates if gate.blocks]
-    choice = blocking[0].choice if blocking and all(gate.choice for gate in blocking) else None
-    if choice is None:
-        return None
+    return blocking[0].choice if blocking and all(gate.choice for gate in blocking) else None
+
+
+def _answered(request: LoadRequest, choice: Choice) -> LoadRequest | None:
+    """The request with the user's answer."""
     question = {"on_drift": "Change the table and its contract?", "on_duplicate": "What about the duplicates?"}
     # Never by default: most of these answers remove rows or change a contract.
     answer = ask(

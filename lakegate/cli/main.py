@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import lakegate.display.register  # noqa: F401
 from lakegate.cli import handing_over, load, onboarding, proof, serving, upkeep, waiting
@@ -21,25 +22,39 @@ from lakegate.errors import LakegateError
 from lakegate.interrupts import interruptible
 
 _PROJECT = "LAKEGATE_PROJECT"
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Load": (load.load, onboarding.inspect, onboarding.onboard, onboarding.import_, load.index),
+    "Look": (proof.sql, proof.tables, proof.rejects, proof.history, proof.diff),
+    "Decide about refused files": (waiting.waiting, waiting.accept, waiting.decline, waiting.feedback),
+    "Prove": (proof.check, proof.verify, proof.manifest),
+    "Correct": (upkeep.rollback, upkeep.drop, upkeep.rebuild),
+    "Hand over": (handing_over.export, handing_over.tag, upkeep.connect),
+    "Run and look after": (onboarding.init, serving.dev, serving.api, onboarding.mcp, upkeep.doctor, upkeep.maintain),
+}
+
+
+def name_of(command: Callable[..., None]) -> str:
+    return command.__name__.removesuffix("_")
+
+
+class _ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, commands in COMMANDS.items():
+            with formatter.section(job):
+                names = map(name_of, commands)
+                formatter.write_dl([(f"{name:<8}", self.commands[name].get_short_help_str(200)) for name in names])
+
+
 app = typer.Typer(
+    cls=_ByJob,
     help="Load the files you really have into Apache Iceberg tables, gated and proved.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-_COMMANDS: tuple[tuple[Callable[..., None], ...], ...] = (
-    (load.load, proof.sql, proof.tables, proof.rejects, proof.history),
-    (waiting.waiting, waiting.accept, waiting.decline, waiting.feedback),
-    (onboarding.inspect, onboarding.onboard, onboarding.import_, onboarding.mcp),
-    (proof.manifest, proof.verify, proof.check, proof.diff),
-    (handing_over.export, handing_over.tag),
-    (upkeep.rollback, upkeep.drop, upkeep.rebuild, upkeep.maintain),
-    (serving.dev, serving.api, load.index),
-    (onboarding.init, upkeep.connect, upkeep.doctor),
-)
-for command in chain(*_COMMANDS):
-    app.command(command.__name__.removesuffix("_"))(command)
+for command in chain(*COMMANDS.values()):
+    app.command(name_of(command))(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,8 +1,11 @@
 """How a load's plan and its report look, and the report of an index."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import astuple
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
@@ -31,19 +34,30 @@ _SOURCES = ("source", "files", "indexed", "changed", "unchanged", "failed", "rec
 
 
 def plan_view(plan: Plan) -> Iterator[RenderableType]:
-    yield plain(f"{'Dry run' if plan.dry_run else 'Plan'}: {plan.source} -> {plan.namespace} in {plan.target}", "bold")
+    is_first = any(table.new and table.has_work for table in plan.tables)
+    place = f" in {_near(plan.target)}" if plan.verbose or is_first else ""
+    yield plain(f"{'Dry run' if plan.dry_run else 'Plan'}: {_near(plan.source)} -> {plan.namespace}{place}", "bold")
     yield from (plain(note, "yellow") for note in plan.notes)
     for table in plan.tables:
         if table.has_work:
-            yield from _table_plan(table)
+            yield from _table_plan(table, plan.verbose or plan.dry_run or table.new)
     if idle := [table.name for table in plan.tables if not table.has_work]:
         yield plain(f"Nothing new for {', '.join(listed(idle, 20))}.")
-    if plan.passed_over:
+    if plan.passed_over and (plan.verbose or plan.dry_run or is_first):
         yield plain("Not loaded:")
         yield from (plain(f"  {line}") for line in listed([f"{path}: {why}" for path, why in plan.passed_over], 20))
+    elif plan.passed_over:
+        yield plain(f"Passed over: {counted(len(plan.passed_over), 'file')}. --verbose says why.")
 
 
-def _table_plan(table: TablePlan) -> Iterator[RenderableType]:
+def _near(place: str) -> str:
+    """A path below the current folder, as one would type it."""
+    with suppress(ValueError, OSError):
+        return str(Path(place).relative_to(Path.cwd()))
+    return place
+
+
+def _table_plan(table: TablePlan, in_full: bool) -> Iterator[RenderableType]:
     reading = [file for file in table.files if file.read]
     size = file_size(sum({file.sha256: file.size for file in reading}.values()))
     what = "new table" if table.new else table.mode
@@ -62,7 +76,7 @@ def _table_plan(table: TablePlan) -> Iterator[RenderableType]:
         "partitions": ", ".join(table.partition_by),
         "note": " ".join(table.notes),
     }
-    yield Facts(facts)
+    yield Facts(facts if in_full else {name: facts[name] for name in ("files", "skipping", "note")})
 
 
 def report_view(report: LoadReport) -> Iterator[RenderableType]:
@@ -96,10 +110,22 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
     elif not tables:
         yield plain(f"Nothing new: {namespaces} is up to date.", "green")
     else:
-        yield plain(f"Loaded {written} into {namespaces} in {report.duration_sec:.1f} s. {verdict}", colour)
-        for dataset in report.datasets:
+        yield plain(f"{_what_was_done(tables, namespaces)} in {report.duration_sec:.1f} s. {verdict}", colour)
+        for dataset in report.datasets if report.verbose else ():
             places = {"contract": dataset.contract_path, "bronze": dataset.bronze, "records": dataset.records}
             yield from (Text(f"  {name:<9}{place}", overflow="ignore", no_wrap=True) for name, place in places.items())
+        for dataset in (dataset for dataset in report.datasets if dataset.drafted):
+            query = shlex.join(["lakegate", "sql", f"FROM {tables[0].identifier} LIMIT 5"])
+            yield plain(f"The contract is {dataset.drafted}, which you can edit. To see some rows: {query}")
+
+
+def _what_was_done(tables: Sequence[TableReport], namespaces: str) -> str:
+    written, actions = sum(table.rows_written for table in tables), {f.action for table in tables for f in table.files}
+    if "load" in actions and (written or not any(table.rows_replaced for table in tables)):
+        return f"Loaded {counted(written, 'row')} into {namespaces}"
+    if "reload" in actions:
+        return f"Read {counted(sum(table.rows_read for table in tables), 'row')} of {namespaces} again from bronze"
+    return f"Brought {namespaces}, with {counted(sum(table.rows_total for table in tables), 'row')}, up to date"
 
 
 def _effects_of_rules(table: TableReport) -> Iterator[str]:

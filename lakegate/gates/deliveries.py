@@ -29,7 +29,8 @@ def changed_files(evidence: Evidence) -> GateResult:
     result = partial(GateResult, "changed_files", figures={"changed_files": len(changed)}, details=details)
     if not changed:
         return result(True, "No known file has changed.")
-    summary = f"{evidence.identifier} was given other content before for {counted(len(changed), 'file')}"
+    have = "has" if len(changed) == 1 else "have"
+    summary = f"{counted(len(changed), 'file')} of {evidence.identifier} {have} changed since being loaded"
     if evidence.policies.on_changed_file != "fail":
         taken = "a correction" if evidence.policies.on_changed_file == "replace" else "a new delivery"
         return result(True, f"{summary}; each is taken as {taken}:")
@@ -120,7 +121,8 @@ def deletions(evidence: Evidence, gate: Deletions) -> GateResult:
             return GateResult(gate.title, False, summary, figures, remedy=remedy, files=[file], faults=faults)
     excessive = [one for one in found if one.removed > gate.max_share * one.held and not asked_for]
     if not excessive:
-        summary = f"{evidence.identifier} loses {counted(figures['removed'], 'key')}" + (":" if found else ".")
+        # No sum, which would count a key that one export adds and the next removes.
+        summary = f"The rows of {evidence.identifier}, file by file:" if found else "No row is removed."
         return GateResult(gate.title, True, summary, figures, listed(list(map(_compared, found))))
     summary = f"{evidence.identifier} would lose more than {gate.max_share:.0%} of its rows:"
     details = listed([f"{one.shown} removes {one.removed:,} of {counted(one.held, 'row')}" for one in excessive])

@@ -15,7 +15,7 @@ from lakegate.lake.catalog import COMMITTED_APART
 from lakegate.lake.failures import explained
 from lakegate.lake.secrets import redact
 from lakegate.load.intake import NO_TABLE
-from lakegate.load.report import DatasetReport, LoadReport, Plan, TableReport
+from lakegate.load.report import NOTHING_LOADED, DatasetReport, LoadReport, Plan, TableReport
 from lakegate.sources.discovery import unread_data
 from lakegate.sources.kinds import kind_of
 
@@ -70,9 +70,9 @@ class Recorder:
             self.tables |= {report.name: report for report in table.reports(status)}
         planned = judged.planned
         dataset, home = planned.dataset, planned.opened.bronze.home
-        self._dataset = DatasetReport(
-            dataset.namespace, planned.load_id, home.url("files"), home.url(), str(dataset.path), judged.contract
-        )
+        places = home.url("files"), home.url(), str(dataset.path)
+        drafted = dataset.shown_path if dataset.text is None else ""
+        self._dataset = DatasetReport(dataset.namespace, planned.load_id, *places, judged.contract, drafted)
 
     def fail(self, reason: str) -> None:
         if self.journal:
@@ -86,7 +86,7 @@ class Recorder:
 
     def refusal(self, reasons: Sequence[str]) -> LoadReport:
         gates = (gate for table in self.tables.values() for gate in table.gates if gate.blocks)
-        errors = [*reasons[:-1], reasons[-1] + ("" if self.loaded else "\nNothing was loaded.")]
+        errors = [*reasons[:-1], reasons[-1] + ("" if self.loaded else NOTHING_LOADED)]
         return self.report(errors, faults=[fault for gate in gates for fault in gate.faults])
 
     def failure(self, error: LakegateError) -> LoadReport:

@@ -13,6 +13,7 @@ from lakegate.lake.secrets import redact
 from lakegate.load.refusals import Refusal
 from lakegate.load.views import UNLISTED, Displayed, to_plain
 
+NOTHING_LOADED = "\nNothing was loaded."
 CANCELLED = "Cancelled. Nothing was loaded."
 
 
@@ -63,6 +64,8 @@ class Plan(Displayed):
     passed_over: Sequence[tuple[str, str]]
     notes: Sequence[str]
     dry_run: bool = False
+    verbose: bool = field(default=False, metadata=UNLISTED)
+    """It is to be shown in full."""
 
     @property
     def has_work(self) -> bool:
@@ -111,6 +114,8 @@ class DatasetReport:
     contract_path: str
     contract: Contract = field(metadata=UNLISTED)
     """As the load leaves it, or would."""
+    drafted: str = field(default="", metadata=UNLISTED)
+    """The contract's path in the project, if this load writes its first version."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,6 +135,7 @@ class LoadReport(Displayed):
     waiting: Sequence[Refusal] = ()
     """The files that it refused, or that wait for those."""
     exit_code: int = field(default=0, metadata=UNLISTED)
+    verbose: bool = field(default=False, metadata=UNLISTED)
 
     @classmethod
     def ending_now(cls, started_at: datetime.datetime, errors: Sequence[str] = (), **rest: Any) -> "LoadReport":

@@ -16,7 +16,7 @@ from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows, skipped_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
 from lakegate.contracts.names import quoted, unclaimed
-from lakegate.errors import LakegateError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.interrupts import interruptible
 from lakegate.lake.catalog import Catalog, undropped
 from lakegate.lake.duck import connect, name_view, words_of
@@ -29,6 +29,7 @@ from lakegate.proof.past import Past, When
 
 _LEFT_OUT = {"_rejects": rejected_rows, "_skipped": skipped_rows}
 """Each dataset's views of the lines that are in no table."""
+_CHANGING = ("CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "ALTER", "DROP")
 INGEST_PREFIX = "ingest_"
 _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
 _UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
@@ -154,6 +155,7 @@ def run_query(
                 raise LakegateError("The query is empty. Try: SELECT * FROM tenant.dataset.table LIMIT 10")
             if read_only and [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise LakegateError("Only one SELECT statement is allowed here.")
+            _require_an_effect([statement.type for statement in statements])
             unreadable = expose(connection, catalog, query, aliases, (past, spill) if past else None)
             if read_only:
                 connection.execute("SET enable_external_access = false; SET lock_configuration = true")
@@ -165,6 +167,16 @@ def run_query(
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
             raise LakegateError(_UNREADABLE.sub(r"\1 cannot be read", str(error))) from None
+
+
+def _require_an_effect(kinds: Sequence[duckdb.StatementType]) -> None:
+    """What a query makes or changes ends with it, unless that is in a database which it has attached."""
+    if kinds[-1].name in _CHANGING and duckdb.StatementType.ATTACH not in kinds:
+        raise UsageError(
+            "`lakegate sql` only reads, so this would keep nothing. To use a view, end with a query: `CREATE VIEW v AS "
+            "...; FROM v`. To keep rows, write them with `COPY (...) TO 'file.parquet'`. To change a table, use "
+            "`lakegate load` or `lakegate drop`."
+        )
 
 
 def _portable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
