@@ -3,7 +3,7 @@ BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo test test-slow lint bench pins schema
+.PHONY: install demo test test-slow lint bench pins reference
 
 install: .venv/installed
 
@@ -41,8 +41,9 @@ bench: install
 	$(BIN)/python -m compileall -q lakegate
 	$(BIN)/python -m benchmarks.race $(WORK)
 
-schema: install
+reference: install
 	$(BIN)/python -m lakegate.contracts.schema
+	$(BIN)/python -m docs.make_reference
 
 pins: install
 	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate --python $(BIN)/python pyproject.toml -o constraints.txt

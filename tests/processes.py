@@ -33,14 +33,14 @@ def running(command, log, **options):
         process.wait()
 
 
-def eventually(attempt, log):
+def eventually(attempt, log, pause=0.5):
     """The first true result of `attempt`, which may fail while a server starts."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(httpx.HTTPError):
             if result := attempt():
                 return result
-        time.sleep(0.5)
+        time.sleep(pause)
     raise AssertionError(log.read_text()[-5000:])
 
 

@@ -64,6 +64,10 @@ class _Confirming(Terminal):
         self.hints: list[str] = []
         self.notes: Sequence[str] = ()
 
+    def unsaid(self, warnings: Sequence[str]) -> list[str]:
+        """Those that the plan has not shown."""
+        return [warning for warning in warnings if warning not in self.notes]
+
     def confirm(self, plan: Plan) -> bool:
         self.close()
         found = recognised(self._workspace.datasets.all(), plan) if self._offers and plan.has_work else []
@@ -74,7 +78,7 @@ class _Confirming(Terminal):
             elif ask(f"This matches {match}. Load it into that table?", ("yes", "no"), "yes") == "yes":
                 self.accepted = match
                 return False
-        self.notes = plan.notes
+        self.notes = [*plan.notes, *(note for table in plan.tables for note in table.notes)]
         tell(replace(plan, verbose=self._verbose))
         return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
@@ -94,8 +98,9 @@ def load_with_questions(
     while True:
         choice = _open_choice(report) if asks and not (request.dry_run or request.each_file) else None
         errors = [error.removesuffix(NOTHING_LOADED) for error in report.errors] if choice else report.errors
-        warnings = [warning for warning in report.warnings if warning not in terminal.notes]  # the plan showed those
-        show(replace(report, errors=errors, warnings=warnings, verbose=verbose), quiet=quiet)
+        tables = [replace(table, warnings=terminal.unsaid(table.warnings)) for table in report.tables]
+        shown = replace(report, errors=errors, warnings=terminal.unsaid(report.warnings), tables=tables)
+        show(replace(shown, verbose=verbose), quiet=quiet)
         if not choice:
             return report
         if not (answered := _answered(request, choice)):

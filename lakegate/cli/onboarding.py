@@ -15,21 +15,22 @@ Source = Annotated[str, argument("SOURCE", "A file, folder, pattern, URL or data
 
 def init(
     folder: Annotated[Path | None, typer.Argument(help="Default: the project folder.", show_default=False)] = None,
+    example: Annotated[bool, flag("--example", "Add the example dataset, shop.")] = False,
 ) -> None:
     """Make a project that the dagster command can use too. No existing file is changed."""
     from lakegate.lake.workspace import project_folder
-    from lakegate.onboarding.scaffold import definitions_file, scaffold
+    from lakegate.onboarding.scaffold import add_example, definitions_file, scaffold
 
     project = project_folder(folder)
-    made = scaffold(project)
+    made = scaffold(project) | (add_example(project) if example else {})
     for name, new in made.items():
-        show(f"{'made' if new else 'kept'}  {project / name}")
+        show(f"{'made' if new else 'kept'}  {(folder or project) / name}")
     definitions = definitions_file(project)
     if definitions not in (project / "workspace.yaml").read_text(errors="replace"):
         tell(f"Your workspace.yaml does not load {definitions}. Add `- python_file: {definitions}` to it.", "yellow")
     if ".env" not in (project / ".gitignore").read_text(errors="replace"):
         tell("Add .env and lake/ to your .gitignore, so that no secret or table is committed.", "yellow")
-    tell("Next, in that folder: `lakegate load SOURCE`, then `lakegate dev`.")
+    tell(f"Next, in that folder: `lakegate load {'shop' if example else 'SOURCE'}`, then `lakegate dev`.")
 
 
 def inspect(

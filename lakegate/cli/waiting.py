@@ -28,8 +28,8 @@ def waiting(
 def accept(
     refusal: _Id,
     on_drift: Annotated[Text, option("evolve", "In place of what the refusal names.")] = None,
-    on_duplicate: Annotated[Text, option("skip|replace", "Likewise.")] = None,
-    on_changed_file: Annotated[Text, option("replace|append", "Likewise.")] = None,
+    on_duplicate: Annotated[Text, option("skip|replace", "In place of what the refusal names.")] = None,
+    on_changed_file: Annotated[Text, option("replace|append", "In place of what the refusal names.")] = None,
     table: Annotated[Text, option("NAME", "For a file that matches no table. Default: a new one.")] = None,
     rename: Annotated[
         list[str] | None, option("OLD=NEW", "The file's column NEW is OLD. This writes the alias.")

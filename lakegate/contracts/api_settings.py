@@ -1,4 +1,4 @@
-"""A contract's `api:` block, and a table's `incremental:`. docs/sources.md describes each setting."""
+"""A contract's `api:` block, and a table's `incremental:`."""
 
 import re
 from datetime import timedelta
@@ -20,10 +20,11 @@ _NO_PAGING = {"paging": None, "next": None, "parameter": None, "first_page": 1}
 
 class Incremental(Strict):
     column: str
+    """A column that rises, such as the time of the last change."""
     parameter: str | None = None
     """For an API, the query parameter that takes the column's last value."""
     look_back: int | str | None = None
-    """How far before the last value a fetch starts: a duration for times, and a number for numbers."""
+    """How far before that value a fetch starts. The default is 10m for times, and 100 for numbers."""
 
     @field_validator("look_back", mode="before")
     @classmethod
@@ -45,12 +46,17 @@ class Incremental(Strict):
 
 class OAuthSettings(Strict):
     token_url: str
+    """Where to ask for a token."""
     client_id: str
+    """As the server gave it."""
     client_secret: str | None = None
+    """Always a `${VARIABLE}`."""
     refresh_token: str | None = None
-    """The first one. Those that the server gives in its place are kept in the project."""
+    """The first one, as a `${VARIABLE}`."""
     scope: str | None = None
+    """As the server defines it."""
     audience: str | None = None
+    """As the server defines it."""
 
     @field_validator("client_secret", "refresh_token")
     @classmethod
@@ -70,18 +76,21 @@ class EndpointSettings(Strict):
     """How an address is asked and paged. A table's own settings win over the dataset's."""
 
     method: Literal["GET", "POST"] | None = None
-    """Unset, POST if there is a body."""
+    """GET, or POST, which is the default if there is a body."""
     headers: dict[HeaderName, str] = {}  # noqa: RUF012
+    """Write a secret as a `${VARIABLE}`."""
     body: dict[str, JsonValue] | None = None
+    """It is sent as JSON."""
     paging: Paging | None = None
-    """Unset, the first page shows which."""
+    """`next-link`, `cursor`, `page`, `offset` or `none`. Unset, the first page shows which."""
     next: JsonPath | None = None
-    """Where a page has its next link or cursor."""
+    """Where a page has its next link or cursor, as dotted keys or JMESPath."""
     parameter: str | None = None
-    """Takes the cursor, page number or offset."""
+    """Takes the cursor, page number or offset. With POST it goes into the body."""
     first_page: int = Field(1, ge=0)
+    """The number of the first page."""
     total: bool | JsonPath = True
-    """Whether the server's count is held against the records; or where it is, if that is not a usual place."""
+    """Where the count of records is, if that is unusual; `false` if it is only an estimate."""
 
     def overridden(self, other: "EndpointSettings") -> Self:
         """Another style of paging has no use for the names that go with this one."""
@@ -112,18 +121,23 @@ class EndpointSettings(Strict):
 
 class ApiSettings(EndpointSettings):
     guessed: bool = False
-    """A load found the paging, so that holds only for the source itself, and not for other addresses."""
+    """A load found the paging, so that holds only for the source itself."""
     records: JsonPath | None = None
-    """Where a page has its records. It becomes the `reader: records` of each table that has none."""
+    """Where a page has its records."""
     token_env: str | None = None
+    """The name of the variable that holds the token."""
     token_header: HeaderName = "Authorization"
+    """The header that takes the token."""
     token_scheme: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]*$")
-    """The word before the token: by default Bearer in Authorization, and none in any other header."""
+    """The word before the token: by default Bearer in Authorization, and none elsewhere."""
     oauth: OAuthSettings | None = None
+    """Gets and renews an access token."""
     attempts: int = Field(5, ge=1, le=100)
+    """For each page."""
     max_pages: int = Field(100_000, ge=1)
+    """Past this, the load is refused."""
     max_wait: int = Field(900, ge=0, le=86_400)
-    """Seconds. A server that asks for a longer pause is left for a later load."""
+    """The longest pause, in seconds, that a server may ask for."""
 
     @property
     def for_other_paths(self) -> "ApiSettings":

@@ -1,4 +1,4 @@
-"""What a contract can say about a column. docs/contracts.md describes each setting."""
+"""What a contract can say about a column."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -20,15 +20,21 @@ class Reading(Strict):
     """Where the files have a column or a nested field, and how its text is read."""
 
     header: str | None = None
+    """Its name in the files."""
     aliases: Texts = ()
+    """Other headers that mean it. To rename a column, put its old name here."""
     date_order: DateOrder | None = None
+    """`day-first` or `month-first`."""
     first_year: int | None = Field(None, ge=1, le=9900)
     """The earliest year that two digits stand for: with 1930, 55 is 1955 and 12 is 2012."""
     decimal_mark: DecimalMark | None = None
+    """`.` or `,`."""
     format: str | None = None
+    """A strftime pattern for its dates."""
     unit: str | None = Field(None, min_length=1)
-    """What its numbers are written with, such as $ or %. The table holds the numbers without it."""
+    """The sign that its numbers are written with, such as $ or %."""
     negative: Negative | None = None
+    """How its negatives are written: `brackets` or `trailing-minus`."""
 
 
 VALUE_SETTINGS = Reading.model_fields.keys() - {"header", "aliases"}
@@ -41,21 +47,30 @@ class _Typing(Strict):
     """A class of its own only so that a written column starts with its type."""
 
     type: str
+    """boolean, int, long, float, double, decimal(p,s), date, time, timestamp, timestamptz, string, binary,
+    `list<t>`, `map<k, v>` or `struct<name: t, ...>`.
+    """
     guessed: bool = False
+    """The type widens when a value needs it. Otherwise a row that does not fit is rejected."""
     required: bool = False
+    """A null refuses the load."""
     sparse: bool = False
     """A file may lack the column without that being drift."""
     mask: Mask | None = None
+    """`hash` stores a keyed hash of each value, and `drop` stores nothing."""
 
 
 class ColumnContract(Reading, _Typing):
     fields: dict[str, Reading] = {}  # noqa: RUF012
-    """By their dotted paths."""
+    """For nested fields, by dotted path: `header`, `aliases` and how their text is read."""
     trim: bool = False
+    """Removes white space at both ends."""
     map: dict[str, str | None] = {}  # noqa: RUF012
     """What to write in place of a cell that has exactly this text."""
     expression: Expression | None = None
+    """DuckDB SQL over one row, which gives the value."""
     description: str | None = None
+    """For the Iceberg schema, Dagster, dictionaries and exports."""
 
     @model_validator(mode="before")
     @classmethod

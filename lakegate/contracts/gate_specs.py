@@ -1,4 +1,4 @@
-"""The entries of a table's `gates:` list."""
+"""The entries of a table's `gates:` list. A gate's docstring says when it fails, for docs/reference/settings.md."""
 
 import re
 from datetime import date, datetime, timedelta
@@ -48,17 +48,23 @@ class _RowGate(_Gate):
 
 
 class Deletions(_Gate):
+    """A snapshot, change file or correction would remove more than this share of the table's rows."""
+
     check: Literal["deletions"]
     max_share: Share = 0.5
 
 
 class RowCount(_Gate):
+    """The load has fewer or more rows, rejected ones aside."""
+
     check: Literal["row_count"]
     min: int | None = Field(None, ge=0)
     max: int | None = Field(None, ge=0)
 
 
 class RejectedRows(_Gate):
+    """A file's rejected rows exceed both limits, or are over half of it unless `max_share` allows that."""
+
     check: Literal["rejected_rows"]
     max_rows: int = Field(10, ge=0)
     max_share: Share = 0.01
@@ -68,17 +74,23 @@ class RejectedRows(_Gate):
 
 
 class RowCountChange(_Gate):
+    """The rows per file differ by more than this share from the median of the last loads."""
+
     check: Literal["row_count_change"]
     max_change: float = Field(0.5, ge=0)
     loads: int = Field(5, ge=1)
 
 
 class Unique(_RowGate):
+    """Two rows of the table would share these values. Nulls pass."""
+
     check: Literal["unique"]
     columns: Names = Field(min_length=1)
 
 
 class Range(_RowGate):
+    """A new value lies outside."""
+
     check: Literal["range"]
     column: str
     min: Value | None = None
@@ -86,12 +98,16 @@ class Range(_RowGate):
 
 
 class Allowed(_RowGate):
+    """A new value is not listed."""
+
     check: Literal["allowed"]
     column: str
     values: tuple[Value, ...] = Field(min_length=1)
 
 
 class Pattern(_RowGate):
+    """A new value does not match the whole regular expression."""
+
     check: Literal["pattern"]
     column: str
     pattern: str
@@ -107,12 +123,16 @@ class Pattern(_RowGate):
 
 
 class NullRate(_Gate):
+    """A greater share of the new values is null."""
+
     check: Literal["null_rate"]
     column: str
     max: Share
 
 
 class Reference(_RowGate):
+    """A new value is not in the other table's columns `to`, which by default have the same names."""
+
     check: Literal["reference"]
     columns: Names = Field(min_length=1)
     table: str
@@ -120,12 +140,16 @@ class Reference(_RowGate):
 
 
 class Sql(_RowGate):
+    """The query returns a row. It sees `incoming`, `result` (the table after the load) and other tables."""
+
     check: Literal["sql"]
     name: str
     query: str
 
 
 class Freshness(_Gate):
+    """The table has had no new file for this long, such as 36h."""
+
     check: Literal["freshness"]
     max_age: str
 
@@ -142,6 +166,8 @@ class Freshness(_Gate):
 
 
 class Complete(_Gate):
+    """One of the values has no row, or has none for some value of the column `per`."""
+
     check: Literal["complete"]
     column: str
     values: tuple[Value, ...] = Field(min_length=1)

@@ -1,4 +1,4 @@
-"""What a contract can say. docs/contracts.md describes each setting."""
+"""What a contract can say. The docstrings of its settings become docs/reference/settings.md."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -52,48 +52,73 @@ class Policies(Strict):
     """Set on a dataset, a table or one load; the narrowest that is set holds."""
 
     mode: Mode | None = None
+    """`append` (the default) adds new files, `overwrite` replaces partitions, and `snapshot` mirrors exports."""
     on_changed_file: OnChangedFile | None = None
+    """When a known file has new content: `fail` (the default), `replace` or `append`."""
     on_drift: OnDrift | None = None
+    """When columns differ from the contract: `fail` (the default) or `evolve`."""
     on_duplicate: OnDuplicate | None = None
+    """When rows share the key: `fail` (the default), `skip` or `replace`."""
 
 
 class Provenance(Strict):
     """Goes into each table's metadata record; a table's own values win over the dataset's."""
 
     title: str | None = None
+    """A name for people."""
     description: str | None = None
+    """What it holds."""
     origin: str | None = None
+    """Where the data comes from."""
     author: str | None = None
+    """Who made the data."""
     version: str | None = None
+    """The data's version."""
     contributors: Texts = ()
+    """Who else had a part in it."""
 
 
 class TableContract(Policies, Provenance):
     files: Texts = ()
+    """Patterns such as `sales/*.csv`, `book.xlsx#Totals` or `{office}/*.csv`. `**` takes what no other table does."""
     source_table: str | None = None
     """Its name in the source's database, where that is not its own."""
     query: str | None = None
+    """The SQL that gives its rows, where the source is a database."""
     endpoint: str | None = Field(None, min_length=1)
     """Its path below the source, where that is an API."""
     api: EndpointSettings = EndpointSettings()
+    """Its own request and paging settings."""
     incremental: Incremental | None = None
+    """Fetches only what is new."""
     reader: ReaderSettings = ReaderSettings()
+    """How its files are read. What is not set is worked out from each file."""
     unpivot: Unpivot | None = None
+    """Turns columns into rows."""
     parent: Parent | None = None
-    """Its rows are the items of a list in another table's rows."""
+    """Makes its rows of a list in another table's rows."""
     where: Expression | None = None
+    """A SQL condition. The other rows become skipped lines."""
     scope: Names = ()
     """Columns from a file's path. A delivery speaks only for their values."""
     senders: dict[str, ReaderSettings] = {}  # noqa: RUF012
-    """Reader settings for one sender's files, which win over `reader`."""
+    """Reader settings for each sender that needs its own. Join the values that name one with `/`."""
     key: Names = ()
+    """The columns that identify a row. Nulls in them count as equal."""
     latest_by: str | None = None
+    """The column whose greatest value wins among the rows of a key."""
     deleted_when: str | None = None
+    """A SQL condition under which a row deletes its key."""
     history: bool = False
+    """Keeps each version of each row in `<table>_history`. It needs `key`."""
     partition_by: Names = ()
+    """Columns, `_source_date`, or `year(c)`, `month(c)`, `day(c)` and `hour(c)`."""
     sort_by: Names = ()
+    """The columns by which each data file is sorted."""
     gates: tuple[GateSpec, ...] = ()
+    """Further checks, and limits for the usual ones."""
     columns: dict[str, ColumnContract] = {}  # noqa: RUF012
+    """A block for each column. `name: long` is short for `name: {type: long}`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -277,20 +302,29 @@ class TableContract(Policies, Provenance):
 
 class Contract(Policies, Provenance):
     format_version: int = FORMAT_VERSION
+    """Of this file."""
     source: str | None = None
+    """A file, folder, pattern, URL or database. A relative path starts at the project."""
     api: ApiSettings = ApiSettings()
+    """How an API is asked."""
     profile: str | None = None
-    """A Python module whose mappers turn the source's files into the tables' rows."""
+    """A Python module whose mappers turn the source's files into rows."""
     tenant: str = "raw"
+    """The first part of its tables' names. `my` is the user's own; `staging` and `marts` are refused."""
     owner: str | None = None
+    """Who answers for it."""
     contact: str | None = None
+    """Where to ask."""
     license: str | None = None
-    """Under which its exports may be used: a name such as CC-BY-4.0, or an address."""
+    """For exports: a name such as CC-BY-4.0, or a URL."""
     frequency: str = "on-demand"
+    """When Dagster loads it: `on-demand`, `on-arrival`, `daily`, `weekly` or a cron line."""
     path_date_order: DateOrder | None = None
+    """`day-first` or `month-first`, for dates such as `01-02-2024` in paths."""
     other_files: Literal["load", "skip"] = "load"
-    """Whether files that match no table get tables of their own."""
+    """With `load`, files that match no table get one once you confirm it. `skip` passes them over."""
     tables: dict[str, TableContract] = {}  # noqa: RUF012
+    """A block for each table."""
     dropped: dict[str, TableContract] = {}  # noqa: RUF012
     """The tables that `lakegate drop` removed. Their files are passed over."""
 

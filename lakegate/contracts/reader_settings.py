@@ -46,22 +46,39 @@ class ReaderSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     format: str | None = None
+    """Overrides the file's suffix."""
     encoding: str | None = None
-    separator: str | None = Field(None, min_length=1, description="Characters, or `whitespace` for runs of spaces.")
-    quote: str | None = Field(None, max_length=1, description="An empty string makes quotes plain text.")
+    """Such as cp1252. Lines that do not decode are rejected."""
+    separator: str | None = Field(None, min_length=1)
+    """Characters, or `whitespace` for runs of spaces."""
+    quote: str | None = Field(None, max_length=1)
+    """An empty string makes quotes plain text."""
     escape: str | None = Field(None, min_length=1, max_length=1)
+    """The character that makes the next one plain text."""
     header: bool | None = None
-    header_rows: int | None = Field(None, ge=1, le=50, description="How many rows the header has, blank ones aside.")
-    skip_rows: int | None = Field(None, ge=0, description="Lines or sheet rows above the header.")
-    skip_footer: int | None = Field(None, ge=0, description="Lines or sheet rows beneath the last record.")
-    range: str | None = Field(None, min_length=1, description="Where the table lies, header and all, such as B4:H.")
-    widths: tuple[Annotated[int, Field(gt=0)], ...] | None = Field(None, min_length=1, description="In characters.")
-    pad_rows: bool | None = Field(None, description="Whether a row that ends early is filled with nulls, or rejected.")
-    exact: bool | None = Field(None, description='A program wrote it: no line is a comment, and `""` is empty text.')
-    records: str | None = Field(None, description="The JSON key, JMESPath or XML element that has the records.")
-    nulls: tuple[str, ...] = Field((), description="What stands for no value in every column, such as -999.")
+    """`true` says that the header is one row, and `false` that there is none."""
+    header_rows: int | None = Field(None, ge=1, le=50)
+    """How many rows the header has, blank ones aside."""
+    skip_rows: int | None = Field(None, ge=0)
+    """How many lines lie above the header."""
+    skip_footer: int | None = Field(None, ge=0)
+    """How many lines lie beneath the last record. 0 keeps totals and notes as records."""
+    range: str | None = Field(None, min_length=1)
+    """Where the table lies, header and all: B4:H, B4:H20, B:H or 4:20."""
+    widths: tuple[Annotated[int, Field(gt=0)], ...] | None = Field(None, min_length=1)
+    """Of fixed-width columns, in characters."""
+    pad_rows: bool | None = None
+    """Whether a row that ends early is filled with nulls, or rejected."""
+    exact: bool | None = None
+    """A program wrote it: no line is a comment, `""` is empty text, and NA is text."""
+    records: str | None = None
+    """The JSON key, JMESPath or XML element that has the records. `.` is the whole document."""
+    nulls: tuple[str, ...] = ()
+    """What stands for no value in every column, such as -999."""
     date_order: DateOrder | None = None
+    """For all columns."""
     decimal_mark: DecimalMark | None = None
+    """For all columns."""
 
     @field_validator("range")
     @classmethod

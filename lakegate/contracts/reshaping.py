@@ -1,4 +1,4 @@
-"""The settings by which one record makes several rows. docs/cleaning.md describes them."""
+"""The settings by which one record makes several rows."""
 
 from typing import Self
 
@@ -17,6 +17,7 @@ class Unpivot(Strict):
     name: Names = Field(("name",), min_length=1)
     """The column for the former header, or one for each row of a header of several."""
     value: str = "value"
+    """The column for the cell."""
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
@@ -36,6 +37,7 @@ class Unpivot(Strict):
 
 class Parent(Strict):
     table: str
+    """The table that has the list."""
     list: str = Field(min_length=1)
     """One of its columns, or a dotted path into one."""
 

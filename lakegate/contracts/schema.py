@@ -1,17 +1,50 @@
-"""Makes contract.schema.json, with which editors complete and check a contract. `make schema` writes it again."""
+"""Makes contract.schema.json, with which editors complete and check a contract. `make reference` writes it again."""
 
+import ast
+import inspect
 import json
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
+from pydantic import BaseModel
+
+from lakegate.contracts.api_settings import ApiSettings, Incremental, OAuthSettings
+from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.files import SHIPPED_SCHEMA
-from lakegate.contracts.model import Contract
+from lakegate.contracts.model import Contract, TableContract
+from lakegate.contracts.reader_settings import ReaderSettings
+from lakegate.contracts.reshaping import Parent, Unpivot
 
+BLOCKS: dict[type[BaseModel], str] = {
+    Contract: "The dataset",
+    TableContract: "A table",
+    ColumnContract: "A column",
+    ReaderSettings: "reader",
+    Unpivot: "unpivot",
+    Parent: "parent",
+    Incremental: "incremental",
+    ApiSettings: "api",
+    OAuthSettings: "oauth",
+}
+"""The blocks whose settings have docstrings for users, each with its heading in the manual."""
 _TEXT = ["string", "number"]
 _YES_OR_NO = [True, False, "yes", "no", "on", "off"]
 _ALSO = {"Contract": "null", "TableContract": "null", "ColumnContract": "string"}
 """The blocks that may be left empty, or be only a type."""
 _line = partial(json.dumps, separators=(",", ":"))
+
+
+def meanings(model: type[BaseModel]) -> dict[str, str]:
+    """The docstring of each setting. Pydantic could read them too, but would do so at every start."""
+    found = {}
+    for own in (one for one in model.__mro__ if one.__module__.startswith("lakegate.")):
+        (definition,) = ast.parse(inspect.getsource(own)).body
+        for setting, text in pairwise(cast(ast.ClassDef, definition).body):
+            match setting, text:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(words))):
+                    found[name] = " ".join(words.split())
+    return found
 
 
 def schema_text() -> str:
@@ -25,6 +58,9 @@ def schema_text() -> str:
         block.pop("description", None)  # a class's docstring is not written for users
         block["type"] = ["object", _ALSO[name]] if name in _ALSO else "object"
         block["properties"] = {key: _as_written(setting) for key, setting in block["properties"].items()}
+    for model in BLOCKS:
+        for key, meaning in meanings(model).items():
+            blocks[model.__name__]["properties"][key]["description"] = meaning
     blocks["ColumnContract"]["properties"]["map"]["additionalProperties"] = {"type": [*_TEXT, "boolean", "null"]}
     blocks["ReaderSettings"]["properties"]["nulls"]["type"] = "array"
     for name in ("ApiSettings", "EndpointSettings"):

@@ -121,11 +121,11 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
 
 def _what_was_done(tables: Sequence[TableReport], namespaces: str) -> str:
     written, actions = sum(table.rows_written for table in tables), {f.action for table in tables for f in table.files}
-    if "load" in actions and (written or not any(table.rows_replaced for table in tables)):
+    if "load" in actions and (written or not any(table.rows_replaced or table.rows_duplicate for table in tables)):
         return f"Loaded {counted(written, 'row')} into {namespaces}"
     if "reload" in actions:
         return f"Read {counted(sum(table.rows_read for table in tables), 'row')} of {namespaces} again from bronze"
-    return f"Brought {namespaces}, with {counted(sum(table.rows_total for table in tables), 'row')}, up to date"
+    return f"Brought the {counted(sum(table.rows_total for table in tables), 'row')} of {namespaces} up to date"
 
 
 def _effects_of_rules(table: TableReport) -> Iterator[str]:

@@ -50,8 +50,10 @@ def drop_view(drop: Drop) -> Iterator[RenderableType]:
         if drop.tags_ended:
             yield plain(f"It ends these tags, which can no longer be read: {', '.join(drop.tags_ended)}.", "yellow")
         yield plain("\n  ".join(["It does not reach:", *drop.unreached]), "yellow")
+    elif drop.tables and drop.done:
+        yield plain(f"`lakegate rollback {drop.namespace}` brings it back.")
     elif drop.tables:
-        yield plain(f"It stays in bronze, and `lakegate rollback {drop.namespace}` brings it back. --purge erases it.")
+        yield plain("It stays in bronze, so a rollback can bring it back. --purge would erase it.")
     yield from map(warning, drop.warnings)
 
 

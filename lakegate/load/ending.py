@@ -9,7 +9,7 @@ from lakegate.load.blame import location_among
 from lakegate.load.holding_back import HoldingBack
 from lakegate.load.refusals import Refusal
 from lakegate.load.refusing import Refusing
-from lakegate.load.report import LoadReport
+from lakegate.load.report import NOTHING_LOADED, LoadReport
 
 _DONE = ("loaded", "unchanged")
 _MOST_EXPLAINED = 20
@@ -39,7 +39,7 @@ def _errors(report: LoadReport) -> list[str]:
     advice = " See `lakegate waiting`, and then `accept`, `decline` or `feedback`." * (not report.dry_run)
     return [
         *listed(reasons, _MOST_EXPLAINED),
-        *report.errors,
+        *(error.removesuffix(NOTHING_LOADED) for error in report.errors),
         f"{counted(len(waiting), 'file')} {verb}{ending}.{advice}",
     ]
 

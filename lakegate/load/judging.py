@@ -9,7 +9,7 @@ from lakegate.commit.live import LiveFiles
 from lakegate.commit.other_writers import edited_elsewhere
 from lakegate.errors import LakegateError
 from lakegate.gates.register import run_gates
-from lakegate.gates.results import GateResult, counted
+from lakegate.gates.results import GateResult
 from lakegate.gates.rows import Evidence, RowQueries, Rows
 from lakegate.load.drift import find_drift
 from lakegate.load.judged import JudgedLoad, JudgedTable
@@ -126,7 +126,7 @@ def _with_rejections(now: Sequence[GateResult], earlier: Sequence[GateResult]) -
     for gate in now:
         if rounds := [one for one in earlier if one.name == gate.name and one.rejects]:
             rows = sum(int(one.figures["offending_rows"]) for one in rounds)
-            remedy = f"The new ones among these {counted(rows, 'row')} are rejected; `lakegate rejects` shows them."
+            remedy = "The rows of this load that are at fault are rejected. `lakegate rejects` shows them."
             gate = replace(rounds[0], figures={"offending_rows": rows}, remedy=remedy)
         results.append(replace(gate, rejects=None))
     return results

@@ -1,6 +1,7 @@
 """The files that `lakegate init` puts in a project. It never changes one that is there."""
 
 import os
+import shutil
 from pathlib import Path
 
 from lakegate.lake.settings import SETTINGS_FILE
@@ -25,4 +26,16 @@ def scaffold(folder: Path) -> dict[str, bool]:
         made[name] = not os.path.lexists(folder / name)
         if made[name]:
             (folder / name).write_text(render(templates.get(name, name), definitions=definitions), "utf-8")
+    return made
+
+
+def add_example(project: Path) -> dict[str, bool]:
+    """The example's contract and files, each with whether it is new."""
+    made = {}
+    for name in ("datasets/shop.yaml", "examples/shop"):
+        source, target = Path(__file__).with_name("example") / name, project / name
+        made[name] = not os.path.lexists(target)
+        if made[name]:
+            target.parent.mkdir(exist_ok=True)
+            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
     return made

@@ -31,6 +31,7 @@ _LEFT_OUT = {"_rejects": rejected_rows, "_skipped": skipped_rows}
 """Each dataset's views of the lines that are in no table."""
 _CHANGING = ("CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "ALTER", "DROP")
 INGEST_PREFIX = "ingest_"
+_SYSTEM_TABLE_HINT = re.compile(r'\nDid you mean "(pg_|duckdb_|sqlite_|pragma_|information_schema)[^\n]*')
 _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
 _UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
 
@@ -162,7 +163,8 @@ def run_query(
             result = connection.sql(query, params=parameters)
             yield pa.table({}).to_reader() if result is None else _portable(result).to_arrow_reader(65_536)
         except (duckdb.CatalogException, duckdb.BinderException) as error:
-            raise LakegateError("\n".join([*unreadable, str(error), "`lakegate tables` lists the tables."])) from None
+            problem = _SYSTEM_TABLE_HINT.sub("", str(error))
+            raise LakegateError("\n".join([*unreadable, problem, "`lakegate tables` lists the tables."])) from None
         except (duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise

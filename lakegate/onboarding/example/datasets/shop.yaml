@@ -1,0 +1,1 @@
+../../../../datasets/shop.yaml
