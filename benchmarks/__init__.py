@@ -1,1 +1,1 @@
-"""Seeded benchmarks. docs/performance.md has their method and figures."""
+"""Seeded benchmarks. docs/reference/figures.md has their method and figures."""

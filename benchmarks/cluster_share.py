@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--write", action="store_true", help="put the table in docs/scale.md")
+    parser.add_argument("--write", action="store_true", help="put the table in docs/reference/figures.md")
     options = parser.parse_args()
     lines = ["| Seconds of CPU | Committer | Scheduler | Workers | The committer's share |", "|---|--:|--:|--:|--:|"]
     with tempfile.TemporaryDirectory() as folder, several_machines(site := Site(Path(folder))) as machines:

@@ -23,7 +23,7 @@ from lakegate.load.run import run_load
 from tests.servers import moto_server
 from tests.site import Site
 
-PAGE = Path(__file__).parents[1] / "docs" / "scale.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/figures.md"
 ROWS_A_FILE = 50
 MILLION, GB, TEN_TB = 10**6, 10**9, 10**13
 TASK_BYTES = 256 * 2**20
@@ -133,7 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
+    parser.add_argument("--write", action="store_true", help=f"put the table in docs/reference/{PAGE.name}")
     options = parser.parse_args()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # moto would print every request
 

@@ -21,21 +21,24 @@ _SHARED = {
 _COMMANDS = f"""{_MADE}
 # Commands
 
-`lakegate [--project DIR] COMMAND` works in that folder, in `LAKEGATE_PROJECT`, or else in the current one. Results go to standard
-output, and plans and warnings to standard error. The exit status is 0 on success, 1 if the work was refused or failed, and 2 if the
-call was wrong. Where a command has them, {"; ".join(f"`{flag}` {meaning}" for flag, meaning in _SHARED.items())}."""
+`lakegate [--project DIR] COMMAND` works in that folder, in `LAKEGATE_PROJECT`, or else in the current one. Results go
+to standard output, and plans and warnings to standard error. The exit status is 0 on success, 1 if the work was refused
+or failed, and 2 if the call was wrong. Where a command has them,
+{"; ".join(f"`{flag}` {meaning}" for flag, meaning in _SHARED.items())}."""
 _SETTINGS = f"""{_MADE}
 # Contract settings
 
-A first load drafts `datasets/NAME.yaml`. After that it is yours to edit, and lakegate keeps your comments. `${{NAME}}` is filled from the
-environment or `.env`. Editors complete the settings from `datasets/.contract.schema.json`. Defaults are in brackets."""
+A first load drafts `datasets/NAME.yaml`. After that it is yours to edit, and lakegate keeps your comments. `${{NAME}}`
+is filled from the environment or `.env`. Editors complete the settings from `datasets/.contract.schema.json`. Defaults
+are in brackets."""
 _GATES = """
 ## gates
 
-Every table has the gates `changed_files`, `schema_drift`, `nulls`, `rejected_rows` and `row_count`. With a key it has `duplicates`, and
-a snapshot table has `deletions`. A gate is written as `{check: range, column: age, min: 0}`, and takes a `name`. With `severity: warn` it
-only reports. Those marked † take `severity: reject`, which rejects the rows at fault and loads the rest; a `sql` query must then return
-`_source_file` and `_source_row`. Each line says when the gate fails.
+Every table has the gates `changed_files`, `schema_drift`, `nulls`, `rejected_rows` and `row_count`. With a key it has
+`duplicates`, and a snapshot table has `deletions`. A gate is written as `{check: range, column: age, min: 0}`, and
+takes a `name`. With `severity: warn` it only reports. Those marked † take `severity: reject`, which rejects the rows at
+fault and loads the rest; a `sql` query must then return `_source_file` and `_source_row`. Each line says when the gate
+fails.
 """
 
 

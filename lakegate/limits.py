@@ -1,4 +1,4 @@
-"""The stated limits. Input past one is refused quickly; docs/formats.md lists them."""
+"""The stated limits. Input past one is refused quickly; docs/reference/limits.md lists them."""
 
 MAX_RECORD_BYTES = 128 * 2**20
 MAX_COLUMNS = 20_000

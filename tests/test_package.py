@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual.pages import DOCS, follow
 from tests.processes import asset_keys, eventually, running
 from tests.servers import free_port
 
@@ -73,6 +74,14 @@ def load_and_read(scripts, project):
     assert json.loads(rows) == [{"id": "007", "item": "a"}]
 
 
+def follow_the_tutorial(scripts, folder):
+    assert any("orders_2026-12-07.csv" in inbox for inbox in follow(DOCS / "tutorial.md", folder, scripts))
+
+
+def test_the_wheel_runs_the_tutorial(scripts, tmp_path):
+    follow_the_tutorial(scripts, tmp_path)
+
+
 def test_the_wheel_loads_a_file_from_another_folder(scripts, project):
     load_and_read(scripts, project)
     run(scripts / "lakegate", "verify", cwd=project)
@@ -106,7 +115,7 @@ def test_a_missing_extra_is_named(scripts, site):
     assert "[dask]" in findings
 
 
-def test_a_git_url_installs_too(scripts, repository, project):
+def test_a_git_url_installs_too(scripts, repository, tmp_path):
     run(scripts / "pip", "uninstall", "--yes", "lakegate")
     run(scripts / "pip", "install", f"git+{repository.as_uri()}")
-    load_and_read(scripts, project)
+    follow_the_tutorial(scripts, tmp_path)

@@ -1,4 +1,4 @@
-# Dagster's own settings for running lakegate for good. Copy this into $DAGSTER_HOME; docs/deployment.md has the rest.
+# Dagster's own settings for running lakegate for good. Copy this into $DAGSTER_HOME; docs/guides/team.md has the rest.
 
 storage:
   postgres:

@@ -1,4 +1,4 @@
-"""The ledger's records. docs/storage.md describes how they are stored."""
+"""The ledger's records. docs/reference/storage.md describes how they are stored."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""`mode: snapshot` and `history: true`, as docs/following.md describes them."""
+"""`mode: snapshot` and `history: true`, as docs/reference/loading.md describes them."""
 
 import json
 import zipfile

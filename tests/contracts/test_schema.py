@@ -41,7 +41,7 @@ def complaints(text):
 
 
 def test_the_shipped_file_is_what_the_model_gives():
-    assert SHIPPED_SCHEMA.read_text() == schema_text(), "run `make schema`"
+    assert SHIPPED_SCHEMA.read_text() == schema_text(), "run `make reference`"
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""A `dg` project with lakegate as a component, as docs/dagster.md shows it."""
+"""A `dg` project with lakegate as a component, as docs/reference/dagster.md shows it."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from tests.servers import free_port
 pytestmark = pytest.mark.slow
 
 DG = Path(sys.executable).with_name("dg")
-MANUAL = (Path(__file__).parents[2] / "docs" / "dagster.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/dagster.md").read_text()
 FILES = {
     "pyproject.toml": '[project]\nname = "team"\nversion = "1"\n[tool.dg]\ndirectory_type = "project"\n'
     '[tool.dg.project]\nroot_module = "team"\n',

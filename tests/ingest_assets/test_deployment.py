@@ -1,4 +1,4 @@
-"""The deployment of docs/deployment.md, with the dagster.yaml that it gives."""
+"""The deployment of docs/guides/team.md, with the dagster.yaml that it gives."""
 
 import os
 import shutil

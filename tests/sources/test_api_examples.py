@@ -1,4 +1,4 @@
-"""The examples of docs/sources.md, as written, against servers in the shapes that the services document."""
+"""The examples of docs/reference/sources.md, as written, against servers in the shapes that the services document."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-DOCS = (Path(__file__).parents[2] / "docs/sources.md").read_text("utf-8")
+DOCS = (Path(__file__).parents[2] / "docs/reference/sources.md").read_text("utf-8")
 TOKEN = "hush-t0ken-of-the-api"
 COUNT = 205
 

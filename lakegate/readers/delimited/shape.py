@@ -1,5 +1,6 @@
 """Fits a header to the records beneath it, where a program wrote them with different numbers of fields."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise, starmap
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from lakegate.readers.delimited.dialect import NO_SEPARATOR
 from lakegate.readers.delimited.grammar import TrialReading
 from lakegate.readers.grid.evidence import Look, Row, is_comment, is_missing, look_of, usual_kind, value_kind, values_at
 from lakegate.readers.grid.header import Layout
+
+_TIME_WORD = re.compile("date|time|year|month|day|period", re.IGNORECASE)
+_TIME = re.compile(r"\d{4}[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d")
 
 
 class Shape(NamedTuple):
@@ -44,7 +48,7 @@ def find_shape(source: Input, reading: TrialReading, layout: Layout) -> Shape:
     if widths == {len(headers) + 1} and reading.dialect.separator != NO_SEPARATOR:
         if not any(row[-1] for row in rows):
             headers = (*headers, "")
-        elif _has_row_names(reading, rows):
+        elif _has_row_names(reading, rows) and not _names_first_column(headers[0], rows):
             warning = "The header is one name short, so the first column is taken for row names, as R writes them."
             return Shape(("", *headers), warnings=(f"{warning} If that is wrong, add the missing name to the file.",))
     is_spare = [not name and not values_at(at, rows) for at, name in enumerate(headers[-2:], len(headers) - 2)]
@@ -81,6 +85,11 @@ def _has_row_names(reading: TrialReading, rows: Sequence[Row]) -> bool:
     columns = list(zip(*rows, strict=True))
     is_counts = all(cell.isdecimal() for cell in columns[0])
     return not (has_cut_text or is_counts or any(starmap(_may_be_one_number, pairwise(columns))))
+
+
+def _names_first_column(header: str, rows: Sequence[Row]) -> bool:
+    """Whether `Date` stands above dates, so that the name which is missing cannot be the first."""
+    return bool(_TIME_WORD.search(header)) and all(_TIME.match(row[0]) and not _TIME.match(row[1]) for row in rows)
 
 
 def _may_be_one_number(left: Sequence[str], right: Sequence[str]) -> bool:
