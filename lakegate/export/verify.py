@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lakegate.contracts.standards import DESCRIPTOR
-from lakegate.errors import UsageError
+from lakegate.errors import LakegateError, UsageError
 from lakegate.export.package import RECEIPT, fingerprint
 from lakegate.proof.findings import Finding, Verification, VerifyReport
 from lakegate.proof.receipt import Receipt, read_receipt
@@ -12,8 +12,17 @@ from lakegate.proof.receipt import Receipt, read_receipt
 
 def export_at(path: Path) -> Path | None:
     """The folder, if the path is that of an export, or of its receipt or descriptor."""
+    if path.name == RECEIPT and not _lists_exported_files(path):  # `manifest` and `index` may be given this name too
+        return None
     folder = path.parent if path.name in (RECEIPT, DESCRIPTOR) else path
     return folder if (folder / DESCRIPTOR).is_file() or (folder / RECEIPT).is_file() else None
+
+
+def _lists_exported_files(receipt: Path) -> bool:
+    try:
+        return bool(read_receipt(receipt).exported)
+    except LakegateError:
+        return False
 
 
 def files_in(folder: Path) -> set[str]:

@@ -15,7 +15,7 @@ def test_load_shows_plan_and_summary_and_sql_answers_in_three_forms(site):
     assert done.returncode == 0
     assert "id long, note string, big decimal(38,0)" in done.stderr
     assert "Loaded 2 rows into raw.shop" in done.stdout
-    assert "tenant-general-warehouse/raw/datasets/shop/files" in done.stdout
+    assert "The contract is datasets/shop.yaml" in done.stdout
 
     query = "SELECT id, note, big FROM raw.shop.orders ORDER BY id"
     assert "[bold]a, b   89014103211118510721" in site.run("sql", query).stdout
@@ -115,3 +115,11 @@ def test_input_past_a_limit_is_refused_within_caps_on_memory_and_processor_time(
     assert done.returncode == 1
     assert name in done.stderr
     assert shown in done.stderr
+
+
+@pytest.mark.slow
+def test_a_receipt_with_the_name_of_an_exports_is_compared_with_the_lake(site):
+    site.deliver("orders.csv", "id\n1\n")
+    site.load()
+    site.run("manifest", "shop", "--output", site.root / "receipt.json", check=True)
+    assert "raw.shop is as recorded" in site.run("verify", "--manifest", site.root / "receipt.json").stdout

@@ -150,3 +150,12 @@ def test_a_last_record_with_empty_cells_is_not_deleted_from_a_snapshot(site):
     site.deliver("orders/2024-01-02.csv", "product,price,stock\nBolt,0.2,500\nNut,0.1,800\nKey,,\n")
     site.load()
     assert ("Key", None, None) in site.rows()
+
+
+def test_a_header_that_names_the_dates_beneath_it_is_not_shifted_to_make_row_names(site):
+    rows = "1958-03,315.70,314.43\n1958-04,317.45,315.16\n1958-05,317.51,314.69\n"
+    site.deliver("orders.csv", f"Date,Average\n{rows}")
+    assert "3 fields where 2 are expected" in str(site.refused())
+    site.deliver("orders.csv", f"Open,Close\n{rows}")
+    site.load()
+    assert list(site.types()) == ["column_1", "open", "close"]
