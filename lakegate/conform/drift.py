@@ -26,16 +26,18 @@ class Drift:
     @property
     def renamed(self) -> dict[str, str]:
         """For missing columns, the added column that each has probably become."""
+        same_type = 0.6 if len(self.added) == len(self.missing) == 1 else 0.15
+        scores = {
+            (old, new): SequenceMatcher(None, old, new).ratio() + same_type * (new_type == old_type)
+            for old, old_type in list(self.missing.items())[:100]
+            for new, new_type in list(self.added.items())[:100]
+            if fold(self.headers.get(new, new)) != old  # `A-` is not `A+` renamed
+        }
         pairs: dict[str, str] = {}
-        alone = len(self.added) == len(self.missing) == 1
-        for old, old_type in list(self.missing.items())[:100]:
-            scores = {
-                new: SequenceMatcher(None, old, new).ratio() + (0.6 if alone else 0.15) * (new_type == old_type)
-                for new, new_type in list(self.added.items())[:100]
-                if new not in pairs.values() and fold(self.headers.get(new, new)) != old  # `A-` is not `A+` renamed
-            }
-            if scores and max(scores.values()) >= 0.6:
-                pairs[old] = max(scores, key=scores.__getitem__)
+        # The closest pair goes first, or `security` would take `sector` from `gics_sector`.
+        for (old, new), score in sorted(scores.items(), key=lambda scored: -scored[1]):
+            if score >= 0.6 and old not in pairs and new not in pairs.values():
+                pairs[old] = new
         return pairs
 
     @property

@@ -13,6 +13,7 @@ from rich.filesize import decimal as file_size
 from rich.text import Text
 
 from lakegate.contracts.columns import RULES
+from lakegate.contracts.model import history_name
 from lakegate.display.text import Facts, grid, notice, plain, warning
 from lakegate.gates.results import counted, listed
 from lakegate.load.report import LoadReport, Plan, TablePlan, TableReport
@@ -120,6 +121,8 @@ def _success(report: LoadReport, tables: list[TableReport]) -> Iterator[Text]:
 
 
 def _what_was_done(tables: Sequence[TableReport], namespaces: str) -> str:
+    histories = {history_name(table.identifier) for table in tables}
+    tables = [table for table in tables if table.identifier not in histories]
     written, actions = sum(table.rows_written for table in tables), {f.action for table in tables for f in table.files}
     if "load" in actions and (written or not any(table.rows_replaced or table.rows_duplicate for table in tables)):
         return f"Loaded {counted(written, 'row')} into {namespaces}"

@@ -86,7 +86,10 @@ class Recorder:
 
     def refusal(self, reasons: Sequence[str]) -> LoadReport:
         gates = (gate for table in self.tables.values() for gate in table.gates if gate.blocks)
-        errors = [*reasons[:-1], reasons[-1] + ("" if self.loaded else NOTHING_LOADED)]
+        drafted = self._dataset.drafted if self._dataset and not self.loaded else ""
+        unwritten = f"\nThere is no {drafted} yet. `lakegate onboard SOURCE` writes it for you to edit."
+        hint = unwritten if drafted and any(drafted in reason for reason in reasons) else ""
+        errors = [*reasons[:-1], reasons[-1] + hint + ("" if self.loaded else NOTHING_LOADED)]
         return self.report(errors, faults=[fault for gate in gates for fault in gate.faults])
 
     def failure(self, error: LakegateError) -> LoadReport:

@@ -9,7 +9,10 @@ from lakegate.contracts.names import CAPTURE
 _SIGN = re.compile(rf"{CAPTURE.pattern}|\*\*/|\*+|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _NUMBERS = re.compile(r"\d+(?:[-_.]\d+)*(?:[-_]?[qhw]\d+)?(?![^\W_])", re.IGNORECASE)
 _SUFFIX = re.compile(r"(?<=.)\.[a-z][a-z0-9]*(\.(gz|gzip|zstd?|bz2|xz))?$", re.IGNORECASE)
-_REVISED = r"corrected|correction|revised|updated|amended|fixed|final|copy|resent|feedback|(v|rev)\.? ?\d+"
+_REVISED = (
+    "corrected|correction|revised|revision|updated?|amended|edited|fix(ed)?|final|new|latest|copy|recount|resen[td]"
+    r"|feedback|(v|rev|version)\.? ?\d+"
+)
 _REMARK = re.compile(rf"(?<=.)([\s_-]*[(\[].*|([\s_-]+({_REVISED}))+[\s_-]*\d*)$", re.IGNORECASE | re.DOTALL)
 _DATE_OR_PIECE = re.compile(
     r"(?<=.)[\s_-]+((19|20)\d\d([-_.](0\d|1[0-2])|(0\d|1[0-2])[0-3]\d)(?!\d)|(part|chunk|page|shard)[-_ .]?\d).*",

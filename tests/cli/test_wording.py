@@ -48,3 +48,8 @@ def test_sql_refuses_what_would_keep_nothing_and_suggests_no_system_table(site):
     assert site.project.sql("CREATE VIEW v AS FROM orders; SELECT id FROM v").rows() == [(1,)]
     with pytest.raises(LakegateError, match="members does not exist!\n`lakegate tables`"):
         site.project.sql("FROM members")
+
+
+def test_a_refused_first_load_says_how_to_get_the_contract_that_it_names(site):
+    site.deliver("orders.csv", "id,item\n1,a,x\n1,b,y\n1,c,z\n")
+    assert "There is no datasets/shop.yaml yet. `lakegate onboard SOURCE`" in str(site.refused())

@@ -144,3 +144,11 @@ def test_values_that_change_shape_become_text(site):
     site.deliver("orders_2.jsonl", '{"a": [1], "b": [{"y": 2.5}], "c": {"z": 1}}\n')
     site.load(on_drift="evolve")
     assert site.rows() == [('{"x":1}', ["1"], "{}"), ("[1]", ['{"y":2.5}'], '{"z":1}')]
+
+
+def test_a_new_column_is_taken_for_the_missing_one_that_it_is_most_like(site):
+    site.deliver("orders_1.csv", "Symbol,Security,GICS Sector\nMMM,3M,Industrials\n")
+    site.load(table="orders")
+    site.deliver("orders_2.csv", "Symbol,Name,Sector\nAOS,A. O. Smith,Industrials\n")
+    assert site.refused(table="orders").report.errors[0].count("likely renamed") == 1
+    assert "aliases: [sector]` to gics_sector" in str(site.refused(table="orders"))

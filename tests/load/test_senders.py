@@ -22,6 +22,8 @@ RESULTS = "results: {files: ['{office}/results_{month}*.csv'], scope: [office, m
         ("north/results_2024-Q1_second_try.xlsx", "{office}/results_{month}*.xlsx", ["north", "2024-Q1"]),
         ("in/clay (corrected).xlsx", "{county}*.xlsx", ["clay"]),
         ("clay_v2.xlsx", "{county}*.xlsx", ["clay"]),
+        ("clay recount.xlsx", "{county}*.xlsx", ["clay"]),
+        ("new york_new.xlsx", "{county}*.xlsx", ["new york"]),
         ("st louis - Final.xlsx", "{county}*.xlsx", ["st louis"]),
         ("clay_2024-01-05 v2.xlsx", "{county}*.xlsx", ["clay"]),
         ("clay_part-2.xlsx", "{county}*.xlsx", ["clay"]),

@@ -97,7 +97,7 @@ def find_header(
             first_data_row += 1
     if doubtful := [grid.rows[at] for at in range(named.start) if grid.might_be_record(at)]:
         warnings.append(
-            f"Passed over {len(doubtful)} row(s) as titles, first {shown(doubtful[0])}. "
+            f"Of the titles that were passed over, {len(doubtful)} could be a record, first {shown(doubtful[0])}. "
             "If that is wrong, set `reader: skip_rows`."
         )
     header_rows = tuple(grid.positions[at] for at in named)
