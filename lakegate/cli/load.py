@@ -28,7 +28,7 @@ def load(
     on_duplicate: Annotated[Text, option("fail|skip|replace", "When rows share the key.")] = None,
     on_changed_file: Annotated[Text, option("fail|replace|append", "When a known file has new content.")] = None,
     date: Annotated[Text, option("D[..D]", "Only files whose paths have these dates.")] = None,
-    reload: Annotated[Text, option("[GLOB]", "Read held files again from bronze, under today's contract.")] = None,
+    reload: Annotated[Text, option("[GLOB]", "Read loaded files again from bronze, under today's contract.")] = None,
     discard_edits: Annotated[
         bool, flag("--discard-edits", "Let --reload take back what other programs updated or deleted.")
     ] = False,
