@@ -44,7 +44,8 @@ def plan_view(plan: Plan) -> Iterator[RenderableType]:
             yield from _table_plan(table, plan.verbose or plan.dry_run or table.new)
     if idle := [table.name for table in plan.tables if not table.has_work]:
         yield plain(f"Nothing new for {', '.join(listed(idle, 20))}.")
-    if plan.passed_over and (plan.verbose or plan.dry_run or is_first):
+    is_web = plan.source.startswith(("http://", "https://"))  # what a fetch leaves out differs from load to load
+    if plan.passed_over and (plan.verbose or plan.dry_run or is_first or is_web):
         yield plain("Not loaded:")
         yield from (plain(f"  {line}") for line in listed([f"{path}: {why}" for path, why in plan.passed_over], 20))
     elif plan.passed_over:

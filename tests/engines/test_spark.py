@@ -110,9 +110,9 @@ def test_manifests_have_what_sparks_planner_uses(spark, site):
 def test_the_doctor_finds_booleans_that_spark_cannot_read_and_maintain_mends_them(spark, site, monkeypatch):
     site.deliver("orders.csv", "id,paid\n1,true\n2,false\n")
     with monkeypatch.context() as as_in_the_first_release:
-        encodings = writer._encodings
+        encodings = writer.encodings_for
         as_in_the_first_release.setattr(
-            writer, "_encodings", lambda rows: encodings(rows) | {"data_page_version": "2.0"}
+            writer, "encodings_for", lambda rows: encodings(rows) | {"data_page_version": "2.0"}
         )
         as_in_the_first_release.setattr(writer, "column_sizes", lambda *_: {})
         site.load()

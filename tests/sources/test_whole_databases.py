@@ -60,9 +60,10 @@ def test_dagster_loads_the_tables_beside_one_that_is_held_back(site, sqlite):
 
     sqlite("CREATE TABLE orders AS SELECT 1 AS id; CREATE TABLE notes AS SELECT 1 AS id")
     site.load(sqlite.url)
-    sqlite("DELETE FROM orders; UPDATE notes SET id = 2")
     job = build_definitions(site.folder).resolve_implicit_global_asset_job_def()
-    result = job.execute_in_process(instance=dg.DagsterInstance.ephemeral(), raise_on_error=False)
+    job.execute_in_process(instance=(instance := dg.DagsterInstance.ephemeral()))  # which reports that first load
+    sqlite("DELETE FROM orders; UPDATE notes SET id = 2")
+    result = job.execute_in_process(instance=instance, raise_on_error=False)
     assert [event.asset_key.path[-1] for event in result.get_asset_materialization_events()] == ["notes"]
     assert "would lose more than 50%" in str(result.get_step_failure_events())
     assert (site.rows(), site.rows("notes")) == ([(1,)], [(2,)])
