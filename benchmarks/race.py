@@ -34,6 +34,7 @@ class Work:
     """Writes the data into a folder, with plain text or as people have it."""
     key: str = ""
     plain: bool = False
+    has_floor: bool = False
 
 
 def _one_file(rows: int) -> Callable[[Path, bool], object]:
@@ -67,7 +68,7 @@ def _wide_file(folder: Path, plain: bool) -> None:
 
 
 WORKS = {
-    "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6)),
+    "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6), has_floor=True),
     "plain": Work("The same, with no quotes", "csv", _one_file(8 * 10**6), plain=True),
     "many": Work("2,000 CSVs of 500 rows", "csv", lambda to, plain: data.write_many(to, 2000, 500, plain)),
     "dated": Work("365 date folders, 2M rows", "dated", lambda to, plain: data.write_days(to, 365, 2 * 10**6, plain)),
@@ -111,6 +112,8 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
     tools = {"lakegate": [load(lake, source)], "dlt": [[*dlt, work.kind, source, lake]]}
     if work.kind in ("csv", "dated", "jsonl"):
         tools |= {library: [[*bare, library, work.kind, source, lake]] for library in ("polars", "pyarrow")}
+    if work.has_floor:
+        tools["floor"] = [[PYTHON, PEERS / "floor.py", f"{source}/orders.csv", lake]]
     return tools
 
 
@@ -189,7 +192,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", default=list(WORKS), help=", ".join(WORKS))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tools", nargs="*", default=[], help="lakegate, dlt, polars, pyarrow; default: all")
+    parser.add_argument("--tools", nargs="*", default=[], help="lakegate, dlt, polars, pyarrow, floor; default: all")
     parser.add_argument("--plain", action="store_true", help="text without quotes, accents or empty fields throughout")
     options = parser.parse_args()
     install_peers()
@@ -214,6 +217,9 @@ def main() -> None:
         if {"lakegate", _WITHOUT_RULES} <= runs.keys():
             ratio = runs["lakegate"].seconds / runs[_WITHOUT_RULES].seconds
             notes.append(f"\n{work.title}: {ratio:.2f} times the load without them ({shown[_WITHOUT_RULES]}).")
+        if {"lakegate", "floor"} <= runs.keys():
+            ratio = runs["lakegate"].seconds / runs["floor"].seconds
+            notes.append(f"\n{work.title}: {ratio:.2f} times the floor ({shown['floor']}).")
         seconds[work.title] = times
     print(*notes, sep="\n")
     (data.HOME / "race.json").write_text(json.dumps(seconds, indent=1))
