@@ -19,7 +19,7 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import LINEAGE, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect, name_view
-from lakegate.lake.parts import DataPart, field_id, read_part
+from lakegate.lake.parts import DataPart, field_id, stream_parts
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import Reject
 
@@ -107,9 +107,7 @@ class RowQueries:
         return pa.Table.from_batches(batches, stream.schema)
 
     def _stream(self, rows: Rows, columns: Sequence[str]) -> pa.RecordBatchReader:
-        fields = [rows.schema.field(name) for name in dict.fromkeys(columns)]
-        tables = (table for part in rows.parts() for table in read_part(self.store, part, fields))
-        return pa.RecordBatchReader.from_batches(pa.schema(fields), (b for table in tables for b in table.to_batches()))
+        return stream_parts(self.store, rows.parts(), list(map(rows.schema.field, dict.fromkeys(columns))))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _BOUND_CHARACTERS = 16
 _READING = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us"}  # as nanoseconds, far years would wrap around
 _PACKING = {"BOOLEAN": "<?", "INT32": "<i", "INT64": "<q", "FLOAT": "<f", "DOUBLE": "<d"}
+_RowGroup = tuple[int, dict[str, tuple[pa.Array, pa.DataType]]]
+"""Its length, and by today's names its columns with their stored types."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class DataPart:
     mapping: NameMapping | None = None
     """For a file in a table."""
     is_temporary: bool = False
-    """It is not compressed, and must be written again before a table gets it."""
+    """It is a local file with an Arrow stream for each row group, and must be written again before a table gets it."""
 
     def without(self, positions: np.ndarray) -> "DataPart":
         deleted = np.unique(positions).astype(np.int64)
@@ -70,39 +72,66 @@ def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iter
     """
     deleted, start, names_by_id = np.frombuffer(part.deleted, np.int64), 0, dict(_names_by_id(columns))
     constants = {names_by_id[identity]: value for identity, value in part.constants.items() if identity in names_by_id}
+    groups = _temporary_groups(part, columns) if part.is_temporary else _parquet_groups(store, part, columns)
+    for length, stored in groups:
+        arrays = []
+        for column in columns:
+            if column.name in stored:
+                values = _renamed(*stored[column.name], names_by_id)
+            elif column.name in constants:
+                plain_type = pa.string() if column.type == REPEATED_TEXT else column.type
+                values = pa.repeat(pa.scalar(constants[column.name], plain_type), length)
+            else:
+                values = pa.nulls(length, column.type)
+            try:
+                is_ready = values.type == column.type and not values.type.num_fields
+                arrays.append(values if is_ready else values.cast(column.type))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+                raise UnresolvedFile(part.url, f"its values for {column.name} are not {column.type}") from None
+        table = pa.Table.from_arrays(arrays, schema=pa.schema(columns))
+        if len(deleted):
+            table = table.filter(np.isin(np.arange(start, start + len(table)), deleted, invert=True))
+        start += length
+        if len(table):
+            yield table
+
+
+def stream_parts(store: Store, parts: Iterable[DataPart], columns: Sequence[pa.Field]) -> pa.RecordBatchReader:
+    batches = (batch for part in parts for rows in read_part(store, part, columns) for batch in rows.to_batches())
+    return pa.RecordBatchReader.from_batches(pa.schema(columns), batches)
+
+
+def _parquet_groups(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iterator[_RowGroup]:
+    names_by_id = dict(_names_by_id(columns))
     with open_part(store, part) as source:
         footer = pq.read_metadata(source)
         stored = {_name(column, names_by_id): column for column in _stored_columns(source, footer, part)}
-        wanted = [column for column in columns if column.name in stored]
-        repeated = [stored[column.name].name for column in wanted if column.type == REPEATED_TEXT]
+        wanted = {column.name: stored[column.name] for column in columns if column.name in stored}
+        repeated = [wanted[c.name].name for c in columns if c.name in wanted and c.type == REPEATED_TEXT]
         file = pq.ParquetFile(source, metadata=footer, read_dictionary=repeated, **_READING)
         for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, [stored[column.name].name for column in wanted], use_threads=False)
-            arrays, length = [], footer.row_group(group).num_rows
-            for column in columns:
-                if found := stored.get(column.name):
-                    read = rows[found.name]  # combining would copy even a single chunk
-                    whole = read.chunk(0) if read.num_chunks == 1 else read.combine_chunks()
-                    values = _renamed(whole, found.type, names_by_id)
-                elif column.name in constants:
-                    plain_type = pa.string() if column.type == REPEATED_TEXT else column.type
-                    values = pa.repeat(pa.scalar(constants[column.name], plain_type), length)
-                else:
-                    values = pa.nulls(length, column.type)
-                try:
-                    arrays.append(
-                        values
-                        if values.type == column.type and not values.type.num_fields
-                        else values.cast(column.type)
-                    )
-                except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
-                    raise UnresolvedFile(part.url, f"its values for {column.name} are not {column.type}") from None
-            table = pa.Table.from_arrays(arrays, schema=pa.schema(columns))
-            if len(deleted):
-                table = table.filter(np.isin(np.arange(start, start + len(table)), deleted, invert=True))
-            start += length
-            if len(table):
-                yield table
+            rows = file.read_row_group(group, [field.name for field in wanted.values()], use_threads=False)
+            arrays = {name: (whole(rows[field.name]), field.type) for name, field in wanted.items()}
+            yield footer.row_group(group).num_rows, arrays
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Combining would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _temporary_groups(part: DataPart, columns: Sequence[pa.Field]) -> Iterator[_RowGroup]:
+    """The wanted columns are copied, or a slice of one would keep all that had been read of the file in memory."""
+    names_by_id, wanted = dict(_names_by_id(columns)), {column.name for column in columns}
+    for start in part.offsets:
+        with pa.memory_map(part.url) as file:
+            rows = pa.ipc.open_stream(file.read_buffer()[start:]).read_next_batch()
+        named = ((_name(field, names_by_id), field) for field in rows.schema)
+        memory = pa.default_cpu_memory_manager()
+        yield (
+            len(rows),
+            {name: (rows[field.name].copy_to(memory), field.type) for name, field in named if name in wanted},
+        )
 
 
 def require_resolved(store: Store, part: DataPart) -> None:
@@ -212,3 +241,9 @@ def _groups(footer: pq.FileMetaData) -> list[pq.RowGroupMetaData]:
 def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
     for column in fields:
         yield from _leaves(children(column.type)) if column.type.num_fields else [column]
+
+
+def release_memory() -> None:
+    """Arrow, numpy, polars and DuckDB each keep what they have freed, so one step's peak would add to the next's."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.contracts.model import PartitionField
-from lakegate.contracts.names import LINEAGE
+from lakegate.contracts.names import SOURCE_SHA256
 from lakegate.errors import LakegateError
 from lakegate.lake.partitions import split_by_partition
-from lakegate.lake.parts import DataPart, column_bounds, column_sizes, field_id, split_offsets
+from lakegate.lake.parts import DataPart, column_bounds, column_sizes, field_id, split_offsets, whole
 from lakegate.lake.store import Store, is_local
 from lakegate.limits import MAX_PARTITIONS
 
@@ -35,30 +35,28 @@ class FileLayout:
 
 
 class Temporary(NamedTuple):
-    """For rows that will most likely only be looked at. To write and read them so takes half the time."""
+    """For rows that will most likely only be looked at. They are kept as they lie in memory, which is far quicker."""
 
     with_bounds: tuple[str, ...]
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return {"compression": "none", "compression_level": None, "write_statistics": [*self.with_bounds, *LINEAGE]}
-
 
 class _OpenFile:
-    def __init__(self, store: Store, folder: str, schema: pa.Schema, options: dict[str, Any]) -> None:
-        self.url = f"{folder}/{uuid.uuid4().hex}.parquet"
+    def __init__(self, url: str, sink: Any, schema: pa.Schema, options: dict[str, Any]) -> None:
+        self.url, self._sink = url, sink
         self.filled = 0
         self._nulls, self._nans = Counter[int](), Counter[int]()
         self._footers: list[pq.FileMetaData] = []
-        self._sink = pa.OSFile(self.url, "wb") if is_local(self.url) else store.open(self.url, "wb")
-        self._writer = pq.ParquetWriter(self._sink, schema, metadata_collector=self._footers, **options)
+        self._writer = pq.ParquetWriter(sink, schema, metadata_collector=self._footers, **options)
 
     def write(self, rows: pa.Table, ids: Sequence[int]) -> None:
-        self._writer.write_table(rows)
+        self._put(rows)
         for identity, column in zip(ids, rows.columns, strict=True):
             self._nulls[identity] += column.null_count
             if pa.types.is_floating(column.type):
                 self._nans[identity] += sum(pc.is_nan(chunk).true_count for chunk in column.chunks)
+
+    def _put(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows)
 
     def close(self, partition: Key, sorted_by: tuple[str, ...]) -> DataPart:
         try:
@@ -70,6 +68,27 @@ class _OpenFile:
         schema, counts = self._writer.schema, (dict(self._nulls), dict(self._nans))
         statistics = (*counts, *column_bounds(footer, schema), column_sizes(footer, schema), split_offsets(footer))
         return DataPart(self.url, footer.num_rows, size, partition, *statistics, sorted_by)
+
+
+class _TemporaryFile(_OpenFile):
+    """An Arrow stream for each row group. Only the columns with bounds pass through Parquet's writer, to find those."""
+
+    def __init__(self, url: str, schema: pa.Schema, temporary: Temporary) -> None:
+        self._bounded = [name for name in schema.names if name in (*temporary.with_bounds, SOURCE_SHA256)]
+        options = {"compression": "none", "use_dictionary": [SOURCE_SHA256], "store_decimal_as_integer": True}
+        super().__init__(url, pa.MockOutputStream(), pa.schema(map(schema.field, self._bounded)), options)
+        self._file, self._starts = pa.OSFile(url, "wb"), list[int]()
+
+    def _put(self, rows: pa.Table) -> None:
+        super()._put(rows.select(self._bounded))
+        self._starts.append(self._file.tell())
+        with pa.ipc.new_stream(self._file, rows.schema) as group:
+            group.write_batch(pa.record_batch(list(map(whole, rows.columns)), schema=rows.schema))
+
+    def close(self, partition: Key, sorted_by: tuple[str, ...]) -> DataPart:
+        with self._file:
+            part = super().close(partition, sorted_by)
+            return replace(part, size=self._file.tell(), offsets=self._starts, column_sizes={}, is_temporary=True)
 
 
 class PartWriter:
@@ -86,7 +105,8 @@ class PartWriter:
     def write(self, rows: pa.Table) -> None:
         if not rows.num_rows:
             return
-        self._options = self._options or encodings_for(rows) | (self._temporary.options if self._temporary else {})
+        if not (self._options or self._temporary):
+            self._options = encodings_for(rows)
         row_bytes = rows.nbytes / rows.num_rows
         for key, share in split_by_partition(rows, self._layout.partition):
             self._partitions.add(key)
@@ -125,16 +145,25 @@ class PartWriter:
         if key not in self._open:
             if len(self._open) >= _OPEN_FILES:
                 self._close(next(reversed(self._open)))
-            self._open[key] = _OpenFile(self._store, self._folder, self._layout.schema, self._options)
+            self._open[key] = self._new_file()
         file = self._open[key]
         file.write(rows, self._ids)
         file.filled += size
         if self._layout.sort_by or file.filled >= _FILE_BYTES:  # a sorted file is sorted from end to end
             self._close(key)
 
+    def _new_file(self) -> _OpenFile:
+        name, schema = f"{self._folder}/{uuid.uuid4().hex}", self._layout.schema
+        if self._temporary:
+            return _TemporaryFile(f"{name}.arrow", schema, self._temporary)
+        url = f"{name}.parquet"
+        return _OpenFile(
+            url, pa.OSFile(url, "wb") if is_local(url) else self._store.open(url, "wb"), schema, self._options
+        )
+
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):
-            self._parts.append(replace(file.close(key, self._layout.sort_by), is_temporary=bool(self._temporary)))
+            self._parts.append(file.close(key, self._layout.sort_by))
 
 
 def write_parts(store: Store, folder: str, layout: FileLayout, batches: Iterable[pa.Table]) -> list[DataPart]:

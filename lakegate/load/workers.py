@@ -13,6 +13,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
 from lakegate.conform.task import Outcome, Piece, Task, stage
 from lakegate.cores import Workers, core_count, in_batches
+from lakegate.lake.parts import release_memory
 from lakegate.load.request import Observer
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
@@ -56,6 +57,8 @@ class Stager:
             job.outcome = future.result()
             self.bytes_done += job.size
             self.observer.progress(self.bytes_done, self.bytes_due)
+        if sum(job.size for job in jobs) > _LEAST_TASK_BYTES:
+            release_memory()
 
     def jobs(self, opener: Opener, read_with: ReadWith, entries: Sequence[Entry]) -> list[Job]:
         """Large files are cut into several jobs, and small ones share a job."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -95,7 +96,7 @@ class AnomalyFinder:
             self._strays.add(values, counts, misfits)
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             numbers = values.cast(pa.float64(), safe=False)
-            suspect = pc.is_in(numbers, pa.array(_NUMBER_STAND_INS, pa.float64()))
+            suspect = pa.array(np.isin(numbers.to_numpy(), _NUMBER_STAND_INS))
             found = zip(numbers.filter(suspect).to_pylist(), counts.filter(suspect).to_pylist(), strict=True)
             self._stand_ins.update(dict(found))
             self._ordinary.append(pc.max(pc.abs(numbers.filter(pc.invert(suspect)))).as_py() or 0)

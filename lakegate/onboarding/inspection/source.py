@@ -15,6 +15,7 @@ from lakegate.conform.variants import TextTally
 from lakegate.contracts.model import Contract, Policies
 from lakegate.cores import core_count
 from lakegate.errors import UsageError
+from lakegate.gates.rows import Rows
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart, read_part
@@ -29,7 +30,7 @@ from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.stages import open_trial
 from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile, plain_rows
 from lakegate.onboarding.inspection.sampling import InPlace, extent, narrowed
-from lakegate.onboarding.inspection.statistics import ROWS, profile_column, suggest_key, with_worst_null_rates
+from lakegate.onboarding.inspection.statistics import StagedRows, profile_column, suggest_key, with_worst_null_rates
 from lakegate.readers.chunks import SAMPLE_ROWS
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
@@ -81,24 +82,22 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int, ta
     drawn = np.sort(np.random.default_rng(0).choice(rows, len(head), replace=False))
     drafted = {column.name: column for column in load.draft.columns()}
     tallies = {name: TextTally() for name in text_columns(contract)}
-    with connect(bronze.folder, _MEMORY, files=True) as sql:
+    with connect(bronze.folder, _MEMORY) as sql:
         sql.execute("SET preserve_insertion_order = false")
-        if rows > len(head):
-            sql.read_parquet([part.url for part in parts], hive_partitioning=False).create_view(ROWS)
-        else:
-            sql.register(ROWS, head)
-        nulls = table.nulls
+        staged, nulls = StagedRows(sql, store, Rows(schema, lambda: parts)), table.nulls
 
         def profiled(name: str) -> ColumnProfile:
-            with sql.cursor() as own:
-                facts = head[name].combine_chunks(), rows, nulls[name], tallies.get(name)
-                return profile_column(own, drafted[name], contract.stored_columns[name], *facts)
+            facts = head[name].combine_chunks(), rows, nulls[name], tallies.get(name)
+            return profile_column(staged, drafted[name], contract.stored_columns[name], *facts)
 
         with ThreadPoolExecutor(min(core_count(), _COLUMNS_AT_ONCE)) as pool:
-            columns = list(pool.map(profiled, contract.stored_columns))
-        columns = with_worst_null_rates(sql, columns, len(load.reads))
+            # Text takes longest, and if it came last, the other cores would wait for it.
+            order = sorted(contract.stored_columns, key=lambda name: head[name].type != pa.string())
+            profiles = dict(zip(order, pool.map(profiled, order), strict=True))
+        columns = [profiles[name] for name in contract.stored_columns]
+        columns = with_worst_null_rates(staged, columns, len(load.reads))
         days = len({step.unit.date for step in load.reads}) if contract.dated_by_path else 0
-        key = contract.key or suggest_key(sql, columns, head, rows, days, load.resembles_snapshots)
+        key = contract.key or suggest_key(staged, columns, head, rows, days, load.resembles_snapshots)
     said_by_column = tuple(f"{column.name} stays text" for column in columns if column.undecided)
     offered = planned.intake.offered[planned.dataset.contract.root_of(load.name)]
     suggestions = suggest(planned.dataset, load.name, contract, tallies, (step.unit for step in load.reads), taken)

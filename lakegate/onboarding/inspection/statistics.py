@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import prod
 from typing import TYPE_CHECKING
@@ -17,14 +17,15 @@ from lakegate.conform.variants import TextTally
 from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE, quoted
 from lakegate.contracts.types import parse_type
+from lakegate.gates.rows import Rows
+from lakegate.lake.parts import stream_parts
+from lakegate.lake.store import Store
 from lakegate.onboarding.inspection.anomalies import AnomalyFinder, personal_data
 from lakegate.onboarding.inspection.profile import ColumnProfile
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-ROWS = "staged"
-"""The view of a table's staged rows."""
 _COMMONEST = 10
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 200
@@ -38,8 +39,24 @@ _LEAST_ROWS = 10  # below this, nearly any two columns are unique together
 _LONGEST_VALUE = 80
 
 
+@dataclass(frozen=True)
+class StagedRows:
+    sql: "DuckDBPyConnection"
+    store: Store
+    rows: Rows
+
+    def stream(self, names: Sequence[str]) -> pa.RecordBatchReader:
+        return stream_parts(self.store, self.rows.parts(), list(map(self.rows.schema.field, names)))
+
+    def query(self, names: Sequence[str], query: str) -> Iterator[pa.RecordBatch]:
+        """The query may read these columns of `staged`, once. Any thread may ask."""
+        with self.sql.cursor() as own:
+            own.register("staged", self.stream(names))
+            yield from own.sql(query).to_arrow_reader(_BATCH_VALUES)
+
+
 def profile_column(
-    sql: "DuckDBPyConnection",
+    staged: StagedRows,
     column: Column,
     stated: ColumnContract,
     head: pa.Array,
@@ -50,10 +67,10 @@ def profile_column(
     """The `tally` is given the column's values on the way."""
     nested, finder = pa.types.is_nested(head.type), AnomalyFinder(column, head)
     distinct, extremes, top = 0, list[pa.Array](), list[pa.Table]()
-    for values, counts in () if nested or nulls == rows else _groups(sql, column.name, head, rows):
+    for values, counts in () if nested or nulls == rows else _groups(staged, column.name, head, rows):
         distinct += len(values)
         extremes = [_extremes(pa.concat_arrays([*extremes, _extremes(values)]))]
-        top = [_commonest(pa.concat_tables([*top, _commonest(pa.table({"value": values, "count": counts}))]))]
+        top = [_commonest(pa.table({"value": values, "count": counts}), *top)]
         finder.add(values, counts)
         if tally:
             tally.add(values, counts)
@@ -79,35 +96,38 @@ def profile_column(
     )
 
 
-def with_worst_null_rates(sql: "DuckDBPyConnection", columns: list[ColumnProfile], files: int) -> list[ColumnProfile]:
+def with_worst_null_rates(staged: StagedRows, columns: list[ColumnProfile], files: int) -> list[ColumnProfile]:
     worst = {column.name: column.null_rate for column in columns}
     if files > 1 and (uneven := [name for name, rate in worst.items() if 0 < rate < 1]):
         rates = ", ".join(f"1 - count({quoted(name)}) / count(*)" for name in uneven)
-        (found,) = sql.sql(
-            f"SELECT max(COLUMNS(*)) FROM (SELECT {rates} FROM {ROWS} GROUP BY {SOURCE_FILE})"
-        ).fetchall()
-        worst |= zip(uneven, found, strict=True)
+        query = f"SELECT max(COLUMNS(*)) FROM (SELECT {rates} FROM staged GROUP BY {SOURCE_FILE})"
+        (found,) = staged.query([*uneven, SOURCE_FILE], query)
+        worst |= zip(uneven, (rate[0].as_py() for rate in found.columns), strict=True)
     return [replace(column, worst_null_rate=worst[column.name]) for column in columns]
 
 
-def _groups(sql: "DuckDBPyConnection", name: str, head: pa.Array, rows: int) -> Iterator[tuple[pa.Array, pa.Array]]:
+def _groups(staged: StagedRows, name: str, head: pa.Array, rows: int) -> Iterator[tuple[pa.Array, pa.Array]]:
     """The distinct values with their counts."""
     if len(head) == rows:
         values, counts = head.drop_null().value_counts().flatten()
         yield values, counts
         return
-    present = sql.sql(f"SELECT {quoted(name)} FROM {ROWS} WHERE {quoted(name)} IS NOT NULL")
     is_sortable = any(test(head.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp))
-    if is_sortable and rows <= _SORTED_ROWS:  # several times faster than grouping, where most values differ
-        values, counts = np.unique(present.to_arrow_table()[0].cast(head.type).to_numpy(), return_counts=True)
+    if is_sortable and rows <= _SORTED_ROWS and 2 * len(head.unique()) > len(head):  # faster where most values differ
+        values, counts = np.unique(staged.stream([name]).read_all()[0].drop_null().to_numpy(), return_counts=True)
         batches = pa.table([pa.array(values), counts], ["value", "count"]).to_batches(_BATCH_VALUES)
     else:
-        batches = present.aggregate(f"{quoted(name)}, count(*)").to_arrow_reader(_BATCH_VALUES)
+        batches = staged.query([name], "SELECT #1, count(*) FROM staged WHERE #1 IS NOT NULL GROUP BY ALL")
     yield from ((batch.column(0).cast(head.type), batch.column(1)) for batch in batches)
 
 
-def _commonest(groups: pa.Table) -> pa.Table:
+def _commonest(groups: pa.Table, so_far: pa.Table | None = None) -> pa.Table:
     """Of values that are equally common, the least come first."""
+    if so_far and len(so_far) == _COMMONEST:  # to rule most of them out is much quicker than to rank them
+        value, count = (column[-1] for column in so_far.columns)
+        comes_later = pc.and_(pc.equal(groups["count"], count), pc.greater(groups["value"], value))
+        groups = groups.filter(pc.and_not(pc.greater_equal(groups["count"], count), comes_later))
+    groups = pa.concat_tables([so_far, groups]) if so_far else groups
     return groups.take(pc.select_k_unstable(groups, _COMMONEST, [("count", "descending"), ("value", "ascending")]))
 
 
@@ -124,7 +144,7 @@ def _examples(head: pa.Array) -> list[str]:
 
 
 def suggest_key(
-    sql: "DuckDBPyConnection", columns: Sequence[ColumnProfile], head: pa.Table, rows: int, days: int, overlapping: bool
+    staged: StagedRows, columns: Sequence[ColumnProfile], head: pa.Table, rows: int, days: int, overlapping: bool
 ) -> tuple[str, ...]:
     """A business key. Columns can be unique by chance, so they must also look like one.
 
@@ -136,7 +156,7 @@ def suggest_key(
     distinct = {column.name: column.distinct or 0 for column in usable}
     for column in usable:
         likely = column in named or (column is columns[0] and rows >= _LEAST_ROWS)
-        if likely and (_is_unique(sql, (column.name, SOURCE_FILE)) if overlapping else column.distinct == rows):
+        if likely and (_is_unique(staged, (column.name, SOURCE_FILE)) if overlapping else column.distinct == rows):
             return (column.name,)
     varied = [(name, count) for name, count in distinct.items() if 1 < count < rows][:_MOST_CANDIDATES]
     counts = dict(varied) | ({SOURCE_DATE: days} if days > 1 else {})
@@ -149,7 +169,7 @@ def suggest_key(
         and (cells <= 4 * rows or all(_KEY_NAME.search(name) or name == SOURCE_DATE for name in names))
     ]
     for _, _, names in sorted(grids)[: _MOST_TRIES * (rows >= _LEAST_ROWS)]:
-        if head.group_by(list(names)).aggregate([]).num_rows == len(head) and _is_unique(sql, names):
+        if head.group_by(list(names)).aggregate([]).num_rows == len(head) and _is_unique(staged, names):
             return tuple(sorted(names, key=head.column_names.index))
     return ()
 
@@ -162,6 +182,6 @@ def _can_be_key(column: ColumnProfile) -> bool:
     return bool((exact or whole) and short and column.distinct and not column.nulls)
 
 
-def _is_unique(sql: "DuckDBPyConnection", names: Sequence[str]) -> bool:
+def _is_unique(staged: StagedRows, names: Sequence[str]) -> bool:
     key = ", ".join(map(quoted, names))
-    return not sql.sql(f"SELECT 1 FROM {ROWS} GROUP BY {key} HAVING count(*) > 1 LIMIT 1").fetchall()
+    return not sum(map(len, staged.query(names, f"SELECT 1 FROM staged GROUP BY {key} HAVING count(*) > 1 LIMIT 1")))
