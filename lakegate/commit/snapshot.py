@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pyiceberg.exceptions import BadRequestError, CommitFailedException, ForbiddenError, TableAlreadyExistsError
@@ -22,6 +23,7 @@ from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
 from lakegate.commit.other_writers import EDITED_PROPERTY, UNEDITED_PROPERTY, edited_elsewhere
+from lakegate.cores import core_count
 from lakegate.errors import LakegateError, StaleCommit
 from lakegate.lake.catalog import Catalog
 from lakegate.lake.iceberg_io import store_of
@@ -83,12 +85,15 @@ class PendingCommit:
         return self._place(list(fitting.values()), move=False) + self._write_again(others)
 
     def _write_again(self, parts: Sequence[DataPart]) -> list[DataPart]:
-        store, layout, placed = self.catalog.store, self._definition.layout, []
-        for part in parts:
+        store, layout = self.catalog.store, self._definition.layout
+
+        def write(part: DataPart) -> list[DataPart]:
             with store.scratch() as folder:
                 rows = read_part(store, part, self._staged.layout.schema)
-                placed += self._place(write_parts(store, str(folder), layout, rows), move=True)
-        return placed
+                return self._place(write_parts(store, str(folder), layout, rows), move=True)
+
+        with ThreadPoolExecutor(core_count()) as pool:
+            return [part for written in pool.map(write, parts) for part in written]
 
     def _place(self, parts: Sequence[DataPart], move: bool) -> list[DataPart]:
         folder = f"{self.table.location().rstrip('/')}/data"

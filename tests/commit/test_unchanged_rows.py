@@ -1,4 +1,4 @@
-"""Pairing off unchanged rows by their hashes must change no result."""
+"""The quick ways for unchanged rows, and for those that are plainly added or changed, must change no result."""
 
 import random
 
@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LoadRefused
-from lakegate.commit.keyed import exports, unchanged
+from lakegate.commit.keyed import contest, exports, unchanged
 from tests.site import Site
 
 CONTRACT = """
@@ -58,6 +58,13 @@ def test_a_table_and_its_history_are_the_same_without_it(tmp_path, monkeypatch, 
     paired = story(tmp_path / "paired", seed)
     monkeypatch.setattr(exports, "pair_off", lambda *_: unchanged.Unchanged())
     assert paired == story(tmp_path / "plain", seed) and any(counts)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_whole_query_says_the_same_of_added_and_changed_rows(tmp_path, monkeypatch, seed):
+    quick = story(tmp_path / "quick", seed)
+    monkeypatch.setattr(contest, "is_renewed", lambda _: "false")
+    assert quick == story(tmp_path / "plain", seed)
 
 
 def test_rows_of_two_keys_with_one_hash_are_not_taken_for_each_other(site, monkeypatch):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from lakegate.commit.changes import Comparison, Duplicates, Repeat
 from lakegate.commit.keyed.events import Events, Origin
 from lakegate.commit.keyed.text_order import IS_CLEAR
-from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, outcome
+from lakegate.commit.keyed.winners import BEGINS_OR_ENDS, Rules, is_renewed, outcome, outcome_of_renewed
 from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.commit.scopes import Scope, scope_of
@@ -69,8 +69,8 @@ class Contest:
         if not any(self._whole) and (self.versions or events.count("FROM contested")):
             self._place()
         sql.execute(f"""
-            CREATE TABLE events AS FROM placed SEMI JOIN contested ON {events.same("placed", "contested")}
-            WHERE _step IS NOT NULL
+            CREATE TABLE events AS SELECT placed.*, _renewed, _first_step
+            FROM placed JOIN contested ON {events.same("placed", "contested")} WHERE _step IS NOT NULL
         """)
         if any(self._whole):
             self._leave_out_corrected_rows()
@@ -78,8 +78,10 @@ class Contest:
         moment = "_in_order" if self.versions and timed_by else "_step" * (self.versions or any(self._whole))
         rules = Rules(events.keys, bool(events.count("FROM files WHERE _yields")), moment, any(self._whole))
         places = "_set, _part, _offset, _entry, _line"
+        found = f"{events.keys}, {places}, _deletes, _wins" + ", _step, _change, _from, _to" * bool(moment)
         sql.execute(f"""
-            CREATE TABLE outcome AS {outcome("events", rules)};
+            CREATE TABLE outcome AS SELECT {found} FROM ({outcome("(FROM events WHERE NOT _renewed)", rules)})
+            UNION ALL SELECT {found} FROM ({outcome_of_renewed("events WHERE _renewed")});
             CREATE VIEW unopposed AS FROM placed ANTI JOIN contested ON {events.same("placed", "contested")}
             WHERE {unopposed};
             CREATE VIEW kept AS SELECT {places} FROM outcome WHERE _wins UNION ALL SELECT {places} FROM unopposed;
@@ -146,6 +148,7 @@ class Contest:
         It returns the condition on the one row that each other key keeps.
         """
         relation, is_plain, keeps = "rows", "count(*) = 1 AND NOT bool_or(_deletes)", "true"
+        renewed, first_step = "false", "NULL"
         if self._befores:  # no delivery speaks of the other scopes' keys
             relation, is_plain = "placed WHERE _step IS NOT NULL", f"bool_and(_step = {_BEFORE} AND _ends IS NULL)"
             keeps = "false"
@@ -154,12 +157,15 @@ class Contest:
             # As many rows as steps give this xor only if each step has one.
             every_step = f"(SELECT bit_xor(hash(range::INT)) FROM range({steps.start}, {steps.stop}))"
             relation, keeps = "placed WHERE _step IS NOT NULL", f"_step = {steps.start}"
-            is_plain = f"""{all(self._whole)} AND count(*) = {len(steps)} AND bit_xor(hash(_step)) = {every_step}
-                AND min(_hash) = max(_hash) AND NOT bool_or(_deletes OR _rejected OR _corrections > 0)"""
+            are_rows = f"{all(self._whole)} AND NOT bool_or(_deletes OR _rejected OR _corrections > 0)"
+            is_plain = f"""{are_rows} AND count(*) = {len(steps)} AND bit_xor(hash(_step)) = {every_step}
+                AND min(_hash) = max(_hash)"""
+            renewed, first_step = f"{are_rows} AND {is_renewed(steps.stop - 1)}", "min(_step)"
         keys = self.events.keys
-        self.events.sql.execute(
-            f"CREATE TABLE contested AS SELECT {keys} FROM {relation} GROUP BY {keys} HAVING ({is_plain}) IS NOT TRUE"
-        )
+        self.events.sql.execute(f"""
+            CREATE TABLE contested AS SELECT {keys}, ({renewed}) IS TRUE AS _renewed, {first_step}::INT AS _first_step
+            FROM {relation} GROUP BY {keys} HAVING ({is_plain}) IS NOT TRUE
+        """)
         return keeps
 
     def _leave_out_corrected_rows(self) -> None:

@@ -45,6 +45,19 @@ def first_come(rows: str, keys: str, turn: str) -> str:
     return f"SELECT {keys}, {turn} FROM ({outcome(events, Rules(keys, skips=True))})"
 
 
+def is_renewed(last_step: int) -> str:
+    """An aggregate over a key's plain events in whole deliveries: the last one adds it, or changes its only row."""
+    return f"""max(_step) = {last_step} AND (
+        count(*) = 1 OR (count(*) = 2 AND min(_step) = {last_step - 1} AND min(_hash) != max(_hash))
+    )"""
+
+
+def outcome_of_renewed(events: str) -> str:
+    """What `outcome` gives for such keys, without its five sorts. `_first_step` is the step of a key's first event."""
+    change = "if(_step = _first_step, 'added', 'changed')"
+    return f"SELECT *, {change} AS _change, _ends_at AS _to, _ends IS NULL AS _wins FROM {events}"
+
+
 def outcome(events: str, rules: Rules) -> str:
     """Each event that counts, with `_wins` if the table is to hold its row.
 
