@@ -29,12 +29,13 @@ class Run(NamedTuple):
     peak_mb: float
 
 
-def timed(command: Sequence[object], **environment: str) -> Run:
+def timed(command: Sequence[object], status: int = 0, **environment: str) -> Run:
+    """The command must end with that exit status."""
     os.sync()  # so that no run pays for the writes of the one before
     arguments = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)]
     with tempfile.TemporaryFile("w+") as log:
         done = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=log, env=os.environ | _QUIET | environment)
-        if done.returncode:
+        if done.returncode != status:
             log.seek(0)
             failure = Crashed if done.returncode > 128 else SystemExit
             raise failure(f"{' '.join(arguments[4:])} ended with {done.returncode}:\n{log.read()[-3000:]}")

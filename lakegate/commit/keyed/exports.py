@@ -13,6 +13,7 @@ from lakegate.commit.keyed.unchanged import Unchanged, pair_off
 from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
+from lakegate.lake.parts import release_memory
 
 
 def follow(write: Write) -> Changes:
@@ -74,7 +75,9 @@ def _unchanged(write: Write, files: Sequence[Entry], incoming: RowSet, held: Row
     contract, is_staged = write.contract, {entry.number for entry in files} == write.read.keys()
     if contract.scope or contract.applies_changes or not is_staged:
         return Unchanged()
-    return pair_off(incoming, held, contract.key, values_in(incoming.layout.schema))
+    unchanged = pair_off(incoming, held, contract.key, values_in(incoming.layout.schema))
+    release_memory()
+    return unchanged
 
 
 def _is_new(write: Write, export: Delivery) -> bool:
