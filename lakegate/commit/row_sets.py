@@ -33,7 +33,7 @@ class Chosen(NamedTuple):
 
     mask: NDArray[np.bool_]
     hashes: NDArray[np.uint64]
-    """Of the values of all its rows."""
+    """Of the values of those rows."""
 
 
 class RowSet:
@@ -68,12 +68,14 @@ class RowSet:
         narrowed = copy(self)
         narrowed._alive = {index: one.mask for index, one in enumerate(chosen)}
         plain = narrowed.stream(columns)
-        hashed = (
-            rows.append_column("_hash", pa.array(chosen[rows["_part"][0].as_py()].hashes[rows["_offset"].to_numpy()]))
-            for rows in plain
-            if len(rows)
-        )
-        return pa.RecordBatchReader.from_batches(plain.schema.append(pa.field("_hash", pa.uint64())), hashed)
+
+        def hashed() -> Iterator[pa.RecordBatch]:
+            hashes = np.concatenate([one.hashes for one in chosen])
+            for rows in plain:
+                yield rows.append_column("_hash", pa.array(hashes[: len(rows)]))
+                hashes = hashes[len(rows) :]
+
+        return pa.RecordBatchReader.from_batches(plain.schema.append(pa.field("_hash", pa.uint64())), hashed())
 
     def has_exact(self, key: Sequence[str]) -> bool:
         """Whether equal values of these columns always have equal hashes."""

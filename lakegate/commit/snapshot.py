@@ -8,8 +8,8 @@ import secrets
 import time
 import uuid
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 from pyiceberg.exceptions import BadRequestError, CommitFailedException, ForbiddenError, TableAlreadyExistsError

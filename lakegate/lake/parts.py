@@ -123,15 +123,12 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 def _temporary_groups(part: DataPart, columns: Sequence[pa.Field]) -> Iterator[_RowGroup]:
     """The wanted columns are copied, or a slice of one would keep all that had been read of the file in memory."""
     names_by_id, wanted = dict(_names_by_id(columns)), {column.name for column in columns}
+    memory = pa.default_cpu_memory_manager()
     for start in part.offsets:
         with pa.memory_map(part.url) as file:
             rows = pa.ipc.open_stream(file.read_buffer()[start:]).read_next_batch()
-        named = ((_name(field, names_by_id), field) for field in rows.schema)
-        memory = pa.default_cpu_memory_manager()
-        yield (
-            len(rows),
-            {name: (rows[field.name].copy_to(memory), field.type) for name, field in named if name in wanted},
-        )
+        stored = {name: field for field in rows.schema if (name := _name(field, names_by_id)) in wanted}
+        yield len(rows), {name: (rows[field.name].copy_to(memory), field.type) for name, field in stored.items()}
 
 
 def require_resolved(store: Store, part: DataPart) -> None:
@@ -241,9 +238,3 @@ def _groups(footer: pq.FileMetaData) -> list[pq.RowGroupMetaData]:
 def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
     for column in fields:
         yield from _leaves(children(column.type)) if column.type.num_fields else [column]
-
-
-def release_memory() -> None:
-    """Arrow, numpy, polars and DuckDB each keep what they have freed, so one step's peak would add to the next's."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()

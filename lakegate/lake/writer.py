@@ -157,9 +157,8 @@ class PartWriter:
         if self._temporary:
             return _TemporaryFile(f"{name}.arrow", schema, self._temporary)
         url = f"{name}.parquet"
-        return _OpenFile(
-            url, pa.OSFile(url, "wb") if is_local(url) else self._store.open(url, "wb"), schema, self._options
-        )
+        sink = pa.OSFile(url, "wb") if is_local(url) else self._store.open(url, "wb")
+        return _OpenFile(url, sink, schema, self._options)
 
     def _close(self, key: Key) -> None:
         if file := self._open.pop(key, None):

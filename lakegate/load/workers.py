@@ -13,7 +13,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
 from lakegate.conform.task import Outcome, Piece, Task, stage
 from lakegate.cores import Workers, core_count, in_batches
-from lakegate.lake.parts import release_memory
+from lakegate.lake.memory import release_memory
 from lakegate.load.request import Observer
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze

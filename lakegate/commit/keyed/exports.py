@@ -13,7 +13,7 @@ from lakegate.commit.keyed.unchanged import Unchanged, pair_off
 from lakegate.commit.precedence import Delivery, Timeline
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import Write
-from lakegate.lake.parts import release_memory
+from lakegate.lake.memory import release_memory
 
 
 def follow(write: Write) -> Changes:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lakegate.commit.row_sets import Chosen, RowSet, row_hashes
 from lakegate.cores import core_count
+from lakegate.lake.memory import release_memory
 
 _Hashes = NDArray[np.uint64]
 _OTHER_BITS = 44
@@ -43,6 +44,7 @@ def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str
     with ThreadPoolExecutor(core_count()) as pool:
         ours, ours_distinct = _hashed(new, key, values, pool)
         theirs, theirs_distinct = _hashed(held, key, values, pool)
+        release_memory()
         lone = np.concatenate(list(pool.map(partial(_lone, [*ours.rows, *theirs.rows]), range(2**_SHARE_BITS))))
         if not (ours_distinct.result() and theirs_distinct.result()):
             return Unchanged()
@@ -97,4 +99,4 @@ def _among(hashes: _Hashes, lone: _Hashes, buckets: NDArray[np.bool_]) -> Chosen
     is_lone = np.empty(len(suspects), bool)
     is_lone[order] = lone.take(lone.searchsorted(suspects[order]), mode="clip") == suspects[order]
     found[found] = is_lone
-    return Chosen(found, hashes)
+    return Chosen(found, hashes[found])

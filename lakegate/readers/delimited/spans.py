@@ -19,7 +19,7 @@ from lakegate.readers.delimited.marks import line_ends, quoted_bytes
 from lakegate.readers.delimited.records import Read, past_head, whole_records
 from lakegate.readers.delimited.text import TextFile
 
-_STEP_BYTES = 2 * 2**20
+_STEP_BYTES = 4 * 2**20
 
 
 class _Start(NamedTuple):

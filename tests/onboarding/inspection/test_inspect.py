@@ -3,13 +3,15 @@ import os
 import random
 import subprocess
 import sys
+from collections import Counter
+from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LakegateError
-from lakegate.onboarding.inspection import sampling
+from lakegate.onboarding.inspection import sampling, statistics
 
 
 def columns(table):
@@ -53,6 +55,23 @@ def test_a_large_file_is_sampled_and_says_so_and_all_reads_everything(site, monk
     assert (columns(whole)["id"].distinct, columns(whole)["id"].max) == (30_000, 29_999)
     assert len(whole.frame) == 10_000 and 14_000 < whole.frame["id"].mean() < 16_000
     assert columns(whole)["id"].commonest[0] == ("5", 2) and whole.key != ("id",)
+
+
+def test_the_commonest_values_are_those_of_a_plain_count_in_whatever_batches_they_come(site, monkeypatch):
+    monkeypatch.setattr(statistics, "_BATCH_VALUES", 50)
+    chance = random.Random(3)
+    given = {
+        "many": [chance.randrange(40_000) for _ in range(12_000)],
+        "few": [chance.randrange(900) for _ in range(12_000)],
+        'a "word"': [f"w{chance.randrange(9000)}" for _ in range(12_000)],
+        "day": [date(2000, 1, 1) + timedelta(chance.randrange(3000)) for _ in range(12_000)],
+    }
+    rows = "".join(",".join(map(str, row)) + "\n" for row in zip(*given.values(), strict=True))
+    table = site.project.inspect(site.deliver("a.csv", 'many,few,"a ""word""",day\n' + rows), all_rows=True)["a"]
+    for column, values in zip(table.columns, given.values(), strict=True):
+        counts = sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0]))
+        assert column.commonest == [(str(value), count) for value, count in counts[:10]]
+        assert (column.distinct, column.min, column.max) == (len(counts), min(values), max(values))
 
 
 def test_suggests_a_key_of_two_columns_but_not_one_by_chance(site):
