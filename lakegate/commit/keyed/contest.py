@@ -79,9 +79,10 @@ class Contest:
         rules = Rules(events.keys, bool(events.count("FROM files WHERE _yields")), moment, any(self._whole))
         places = "_set, _part, _offset, _entry, _line"
         found = f"{events.keys}, {places}, _deletes, _wins" + ", _step, _change, _from, _to" * bool(moment)
+        outcomes = [outcome("(FROM events WHERE NOT _renewed)", rules)]
+        outcomes += [outcome_of_renewed("events WHERE _renewed")] * any(self._whole)
         sql.execute(f"""
-            CREATE TABLE outcome AS SELECT {found} FROM ({outcome("(FROM events WHERE NOT _renewed)", rules)})
-            UNION ALL SELECT {found} FROM ({outcome_of_renewed("events WHERE _renewed")});
+            CREATE TABLE outcome AS {" UNION ALL ".join(f"SELECT {found} FROM ({query})" for query in outcomes)};
             CREATE VIEW unopposed AS FROM placed ANTI JOIN contested ON {events.same("placed", "contested")}
             WHERE {unopposed};
             CREATE VIEW kept AS SELECT {places} FROM outcome WHERE _wins UNION ALL SELECT {places} FROM unopposed;
