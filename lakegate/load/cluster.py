@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import Any
 
 from lakegate.errors import LakegateError
@@ -31,8 +31,8 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
             raise _no_workers(shown, patience) from None
         marker = f"{folder}/marker"
         store.write(marker, b"")
-        executor, done, no_workers = client.get_executor(pure=False), Event(), Event()
-        Thread(target=_watch, args=(client, patience, done, no_workers), daemon=True).start()
+        executor, done, no_workers, closing = client.get_executor(pure=False), Event(), Event(), Lock()
+        Thread(target=_watch, args=(client, patience, done, no_workers, closing), daemon=True).start()
         try:
             _check_workers(client, executor, store, marker)
             yield executor, list(client.nthreads().values())
@@ -48,9 +48,11 @@ def open_cluster(address: str, patience: float, store: Store, folder: str) -> It
                 f"The Dask scheduler at {shown} went away. Nothing was loaded. Run this again when it is back."
             ) from None
         finally:
-            done.set()
+            with closing:  # a call to a client that another thread is closing may never return
+                done.set()
             with suppress(OSError, RuntimeError, ClosedClientError):  # the scheduler may be what failed
-                executor.shutdown(wait=False)
+                if not no_workers.is_set():
+                    executor.shutdown(wait=False)
             with suppress(LakegateError, OSError):  # and so may the store; `lakegate maintain` clears what is left
                 store.remove(folder)
 
@@ -92,7 +94,7 @@ def _check_workers(client: Any, executor: Executor, store: Store, marker: str) -
             )
 
 
-def _watch(client: Any, patience: float, done: Event, no_workers: Event) -> None:
+def _watch(client: Any, patience: float, done: Event, no_workers: Event, closing: Lock) -> None:
     """Dask would wait for ever for a worker to come."""
     last_seen = time.monotonic()
     while not done.wait(_POLL_SECONDS):
@@ -100,8 +102,10 @@ def _watch(client: Any, patience: float, done: Event, no_workers: Event) -> None
             if client.nthreads():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > patience:
-                no_workers.set()
-                client.close()  # which cancels every task
+                with closing:
+                    if not done.is_set():
+                        no_workers.set()
+                        client.close()  # which cancels every task
                 return
 
 

@@ -2,6 +2,8 @@ import gzip
 import json
 import os
 import signal
+import threading
+import time
 import zipfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -258,6 +260,35 @@ def test_losing_every_worker_ends_the_load(site):
         report = load_watched(site, Midway(lambda: cluster.scale(0)))
     assert "had no worker for 2 s" in report.errors[0]
     assert site.table() is None
+
+
+@pytest.mark.slow
+def test_nothing_is_asked_of_a_client_while_it_is_closed_for_lack_of_workers(site, monkeypatch):
+    """Such a call would wait for a loop that is about to stop."""
+    from distributed import Client
+
+    closing, too_late, close, sync = set(), [], Client.close, Client.sync
+
+    def close_slowly(client, *arguments):
+        if threading.current_thread() is threading.main_thread():
+            return close(client, *arguments)
+        closing.add(client)
+        close(client, *arguments)
+        time.sleep(1)
+        closing.remove(client)
+
+    def noting(client, function, *arguments, **options):
+        if client in closing and threading.current_thread() is threading.main_thread():
+            too_late.append(function)
+            raise RuntimeError
+        return sync(client, function, *arguments, **options)
+
+    monkeypatch.setattr(Client, "close", close_slowly)
+    monkeypatch.setattr(Client, "sync", noting)
+    deliver(site, rows=40_000)
+    with dask_cluster(site, workers=1, patience=2) as cluster:
+        report = load_watched(site, Midway(lambda: cluster.scale(0)))
+    assert "had no worker for 2 s" in report.errors[0] and not too_late
 
 
 @pytest.mark.slow
