@@ -270,12 +270,11 @@ def test_nothing_is_asked_of_a_client_while_it_is_closed_for_lack_of_workers(sit
     closing, too_late, close, sync = set(), [], Client.close, Client.sync
 
     def close_slowly(client, *arguments):
-        if threading.current_thread() is threading.main_thread():
-            return close(client, *arguments)
-        closing.add(client)
+        if is_watcher := threading.current_thread() is not threading.main_thread():
+            closing.add(client)
         close(client, *arguments)
-        time.sleep(1)
-        closing.remove(client)
+        time.sleep(1 if is_watcher else 0)
+        closing.discard(client)
 
     def noting(client, function, *arguments, **options):
         if client in closing and threading.current_thread() is threading.main_thread():
