@@ -13,6 +13,7 @@ from lakegate.conform.column import Column, Values
 from lakegate.contracts.expressions import bracketed, in_order, names_in, row_connection
 from lakegate.contracts.types import spell
 from lakegate.errors import LakegateError
+from lakegate.lake.parts import whole
 from lakegate.readers.chunks import Kind
 
 _EXPLAINED_ROWS = 20
@@ -116,7 +117,7 @@ def _answers(expression: str, given: pa.Table, setup: str = "") -> pa.Array:
         if setup:
             sql.execute(setup)
         answers = sql.from_arrow(given).project(f"{expression} AS answer").to_arrow_table().column(0)
-    return simplify(answers.chunk(0) if answers.num_chunks == 1 else answers.combine_chunks())
+    return simplify(whole(answers))
 
 
 def _despite_failures(expression: str, given: pa.Table) -> tuple[pa.Array, dict[int, str]]:

@@ -19,7 +19,7 @@ from lakegate.contracts.model import Policies, TableContract
 from lakegate.contracts.names import LINEAGE, quoted
 from lakegate.errors import LakegateError
 from lakegate.lake.duck import connect, name_view
-from lakegate.lake.parts import DataPart, field_id, stream_parts
+from lakegate.lake.parts import DataPart, field_id, read_part
 from lakegate.lake.store import Store
 from lakegate.readers.chunks import Reject
 
@@ -40,6 +40,11 @@ class Rows:
         for part in self.parts():
             counts.update(part.nulls)
         return {column.name: counts[field_id(column)] for column in self.schema}
+
+    def stream(self, store: Store, columns: Sequence[str]) -> pa.RecordBatchReader:
+        fields = [self.schema.field(name) for name in dict.fromkeys(columns)]
+        tables = (table for part in self.parts() for table in read_part(store, part, fields))
+        return pa.RecordBatchReader.from_batches(pa.schema(fields), (b for table in tables for b in table.to_batches()))
 
 
 Relations = Mapping[str, tuple[Rows, Sequence[str]]]
@@ -87,7 +92,7 @@ class RowQueries:
 
         with connect(self.folder) as sql:
             for name, (rows, columns) in relations.items():
-                sql.register("stream", self._stream(rows, columns))
+                sql.register("stream", rows.stream(self.store, columns))
                 sql.execute(f"CREATE TEMP TABLE {quoted(f'_{name}')} AS FROM stream")
                 name_view(sql, name, f"temp.main.{quoted(f'_{name}')}")
             try:
@@ -99,15 +104,12 @@ class RowQueries:
 
     def first(self, columns: Sequence[str], most: int) -> pa.Table:
         """Some columns of the first incoming rows."""
-        stream, batches = self._stream(self.incoming, columns), []
+        stream, batches = self.incoming.stream(self.store, columns), []
         for batch in stream if columns else ():
             batches.append(batch[:most])
             if (most := most - len(batch)) <= 0:
                 break
         return pa.Table.from_batches(batches, stream.schema)
-
-    def _stream(self, rows: Rows, columns: Sequence[str]) -> pa.RecordBatchReader:
-        return stream_parts(self.store, rows.parts(), list(map(rows.schema.field, dict.fromkeys(columns))))
 
 
 @dataclass(frozen=True)

@@ -96,11 +96,6 @@ def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iter
             yield table
 
 
-def stream_parts(store: Store, parts: Iterable[DataPart], columns: Sequence[pa.Field]) -> pa.RecordBatchReader:
-    batches = (batch for part in parts for rows in read_part(store, part, columns) for batch in rows.to_batches())
-    return pa.RecordBatchReader.from_batches(pa.schema(columns), batches)
-
-
 def _parquet_groups(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iterator[_RowGroup]:
     names_by_id = dict(_names_by_id(columns))
     with open_part(store, part) as source:

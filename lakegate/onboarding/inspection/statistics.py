@@ -18,7 +18,6 @@ from lakegate.contracts.columns import ColumnContract
 from lakegate.contracts.names import SOURCE_DATE, SOURCE_FILE, quoted
 from lakegate.contracts.types import parse_type
 from lakegate.gates.rows import Rows
-from lakegate.lake.parts import stream_parts
 from lakegate.lake.store import Store
 from lakegate.onboarding.inspection.anomalies import AnomalyFinder, personal_data
 from lakegate.onboarding.inspection.profile import ColumnProfile
@@ -45,13 +44,10 @@ class StagedRows:
     store: Store
     rows: Rows
 
-    def stream(self, names: Sequence[str]) -> pa.RecordBatchReader:
-        return stream_parts(self.store, self.rows.parts(), list(map(self.rows.schema.field, names)))
-
     def query(self, names: Sequence[str], query: str) -> Iterator[pa.RecordBatch]:
         """The query may read these columns of `staged`, once. Any thread may ask."""
         with self.sql.cursor() as own:
-            own.register("staged", self.stream(names))
+            own.register("staged", self.rows.stream(self.store, names))
             yield from own.sql(query).to_arrow_reader(_BATCH_VALUES)
 
 
@@ -114,7 +110,8 @@ def _groups(staged: StagedRows, name: str, head: pa.Array, rows: int) -> Iterato
         return
     is_sortable = any(test(head.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp))
     if is_sortable and rows <= _SORTED_ROWS and 2 * len(head.unique()) > len(head):  # faster where most values differ
-        values, counts = np.unique(staged.stream([name]).read_all()[0].drop_null().to_numpy(), return_counts=True)
+        column = staged.rows.stream(staged.store, [name])
+        values, counts = np.unique(column.read_all()[0].drop_null().to_numpy(), return_counts=True)
         batches = pa.table([pa.array(values), counts], ["value", "count"]).to_batches(_BATCH_VALUES)
     else:
         batches = staged.query([name], "SELECT #1, count(*) FROM staged WHERE #1 IS NOT NULL GROUP BY ALL")
