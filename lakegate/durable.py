@@ -3,10 +3,14 @@
 import fcntl
 import os
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event
 
 _MANY_FILES = 200  # past this, one sync of the disk beats a sync of each file
+_FLUSH_SECONDS = 0.1
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -47,3 +51,26 @@ def flush(paths: Collection[str]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def flushed(path: Path) -> Iterator[None]:
+    """The file or folder is on the disk when the block ends. It is flushed meanwhile too, so that little is left."""
+    ended = Event()
+
+    def flush_all() -> None:
+        flush([str(one) for one in (path, *path.rglob("*")) if one.is_file()])
+
+    def keep_up() -> None:
+        while not ended.wait(_FLUSH_SECONDS):
+            with suppress(FileNotFoundError):  # a library's temporary file
+                flush_all()
+
+    with ThreadPoolExecutor(1) as pool:
+        kept_up = pool.submit(keep_up)
+        try:
+            yield
+        finally:
+            ended.set()
+    kept_up.result()  # the system tells of a failed write only once
+    flush_all()

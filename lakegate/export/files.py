@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakegate.conform.arrow_types import map_entries, map_leaves
@@ -24,8 +23,17 @@ def write_parquet(path: Path, table: TableToExport, batches: Iterable[pa.Table])
     groups = _groups(batches)
     first = next(groups, table.schema.empty_table())
     options = encodings_for(first) | {"compression": "snappy", "compression_level": None}  # which any reader has
-    with pq.ParquetWriter(path, table.schema, **options) as writer:
-        _in_turn(lambda rows: writer.write_table(rows, max(len(rows), 1)), chain([first], groups))
+    repeating = {name for name in options["use_dictionary"] if pa.types.is_string(table.schema.field(name).type)}
+    # Readers skip a row group by its dictionary, so such a column needs no least and greatest value.
+    options["write_statistics"] = [name for name in table.schema.names if name not in repeating]
+
+    def encoded(rows: pa.Table) -> pa.Table:
+        """The writer would do this too, but it is the slower of the two threads."""
+        columns = (rows[name].dictionary_encode() if name in repeating else rows[name] for name in rows.column_names)
+        return pa.table(list(columns), rows.column_names)
+
+    with pq.ParquetWriter(path, encoded(table.schema.empty_table()).schema, **options) as writer:
+        _in_turn(lambda rows: writer.write_table(rows, max(len(rows), 1)), map(encoded, chain([first], groups)))
 
 
 def write_csv(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
@@ -83,5 +91,5 @@ def _weight(values: pa.Array) -> int:
     elif pa.types.is_nested(dtype):
         inner = _weight((map_entries(values) if pa.types.is_map(dtype) else values).flatten())
     elif pa.types.is_string(dtype) or pa.types.is_binary(dtype):
-        inner = pc.sum(pc.binary_length(values), min_count=0).as_py()
+        inner = values.view(pa.binary()).total_values_length
     return 8 * len(values) + inner

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256, VALID_FROM, quoted
 from lakegate.export.state import PLACE_IN_FILE, TableToExport
 from lakegate.lake.duck import connect
-from lakegate.lake.parts import DataPart, read_part
+from lakegate.lake.parts import DataPart, read_part, whole
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import side_by_side
 from lakegate.sources.paths import natural_order
@@ -73,7 +73,7 @@ def _span(rows: pa.Table) -> _Span:
     files, numbers = _files_of(rows)
     order = sorted(files)
     ranks = {file: rank for rank, file in enumerate(order)}
-    keys = [np.array([ranks[file] for file in files])[numbers]]
+    keys = [np.array([ranks[file] for file in files])[numbers] if files[1:] else numbers]
     keys += [_numbers(rows[name]) for name in (SOURCE_ROW, SOURCE_ITEM) if name in rows.column_names]
     rises = np.zeros(len(rows) - 1, bool)
     for key in reversed(keys):
@@ -89,9 +89,9 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
 
 def _files_of(rows: pa.Table) -> tuple[list[_File], np.ndarray]:
     """The distinct source files, and each row's among them. Another program's rows have none."""
-    names, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
+    names, hashes = (whole(rows[name]) for name in (SOURCE_FILE, SOURCE_SHA256))
     if all(len(one.dictionary) == 1 and not one.null_count for one in (names, hashes)):
-        return [(natural_order(names[0].as_py()), hashes[0].as_py())], np.zeros(len(rows), np.int64)
+        return [(natural_order(names[0].as_py()), hashes[0].as_py())], np.zeros(len(rows), np.int8)
     numbers = [one.indices.fill_null(len(one.dictionary)).to_numpy() for one in (names, hashes)]
     (name_texts, hash_texts) = ([*one.dictionary.to_pylist(), ""] for one in (names, hashes))
     pairs = pc.dictionary_encode(pa.array(numbers[0].astype(np.int64) * len(hash_texts) + numbers[1]))
@@ -127,8 +127,8 @@ def _evenly(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         waiting.append(rows)
         if (count := count + len(rows)) >= _BATCH_ROWS:
             joined = pa.concat_tables(waiting)
-            whole = count - count % _BATCH_ROWS
-            yield from (joined.slice(start, _BATCH_ROWS).combine_chunks() for start in range(0, whole, _BATCH_ROWS))
-            waiting, count = [joined.slice(whole)], count - whole
+            even = count - count % _BATCH_ROWS
+            yield from (joined.slice(start, _BATCH_ROWS).combine_chunks() for start in range(0, even, _BATCH_ROWS))
+            waiting, count = [joined.slice(even)], count - even
     if count:
         yield pa.concat_tables(waiting).combine_chunks()

@@ -18,7 +18,6 @@ from lakegate.contracts.standards import DESCRIPTOR, EXACT, OWN_NAME, OWN_TYPE, 
 from lakegate.export.order import ordered_rows
 from lakegate.export.state import DatasetToExport, TableToExport
 from lakegate.lake.parts import field_id, read_part
-from lakegate.onboarding.rendering import render_markdown
 from lakegate.proof.receipt import RECEIPT_FORMAT, ExportedFile, Receipt, TableReceipt, receipt_of
 
 RECEIPT, DICTIONARY = "receipt.json", "README.md"
@@ -32,6 +31,8 @@ _MEDIA_TYPES = {
 
 
 def write_package(folder: Path, state: DatasetToExport, suffix: str, write: Writer) -> None:
+    from lakegate.onboarding.rendering import render_markdown
+
     tables = list(map(_without_blank_rows, state.tables))
     receipts = {table.name: _receipt(table) for table in tables}
     (folder / "data").mkdir(parents=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lakegate.durable import flush
+from lakegate.durable import flushed
 from lakegate.errors import LakegateError, UsageError
 from lakegate.export.package import RECEIPT
 from lakegate.export.verify import files_in
@@ -69,8 +69,8 @@ class Destination:
         """Gives the path to write to, which then takes the target's place."""
         path = self.path.resolve()
         with scratch_folder(path.parent) as folder:
-            yield (draft := folder / "new")
-            flush([str(one) for one in (draft, *draft.rglob("*")) if one.is_file()])
+            with flushed(draft := folder / "new"):
+                yield draft
             self.require_free()
             path.parent.mkdir(parents=True, exist_ok=True)
             if self.is_folder and path.exists():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import xlsxwriter
 
 from lakegate.conform.arrow_types import python_values
 from lakegate.errors import LakegateError
@@ -45,6 +44,8 @@ def require_room(table: TableToExport) -> None:
 
 
 def write_workbook(path: Path, tables: Sequence[tuple[TableToExport, Iterable[pa.Table]]]) -> None:
+    import xlsxwriter
+
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
     with xlsxwriter.Workbook(path, options) as book:
         _write_sheets(book, tables)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from threading import Thread
 
 from lakegate.commit.rivals import require_current
 from lakegate.errors import LakegateError
@@ -41,7 +40,7 @@ def _try_once(holding: HoldingBack, recorder: Recorder) -> LoadReport | None:
         if not recorder.begin(planned):
             return recorder.report([CANCELLED])
         if planned.plan.has_work and not recorder.dry_run:
-            Thread(target=planned.supply.bronze.flush_copies).start()
+            planned.supply.bronze.flush_copies()
         return carry_out(planned, recorder, holding.reviewed)
     except TryAgain:
         return None

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import duckdb
 from pydantic import BaseModel
 
 from lakegate.commit.entries import Entry
@@ -142,6 +141,8 @@ def _digests(table: LedgeredTable) -> dict[int, tuple[int, str]]:
     texts = ", ".join(f"CAST({column} AS VARCHAR)" for column in ("_line", *map(quoted, columns)))
     stream = table.row_set(table.live.parts).stream(columns)
     # Rows only stream through. A memory limit would refuse a long value, since to_json reserves ten times its size.
+    import duckdb
+
     with scratch_folder() as folder, connect(folder, memory=None) as sql:
         try:
             hashes = sql.from_arrow(stream).project(f"_entry, md5_number(to_json([{texts}])) AS h")

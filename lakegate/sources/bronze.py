@@ -1,7 +1,7 @@
 """Hashes source files and keeps them in bronze. Readers get only private copies of the bytes that were hashed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -45,6 +45,7 @@ class Bronze(Receiver):
         self._recalled: set[SourceFile] = set()
         self._unseen: set[tuple[str, int]] = set()
         self._kept: set[str] = set()
+        self._flushes: list[Future[None]] = []
         self._started = _now()
         self._read_at: dict[str, str] = {}
 
@@ -130,9 +131,11 @@ class Bronze(Receiver):
             self.faults += error.faults
 
     def flush_copies(self) -> None:
-        """Has the disk catch up with the copies, so that `keep` need not wait for it. A failure will recur there."""
-        with suppress(OSError):
-            durable.flush([str(path) for path in list(self._copies.values()) if self._store.local])
+        """Has the disk catch up with the copies meanwhile, so that `put` need not wait for it."""
+        if self._store.local:
+            pool = ThreadPoolExecutor(1)
+            self._flushes.append(pool.submit(durable.flush, list(map(str, self._copies.values()))))
+            pool.shutdown(wait=False)
 
     def keep(self, units: Iterable[Unit]) -> None:
         self.put(self.missing(units := list(units)))
@@ -151,6 +154,9 @@ class Bronze(Receiver):
     def put(self, units: Sequence[Unit], home: DatasetHome | None = None) -> None:
         """Into bronze, or into the same place in another `home`."""
         urls = [(home or self.home).bronze(unit.sha256, unit.name) for unit in units]
+        for flush in self._flushes:
+            with suppress(FileNotFoundError):  # a rival's purge may have taken a file that was in bronze already
+                flush.result()  # the system tells of a failed write only once
         self._store.place(list(zip(map(str, self.paths(units)), urls, strict=True)))
         if self._store.local:
             self._copies |= {(unit.sha256, unit.name): Path(url) for unit, url in zip(units, urls, strict=True)}

@@ -143,7 +143,7 @@ def test_nothing_is_overwritten_unasked_and_a_failure_leaves_nothing(people, mon
     with pytest.raises(LakegateError, match="not only an earlier export"):
         export("shop", people.source, force=True)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(package, "render_markdown", lambda *_, **__: 1 / 0)
+        patch.setattr(package, "fingerprint", lambda *_, **__: 1 / 0)
         export("shop", out, force=True)
     assert (contents(out), set(people.root.iterdir())) == before and file.read_text() == "mine"
     export("pets", out, force=True)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakegate import LakegateError, Project
-from lakegate.export import workbook
+from lakegate.export import files, workbook
 from lakegate.onboarding.importing.importer import import_file
 from tests.export.awkward import TEXTS, awkward_rows, load_awkward, parquet
 
@@ -130,3 +130,15 @@ def test_rows_from_before_a_mask_are_not_exported(site, mask):
     site.load()
     site.project.export("shop", site.root / "a.csv")
     assert "SECRET" not in (site.root / "a.csv").read_text()
+
+
+@pytest.mark.parametrize("first", [None, "", "north"])
+def test_text_that_repeats_is_plain_text_in_parquet(site, monkeypatch, first):
+    monkeypatch.setattr(files, "_GROUP_BYTES", 1000)
+    regions = [first] * 9000 + [None, "", "süd", "north"] * 3000 + [f"r{number}" for number in range(5000)]
+    pq.write_table(pa.table({"id": range(len(regions)), "region": regions}), site.deliver("orders.parquet", b""))
+    site.load()
+    site.project.export("orders", out := site.root / "out.parquet")
+    rows = pq.read_table(out)
+    assert rows.schema.field("region").type == pa.string() and rows["region"].to_pylist() == regions
+    assert pq.read_metadata(out).num_row_groups > 2

@@ -1,10 +1,14 @@
 """A full disk, a vanished store, a lost answer and an interrupt leave whole tables and a true report."""
 
 import errno
+import os
 import random
+import threading
 
 import pytest
 
+from lakegate import LakegateError
+from lakegate.export import run as export_run
 from lakegate.lake.catalog import Catalog
 from tests.guarantees.processes import At, load, load_within, outcome
 
@@ -110,3 +114,34 @@ def test_an_interrupt_is_recorded_and_changes_nothing(waiting):
     assert waiting.state() == before
     record = waiting.store.url("tenant-general-warehouse/raw/datasets/shop/metadata/orders.yaml")
     assert b"status: failed" in waiting.store.read(record)
+
+
+@pytest.fixture
+def lost_write(monkeypatch):
+    """The first fsync beside the main thread fails, and as on Linux no later one does. It gives the event of that."""
+    failed, fsync = threading.Event(), os.fsync
+
+    def failing_once(descriptor):
+        if threading.current_thread() is not threading.main_thread() and not failed.is_set():
+            failed.set()
+            raise OSError(errno.EIO, "Input/output error")
+        fsync(descriptor)
+
+    return lambda: monkeypatch.setattr(os, "fsync", failing_once) or failed
+
+
+@pytest.mark.disk_only
+def test_a_copy_that_the_disk_lost_is_not_taken_for_kept(waiting, lost_write):
+    before, failed = waiting.state(), lost_write()
+    report = load(waiting.folder, waiting.source, on_drift="evolve")
+    assert failed.is_set() and not report.success and "Input/output error" in report.errors[0]
+    assert waiting.state() == before
+    assert waiting.load(on_drift="evolve").success
+
+
+def test_an_export_that_the_disk_lost_does_not_appear(waiting, lost_write, monkeypatch):
+    failed, write = lost_write(), export_run._write
+    monkeypatch.setattr(export_run, "_write", lambda *arguments: (write(*arguments), failed.wait(30)))
+    with pytest.raises(LakegateError, match="Input/output error"):
+        waiting.project.export("orders", out := waiting.root / "orders.parquet")
+    assert not out.exists()
