@@ -19,6 +19,7 @@ from lakegate.cli import handing_over, load, onboarding, proof, serving, upkeep,
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
+from lakegate.interpreter import tune
 from lakegate.interrupts import interruptible
 
 _PROJECT = "LAKEGATE_PROJECT"
@@ -77,8 +78,7 @@ def _options(
 
 
 def main() -> None:
-    # Libraries make many lasting objects as they are imported, and looking through those again and again is slow.
-    gc.set_threshold(600_000)
+    tune()
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts threads that spin, and have no work here
     from lakegate.lake.failures import explained

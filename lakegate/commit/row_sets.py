@@ -15,7 +15,7 @@ from lakegate.commit.row_ids import Numbers, row_ids
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
-from lakegate.lake.parts import DataPart, field_id, read_part
+from lakegate.lake.parts import DataPart, field_id, read_part, whole
 from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout, write_parts
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 NO_ENTRY = -1
 """For a row that another program put into the table."""
+_NO_KEY = -0x5A3C_91E7_4D28_B6F1
 ROW_FIELDS = pa.schema({"_part": pa.int32(), "_offset": pa.int64(), "_entry": pa.int64(), "_line": pa.int64()})
 """`_line` is the row's id in its file, as row_ids.py makes it."""
 
@@ -218,7 +219,7 @@ class RowSet:
             start += len(rows)
 
     def _numbers(self, rows: pa.Table) -> Numbers:
-        labels, hashes = (rows[name].combine_chunks() for name in (SOURCE_FILE, SOURCE_SHA256))
+        labels, hashes = (whole(rows[name]) for name in (SOURCE_FILE, SOURCE_SHA256))
         if len(rows) and all(len(column.dictionary) == 1 and not column.null_count for column in (labels, hashes)):
             return np.full(len(rows), self._entries.get((labels[0].as_py(), hashes[0].as_py()), NO_ENTRY), np.int64)
         label_texts, hash_texts = ([*column.dictionary.to_pylist(), ""] for column in (labels, hashes))
@@ -240,6 +241,14 @@ def row_hashes(rows: pa.Table) -> pa.Array:
     bits = {pl.Float64: pl.Int64, pl.Float32: pl.Int32}
     frame = pl.DataFrame(rows).with_columns(pl.col(old).reinterpret(dtype=new) for old, new in bits.items())
     return frame.to_struct().hash().to_arrow()
+
+
+def key_hashes(keys: pa.Table) -> NDArray[np.uint64]:
+    """Equal for equal keys. A whole number stands for itself, so that keys which were in order stay so."""
+    if keys.num_columns == 1 and pa.types.is_integer(keys[0].type):
+        numbers = keys[0].cast(pa.int64())
+        return np.asarray(numbers.fill_null(_NO_KEY) if numbers.null_count else numbers).view(np.uint64)
+    return np.asarray(row_hashes(keys))
 
 
 def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:

@@ -31,6 +31,7 @@ from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOU
 from lakegate.contracts.types import spell
 from lakegate.errors import FaultyFile, UnreadableFile
 from lakegate.faults import Fault
+from lakegate.lake.parts import whole
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.feedback_marks import LEFT_OUT
@@ -103,7 +104,7 @@ class Conformed:
 def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[Match]:
     try:
         given = [
-            Values(simplify(cells.combine_chunks()), Kind.of(column))
+            Values(simplify(whole(cells)), Kind.of(column))
             for column, cells in zip(table.schema, table.columns, strict=True)
         ]
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

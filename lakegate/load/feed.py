@@ -1,8 +1,12 @@
 """Works out which dataset a request is about, and which files it supplies."""
 
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -171,6 +175,15 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
     return dataset
 
 
+@contextmanager
+def importing_stages() -> Iterator[None]:
+    """Imports the rest of the load meanwhile, which is slow. The block should import little: that might cross it."""
+    with ThreadPoolExecutor(1) as pool:
+        imports = pool.submit(list, map(import_module, ("lakegate.load.stages", "lakegate.lake.sql_catalog")))
+        yield
+    imports.result()
+
+
 def list_files(
     workspace: Workspace, feed: Feed, request: LoadRequest, folder: Path, observer: Observer | None = None
 ) -> Listing:
@@ -200,6 +213,7 @@ def list_files(
         resume_from=request.fetching.resume_from,
         check_url=request.fetching.check_url,
         waiting=(observer or Observer()).waiting,
+        meanwhile=importing_stages,
     )
     try:
         listing = kind.list_files(asked)

@@ -122,14 +122,12 @@ class JudgedTable:
         read = {entry.unit: entry for entry in changes.entries}
         files = []
         for step in load.steps:
-            file = file_report(step)
+            numbers = {}
             if step.reads and (entry := read[step.unit]):
-                numbers = {
-                    name: getattr(entry, name)
-                    for name in ("rows_read", "rows_rejected", "rows_duplicate", "lines_skipped")
-                }
-                file = replace(file, rows_written=entry.rows_written * takes_effect, **numbers)
-            files.append(file)
+                names = ("rows_read", "rows_rejected", "rows_duplicate", "lines_skipped")
+                numbers = {name: getattr(entry, name) for name in names}
+                numbers["rows_written"] = entry.rows_written * takes_effect
+            files.append(file_report(step, **numbers))
         partitions = {spell_partition(part.partition, layout.partition, layout.schema) for part in changes.incoming}
         return replace(
             _report(load, status, counts),

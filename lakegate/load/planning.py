@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -173,11 +173,13 @@ def _table_plan(load: TableLoad) -> TablePlan:
     )
 
 
-def file_report(step: Step) -> FileReport:
+def file_report(step: Step, **numbers: Any) -> FileReport:
     changed = "no longer in its file" if step.action == "absent" else "changed since it was loaded"
     note = f"same content as {step.original}" if step.original else step.skipped or (changed if step.changes else "")
     unit, note = step.unit, f"superseded by {step.by.shown}" if step.by else note
-    return FileReport(unit.shown, unit.sha256, unit.size, unit.date, step.action, note, location=unit.location)
+    return FileReport(
+        unit.shown, unit.sha256, unit.size, unit.date, step.action, note, location=unit.location, **numbers
+    )
 
 
 def table_notes(load: TableLoad) -> list[str]:

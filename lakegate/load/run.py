@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from lakegate.errors import LakegateError, StaleCommit, UsageError
+from lakegate.interpreter import tuned
 from lakegate.interrupts import interruptible
 from lakegate.lake.failures import explained
 from lakegate.lake.workspace import Workspace
@@ -36,6 +37,7 @@ def requests_for(workspace: Workspace, request: LoadRequest) -> list[LoadRequest
     return [replace(request, dataset=name) for name in names]
 
 
+@tuned()
 def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | None = None) -> LoadReport:
     """A refusal or failure is in the report; only a fault of lakegate's own is raised."""
     report = _run_load(workspace, request, observer or Observer())

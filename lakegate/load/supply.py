@@ -2,11 +2,9 @@
 
 import uuid
 from collections.abc import Container, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 
 from lakegate.commit.entries import READING_RULES
 from lakegate.conform.read_once import ReadOnce
@@ -16,7 +14,7 @@ from lakegate.lake.layout import WORKERS_FOLDER
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.load.cluster import open_cluster
-from lakegate.load.feed import Feed, find_feed, list_files
+from lakegate.load.feed import Feed, find_feed, importing_stages, list_files
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import unpacking
@@ -27,7 +25,6 @@ from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import exact_or_pattern
 
-_SLOW_IMPORTS = ("lakegate.load.stages", "lakegate.lake.sql_catalog")
 _LARGE_BYTES = 32 * 2**20
 
 
@@ -101,8 +98,6 @@ def _hash_while_importing(bronze: Bronze, files: Sequence[SourceFile], is_first:
     """A first load copies every file, and a later one most likely the large ones that the cache does not know."""
     wanted = (file for file in files if is_first or (file.size > _LARGE_BYTES and bronze.cache.is_news(file)))
     if due := [file for file in wanted if format_for(split_name(file.name)[1])]:
-        with ThreadPoolExecutor(1) as pool:
-            imports = pool.submit(list, map(import_module, _SLOW_IMPORTS))
-            with nullcontext() if is_first else suppress(FaultyFile):  # the plan will meet it again, if it matters
-                bronze.fingerprint(due)
-        imports.result()
+        # In a later load the plan will meet a faulty file again, if it matters.
+        with importing_stages(), nullcontext() if is_first else suppress(FaultyFile):
+            bronze.fingerprint(due)

@@ -13,7 +13,9 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
 from lakegate.conform.task import Outcome, Piece, Task, stage
 from lakegate.cores import Workers, core_count, in_batches
+from lakegate.durable import flush
 from lakegate.lake.memory import release_memory
+from lakegate.lake.store import is_local
 from lakegate.load.request import Observer
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
@@ -23,6 +25,7 @@ from lakegate.sources.opening import Opener
 _LEAST_TASK_BYTES = 4 * 2**20
 _MOST_TASK_BYTES = 256 * 2**20
 _TASKS_A_WORKER = 4
+_FLUSHED_BYTES = 2**20
 
 
 @dataclass(eq=False)
@@ -55,6 +58,8 @@ class Stager:
         for future in as_completed(running):
             job = running.pop(future)
             job.outcome = future.result()
+            large = (part.url for part in job.outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
+            flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
             self.bytes_done += job.size
             self.observer.progress(self.bytes_done, self.bytes_due)
         if sum(job.size for job in jobs) > _LEAST_TASK_BYTES:

@@ -5,14 +5,15 @@ from contextlib import closing
 from pathlib import Path
 
 from lakegate.errors import UnreadableFile
+from lakegate.small_files import first_bytes
 
 JOURNAL_SUFFIXES = ("-wal", "-journal")
 SQLITE_MAGIC = b"SQLite format 3\x00"
 _WRITE_VERSION, _WAL = 18, 2
 
 
-def may_have_journal(path: Path) -> bool:
-    return _header(path).startswith(SQLITE_MAGIC)
+def may_have_journal(path: Path | str) -> bool:
+    return first_bytes(path, len(SQLITE_MAGIC)) == SQLITE_MAGIC
 
 
 def apply_journals(copy: Path, name: str) -> None:
@@ -27,7 +28,7 @@ def apply_journals(copy: Path, name: str) -> None:
 
 def require_unlocked(path: Path, name: str) -> None:
     """For a database without a journal file. A writer that keeps its journal in memory shows only by its lock."""
-    if _header(path)[_WRITE_VERSION:] == bytes([_WAL]):  # opening it would put files beside it
+    if first_bytes(path, _WRITE_VERSION + 1)[_WRITE_VERSION:] == bytes([_WAL]):  # opening it would put files beside it
         return
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=1)) as database:
@@ -35,8 +36,3 @@ def require_unlocked(path: Path, name: str) -> None:
     except sqlite3.Error as error:  # the reader explains a damaged file
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise UnreadableFile(name, "a program is writing to it. Load it again when that has finished.") from None
-
-
-def _header(path: Path) -> bytes:
-    with path.open("rb", buffering=0) as file:
-        return file.read(_WRITE_VERSION + 1)

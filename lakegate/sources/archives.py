@@ -24,6 +24,7 @@ from lakegate.errors import UnreadableFile
 from lakegate.limits import FREE_EXPANSION_BYTES, MAX_ARCHIVE_MEMBERS, MAX_EXPANSION
 from lakegate.readers.formats import FORMATS
 from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal
+from lakegate.small_files import first_bytes
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import Unit
 
@@ -103,8 +104,13 @@ def is_packed(unit: Unit) -> bool:
 
 def has_unnamed_gzip(unit: Unit, path: Path) -> bool:
     """Whether the file is gzip and its name does not say so, as with an object that has `Content-Encoding: gzip`."""
-    with path.open("rb", buffering=0) as file:
-        return file.read(len(_GZIP)) == _GZIP and split_name(unit.name)[2] != "gzip"
+    return _is_gzip(path, unit.sha256) and split_name(unit.name)[2] != "gzip"
+
+
+@lru_cache(maxsize=4096)
+def _is_gzip(path: Path, sha256: str) -> bool:
+    """The hash tells apart what a path has held."""
+    return first_bytes(path, len(_GZIP)) == _GZIP
 
 
 def _without_unnamed_gzip(unit: Unit, path: Path, folder: Path) -> Path:

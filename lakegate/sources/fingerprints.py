@@ -10,7 +10,7 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -43,9 +43,12 @@ def identity_of(file: SourceFile) -> str:
     if not is_local(file.url):
         return file.stamp if all(map(_REAL_ETAG.fullmatch, file.stamp.split("|"))) else ""
     try:
-        statuses = list(map(os.stat, file.urls))
+        return local_identity(list(map(os.stat, file.urls)))
     except OSError:  # reading it will explain
         return ""
+
+
+def local_identity(statuses: Sequence[os.stat_result]) -> str:
     age = time.time_ns() - max(max(status.st_mtime_ns, status.st_ctime_ns) for status in statuses)
     # File systems with coarse times (FAT, sshfs, mounted buckets) seldom have a change time that programs cannot set.
     if age < 0 or any(status.st_ctime_ns % _COARSE_NS == 0 for status in statuses):

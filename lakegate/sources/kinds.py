@@ -4,6 +4,7 @@ A module is imported only when a source needs it.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -49,6 +50,8 @@ class SourceRequest:
     check_url: CheckUrl | None
     waiting: Callable[[str], None]
     """Tells the user why the load pauses."""
+    meanwhile: Callable[[], AbstractContextManager[None]]
+    """The load prepares its next stages during this block, which should mostly wait for a server."""
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,22 @@
 """Reads a source file once, hashing it and making a private copy. One that changes meanwhile is refused."""
 
 import hashlib
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count, cycle
 from pathlib import Path
+from stat import S_ISREG
 
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
 from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
+from lakegate.small_files import read_small, write_small
 from lakegate.sources.archives import Members, write_bundle
-from lakegate.sources.fingerprints import Fingerprint, identity_of
+from lakegate.sources.fingerprints import Fingerprint, identity_of, local_identity
 from lakegate.sources.listing import SourceFile, local_stamp
 from lakegate.sources.units import Unit
 
@@ -37,36 +40,39 @@ class Receiver:
 
     def _receive(self, file: SourceFile, keep: bool) -> Fingerprint:
         """Without `keep`, a local file is not copied where that can be avoided."""
-        path, identity = self._new_path(), "" if self._is_fetched(file) else identity_of(file)
+        path = self._new_path()
         try:
             if not is_local(file.url):
-                return self._download(file, path, identity)
-            found = self._read(file, path, identity, keep)
+                return self._download(file, path, identity_of(file))
+            found = self._bundle(file, path) if file.members else self._read(file, path, keep)
         except OSError as error:
             if error.filename is None or error.filename == str(path):
                 raise
             raise UnreadableFile(
                 file.location, f"cannot be read ({error.strerror}). Check that it is readable."
             ) from None
-        return found._replace(identity="") if identity and identity_of(file) != identity else found
+        return found._replace(identity="") if self._is_fetched(file) else found
 
-    def _read(self, file: SourceFile, path: Path, identity: str, keep: bool) -> Fingerprint:
-        source = Path(file.url)
-        if file.members:
-            write_bundle(((name, Path(url)) for name, url in file.members), path)
-            return Fingerprint(*self._hashed_copy(file, path), identity)
-        if not source.is_file():
-            raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
-        if not may_have_journal(source):
-            with _unchanging(file.location, source):
-                return Fingerprint(*self._receive_local(file, path if keep else None), identity)
-        source = source.resolve()
-        with _unchanging(file.location, source, *(Path(f"{source}{suffix}") for suffix in JOURNAL_SUFFIXES)):
-            if not (journals := self._journals(file)):
-                require_unlocked(source, file.location)
-                return Fingerprint(*self._receive_local(file, path if keep else None), identity, is_database=True)
-            shutil.copyfile(source, path)
-            self._apply_journals(journals, path, file.location)
+    def _bundle(self, file: SourceFile, path: Path) -> Fingerprint:
+        identity = identity_of(file)
+        write_bundle(((name, Path(url)) for name, url in file.members), path)
+        return Fingerprint(*self._hashed_copy(file, path), identity if identity_of(file) == identity else "")
+
+    def _read(self, file: SourceFile, path: Path, keep: bool) -> Fingerprint:
+        with _unchanging(file.location, file.url) as [status]:
+            if not (status and S_ISREG(status.st_mode)):
+                raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
+            size, identity = status.st_size, local_identity([status])
+            if not may_have_journal(file.url):
+                return Fingerprint(self._receive_local(file, size, path if keep else None), size, identity)
+            source = Path(file.url).resolve()
+            with _unchanging(file.location, *(f"{source}{suffix}" for suffix in JOURNAL_SUFFIXES)):
+                if not (journals := self._journals(file)):
+                    require_unlocked(source, file.location)
+                    sha256 = self._receive_local(file, size, path if keep else None)
+                    return Fingerprint(sha256, size, identity, is_database=True)
+                shutil.copyfile(source, path)
+                self._apply_journals(journals, path, file.location)
         return Fingerprint(*self._hashed_copy(file, path))
 
     def _download(self, file: SourceFile, path: Path, identity: str) -> Fingerprint:
@@ -98,20 +104,17 @@ class Receiver:
         self._copies[sha256, file.name] = path
         return sha256, path.stat().st_size
 
-    def _receive_local(self, file: SourceFile, copy: Path | None) -> tuple[str, int]:
-        source = Path(file.url)
-        size = source.stat().st_size
+    def _receive_local(self, file: SourceFile, size: int, copy: Path | None) -> str:
+        """Gives the hash."""
         if copy is None:
-            return sha256_of(self._store, file.url), size
+            return sha256_of(self._store, file.url)
         if size <= SMALL_BYTES:
-            # With a stated buffer size a file takes fewer system calls, and each must wait for the other threads.
-            with source.open("rb", buffering=0) as reader, copy.open("wb", buffering=4096) as writer:
-                writer.write(content := reader.read())
+            write_small(copy, content := read_small(file.url))
             sha256 = hashlib.sha256(content).hexdigest()
         else:
-            sha256 = copy_hashing(source, copy)
+            sha256 = copy_hashing(Path(file.url), copy)
         self._copies[sha256, file.name] = copy
-        return sha256, size
+        return sha256
 
     def _journals(self, database: SourceFile) -> dict[str, str]:
         """The URL of each journal that is not empty, by its suffix."""
@@ -166,18 +169,24 @@ def copy_hashing(source: Path, copy: Path) -> str:
 
 
 @contextmanager
-def _unchanging(location: str, *paths: Path) -> Iterator[None]:
-    def stamp(path: Path) -> str | None:
-        with suppress(FileNotFoundError):
-            return local_stamp(path.stat())
-        return None
+def _unchanging(location: str, *paths: str) -> Iterator[list[os.stat_result | None]]:
+    """Gives the status of each path, if something is there."""
 
-    before = list(map(stamp, paths))
+    def stamps(statuses: Iterable[os.stat_result | None]) -> list[str]:
+        return [local_stamp(status) if status else "" for status in statuses]
+
+    before = list(map(_status, paths))
     try:
-        yield
+        yield before
     finally:  # a change is also the likeliest cause of a failure
-        if list(map(stamp, paths)) != before:
+        if stamps(map(_status, paths)) != stamps(before):
             raise changing(location)
+
+
+def _status(path: str) -> os.stat_result | None:
+    with suppress(FileNotFoundError):
+        return Path(path).stat()
+    return None
 
 
 def changing(location: str) -> UnreadableFile:

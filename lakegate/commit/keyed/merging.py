@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
 import pyarrow as pa
 
 from lakegate.commit.changes import Changes, Comparison, Duplicates
@@ -16,7 +15,7 @@ from lakegate.commit.entries import Entry
 from lakegate.commit.keyed import history
 from lakegate.commit.keyed.contest import Contest
 from lakegate.commit.keyed.events import Events, Origin, events_of
-from lakegate.commit.keyed.unchanged import are_distinct
+from lakegate.commit.keyed.unchanged import has_distinct_keys
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.precedence import Timeline
 from lakegate.commit.row_sets import RowSet
@@ -28,7 +27,7 @@ from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout, write_parts
 
 _SORTED_ROWS = range(200_000, 20_000_000)
-"""Fewer are not worth importing polars for, and more would take too much memory."""
+"""Fewer are not worth importing polars for, which most keys need, and more would take too much memory."""
 
 
 def merge(write: Write, incoming: RowSet, held: RowSet, rivals: Sequence[Entry] = ()) -> Changes:
@@ -136,11 +135,8 @@ def _applied(events: Events, write: Write, replays: bool) -> Changes:
 
 def _has_distinct_keys(write: Write, incoming: RowSet) -> bool:
     """Sorting their hashes proves it several times faster than DuckDB groups them. False where it cannot tell."""
-    key = write.contract.key
-    if not incoming.has_exact(key) or sum(part.rows for part in incoming.parts) not in _SORTED_ROWS:
-        return False
-    hashes = incoming.stream(hashed=key)
-    return are_distinct(np.concatenate([np.zeros(0, np.uint64), *(batch["_hash"].to_numpy() for batch in hashes)]))
+    is_worth_it = sum(part.rows for part in incoming.parts) in _SORTED_ROWS
+    return is_worth_it and has_distinct_keys(incoming, write.contract.key)
 
 
 def tombstones_of(

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lakegate.commit.row_sets import Chosen, RowSet, row_hashes
+from lakegate.commit.row_sets import Chosen, RowSet, key_hashes, row_hashes
 from lakegate.cores import core_count
 from lakegate.lake.memory import release_memory
 
 _Hashes = NDArray[np.uint64]
 _OTHER_BITS = 44
+_FEW_RUNS = 100
 _SHARE_BITS = 3  # to sort a share of the hashes at a time takes less memory
 
 
@@ -59,26 +60,40 @@ def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str
     return Unchanged(sum(len(one.mask) - int(one.mask.sum()) for one in other_new), other_new, other_held)
 
 
+def has_distinct_keys(rows: RowSet, key: Sequence[str]) -> bool:
+    """Of all its parts' rows. False where it cannot tell."""
+    with ThreadPoolExecutor(core_count()) as pool:
+        return rows.has_exact(key) and _are_distinct(_hashes(rows, key, (), pool)[1])
+
+
 def _hashed(rows: RowSet, key: Sequence[str], values: Sequence[str], pool: Executor) -> tuple[_Hashed, Future[bool]]:
     """With whether no two keys have one hash."""
+    of_rows, of_keys = _hashes(rows, key, values, pool)
+    ends = np.cumsum([part.rows for part in rows.parts])[:-1]
+    found = _Hashed(np.split(of_rows, ends), np.split(of_keys.astype(np.uint32), ends))
+    return found, pool.submit(_are_distinct, of_keys)
+
+
+def _hashes(rows: RowSet, key: Sequence[str], values: Sequence[str], pool: Executor) -> tuple[_Hashes, _Hashes]:
+    """Of the rows, if they have `values`, and of their keys."""
     ends = np.cumsum([0, *(part.rows for part in rows.parts)])
-    of_rows, of_keys = np.empty(ends[-1], np.uint64), np.empty(ends[-1], np.uint64)
+    of_rows, of_keys = np.empty(ends[-1] if values else 0, np.uint64), np.empty(ends[-1], np.uint64)
 
     def fill(index: int) -> None:
         start = ends[index]
         for table in rows.columns_of(index, list(dict.fromkeys([*values, *key]))):
-            of_rows[start : start + len(table)] = row_hashes(table)
-            of_keys[start : start + len(table)] = row_hashes(table.select(key))
+            if values:
+                of_rows[start : start + len(table)] = row_hashes(table)
+            of_keys[start : start + len(table)] = key_hashes(table.select(key))
             start += len(table)
 
     list(pool.map(fill, range(len(rows.parts))))
-    found = _Hashed(np.split(of_rows, ends[1:-1]), np.split(of_keys.astype(np.uint32), ends[1:-1]))
-    return found, pool.submit(are_distinct, of_keys)
+    return of_rows, of_keys
 
 
-def are_distinct(hashes: _Hashes) -> bool:
-    """It sorts them."""
-    hashes.sort()
+def _are_distinct(hashes: _Hashes) -> bool:
+    """It sorts them. A few runs that are in order need only be merged, which the stable sort does."""
+    hashes.sort(kind="stable" if np.count_nonzero(hashes[1:] < hashes[:-1]) < _FEW_RUNS else None)
     return not (hashes[1:] == hashes[:-1]).any()
 
 

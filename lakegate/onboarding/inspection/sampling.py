@@ -23,12 +23,12 @@ _UNSPLIT_BYTES = 2**20
 class InPlace(Bronze):
     """Reads a large local file where it lies: a look at its first rows is not worth a copy and a hash."""
 
-    def _receive_local(self, file: SourceFile, copy: Path | None) -> tuple[str, int]:
-        if file.size < _LARGE_BYTES:
-            return super()._receive_local(file, copy)
+    def _receive_local(self, file: SourceFile, size: int, copy: Path | None) -> str:
+        if size < _LARGE_BYTES:
+            return super()._receive_local(file, size, copy)
         stand_in = hashlib.sha256(file.url.encode(errors="surrogateescape")).hexdigest()
         self._copies[stand_in, file.name] = Path(file.url)
-        return stand_in, file.size
+        return stand_in
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.grammar import Record, grammar_of
-from lakegate.readers.delimited.marks import Integers, line_bounds, quoted_bytes
+from lakegate.readers.delimited.marks import Integers, bits_of, is_odd_before, line_bounds, quoted_bytes
 from lakegate.readers.delimited.text import DAMAGE
 
 
@@ -66,7 +66,7 @@ class Block:
         """The indices of such records. Most are ruled out by one look at their first byte."""
         codes, starts = np.frombuffer(self.text, np.uint8), self.offsets[:-1]
         found: set[int] = set()
-        candidates = np.flatnonzero(_first_bytes(prefixes)[codes[starts]])
+        candidates = np.flatnonzero(_first_bytes(prefixes).take(codes.take(starts)))
         for prefix in prefixes if len(candidates) else ():
             own = candidates
             for place, code in enumerate(prefix):
@@ -114,12 +114,11 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
 
 def _by_quote_parity(text: bytes, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
     """Where the quotes are sound, a record starts after each even number of them."""
-    inside = quoted_bytes(text, dialect)
-    if inside is None or (is_last and inside[-1] >> 63):
+    quotes = bits_of(text, dialect.quote)
+    if not dialect.has_sound_quotes and quoted_bytes(text, dialect, quotes) is None:
         return None
-    last_bytes = line_starts[1:] - 1
-    ends_inside = inside.view(np.uint8)[last_bytes >> 3] >> (last_bytes & 7).astype(np.uint8) & 1
-    return np.flatnonzero(np.append(True, ends_inside == 0))
+    is_inside = is_odd_before(quotes, line_starts)
+    return None if is_last and is_inside[-1] else np.flatnonzero(~is_inside)
 
 
 def _one_by_one(

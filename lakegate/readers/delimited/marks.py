@@ -38,17 +38,22 @@ def line_bounds(text: bytes) -> Integers:
     return np.concatenate([[0], places + 1, np.full(int(is_cut_short), len(text))])
 
 
-def quoted_bytes(text: bytes, dialect: Dialect, ends: Bits | None = None) -> Bits | None:
+def quoted_bytes(text: bytes, dialect: Dialect, quotes: Bits, ends: Bits | None = None) -> Bits | None:
     """Set from each opening quote up to its partner. None unless every quote opens a cell, closes one or is doubled."""
-    quotes = bits_of(text, dialect.quote)
     inside = _running_parity(quotes)
-    if dialect.has_sound_quotes:
-        return inside
     edges = quotes | bits_of(text, dialect.separator) | bits_of(text, "\r")
     edges |= bits_of(text, "\n") if ends is None else ends
     edges[-1] |= np.uint64(1 << len(text) % 64)
     follows_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
     return None if (quotes & ~(inside & follows_edge | ~inside & _one_earlier(edges))).any() else inside
+
+
+def is_odd_before(bits: Bits, places: Integers) -> NDArray[np.bool_]:
+    """Whether an odd number of bits is set before each place."""
+    words, shifts = places >> 6, (places & 63).astype(np.uint64)
+    to_word_end = np.bitwise_count(np.bitwise_xor.accumulate(bits).take(words))
+    is_odd: NDArray[np.bool_] = ((to_word_end - np.bitwise_count(bits.take(words) >> shifts)) & 1).view(np.bool_)
+    return is_odd
 
 
 def _one_earlier(bits: Bits) -> Bits:

@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from itertools import accumulate, chain, groupby, pairwise
 
 import pyarrow as pa
 
+from lakegate import small_files
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Span
 from lakegate.readers.delimited.blocks import Block, find_records
@@ -61,11 +63,10 @@ def _head(source: Input, file: TextFile) -> tuple[Head, bytes]:
 
 
 def _whole(source: Input) -> tuple[TextFile, Head, bytes]:
-    with source.path.open("rb") as stream:
-        head, text = _head(source, file := whole_file(source, stream))
-        while not file.exhausted:
-            text += file.read(file.end)
-        return file, head, text
+    head, text = _head(source, file := whole_file(source, BytesIO(small_files.read_small(source.path))))
+    while not file.exhausted:
+        text += file.read(file.end)
+    return file, head, text
 
 
 def _chunks(file: TextFile, head: Head, text: bytes, line: int) -> Iterator[Chunk]:

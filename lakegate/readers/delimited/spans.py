@@ -15,7 +15,7 @@ from lakegate.readers.chunks import Span
 from lakegate.readers.delimited.blocks import find_records
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
-from lakegate.readers.delimited.marks import line_ends, quoted_bytes
+from lakegate.readers.delimited.marks import bits_of, line_ends, quoted_bytes
 from lakegate.readers.delimited.records import Read, past_head, whole_records
 from lakegate.readers.delimited.text import TextFile
 
@@ -80,7 +80,7 @@ def _while_sound(file: TextFile, read: Read, step: int, dialect: Dialect, size: 
 def _count_lines(dialect: Dialect, text: bytes) -> tuple[int, bool] | None:
     """How many end in the text, and whether it ends inside quotes. None unless it is strict CSV, or has no marks."""
     ends, marks = line_ends(text), dialect.marks_in(text)
-    inside = quoted_bytes(text, dialect, ends) if dialect.is_usual(marks) else None
+    inside = quoted_bytes(text, dialect, bits_of(text, dialect.quote), ends) if dialect.is_usual(marks) else None
     if marks and inside is None:
         return None
     return int(np.bitwise_count(ends).sum()), inside is not None and bool(inside[-1] >> 63)

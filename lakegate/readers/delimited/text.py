@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import os
 import re
 from itertools import islice
 from typing import BinaryIO, NamedTuple
@@ -61,8 +60,11 @@ class TextFile:
 
     def last_line(self) -> bytes:
         """Roughly, since it is not decoded."""
-        size = min(self.end, 2**14)
-        return last_line(os.pread(self._lines.fileno(), size, self.end - size).replace(b"\0", b""))
+        stream, place = self._lines.buffer, self._lines.buffer.tell()
+        stream.seek(max(0, self.end - 2**14))
+        end = stream.read(min(self.end, 2**14))
+        stream.seek(place)
+        return last_line(end.replace(b"\0", b""))
 
     def _read_bytewise(self, size: int) -> bytes:
         mark = codecs.BOM_UTF8 if self.offset == 0 else b""

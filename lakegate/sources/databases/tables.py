@@ -107,7 +107,8 @@ class _Fetch:
         increment = increments.increment_of(request, name, str((server, self.schema, selection.table, selection.query)))
         path = request.folder / f"table-{increments.digest_of(name)}"
         if increment is None:
-            extract = database.extract(selection, path)
+            with request.meanwhile():
+                extract = database.extract(selection, path)
         else:
             selection = _with_cursor(database, selection, table, increment.settings.column)
             columns, previous = tuple(database.columns(selection)), increment.previous

@@ -1,0 +1,33 @@
+"""Sets Python up for a job that makes many lasting objects, and runs libraries in threads."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+_YOUNG_OBJECTS = 600_000
+_TURN_SECONDS = 0.001
+_is_tuned = Lock()
+
+
+def tune() -> None:
+    # To look through those objects again and again is slow, and so is a thread that waits long after each system call.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    sys.setswitchinterval(_TURN_SECONDS)
+
+
+@contextmanager
+def tuned() -> Iterator[None]:
+    """For a job in somebody else's program, which gets its own settings back when the first of such jobs ends."""
+    if not _is_tuned.acquire(blocking=False):
+        yield
+        return
+    threshold, interval = gc.get_threshold(), sys.getswitchinterval()
+    try:
+        tune()
+        yield
+    finally:
+        gc.set_threshold(*threshold)
+        sys.setswitchinterval(interval)
+        _is_tuned.release()
