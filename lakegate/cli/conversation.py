@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -17,11 +17,12 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.feed import as_named, find_feed
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
+from lakegate.load.supply import Supply
 from lakegate.onboarding.choices import Choices, with_settings
 from lakegate.onboarding.documents import dictionary_path, write_documents
 from lakegate.onboarding.drafting import Flags, chosen_contract, flagged, with_first_gates
 from lakegate.onboarding.inspection.profile import ColumnProfile, Profile, TableProfile
-from lakegate.onboarding.inspection.source import inspect_source
+from lakegate.onboarding.inspection.source import open_inspection
 
 Answer = TypeVar("Answer")
 _MARKS = {"thousands": ".", "decimals": ","}
@@ -37,8 +38,13 @@ _QUESTIONS = {
 def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool) -> int:
     """Returns the exit status of the closing dry run."""
     with_settings(Contract(), flags.settings)  # a wrong flag should not wait for a long read
+    with ExitStack() as inspection:
+        return _onboard(workspace, request, flags, asks, inspection)
+
+
+def _onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool, inspection: ExitStack) -> int:
     request = as_named(workspace, replace(request, tenant=flags.settings.get("tenant")))
-    profile = _inspect(workspace, request)
+    profile, tried = _inspect(workspace, request, inspection)
     if not profile.tables:
         raise LakegateError(f"{profile.source} has no data files to onboard.")
     # Their lines would not fit the contract that is about to be written.
@@ -72,18 +78,21 @@ def onboard(workspace: Workspace, request: LoadRequest, flags: Flags, asks: bool
     request = replace(request, dataset=before.name, tenant=before.contract.tenant, table=None, dry_run=True)
     fresh = [chosen[t.name].name if t.name in chosen else t.name for t in profile.tables if t.name not in known]
     if any(c.name != name or c.renames or c.types or c.readings for name, c in chosen.items()):
-        profile = _inspect(workspace, request, contract)
+        profile, tried = _inspect(workspace, request, inspection, contract)
     dataset = before.save(with_first_gates(contract, profile, fresh))
     saved = dataset.path, "unchanged" if dataset is before else "updated" if before.text else "written"
     show("")
     for path, outcome in chain([saved], write_documents(workspace, dataset, profile.under(dataset.contract))):
         show(f"{path.relative_to(workspace.folder)}: {outcome}")
-    return _try_out(workspace, replace(request, tenant=None))
+    return _try_out(workspace, replace(request, tenant=None), None if loaded else tried)
 
 
-def _inspect(workspace: Workspace, request: LoadRequest, contract: Contract | None = None) -> Profile:
+def _inspect(
+    workspace: Workspace, request: LoadRequest, inspection: ExitStack, contract: Contract | None = None
+) -> tuple[Profile, Supply]:
+    inspection.close()
     with closing(Terminal()) as terminal:
-        return inspect_source(workspace, request, everything=True, observer=terminal, contract=contract)
+        return inspection.enter_context(open_inspection(workspace, request, True, observer=terminal, contract=contract))
 
 
 def _until_right(question: str, default: str | None, understand: Callable[[str], Answer]) -> Answer:
@@ -124,9 +133,9 @@ def _ask_reading(column: ColumnProfile) -> dict[str, str]:
     return {"type": "double", "decimal_mark": _MARKS[answer]} if answer in _MARKS else {}
 
 
-def _try_out(workspace: Workspace, request: LoadRequest) -> int:
+def _try_out(workspace: Workspace, request: LoadRequest, tried: Supply | None) -> int:
     with closing(Terminal()) as terminal:
-        report = run_load(workspace, request, terminal)
+        report = run_load(workspace, request, terminal, tried)
     show("")
     show(report)
     project = [] if workspace.folder == Path.cwd() else ["--project", str(workspace.folder)]

@@ -84,6 +84,7 @@ class Conformed:
     """How many cells were read as null, by column and spelling."""
     changed: Counter[tuple[str, str]] = field(default_factory=Counter)
     """How many values were changed, by column and rule."""
+    respelled: set[str] = field(default_factory=set)
 
     @property
     def rejected(self) -> NDArray[np.bool_]:
@@ -206,6 +207,7 @@ class Conformer:
     def _take(self, rows: Conformed, column: Column, values: Values, converted: Converted, names: Set[str]) -> None:
         """`names` are the columns that the batch has."""
         rows.arrays[column.name] = converted.array
+        rows.respelled.update([column.name] * converted.is_respelled)
         for cells in converted.nulled:
             rows.nulled.update({(column.name, n["values"]): n["counts"] for n in pc.value_counts(cells).to_pylist()})
         if converted.misfits is not None:

@@ -41,6 +41,8 @@ class Converted:
     """The digits below a microsecond; None where all are zero."""
     nulled: tuple[pa.Array, ...] = ()
     """The cells, such as NA, that were read as null."""
+    is_respelled: bool = False
+    """Its numbers were not all written plainly, as those of a key must be."""
 
 
 def convert(values: Values, column: Column) -> Converted:
@@ -91,6 +93,7 @@ def _convert_text(values: Values, column: Column) -> Converted:
         return Converted(text, cells.is_valid() if cells.null_count < len(cells) else None)
     bare = bare_numbers(cells, column) if is_number(dtype) else cells
     parsed, nanos = parse(bare, column) if bare is not text or types.is_boolean(dtype) else None, None
+    is_respelled = parsed is None and is_number(dtype)
     if parsed is None and types.is_temporal(dtype):
         from lakegate.conform.dates import parse_moments
 
@@ -100,7 +103,7 @@ def _convert_text(values: Values, column: Column) -> Converted:
 
         parsed = parse_numbers(bare, column)
     misfits = pc.and_(parsed.is_null(), cells.is_valid()) if parsed.null_count > cells.null_count else None
-    return Converted(parsed, misfits, nanos, (nulled,) if len(nulled) else ())
+    return Converted(parsed, misfits, nanos, (nulled,) if len(nulled) else (), is_respelled)
 
 
 def _needs_unit(column: Column) -> bool:

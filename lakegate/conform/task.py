@@ -79,6 +79,8 @@ class Outcome:
     changed: Counter[tuple[str, str]] = field(default_factory=Counter)
     filled: set[str] = field(default_factory=set)
     """The columns that have a value, if only in a row that is rejected or skipped."""
+    respelled: set[str] = field(default_factory=set)
+    """The columns whose numbers were not all written plainly."""
     mismatches: list[Mismatch] = field(default_factory=list)
     """If there are any, the rest is void and the task must run again with wider columns."""
     faults: list[Fault] = field(default_factory=list)
@@ -104,6 +106,7 @@ def stage(task: Task, cancelled: Event | None = None) -> Outcome:
                     accounts.add_rows(rows, stored, conformer.names)
                     outcome.nulled += rows.nulled
                     outcome.changed += rows.changed
+                    outcome.respelled |= rows.respelled
                     outcome.filled.update(name for name, one in rows.arrays.items() if one.null_count < len(one))
                     writer.write(stored if good.all() else stored.filter(good))
             if outcome.mismatches and position == 0:

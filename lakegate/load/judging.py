@@ -59,7 +59,7 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable]) -> JudgedLoad:
 
 
 def judge_trial(planned: PlannedCommit) -> JudgedLoad:
-    with open_stager(planned.opened.bronze, planned.observer, commits=False) as stager:
+    with open_stager(planned.opened.bronze, planned.observer, commits=False, trial=planned.trial) as stager:
         return judge(planned, stage(planned, stager))
 
 

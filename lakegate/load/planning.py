@@ -9,6 +9,7 @@ import pyarrow as pa
 from lakegate.commit.rivals import Seen
 from lakegate.commit.steps import Step
 from lakegate.conform.read_once import ReadOnce
+from lakegate.conform.trial import Trial
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, PartitionField, TableContract
 from lakegate.contracts.reader_settings import ReaderSettings
@@ -65,6 +66,10 @@ class PlannedCommit:
     def read_once(self) -> ReadOnce:
         return ReadOnce()
 
+    @property
+    def trial(self) -> Trial | None:
+        return None
+
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
         """The dataset's contract once these tables are committed."""
         stated = {
@@ -82,6 +87,10 @@ class PlannedLoad(PlannedCommit):
     @property
     def schema_files(self) -> Sequence[Unit]:
         return self.intake.schema_files
+
+    @property
+    def trial(self) -> Trial | None:
+        return self.supply.trial
 
     @property
     def finds_nothing_new(self) -> bool:

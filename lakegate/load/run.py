@@ -3,9 +3,11 @@
 import random
 import secrets
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from lakegate.errors import LakegateError, StaleCommit, UsageError
 from lakegate.interpreter import tuned
@@ -17,7 +19,11 @@ from lakegate.load.feed import as_named, find_feed
 from lakegate.load.recording import Recorder
 from lakegate.load.report import LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer
-from lakegate.load.supply import open_supply
+from lakegate.load.supply import Supply, open_supply
+from lakegate.sources.bronze import Bronze
+
+if TYPE_CHECKING:
+    from lakegate.load.planning import PlannedLoad
 
 _ATTEMPTS = 50
 _PAUSE_SECONDS = 0.02
@@ -38,9 +44,14 @@ def requests_for(workspace: Workspace, request: LoadRequest) -> list[LoadRequest
 
 
 @tuned()
-def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | None = None) -> LoadReport:
-    """A refusal or failure is in the report; only a fault of lakegate's own is raised."""
-    report = _run_load(workspace, request, observer or Observer())
+def run_load(
+    workspace: Workspace, request: LoadRequest, observer: Observer | None = None, tried: Supply | None = None
+) -> LoadReport:
+    """A refusal or failure is in the report; only a fault of lakegate's own is raised.
+
+    A dry run can go on from the files that a trial has just `tried`.
+    """
+    report = _run_load(workspace, request, observer or Observer(), tried)
     if workspace.settings.webhook and not request.caller.run_id:  # a Dagster run tells it once it has ended
         with suppress(LakegateError), explained():
             dataset = find_feed(workspace, request).dataset
@@ -48,11 +59,12 @@ def run_load(workspace: Workspace, request: LoadRequest, observer: Observer | No
     return report
 
 
-def _run_load(workspace: Workspace, request: LoadRequest, observer: Observer) -> LoadReport:
+def _run_load(workspace: Workspace, request: LoadRequest, observer: Observer, tried: Supply | None) -> LoadReport:
     recorder = Recorder(new_load_id(), request.dry_run)
     try:
         with interruptible(), explained(), alerting_of_contracts(workspace), ExitStack() as stack:
-            supply, workspace = None, workspace.noting(request.note)
+            workspace = workspace.noting(request.note)
+            supply = tried and tried.for_dry_run(workspace, request, observer)
             for attempt in range(_ATTEMPTS):  # once more whenever a rival commits first
                 if supply is None:
                     stack.close()
@@ -71,8 +83,19 @@ def _run_load(workspace: Workspace, request: LoadRequest, observer: Observer) ->
         raise
 
 
-def preview(workspace: Workspace, request: LoadRequest) -> Plan:
-    from lakegate.load.stages import open_trial
+@contextmanager
+def open_trial(
+    workspace: Workspace, request: LoadRequest, observer: Observer | None = None, keeper: type[Bronze] = Bronze
+) -> Iterator["PlannedLoad"]:
+    """Plans a load that will write nothing to the lake. What is staged for it lasts until the block ends."""
+    trial = replace(request, dry_run=True)
+    with explained(), open_supply(workspace, trial, observer or Observer(), keeper) as supply:
+        from lakegate.conform.trial import Trial
+        from lakegate.load.planning import plan_load
 
+        yield plan_load(replace(supply, trial=Trial()), "trial")
+
+
+def preview(workspace: Workspace, request: LoadRequest) -> Plan:
     with open_trial(workspace, request) as planned:
         return replace(planned.plan, dry_run=request.dry_run)

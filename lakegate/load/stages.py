@@ -6,21 +6,17 @@ from dataclasses import replace
 
 from lakegate.commit.rivals import require_current
 from lakegate.errors import LakegateError
-from lakegate.lake.failures import explained
-from lakegate.lake.workspace import Workspace
 from lakegate.load.ending import with_waiting
 from lakegate.load.holding_back import HoldingBack, TryAgain
 from lakegate.load.judged import JudgedLoad
 from lakegate.load.judging import judge
-from lakegate.load.planning import PlannedCommit, PlannedLoad, plan_load
+from lakegate.load.planning import PlannedCommit, plan_load
 from lakegate.load.publishing import publish
 from lakegate.load.recording import Recorder
 from lakegate.load.report import CANCELLED, LoadReport
-from lakegate.load.request import LoadRequest, Observer
 from lakegate.load.staging import stage
-from lakegate.load.supply import Supply, open_supply
+from lakegate.load.supply import Supply
 from lakegate.load.workers import open_stager
-from lakegate.sources.bronze import Bronze
 
 
 def run_stages(supply: Supply, recorder: Recorder) -> LoadReport:
@@ -52,7 +48,7 @@ def carry_out(
     planned: PlannedCommit, recorder: Recorder, reviewed: Callable[[JudgedLoad], JudgedLoad] = lambda judged: judged
 ) -> LoadReport:
     """Stages, judges and publishes."""
-    staging = open_stager(planned.opened.bronze, planned.observer, commits=not recorder.dry_run)
+    staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.trial)
     with _blaming_rivals(planned, recorder), staging as stager:
         recorder.note(judged := reviewed(judge(planned, stage(planned, stager))))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])
@@ -66,16 +62,6 @@ def carry_out(
         if not (judged.refusals or recorder.dry_run):
             publish(judged, recorder)
     return recorder.refusal(refusals) if refusals else recorder.report()
-
-
-@contextmanager
-def open_trial(
-    workspace: Workspace, request: LoadRequest, observer: Observer | None = None, keeper: type[Bronze] = Bronze
-) -> Iterator[PlannedLoad]:
-    """Plans a load that will write nothing to the lake. What is staged for it lasts until the block ends."""
-    trial = replace(request, dry_run=True)
-    with explained(), open_supply(workspace, trial, observer or Observer(), keeper) as supply:
-        yield plan_load(supply, "trial")
 
 
 @contextmanager

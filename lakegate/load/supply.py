@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lakegate.commit.entries import READING_RULES
 from lakegate.conform.read_once import ReadOnce
@@ -21,9 +22,13 @@ from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
 from lakegate.sources.fingerprints import FingerprintCache
+from lakegate.sources.kinds import kind_of
 from lakegate.sources.listing import Listing, SourceFile
 from lakegate.sources.paths import split_name
 from lakegate.sources.units import exact_or_pattern
+
+if TYPE_CHECKING:
+    from lakegate.conform.trial import Trial
 
 _LARGE_BYTES = 32 * 2**20
 
@@ -41,6 +46,7 @@ class Supply:
     not_taken: Container[str] = frozenset()
     """Their locations, and the names of such members of archives."""
     read_once: ReadOnce = field(default_factory=ReadOnce)
+    trial: "Trial | None" = None
 
     def without(self, locations: Container[str]) -> "Supply":
         gone = tuple(file for file in self.listing.files if file.location in locations)
@@ -54,6 +60,13 @@ class Supply:
         then, now = self.feed.dataset, feed.dataset
         same = (then.namespace, then.contract.source) == (now.namespace, now.contract.source)
         return replace(self, feed=feed, read_once=ReadOnce()) if same else None
+
+    def for_dry_run(self, workspace: Workspace, request: LoadRequest, observer: Observer) -> "Supply | None":
+        """The files of a trial. None if they were fetched, since a dry run should try the saved address too."""
+        assert request.dry_run
+        again = replace(self, workspace=workspace, request=request, observer=observer).renewed()
+        is_same = again and (again.feed.source, again.feed.own) == (self.feed.source, self.feed.own)
+        return again if is_same and not kind_of(self.feed.source).fetched else None
 
     def save_fingerprints(self, has_committed: bool) -> None:
         is_whole = self.feed.own and not self.request.bounds.admit

@@ -12,6 +12,7 @@ from threading import Event
 from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
 from lakegate.conform.task import Outcome, Piece, Task, stage
+from lakegate.conform.trial import Trial
 from lakegate.cores import Workers, core_count, in_batches
 from lakegate.durable import flush
 from lakegate.lake.memory import release_memory
@@ -48,16 +49,22 @@ class Stager:
     workers: Workers
     commits: bool = True
     """Whether a table is to get the staged files."""
+    trial: Trial | None = None
     bytes_done: int = 0
     bytes_due: int = 0
 
     def run(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            job.outcome = self.trial and job.task and self.trial.take(job.task)
+        jobs = [job for job in jobs if not job.outcome]
         self.bytes_due += sum(job.size for job in jobs)
         self.observer.progress(self.bytes_done, self.bytes_due)
         running = {self.workers.executor.submit(stage, j.task, self.workers.cancelled): j for j in jobs if j.task}
         for future in as_completed(running):
             job = running.pop(future)
             job.outcome = future.result()
+            if self.trial and job.task:
+                self.trial.add(job.task, job.outcome)
             large = (part.url for part in job.outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
             flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
             self.bytes_done += job.size
@@ -73,9 +80,12 @@ class Stager:
         weights = {unit: unit.size // members[unit.sha256] if unit.member else unit.size for unit in units}
         total = sum(weights.values())
         size = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total // (self.workers.count * _TASKS_A_WORKER) + 1))
-        large = [unit for unit in units if weights[unit] > size and (not remote or divisible(unit))]
+        cuts = self.trial.cuts.setdefault((opener, size), {}) if self.trial else {}
+        large = [
+            unit for unit in units if weights[unit] > size and unit not in cuts and (not remote or divisible(unit))
+        ]
         found = bronze.examine(partial(cut, size=size, with_extents=remote), opener, large, share=remote)
-        cuts = dict(zip(large, found, strict=True))
+        cuts.update(zip(large, found, strict=True))
         urls = bronze.share(units)
         pieces = [Piece(entry.number, entry.label, entry.unit, url) for entry, url in zip(entries, urls, strict=True)]
         jobs, job = [], partial(Job, opener, read_with)
@@ -88,13 +98,15 @@ class Stager:
 
 
 @contextmanager
-def open_stager(bronze: Bronze, observer: Observer, commits: bool = True) -> Iterator[Stager]:
+def open_stager(
+    bronze: Bronze, observer: Observer, commits: bool = True, trial: Trial | None = None
+) -> Iterator[Stager]:
     if isinstance(bronze, ClusterBronze):
         yield Stager(bronze, observer, bronze.cluster)
         return
     executor, cancelled = ThreadPoolExecutor(core_count()), Event()
     try:
-        yield Stager(bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled), commits)
+        yield Stager(bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled), commits, trial)
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

@@ -25,8 +25,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.report import TableReport
 from lakegate.load.request import LoadRequest
 from lakegate.load.run import run_load
-from lakegate.onboarding.inspection.profile import Profile, TableProfile
-from lakegate.onboarding.inspection.source import EXCERPT_ROWS
+from lakegate.onboarding.inspection.profile import EXCERPT_ROWS, Profile, TableProfile
 from lakegate.onboarding.regenerating import renew_markdown, renew_notebook, renew_python
 from lakegate.onboarding.rendering import render, render_markdown, text
 

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,6 +45,8 @@ class FromBronze:
     """The table that the rows are meant for, whose field ids they take."""
     as_proposed: bool = field(default=False, kw_only=True)
     """A list's parent is read by the dataset's contract, and not as it was committed."""
+    intact: Collection[str] = field(default=(), kw_only=True)
+    """The files in bronze that have just been hashed."""
 
     def remake(self, folder: Path, ledgers: Mapping[str, Ledger] | None = None) -> tuple[Definition, list[DataPart]]:
         """The rows of a table or a history table. A history follows a ledger in `ledgers`, or else in the catalog."""
@@ -88,6 +90,7 @@ class FromBronze:
             open_dataset(self.workspace, self.dataset, maps=maps, writes=False) as opened,
             open_stager(opened.bronze, Observer(), keeps) as stager,
         ):
+            opened.bronze.intact = self.intact
             parent = _as_stated(opened, contract) if self.as_proposed else None
             yield stager, opened.draft(self.name, contract, (table, self.ledger), units, parent=parent)
 

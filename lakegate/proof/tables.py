@@ -1,24 +1,24 @@
 """Compares a table's rows with its ledger, and with a fresh reading of its files in bronze."""
 
-import uuid
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import duckdb
+import pyarrow as pa
 
 from lakegate.commit.earlier_rules import ReadOtherwise, read_by_earlier_rules
 from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.other_writers import edited_elsewhere
-from lakegate.commit.row_sets import NO_ENTRY
+from lakegate.commit.row_sets import NO_ENTRY, places_by
 from lakegate.conform.masks import WrongMaskKey
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_SHA256
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.gates.results import counted, listed
 from lakegate.lake.duck import connect
+from lakegate.lake.failures import explained
 from lakegate.lake.parts import DataPart
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.store import Store, plain, side_by_side
@@ -35,19 +35,28 @@ _NOT_COMPARED = "values not compared: {}. --quick checks only files and counts"
 
 
 class TableCheck:
-    """One table's findings. Unless `quick`, values are compared too, except where a bronze copy is `damaged`."""
+    """One table's findings. Unless `quick`, values are compared too, except where a copy in `bronze` has a finding."""
 
     def __init__(
-        self, workspace: Workspace, dataset: Dataset, damaged: Collection[str], quick: bool, table: LedgeredTable
+        self,
+        workspace: Workspace,
+        dataset: Dataset,
+        bronze: Mapping[str, Finding | None],
+        quick: bool,
+        table: LedgeredTable,
     ) -> None:
-        self._table, self._source = table, FromBronze(workspace, dataset, table.name, table.ledger, table.table)
+        damaged = {url for url, finding in bronze.items() if finding}
+        self._source = FromBronze(
+            workspace, dataset, table.name, table.ledger, table.table, intact=bronze.keys() - damaged
+        )
+        self._table = table
         self._reload = f"lakegate load {dataset.name} --reload"
         home, held = workspace.home(dataset), table.ledger.held
         if problems := list(filter(None, side_by_side(partial(_damage, workspace.store), table.live.parts))):
             raise LakegateError("; ".join(listed(problems)))
         sound = [e for e in held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
         with scratch_folder() as folder:
-            hashes = _RowHashes(table, table.live.parts, folder)
+            hashes = _RowHashes(table, table.live.parts)
             self.findings: list[Finding] = []
             self.rows, self.rows_compared = hashes.counts.total(), 0
             # A file that newer rules read differently is no fault of the table.
@@ -76,7 +85,7 @@ class TableCheck:
             self._note(f"has {counted(self.rows, 'row')}; the ledger has {commit.rows_total:,}")
         elif compares and self.rows:
             _, parts = self._source.remake(folder)
-            if _RowHashes(self._table, parts, folder).sums != hashes.sums:
+            if _RowHashes(self._table, parts).sums != hashes.sums:
                 main = find_table(self._source.workspace.catalog, f"{self._table.namespace}.{commit.history_of}")
                 severity: Literal["fail", "warn"] = "warn" if read_by_earlier_rules(main.given) else "fail"
                 self._note(f"differs from the history that the files of {main.name} in bronze give", severity)
@@ -105,7 +114,7 @@ class TableCheck:
                     "it was loaded by an earlier lakegate, and this one reads its files differently, with other "
                     f"columns or types. `{self._reload} --on-drift evolve` reads them again"
                 )
-            lacking = hashes.not_among(_RowHashes(table, staged.parts, folder))
+            lacking = hashes.not_among(_RowHashes(table, staged.parts), folder)
         by_number, edited = {entry.number: entry for entry in entries}, edited_elsewhere(table.table)
         remedy = f"`{self._reload}{' --discard-edits' * edited}` reads it again"
         for number, rows, line in lacking or _gained(entries, staged):
@@ -127,32 +136,34 @@ class TableCheck:
 
 
 class _RowHashes:
-    """The ledger entry, line and hash of each row, in a file. They are far quicker than digests, but last one run."""
+    """The ledger entry, line and hash of each row. They are far quicker than digests, but last one run."""
 
-    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart], folder: Path) -> None:
+    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart]) -> None:
         columns = [name for name in table.live.schema.names if name not in (SOURCE_FILE, SOURCE_SHA256)]
-        self._path = folder / f"{uuid.uuid4().hex}.parquet"
-        with connect(folder, files=True) as sql:
-            try:
-                hashes = sql.from_arrow(table.row_set(parts).stream(hashed=columns)).project("_entry, _line, _hash")
-                hashes.write_parquet(str(self._path))
-            except duckdb.Error as error:
-                raise LakegateError(str(error).splitlines()[0]) from None
-            sums = sql.read_parquet(str(self._path)).aggregate("_entry, count(*), sum(_hash)").fetchall()
-        self.counts = Counter({entry: count for entry, count, _ in sums})
-        self.sums = set(sums)
+        self._stream = partial(table.row_set(parts).stream, hashed=columns)
+        self.counts, sums = Counter[int](), Counter[int]()
+        try:
+            with explained():
+                for rows in self._stream():
+                    for entry, places in places_by(rows["_entry"].to_numpy()):
+                        self.counts[entry] += len(places)
+                        sums[entry] += int(rows["_hash"].to_numpy()[places].sum())
+        except pa.ArrowException as error:
+            raise LakegateError(str(error).partition("\n")[0]) from None
+        self.sums = {(entry, count, sums[entry] % 2**64) for entry, count in self.counts.items()}
 
-    def not_among(self, others: "_RowHashes") -> Sequence[tuple[int, int, int | None]]:
+    def not_among(self, others: "_RowHashes", folder: Path) -> Sequence[tuple[int, int, int | None]]:
         """For each entry with rows that `others` lacks: its number, how many there are, and the line of the first."""
         if not (unlike := [entry for entry, _, _ in self.sums - others.sums]):
             return []
-        with connect(self._path.parent, files=True) as sql:
-            is_unlike = f"_entry IN ({', '.join(map(str, unlike))})"
-            ours, theirs = (sql.read_parquet(str(side._path)).filter(is_unlike) for side in (self, others))
-            # This is EXCEPT ALL.
-            return (
-                ours.except_(theirs).aggregate(f"_entry, count(*), min(_line & {LINE_MASK})").order("_entry").fetchall()
-            )
+        with connect(folder) as sql:
+            sql.register("ours", self._stream())
+            sql.register("theirs", others._stream())
+            rows = f"SELECT _entry, _line, _hash FROM {{}} WHERE _entry IN ({', '.join(map(str, unlike))})".format
+            return sql.execute(f"""
+                SELECT _entry, count(*), min(_line & {LINE_MASK}) FROM ({rows("ours")} EXCEPT ALL {rows("theirs")})
+                GROUP BY ALL ORDER BY ALL
+            """).fetchall()
 
 
 def _damage(store: Store, part: DataPart) -> str | None:

@@ -58,15 +58,15 @@ def _verify(workspace: Workspace, dataset: Dataset, receipt: Receipt | None, qui
         checking = pool.submit(check_bronze, Bronze(home, folder), fed)
         sources, findings = check_sources(workspace, dataset, fed, Bronze(home, folder), checking.result)
     bronze = checking.result()
-    damaged = {url: finding for url, finding in bronze.items() if finding}
     tables = [table for table in tables if table.identifier == table.shown]
     checks, ours, own_receipt = {}, {}, receipt_path(workspace, dataset.name)
     for table in tables:
         with noting_failure(table.identifier):
-            checks[table.name] = read_current(catalog, table, partial(TableCheck, workspace, dataset, damaged, quick))
+            checks[table.name] = read_current(catalog, table, partial(TableCheck, workspace, dataset, bronze, quick))
             if receipt or own_receipt.exists():
                 ours[table.name] = read_current(catalog, table, table_receipt)
-    findings += [*damaged.values(), *unreadable.values(), *(f for check in checks.values() for f in check.findings)]
+    findings += [*filter(None, bronze.values()), *unreadable.values()]
+    findings += [finding for check in checks.values() for finding in check.findings]
     stated = {*dataset.contract.tables, *(history_name(n) for n, t in dataset.contract.tables.items() if t.history)}
     for name in sorted(stated - checks.keys() - unreadable.keys()):
         lost = any((event["table"], event["status"]) == (name, "complete") for event in logged_events(home))

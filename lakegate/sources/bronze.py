@@ -45,6 +45,8 @@ class Bronze(Receiver):
         self._recalled: set[SourceFile] = set()
         self._unseen: set[tuple[str, int]] = set()
         self._kept: set[str] = set()
+        self.intact: Collection[str] = ()
+        """The URLs of the files in bronze that the caller has just hashed."""
         self._flushes: list[Future[None]] = []
         self._started = _now()
         self._read_at: dict[str, str] = {}
@@ -91,7 +93,9 @@ class Bronze(Receiver):
                 self.cache.discard()
             raise changing(unit.location)
         if key not in self._copies:
-            self._copies[key] = fetch(self._store, self.home.bronze(*key), unit, (), self.folder)
+            url = self.home.bronze(*key)
+            is_at_hand = url in self.intact and is_local(url) and not self.has_extract(unit.sha256)
+            self._copies[key] = Path(url) if is_at_hand else fetch(self._store, url, unit, (), self.folder)
         return self._copies[key]
 
     def paths(self, units: Sequence[Unit]) -> list[Path]:

@@ -20,7 +20,7 @@ from lakegate.errors import FaultyFile
 from lakegate.lake.workspace import Workspace
 from lakegate.load.open_dataset import open_dataset
 from lakegate.load.request import LoadRequest
-from lakegate.load.stages import open_trial
+from lakegate.load.run import open_trial
 from lakegate.load.table_draft import TableDraft
 from lakegate.load.table_planning import completed
 from lakegate.readers.chunks import LINE_MASK, Chunk

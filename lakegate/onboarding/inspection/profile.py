@@ -19,6 +19,8 @@ from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 
 if TYPE_CHECKING:
     import polars as pl
+
+EXCERPT_ROWS = 20
 _CELL_WIDTH = 24
 _FEW_VALUES = 8
 

@@ -1,6 +1,5 @@
 """Narrows a planned load to the first rows of its files."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,8 +8,6 @@ from lakegate.gates.results import counted
 from lakegate.load.drafting import spread
 from lakegate.load.table_load import TableLoad
 from lakegate.readers.chunks import SAMPLE_ROWS, Chunk, Span
-from lakegate.sources.bronze import Bronze
-from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.units import Unit
 
@@ -18,17 +15,6 @@ _MOST_FILES = 200
 _LEAST_ROWS_A_FILE = 500
 _LARGE_BYTES = 32 * 2**20
 _UNSPLIT_BYTES = 2**20
-
-
-class InPlace(Bronze):
-    """Reads a large local file where it lies: a look at its first rows is not worth a copy and a hash."""
-
-    def _receive_local(self, file: SourceFile, size: int, copy: Path | None) -> str:
-        if size < _LARGE_BYTES:
-            return super()._receive_local(file, size, copy)
-        stand_in = hashlib.sha256(file.url.encode(errors="surrogateescape")).hexdigest()
-        self._copies[stand_in, file.name] = Path(file.url)
-        return stand_in
 
 
 @dataclass(frozen=True)

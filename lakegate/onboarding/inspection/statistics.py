@@ -111,11 +111,19 @@ def _groups(staged: StagedRows, name: str, head: pa.Array, rows: int) -> Iterato
     is_sortable = any(test(head.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp))
     if is_sortable and rows <= _SORTED_ROWS and 2 * len(head.unique()) > len(head):  # faster where most values differ
         column = staged.rows.stream(staged.store, [name])
-        values, counts = np.unique(column.read_all()[0].drop_null().to_numpy(), return_counts=True)
+        values, counts = _counted(column.read_all()[0].drop_null().to_numpy())
         batches = pa.table([pa.array(values), counts], ["value", "count"]).to_batches(_BATCH_VALUES)
     else:
         batches = staged.query([name], "SELECT #1, count(*) FROM staged WHERE #1 IS NOT NULL GROUP BY ALL")
     yield from ((batch.column(0).cast(head.type), batch.column(1)) for batch in batches)
+
+
+def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and their counts. Whole numbers that lie close together need no sort."""
+    if values.dtype.kind != "i" or int(values.max()) - int(least := values.min()) > len(values):
+        return np.unique(values, return_counts=True)
+    counts = np.bincount(values - least)
+    return (present := np.flatnonzero(counts)) + least, counts[present]
 
 
 def _commonest(groups: pa.Table, so_far: pa.Table | None = None) -> pa.Table:

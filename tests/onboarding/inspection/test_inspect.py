@@ -46,6 +46,7 @@ def test_names_anomalies(site):
 
 def test_a_large_file_is_sampled_and_says_so_and_all_reads_everything(site, monkeypatch):
     monkeypatch.setattr(sampling, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr("lakegate.onboarding.inspection.source._IN_PLACE_BYTES", 1000)
     path = site.deliver("big.csv", "id,code\n" + "".join(f"{n},{n % 7}\n" for n in range(30_000)) + "5,A1\n")
     first = site.project.inspect(path)["big"]
     assert (first.rows, first.key, columns(first)["code"].type) == (10_000, ("id",), "long")
