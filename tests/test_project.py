@@ -1,5 +1,9 @@
 """lakegate from Python."""
 
+import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from lakegate import LakegateError
@@ -42,3 +46,11 @@ def test_a_notebook_lists_proves_and_undoes(site):
     assert "Rolled back 1 table" in repr(project.rollback("shop"))
     assert [event.kind for event in project.history("shop")] == ["rollback", "load"]
     assert "2 written" not in repr(project.history(limit=1))
+
+
+def test_a_load_gives_the_interpreter_its_settings_back(site):
+    site.deliver("orders.csv", "id\n1\n")
+    before = gc.get_threshold(), sys.getswitchinterval()
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(lambda name: site.project.load(site.source, dataset=name).success, "abcd"))
+    assert (gc.get_threshold(), sys.getswitchinterval()) == before

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -149,7 +150,7 @@ def _headers(batch: Batch, source: SourceChunk, has_rows: bool) -> tuple[str, ..
     data = source.chunk.data
     if isinstance(batch, MadeRows):
         return tuple(batch.table.column_names) if has_rows else ()
-    headers = {key: None for record in data for key in record} if isinstance(data, list) else data.column_names
+    headers = dict.fromkeys(chain.from_iterable(data)) if isinstance(data, list) else data.column_names
     return (*headers, *source.unit.added_columns) if headers else ()
 
 

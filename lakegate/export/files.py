@@ -22,7 +22,8 @@ _GROUP_BYTES = 16 * 2**20
 def write_parquet(path: Path, table: TableToExport, batches: Iterable[pa.Table]) -> None:
     groups = _groups(batches)
     first = next(groups, table.schema.empty_table())
-    options = encodings_for(first) | {"compression": "snappy", "compression_level": None}  # which any reader has
+    options = encodings_for(first)
+    options.update(compression="snappy", compression_level=None)  # which any reader has
     repeating = {name for name in options["use_dictionary"] if pa.types.is_string(table.schema.field(name).type)}
     # Readers skip a row group by its dictionary, so such a column needs no least and greatest value.
     options["write_statistics"] = [name for name in table.schema.names if name not in repeating]

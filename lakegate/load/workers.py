@@ -1,10 +1,10 @@
 """Shares a load's files out as jobs, and runs them on the workers of this machine or of a cluster."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from threading import Event
@@ -15,9 +15,12 @@ from lakegate.conform.task import Outcome, Piece, Task, stage
 from lakegate.conform.trial import Trial
 from lakegate.cores import Workers, core_count, in_batches
 from lakegate.durable import flush
+from lakegate.errors import LakegateError
 from lakegate.lake.memory import release_memory
 from lakegate.lake.store import is_local
 from lakegate.load.request import Observer
+from lakegate.processes import may_start_processes, worker_processes
+from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
 from lakegate.sources.extents import cut, divisible
@@ -27,6 +30,9 @@ _LEAST_TASK_BYTES = 4 * 2**20
 _MOST_TASK_BYTES = 256 * 2**20
 _TASKS_A_WORKER = 4
 _FLUSHED_BYTES = 2**20
+_LEAST_PROCESS_SECONDS = 1.2
+_FILE_SECONDS = 0.0002
+"""What Python spends on any file, however small."""
 
 
 @dataclass(eq=False)
@@ -55,22 +61,40 @@ class Stager:
 
     def run(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
-            job.outcome = self.trial and job.task and self.trial.take(job.task)
+            job.outcome = self.trial.take(job.task) if self.trial and job.task else None
         jobs = [job for job in jobs if not job.outcome]
         self.bytes_due += sum(job.size for job in jobs)
         self.observer.progress(self.bytes_done, self.bytes_due)
-        running = {self.workers.executor.submit(stage, j.task, self.workers.cancelled): j for j in jobs if j.task}
-        for future in as_completed(running):
-            job = running.pop(future)
-            job.outcome = future.result()
-            if self.trial and job.task:
-                self.trial.add(job.task, job.outcome)
-            large = (part.url for part in job.outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
-            flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
-            self.bytes_done += job.size
-            self.observer.progress(self.bytes_done, self.bytes_due)
+        with self._executor(jobs) as start:
+            running = {start(job.task): job for job in jobs if job.task}
+            for future in as_completed(running):
+                self._finish(running.pop(future), future.result())
         if sum(job.size for job in jobs) > _LEAST_TASK_BYTES:
             release_memory()
+
+    @contextmanager
+    def _executor(self, jobs: Sequence[Job]) -> Iterator[Callable[[Task], Future[Outcome]]]:
+        executor, cancelled = self.workers.executor, self.workers.cancelled
+        if cancelled is None or not _are_worth_processes(jobs):
+            yield lambda task: executor.submit(stage, task, cancelled)
+            return
+        try:
+            with worker_processes(min(self.workers.count, len(jobs))) as pool:
+                yield lambda task: pool.submit(stage, replace(task, read_once=None))
+        except BrokenExecutor:
+            raise LakegateError(
+                "A process that was reading files died: it ran out of memory or was ended. Nothing was loaded. "
+                "Run this again on fewer cores, as with `taskset`."
+            ) from None
+
+    def _finish(self, job: Job, outcome: Outcome) -> None:
+        job.outcome = outcome
+        if self.trial and job.task:
+            self.trial.add(job.task, outcome)
+        large = (part.url for part in outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
+        flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
+        self.bytes_done += job.size
+        self.observer.progress(self.bytes_done, self.bytes_due)
 
     def jobs(self, opener: Opener, read_with: ReadWith, entries: Sequence[Entry]) -> list[Job]:
         """Large files are cut into several jobs, and small ones share a job."""
@@ -95,6 +119,15 @@ class Stager:
             else:
                 jobs += [job(tuple(batch)) for batch in in_batches(run, lambda piece: weights[piece.unit], size)]
         return jobs
+
+
+def _are_worth_processes(jobs: Sequence[Job]) -> bool:
+    """They take half a second to start. One file that is most of the work is better read where it was sampled."""
+    units = {(piece.unit.sha256, piece.unit.member): piece.unit for job in jobs for piece in job.pieces}.values()
+    members = Counter(unit.sha256 for unit in units)
+    seconds = [_FILE_SECONDS + one.size / members[one.sha256] / FORMATS[one.format].python_speed for one in units]
+    is_shared = len(jobs) > 1 and sum(seconds) >= max(_LEAST_PROCESS_SECONDS, 2 * max(seconds))
+    return is_shared and not any(job.opener.mappers for job in jobs) and may_start_processes()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 A reader's module is imported only when a file needs it. `chunks.py` lists the functions that such a module may have.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ class Format:
     """It is common for each record to be a file that is named by its identifier."""
     rooted: bool = False
     """The path of its records starts at a root element, so a path of one step stands for the whole document."""
+    python_speed: float = math.inf
+    """Roughly how many bytes its reader takes in a second, where that is Python's work, which threads cannot share."""
     declares_tables: bool = False
     """A file without rows may declare the tables of the files beside it."""
     folder_marker: str | None = None
@@ -101,7 +104,8 @@ class Format:
 
 
 _DELIMITED: dict[str, Any] = {"has_header": True, "line_based": True, "divisible": True}
-_WORKBOOK: dict[str, Any] = {"has_header": True, "has_parts": True, "has_sheets": True}
+_WORKBOOK: dict[str, Any] = {"has_header": True, "has_parts": True, "has_sheets": True, "python_speed": 4e6}
+_DOCUMENT: dict[str, Any] = {"keyed": True, "python_speed": 20e6}
 _STATISTICS = ("stats", "pyreadstat")
 MAPPED = "mapped"
 FORMATS = {
@@ -110,9 +114,9 @@ FORMATS = {
         Format("csv", "delimited.reader", (".csv", ".txt", ".psv", ".dat"), **_DELIMITED),
         Format("tsv", "delimited.reader", (".tsv", ".tab"), **_DELIMITED),
         Format("gff", "delimited.reader", (".gff3", ".gff", ".gtf"), b"##gff", line_based=True, divisible=True),
-        Format("json", "json.reader", (".json", ".geojson"), b"{", keyed=True, divisible=True, enveloped=True),
+        Format("json", "json.reader", (".json", ".geojson"), b"{", divisible=True, enveloped=True, **_DOCUMENT),
         Format("jsonl", "json.lines", (".jsonl", ".ndjson"), keyed=True, line_based=True, divisible=True),
-        Format("xml", "xml.reader", (".xml",), b"<?xml", keyed=True, record_per_file=True, rooted=True),
+        Format("xml", "xml.reader", (".xml",), b"<?xml", record_per_file=True, rooted=True, **_DOCUMENT),
         Format("parquet", "parquet.reader", (".parquet", ".parq", ".pq"), b"PAR1", divisible=True),
         Format("avro", "avro.reader", (".avro",), b"Obj\x01"),
         Format("xlsx", "workbook.reader", (".xlsx", ".xlsm"), **_WORKBOOK),

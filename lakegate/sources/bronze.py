@@ -30,6 +30,7 @@ Answer = TypeVar("Answer")
 Question = Callable[[Opener, Unit, Path], Answer]
 """A function of a unit's content. It may be sent to another machine."""
 Seen = Collection[tuple[str, int]]
+_SHARED_BYTES = 2**17
 
 
 class Bronze(Receiver):
@@ -70,7 +71,9 @@ class Bronze(Receiver):
                 self._read_at[file.location] = _now()
             self._note({file: self._receive(file, keep=(file.location, file.size) not in seen)})
 
-        _in_threads(hash_one, files, core_count() if all(is_local(file.url) for file in files) else TRANSFERS)
+        # Over small files, threads would only take turns.
+        threads = core_count() if sum(file.size for file in files) > len(files) * _SHARED_BYTES else 1
+        _in_threads(hash_one, files, threads if all(is_local(file.url) for file in files) else TRANSFERS)
 
     def _note(self, fingerprints: Mapping[SourceFile, Fingerprint]) -> None:
         for file, found in fingerprints.items():

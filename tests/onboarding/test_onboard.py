@@ -16,6 +16,7 @@ from ruamel.yaml import YAML
 from lakegate import LoadRefused
 from lakegate.cli import conversation
 from lakegate.errors import UsageError
+from lakegate.load import workers
 from lakegate.load.request import LoadRequest
 from lakegate.onboarding.drafting import Flags
 
@@ -304,3 +305,28 @@ def test_a_parquet_fixture_keeps_look_alike_names_apart(site):
     assert onboard(site) == 0 and (site.folder / "tests/test_shop.py").exists()
     (row, *_) = pq.read_table(site.folder / "tests/fixtures/shop/orders/rows.parquet").to_pylist()
     assert row == record | {"id": 0, "at": date(2024, 1, 31)}
+
+
+@pytest.mark.parametrize(
+    ("last_row", "flags", "readings"),
+    [
+        ("41,1.5,01/02/2024,north", {}, 1),
+        ("41,1.5,01/02/2024,north", {"key": "none"}, 1),
+        ("40,1.5,01/02/2024,north", {"key": "order_id"}, 1),
+        ("41,1.5,01/02/2024,north", {"renames": ["region=area"]}, 2),
+        ("41.0,1.5,01/02/2024,north", {"key": "order_id"}, None),
+        ("41,1.75,01/02/2024,north", {"key": "order_id,unit_price"}, None),
+        ("41,1.5", {"key": "order_id"}, 2),
+    ],
+)
+def test_the_closing_dry_run_reads_nothing_again_unless_that_could_differ(site, monkeypatch, last_row, flags, readings):
+    site.deliver("orders.csv", f"{ORDERS}{last_row}\n")
+    reports, staged, stage, run_load = [], [], workers.stage, conversation.run_load
+    monkeypatch.setattr(workers, "stage", lambda task, *rest: staged.append(task) or stage(task, *rest))
+    monkeypatch.setattr(conversation, "run_load", lambda *given: reports.append(run_load(*given)) or reports[-1])
+    status = onboard(site, **flags)
+    count = sum(task.pieces[0].size > len(ORDERS) for task in staged)
+    assert count == readings if readings else count > 1
+    afresh = run_load(site.project.workspace, LoadRequest(dataset="shop", dry_run=True))
+    assert status == afresh.exit_code and reports[0].errors == afresh.errors
+    assert reports[0].tables == afresh.tables

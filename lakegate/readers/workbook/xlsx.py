@@ -49,7 +49,7 @@ def survey_sheet(package: Package, sheet: str) -> Survey:
             survey.height, survey.width = last - first + 1, max(columns) - min(columns) + 1
             held.check(sheet, survey)
             held.check(sheet, Survey(height=last, width=1))  # the rows above the first are counted through
-        survey.merges = None if b"mergeCell" in block else survey.merges
+        survey.merges = None if _has(block, b"mergeCell") else survey.merges
         for row, corrected in _corrected_rows(block, corrections):
             survey.corrections.add(range(row, row + 1), corrected)
         unreal = list(_styled(block, dates, rb"-[^<]+" + rb"|60(?:\.\d*)?" * (not is_1904)))
@@ -80,6 +80,11 @@ def survey_sheet(package: Package, sheet: str) -> Survey:
     return survey
 
 
+def _has(block: bytes, text: bytes) -> bool:
+    """One byte is found many times faster than several, and most of a sheet's markup has few letters."""
+    return text[:1] in block and text in block
+
+
 @dataclass
 class _Formulas:
     without_result: int = 0
@@ -87,7 +92,7 @@ class _Formulas:
     """The addresses of those whose result is 0, until one has another result."""
 
     def count(self, block: bytes) -> None:
-        for result in _RESULT.finditer(block) if b"f>" in block else ():
+        for result in _RESULT.finditer(block) if _has(block, b"f>") else ():
             if result[1] and (result[1] != b"0" or self.zeros is None):
                 self.zeros = None
                 continue
@@ -102,7 +107,7 @@ def _was_never_calculated(package: Package) -> bool:
     """Programs that cannot calculate write 0 for every result, and ask Excel to calculate on opening."""
     if not any(item.get("fullCalcOnLoad") in ("1", "true") for item in package.tree(package.main).iter("{*}calcPr")):
         return False
-    blocks = (block for member in package.sheets.values() for block in package.blocks(member) if b"f>" in block)
+    blocks = (block for member in package.sheets.values() for block in package.blocks(member) if _has(block, b"f>"))
     return all(result in (b"", b"0") for block in blocks for result in _RESULT.findall(block))
 
 

@@ -1,30 +1,22 @@
 """Reads XML: the whole document as one record, or each of a repeated element. Nothing outside the file is opened."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, BinaryIO
 
-import numpy as np
 from lxml import etree
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
 from lakegate.readers import envelope
-from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Kind, Notes
-from lakegate.readers.records import column_keys, limits_of
-from lakegate.readers.xml.values import Element, attribute_names, local_name, to_record
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input
+from lakegate.readers.records import limits_of
+from lakegate.readers.xml.pieces import read_in_pieces
+from lakegate.readers.xml.records import PARSING, Records, TagPath
+from lakegate.readers.xml.values import Element, attribute_names, local_name
 
-TagPath = tuple[str, ...]
-_PARSING = {
-    "resolve_entities": "internal",
-    "load_dtd": False,
-    "no_network": True,
-    "huge_tree": True,  # allows texts over 10 MB; entity expansion stays limited
-    "remove_comments": True,
-    "remove_pis": True,
-    "collect_ids": False,
-}
 _FEED_BYTES = 2**18
 
 
@@ -40,7 +32,7 @@ def read(source: Input) -> Iterator[Chunk]:
 
 def parse_document(name: str, content: bytes) -> Element:
     try:
-        return etree.fromstring(_trimmed(content), etree.XMLParser(**_PARSING))
+        return etree.fromstring(_trimmed(content), etree.XMLParser(**PARSING))
     except etree.XMLSyntaxError as error:
         raise _malformed(name, error) from None
 
@@ -51,7 +43,7 @@ def envelope_fields(source: Input) -> envelope.Fields:
     with source.path.open("rb") as file:
         head = file.read(_FEED_BYTES)
         file.seek(len(head) - len(_trimmed(head)))
-        for event, element in etree.iterparse(file, ("start", "end"), encoding=source.settings.encoding, **_PARSING):
+        for event, element in etree.iterparse(file, ("start", "end"), encoding=source.settings.encoding, **PARSING):
             if event == "start":
                 way.append(local_name(element.tag))
                 continue
@@ -89,20 +81,20 @@ def _read(source: Input) -> Iterator[Chunk]:
         path = tuple(step.rpartition(":")[2] for step in stated.strip("/").split("/"))
     else:
         path = (local_name(root.tag), *(() if stated else _records_below(root, is_whole, envelope.MAX_DEPTH)))
-    found = _Records(source, path)
+    found = Records(source, path)
     if is_whole:
         if len(root) or attribute_names(root) or (root.text or "").strip():
             found.take_all(root.iter("{*}" + path[-1]), root)
         yield found.chunk()
     else:
-        yield from _stream(source, found)
+        yield from _read_large(source, found)
 
 
 def _root(source: Input, head: bytes, is_whole: bool) -> Element:
     """The document's root, with as much beneath it as its first bytes hold."""
     if is_whole:
-        return etree.fromstring(head, etree.XMLParser(encoding=source.settings.encoding, **_PARSING))
-    parser = etree.XMLPullParser(["start"], encoding=source.settings.encoding, **_PARSING)
+        return etree.fromstring(head, etree.XMLParser(encoding=source.settings.encoding, **PARSING))
+    parser = etree.XMLPullParser(["start"], encoding=source.settings.encoding, **PARSING)
     parser.feed(head)
     for _, root in parser.read_events():
         return root
@@ -140,89 +132,37 @@ def _is_plural(outer: str, inner: str) -> bool:
     return outer in (f"{inner}s", f"{inner}es", f"{inner[:-1]}ies", f"{inner}list", f"{inner}set", f"arrayof{inner}")
 
 
-def _stream(source: Input, found: "_Records") -> Iterator[Chunk]:
-    tag = found.path[-1]
-    parser = etree.XMLPullParser(["end"], tag="{*}" + tag, encoding=source.settings.encoding, **_PARSING)
-    in_chunk = in_record = 0
+def _read_large(source: Input, found: Records) -> Iterator[Chunk]:
     with source.path.open("rb") as file:
-        for position, data in enumerate(iter(partial(file.read, _FEED_BYTES), b"")):
-            parser.feed(data if position else _trimmed(data))
-            before = found.count
-            found.take(element for _, element in parser.read_events())
-            in_chunk += len(data)
-            in_record = in_record + len(data) if found.count == before else 0
-            if in_record > MAX_RECORD_BYTES:
-                problem = f"no `{tag}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
-                raise UnreadableFile(source.name, f"{problem} Name the repeated element with `reader: records`.")
-            if found.count > before and in_chunk >= CHUNK_BYTES // 4:
-                yield found.chunk()
-                in_chunk = 0
+        head = file.read(_FEED_BYTES)
+        start = file.seek(len(head) - len(_trimmed(head)))
+        opening = b"" if source.sample else (yield from read_in_pieces(source, file, found))
+        try:
+            yield from _stream(source, found, opening, file)
+        except etree.XMLSyntaxError:
+            if opening:  # only a parser that has seen it all can tell the line
+                file.seek(start)
+                deque(_stream(source, Records(source, found.path), b"", file), maxlen=0)
+            raise
+
+
+def _stream(source: Input, found: Records, opening: bytes, file: BinaryIO) -> Iterator[Chunk]:
+    """Of the document that is the `opening` and the rest of the file."""
+    tag = found.path[-1]
+    parser = etree.XMLPullParser(["end"], tag="{*}" + tag, encoding=source.settings.encoding, **PARSING)
+    in_chunk = in_record = 0
+    for data in filter(None, chain([opening], iter(partial(file.read, _FEED_BYTES), b""))):
+        parser.feed(data)
+        before = found.count
+        found.take(element for _, element in parser.read_events())
+        in_chunk += len(data)
+        in_record = in_record + len(data) if found.count == before else 0
+        if in_record > MAX_RECORD_BYTES:
+            problem = f"no `{tag}` element ends within {MAX_RECORD_BYTES >> 20} MB, the limit for a record."
+            raise UnreadableFile(source.name, f"{problem} Name the repeated element with `reader: records`.")
+        if found.count > before and in_chunk >= CHUNK_BYTES // 4:
+            yield found.chunk()
+            in_chunk = 0
     root = parser.close()
     found.take_all((element for _, element in parser.read_events()), root)
     yield found.chunk()
-
-
-class _Records:
-    """Takes the records out of a tree, so that it stays small and what remains is what was not loaded."""
-
-    def __init__(self, source: Input, path: TagPath) -> None:
-        self.path, self.count = path, 0
-        self._source = source
-        self._held: list[dict[str, Any]] = []
-        self._left_out: dict[str, None] = {}
-        self._parent: Element = None
-        self._previous: Element = None
-
-    def take(self, elements: Iterator[Element]) -> None:
-        for element in list(elements):
-            parent = element.getparent()
-            if (parent is not None and parent is self._parent) or self._is_record(element):
-                self._held.append(to_record(element))
-                self.count += 1
-                # The parser may still be adding text after the newest element, so it is dropped one turn later.
-                self._drop_previous()
-                self._parent, self._previous = parent, element
-
-    def take_all(self, elements: Iterator[Element], root: Element) -> None:
-        self.take(elements)
-        if self._source.settings.records:
-            if not self.count and len(root) and all(map(len, root)):
-                inside = ", ".join(dict.fromkeys(local_name(child.tag) for child in root))
-                problem = f"there is no element `{'/'.join(self.path)}` (the root holds: {inside:.200})."
-                raise UnreadableFile(self._source.name, f"{problem} Correct `reader: records`.")
-            if self.count:
-                return
-        if self._previous is not root:
-            self._drop_previous()
-            self._note_remains(root, 1)
-
-    def chunk(self) -> Chunk:
-        records, self._held = self._held, []
-        column_keys(records)
-        place = "/".join(self.path)
-        notes = Notes({"records": place}, envelope.left_out(place, self._left_out))
-        lines = np.arange(self.count - len(records), self.count, dtype=np.int64) + 1
-        return Chunk(records, lines, notes=notes, records_kind=Kind.MARKUP)
-
-    def _is_record(self, element: Element) -> bool:
-        """An element of the records' name that lies within a record is one of its fields."""
-        tags = tuple(local_name(step.tag) for step in (element, *element.iterancestors()))[::-1]
-        size = len(self.path)
-        if self._source.settings.records in (None, envelope.WHOLE_DOCUMENT):
-            return tags == self.path
-        return [end for end in range(size, len(tags) + 1) if tags[end - size : end] == self.path][:1] == [len(tags)]
-
-    def _drop_previous(self) -> None:
-        if self._parent is not None:
-            if (self._previous.tail or "").strip():
-                self._left_out["text between the records"] = None
-            self._parent.remove(self._previous)
-            self._parent = None
-
-    def _note_remains(self, element: Element, depth: int) -> None:
-        self._left_out |= dict.fromkeys("@" + name for name in attribute_names(element))
-        for child in element:
-            if (local_name(child.tag),) == self.path[depth : depth + 1]:
-                self._note_remains(child, depth + 1)
-            else:
-                self._left_out[local_name(child.tag)] = None

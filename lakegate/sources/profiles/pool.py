@@ -1,10 +1,5 @@
 """Shares the mapping of a corpus among processes, since mappers are Python and hold the interpreter's lock."""
 
-import gc
-import os
-import signal
-import threading
-import time
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
@@ -15,6 +10,7 @@ from pathlib import Path
 
 from lakegate.cores import core_count, run_ahead
 from lakegate.errors import LakegateError, UnreadableFile
+from lakegate.processes import worker_processes
 from lakegate.sources.archives import is_zip
 from lakegate.sources.profiles.mapping import CorpusFile, MapJob, Mapped, map_files
 from lakegate.sources.profiles.profile import load_profile
@@ -24,11 +20,8 @@ TASK_BYTES = 8 * 2**20
 _TASK_FILES = 1_000
 _AHEAD_A_WORKER = 16
 _SPLIT = ".split"
-_WORKER_VARIABLES = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
-    # An XML tree is thousands of small allocations. Keeping a whole tree's worth at hand takes a quarter off parsing.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192",
-}
+# An XML tree is thousands of small allocations. Keeping a whole tree's worth at hand takes a quarter off parsing.
+_WORKER_VARIABLES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192"}
 
 
 def map_corpus(job: MapJob, files: Iterable[CorpusFile], workers: int | None = None) -> Generator[Mapped, None, None]:
@@ -92,31 +85,13 @@ def _run_in_order(
     if workers == 1 or len(first) < 2 or job.limit:
         yield from ((task, map_files(job, task)) for task in tasks)
         return
-    import loky
-
-    variables = {name: value for name, value in _WORKER_VARIABLES.items() if name not in os.environ}
-    pool = loky.ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(os.getpid(),), env=variables)
-    waited_for: list[CorpusFile] | None = first[0]
+    waited_for = first[0]
     try:
-        for waited_for, mapped in run_ahead(pool, partial(map_files, job), tasks, workers * _AHEAD_A_WORKER):
-            yield waited_for, mapped.result()
-        waited_for = None
+        with worker_processes(workers, _WORKER_VARIABLES) as pool:
+            for waited_for, mapped in run_ahead(pool, partial(map_files, job), tasks, workers * _AHEAD_A_WORKER):
+                yield waited_for, mapped.result()
     except BrokenExecutor:
-        where = f" at or after {waited_for[0].location}" if waited_for else ""
         raise LakegateError(
-            f"A mapper's process died{where}: it ran out of memory or was ended. Run this again with fewer workers."
+            f"A mapper's process died at or after {waited_for[0].location}: it ran out of memory or was ended. "
+            "Run this again with fewer workers."
         ) from None
-    finally:
-        pool.shutdown(kill_workers=waited_for is not None)
-
-
-def _begin_worker(parent: int) -> None:
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    gc.freeze()
-    gc.set_threshold(100_000)  # rows are kept, not garbage; the default would scan them again and again
