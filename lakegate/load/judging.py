@@ -59,7 +59,7 @@ def judge(planned: PlannedCommit, staged: Sequence[StagedTable]) -> JudgedLoad:
 
 
 def judge_trial(planned: PlannedCommit) -> JudgedLoad:
-    with open_stager(planned.opened.bronze, planned.observer, commits=False, trial=planned.trial) as stager:
+    with open_stager(planned.opened.bronze, planned.observer, commits=False, staged_once=planned.staged_once) as stager:
         return judge(planned, stage(planned, stager))
 
 

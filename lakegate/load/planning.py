@@ -9,7 +9,7 @@ import pyarrow as pa
 from lakegate.commit.rivals import Seen
 from lakegate.commit.steps import Step
 from lakegate.conform.read_once import ReadOnce
-from lakegate.conform.trial import Trial
+from lakegate.conform.staged_once import StagedOnce
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, PartitionField, TableContract
 from lakegate.contracts.reader_settings import ReaderSettings
@@ -67,7 +67,7 @@ class PlannedCommit:
         return ReadOnce()
 
     @property
-    def trial(self) -> Trial | None:
+    def staged_once(self) -> StagedOnce | None:
         return None
 
     def contract_with(self, tables: Mapping[str, TableContract]) -> Contract:
@@ -89,8 +89,8 @@ class PlannedLoad(PlannedCommit):
         return self.intake.schema_files
 
     @property
-    def trial(self) -> Trial | None:
-        return self.supply.trial
+    def staged_once(self) -> StagedOnce | None:
+        return self.supply.staged_once
 
     @property
     def finds_nothing_new(self) -> bool:

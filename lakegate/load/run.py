@@ -90,10 +90,10 @@ def open_trial(
     """Plans a load that will write nothing to the lake. What is staged for it lasts until the block ends."""
     trial = replace(request, dry_run=True)
     with explained(), open_supply(workspace, trial, observer or Observer(), keeper) as supply:
-        from lakegate.conform.trial import Trial
+        from lakegate.conform.staged_once import StagedOnce
         from lakegate.load.planning import plan_load
 
-        yield plan_load(replace(supply, trial=Trial()), "trial")
+        yield plan_load(replace(supply, staged_once=StagedOnce()), "trial")
 
 
 def preview(workspace: Workspace, request: LoadRequest) -> Plan:

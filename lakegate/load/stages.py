@@ -48,7 +48,7 @@ def carry_out(
     planned: PlannedCommit, recorder: Recorder, reviewed: Callable[[JudgedLoad], JudgedLoad] = lambda judged: judged
 ) -> LoadReport:
     """Stages, judges and publishes."""
-    staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.trial)
+    staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.staged_once)
     with _blaming_rivals(planned, recorder), staging as stager:
         recorder.note(judged := reviewed(judge(planned, stage(planned, stager))))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])

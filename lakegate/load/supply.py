@@ -28,7 +28,7 @@ from lakegate.sources.paths import split_name
 from lakegate.sources.units import exact_or_pattern
 
 if TYPE_CHECKING:
-    from lakegate.conform.trial import Trial
+    from lakegate.conform.staged_once import StagedOnce
 
 _LARGE_BYTES = 32 * 2**20
 
@@ -46,7 +46,7 @@ class Supply:
     not_taken: Container[str] = frozenset()
     """Their locations, and the names of such members of archives."""
     read_once: ReadOnce = field(default_factory=ReadOnce)
-    trial: "Trial | None" = None
+    staged_once: "StagedOnce | None" = None
 
     def without(self, locations: Container[str]) -> "Supply":
         gone = tuple(file for file in self.listing.files if file.location in locations)

@@ -11,8 +11,8 @@ from threading import Event
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
+from lakegate.conform.staged_once import StagedOnce
 from lakegate.conform.task import Outcome, Piece, Task, stage
-from lakegate.conform.trial import Trial
 from lakegate.cores import Workers, core_count, in_batches
 from lakegate.durable import flush
 from lakegate.errors import LakegateError
@@ -55,13 +55,13 @@ class Stager:
     workers: Workers
     commits: bool = True
     """Whether a table is to get the staged files."""
-    trial: Trial | None = None
+    staged_once: StagedOnce | None = None
     bytes_done: int = 0
     bytes_due: int = 0
 
     def run(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
-            job.outcome = self.trial.take(job.task) if self.trial and job.task else None
+            job.outcome = self.staged_once.take(job.task) if self.staged_once and job.task else None
         jobs = [job for job in jobs if not job.outcome]
         self.bytes_due += sum(job.size for job in jobs)
         self.observer.progress(self.bytes_done, self.bytes_due)
@@ -89,8 +89,8 @@ class Stager:
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         job.outcome = outcome
-        if self.trial and job.task:
-            self.trial.add(job.task, outcome)
+        if self.staged_once and job.task:
+            self.staged_once.add(job.task, outcome)
         large = (part.url for part in outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
         flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
         self.bytes_done += job.size
@@ -104,7 +104,7 @@ class Stager:
         weights = {unit: unit.size // members[unit.sha256] if unit.member else unit.size for unit in units}
         total = sum(weights.values())
         size = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total // (self.workers.count * _TASKS_A_WORKER) + 1))
-        cuts = self.trial.cuts.setdefault((opener, size), {}) if self.trial else {}
+        cuts = self.staged_once.cuts.setdefault((opener, size), {}) if self.staged_once else {}
         large = [
             unit for unit in units if weights[unit] > size and unit not in cuts and (not remote or divisible(unit))
         ]
@@ -132,14 +132,16 @@ def _are_worth_processes(jobs: Sequence[Job]) -> bool:
 
 @contextmanager
 def open_stager(
-    bronze: Bronze, observer: Observer, commits: bool = True, trial: Trial | None = None
+    bronze: Bronze, observer: Observer, commits: bool = True, staged_once: StagedOnce | None = None
 ) -> Iterator[Stager]:
     if isinstance(bronze, ClusterBronze):
         yield Stager(bronze, observer, bronze.cluster)
         return
     executor, cancelled = ThreadPoolExecutor(core_count()), Event()
     try:
-        yield Stager(bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled), commits, trial)
+        yield Stager(
+            bronze, observer, Workers(executor, core_count(), str(bronze.folder), cancelled), commits, staged_once
+        )
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

@@ -18,7 +18,7 @@ from lakegate.cores import core_count, run_ahead
 from lakegate.errors import LakegateError
 from lakegate.processes import may_start_processes, worker_processes
 from lakegate.readers.chunks import Chunk, Input
-from lakegate.readers.xml.records import PARSING, Piece, Records, TagPath
+from lakegate.readers.xml.records import PARSING, Records, TagPath, TakenRecords
 from lakegate.readers.xml.values import Element
 
 LEAST_BYTES = 12 * 2**20
@@ -50,7 +50,7 @@ class _Frame:
         (found := Records(self.source, self.path)).take(self.parsed(text).iter("{*}" + self.path[-1]))
         return found.count
 
-    def read(self, place: _Range) -> Piece | None:
+    def read(self, place: _Range) -> TakenRecords | None:
         """None if it cannot be read on its own."""
         with self.source.path.open("rb") as file:
             file.seek(place[0])

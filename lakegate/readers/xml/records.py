@@ -24,7 +24,7 @@ PARSING = {
 }
 
 
-class Piece(NamedTuple):
+class TakenRecords(NamedTuple):
     """What some neighbouring records come to."""
 
     table: pa.Table
@@ -71,11 +71,11 @@ class Records:
         column_keys(records)
         return self._chunk(records)
 
-    def as_piece(self) -> Piece:
+    def as_piece(self) -> TakenRecords:
         table = records_to_table(self._held, Kind.MARKUP)
-        return Piece(table, self._has_text_between, tuple(self._remains))
+        return TakenRecords(table, self._has_text_between, tuple(self._remains))
 
-    def add(self, piece: Piece) -> Chunk:
+    def add(self, piece: TakenRecords) -> Chunk:
         """Goes on after records that another process has taken."""
         self.count += len(piece.table)
         self._has_text_between |= piece.has_text_between

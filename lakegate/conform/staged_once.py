@@ -16,7 +16,7 @@ Cuts = dict[Unit, list[tuple[Span, tuple[Extent, ...]]]]
 
 
 @dataclass(eq=False)
-class Trial:
+class StagedOnce:
     """Its files last as long as the folder of the tasks."""
 
     cuts: dict[tuple[Opener, int], Cuts] = field(default_factory=dict)
