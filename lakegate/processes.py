@@ -31,6 +31,12 @@ def worker_processes(count: int, variables: Mapping[str, str] | None = None) -> 
     _are_cores_taken.set()
     has_failed = True
     try:
+        # The first call starts them. They inherit the mask, so Ctrl-C cannot reach one that is still starting.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield pool
         has_failed = False
     finally:

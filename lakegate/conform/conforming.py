@@ -191,6 +191,7 @@ class Conformer:
             is_unused = column.mask == "drop" and column.name not in self._read_by_rules
             if self._masked and not is_unused:
                 _require_filled_in(column, values, batch)
+                _require_no_masked_element(column, values, self._recipe, batch)
             values, changed = cleaned(values, column)
             rows.cells[column.name] = values
             rows.changed.update({(column.name, rule): count for rule, count in changed.items()})
@@ -307,6 +308,23 @@ def _require_filled_in(column: Column, values: Values, batch: Batch) -> None:
         rule = f"{column.name} still says {LEFT_OUT}, as the feedback workbook did."
         remedy = "Have the sender copy that column back in from their own file."
         raise FaultyFile(Fault(file, rule, line, column.name, remedy=remedy, wanted="the value from your own file"))
+
+
+def _require_no_masked_element(column: Column, values: Values, recipe: Recipe, batch: Batch) -> None:
+    """A record with words between its elements is kept as written, which would show the masked ones."""
+    if column.mask or values.kind is not Kind.MARKUP or not pa.types.is_string(values.array.type):
+        return
+    rows, first_rows = pc.indices_nonzero(pc.match_substring(values.array, "</")), dict[str, int]()
+    for row, text in zip(rows.to_pylist(), values.array.take(rows).to_pylist(), strict=True):
+        for prefix, tag in re.findall(r"</([^\s<>:]+:)?([^\s<>]+)>", text):
+            first_rows.setdefault(tag, row)
+            first_rows.setdefault(prefix + tag, row)
+    for tag, row in first_rows.items():
+        if (masked := match_headers([tag], recipe.columns)[0]).mask:
+            file, line = batch.origin(row)
+            rule = f"the record has words between its elements, so {column.name} would show its masked {masked.name}."
+            remedy = f"Remove those words, or mask {column.name} too in {recipe.stated_in}."
+            raise FaultyFile(Fault(file, rule, line, column.name, remedy=remedy, wanted="no text between the elements"))
 
 
 def lineage_of(batch: Batch) -> dict[str, pa.Array]:

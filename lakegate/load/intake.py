@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -12,7 +13,7 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import column_names, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
-from lakegate.errors import LakegateError
+from lakegate.errors import FaultyFile, LakegateError
 from lakegate.gates.results import listed
 from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
@@ -67,7 +68,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     # A dropped table still claims its files, or they would start a new one.
     contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
     order = contract.path_date_order or date_order_of([file.relative for file in (*listing.files, *supply.left_out)])
-    discovery = Discovery(contract, bronze, order, listing.lone)
+    discovery = Discovery(contract, bronze, order, listing.lone, request.skip)
     router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))
     forced = request.table if request.source is not None and not (listing.routes or listing.unchanged) else None
     intake = Intake(passed_over=list(listing.passed_over), date_order=order)
@@ -93,8 +94,10 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
 
     @cache
     def headers(candidate: Candidate) -> frozenset[str]:
-        sample = bronze.sample(Opener(bronze.folder, ReaderSettings()), candidate.unit)
-        return frozenset(column_names(sample.table.column_names))
+        with suppress(FaultyFile) if candidate.unit.matches(*request.skip) else nullcontext():
+            sample = bronze.sample(Opener(bronze.folder, ReaderSettings()), candidate.unit)
+            return frozenset(column_names(sample.table.column_names))
+        return frozenset()
 
     @cache
     def holders() -> dict[tuple[object, ...], str]:

@@ -85,6 +85,8 @@ class Discovery:
     bronze: Bronze
     order: DateOrder | None
     lone: bool
+    skip: tuple[str, ...] = ()
+    """What these patterns name need not be readable."""
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     declared: dict[str, DeclaredTable] = field(default_factory=dict)
     schema_files: list[Unit] = field(default_factory=list)
@@ -144,7 +146,7 @@ class Discovery:
         return has_range and not is_listed
 
     def _members(self, whole: Unit, file: SourceFile) -> Iterator[Candidate]:
-        members = self._recall(Opener.member_names, whole)
+        members = self._unless_declined(Opener.member_names, whole) or []
         names = set(members)
         skipped = {member: reason for member in members if (reason := not_data(member, names))}
         self.passed_over += [(whole._replace(member=member).shown, reason) for member, reason in skipped.items()]
@@ -173,7 +175,8 @@ class Discovery:
         if not found.has_parts:
             yield self._candidate(unit, file, path)
             return
-        parts = self._recall(Opener.part_names, unit, self.settings_for(path))
+        if (parts := self._unless_declined(Opener.part_names, unit, self.settings_for(path))) is None:
+            return
         if not parts and found.declares_tables:
             found_tables = self._recall(Opener.declared_tables, unit, self.settings_for(path))
             tables = TypeAdapter(list[DeclaredTable]).validate_python(found_tables)
@@ -204,6 +207,17 @@ class Discovery:
 
     def _recall(self, question: Question[Answer], unit: Unit, settings: ReaderSettings = _DEFAULTS) -> Answer:
         return self.bronze.recall(question, Opener(self.bronze.folder, settings), unit)
+
+    def _unless_declined(
+        self, question: Question[Answer], unit: Unit, settings: ReaderSettings = _DEFAULTS
+    ) -> Answer | None:
+        try:
+            return self._recall(question, unit, settings)
+        except UnreadableFile:
+            if not unit.matches(*self.skip):
+                raise
+            self.passed_over.append((unit.shown, "declined"))
+            return None
 
     def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:
         facts, days = path_facts(path), days_in(unit.path, self.order)

@@ -33,6 +33,9 @@ def read(tmp_path):
         ("<r a='1'><a u='kg'>2</a></r>", [{"@a": "1", "a": {"u": "kg", "text": "2"}}]),
         ("<r xmlns='u:a' xmlns:d='u:d'><t>1</t><d:t>2</d:t></r>", [{"t": "1", "d:t": "2"}]),
         ("<r><n>1</n><p>a <b>bold</b> word</p></r>", [{"n": "1", "p": "a <b>bold</b> word"}]),
+        ("<ps><p><a>1</a>;<b>2</b> ,</p></ps>", [{"a": "1", "b": "2", "text": "; ,"}]),
+        ("<ps><p n='0'>-<text>1</text></p></ps>", [{"n": "0", "text": "1", "text_2": "-"}]),
+        ("<ps><p><a>1</a> or <b>2</b></p></ps>", [{"p": "<a>1</a> or <b>2</b>"}]),
         ("<!DOCTYPE r [<!ENTITY e 'é'>]><r><a>x<!-- c -->&e;<![CDATA[<]]></a></r>", [{"a": "xé<"}]),
         ("<?xml version='1.0' encoding='ISO-8859-1'?><r><a>é</a></r>".encode("latin-1"), [{"a": "é"}]),
     ],
@@ -90,3 +93,32 @@ def test_round_trip(read, records):
     for record in records:
         etree.SubElement(etree.SubElement(root, "row", a=record["a"]), "b").text = record["b"]
     assert read(etree.tostring(root))[0] == records
+
+
+@pytest.mark.parametrize(("first", "is_told"), [("<a>1</a>", True), ("a <b>bold</b> word", False), ("plain", False)])
+def test_prose_among_records_with_fields_is_told(read, first, is_told):
+    warnings = read(f"<ps><p>{first}</p><p n='1'><a>2</a>oops</p></ps>")[1].warnings
+    assert any("words between their elements" in warning for warning in warnings) == is_told
+
+
+def test_a_streamed_file_warns_once(site, monkeypatch):
+    monkeypatch.setattr(envelope, "LONG_BYTES", 300)
+    monkeypatch.setattr(xml, "_FEED_BYTES", 100)
+    monkeypatch.setattr(xml, "CHUNK_BYTES", 500)
+    site.deliver("orders.xml", "<orders>" + "<order><n>1</n></order>loose" * 50 + "<sum>9</sum></orders>")
+    [warning] = site.load().tables[0].warnings
+    assert "text between the records, sum" in warning
+
+
+@pytest.mark.parametrize("mask", ["hash", "drop"])
+@pytest.mark.parametrize(("tag", "attribute"), [("email", ""), ("EMail", " n='1'"), ("x:email", "")])
+def test_text_between_the_elements_never_shows_a_masked_one(site, mask, tag, attribute):
+    site.configure({"LAKEGATE_MASK_KEY": "k" * 32})
+    site.state_tables(f"orders: {{on_drift: evolve, columns: {{id: long, email: {{type: string, mask: {mask}}}}}}}")
+    record = f"<order{attribute}><id>1</id>{{}}<{tag}>secret@example.org</{tag}></order>".format
+    site.deliver("orders.xml", f"<orders xmlns='u' xmlns:x='u'>{record('')}{record('oops')}</orders>")
+    refusal = str(site.refused())
+    assert "line 2" in refusal and "masked email" in refusal and "secret" not in refusal
+    site.deliver("orders.xml", f"<orders xmlns='u' xmlns:x='u'>{record('')}{record(';')}</orders>")
+    site.load()
+    assert len(site.rows()) == 2 and all(1 in row for row in site.rows()) and "secret" not in repr(site.rows())

@@ -166,7 +166,7 @@ def plain_rows(rows: pa.Table) -> list[dict[str, Any]]:
 
 def short(value: Any, width: int = _CELL_WIDTH) -> str:
     if isinstance(value, float):
-        text = f"{value:.10g}"
+        text = repr(value).removesuffix(".0")
     else:
         text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
     text = text.replace("\n", "\\n")

@@ -9,10 +9,14 @@ import pyarrow as pa
 from lakegate.errors import UnreadableFile
 from lakegate.readers import envelope
 from lakegate.readers.chunks import Chunk, Input, Kind, Notes
-from lakegate.readers.records import column_keys, records_to_table
-from lakegate.readers.xml.values import Element, attribute_names, local_name, to_record
+from lakegate.readers.records import TEXT_FIELD, column_keys, records_to_table
+from lakegate.readers.xml.values import Element, attribute_names, has_own_words, local_name, to_record
 
 TagPath = tuple[str, ...]
+_MIXED = (
+    "Some records have words between their elements. Each of those is kept as written, in one column, "
+    "and its elements fill no columns of their own."
+)
 PARSING = {
     "resolve_entities": "internal",
     "load_dtd": False,
@@ -30,6 +34,7 @@ class TakenRecords(NamedTuple):
     table: pa.Table
     has_text_between: bool
     remains: tuple[str, ...]
+    forms: set[str]
 
 
 class Records:
@@ -40,6 +45,7 @@ class Records:
         self._source = source
         self._held: list[dict[str, Any]] = []
         self._has_text_between = self._is_complete = False
+        self._forms: set[str] = set()
         self._remains: dict[str, None] = {}
         self._parent: Element = None
         self._previous: Element = None
@@ -48,7 +54,10 @@ class Records:
         for element in list(elements):
             parent = element.getparent()
             if (parent is not None and parent is self._parent) or self._is_record(element):
-                self._held.append(to_record(element))
+                self._held.append(record := to_record(element))
+                if len(element):
+                    may_be_prose = TEXT_FIELD in record or self.path[-1] in record
+                    self._forms.add("prose" if may_be_prose and has_own_words(element) else "fields")
                 self.count += 1
                 # The parser may still be adding text after the newest element, so it is dropped one turn later.
                 self._drop_previous()
@@ -73,20 +82,22 @@ class Records:
 
     def as_piece(self) -> TakenRecords:
         table = records_to_table(self._held, Kind.MARKUP)
-        return TakenRecords(table, self._has_text_between, tuple(self._remains))
+        return TakenRecords(table, self._has_text_between, tuple(self._remains), self._forms)
 
     def add(self, piece: TakenRecords) -> Chunk:
         """Goes on after records that another process has taken."""
         self.count += len(piece.table)
         self._has_text_between |= piece.has_text_between
         self._remains |= dict.fromkeys(piece.remains)
+        self._forms |= piece.forms
         return self._chunk(piece.table)
 
     def _chunk(self, data: pa.Table | list[dict[str, Any]]) -> Chunk:
         place = "/".join(self.path)
-        left_out = ["text between the records"] * self._has_text_between + list(self._remains) * self._is_complete
+        left_out = ["text between the records"] * self._has_text_between + list(self._remains)
+        warnings = envelope.left_out(place, left_out) + (_MIXED,) * (self._forms == {"prose", "fields"})
         lines = np.arange(self.count - len(data), self.count, dtype=np.int64) + 1
-        notes = Notes({"records": place}, envelope.left_out(place, left_out))
+        notes = Notes({"records": place}, warnings if self._is_complete else ())
         return Chunk(data, lines, notes=notes, records_kind=Kind.MARKUP)
 
     def _is_record(self, element: Element) -> bool:

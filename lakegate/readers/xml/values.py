@@ -7,6 +7,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
+from lakegate.contracts.names import unclaimed
 from lakegate.limits import MAX_NESTING
 from lakegate.readers.records import TEXT_FIELD, TOO_DEEP, PastLimit
 
@@ -38,7 +39,10 @@ def _value(element: Element, depth: int) -> Any:
     fields: dict[str, Any] = {}
     if len(element):
         children = None if text else _children(element, depth + 1)
-        if children is None:
+        if children is None and not depth and not has_own_words(element):  # such as a stray semicolon
+            fields, text = _children(element, 1, among_signs=True) or {}, None
+            fields[unclaimed(TEXT_FIELD, fields)] = _own_text(element)
+        elif children is None:
             text = _inner_markup(element)
         else:
             fields = children
@@ -57,15 +61,15 @@ def _value(element: Element, depth: int) -> Any:
     return named | fields if named or (text is None and fields) else text
 
 
-def _children(element: Element, depth: int) -> dict[str, Any] | None:
-    """None where text runs between the children."""
+def _children(element: Element, depth: int, among_signs: bool = False) -> dict[str, Any] | None:
+    """None where text runs between the children, unless that is known to be only signs."""
     if depth > MAX_NESTING:
         raise PastLimit(TOO_DEEP)
     fields: dict[str, Any] = {}
     parent_tag = element.tag
     for child in element:
         tail = child.tail
-        if tail and not tail.isspace():
+        if tail and not (tail.isspace() or among_signs):
             return None
         # One text for each name makes the later steps, which look it up in every record, much quicker.
         name = intern(child.tag)
@@ -89,6 +93,15 @@ def _name_within(parent_tag: str, tag: str, prefix: str | None) -> str:
     """A child from another namespace keeps its prefix, so that `dc:title` and `title` stay apart."""
     namespace, _, name = tag.rpartition("}")
     return f"{prefix}:{name}" if prefix and not parent_tag.startswith(namespace + "}") else name
+
+
+def has_own_words(element: Element) -> bool:
+    return any(map(str.isalnum, _own_text(element)))
+
+
+def _own_text(element: Element) -> str:
+    texts = (element.text, *(child.tail for child in element))
+    return " ".join(text.strip() for text in texts if text and not text.isspace())
 
 
 def _inner_markup(element: Element) -> str:
