@@ -24,6 +24,8 @@ def may_start_processes() -> bool:
 @contextmanager
 def worker_processes(count: int, variables: Mapping[str, str] | None = None) -> Iterator[Executor]:
     """They are killed if the block fails. The user's own environment outranks the `variables`."""
+    from multiprocessing import resource_tracker
+
     import loky
 
     wanted = {name: value for name, value in {**_ONE_THREAD, **(variables or {})}.items() if name not in os.environ}
@@ -31,6 +33,7 @@ def worker_processes(count: int, variables: Mapping[str, str] | None = None) -> 
     _are_cores_taken.set()
     has_failed = True
     try:
+        resource_tracker.ensure_running()  # now, since its start lifts the mask
         # The first call starts them. They inherit the mask, so Ctrl-C cannot reach one that is still starting.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
