@@ -1,5 +1,6 @@
 """Compares a table's rows with its ledger, and with a fresh reading of its files in bronze."""
 
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -31,6 +32,7 @@ from lakegate.proof.inventory import LedgeredTable, find_table
 from lakegate.readers.chunks import LINE_MASK
 from lakegate.readers.formats import MAPPED
 
+_HASHED = pa.schema({"_entry": pa.int64(), "_line": pa.int64(), "_hash": pa.uint64()})
 _NOT_COMPARED = "values not compared: {}. --quick checks only files and counts"
 
 
@@ -56,7 +58,7 @@ class TableCheck:
             raise LakegateError("; ".join(listed(problems)))
         sound = [e for e in held if e.rows_held and home.bronze(e.unit.sha256, e.unit.name) not in damaged]
         with scratch_folder() as folder:
-            hashes = _RowHashes(table, table.live.parts)
+            hashes = _RowHashes(table, table.live.parts, folder)
             self.findings: list[Finding] = []
             self.rows, self.rows_compared = hashes.counts.total(), 0
             # A file that newer rules read differently is no fault of the table.
@@ -85,7 +87,7 @@ class TableCheck:
             self._note(f"has {counted(self.rows, 'row')}; the ledger has {commit.rows_total:,}")
         elif compares and self.rows:
             _, parts = self._source.remake(folder)
-            if _RowHashes(self._table, parts).sums != hashes.sums:
+            if _RowHashes(self._table, parts, folder).sums != hashes.sums:
                 main = find_table(self._source.workspace.catalog, f"{self._table.namespace}.{commit.history_of}")
                 severity: Literal["fail", "warn"] = "warn" if read_by_earlier_rules(main.given) else "fail"
                 self._note(f"differs from the history that the files of {main.name} in bronze give", severity)
@@ -114,7 +116,7 @@ class TableCheck:
                     "it was loaded by an earlier lakegate, and this one reads its files differently, with other "
                     f"columns or types. `{self._reload} --on-drift evolve` reads them again"
                 )
-            lacking = hashes.not_among(_RowHashes(table, staged.parts), folder)
+            lacking = hashes.not_among(_RowHashes(table, staged.parts, folder))
         by_number, edited = {entry.number: entry for entry in entries}, edited_elsewhere(table.table)
         remedy = f"`{self._reload}{' --discard-edits' * edited}` reads it again"
         for number, rows, line in lacking or _gained(entries, staged):
@@ -136,15 +138,16 @@ class TableCheck:
 
 
 class _RowHashes:
-    """The ledger entry, line and hash of each row. They are far quicker than digests, but last one run."""
+    """The ledger entry, line and hash of each row, in a file. They are far quicker than digests, but last one run."""
 
-    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart]) -> None:
+    def __init__(self, table: LedgeredTable, parts: Sequence[DataPart], folder: Path) -> None:
         columns = [name for name in table.live.schema.names if name not in (SOURCE_FILE, SOURCE_SHA256)]
-        self._stream = partial(table.row_set(parts).stream, hashed=columns)
+        self._path = folder / f"{uuid.uuid4().hex}.arrows"
         self.counts, sums = Counter[int](), Counter[int]()
         try:
-            with explained():
-                for rows in self._stream():
+            with explained(), pa.ipc.new_stream(self._path, _HASHED) as file:
+                for rows in table.row_set(parts).stream(hashed=columns):
+                    file.write_batch(rows.select(_HASHED.names))
                     for entry, places in places_by(rows["_entry"].to_numpy()):
                         self.counts[entry] += len(places)
                         sums[entry] += int(rows["_hash"].to_numpy()[places].sum())
@@ -152,13 +155,13 @@ class _RowHashes:
             raise LakegateError(str(error).partition("\n")[0]) from None
         self.sums = {(entry, count, sums[entry] % 2**64) for entry, count in self.counts.items()}
 
-    def not_among(self, others: "_RowHashes", folder: Path) -> Sequence[tuple[int, int, int | None]]:
+    def not_among(self, others: "_RowHashes") -> Sequence[tuple[int, int, int | None]]:
         """For each entry with rows that `others` lacks: its number, how many there are, and the line of the first."""
         if not (unlike := [entry for entry, _, _ in self.sums - others.sums]):
             return []
-        with connect(folder) as sql:
-            sql.register("ours", self._stream())
-            sql.register("theirs", others._stream())
+        with connect(self._path.parent) as sql, self._path.open("rb") as ours, others._path.open("rb") as theirs:
+            sql.register("ours", pa.ipc.open_stream(ours))
+            sql.register("theirs", pa.ipc.open_stream(theirs))
             rows = f"SELECT _entry, _line, _hash FROM {{}} WHERE _entry IN ({', '.join(map(str, unlike))})".format
             return sql.execute(f"""
                 SELECT _entry, count(*), min(_line & {LINE_MASK}) FROM ({rows("ours")} EXCEPT ALL {rows("theirs")})
