@@ -4,11 +4,11 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from threading import Event
 from typing import TypeVar
@@ -69,3 +69,12 @@ def run_ahead(
     while running:
         yield running.popleft()
         running += islice(started, 1)
+
+
+def made_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items. Another thread makes the next one meanwhile."""
+    with ThreadPoolExecutor(1) as pool:
+        for _, made in run_ahead(pool, lambda _: list(islice(items, 1)), repeat(None), 2):
+            if not made.result():
+                return
+            yield from made.result()

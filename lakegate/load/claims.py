@@ -21,9 +21,10 @@ from lakegate.conform.dropped_rows import DroppedRows
 from lakegate.conform.matching import match_headers
 from lakegate.conform.sifting import Sieve, Sifted, skipped_in, without
 from lakegate.contracts.model import TableContract
+from lakegate.cores import made_ahead
 from lakegate.errors import UnreadableFile
 from lakegate.load.open_dataset import OpenDataset
-from lakegate.readers.chunks import Chunk
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk
 from lakegate.readers.formats import FORMATS
 from lakegate.readers.parquet.reader import ROW_HASHES
 from lakegate.readers.passed_over import DROPPED_ROW
@@ -76,6 +77,8 @@ class Claim:
     def sources(self) -> Iterator[SourceChunk]:
         entry, path = self.entry, self.keeper.opened.bronze.path(self.entry.unit)
         chunks = self.opener.read(entry.unit, path)
+        if entry.unit.size > CHUNK_BYTES and FORMATS[entry.unit.format].divisible:  # other readers keep to one thread
+            chunks = made_ahead(chunks)
         return (SourceChunk(entry.number, entry.label, entry.unit, chunk) for chunk in chunks)
 
     def names(self, headers: Sequence[str]) -> list[str]:

@@ -36,3 +36,14 @@ def test_a_purged_value_is_nowhere_and_the_lake_goes_on(site, arguments):
     assert (site.rows() if arguments else site.table()) == (
         [(2, "bo@example.org")] if "file" in arguments else [(1,), (2,)] if arguments else None
     )
+
+
+@pytest.mark.slow
+def test_a_purge_of_a_file_that_is_read_ahead_keeps_every_other_row(site):
+    rows = "".join(f"{n},{'secret' if n == 70_000 else 'kept'},{'x' * 200}\n" for n in range(90_000))
+    site.deliver("orders.csv", f"id,name,filling\n{rows}")
+    site.load(key="id")
+    assert site.run("drop", "shop.orders", "--where", "name = 'secret'", "--purge", "--yes").returncode == 0
+    assert sorted(row[0] for row in site.rows()) == [n for n in range(90_000) if n != 70_000]
+    assert not list(site.folder.rglob("orders.csv"))
+    site.require_provable()
