@@ -45,6 +45,7 @@ def follow(write: Write) -> Changes:
         events.strike("FROM lost", Origin.HELD)
         for origin in (Origin.NEW, Origin.BRONZE):
             events.keep_only("FROM kept" if files else "FROM kept LIMIT 0", origin)
+        release_memory()
         changes = write.settled(incoming, held, returning)
         comparisons = _at_least_what_is_lost(write, contest.comparisons())
         changes = replace(

@@ -44,6 +44,7 @@ def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str
         return Unchanged()
     with ThreadPoolExecutor(core_count()) as pool:
         ours, ours_distinct = _hashed(new, key, values, pool)
+        release_memory()
         theirs, theirs_distinct = _hashed(held, key, values, pool)
         release_memory()
         lone = np.concatenate(list(pool.map(partial(_lone, [*ours.rows, *theirs.rows]), range(2**_SHARE_BITS))))
