@@ -72,6 +72,15 @@ def _kdb(frame: pl.DataFrame, folder: Path) -> None:
     )
 
 
+def _in_files(shape: str, rows: int) -> Callable[[pl.DataFrame, Path], None]:
+    def write(frame: pl.DataFrame, folder: Path) -> None:
+        for number, share in enumerate(frame.iter_slices(rows)):
+            SHAPES[shape][1](share, folder)
+            (folder / f"orders.{shape}").rename(folder / f"orders_{number:04}.{shape}")
+
+    return write
+
+
 SHAPES: dict[str, tuple[int, Callable[..., object]]] = {
     "csv": (2_000_000, _csv()),
     "wide": (2_000_000, _wide),
@@ -95,6 +104,9 @@ SHAPES: dict[str, tuple[int, Callable[..., object]]] = {
     "insert-dump": (500_000, _dump),
     "xml": (200_000, _xml),
     "xlsx": (200_000, lambda frame, to: frame.write_excel(to / "orders.xlsx")),
+    "json-files": (400_000, _in_files("json", 1000)),
+    "xml-files": (200_000, _in_files("xml", 500)),
+    "xlsx-files": (200_000, _in_files("xlsx", 2000)),
 }
 
 
