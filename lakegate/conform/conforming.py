@@ -31,7 +31,6 @@ from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, SOURCE_FILE, SOU
 from lakegate.contracts.types import spell
 from lakegate.errors import FaultyFile, UnreadableFile
 from lakegate.faults import Fault
-from lakegate.lake.parts import whole
 from lakegate.readers.chunks import SAMPLE_ROWS, Kind, Reject
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.feedback_marks import LEFT_OUT
@@ -105,13 +104,19 @@ class Conformed:
 def match_table(table: pa.Table, columns: Sequence[Column], unit: Unit) -> list[Match]:
     try:
         given = [
-            Values(simplify(whole(cells)), Kind.of(column))
+            Values(simplify(_as_array(cells)), Kind.of(column))
             for column, cells in zip(table.schema, table.columns, strict=True)
         ]
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         problem = f"a value has no Iceberg type that holds it ({error}). Export it as text."
         raise UnreadableFile(unit.shown, problem) from None
     return match_values(table.column_names, given, columns, FORMATS[unit.format].keyed)
+
+
+def _as_array(cells: pa.ChunkedArray) -> pa.Array:
+    """Only text that starts at its buffers' start is not copied, so no later step meets a slice of another array."""
+    is_ready = cells.num_chunks == 1 and cells.type == pa.string() and not cells.chunk(0).offset
+    return cells.chunk(0) if is_ready else cells.combine_chunks()
 
 
 def is_padding(match: Match) -> bool:

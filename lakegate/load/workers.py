@@ -127,7 +127,7 @@ def _are_worth_processes(jobs: Sequence[Job]) -> bool:
     members = Counter(unit.sha256 for unit in units)
     seconds = [_FILE_SECONDS + one.size / members[one.sha256] / FORMATS[one.format].python_speed for one in units]
     is_shared = len(jobs) > 1 and sum(seconds) >= max(_LEAST_PROCESS_SECONDS, 2 * max(seconds))
-    return is_shared and not any(job.opener.mappers for job in jobs) and may_start_processes()
+    return is_shared and not any(job.opener.keeps_state for job in jobs) and may_start_processes()
 
 
 @contextmanager

@@ -58,6 +58,11 @@ class Opener:
     name_rows: int = 0
     """How many rows of header `unpivot` takes its names from. Years and dates would otherwise look like a record."""
 
+    @property
+    def keeps_state(self) -> bool:
+        """If so, a copy of it in another process will not do."""
+        return self.mappers is not None
+
     def with_settings(self, settings: Mapping[str, object]) -> "Opener":
         return replace(self, settings=self.settings.model_copy(update=settings)) if settings else self
 

@@ -76,3 +76,11 @@ def test_a_process_that_dies_loads_nothing(site, in_processes, monkeypatch):
         patched.setattr(workers, "stage", die)
         assert "died" in str(site.refused())
     assert not site.project.tables() and site.load().success
+
+
+def test_a_look_at_the_first_rows_says_that_it_is_one(site, in_processes):
+    for number in range(3):
+        site.deliver(f"orders/{number}.json", json.dumps([{"id": n, "file": number} for n in range(12_000)]))
+    in_processes()
+    assert "the first" in site.project.inspect(site.source)["orders"].sampled
+    assert site.project.inspect(site.source, all_rows=True)["orders"].rows == 36_000

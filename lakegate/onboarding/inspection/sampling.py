@@ -24,6 +24,10 @@ class FirstRows(Opener):
     """How many the table has, read or not."""
     cut: set[Unit] = field(default_factory=set, compare=False)
 
+    @property
+    def keeps_state(self) -> bool:
+        return True
+
     def read(self, unit: Unit, path: Path, span: Span | None = None, sample: bool = False) -> Iterator[Chunk]:
         wanted = self.limit
         for chunk in super().read(unit, path, sample=True):
