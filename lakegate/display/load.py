@@ -15,7 +15,7 @@ from rich.text import Text
 from lakegate.contracts.columns import RULES
 from lakegate.contracts.model import history_name
 from lakegate.display.text import Facts, grid, notice, plain, warning
-from lakegate.gates.results import counted, listed
+from lakegate.gates.results import counted, listed, shortened
 from lakegate.load.report import LoadReport, Plan, TablePlan, TableReport
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _table_plan(table: TablePlan, in_full: bool) -> Iterator[RenderableType]:
         "files": ", ".join(listed(names, 4)),
         "skipping": ", ".join(f"{count:,} {_SKIPPED[action]}" for action, count in skipped.items()),
         "read as": ", ".join(value if name == "format" else f"{name} {value}" for name, value in table.read_as.items()),
-        "columns": ", ".join(listed([f"{name} {_shortened(kind)}" for name, kind in table.columns.items()], 60)),
+        "columns": ", ".join(listed([f"{name} {shortened(kind, 60)}" for name, kind in table.columns.items()], 60)),
         "key": ", ".join(table.key),
         "partitions": ", ".join(table.partition_by),
         "note": " ".join(table.notes),
@@ -156,7 +156,3 @@ def index_view(report: "IndexReport") -> Iterator[RenderableType]:
         yield plain(f"The earlier manifest is kept as {report.earlier_manifest}.")
     yield from map(warning, report.warnings)
     yield from (notice(error, "red") for error in listed(report.errors[:-1], 20) + report.errors[-1:])
-
-
-def _shortened(kind: str) -> str:
-    return kind if len(kind) <= 60 else f"{kind[:59]}…"

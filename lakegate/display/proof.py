@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 
 from lakegate.display.text import NOTHING_YET, grid, plain, warning
-from lakegate.gates.results import counted, listed
+from lakegate.gates.results import counted, listed, shortened
 from lakegate.load.views import to_plain
 
 if TYPE_CHECKING:  # some of these import the whole load, which a list of tables does not need
@@ -127,4 +127,4 @@ def _details(
 
 def _short(value: Any) -> str:
     text = "NULL" if value is None else repr(value) if isinstance(value, str) else str(to_plain(value))
-    return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
+    return shortened(text, _WIDTH)

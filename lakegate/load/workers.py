@@ -17,7 +17,6 @@ from lakegate.cores import Workers, core_count, in_batches
 from lakegate.durable import flush
 from lakegate.errors import LakegateError
 from lakegate.lake.memory import release_memory
-from lakegate.lake.store import is_local
 from lakegate.load.request import Observer
 from lakegate.processes import may_start_processes, worker_processes
 from lakegate.readers.formats import FORMATS
@@ -91,8 +90,8 @@ class Stager:
         job.outcome = outcome
         if self.staged_once and job.task:
             self.staged_once.add(job.task, outcome)
-        large = (part.url for part in outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary)
-        flush(list(filter(is_local, large)))  # while this thread is idle, or the commit would wait for the disk
+        if self.bronze.home.store.local:  # while this thread is idle, or the commit would wait for the disk
+            flush([part.url for part in outcome.parts if part.size > _FLUSHED_BYTES and not part.is_temporary])
         self.bytes_done += job.size
         self.observer.progress(self.bytes_done, self.bytes_due)
 

@@ -135,14 +135,14 @@ def _file_receipt(entry: Entry, rows: int, values: str | None) -> FileReceipt:
 
 def _digests(table: LedgeredTable) -> dict[int, tuple[int, str]]:
     """Each ledger entry's row count and digest. They do not depend on row order, file layout or machine."""
+    import duckdb
+
     # A history's times are left out, since those of undated files say when they were loaded.
     times = (VALID_FROM, VALID_TO) if table.commit.history_of else ()
     columns = sorted(set(table.live.schema.names) - {SOURCE_FILE, SOURCE_SHA256, SOURCE_ROW, *times})
     texts = ", ".join(f"CAST({column} AS VARCHAR)" for column in ("_line", *map(quoted, columns)))
     stream = table.row_set(table.live.parts).stream(columns)
     # Rows only stream through. A memory limit would refuse a long value, since to_json reserves ten times its size.
-    import duckdb
-
     with scratch_folder() as folder, connect(folder, memory=None) as sql:
         try:
             hashes = sql.from_arrow(stream).project(f"_entry, md5_number(to_json([{texts}])) AS h")

@@ -44,25 +44,26 @@ class Receiver:
         try:
             if not is_local(file.url):
                 return self._download(file, path, identity_of(file))
-            found = self._bundle(file, path) if file.members else self._read(file, path, keep)
+            return self._bundle(file, path) if file.members else self._read(file, path, keep)
         except OSError as error:
             if error.filename is None or error.filename == str(path):
                 raise
             raise UnreadableFile(
                 file.location, f"cannot be read ({error.strerror}). Check that it is readable."
             ) from None
-        return found._replace(identity="") if self._is_fetched(file) else found
 
     def _bundle(self, file: SourceFile, path: Path) -> Fingerprint:
-        identity = identity_of(file)
+        identity = "" if self._is_fetched(file) else identity_of(file)
         write_bundle(((name, Path(url)) for name, url in file.members), path)
-        return Fingerprint(*self._hashed_copy(file, path), identity if identity_of(file) == identity else "")
+        return Fingerprint(
+            *self._hashed_copy(file, path), identity if identity and identity_of(file) == identity else ""
+        )
 
     def _read(self, file: SourceFile, path: Path, keep: bool) -> Fingerprint:
         with _unchanging(file.location, file.url) as [status]:
             if not (status and S_ISREG(status.st_mode)):
                 raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
-            size, identity = status.st_size, local_identity([status])
+            size, identity = status.st_size, "" if self._is_fetched(file) else local_identity([status])
             if not may_have_journal(file.url):
                 return Fingerprint(self._receive_local(file, size, path if keep else None), size, identity)
             source = Path(file.url).resolve()

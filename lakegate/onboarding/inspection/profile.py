@@ -14,6 +14,7 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import NANOS_SUFFIX, SOURCE_DATE, column_names, fold
 from lakegate.errors import UsageError
+from lakegate.gates.results import shortened
 from lakegate.load.views import UNLISTED, Displayed, to_plain
 from lakegate.readers.chunks import DeclaredColumn, DeclaredTable
 
@@ -169,8 +170,7 @@ def short(value: Any, width: int = _CELL_WIDTH) -> str:
         text = repr(value).removesuffix(".0")
     else:
         text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
-    text = text.replace("\n", "\\n")
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    return shortened(text.replace("\n", "\\n"), width)
 
 
 def share(rate: float) -> str:
