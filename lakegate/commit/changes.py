@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lakegate.commit.entries import Counts, Entry
+from lakegate.commit.removal import Removal
 from lakegate.lake.parts import DataPart
 
 
@@ -58,9 +59,7 @@ class Changes:
     """For the files of this load."""
     counts: Counts
     incoming: Sequence[DataPart] = ()
-    rewritten: Sequence[DataPart] = ()
-    """New files of rows that the table had already."""
-    removed: frozenset[str] = frozenset()
+    removal: Removal = field(default_factory=Removal)
     reduced: Sequence[Entry] = ()
     """Earlier entries that lose rows, or get some back."""
     returned: Sequence[DataPart] = ()

@@ -1,82 +1,74 @@
-"""Applies the delete files that other engines write: which positions of each data file are deleted."""
+"""Position delete files, which name the rows that a data file has lost, so that it need not be written again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
-from polars.io.plugins import register_io_source
 from pyiceberg.manifest import DataFileContent, ManifestEntry
 from pyiceberg.table import Table
 
+from lakegate.commit.row_ids import places_by
 from lakegate.errors import LakegateError
 from lakegate.lake.name_mapping import FIELD_ID
-from lakegate.lake.parts import REPEATED_TEXT, DataPart, field_id, read_part
-from lakegate.lake.schemas import parquet_schema
+from lakegate.lake.parts import REPEATED_TEXT, DataPart, field_id, read_part, whole
+from lakegate.lake.store import Store, plain, side_by_side
+from lakegate.lake.writer import FileLayout, write_parts
 
 File = tuple[ManifestEntry, DataPart]
-_POSITIONS = [
-    pa.field("file_path", pa.string(), metadata={FIELD_ID: "2147483546"}),
-    pa.field("pos", pa.int64(), metadata={FIELD_ID: "2147483545"}),
-]
+_PATH = pa.field("file_path", REPEATED_TEXT, nullable=False, metadata={FIELD_ID: "2147483546"})
+_POSITIONS = pa.schema([_PATH, pa.field("pos", pa.int64(), nullable=False, metadata={FIELD_ID: "2147483545"})])
 
 
 def without_deleted(table: Table, data: Sequence[File], deletes: Sequence[File]) -> list[DataPart]:
     """Follows the specification's rules on which delete file applies to which data file."""
     sequences = {part.url: entry.sequence_number or 0 for entry, part in data}
+    by_position, by_value = ([file for file in deletes if is_by_position(file) == kind] for kind in (True, False))
     gone: dict[str, list[np.ndarray]] = defaultdict(list)
-    by_columns: dict[tuple[int, ...], list[tuple[File, pl.DataFrame]]] = defaultdict(list)
-    for entry, part in deletes:
-        if entry.data_file.content == DataFileContent.EQUALITY_DELETES:
-            ids = tuple(entry.data_file.equality_ids or ())
-            by_columns[ids].append(((entry, part), _read(part, _key_columns(table, ids))))
-            continue
-        for (url,), rows in _read(part, _POSITIONS).group_by("file_path"):
+    for (entry, _), found in zip(by_position, side_by_side(_positions, [part for _, part in by_position]), strict=True):
+        for url, positions in found:
             if url in sequences and sequences[url] <= (entry.sequence_number or 0):
-                gone[url].append(rows["pos"].to_numpy())
-    for ids, files in by_columns.items():
-        for file in data:
-            if keys := [rows for delete, rows in files if _applies(delete, file)]:
-                rows = _read(file[1], _key_columns(table, ids)).with_row_index("position")
-                matches = rows.join(pl.concat(keys), on=keys[0].columns, how="semi", nulls_equal=True)
-                gone[file[1].url].append(matches["position"].to_numpy())
+                gone[url].append(positions)
+    if by_value:
+        from lakegate.commit.equality_deletes import matching_positions  # it imports polars
+
+        for url, positions in matching_positions(table, data, by_value):
+            gone[url].append(positions)
     return [part.without(np.concatenate(gone[part.url])) if part.url in gone else part for _, part in data]
 
 
-def _applies(equality_delete: File, data: File) -> bool:
-    (delete_entry, delete), (entry, part) = equality_delete, data
-    same_partition = not delete.partition or (delete.spec_id, delete.partition) == (part.spec_id, part.partition)
-    return same_partition and (entry.sequence_number or 0) < (delete_entry.sequence_number or 0)
-
-
-def _key_columns(table: Table, ids: Sequence[int]) -> list[pa.Field]:
-    """Named by their ids. A column that has since been dropped still counts."""
-    schemas = (*table.metadata.schemas, table.schema())
-    known = {field_id(column): column for schema in schemas for column in parquet_schema(schema)}
-    if not known.keys() >= set(ids):
+def _positions(delete_file: DataPart) -> list[tuple[str, np.ndarray]]:
+    assert delete_file.store
+    try:
+        groups = list(read_part(delete_file.store, delete_file, list(_POSITIONS)))
+    except (FileNotFoundError, pa.ArrowInvalid):
         raise LakegateError(
-            f"{'.'.join(table.name())} has equality deletes on a nested field, which lakegate cannot apply. Rewrite "
-            "its data files with the engine that wrote them; in Spark, CALL system.rewrite_data_files."
-        )
-    return [known[identity].with_name(str(identity)) for identity in ids]
+            f"The delete file {plain(delete_file.url)} is missing or damaged, so its table's rows are not known. "
+            "Restore it from a backup, or run `lakegate rebuild`."
+        ) from None
+    found = []
+    for rows in groups:
+        paths, positions = whole(rows["file_path"]), rows["pos"].to_numpy()
+        found += [(paths.dictionary[n].as_py(), positions[places]) for n, places in places_by(paths.indices.to_numpy())]
+    return found
 
 
-def _read(part: DataPart, columns: Sequence[pa.Field]) -> pl.DataFrame:
-    assert part.store
-    return pl.DataFrame(pa.concat_tables([pa.schema(columns).empty_table(), *read_part(part.store, part, columns)]))
+def is_by_position(delete_file: File) -> bool:
+    return bool(delete_file[0].data_file.content == DataFileContent.POSITION_DELETES)
 
 
-def lazy_rows(parts: Sequence[DataPart], schema: pa.Schema) -> pl.LazyFrame:
-    """The live rows for a query, read a row group at a time."""
-    plain = pa.schema(column.with_type(pa.string()) if column.type == REPEATED_TEXT else column for column in schema)
+def only_target(delete_file: DataPart) -> str | None:
+    """The URL of the one data file that it has positions of, where its bounds show that."""
+    least, most = (bounds.get(field_id(_PATH)) for bounds in (delete_file.lower, delete_file.upper))
+    return least.decode() if least and least == most else None
 
-    def read(names: list[str] | None, predicate: pl.Expr | None, most: int | None, _: object) -> Iterator[pl.DataFrame]:
-        columns = [plain.field(name) for name in names or plain.names]
-        for rows in (rows for part in parts if part.store for rows in read_part(part.store, part, columns)):
-            frame = pl.DataFrame(rows) if predicate is None else pl.DataFrame(rows).filter(predicate)
-            yield frame.slice(0, most)
-            if most is not None and (most := most - len(frame)) <= 0:
-                return
 
-    return register_io_source(read, schema=pl.DataFrame(plain.empty_table()).schema)
+def write_deletes(store: Store, folder: str, part: DataPart) -> DataPart:
+    """A delete file with every position that a table's data file has lost so far."""
+    positions = np.frombuffer(part.deleted, np.int64)
+    paths = pa.DictionaryArray.from_arrays(np.zeros(len(positions), np.int32), [part.url])
+    [written] = write_parts(store, folder, FileLayout(_POSITIONS), [pa.table([paths, positions], schema=_POSITIONS)])
+    path = {field_id(_PATH): part.url.encode()}  # whole, so that engines open it for that data file alone
+    lower, upper = {**written.lower, **path}, {**written.upper, **path}
+    return replace(written, partition=part.partition, spec_id=part.spec_id, lower=lower, upper=upper)

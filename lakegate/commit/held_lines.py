@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.rejects import rejected_lines
-from lakegate.commit.row_ids import Numbers, RowIds
-from lakegate.commit.row_sets import RowSet, places_by
+from lakegate.commit.row_ids import Numbers, RowIds, places_by
+from lakegate.commit.row_sets import RowSet
 from lakegate.lake.store import Store
 
 _STORED = pa.schema({"number": pa.int64(), "lines": pa.large_binary(), "items": pa.large_binary()})

@@ -10,6 +10,7 @@ from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
 
+from lakegate.commit.deletes import only_target, without_deleted
 from lakegate.errors import LakegateError
 from lakegate.lake.iceberg_io import store_of
 from lakegate.lake.name_mapping import NameMapping
@@ -39,7 +40,14 @@ class LiveFiles:
 
     @property
     def rows(self) -> int:
-        return sum(part.rows for part in self.parts) if self.has_deletes else sum(map(record_count, self.manifests))
+        if self.has_deletes and not self._has_one_delete_file_each():
+            return sum(part.rows for part in self.parts)
+        return sum(record_count(one) * (1 if one.content == ManifestContent.DATA else -1) for one in self.manifests)
+
+    def _has_one_delete_file_each(self) -> bool:
+        """Whether each delete file is the only one of a data file, as lakegate's are. No row is then deleted twice."""
+        targets = list((self.delete_targets or {}).values())
+        return 0 < len(targets) == len(self.urls(ManifestContent.DATA).intersection(targets))
 
     @property
     def has_deletes(self) -> bool:
@@ -55,9 +63,17 @@ class LiveFiles:
         data = self.files(ManifestContent.DATA)
         if not (self.table and self.has_deletes):
             return [part for _, part in data]
-        from lakegate.commit.deletes import without_deleted  # it imports polars
-
         return without_deleted(self.table, data, self.files(ManifestContent.DELETES))
+
+    @cached_property
+    def delete_targets(self) -> dict[str, str] | None:
+        """The data file of each delete file. None if another engine wrote one that may remove rows from several."""
+        targets = {part.url: only_target(part) for _, part in self.files(ManifestContent.DELETES)}
+        return {url: target for url, target in targets.items() if target} if all(targets.values()) else None
+
+    def urls(self, content: ManifestContent) -> set[str]:
+        manifests = (manifest for manifest in self.manifests if manifest.content == content)
+        return {entry.data_file.file_path for manifest in manifests for entry in self.entries(manifest)}
 
     def files(self, content: ManifestContent) -> list[tuple[ManifestEntry, DataPart]]:
         if self.table is None:

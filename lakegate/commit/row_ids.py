@@ -1,5 +1,6 @@
 """Tells a file's rows apart. A row's id is its line, and above that its item, where a line makes several rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,3 +54,10 @@ class RowIds:
             self._with_items = [np.sort(np.concatenate([np.zeros(0, np.int64), *self._with_items]))]
             self._is_sorted = True
         return self._with_items[0]
+
+
+def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
+    """Each distinct number, with the places at which it occurs."""
+    order = np.argsort(numbers, kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order])) + 1
+    return ((int(numbers[places[0]]), places) for places in np.split(order, starts) if len(places))

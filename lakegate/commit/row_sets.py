@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.commit.entries import Entry
-from lakegate.commit.row_ids import Numbers, row_ids
+from lakegate.commit.row_ids import Numbers, places_by, row_ids
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_ITEM, SOURCE_ROW, SOURCE_SHA256
 from lakegate.cores import core_count, run_ahead
 from lakegate.lake.partitions import split_by_partition
@@ -193,8 +193,12 @@ class RowSet:
             < wanted.searchsorted(part.upper.get(identity, b"g"), "right")
         ]
 
-    def rewrite(self, folder: str) -> tuple[set[str], list[DataPart]]:
-        """The URLs of the parts that lose a row, and new parts with the rest of their rows."""
+    def with_deletes(self) -> list[DataPart]:
+        """The parts that lose a row, with those rows among their `deleted`."""
+        return [self.parts[index].keeping(alive) for index, alive in self._alive.items()]
+
+    def rewrite(self, folder: str, but: Collection[str] = ()) -> tuple[set[str], list[DataPart]]:
+        """The URLs of the parts that lose a row, `but` for some; and new parts with the rest of their rows."""
 
         def remainder(index: int) -> list[DataPart]:
             emptied = not self._alive[index].any()
@@ -202,9 +206,10 @@ class RowSet:
             left = (rows if alive is None else rows.filter(alive) for _, alive, rows in batches)
             return write_parts(self.store, folder, self.layout, left)
 
+        due = [index for index in self._alive if self.parts[index].url not in but]
         with ThreadPoolExecutor(core_count()) as pool:
-            written = [part for parts in pool.map(remainder, self._alive) for part in parts]
-        return {self.parts[index].url for index in self._alive}, written
+            written = [part for parts in pool.map(remainder, due) for part in parts]
+        return {self.parts[index].url for index in due}, written
 
     def parts_left(self, folder: str) -> list[DataPart]:
         thinned, thinner = self.rewrite(folder)
@@ -249,10 +254,3 @@ def key_hashes(keys: pa.Table) -> NDArray[np.uint64]:
         numbers = keys[0].cast(pa.int64())
         return np.asarray(numbers.fill_null(_NO_KEY) if numbers.null_count else numbers).view(np.uint64)
     return np.asarray(row_hashes(keys))
-
-
-def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
-    """Each distinct number, with the places at which it occurs."""
-    order = np.argsort(numbers, kind="stable")
-    starts = np.flatnonzero(np.diff(numbers[order])) + 1
-    return ((int(numbers[places[0]]), places) for places in np.split(order, starts) if len(places))

@@ -19,6 +19,7 @@ from pyiceberg.table.snapshots import Operation
 
 from lakegate.commit.constraints import require_values
 from lakegate.commit.definition import Definition
+from lakegate.commit.deletes import write_deletes
 from lakegate.commit.ledger import LEDGER_PROPERTY
 from lakegate.commit.live import LiveFiles
 from lakegate.commit.manifests import SnapshotWriter
@@ -46,6 +47,7 @@ class PendingCommit:
         self.metadata_location: str | None = None
         """Set once the commit is known to have landed."""
         self._adopted: list[str] = []
+        self._delete_files: list[DataPart] = []
         self._staged = self._definition = definition
         if live.table is None:
             layout = definition.spec_in(None), definition.order_in(None)
@@ -83,6 +85,13 @@ class PendingCommit:
         fitting = {part.url: part for part in parts if part.spec_id == spec_id and not part.deleted}
         others = [part for part in parts if part.url not in fitting]
         return self._place(list(fitting.values()), move=False) + self._write_again(others)
+
+    def delete_rows(self, parts: Sequence[DataPart]) -> None:
+        """Gives each of these files of the table a new delete file."""
+        if parts:
+            store = self.catalog.store
+            with store.scratch() as folder:
+                self._delete_files += self._place([write_deletes(store, str(folder), one) for one in parts], move=True)
 
     def _write_again(self, parts: Sequence[DataPart]) -> list[DataPart]:
         store, layout = self.catalog.store, self._definition.layout
@@ -128,7 +137,9 @@ class PendingCommit:
         # A manifest keeps the least and greatest values even of the files that it lists as removed.
         replaces_all = masking and all(part.url in removed for part in self._live.parts)
         live = LiveFiles(None) if replaces_all else self._live
-        writer = SnapshotWriter(table.io, table.metadata, definition, self.snapshot_id, live, removed, self._adopted)
+        writer = SnapshotWriter(
+            table.io, table.metadata, definition, self.snapshot_id, live, removed, self._delete_files, self._adopted
+        )
         self._snapshot = writer.write(added, summary, operation)
         self._properties = {LEDGER_PROPERTY: ledger} | ({} if edited else {UNEDITED_PROPERTY: str(self.snapshot_id)})
         self._properties |= {MASKED_AT_PROPERTY: str(self._snapshot.sequence_number)} if masking else {}

@@ -11,6 +11,7 @@ from lakegate.commit.changes import Changes, totals
 from lakegate.commit.entries import Entry, State
 from lakegate.commit.held_lines import keep_survivors, strike_rejected
 from lakegate.commit.ledger import Ledger
+from lakegate.commit.removal import Removal, remove_struck
 from lakegate.commit.rereading import Rereading
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.steps import Step
@@ -18,6 +19,7 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.model import Policies, TableContract
 from lakegate.errors import LakegateError
 from lakegate.lake.parts import DataPart
+from lakegate.lake.settings import DeleteFiles
 from lakegate.lake.store import Store
 from lakegate.lake.writer import FileLayout
 
@@ -111,6 +113,7 @@ class Write(RowSource):
     """A flag or an answer, and not just the contract, says that changed files replace their earlier versions."""
     given_columns: frozenset[str]
     """Those that this load's files have."""
+    delete_files: DeleteFiles
     parent_rows: ParentRows | None = None
 
     @cached_property
@@ -222,12 +225,12 @@ class Write(RowSource):
         return rows
 
     def settled(self, incoming: RowSet, held: RowSet, returning: RowSet | None = None) -> Changes:
-        """Writes the data files that lose a row again, and counts. `returning` are rows of earlier files."""
+        """Takes the struck rows out of their files, and counts. `returning` are rows of earlier files."""
         if held.is_live:
-            (removed, rewritten), replaced = held.rewrite(self.folder), held.struck.total()
+            removal, replaced = remove_struck(held, self.live, self.folder, self.delete_files), held.struck.total()
         else:
-            removed, rewritten = {part.url for part in self.live.parts}, held.parts_left(self.folder)
-            replaced = self.live.rows - sum(part.rows for part in rewritten)
+            removal = Removal(frozenset(part.url for part in self.live.parts), held.parts_left(self.folder))
+            replaced = self.live.rows - sum(part.rows for part in removal.rewritten)
         returning = returning or self.rows_in([], [])
         gained = Counter(number for rows in returning.scan() for number in rows["_entry"].to_pylist())
         entries = [self._counted(entry, incoming.struck[entry.number], gained[entry.number]) for entry in self.entries]
@@ -236,8 +239,7 @@ class Write(RowSource):
             entries=entries,
             counts=totals(entries, replaced, gained.total()),
             incoming=[*incoming.parts_left(self.folder), *returned],
-            rewritten=rewritten,
-            removed=frozenset(removed),
+            removal=removal,
             reduced=self._reduced(held.struck, gained),
             returned=returned,
         )

@@ -50,11 +50,22 @@ class DataPart:
     is_temporary: bool = False
     """It is a local file with an Arrow stream for each row group, and must be written again before a table gets it."""
 
+    @property
+    def share_deleted(self) -> float:
+        count = len(np.frombuffer(self.deleted, np.int64))
+        return count / max(self.rows + count, 1)
+
     def without(self, positions: np.ndarray) -> "DataPart":
         deleted = np.unique(positions).astype(np.int64)
         # Bounds still hold, but the counts of nulls and NaNs are no longer known.
         changed = replace(self, rows=self.rows - len(deleted), deleted=deleted.tobytes(), nulls={}, nans={})
         return changed if len(deleted) else self
+
+    def keeping(self, alive: np.ndarray) -> "DataPart":
+        """`alive` has a boolean for each of the rows that it has now."""
+        earlier = np.frombuffer(self.deleted, np.int64)
+        is_kept = np.insert(alive, earlier - np.arange(len(earlier)), False)
+        return replace(self, rows=len(is_kept)).without(np.flatnonzero(~is_kept))
 
 
 def field_id(column: pa.Field) -> int:
@@ -89,8 +100,10 @@ def read_part(store: Store, part: DataPart, columns: Sequence[pa.Field]) -> Iter
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
                 raise UnresolvedFile(part.url, f"its values for {column.name} are not {column.type}") from None
         table = pa.Table.from_arrays(arrays, schema=pa.schema(columns))
-        if len(deleted):
-            table = table.filter(np.isin(np.arange(start, start + len(table)), deleted, invert=True))
+        if len(own := deleted[slice(*deleted.searchsorted([start, start + length]))]):
+            is_kept = np.ones(length, bool)
+            is_kept[own - start] = False
+            table = table.filter(is_kept)
         start += length
         if len(table):
             yield table

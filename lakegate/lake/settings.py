@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 
 from dotenv import dotenv_values
@@ -15,6 +16,7 @@ from lakegate.lake.secrets import LOGIN, is_secret, remember, remember_settings
 
 SETTINGS_FILE = "lakegate.yaml"
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+DeleteFiles = Literal["large", "always", "never"]
 
 
 class StorageSettings(Strict):
@@ -50,6 +52,8 @@ class Settings(Strict):
     storage: StorageSettings = StorageSettings()
     catalog: CatalogSettings = CatalogSettings()
     cluster: ClusterSettings = ClusterSettings()
+    delete_files: DeleteFiles = "large"
+    """When a table with a key loses rows through delete files, and not by having its data files written again."""
     staging: str = "staging"
     webhook: str | None = None
     review_url: str | None = Field(default=None, pattern=r"^https?://\S+$")

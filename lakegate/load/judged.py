@@ -86,8 +86,7 @@ class JudgedTable:
     def result(self) -> Rows:
         changes, live = self.changes, self.load.live
         return Rows(
-            self.load.definition.layout.schema,
-            lambda: [*(p for p in live.parts if p.url not in changes.removed), *changes.rewritten, *changes.incoming],
+            self.load.definition.layout.schema, lambda: [*changes.removal.left_of(live.parts), *changes.incoming]
         )
 
     def for_its_lists(self) -> ParentRows:

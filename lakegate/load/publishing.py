@@ -124,7 +124,8 @@ def _prepare(
     for report, (target, changes, record) in zip(table.reports("loaded"), commits, strict=True):
         pending = PendingCommit(planned.opened.workspace.catalog, target.identifier, target.live, target.definition)
         stack.callback(pending.discard)
-        added = pending.adopt([*changes.rewritten, *changes.incoming])
+        added = pending.adopt([*changes.removal.rewritten, *changes.incoming])
+        pending.delete_rows(changes.removal.with_deletes)
         commit = Commit(
             load_id=planned.load_id,
             at=commit_time(target.ledger.commit),
@@ -146,7 +147,7 @@ def _prepare(
             written += [ledger.path, *(path for path, _ in ledger.commit.segments[-1:] if changes.entries)]
             stack.callback(_take_back, planned.opened, table, pending, written)
         edited = False if target is load and _all_read_anew(table) else None
-        pending.prepare(added, changes.removed, ledger.path, planned.load_id, edited=edited, masking=masking)
+        pending.prepare(added, changes.removal.files, ledger.path, planned.load_id, edited=edited, masking=masking)
         pending.describe(commit.contract.get("description"))
         yield report, pending, ledger
 

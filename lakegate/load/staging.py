@@ -127,6 +127,7 @@ class _Staging:
             history=load.history,
             confirmed=load.flags.on_changed_file == "replace",
             given_columns=frozenset().union(*(counted.columns for counted in own.file_counts.values())),
+            delete_files=load.delete_files if load.contract.key and not load.erases else "never",
             load=load,
             file_counts=own.file_counts,
             mismatches=own.mismatches,

@@ -24,6 +24,7 @@ from lakegate.commit.steps import Step, from_database
 from lakegate.commit.write import HistoryTable
 from lakegate.contracts.model import Policies, history_name
 from lakegate.contracts.names import fold
+from lakegate.lake.settings import DeleteFiles
 from lakegate.load.following import resemble_snapshots
 from lakegate.load.shaped_columns import require_list
 from lakegate.load.table_draft import TableDraft
@@ -37,6 +38,7 @@ class TableLoad(TableDraft):
     flags: Policies = field(default_factory=Policies)
     """Those of the policies that were chosen for this load."""
     discards_edits: bool = False
+    delete_files: DeleteFiles
     before: Sequence[Entry]
     """The ledger's entries, with what today's contract says of their dates and policies."""
     steps: Sequence[Step]

@@ -197,6 +197,7 @@ class HeldTable:
             **vars(draft),
             policies=policies,
             flags=self.flags,
+            delete_files=opened.workspace.settings.delete_files,
             before=before,
             steps=steps,
             planned_rereading=answer,

@@ -1,6 +1,5 @@
 """SQL over the lake's tables."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,7 +11,6 @@ import duckdb
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from lakegate.commit.live import LiveFiles
 from lakegate.commit.rejects import rejected_rows, skipped_rows
 from lakegate.conform.rejects import REJECTS_SCHEMA
 from lakegate.contracts.names import quoted, unclaimed
@@ -21,7 +19,6 @@ from lakegate.interrupts import interruptible
 from lakegate.lake.catalog import Catalog, undropped
 from lakegate.lake.duck import connect, name_view, words_of
 from lakegate.lake.failures import explained
-from lakegate.lake.name_mapping import MAPPING_PROPERTY
 from lakegate.lake.scratch import scratch_folder
 from lakegate.lake.workspace import Workspace
 from lakegate.proof.inventory import LedgeredTable, ledgered, open_together, reading
@@ -100,18 +97,12 @@ def _by_dataset(identifiers: Iterable[str]) -> list[tuple[str, list[str]]]:
 
 
 def _rows_of(catalog: Catalog, identifier: str, opened: Mapping[str, Table], past: tuple[Past, Path] | None) -> object:
-    import polars as pl
-
-    from lakegate.commit.deletes import lazy_rows
+    from lakegate.proof.lazy_rows import current_rows, lazy_rows  # it imports polars
 
     with reading(identifier):
         table = opened.get(identifier) or catalog.table(identifier)
         if table and not past:
-            os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
-            live = LiveFiles(table)
-            # polars knows no equality deletes, and gives nulls for a column that a name mapping lacks.
-            is_plain = not live.has_deletes and MAPPING_PROPERTY not in table.properties
-            return pl.scan_iceberg(table) if is_plain else lazy_rows(live.parts, live.schema)
+            return current_rows(table)
     if not (table and past):
         raise LakegateError(f"{identifier} has just been dropped.")
     rows = past[0].rows(identifier, table, past[1])

@@ -12,7 +12,8 @@ import pyarrow as pa
 from lakegate.commit.earlier_rules import ReadOtherwise, read_by_earlier_rules
 from lakegate.commit.entries import READING_RULES, Entry
 from lakegate.commit.other_writers import edited_elsewhere
-from lakegate.commit.row_sets import NO_ENTRY, places_by
+from lakegate.commit.row_ids import places_by
+from lakegate.commit.row_sets import NO_ENTRY
 from lakegate.conform.masks import WrongMaskKey
 from lakegate.contracts.files import Dataset
 from lakegate.contracts.names import SOURCE_FILE, SOURCE_SHA256

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from pyiceberg.exceptions import ValidationError
+from pyiceberg.manifest import ManifestContent
 from pyiceberg.table import Table
 
 from lakegate.commit.entries import READING_RULES, Commit
@@ -178,7 +179,7 @@ def _rebuild(workspace: Workspace, name: str) -> list[str]:
             live = LiveFiles(one.table if one.condition == "present" else None)
             pending = revisions.begin(one.identifier, live, definition)
             assert one.ledger.path
-            removed = {part.url for part in live.parts}
+            removed = live.urls(ManifestContent.DATA)  # not by its parts, since a delete file may be lost
             pending.prepare(pending.adopt(parts), removed, one.ledger.path, one.commit.load_id, edited=False)
         return revisions.commit(contract=None)
 

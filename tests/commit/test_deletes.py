@@ -1,4 +1,4 @@
-"""Equality deletes, as Flink and Kafka Connect write them. tests/engines has Spark write position deletes."""
+"""Equality deletes, as Flink and Kafka Connect write them. test_delete_files.py has position deletes."""
 
 import uuid
 

@@ -1,6 +1,7 @@
 """What `lakegate connect` prints is run in each engine that installs here. test_spark.py does so for Spark."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -41,6 +42,7 @@ _CLICKHOUSE = "import os, sys, chdb; print(chdb.query(sys.stdin.read(), 'CSV', p
 
 
 def deliver_and_merge(site):
+    site.configure(delete_files="always")
     site.deliver("orders/1.csv", "id,item\n1,stale\n2,kept\n")
     site.load(key="id")
     site.deliver("orders/2.csv", "id,item\n1,merged\n")
@@ -72,6 +74,51 @@ def test_each_snippet_runs_and_shows_the_tables_rows(site, place):
             done = subprocess.run(command, input=text, env=variables, cwd=site.root, capture_output=True, text=True)
             shown = [word for word in ("stale", "kept", "merged") if word in done.stdout]
             assert shown == ["kept", "merged"], f"{text}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+
+
+_QUERIES = (
+    "SELECT count(*) FROM {}",
+    "SELECT sum(id * version) FROM {}",
+    "SELECT sum(id * version) FROM {} WHERE id BETWEEN 140000 AND 150000",
+    "SELECT count(*) FROM {} WHERE region = 'r1' AND version = 1",
+    "SELECT count(*) FROM (SELECT id FROM {} LIMIT 199999) AS first",
+)
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("partition_by", [None, "region"])
+def test_engines_count_and_filter_around_delete_files(site, partition_by, monkeypatch):
+    monkeypatch.setattr("lakegate.lake.writer._ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr("lakegate.load.workers._LEAST_TASK_BYTES", 2**30)
+    site.configure(delete_files="always")
+    versions = {}
+    for version, ids in enumerate([range(200_000), range(0, 200_000, 7), range(100_000, 200_000, 5)], 1):
+        lines = (f"{n},{version},r{n % 2},{'padding' * 20}\n" for n in ids)
+        site.deliver(f"orders/{version}.csv", "id,version,region,text\n" + "".join(lines))
+        site.load(key="id", on_duplicate="replace", partition_by=partition_by)
+        versions |= dict.fromkeys(ids, version)
+    assert any(len(offsets) > 1 for offsets in site.table().inspect.data_files()["split_offsets"].to_pylist())
+    sums = [sum(n * versions[n] for n in ids) for ids in (versions, range(140_000, 150_001))]
+    expected = [200_000, *sums, sum(n % 2 and version == 1 for n, version in versions.items()), 199_999]
+
+    def answer(command, text):
+        done = subprocess.run(command, input=text, cwd=site.root, capture_output=True, text=True, check=True)
+        return int(re.findall(r"\b\d+\b", done.stdout)[-1])
+
+    folder, duck = (
+        site.table().location().removeprefix("file://"),
+        service("LAKEGATE_TEST_ENGINES") + "/duckdb/bin/python",
+    )
+    scanned, local = f"iceberg_scan('{folder}')", f"icebergLocal('{folder}', SETTINGS iceberg_use_version_hint = 1)"
+    engines = {
+        "lakegate": lambda query: site.project.sql(query.format("orders")).item(),
+        "duckdb": lambda query: answer([duck, "-c", _DUCKDB], f"LOAD iceberg; {query.format(scanned)}"),
+        "clickhouse": lambda query: answer([sys.executable, "-c", _CLICKHOUSE], query.format(local)),
+    }
+    for name, ask in engines.items():
+        assert list(map(ask, _QUERIES)) == expected, name
+    filtered = site.table().scan("id >= 140000 and id <= 150000").to_arrow()
+    assert filtered["id"].to_numpy() @ filtered["version"].to_numpy() == expected[2]
 
 
 @pytest.mark.services

@@ -64,6 +64,8 @@ def deliver_every_type(site, name, ids, **changed):
 
 @pytest.mark.parametrize("partition_by", [None, "small,month(moment)"])
 def test_spark_reads_every_type_after_each_kind_of_write(spark, site, partition_by):
+    site.configure(delete_files="always")
+
     def ids():
         assert len(agreed(spark, site, "flag AND id > 2 AND price > 1")) == len(agreed(spark, site, "id > 2 AND flag"))
         return [row[0] for row in agreed(spark, site)]
@@ -136,6 +138,31 @@ def test_maintain_mends_a_retyped_partition_column_that_spark_cannot_parse(spark
     assert "maintain shop" in next(finding.message for finding in check_up(site.folder) if finding.status != "ok")
     upkeep(site)
     assert pairs(spark.open(site), site) == {1: "7", 2: "b"}
+
+
+@pytest.mark.parametrize("partition_by", [None, "day"])
+def test_spark_reads_deletes_beside_and_compacts_lakegates_delete_files(spark, site, partition_by):
+    def merge(number, ids):
+        lines = (f"{n},v{number},2024-01-0{1 + n % 2}\n" for n in ids)
+        site.deliver(f"orders/{number}.csv", "id,item,day\n" + "".join(lines))
+        site.load(key="id", on_duplicate="replace", partition_by=partition_by)
+        expected.update(dict.fromkeys(ids, f"v{number}"))
+
+    site.configure(delete_files="always")
+    expected = {}
+    merge(1, range(20))
+    merge(2, [2, 3])
+    merge(3, [4, 9])
+    assert pairs(spark.open(site), site) == expected and site.table().inspect.delete_files()
+    assert spark.query(f"SELECT count(*) AS n FROM {ORDERS}")["n"].to_pylist() == [20]
+    spark.execute(f"ALTER TABLE {ORDERS} SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')")
+    spark.execute(f"DELETE FROM {ORDERS} WHERE id = 12")
+    del expected[12]
+    merge(4, [14])
+    assert pairs(spark, site) == expected
+    spark.execute(f"CALL system.rewrite_data_files(table => '{ORDERS}', options => map('rewrite-all', 'true'))")
+    merge(5, [15])
+    assert pairs(spark, site) == expected
 
 
 def shared(spark, site, mode, **options):

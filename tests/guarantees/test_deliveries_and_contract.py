@@ -183,6 +183,7 @@ class Story:
             self.draw_a_setting()
         self.settings |= [{}, {"lists": True, "unpivot": False}, {"lists": False, "unpivot": True}][seed % 3]
         self.settings |= self.fixed
+        site.configure(delete_files="large" if seed % 5 in (1, 3) else "always")
         site.contract.parent.mkdir()
 
     def draw_a_setting(self):

@@ -64,6 +64,7 @@ class Feed:
         self.named = "one name" not in kind
         self.days = self.chance.sample(range(300), 300) if self.named else list(range(300))[::-1]
         self.files, self.before, self.history, self.text = {}, [], seed % 2 == 0, False
+        site.configure(delete_files="large" if seed % 3 == 1 else "always")
         site.contract.parent.mkdir()
         site.contract.write_text(
             f"source: ../source\ntables:\n  orders:\n    files: ['*']\n    key: [id]\n    {KINDS[kind]}\n"

@@ -22,6 +22,7 @@ class History:
     def __init__(self, site, seed):
         self.site, self.chance, self.partitioned = site, random.Random(seed), seed % 2 == 1
         self.state, self.serial = State(), 0
+        site.configure(delete_files="always" if seed % 3 else "large")
         self.loads, self.exports = {}, {}
         # Dated names come in any order. Their own order as text is not that of their dates.
         days = [f"{month:02}-{day}-{year}" for year in (2023, 2024) for month in range(1, 13) for day in range(13, 29)]

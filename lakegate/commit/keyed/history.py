@@ -7,6 +7,7 @@ from lakegate.commit.entries import Counts, Entry
 from lakegate.commit.keyed.contest import Contest
 from lakegate.commit.keyed.events import Events, Origin
 from lakegate.commit.precedence import Delivery, Timeline
+from lakegate.commit.removal import Removal, remove_struck
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import HistoryTable, Write
 from lakegate.contracts.names import VALID_FROM, VALID_TO
@@ -51,7 +52,7 @@ def version_files(events: Events, layout: FileLayout, relation: str = "versions"
 def made_anew(events: Events, history: HistoryTable) -> Changes:
     """The versions take the place of all that the history has."""
     added = version_files(events, history.definition.layout)
-    return _changes(added, history.live.rows, [], {part.url for part in history.live.parts})
+    return _changes(added, history.live.rows, Removal(frozenset(part.url for part in history.live.parts)))
 
 
 def held_versions(write: Write, history: HistoryTable) -> RowSet:
@@ -69,9 +70,9 @@ def extended(events: Events, write: Write, history: HistoryTable) -> Changes:
         _end_open_versions(events, held_versions(write, history))
         events.strike("FROM written", Origin.VERSION)
     held = events.sets[Origin.VERSION]
-    removed, rewritten = held.rewrite(write.folder)
+    removal = remove_struck(held, history.live, write.folder, write.delete_files)
     added = version_files(events, history.definition.layout, "written")
-    return _changes(added, held.struck.total(), rewritten, removed)
+    return _changes(added, held.struck.total(), removal)
 
 
 def _end_open_versions(events: Events, held: RowSet) -> None:
@@ -89,6 +90,6 @@ def _end_open_versions(events: Events, held: RowSet) -> None:
     """)
 
 
-def _changes(added: Sequence[DataPart], replaced: int, rewritten: Sequence[DataPart], removed: set[str]) -> Changes:
+def _changes(added: Sequence[DataPart], replaced: int, removal: Removal) -> Changes:
     written = sum(part.rows for part in added)
-    return Changes([], Counts(written, written, rows_replaced=replaced), added, rewritten, frozenset(removed))
+    return Changes([], Counts(written, written, rows_replaced=replaced), added, removal)
