@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
+from traceback import walk_stack
 
 _YOUNG_OBJECTS = 600_000
 _TURN_SECONDS = 0.001
@@ -31,3 +32,20 @@ def tuned() -> Iterator[None]:
         gc.set_threshold(*threshold)
         sys.setswitchinterval(interval)
         _is_tuned.release()
+
+
+class _PandasOnRequest:
+    """Arrow and DuckDB import pandas wherever it is installed, only to see that a value is not one of its own."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+            callers = (module for module in modules if not module.startswith(("importlib", "_frozen", "pyarrow")))
+            if next(callers, "").startswith("lakegate."):
+                raise ModuleNotFoundError(name=name)
+
+
+def spare_pandas() -> None:
+    """Saves a fifth of a second in a process that is lakegate's alone. A profile or a driver can still import it."""
+    sys.meta_path.insert(0, _PandasOnRequest)

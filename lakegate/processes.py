@@ -11,6 +11,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 from lakegate.cores import core_count
+from lakegate.interpreter import spare_pandas
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 _are_cores_taken = threading.Event()
@@ -56,5 +57,6 @@ def _begin_worker(parent: int) -> None:
     _are_cores_taken.set()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     threading.Thread(target=end_with_parent, daemon=True).start()
+    spare_pandas()
     gc.freeze()
     gc.set_threshold(100_000)  # rows are kept, not garbage; the default would scan them again and again

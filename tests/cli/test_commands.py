@@ -90,6 +90,24 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
 
+@pytest.mark.slow
+def test_pandas_is_imported_only_for_those_who_ask_for_it(site):
+    """Only the slow tests have it installed."""
+    site.deliver("orders/1.csv", "id,item\n1,a\n1,b\n")
+    code = """if True:
+        import sys, duckdb, pyarrow
+        from lakegate.cli.main import main
+        try:
+            main()
+        except SystemExit as ended:
+            print(ended.code, "pandas" in sys.modules)
+        print(pyarrow.table({"n": [1]}).to_pandas().n[0], duckdb.sql("SELECT 2 AS n").df().n[0])
+    """
+    arguments = site.command("load", site.source, "--key", "id", "--on-duplicate", "replace", "--yes")[3:]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-2:] == ["0 False", "1 2"], done.stderr
+
+
 def _bomb(path):
     path.write_bytes(bz2.compress(b"1" * 2**24) * 4096)
 
