@@ -1,15 +1,18 @@
 """Reads a source file once, hashing it and making a private copy. One that changes meanwhile is refused."""
 
 import hashlib
+import mmap
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import count, cycle
+from itertools import count, repeat
 from pathlib import Path
 from stat import S_ISREG
+from typing import BinaryIO
 
+from lakegate.cores import run_ahead
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
@@ -22,6 +25,7 @@ from lakegate.sources.units import Unit
 
 SMALL_BYTES = 4 * 2**20
 _BLOCK_BYTES = 24 * 2**20
+_BLOCKS_AHEAD = 3
 
 
 class Receiver:
@@ -156,17 +160,26 @@ def intact_copy(store: Store, url: str, unit: Unit, path: Path) -> bool:
 
 
 def copy_hashing(source: Path, copy: Path) -> str:
-    """Copies a file and returns the hash of what was written. One thread writes a block while another hashes it."""
-    block_bytes = min(_BLOCK_BYTES, source.stat().st_size // 2 + 1)
-    digest, blocks = hashlib.sha256(), cycle([memoryview(bytearray(block_bytes)) for _ in range(2)])
-    with source.open("rb", buffering=0) as reader, copy.open("wb") as writer, ThreadPoolExecutor(1) as pool:
-        written = pool.submit(int)
-        while size := reader.readinto(block := next(blocks)):
-            written.result()
-            written = pool.submit(writer.write, block[:size])
-            digest.update(block[:size])
-        written.result()
+    """Copies a file and returns the hash of what was written. One thread copies a block while another hashes one."""
+    digest, done = hashlib.sha256(), 0
+    with source.open("rb", buffering=0) as reader, copy.open("w+b") as writer, ThreadPoolExecutor(1) as pool:
+        for _, copied in run_ahead(pool, lambda _: _copy_block(reader, writer), repeat(None), _BLOCKS_AHEAD):
+            if not (size := copied.result()):
+                break
+            before = done % mmap.ALLOCATIONGRANULARITY
+            with mmap.mmap(writer.fileno(), before + size, access=mmap.ACCESS_READ, offset=done - before) as block:
+                digest.update(memoryview(block)[before:])
+            done += size
     return digest.hexdigest()
+
+
+def _copy_block(reader: BinaryIO, writer: BinaryIO) -> int:
+    """Within the kernel, which takes half the time. Only Linux can, and not on every file system."""
+    with suppress(OSError, TypeError):
+        return os.sendfile(writer.fileno(), reader.fileno(), None, _BLOCK_BYTES)
+    size = writer.write(reader.read(_BLOCK_BYTES))
+    writer.flush()
+    return size
 
 
 @contextmanager
