@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -21,6 +22,10 @@ from lakegate.sources.receiving import sha256_of
 
 _FOLDER = "_waiting"
 _RECORD, _SET_ASIDE = ".json", ".aside"
+_STAMPS = ("size", "ETag", "mtime", "ino")
+_Version = tuple[Any, ...]
+"""A record's URL and stamps. A record is replaced and never edited, so a new one has another inode or ETag."""
+_last_read: dict[str, dict[_Version, Refusal | None]] = {}
 
 
 @cache
@@ -41,8 +46,8 @@ class Refusals:
 
     def read(self) -> tuple[list[Refusal], list[str]]:
         """The same, and the URLs of the marks of files that were set aside."""
-        urls = [url for url, _ in self._store.find(self._folder)]
-        return _read(self._store, urls), [url for url in urls if url.endswith(_SET_ASIDE)]
+        listed = dict(self._store.find(self._folder))
+        return _read(self._store, self._folder, listed), [url for url in listed if url.endswith(_SET_ASIDE)]
 
     def listed(self) -> list[Refusal]:
         """All, with those that an earlier release recorded."""
@@ -119,21 +124,26 @@ class Refusals:
 def of_first_loads(workspace: Workspace) -> Iterator[Refusal]:
     """This project's refusals for datasets that have no contract yet."""
     known = tuple(workspace.datasets.names())
-    urls = [url for url, _ in workspace.store.find(workspace.store.url(_FOLDER, ""))]
-    unknown = [url for url in urls if url.split("/")[-2].split(".")[1] not in known]
-    return (one for one in _read(workspace.store, unknown) if one.project == str(workspace.folder))
+    listed = workspace.store.find(folder := workspace.store.url(_FOLDER, ""))
+    unknown = {url: details for url, details in listed if url.split("/")[-2].split(".")[1] not in known}
+    return (one for one in _read(workspace.store, folder, unknown) if one.project == str(workspace.folder))
 
 
 def _digest(location: str) -> str:
     return hashlib.sha256(ascii(location).encode()).hexdigest()[:24]
 
 
-def _read(store: Store, urls: Sequence[str]) -> list[Refusal]:
-    def one(url: str) -> Refusal | None:
+def _read(store: Store, folder: str, listed: Mapping[str, Mapping[str, Any]]) -> list[Refusal]:
+    """A server or sensor asks again and again, and reads only the records that have changed since."""
+
+    def one(version: _Version) -> Refusal | None:
         with suppress(FileNotFoundError, ValueError):  # withdrawn meanwhile, or damaged, so that it is refused anew
-            return _record_type().validate_json(store.read(url))
+            return _record_type().validate_json(store.read(version[0]))
         return None
 
-    records = [url for url in urls if url.endswith(_RECORD)]
-    found = map(one, records) if store.local else side_by_side(one, records)
-    return sorted(filter(None, found), key=lambda refusal: (refusal.since, refusal.file))
+    earlier = _last_read.get(folder, {})
+    versions = [(url, *map(details.get, _STAMPS)) for url, details in listed.items() if url.endswith(_RECORD)]
+    due = [version for version in versions if not earlier.get(version)]
+    fresh = dict(zip(due, map(one, due) if store.local else side_by_side(one, due), strict=True))
+    _last_read[folder] = found = {version: earlier.get(version) or fresh[version] for version in versions}
+    return sorted(filter(None, found.values()), key=lambda refusal: (refusal.since, refusal.file))

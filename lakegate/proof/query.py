@@ -30,7 +30,7 @@ _CHANGING = ("CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "ALTER", "DRO
 INGEST_PREFIX = "ingest_"
 _SYSTEM_TABLE_HINT = re.compile(r'\nDid you mean "(pg_|duckdb_|sqlite_|pragma_|information_schema)[^\n]*')
 _DUCKDB_ERROR = re.compile(r"[A-Z][A-Za-z ]+ Error: ")  # DuckDB's errors are OSErrors once rows are streaming
-_UNREADABLE = re.compile(r".*exporting a stream from the object registered as '(.*)' failed")
+_UNREADABLE = re.compile(r".*(?:exporting a stream from the object|reading the stream) registered as '(.*?)' failed")
 
 
 def _short_names(identifier: str, identifiers: Collection[str]) -> list[str]:
@@ -97,16 +97,16 @@ def _by_dataset(identifiers: Iterable[str]) -> list[tuple[str, list[str]]]:
 
 
 def _rows_of(catalog: Catalog, identifier: str, opened: Mapping[str, Table], past: tuple[Past, Path] | None) -> object:
-    from lakegate.proof.lazy_rows import current_rows, lazy_rows  # it imports polars
+    from lakegate.proof.scans import PartsScan, scan_of  # it imports polars
 
     with reading(identifier):
         table = opened.get(identifier) or catalog.table(identifier)
         if table and not past:
-            return current_rows(table)
+            return scan_of(table)
     if not (table and past):
         raise LakegateError(f"{identifier} has just been dropped.")
     rows = past[0].rows(identifier, table, past[1])
-    return lazy_rows(rows.parts(), rows.schema)
+    return PartsScan(rows.parts(), rows.schema)
 
 
 @explained()
@@ -159,7 +159,8 @@ def run_query(
         except (duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
-            raise LakegateError(_UNREADABLE.sub(r"\1 cannot be read", str(error))) from None
+            problem = str(error).partition(". Detail: Python exception")[0]
+            raise LakegateError(_UNREADABLE.sub(r"\1 cannot be read", problem)) from None
 
 
 def _require_an_effect(kinds: Sequence[duckdb.StatementType]) -> None:

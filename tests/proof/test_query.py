@@ -1,7 +1,15 @@
-"""`sql` beside a load."""
+"""`sql` beside a load, and on a table that is larger than its memory."""
 
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
 
 
@@ -23,3 +31,42 @@ def test_a_query_sees_a_load_in_all_of_its_tables_or_in_none(site, monkeypatch, 
     monkeypatch.setattr(Catalog, "table", overtaken)
     counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in ("items", "orders", "_rejects"))
     assert site.project.sql(f"SELECT {counts}", as_of=as_of).rows() == [(2, 2, 2)]
+
+
+@pytest.mark.parametrize("as_of", [None, "2999-01-01"])
+def test_filters_on_columns_that_are_not_shown(site, as_of):
+    site.deliver("orders.jsonl", '{"id": 1, "i": "a", "home": {"town": "Ely"}}\n{"id": 2, "home": {"town": "Rye"}}\n')
+    site.load()
+    answers = {
+        "SELECT id FROM orders WHERE home.town = 'Rye'": [(2,)],
+        "SELECT home.town FROM orders WHERE i IS NULL AND _source_file = 'orders.jsonl'": [("Rye",)],
+        "SELECT count(*) FROM orders WHERE id > 1": [(1,)],
+        "SELECT count(*) FROM orders a, orders b": [(4,)],
+        "SELECT i FROM orders WHERE id = 3": [],
+    }
+    assert {query: site.project.sql(query, as_of=as_of).rows() for query in answers} == answers
+
+
+def test_a_lost_data_file_is_named_without_a_traceback(site):
+    site.deliver("orders.csv", "id\n1\n")
+    site.load()
+    [url] = site.table().inspect.files()["file_path"].to_pylist()
+    (path := Path(url.removeprefix("file://"))).unlink()
+    with pytest.raises(LakegateError, match=f"raw.shop.orders cannot be read.*{path.name}") as error:
+        site.project.sql("FROM orders")
+    assert "Traceback" not in str(error.value)
+
+
+@pytest.mark.slow
+def test_a_query_does_not_hold_the_table_in_memory(site):
+    """With their lineage, these rows take 2 GB."""
+    pq.write_table(pa.table({"id": np.arange(12_000_000)}), site.deliver("orders.parquet", b""))
+    site.load()
+    measured = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    for query in ("FROM orders LIMIT 3", "SELECT max(COLUMNS(*)) FROM orders"):
+        for past in ((), ("--as-of", "2999-01-01")):
+            command = [sys.executable, "-c", measured, *site.command("sql", query, *past)]
+            assert int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1]) < 1_200_000
