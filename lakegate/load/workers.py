@@ -1,5 +1,6 @@
 """Shares a load's files out as jobs, and runs them on the workers of this machine or of a cluster."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
@@ -124,7 +125,8 @@ def _are_worth_processes(jobs: Sequence[Job]) -> bool:
     """They take half a second to start. One file that is most of the work is better read where it was sampled."""
     units = {(piece.unit.sha256, piece.unit.member): piece.unit for job in jobs for piece in job.pieces}.values()
     members = Counter(unit.sha256 for unit in units)
-    seconds = [_FILE_SECONDS + one.size / members[one.sha256] / FORMATS[one.format].python_speed for one in units]
+    speeds = {name: kind.python_speed for name, kind in FORMATS.items() if kind.busy_threads < core_count()}
+    seconds = [_FILE_SECONDS + one.size / members[one.sha256] / speeds.get(one.format, math.inf) for one in units]
     is_shared = len(jobs) > 1 and sum(seconds) >= max(_LEAST_PROCESS_SECONDS, 2 * max(seconds))
     return is_shared and not any(job.opener.keeps_state for job in jobs) and may_start_processes()
 

@@ -45,6 +45,8 @@ class Format:
     """The path of its records starts at a root element, so a path of one step stands for the whole document."""
     python_speed: float = math.inf
     """Roughly how many bytes its reader takes in a second, where that is Python's work, which threads cannot share."""
+    busy_threads: int = 1
+    """How many threads such a reader can keep busy all the same."""
     declares_tables: bool = False
     """A file without rows may declare the tables of the files beside it."""
     folder_marker: str | None = None
@@ -104,7 +106,8 @@ class Format:
 
 
 _DELIMITED: dict[str, Any] = {"has_header": True, "line_based": True, "divisible": True}
-_WORKBOOK: dict[str, Any] = {"has_header": True, "has_parts": True, "has_sheets": True, "python_speed": 4e6}
+_WORKBOOK: dict[str, Any] = {"has_header": True, "has_parts": True, "has_sheets": True}
+_WORKBOOK |= {"python_speed": 4e6, "busy_threads": 2}
 _DOCUMENT: dict[str, Any] = {"keyed": True, "python_speed": 20e6}
 _STATISTICS = ("stats", "pyreadstat")
 MAPPED = "mapped"

@@ -142,11 +142,11 @@ class Package:
                     file.writelines([etree.tostring(tree)] if name == member else self.blocks(name))
         return io.BytesIO(copy.getvalue()), texts
 
-    def blocks(self, member: str) -> Iterator[bytes]:
+    def blocks(self, member: str, size: int = 2**20) -> Iterator[bytes]:
         """The member's bytes, cut between rows, or else between cells."""
         rest = b""
         with self.archive.open(member) as file:
-            while data := file.read(2**20):
+            while data := file.read(size):
                 block = rest + data
                 cut = next((block.rfind(end) + len(end) for end in (b"row>", b"c>") if end in block), len(block))
                 yield block[:cut]

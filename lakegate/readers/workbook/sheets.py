@@ -76,7 +76,7 @@ def sheet_names(book: Workbook) -> list[str]:
         return [name for name in xlsb.sheets(package) if xlsb.has_values(package, name)]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=4096)
 def survey_of(book: Workbook, name: str) -> Survey:
     with _opened(book) as package:
         if not package or package.kind == "ods":

@@ -20,6 +20,8 @@ from lakegate.readers.workbook.corrections import (
 from lakegate.readers.workbook.package import Package, Survey
 from lakegate.readers.workbook.size import Held
 
+_FIRST_BYTES = 2**14
+_FEW_LETTERS = 200
 _VALUE = re.compile(rb"<(?:\w+:)?(?:v|t)(?: [^>]*)?(?<!/)>[^<]")
 _STYLED_NUMBER = rb"""c r="([A-Z]+)(\d+)"(?![^>]* t=["'][^n])[^>]*? s=["'](%b)["'][^>]*(?<!/)>(?!</)"""
 _ADDRESS = re.compile(rb""" r=["']([A-Z]{1,8})(\d+)""")
@@ -28,7 +30,7 @@ _RESULT = re.compile(rb"<(?:/(?:\w+:)?f>|(?:\w+:)?f [^>]*/>)\s*(?:<(?:\w+:)?v>([
 
 
 def has_values(package: Package, sheet: str) -> bool:
-    return any(_VALUE.search(block) for block in package.blocks(package.sheets[sheet]))
+    return any(_VALUE.search(block) for block in package.blocks(package.sheets[sheet], _FIRST_BYTES))
 
 
 def survey_sheet(package: Package, sheet: str) -> Survey:
@@ -81,8 +83,12 @@ def survey_sheet(package: Package, sheet: str) -> Survey:
 
 
 def _has(block: bytes, text: bytes) -> bool:
-    """One byte is found many times faster than several, and most of a sheet's markup has few letters."""
-    return text[:1] in block and text in block
+    """One byte is found many times faster than several, and outside its ends a sheet's markup has few letters."""
+    place = -1
+    for _ in range(_FEW_LETTERS):
+        if (place := block.find(text[:1], place + 1)) < 0 or block.startswith(text, place):
+            return place >= 0
+    return block.find(text, place) >= 0
 
 
 @dataclass
