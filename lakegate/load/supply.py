@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Container, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from lakegate.lake.workspace import Workspace
 from lakegate.load.cluster import open_cluster
 from lakegate.load.feed import Feed, find_feed, importing_stages, list_files
 from lakegate.load.request import LoadRequest, Observer
+from lakegate.processes import are_worth_starting, started_ahead
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
@@ -99,12 +100,24 @@ def open_supply(
             bronze = keeper(home, folder, cache)
         listing = list_files(workspace, feed, request, folder, observer)
         if not (request.bounds.dates or request.bounds.only or feed.mappers):
-            _hash_while_importing(bronze, listing.files, is_first=feed.dataset.text is None)
+            is_first = feed.dataset.text is None
+            if not (request.dry_run or workspace.scheduler):
+                stack.enter_context(_readers_for([file for file in listing.files if is_first or cache.is_news(file)]))
+            _hash_while_importing(bronze, listing.files, is_first)
         exact = partial(exact_or_pattern, names=[file.location for file in listing.files])
         request = replace(
             request, skip=tuple(map(exact, request.skip)), reload=request.reload and exact(request.reload)
         )
         yield Supply(workspace, request, observer, feed, listing, bronze)
+
+
+def _readers_for(files: Sequence[SourceFile]) -> AbstractContextManager[None]:
+    """Starts the processes that will most likely read these."""
+    sizes = [(found, file.size) for file in files if (found := format_for(split_name(file.name)[1]))]
+    if not are_worth_starting([found.python_seconds(size) for found, size in sizes]):
+        return nullcontext()
+    readers = {f"lakegate.readers.{found.module_name}" for found, _ in sizes if not found.extra}
+    return started_ahead(["lakegate.conform.task", *readers])
 
 
 def _hash_while_importing(bronze: Bronze, files: Sequence[SourceFile], is_first: bool) -> None:

@@ -1,6 +1,5 @@
 """Shares a load's files out as jobs, and runs them on the workers of this machine or of a cluster."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
@@ -19,7 +18,7 @@ from lakegate.durable import flush
 from lakegate.errors import LakegateError
 from lakegate.lake.memory import release_memory
 from lakegate.load.request import Observer
-from lakegate.processes import may_start_processes, worker_processes
+from lakegate.processes import are_worth_starting, worker_processes
 from lakegate.readers.formats import FORMATS
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
@@ -30,9 +29,6 @@ _LEAST_TASK_BYTES = 4 * 2**20
 _MOST_TASK_BYTES = 256 * 2**20
 _TASKS_A_WORKER = 4
 _FLUSHED_BYTES = 2**20
-_LEAST_PROCESS_SECONDS = 1.2
-_FILE_SECONDS = 0.0002
-"""What Python spends on any file, however small."""
 
 
 @dataclass(eq=False)
@@ -122,13 +118,10 @@ class Stager:
 
 
 def _are_worth_processes(jobs: Sequence[Job]) -> bool:
-    """They take half a second to start. One file that is most of the work is better read where it was sampled."""
     units = {(piece.unit.sha256, piece.unit.member): piece.unit for job in jobs for piece in job.pieces}.values()
     members = Counter(unit.sha256 for unit in units)
-    speeds = {name: kind.python_speed for name, kind in FORMATS.items() if kind.busy_threads < core_count()}
-    seconds = [_FILE_SECONDS + one.size / members[one.sha256] / speeds.get(one.format, math.inf) for one in units]
-    is_shared = len(jobs) > 1 and sum(seconds) >= max(_LEAST_PROCESS_SECONDS, 2 * max(seconds))
-    return is_shared and not any(job.opener.keeps_state for job in jobs) and may_start_processes()
+    seconds = [FORMATS[one.format].python_seconds(one.size / members[one.sha256]) for one in units]
+    return len(jobs) > 1 and are_worth_starting(seconds) and not any(job.opener.keeps_state for job in jobs)
 
 
 @contextmanager

@@ -13,9 +13,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lakegate.cores import core_count
 from lakegate.errors import LakegateError
 from lakegate.readers.chunks import Chunk, DeclaredTable, Input, Span
 from lakegate.readers.envelope import Fields
+
+_FILE_SECONDS = 0.0002
+"""What Python spends on any file, however small."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,10 @@ class Format:
     def is_container(self) -> bool:
         """Whether a file's bytes can change while a table in it keeps the same rows."""
         return self.has_parts or self.folder_marker is not None
+
+    def python_seconds(self, size: float) -> float:
+        """What threads could not share of reading such a file."""
+        return _FILE_SECONDS + (size / self.python_speed if core_count() > self.busy_threads else 0)
 
     def read(self, source: Input) -> Iterator[Chunk]:
         chunks: Iterator[Chunk] = self.module.read(source)

@@ -6,7 +6,7 @@ import os
 import openpyxl
 import pytest
 
-from lakegate import LoadRefused
+from lakegate import LoadRefused, processes
 from lakegate.load import workers
 from tests.site import Site
 
@@ -18,9 +18,9 @@ def in_processes(monkeypatch):
     """Turns them on for the smallest load, and gives the list of the pools that are started."""
     started, start = [], workers.worker_processes
     monkeypatch.setattr(workers, "_LEAST_TASK_BYTES", 1)
-    monkeypatch.setattr(workers, "may_start_processes", lambda: True)
+    monkeypatch.setattr(processes, "may_start_processes", lambda: True)
     monkeypatch.setattr(workers, "worker_processes", lambda count: started.append(count) or start(count))
-    return lambda: monkeypatch.setattr(workers, "_LEAST_PROCESS_SECONDS", 0) or started
+    return lambda: monkeypatch.setattr(processes, "_LEAST_SECONDS", 0) or started
 
 
 def deliver(site):
@@ -84,3 +84,19 @@ def test_a_look_at_the_first_rows_says_that_it_is_one(site, in_processes):
     in_processes()
     assert "the first" in site.project.inspect(site.source)["orders"].sampled
     assert site.project.inspect(site.source, all_rows=True)["orders"].rows == 36_000
+
+
+@pytest.mark.parametrize("least_task_bytes", [1, 2**20], ids=["used", "unused"])
+def test_processes_that_are_started_ahead_end_with_the_load(site, in_processes, monkeypatch, least_task_bytes):
+    pools, start = [], processes._started
+    monkeypatch.setattr(processes, "_started", lambda *given: pools.append(start(*given)) or pools[-1])
+    monkeypatch.setattr(workers, "_LEAST_TASK_BYTES", least_task_bytes)
+    for number in range(8):
+        site.deliver(f"orders/{number}.json", json.dumps([{"id": number}]))
+    in_processes()
+    site.load()
+    assert len(site.rows()) == 8 and len(pools) == 1
+    with pytest.raises(RuntimeError, match="shutdown"):
+        pools[0].submit(int)
+    site.load()
+    assert len(pools) == 1
