@@ -20,7 +20,7 @@ def in_processes(monkeypatch):
     monkeypatch.setattr(workers, "_LEAST_TASK_BYTES", 1)
     monkeypatch.setattr(processes, "may_start_processes", lambda: True)
     monkeypatch.setattr(workers, "worker_processes", lambda count: started.append(count) or start(count))
-    return lambda: monkeypatch.setattr(processes, "_LEAST_SECONDS", 0) or started
+    return lambda: monkeypatch.setattr(processes, "_LEAST_SECONDS", 1e-9) or started
 
 
 def deliver(site):
