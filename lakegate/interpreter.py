@@ -9,6 +9,7 @@ from traceback import walk_stack
 
 _YOUNG_OBJECTS = 600_000
 _TURN_SECONDS = 0.001
+_GO_BETWEENS = ("importlib", "_frozen_importlib", "pyarrow", "pyiceberg", "adbc_driver")
 _is_tuned = Lock()
 
 
@@ -41,7 +42,7 @@ class _PandasOnRequest:
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
             modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-            callers = (module for module in modules if not module.startswith(("importlib", "_frozen", "pyarrow")))
+            callers = (module for module in modules if not module.startswith(_GO_BETWEENS))
             if next(callers, "").startswith("lakegate."):
                 raise ModuleNotFoundError(name=name)
 
