@@ -56,7 +56,8 @@ class DataPart:
         return count / max(self.rows + count, 1)
 
     def without(self, positions: np.ndarray) -> "DataPart":
-        deleted = np.unique(positions).astype(np.int64)
+        ordered = np.sort(positions.astype(np.int64), kind="stable")  # they come in order, and np.unique is slow
+        deleted = ordered[np.diff(ordered, prepend=-1) > 0]
         # Bounds still hold, but the counts of nulls and NaNs are no longer known.
         changed = replace(self, rows=self.rows - len(deleted), deleted=deleted.tobytes(), nulls={}, nans={})
         return changed if len(deleted) else self

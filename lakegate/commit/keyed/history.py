@@ -1,6 +1,8 @@
 """A table's history: each version of each row, with the times from and to which it stood."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from lakegate.commit.changes import Changes
 from lakegate.commit.entries import Counts, Entry
@@ -11,7 +13,7 @@ from lakegate.commit.removal import Removal, remove_struck
 from lakegate.commit.row_sets import RowSet
 from lakegate.commit.write import HistoryTable, Write
 from lakegate.contracts.names import VALID_FROM, VALID_TO
-from lakegate.cores import in_batches
+from lakegate.cores import in_batches, run_ahead
 from lakegate.lake.parts import DataPart, field_id
 from lakegate.lake.writer import FileLayout, write_parts
 
@@ -44,8 +46,10 @@ def version_files(events: Events, layout: FileLayout, relation: str = "versions"
     for which in ("_to IS NULL", "_to IS NOT NULL"):
         taken = events.take(f"FROM {relation} WHERE {which}", columns, ("_from", "_to"))
         named = (table.rename_columns(layout.schema.names).cast(layout.schema) for table in taken)
-        for group in in_batches(named, lambda rows: rows.nbytes, _FILE_BYTES):
-            written += write_parts(source.store, source.folder, layout, group)
+        groups = in_batches(named, lambda rows: rows.nbytes, _FILE_BYTES)
+        with ThreadPoolExecutor(1) as pool:  # one file is written while the next one's rows are gathered
+            for _, parts in run_ahead(pool, partial(write_parts, source.store, source.folder, layout), groups, 2):
+                written += parts.result()
     return written
 
 
