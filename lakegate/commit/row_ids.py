@@ -58,6 +58,8 @@ class RowIds:
 
 def places_by(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:
     """Each distinct number, with the places at which it occurs."""
+    if len(numbers) and (numbers == numbers[0]).all():
+        return iter([(int(numbers[0]), np.arange(len(numbers)))])
     order = np.argsort(numbers, kind="stable")
     starts = np.flatnonzero(np.diff(numbers[order])) + 1
     return ((int(numbers[places[0]]), places) for places in np.split(order, starts) if len(places))

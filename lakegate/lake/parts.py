@@ -130,14 +130,21 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _temporary_groups(part: DataPart, columns: Sequence[pa.Field]) -> Iterator[_RowGroup]:
-    """The wanted columns are copied, or a slice of one would keep all that had been read of the file in memory."""
+    """What may outlast the other columns is copied, or it would keep all that was read of the file in memory.
+
+    That is so for a few columns alone, and for a dictionary, which any rows that are taken go on sharing.
+    """
     names_by_id, wanted = dict(_names_by_id(columns)), {column.name for column in columns}
     memory = pa.default_cpu_memory_manager()
     for start in part.offsets:
         with pa.memory_map(part.url) as file:
             rows = pa.ipc.open_stream(file.read_buffer()[start:]).read_next_batch()
         stored = {name: field for field in rows.schema if (name := _name(field, names_by_id)) in wanted}
-        yield len(rows), {name: (rows[field.name].copy_to(memory), field.type) for name, field in stored.items()}
+        are_few, arrays = 2 * len(stored) <= rows.num_columns, {}
+        for name, column in stored.items():
+            is_copied = are_few or pa.types.is_dictionary(column.type)
+            arrays[name] = rows[column.name].copy_to(memory) if is_copied else rows[column.name], column.type
+        yield len(rows), arrays
 
 
 def require_resolved(store: Store, part: DataPart) -> None:

@@ -120,6 +120,9 @@ def _groups(staged: StagedRows, name: str, head: pa.Array, rows: int) -> Iterato
 
 def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in order, and their counts. Whole numbers that lie close together need no sort."""
+    if values.dtype.kind == "M":  # numpy sorts times half as fast
+        numbers, counts = _counted(values.view(np.int64))
+        return numbers.view(values.dtype), counts
     if values.dtype.kind != "i" or int(values.max()) - int(least := values.min()) > len(values):
         return np.unique(values, return_counts=True)
     counts = np.bincount(values - least)
