@@ -54,7 +54,7 @@ class PartsScan(pyarrow.dataset.Dataset):  # type: ignore[misc]
     def schema(self) -> pa.Schema:
         return self._schema
 
-    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> "_Reading":
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> "_Scanner":
         wanted = pa.schema(map(self._schema.field, columns or self._schema.names))
         tested = "" if filter is None else str(filter)  # an expression tells its columns only in its text
         fields = [*wanted, *(one for one in self._schema if one not in wanted and one.name in tested)]
@@ -63,10 +63,10 @@ class PartsScan(pyarrow.dataset.Dataset):  # type: ignore[misc]
             for rows in (rows for part in self._parts if part.store for rows in read_part(part.store, part, fields)):
                 yield from (rows if filter is None else rows.filter(filter)).select(wanted.names).to_batches()
 
-        return _Reading(pa.RecordBatchReader.from_batches(wanted, batches()))
+        return _Scanner(pa.RecordBatchReader.from_batches(wanted, batches()))
 
 
-class _Reading(NamedTuple):
+class _Scanner(NamedTuple):
     reader: pa.RecordBatchReader
 
     def to_reader(self) -> pa.RecordBatchReader:

@@ -16,7 +16,7 @@ from lakegate.cores import run_ahead
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
-from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
+from lakegate.readers.journals import JOURNAL_SUFFIXES, SQLITE_MAGIC, apply_journals, may_have_journal, require_unlocked
 from lakegate.small_files import read_small, write_small
 from lakegate.sources.archives import Members, write_bundle
 from lakegate.sources.fingerprints import Fingerprint, identity_of, local_identity
@@ -68,13 +68,18 @@ class Receiver:
             if not (status and S_ISREG(status.st_mode)):
                 raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
             size, identity = status.st_size, "" if self._is_fetched(file) else local_identity([status])
+            if keep and size <= SMALL_BYTES and not (content := read_small(file.url)).startswith(SQLITE_MAGIC):
+                write_small(path, content)
+                sha256 = hashlib.sha256(content).hexdigest()
+                self._copies[sha256, file.name] = path
+                return Fingerprint(sha256, size, identity)
             if not may_have_journal(file.url):
-                return Fingerprint(self._receive_local(file, size, path if keep else None), size, identity)
+                return Fingerprint(self._receive_local(file, path if keep else None), size, identity)
             source = Path(file.url).resolve()
             with _unchanging(file.location, *(f"{source}{suffix}" for suffix in JOURNAL_SUFFIXES)):
                 if not (journals := self._journals(file)):
                     require_unlocked(source, file.location)
-                    sha256 = self._receive_local(file, size, path if keep else None)
+                    sha256 = self._receive_local(file, path if keep else None)
                     return Fingerprint(sha256, size, identity, is_database=True)
                 shutil.copyfile(source, path)
                 self._apply_journals(journals, path, file.location)
@@ -109,15 +114,11 @@ class Receiver:
         self._copies[sha256, file.name] = path
         return sha256, path.stat().st_size
 
-    def _receive_local(self, file: SourceFile, size: int, copy: Path | None) -> str:
+    def _receive_local(self, file: SourceFile, copy: Path | None) -> str:
         """Gives the hash."""
         if copy is None:
             return sha256_of(self._store, file.url)
-        if size <= SMALL_BYTES:
-            write_small(copy, content := read_small(file.url))
-            sha256 = hashlib.sha256(content).hexdigest()
-        else:
-            sha256 = copy_hashing(Path(file.url), copy)
+        sha256 = copy_hashing(Path(file.url), copy)
         self._copies[sha256, file.name] = copy
         return sha256
 

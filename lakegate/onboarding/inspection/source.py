@@ -25,9 +25,9 @@ _AS_THEY_ARE = Policies(on_drift="evolve", on_duplicate="fail")
 class InPlace(Bronze):
     """Reads a large local file where it lies: a look at its first rows is not worth a copy and a hash."""
 
-    def _receive_local(self, file: SourceFile, size: int, copy: Path | None) -> str:
-        if size < _IN_PLACE_BYTES:
-            return super()._receive_local(file, size, copy)
+    def _receive_local(self, file: SourceFile, copy: Path | None) -> str:
+        if Path(file.url).stat().st_size < _IN_PLACE_BYTES:
+            return super()._receive_local(file, copy)
         stand_in = hashlib.sha256(file.url.encode(errors="surrogateescape")).hexdigest()
         self._copies[stand_in, file.name] = Path(file.url)
         return stand_in
