@@ -23,7 +23,7 @@ _COMMANDS = f"""{_MADE}
 
 `lakegate [--project DIR] COMMAND` works in that folder, in `LAKEGATE_PROJECT`, or else in the current one. Results go
 to standard output, and plans and warnings to standard error. The exit status is 0 on success, 1 if the work was refused
-or failed, and 2 if the call was wrong. Where a command has them,
+or failed, 2 if the call was wrong, and 130 after Ctrl-C. Where a command has them,
 {"; ".join(f"`{flag}` {meaning}" for flag, meaning in _SHARED.items())}."""
 _SETTINGS = f"""{_MADE}
 # Contract settings

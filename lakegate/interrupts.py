@@ -3,9 +3,19 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FrameType
+from typing import Any
+from weakref import WeakSet
+
+_connections = WeakSet[Any]()
+
+
+def stop_on_interrupt(connection: Any) -> None:
+    """DuckDB notices a signal, and then waits for its threads to finish the query, unless they are told to stop."""
+    if _is_main_thread():
+        _connections.add(connection)
 
 
 @contextmanager
@@ -21,9 +31,12 @@ def interruptible() -> Iterator[None]:
             handler(number, frame)
         except BaseException as interrupt:
             raised.append(interrupt)
+            for connection in list(_connections):
+                with suppress(Exception):  # it is closed
+                    connection.interrupt()
             raise
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = (signal.SIGINT, signal.SIGTERM) if _is_main_thread() else ()
     handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
     for number, handler in handlers.items():
         signal.signal(number, partial(noting, handler))
@@ -34,3 +47,7 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, handler)
         if raised:
             raise raised[0] from None
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

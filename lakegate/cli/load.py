@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lakegate.cli.options import Json, Note, Paging, Text, TokenVariable, Yes, argument, flag, option
-from lakegate.cli.terminal import open_workspace, show, show_json
+from lakegate.cli.terminal import open_workspace, show, show_json, tell
 from lakegate.errors import LakegateError, UsageError
 
 _SOURCE = "A file, folder, pattern, URL or dataset. Default: every dataset."
@@ -63,6 +63,9 @@ def load(
     except LakegateError as error:
         report = LoadReport.ending_now(started_at, [str(error)], exit_code=error.exit_code)
         show(report, quiet=json)
+    except KeyboardInterrupt:
+        tell("Interrupted. Every table is whole. Run this again to finish; no file is loaded twice.")
+        raise
     if json:
         show_json(report)
     raise typer.Exit(report.exit_code)

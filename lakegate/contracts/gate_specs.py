@@ -140,7 +140,7 @@ class Reference(_RowGate):
 
 
 class Sql(_RowGate):
-    """The query returns a row. It sees `incoming`, `result` (the table after the load) and other tables."""
+    """The query returns a row. It sees `incoming`, `result` (the table afterwards) and other tables. Needs a `name`."""
 
     check: Literal["sql"]
     name: str

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from lakegate.contracts.expressions import OFFLINE
 from lakegate.contracts.names import quoted
+from lakegate.interrupts import stop_on_interrupt
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,6 +21,7 @@ def connect(spill: Path, memory: str | None = _LOAD_MEMORY, files: bool = False)
 
     limit = {"memory_limit": memory} if memory else {}
     connection = duckdb.connect(config={**OFFLINE, **limit, "temp_directory": str(spill / "spill")})
+    stop_on_interrupt(connection)
     connection.execute("SET GLOBAL TimeZone = 'UTC'")
     with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets, where it is off already
         connection.execute("SET enable_progress_bar = false")

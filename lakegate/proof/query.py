@@ -159,8 +159,9 @@ def run_query(
         except (duckdb.Error, OSError) as error:
             if isinstance(error, OSError) and not _DUCKDB_ERROR.match(str(error)):
                 raise
-            problem = str(error).partition(". Detail: Python exception")[0]
-            raise LakegateError(_UNREADABLE.sub(r"\1 cannot be read", problem)) from None
+            cause = str(error).partition(". Detail: Python exception")[0]
+            problem, is_of_table = _UNREADABLE.subn(r"\1 cannot be read", cause)
+            raise LakegateError(problem + "\n`lakegate verify` checks its files." * is_of_table) from None
 
 
 def _require_an_effect(kinds: Sequence[duckdb.StatementType]) -> None:

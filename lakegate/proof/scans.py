@@ -23,7 +23,8 @@ def scan_of(table: Table) -> object:
     has_equality_deletes = live.has_deletes and not all(map(is_by_position, live.files(ManifestContent.DELETES)))
     if has_equality_deletes or MAPPING_PROPERTY in table.properties:
         return PartsScan(live.parts, live.schema)
-    (scan := pl.scan_iceberg(table)).__class__ = _StreamedFrame
+    has_struct = any(map(pa.types.is_struct, live.schema.types))  # polars fails on a count of its nulls
+    (scan := pl.scan_iceberg(table, use_metadata_statistics=not has_struct)).__class__ = _StreamedFrame
     return scan
 
 

@@ -147,7 +147,7 @@ def _catalog(workspace: Workspace) -> str:
 
 
 def _tables(workspace: Workspace) -> Iterator[str]:
-    """What keeps Spark from reading the tables of the project's datasets."""
+    """What keeps other engines from reading the tables of the project's datasets."""
     catalog = workspace.catalog
     for dataset in workspace.datasets.all():
         for table in ledgered_tables(catalog, dataset.namespace):
@@ -156,6 +156,8 @@ def _tables(workspace: Workspace) -> Iterator[str]:
                     f"Spark cannot read the booleans in {counted(len(parts), 'data file')} of {table.identifier}. "
                     f"`lakegate maintain {dataset.name}` writes them again."
                 )
+            if workspace.settings.delete_files == "never" and table.live.has_deletes:
+                yield f"{table.identifier} still has delete files. `lakegate maintain {dataset.name}` applies them."
             schema = table.table.schema()
             if fields := clashing(table.table.specs().values(), schema):
                 remedy = f"`lakegate maintain {dataset.name}` renames it" if catalog.is_sql else "Use a new table"

@@ -10,6 +10,7 @@ import pytest
 
 from lakegate.commit import removal
 from lakegate.errors import LakegateError
+from lakegate.upkeep.doctor import check_up
 from lakegate.upkeep.maintain import maintain
 from tests.commit.test_deletes import delete_where
 from tests.traces import SECRET, places_of
@@ -121,6 +122,17 @@ def test_a_rollback_and_the_past_have_the_deleted_rows(marked):
     assert rows(marked) == dict(then)
     marked.project.rollback("shop")
     assert (rows(marked), files(marked, "delete")) == (HELD, {})
+
+
+def test_doctor_names_a_table_that_has_delete_files_though_none_are_wanted(marked):
+    def warnings():
+        return [one.message for one in check_up(marked.folder) if one.status != "ok"]
+
+    assert warnings() == []
+    marked.configure(delete_files="never")
+    assert warnings() == ["raw.shop.orders still has delete files. `lakegate maintain shop` applies them."]
+    maintain(marked.project.workspace)
+    assert warnings() == []
 
 
 def test_maintain_writes_the_files_again_and_later_removes_the_delete_files(marked):

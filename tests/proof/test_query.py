@@ -1,16 +1,20 @@
-"""`sql` beside a load, and on a table that is larger than its memory."""
+"""`sql` beside a load, with filters, when it is stopped, and on a table that is larger than its memory."""
 
+import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from lakegate.errors import LakegateError
 from lakegate.lake.catalog import Catalog
+from tests.processes import eventually, running
 
 
 @pytest.mark.parametrize("as_of", [None, pytest.param("2999-01-01", marks=pytest.mark.slow)])
@@ -45,6 +49,44 @@ def test_filters_on_columns_that_are_not_shown(site, as_of):
         "SELECT i FROM orders WHERE id = 3": [],
     }
     assert {query: site.project.sql(query, as_of=as_of).rows() for query in answers} == answers
+
+
+@pytest.mark.parametrize("as_of", [None, "2999-01-01"])
+def test_filters_on_nested_columns(site, as_of):
+    jo = {"id": 1, "name": {"first": "Jo", "last": "Smith", "at": {"x": 1, "y": 2}}, "pets": [{"a": 1, "b": 2}]}
+    site.deliver("people/1.jsonl", json.dumps(jo) + '\n{"id": 2, "name": {"first": "Al", "last": "Brown"}}\n')
+    site.deliver("people/2.jsonl", '{"id": 3, "name": null, "pets": []}\n')
+    site.load()
+    answers = {
+        "name.last = 'Smith'": [1],
+        "name.last IN ('Brown', 'Lee') AND id > 1": [2],
+        "name.at.y >= 2": [1],
+        "name.at IS NULL": [2, 3],
+        "name IS NULL": [3],
+        "name IS NOT NULL": [1, 2],
+        "pets IS NULL": [2],
+        "pets[1].b = 2": [1],
+    }
+    for condition, ids in answers.items():
+        assert (
+            site.project.sql(f"SELECT id FROM people WHERE {condition} ORDER BY id", as_of=as_of)["id"].to_list() == ids
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["sql", "load"])
+@pytest.mark.parametrize("attempt", range(3))  # DuckDB stops by itself when the main thread happens to do the work
+def test_ctrl_c_stops_a_running_query(site, tmp_path, command, attempt):
+    endless = "SELECT sum(hash(i)) FROM range(1_000_000_000_000) AS numbers(i)"
+    site.deliver("orders.csv", "id\n1\n")
+    site.state_tables(f"orders: {{gates: [{{check: sql, name: endless, query: '{endless}'}}]}}")
+    arguments = {"sql": [endless], "load": ["shop", "--yes"]}[command]
+    with running(site.command(command, *arguments), log := tmp_path / "log") as process:
+        eventually(lambda: psutil.Process(process.pid).cpu_times().user > 4, log)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert command == "sql" or "Run this again to finish" in log.read_text()
+    assert "Traceback" not in log.read_text()
 
 
 def test_a_lost_data_file_is_named_without_a_traceback(site):
