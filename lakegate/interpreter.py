@@ -1,15 +1,17 @@
 """Sets Python up for a job that makes many lasting objects, and runs libraries in threads."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 from traceback import walk_stack
 
 _YOUNG_OBJECTS = 600_000
 _TURN_SECONDS = 0.001
 _GO_BETWEENS = ("importlib", "_frozen_importlib", "pyarrow", "pyiceberg", "adbc_driver")
+_MALLOC_OPTIONS = {-1: 64 * 2**20, -3: 32 * 2**20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _is_tuned = Lock()
 
 
@@ -50,3 +52,10 @@ class _PandasOnRequest:
 def spare_pandas() -> None:
     """Saves a fifth of a second in a process that is lakegate's alone. A profile or a driver can still import it."""
     sys.meta_path.insert(0, _PandasOnRequest)
+
+
+def reuse_memory() -> None:
+    """glibc would give each block of text back to the system, and pay to have it cleared again for the next."""
+    with suppress(AttributeError):  # another C library
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)

@@ -22,7 +22,7 @@ def read_small(path: Path | str) -> bytes:
         return b"".join(iter(partial(os.read, descriptor, _BLOCK_BYTES), b""))
 
 
-def write_small(path: Path, content: bytes) -> None:
+def write_small(path: Path | str, content: bytes) -> None:
     with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
         while content:
             content = content[os.write(descriptor, content) :]

@@ -1,7 +1,7 @@
 """Works out which dataset a request is about, and which files it supplies."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -176,10 +176,10 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
 
 
 @contextmanager
-def importing_stages() -> Iterator[None]:
+def importing_stages(readers: Collection[str] = ()) -> Iterator[None]:
     """Imports the rest of the load meanwhile, which is slow. The block should import little: that might cross it."""
     with ThreadPoolExecutor(1) as pool:
-        imports = pool.submit(list, map(import_module, ("lakegate.load.stages", "lakegate.lake.sql_catalog")))
+        imports = pool.submit(list, map(import_module, ("lakegate.load.stages", "lakegate.lake.sql_catalog", *readers)))
         yield
     imports.result()
 

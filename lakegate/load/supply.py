@@ -1,7 +1,7 @@
 """The first stage: the files that a load is offered, and the temporary folder that holds their copies."""
 
 import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +18,7 @@ from lakegate.load.cluster import open_cluster
 from lakegate.load.feed import Feed, find_feed, importing_stages, list_files
 from lakegate.load.request import LoadRequest, Observer
 from lakegate.processes import are_worth_starting, started_ahead
-from lakegate.readers.formats import format_for
+from lakegate.readers.formats import Format, format_for
 from lakegate.sources.archives import unpacking
 from lakegate.sources.bronze import Bronze
 from lakegate.sources.cluster_bronze import ClusterBronze
@@ -116,14 +116,17 @@ def _readers_for(files: Sequence[SourceFile]) -> AbstractContextManager[None]:
     sizes = [(found, file.size) for file in files if (found := format_for(split_name(file.name)[1]))]
     if not are_worth_starting([found.python_seconds(size) for found, size in sizes]):
         return nullcontext()
-    readers = {f"lakegate.readers.{found.module_name}" for found, _ in sizes if not found.extra}
-    return started_ahead(["lakegate.conform.task", *readers])
+    return started_ahead(["lakegate.conform.task", *_modules_of(found for found, _ in sizes)])
+
+
+def _modules_of(formats: Iterable[Format]) -> set[str]:
+    return {f"lakegate.readers.{found.module_name}" for found in formats if not found.extra}
 
 
 def _hash_while_importing(bronze: Bronze, files: Sequence[SourceFile], is_first: bool) -> None:
     """A first load copies every file, and a later one most likely the large ones that the cache does not know."""
     wanted = (file for file in files if is_first or (file.size > _LARGE_BYTES and bronze.cache.is_news(file)))
-    if due := [file for file in wanted if format_for(split_name(file.name)[1])]:
+    if due := {file: found for file in wanted if (found := format_for(split_name(file.name)[1]))}:
         # In a later load the plan will meet a faulty file again, if it matters.
-        with importing_stages(), nullcontext() if is_first else suppress(FaultyFile):
-            bronze.fingerprint(due)
+        with importing_stages(_modules_of(due.values())), nullcontext() if is_first else suppress(FaultyFile):
+            bronze.fingerprint(list(due))

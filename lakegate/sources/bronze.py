@@ -1,5 +1,6 @@
 """Hashes source files and keeps them in bronze. Readers get only private copies of the bytes that were hashed."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,7 +23,8 @@ from lakegate.sources.extracts import extract_name, has_unit
 from lakegate.sources.fingerprints import Fingerprint, FingerprintCache
 from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener, Sample
-from lakegate.sources.receiving import SMALL_BYTES, Receiver, changing
+from lakegate.sources.receiving import Receiver, changing
+from lakegate.sources.small_copies import SMALL_BYTES
 from lakegate.sources.units import Unit
 
 Item = TypeVar("Item")
@@ -49,7 +51,7 @@ class Bronze(Receiver):
         self.intact: Collection[str] = ()
         """The URLs of the files in bronze that the caller has just hashed."""
         self._flushes: list[Future[None]] = []
-        self._started = _now()
+        self._started = _spelled(time.time())
         self._read_at: dict[str, str] = {}
 
     def fingerprint(self, files: Sequence[SourceFile], seen: Seen = ()) -> list[tuple[str, int]]:
@@ -66,11 +68,18 @@ class Bronze(Receiver):
         return [self.fingerprints[file][:2] for file in files]
 
     def _hash(self, files: Sequence[SourceFile], seen: Seen) -> None:
-        def hash_one(file: SourceFile) -> None:
+        def note(file: SourceFile, found: Fingerprint, read_at: float) -> None:
             if not self._is_fetched(file):
-                self._read_at[file.location] = _now()
-            self._note({file: self._receive(file, keep=(file.location, file.size) not in seen)})
+                self._read_at[file.location] = _spelled(read_at)
+            self._note({file: found})
 
+        def hash_one(file: SourceFile) -> None:
+            read_at = time.time()
+            note(file, self._receive(file, keep=(file.location, file.size) not in seen), read_at)
+
+        for received in self._receive_small([file for file in files if (file.location, file.size) not in seen]):
+            note(*received)
+        files = [file for file in files if file not in self.fingerprints]
         # Over small files, threads would only take turns.
         threads = core_count() if sum(file.size for file in files) > len(files) * _SHARED_BYTES else 1
         _in_threads(hash_one, files, threads if all(is_local(file.url) for file in files) else TRANSFERS)
@@ -221,5 +230,5 @@ def _in_threads(action: Callable[[Item], Answer], items: Sequence[Item], threads
     return [shares[place % threads][place // threads] for place in range(len(items))]
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+def _spelled(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")

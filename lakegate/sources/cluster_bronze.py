@@ -22,8 +22,9 @@ from lakegate.sources.bronze import Answer, Bronze, Question, Seen
 from lakegate.sources.extents import divisible
 from lakegate.sources.extracts import extract_name
 from lakegate.sources.fingerprints import Fingerprint, FingerprintCache
-from lakegate.sources.listing import SourceFile, local_stamp
+from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener, Sample
+from lakegate.sources.stamps import local_stamp
 from lakegate.sources.units import Unit
 
 _BATCH_BYTES, _BATCH_FILES = 256 * 2**20, 1000

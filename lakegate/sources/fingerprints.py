@@ -8,9 +8,8 @@ import hashlib
 import json
 import os
 import re
-import time
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -18,11 +17,9 @@ from typing import Any, NamedTuple, TypeVar
 from lakegate.errors import LakegateError
 from lakegate.lake.layout import DatasetHome
 from lakegate.lake.store import is_local, is_s3
-from lakegate.sources.listing import SourceFile, local_stamp
+from lakegate.sources.listing import SourceFile
+from lakegate.sources.stamps import local_identity
 
-_CLOCK_TICK_NS = 20_000_000
-"""Two writes that are closer together than this can leave a file with the same times."""
-_COARSE_NS = 10_000_000
 _REAL_ETAG = re.compile(r'(?!None$|"?0{32})[^:]+')
 """Not the size and time that stand in for one on SFTP, or the zeros that some gateways give every file."""
 _MANY_FILES, _MANY_BYTES = 50, 16 * 2**20
@@ -46,16 +43,6 @@ def identity_of(file: SourceFile) -> str:
         return local_identity(list(map(os.stat, file.urls)))
     except OSError:  # reading it will explain
         return ""
-
-
-def local_identity(statuses: Sequence[os.stat_result]) -> str:
-    age = time.time_ns() - max(max(status.st_mtime_ns, status.st_ctime_ns) for status in statuses)
-    # File systems with coarse times (FAT, sshfs, mounted buckets) seldom have a change time that programs cannot set.
-    if age < 0 or any(status.st_ctime_ns % _COARSE_NS == 0 for status in statuses):
-        return ""
-    if age < _CLOCK_TICK_NS:
-        time.sleep((_CLOCK_TICK_NS - age) / 1e9)
-    return "|".join(f"{local_stamp(status)}:{status.st_ino}" for status in statuses)
 
 
 class FingerprintCache:

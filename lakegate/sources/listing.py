@@ -18,6 +18,7 @@ from lakegate.lake.store import Store, is_local, side_by_side
 from lakegate.readers.formats import format_for
 from lakegate.sources.archives import Bundle, find_bundles
 from lakegate.sources.paths import leading_facts, natural_order
+from lakegate.sources.stamps import local_stamp
 from lakegate.sources.units import Unit
 
 # For folders and files. Each pattern is held against a whole name, since `_temporary_staff` may be data.
@@ -226,10 +227,6 @@ def _find(store: Store, start: str, steps: Sequence[str]) -> Iterator[tuple[str,
         yield from ((url, details) for url, details in found if details["type"] != "directory")
         places = [url for url, details in found if details["type"] == "directory"]
     yield from chain.from_iterable(side_by_side(lambda place: list(store.find(place)), places))
-
-
-def local_stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def _walk(start: str, steps: Sequence[str], excluded: set[str], visited: set[Path]) -> Iterator[tuple[str, int, str]]:

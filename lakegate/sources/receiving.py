@@ -4,7 +4,7 @@ import hashlib
 import mmap
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count, repeat
@@ -12,18 +12,21 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import BinaryIO
 
-from lakegate.cores import run_ahead
+from lakegate.cores import core_count, run_ahead
 from lakegate.errors import UnreadableFile
 from lakegate.lake.secrets import public_url
 from lakegate.lake.store import Store, is_local
-from lakegate.readers.journals import JOURNAL_SUFFIXES, SQLITE_MAGIC, apply_journals, may_have_journal, require_unlocked
-from lakegate.small_files import read_small, write_small
+from lakegate.processes import may_start_processes
+from lakegate.readers.journals import JOURNAL_SUFFIXES, apply_journals, may_have_journal, require_unlocked
 from lakegate.sources.archives import Members, write_bundle
-from lakegate.sources.fingerprints import Fingerprint, identity_of, local_identity
-from lakegate.sources.listing import SourceFile, local_stamp
+from lakegate.sources.fingerprints import Fingerprint, identity_of
+from lakegate.sources.listing import SourceFile
+from lakegate.sources.small_copies import SMALL_BYTES, SmallCopy, copy_in_processes, copy_small
+from lakegate.sources.stamps import local_identity, local_stamp
 from lakegate.sources.units import Unit
 
-SMALL_BYTES = 4 * 2**20
+_FILES_A_PROCESS = 150
+_MOST_PROCESSES = 4
 _BLOCK_BYTES = 24 * 2**20
 _BLOCKS_AHEAD = 3
 
@@ -63,16 +66,28 @@ class Receiver:
             *self._hashed_copy(file, path), identity if identity and identity_of(file) == identity else ""
         )
 
+    def _receive_small(self, files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, Fingerprint, float]]:
+        """Copies the small local ones, if there are many. Gives each that it has copied, and when."""
+        small = [file for file in files if file.size <= SMALL_BYTES and is_local(file.url) and not file.members]
+        processes = min(len(small) // _FILES_A_PROCESS, core_count(), _MOST_PROCESSES)
+        if processes and may_start_processes():
+            paths = [self._new_path() for _ in small]
+            orders = [(file.url, str(path)) for file, path in zip(small, paths, strict=True)]
+            for file, path, copy in zip(small, paths, copy_in_processes(orders, processes), strict=True):
+                if copy:
+                    yield file, self._keep_small(file, path, copy), copy.read_at
+
+    def _keep_small(self, file: SourceFile, path: Path, copy: SmallCopy) -> Fingerprint:
+        self._copies[copy.sha256, file.name] = path
+        return Fingerprint(copy.sha256, copy.size, "" if self._is_fetched(file) else copy.identity)
+
     def _read(self, file: SourceFile, path: Path, keep: bool) -> Fingerprint:
+        if keep and (copy := copy_small(file.url, str(path))):
+            return self._keep_small(file, path, copy)
         with _unchanging(file.location, file.url) as [status]:
             if not (status and S_ISREG(status.st_mode)):
                 raise UnreadableFile(file.location, "is not a readable file (a broken link?). Mend or remove it.")
             size, identity = status.st_size, "" if self._is_fetched(file) else local_identity([status])
-            if keep and size <= SMALL_BYTES and not (content := read_small(file.url)).startswith(SQLITE_MAGIC):
-                write_small(path, content)
-                sha256 = hashlib.sha256(content).hexdigest()
-                self._copies[sha256, file.name] = path
-                return Fingerprint(sha256, size, identity)
             if not may_have_journal(file.url):
                 return Fingerprint(self._receive_local(file, path if keep else None), size, identity)
             source = Path(file.url).resolve()

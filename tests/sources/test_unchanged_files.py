@@ -126,7 +126,7 @@ def test_every_rewrite_in_quick_succession_gives_a_new_identity(tmp_path):
 def test_times_that_prove_nothing_are_not_trusted(site, times, monkeypatch):
     path = site.deliver("orders.csv", "id,item\n1,a\n")
     if times == "coarse":
-        monkeypatch.setattr(fingerprints, "_COARSE_NS", 1)
+        monkeypatch.setattr("lakegate.sources.stamps._COARSE_NS", 1)
     else:
         os.utime(path, (0, time.time() + 3600))
     site.load()

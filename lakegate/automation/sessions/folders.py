@@ -12,8 +12,8 @@ from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.secrets import redact
 from lakegate.lake.store import is_local
 from lakegate.lake.workspace import Workspace
-from lakegate.sources.listing import local_stamp
 from lakegate.sources.receiving import sha256_of
+from lakegate.sources.stamps import local_stamp
 
 READY = "_READY"
 REASON_SUFFIX = ".error"

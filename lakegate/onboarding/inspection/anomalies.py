@@ -95,11 +95,16 @@ class AnomalyFinder:
         if self._reading and (misfits := convert(Values(values, Kind.CELLS), self._reading[1]).misfits) is not None:
             self._strays.add(values, counts, misfits)
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-            numbers = values.cast(pa.float64(), safe=False)
-            suspect = pa.array(np.isin(numbers.to_numpy(), _NUMBER_STAND_INS))
-            found = zip(numbers.filter(suspect).to_pylist(), counts.filter(suspect).to_pylist(), strict=True)
-            self._stand_ins.update(dict(found))
-            self._ordinary.append(pc.max(pc.abs(numbers.filter(pc.invert(suspect)))).as_py() or 0)
+            self._add_numbers(values.to_numpy(), counts.to_numpy())
+
+    def _add_numbers(self, numbers: np.ndarray, counts: np.ndarray) -> None:
+        least, greatest = _ends(numbers)
+        # Many values come in order, so most batches have no stand-in between their ends.
+        if possible := [number for number in _NUMBER_STAND_INS if least <= number <= greatest]:
+            suspect = np.isin(numbers, possible)
+            self._stand_ins.update(dict(zip(numbers[suspect].tolist(), counts[suspect].tolist(), strict=True)))
+            least, greatest = _ends(numbers[~suspect])
+        self._ordinary.append(max(-least, greatest))
 
     def found(self, rows: int, nulls: int, least: Any, greatest: Any) -> Iterator[str]:
         if 0 < nulls == rows:
@@ -117,6 +122,12 @@ class AnomalyFinder:
         for end in dict.fromkeys((least, greatest)):
             if isinstance(end, date) and end.isoformat()[:10] in _DATE_STAND_INS:
                 yield f"odd nulls: {end.isoformat()[:10]} often stands for no date"
+
+
+def _ends(numbers: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest, leaving out NaN. Both are zero if there is none."""
+    least, greatest = (float(end.reduce(numbers)) if len(numbers) else 0.0 for end in (np.fmin, np.fmax))
+    return (least, greatest) if least <= greatest else (0.0, 0.0)
 
 
 def _likely_reading(head: pa.Array) -> tuple[str, Column] | None:

@@ -30,6 +30,22 @@ def test_shows_how_a_file_was_understood_and_writes_nothing(site):
     assert not list(site.folder.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ([1.5, float("nan"), 999.0, 999.0], ["999, in 2 rows"]),
+        ([-600, 3, 999], []),
+        ([-9999, 99999, 4], ["-9999, in 1 row", "99999, in 1 row"]),
+        ([float("nan"), 999.0], []),
+        ([-(2**63), 999], []),
+    ],
+)
+def test_a_number_that_may_stand_for_no_value_must_be_far_from_the_rest(site, values, named):
+    pq.write_table(pa.table({"heat": values}), path := site.deliver("a.parquet", b""))
+    found = [line for line in site.project.inspect(path)["a"].anomalies if "far from the rest" in line]
+    assert [line.partition("odd nulls: ")[2].partition(", is far")[0] for line in found] == named
+
+
 def test_names_anomalies(site):
     rows = [f"{n},{n * 3},0{n % 9 + 1}/02/2024,{n % 30},town {n},x" for n in range(60)]
     rows += ["60,pending,01/02/2024,-9999,N/A,", "61,5,01/02/2024,3,KÃ¶ln,x", "too,short"]
