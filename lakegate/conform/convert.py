@@ -112,6 +112,8 @@ def _needs_unit(column: Column) -> bool:
 
 
 def _parse_booleans(text: pa.Array, column: Column) -> pa.Array:
+    if (spelled_out := parse_plain(text, column)) is not None:
+        return spelled_out
     true, false = (_TRUE[:1], _FALSE[:1]) if column.guessed else (_TRUE, _FALSE)
     distinct = text.dictionary_encode()
     words = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))

@@ -1,4 +1,4 @@
-"""The quick casts, for ISO dates and numbers of nothing but digits, sign and point. They do not import polars."""
+"""The quick casts, for ISO dates, true and false, and numbers of digits, sign and point. They do not import polars."""
 
 from contextlib import suppress
 from decimal import Decimal
@@ -19,10 +19,12 @@ _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 
 
 def parse_plain(text: pa.Array, column: Column) -> pa.Array | None:
-    """None where any cell needs `parse_moments` or `parse_numbers`."""
+    """None where any cell needs a slower parser."""
     dtype = column.dtype
     if pa.types.is_temporal(dtype):
         return _cast(text, dtype) if column.format is None and not pa.types.is_time(dtype) else None
+    if dtype == pa.bool_():  # Arrow would take 0 and 1 too
+        return None if pc.min(pc.binary_length(text)).as_py() == 1 else _cast(text, dtype)
     if dtype not in (pa.int64(), pa.int32(), pa.float64()) or (column.key and dtype == pa.float64()):
         return None
     buffers = text.buffers()
