@@ -173,7 +173,9 @@ def test_verify_and_reload_always_read(loaded):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("content", [None, b"", b"\x1f\x8b\x08 cut", gzip.compress(b"[]"), gzip.compress(b"{}")])
+@pytest.mark.parametrize(
+    "content", [None, b"", b"\x1f\x8b\x08 cut", gzip.compress(b"[]", mtime=0), gzip.compress(b"{}", mtime=0)]
+)
 def test_a_missing_or_damaged_cache_only_costs_a_hash(loaded, content):
     path = cache_of(loaded)
     path.unlink() if content is None else path.write_bytes(content)
