@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import wraps
 
 import pytest
@@ -23,6 +24,9 @@ os.environ |= {
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "DAGSTER_DISABLE_TELEMETRY": "1",
 }
+
+# A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)

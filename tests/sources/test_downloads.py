@@ -156,6 +156,7 @@ def test_temporary_files_go_when_a_load_is_ended(site, web, ending):
         process.send_signal(ending)
         assert b"Traceback" not in process.communicate()[1]
     released.set()
+    assert process.returncode == (-ending if ending == signal.SIGKILL else 128 + ending)
     if ending == signal.SIGKILL:  # nothing can tidy up then but the next load
         site.load(f"{web.url}/orders.csv")
     assert not leftovers(site)
