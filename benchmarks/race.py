@@ -34,7 +34,6 @@ class Work:
     """Writes the data into a folder, with plain text or as people have it."""
     key: str = ""
     plain: bool = False
-    has_floor: bool = False
 
 
 def _one_file(rows: int) -> Callable[[Path, bool], object]:
@@ -68,7 +67,7 @@ def _wide_file(folder: Path, plain: bool) -> None:
 
 
 WORKS = {
-    "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6), has_floor=True),
+    "large": Work("One CSV, 8M rows", "csv", _one_file(8 * 10**6)),
     "plain": Work("The same, with no quotes", "csv", _one_file(8 * 10**6), plain=True),
     "many": Work("2,000 CSVs of 500 rows", "csv", lambda to, plain: data.write_many(to, 2000, 500, plain)),
     "dated": Work("365 date folders, 2M rows", "dated", lambda to, plain: data.write_days(to, 365, 2 * 10**6, plain)),
@@ -112,8 +111,8 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
     tools = {"lakegate": [load(lake, source)], "dlt": [[*dlt, work.kind, source, lake]]}
     if work.kind in ("csv", "dated", "jsonl"):
         tools |= {library: [[*bare, library, work.kind, source, lake]] for library in ("polars", "pyarrow")}
-    if work.has_floor:
-        tools["floor"] = [[PYTHON, PEERS / "floor.py", f"{source}/orders.csv", lake]]
+    if work.kind in ("csv", "dated", "jsonl", "postgres"):
+        tools["floor"] = [[PYTHON, PEERS / "floor.py", work.kind, source, lake]]
     return tools
 
 
@@ -220,7 +219,8 @@ def main() -> None:
         if {"lakegate", "floor"} <= runs.keys():
             ratio = runs["lakegate"].seconds / runs["floor"].seconds
             notes.append(f"\n{work.title}: {ratio:.2f} times the floor ({shown['floor']}).")
-        seconds[work.title] = times
+        if times:
+            seconds[work.title] = times
     print(*notes, sep="\n")
     (data.HOME / "race.json").write_text(json.dumps(seconds, indent=1))
     (data.HOME / "race.svg").write_text(draw(seconds))
