@@ -126,7 +126,7 @@ class _Decision:
                 unit = given._replace(page=page, member=member, part=part, format=old.unit.format)
                 if piece in container.pieces or self.known.set_aside(unit) or self.known.was_dropped(unit):
                     continue
-                if unit.matches(*self.offer.skip):
+                if unit.matches(*self.offer.skip) or container.unopened & {(page, member), (page, "")}:
                     yield Step(unit, "declined", slot)
                 elif not (self._appends and old.state == "absent"):
                     yield Step(unit._replace(date=old.unit.date), "absent", slot, old, self._standing(slot, piece))

@@ -6,6 +6,7 @@ from functools import partial
 
 from lakegate.gates.results import counted, listed
 from lakegate.load.blame import location_among
+from lakegate.load.declining import Declining
 from lakegate.load.holding_back import HoldingBack
 from lakegate.load.refusals import Refusal
 from lakegate.load.refusing import Refusing
@@ -47,6 +48,8 @@ def _errors(report: LoadReport) -> list[str]:
 def _record(holding: HoldingBack, report: LoadReport, waiting: list[Refusal]) -> None:
     store, earlier, request = holding.store, holding.earlier, holding.supply.request
     store.add(refusal for refusal in waiting if refusal != earlier.get(refusal.file))
+    declined = holding.planned.intake.declined if holding.planned and report.success else []
+    Declining(holding.supply).remember(declined)
     if not earlier:
         return
     name_of = partial(location_among, holding.files)
@@ -59,6 +62,7 @@ def _record(holding: HoldingBack, report: LoadReport, waiting: list[Refusal]) ->
             judged[name_of(file.file)].add(table.name)
     is_whole = holding.supply.feed.own and request.source is None and not (request.bounds.admit or request.bounds.only)
     still, out, ended = {refusal.file for refusal in waiting}, holding.out, []
+    passed_over = {name for unit in declined for name in (unit.file, unit.location)} - judged.keys()
     for location, refusal in earlier.items():
         if location in still:
             continue
@@ -73,5 +77,5 @@ def _record(holding: HoldingBack, report: LoadReport, waiting: list[Refusal]) ->
         is_passed = judged[location] and location not in out and not unjudged
         is_no_stray = refusal.is_stray and holding.supply.feed.dataset.contract.other_files == "skip"
         is_gone = is_whole and not is_listed and not refusal.options.get("source")
-        ended += [refusal] if is_changed or is_passed or is_no_stray or is_gone else []
+        ended += [refusal] if is_changed or is_passed or is_no_stray or is_gone or location in passed_over else []
     store.withdraw(ended)

@@ -15,6 +15,7 @@ from lakegate.contracts.names import column_names, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import FaultyFile, LakegateError
 from lakegate.gates.results import listed
+from lakegate.load.declining import Declining
 from lakegate.load.feed import Feed
 from lakegate.load.request import LoadRequest
 from lakegate.load.returned import as_returned
@@ -46,6 +47,8 @@ class Intake:
     schema_files: list[Unit] = field(default_factory=list)
     containers: list[Container] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
+    declined: list[Unit] = field(default_factory=list)
+    """Those that are offered to no table."""
     date_order: DateOrder | None = None
     strays: list[str] = field(default_factory=list)
     """The locations of files that may be data, and of which no table takes anything."""
@@ -68,7 +71,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     # A dropped table still claims its files, or they would start a new one.
     contract = contract.model_copy(update={"tables": contract.tables | contract.dropped})
     order = contract.path_date_order or date_order_of([file.relative for file in (*listing.files, *supply.left_out)])
-    discovery = Discovery(contract, bronze, order, listing.lone, request.skip)
+    discovery = Discovery(contract, bronze, order, listing.lone, Declining(supply).covers)
     router = Router(contract, cache(lambda name: {e.unit.part for e in ledger_of(name).entries if e.accepted}))
     forced = request.table if request.source is not None and not (listing.routes or listing.unchanged) else None
     intake = Intake(passed_over=list(listing.passed_over), date_order=order)
@@ -90,11 +93,11 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
                 intake.corrections[file.location] = corrected or ""
             candidates += (one for one in found if one.unit.file not in supply.not_taken)
     intake.declared, intake.schema_files = discovery.declared, discovery.schema_files
-    intake.containers = discovery.containers
+    intake.containers, intake.declined = discovery.containers, list(discovery.unopened)
 
     @cache
     def headers(candidate: Candidate) -> frozenset[str]:
-        with suppress(FaultyFile) if candidate.unit.matches(*request.skip) else nullcontext():
+        with suppress(FaultyFile) if discovery.is_declined(candidate.unit) else nullcontext():
             sample = bronze.sample(Opener(bronze.folder, ReaderSettings()), candidate.unit)
             return frozenset(column_names(sample.table.column_names))
         return frozenset()
@@ -122,8 +125,8 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             intake.passed_over.append((unit.shown, "a sheet of instructions; to load it, name it in a table's files"))
             prose.add(unit)
             continue
-        if not tables and unit.matches(*request.skip):
-            intake.passed_over.append((unit.shown, "declined"))
+        if not tables and discovery.is_declined(unit):
+            intake.declined.append(unit)
         elif not tables:
             unclaimed_units.append(candidate)
         for table in (table for table in tables if not only or table in only):
@@ -146,7 +149,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             intake.offered[name], intake.patterns[name] = group, patterns
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
-    intake.passed_over += discovery.passed_over
+    intake.passed_over += [*discovery.passed_over, *((unit.shown, "declined") for unit in intake.declined)]
     if request.holds_back:
         unread = {path for path, why in discovery.passed_over if unread_data([(path, why)])}
         intake.strays += [file.location for file in listing.files if file.location in unread]

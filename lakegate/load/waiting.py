@@ -82,8 +82,14 @@ class Refusals:
 
     def set_aside(self, refusal: Refusal, why: str, by: str = "") -> None:
         """Has loads pass the file over until it changes. This is for what no ledger records. `by` took its place."""
-        self._store.write(self._mark(refusal.file, refusal.sha256), json.dumps({"why": why, "by": by}).encode())
+        self.mark(refusal.file, refusal.sha256, why, by)
         self.withdraw([refusal])
+
+    def mark(self, location: str, sha256: str, why: str, by: str = "") -> None:
+        self._store.write(self._mark(location, sha256), json.dumps({"why": why, "by": by}).encode())
+
+    def is_marked(self, marks: Collection[str], location: str, sha256: str) -> bool:
+        return self._mark(location, sha256) in marks
 
     def marked(self, marks: Collection[str], locations: Iterable[str]) -> set[str]:
         """The locations at which some content was set aside."""

@@ -2,7 +2,7 @@
 
 import mimetypes
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -77,6 +77,8 @@ class Container:
     one_off: bool
     paged: bool
     pieces: set[tuple[int, str, str]]
+    unopened: set[tuple[int, str]]
+    """The page and member of what was declined unread, and may have any piece. No member stands for all."""
 
 
 @dataclass
@@ -85,8 +87,9 @@ class Discovery:
     bronze: Bronze
     order: DateOrder | None
     lone: bool
-    skip: tuple[str, ...] = ()
-    """What these patterns name need not be readable."""
+    is_declined: Callable[[Unit], bool] = lambda _: False
+    """Such a unit need not be readable."""
+    unopened: list[Unit] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     declared: dict[str, DeclaredTable] = field(default_factory=dict)
     schema_files: list[Unit] = field(default_factory=list)
@@ -122,12 +125,16 @@ class Discovery:
     def candidates(self, file: SourceFile, sha256: str, size: int) -> list[Candidate]:
         facts = {name: getattr(file, name) for name in _FROM_THE_SOURCE}
         whole = Unit(file.location, file.relative, sha256, size, "", **facts)
+        before = len(self.unopened)
         found = list(self._members(whole, file) if is_zip(file.name) else self._parts(whole, file, file.relative))
         pieces = {candidate.unit.piece for candidate in found}
+        unopened = {(unit.page, unit.member) for unit in self.unopened[before:]}
         if file.page:
             self.containers[-1].pieces.update(pieces)
+            self.containers[-1].unopened.update(unopened)
         elif file.paged or pieces != {whole.piece}:
-            self.containers.append(Container(found[0].unit if found else whole, file.one_off, file.paged, pieces))
+            first = found[0].unit if found else whole
+            self.containers.append(Container(first, file.one_off, file.paged, pieces, unopened))
         return _named_part(found, file) if file.part else [one for one in found if not self._is_in_a_range(one)]
 
     def _is_in_a_range(self, candidate: Candidate) -> bool:
@@ -214,9 +221,9 @@ class Discovery:
         try:
             return self._recall(question, unit, settings)
         except UnreadableFile:
-            if not unit.matches(*self.skip):
+            if not self.is_declined(unit):
                 raise
-            self.passed_over.append((unit.shown, "declined"))
+            self.unopened.append(unit)
             return None
 
     def _candidate(self, unit: Unit, file: SourceFile, path: str, parts: frozenset[str] = frozenset()) -> Candidate:

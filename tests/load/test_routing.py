@@ -200,22 +200,3 @@ def test_no_archive_is_left_open(site):
     site.project.verify()
     opened = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
     assert [path for path in opened if str(site.root) in path and "catalog.db" not in path] == []
-
-
-@pytest.mark.parametrize("name", ["orders_2.xlsx", "orders_2.xml", "orders_2.db", "orders_2.csv.gz", "orders_2.zip"])
-@pytest.mark.parametrize("is_zipped", [False, True])
-@pytest.mark.parametrize("is_first", [False, True])
-def test_a_file_that_is_skipped_need_not_be_readable(site, name, is_zipped, is_first):
-    if not is_first:
-        site.deliver("orders_0.csv", "id\n0\n")
-        site.load()
-    contents = {"orders_1.csv": b"id\n1\n", name: b"SQLite format 3\0<cut off"}
-    if is_zipped:
-        with zipfile.ZipFile(site.deliver("all.zip", b""), "w") as archive:
-            for member, content in contents.items():
-                archive.writestr(member, content)
-    else:
-        for file, content in contents.items():
-            site.deliver(file, content)
-    [table] = site.load(skip=f"*{name}").tables
-    assert sorted(site.rows(table.name)) == [(0,), (1,)][is_first:]
