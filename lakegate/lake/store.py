@@ -139,7 +139,7 @@ class Store:
         try:
             if is_s3(url):
                 return int(self.filesystem(url).head(plain(url))["ContentLength"])
-            return Path(plain(url)).stat().st_size if is_local(url) else int(self.filesystem(url).size(url))
+            return os.stat(plain(url)).st_size if is_local(url) else int(self.filesystem(url).size(url))  # noqa: PTH116
         except FileNotFoundError:
             return None
 
@@ -147,6 +147,8 @@ class Store:
         """Every file at or below a URL, with the details that its filesystem gives."""
         if is_remote(url):
             yield from self.filesystem(url).files(url).items()
+            return
+        if is_local(url) and not os.path.lexists(plain(url)):  # which spares most loads the import of fsspec
             return
         scheme = "" if is_local(url) else plain(url).partition("://")[0] + "://"
         for path, details in self.filesystem(url).find(plain(url), detail=True).items():
@@ -223,9 +225,9 @@ def _move_files(moves: Mapping[str, str]) -> None:
     durable.flush(moves)
     distant: dict[Path, list[str]] = {}
     for source, target in moves.items():
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        os.makedirs(target.rpartition("/")[0], exist_ok=True)  # noqa: PTH103
         try:
-            Path(source).replace(target)
+            os.replace(source, target)  # noqa: PTH105
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise

@@ -17,7 +17,8 @@ class Declining:
 
     def covers(self, unit: Unit) -> bool:
         """Whether this load declines it, or an earlier one declined the same content."""
-        return unit.matches(*self._skip) or self._store.is_marked(self._marks, _name(unit), unit.sha256)
+        is_marked = bool(self._marks) and self._store.is_marked(self._marks, _name(unit), unit.sha256)
+        return is_marked or unit.matches(*self._skip)
 
     def remember(self, units: Iterable[Unit]) -> None:
         new = [unit for unit in units if unit.matches(*self._skip)]
@@ -25,7 +26,7 @@ class Declining:
 
     @cached_property
     def _marks(self) -> set[str]:
-        return set(self._store.read()[1])
+        return set(self._store.read()[1] if self._store.dataset.text else ())
 
 
 def _name(unit: Unit) -> str:

@@ -217,8 +217,7 @@ class Bronze(Receiver):
 
     @cached_property
     def _extracts(self) -> set[str]:
-        folder = self.home.extract()
-        return set() if self._store.local and not Path(folder).exists() else {u for u, _ in self._store.find(folder)}
+        return {url for url, _ in self._store.find(self.home.extract())}
 
 
 def _in_threads(action: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> list[Answer]:

@@ -102,10 +102,10 @@ def readings(paths: Sequence[str], order: DateOrder | None) -> list[list[PathTim
 
 def without_day(name: str) -> str:
     """A name less the day that it states in digits, and a time of six digits after that."""
-    if not ((found := _find(name)) and found.is_numeric_day):
+    if not ((found := _find(name)) and found.is_numeric_day and found.text in name):
         return name
-    clock = r"([T_ -]?\d{6}Z?(?!\d))?" if found.spelling[0][0] == "Y" else ""
-    return re.sub(re.escape(found.text) + clock, "_", name, count=1)
+    before, _, after = name.partition(found.text)
+    return f"{before}_" + (re.sub(r"^[T_ -]?\d{6}Z?(?!\d)", "", after) if found.spelling[0][0] == "Y" else after)
 
 
 def without_time(name: str) -> str:

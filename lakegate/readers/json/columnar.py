@@ -34,6 +34,10 @@ class ColumnarParser:
         self._schema: pa.Schema | None = None
         self._leaves = 0
 
+    @property
+    def is_untaught(self) -> bool:
+        return not self._leaves
+
     def learn(self, chunk: Chunk) -> Chunk:
         """Turns a chunk's records into columns, and expects such records from now on."""
         table = records_to_table(chunk.data, Kind.QUOTED)
@@ -76,7 +80,7 @@ def _parse(text: bytes, schema: pa.Schema, step: int = 0) -> pa.Table | None:
     except pa.ArrowException:
         return None
     doubles = [leaf for column in table.columns for part in column.chunks for leaf in _doubles(part)]
-    if any((pc.max(pc.abs(leaf)).as_py() or 0) >= EXACT_IN_DOUBLE for leaf in doubles):
+    if any((np.abs(leaf.to_numpy(zero_copy_only=False)) >= EXACT_IN_DOUBLE).any() for leaf in doubles):
         return None
     if doubles and _has_longer_fraction_than_a_double(text):
         return None

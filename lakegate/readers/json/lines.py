@@ -103,8 +103,12 @@ def _blocks(source: Input, encoding: str) -> Iterator[bytes]:
 
 
 def _whole_lines(source: Input, file: BinaryIO, size: int, end: int | None = None) -> Iterator[bytes]:
-    while block := file.read(size if end is None else min(size, end - file.tell())):
-        yield block if block.endswith(b"\n") else _within_limit(source, block + file.readline(MAX_RECORD_BYTES))
+    """A block's end is found first, since to add the rest of its last line would copy it."""
+    end = source.path.stat().st_size if end is None else end
+    while (start := file.tell()) < end:
+        stop = file.seek(min(start + size, end) - 1) + len(file.readline(MAX_RECORD_BYTES + 1))
+        file.seek(start)
+        yield _within_limit(source, file.read(stop - start))
 
 
 def _within_limit(source: Input, block: bytes) -> bytes:
@@ -125,10 +129,14 @@ def _columns(block: bytes, line: int, style: _Style, columnar: ColumnarParser) -
     if chunk := _all_at_once(block, line, columnar):
         yield chunk
         return
-    file = BytesIO(block)
+    file, is_first = BytesIO(block), columnar.is_untaught
     while piece := file.read(LESSON_BYTES) + file.readline():
         yield _all_at_once(piece, line, columnar) or columnar.learn(_record_by_record(piece, line, style))
         line += _line_ends(piece)
+        if is_first and (chunk := _all_at_once(block[file.tell() :], line, columnar)):
+            yield chunk
+            return
+        is_first = False
 
 
 def _all_at_once(block: bytes, line: int, columnar: ColumnarParser) -> Chunk | None:
