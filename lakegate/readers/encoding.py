@@ -14,7 +14,7 @@ import pyarrow as pa
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input
 
-UTF8_WORD = re.compile(
+_UTF8_WORD = re.compile(
     rb"[\xc2-\xed](?<![\x80-\xff].)"
     rb"(?:(?<=[a-z][\xc3-\xc5])[\x80-\xbf]|(?<=[\xc3-\xc5])[\x80-\xbf][a-z]|(?<=\xe2)[\x80\x82][\x80-\xbf]"
     rb"|(?<=\xc2)[\xa3\xb0]|(?:[\x80-\xbf]{1,2}[\xce-\xed]){5}[\x80-\xbf]{1,2})(?![\x80-\xff])"
@@ -54,7 +54,7 @@ def evident_encoding(source: Input, start: bytes) -> str | None:
 def guessed_encoding(path: Path, name: str) -> str:
     """UTF-8, or chardetng's guess from the first thousand lines that are not ASCII, however late those come."""
     blocks = _blocks_beyond_ascii(path)
-    if is_utf8(first := next(blocks, b"")) or UTF8_WORD.search(first):
+    if is_utf8(first := next(blocks, b"")) or find_utf8_word(first):
         return "utf-8"
     others = (line for block in chain([first], blocks) for line in block.splitlines(True) if not line.isascii())
     sample = b"".join(lines := list(islice(others, 1000)))
@@ -84,6 +84,12 @@ def _is_garbled(text: str) -> bool:
         for before, sign, after in found
     )
     return 4 * wrong > len(found)
+
+
+def find_utf8_word(data: bytes) -> re.Match[bytes] | None:
+    """The pattern is slow. It needs a lead byte before a continuation byte, which Western text seldom has."""
+    codes = np.frombuffer(data, np.uint8)
+    return _UTF8_WORD.search(data) if (codes[1:][codes[:-1] >= 0xC2] & 0xC0 == 0x80).any() else None
 
 
 def is_ascii(data: bytes) -> bool:

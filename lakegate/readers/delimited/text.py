@@ -10,7 +10,7 @@ from lakegate import limits
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited.disguises import refuse_other_formats
-from lakegate.readers.encoding import UTF8_WORD, evident_encoding, guessed_encoding, is_ascii, is_utf8
+from lakegate.readers.encoding import evident_encoding, find_utf8_word, guessed_encoding, is_ascii, is_utf8
 
 DAMAGE = "\ufdd0"
 """Stands for bytes that the encoding does not have. Unlike U+FFFD it is never found in real text."""
@@ -71,7 +71,7 @@ class TextFile:
         data, codec = self.read_raw(size).removeprefix(mark), self.encoding.name
         if not self.encoding.codec or is_ascii(data) or (codec == "utf-8" and is_utf8(data)):
             return data
-        if self.encoding.is_guessed and codec != "utf-8" and (word := UTF8_WORD.search(data)):
+        if self.encoding.is_guessed and codec != "utf-8" and (word := find_utf8_word(data)):
             return self._encoded(data[: word.start()].decode(codec, _MARK_DAMAGE) + DAMAGE + "\n")
         return self._encoded(data.decode(codec, _MARK_DAMAGE))
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from lakegate.contracts.json_paths import is_jmespath, search
+from lakegate.cores import made_ahead
 from lakegate.errors import UnreadableFile
 from lakegate.readers import envelope
 from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, coalesced
@@ -56,7 +57,8 @@ def read_document(source: Input, encoding: str) -> Iterator[Chunk]:
                 yield chunk
         else:
             chunks = reading.chunks(ColumnarParser(), LESSON_BYTES)
-            yield from coalesced(chunks, 1 if source.sample else CHUNK_BYTES // 2)
+            # A document cannot be cut into spans, but it can be parsed while its earlier rows are written.
+            yield from coalesced(chunks, 1) if source.sample else made_ahead(coalesced(chunks, CHUNK_BYTES // 2))
 
 
 def _picked(source: Input, cursor: Cursor) -> tuple[TextIO, JsonShape]:
