@@ -107,6 +107,10 @@ class JudgedTable:
         by_date = self.gates_by_date.items()
         return [str(day) for day, results in by_date if any(r.name == gate and not r.passed for r in results)]
 
+    @cached_property
+    def _all_warnings(self) -> list[str]:
+        return [*table_notes(self.load), *_warnings(self)]
+
     def reports(self, status: str) -> list[TableReport]:
         """The table's, and that of its history."""
         if self.load.history is None:
@@ -131,7 +135,7 @@ class JudgedTable:
         return replace(
             _report(load, status, counts),
             partitions=sorted(partitions - {""}),
-            warnings=[*table_notes(load), *_warnings(self)],
+            warnings=list(self._all_warnings),
             gates=self.gates,
             gates_by_date=self.gates_by_date,
             files=files,

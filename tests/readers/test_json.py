@@ -1,4 +1,6 @@
 import json
+import threading
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 
@@ -127,6 +129,31 @@ def test_spans_hold_each_line_once(source, as_if_large):
     assert [reject.line for chunk in chunks for reject in chunk.rejects] == [90]
     expected = [n for n in range(1, 400) if n % 7 and n != 90]
     assert [row["n"] for row in rows(chunks)] == [line for chunk in chunks for line in chunk.lines] == expected
+
+
+@given(st.lists(st.integers(0, 1500), min_size=2, max_size=12), st.integers(1, 3000), st.sampled_from(["", "\n"]))
+def test_lines_longer_than_a_block_or_a_span_stay_whole(source, as_if_large, lengths, size, ending):
+    records = [{"text": "x" * length} for length in lengths]
+    whole = source("\n".join(map(json.dumps, records)) + ending)
+    chunks = [chunk for span in json_lines.split(whole, size) for chunk in read(replace(whole, span=span), "jsonl")]
+    assert rows(chunks) == rows(read(whole, "jsonl")) == records
+    assert [line for chunk in chunks for line in chunk.lines] == [*range(1, len(records) + 1)]
+
+
+@pytest.mark.parametrize("ending", ["", '\n{"a": "b"}\n'])
+def test_a_line_past_the_limit_is_refused(source, as_if_large, monkeypatch, ending):
+    monkeypatch.setattr(json_lines, "MAX_RECORD_BYTES", 2000)
+    with pytest.raises(UnreadableFile, match="a line is past the limit"):
+        read(source('{"a": "b"}\n' + json.dumps({"a": "x" * 5000}) + ending), "jsonl")
+
+
+def test_a_large_document_that_is_damaged_or_left_unfinished_leaves_no_thread(source, as_if_large):
+    text, before = json.dumps([{"n": n} for n in range(3000)], indent=1), set(threading.enumerate())
+    with closing(FORMATS["json"].read(source(text))) as chunks:
+        assert rows([next(chunks)])[0] == {"n": 0}
+    with pytest.raises(UnreadableFile, match="line 8703"):
+        read(source(text.replace('"n": 2900', '"n": oops')))
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize(
