@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lakegate.cores import core_count
-from lakegate.interpreter import spare_pandas
+from lakegate.interpreter import spare_frames
 
 if TYPE_CHECKING:
     from loky import ProcessPoolExecutor
@@ -96,7 +96,7 @@ def _begin_worker(parent: int, modules: Sequence[str]) -> None:
     _are_cores_taken.set()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     threading.Thread(target=end_with_parent, daemon=True).start()
-    spare_pandas()
+    spare_frames()
     gc.set_threshold(100_000)  # rows are kept, not garbage; the default would scan them again and again
     for module in modules:
         import_module(module)

@@ -19,7 +19,7 @@ from lakegate.cli import handing_over, load, onboarding, proof, serving, upkeep,
 from lakegate.cli.options import option
 from lakegate.cli.terminal import tell
 from lakegate.errors import LakegateError
-from lakegate.interpreter import reuse_memory, spare_pandas, tune
+from lakegate.interpreter import reuse_memory, spare_frames, tune
 from lakegate.interrupts import interruptible
 
 _PROJECT = "LAKEGATE_PROJECT"
@@ -79,7 +79,7 @@ def _options(
 
 def main() -> None:
     tune()
-    spare_pandas()
+    spare_frames()
     reuse_memory()
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts threads that spin, and have no work here

@@ -71,6 +71,11 @@ class Catalog:
         return self.kind in ("SQLite", "PostgreSQL")
 
     @property
+    def module(self) -> str:
+        """What `iceberg` imports, which is slow."""
+        return f"lakegate.lake.{'sql' if self.is_sql else self.kind.lower()}_catalog"
+
+    @property
     def file(self) -> Path | None:
         """Where a SQLite catalog lies."""
         return Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None

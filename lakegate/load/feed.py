@@ -1,12 +1,10 @@
 """Works out which dataset a request is about, and which files it supplies."""
 
 import re
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +15,8 @@ from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import Contract, Policies
 from lakegate.contracts.names import fold
 from lakegate.errors import LakegateError, UsageError
+from lakegate.interpreter import importing
+from lakegate.lake.catalog import Catalog
 from lakegate.lake.secrets import public_url, redact, with_variables
 from lakegate.lake.settings import expand
 from lakegate.lake.store import is_local, resolve
@@ -175,13 +175,9 @@ def _checked(dataset: Dataset, request: LoadRequest) -> Dataset:
     return dataset
 
 
-@contextmanager
-def importing_stages(readers: Collection[str] = ()) -> Iterator[None]:
-    """Imports the rest of the load meanwhile, which is slow. The block should import little: that might cross it."""
-    with ThreadPoolExecutor(1) as pool:
-        imports = pool.submit(list, map(import_module, ("lakegate.load.stages", "lakegate.lake.sql_catalog", *readers)))
-        yield
-    imports.result()
+def importing_stages(catalog: Catalog, readers: Collection[str] = ()) -> AbstractContextManager[None]:
+    """Imports what the plan needs meanwhile, which is slow."""
+    return importing(["lakegate.load.stages", *([] if catalog.absent else [catalog.module]), *readers])
 
 
 def list_files(
@@ -213,7 +209,7 @@ def list_files(
         resume_from=request.fetching.resume_from,
         check_url=request.fetching.check_url,
         waiting=(observer or Observer()).waiting,
-        meanwhile=importing_stages,
+        meanwhile=partial(importing_stages, workspace.catalog),
     )
     try:
         listing = kind.list_files(asked)

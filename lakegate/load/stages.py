@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lakegate.commit.rivals import require_current
 from lakegate.errors import LakegateError
+from lakegate.interpreter import importing
 from lakegate.load.ending import with_waiting
 from lakegate.load.holding_back import HoldingBack, TryAgain
 from lakegate.load.judged import JudgedLoad
@@ -50,7 +51,9 @@ def carry_out(
     """Stages, judges and publishes."""
     staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.staged_once)
     with _blaming_rivals(planned, recorder), staging as stager:
-        recorder.note(judged := reviewed(judge(planned, stage(planned, stager))))
+        with importing(_needed_after_staging(planned, recorder.dry_run)):
+            staged = stage(planned, stager)
+        recorder.note(judged := reviewed(judge(planned, staged)))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])
         if held_back.tables:  # the other tables' gates must see those as they stay
             judged = reviewed(judge(planned, [table.staged for table in judged.tables if not table.held_back]))
@@ -62,6 +65,13 @@ def carry_out(
         if not (judged.refusals or recorder.dry_run):
             publish(judged, recorder)
     return recorder.refusal(refusals) if refusals else recorder.report()
+
+
+def _needed_after_staging(planned: PlannedCommit, dry_run: bool) -> list[str]:
+    """An import takes one core, and staging can use the others meanwhile."""
+    reading = [load for load in planned.tables if load.reads]
+    catalog = [planned.opened.workspace.catalog.module] if reading and not dry_run else []
+    return [*catalog, *(library for load in reading for library in load.mode.libraries)]
 
 
 @contextmanager

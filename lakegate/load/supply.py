@@ -103,7 +103,7 @@ def open_supply(
             is_first = feed.dataset.text is None
             if not (request.dry_run or workspace.scheduler):
                 stack.enter_context(_readers_for([file for file in listing.files if is_first or cache.is_news(file)]))
-            _hash_while_importing(bronze, listing.files, is_first)
+            _hash_while_importing(workspace, bronze, listing.files, is_first)
         exact = partial(exact_or_pattern, names=[file.location for file in listing.files])
         request = replace(
             request, skip=tuple(map(exact, request.skip)), reload=request.reload and exact(request.reload)
@@ -123,10 +123,11 @@ def _modules_of(formats: Iterable[Format]) -> set[str]:
     return {f"lakegate.readers.{found.module_name}" for found in formats if not found.extra}
 
 
-def _hash_while_importing(bronze: Bronze, files: Sequence[SourceFile], is_first: bool) -> None:
+def _hash_while_importing(workspace: Workspace, bronze: Bronze, files: Sequence[SourceFile], is_first: bool) -> None:
     """A first load copies every file, and a later one most likely the large ones that the cache does not know."""
     wanted = (file for file in files if is_first or (file.size > _LARGE_BYTES and bronze.cache.is_news(file)))
     if due := {file: found for file in wanted if (found := format_for(split_name(file.name)[1]))}:
         # In a later load the plan will meet a faulty file again, if it matters.
-        with importing_stages(_modules_of(due.values())), nullcontext() if is_first else suppress(FaultyFile):
+        faults = nullcontext() if is_first else suppress(FaultyFile)
+        with importing_stages(workspace.catalog, _modules_of(due.values())), faults:
             bronze.fingerprint(list(due))

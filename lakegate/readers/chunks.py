@@ -16,6 +16,7 @@ rows, and raises `UnreadableFile` for a file that cannot be read as a whole. It 
 """
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -198,6 +199,11 @@ class Chunk:
         rejects = tuple(Reject(line, reasons[line], raw(line)) for line in sorted(reasons))
         kept = ~np.isin(self.lines, list(reasons))
         return replace(self, data=self.table.filter(kept), lines=self.lines[kept], rejects=rejects)
+
+
+def even_step(size: int, most: int) -> int:
+    """The largest step by which a span of this size is reached exactly. Even spans let the workers end together."""
+    return math.ceil(size / math.ceil(size / most))
 
 
 def coalesced(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lakegate.cores import core_count, run_ahead
-from lakegate.readers.chunks import Span
+from lakegate.readers.chunks import Span, even_step
 from lakegate.readers.delimited.blocks import find_records
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
@@ -43,7 +43,7 @@ def find_spans(file: TextFile, head: Head, size: int) -> list[Span]:
     file.seek(0)
     rest = past_head(file, read, head)
     file.seek((file.offset - len(rest)) or len(codecs.BOM_UTF8) * (file.encoding.codec == "utf-8-sig"))
-    step, starts = min(size, _STEP_BYTES), [_Start(file.offset, head.first_line)]
+    step, starts = even_step(size, _STEP_BYTES), [_Start(file.offset, head.first_line)]
     starts += _while_sound(file, read, step, head.dialect, size, starts[0])
     (position, line), dialect = starts[-1], replace(head.dialect, has_sound_quotes=True)
     file.seek(position)

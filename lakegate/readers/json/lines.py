@@ -13,7 +13,7 @@ import numpy as np
 
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_RECORD_BYTES
-from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, Span, coalesced
+from lakegate.readers.chunks import CHUNK_BYTES, Chunk, Input, Notes, Reject, Span, coalesced, even_step
 from lakegate.readers.encoding import text_encoding
 from lakegate.readers.json.columnar import LESSON_BYTES, ColumnarParser
 from lakegate.readers.json.document import open_text, read_document
@@ -57,7 +57,7 @@ def split(source: Input, size: int) -> list[Span]:
     spans = [Span(0, 0, 1, style)]
     line = 1
     with source.path.open("rb") as file:
-        for block in _whole_lines(source, file, min(size, CHUNK_BYTES)):
+        for block in _whole_lines(source, file, even_step(size, CHUNK_BYTES)):
             if spans[-1].end - spans[-1].start >= size:
                 spans.append(Span(spans[-1].end, spans[-1].end, line, style))
             spans[-1] = replace(spans[-1], end=spans[-1].end + len(block))
