@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.grammar import Record, grammar_of
-from lakegate.readers.delimited.marks import Integers, bits_of, is_odd_before, line_bounds, quoted_bytes
+from lakegate.readers.delimited.marks import Bits, Integers, are_sound, bits_of, is_odd_before, line_bounds, line_ends
 from lakegate.readers.delimited.text import DAMAGE
 
 
@@ -92,12 +92,12 @@ def _first_bytes(prefixes: tuple[bytes, ...]) -> NDArray[np.bool_]:
 
 def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) -> Block:
     """The text must start with a record and end with a line. Its last record is left out if it may go on."""
-    starts = line_bounds(text)
+    starts = line_bounds(text, ends := line_ends(text))
     marks = dialect.marks_in(text)
     if not marks:
         return Block(text, dialect, starts, np.arange(first_line, first_line + len(starts)), has_marks=False)
     is_usual = dialect.is_usual(marks)
-    if is_usual and (lines := _by_quote_parity(text, starts, dialect, is_last)) is not None:
+    if is_usual and (lines := _by_quote_parity(text, ends, starts, dialect, is_last)) is not None:
         return Block(text, dialect, starts[lines], lines + first_line)
     import pyarrow.compute as pc  # slow to import, and most files never come here
 
@@ -112,10 +112,10 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
     return Block(text, dialect, starts[lines], lines + first_line, irregular)
 
 
-def _by_quote_parity(text: bytes, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
+def _by_quote_parity(text: bytes, ends: Bits, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
     """Where the quotes are sound, a record starts after each even number of them."""
     quotes = bits_of(text, dialect.quote)
-    if not dialect.has_sound_quotes and quoted_bytes(text, dialect, quotes) is None:
+    if not (dialect.has_sound_quotes or are_sound(text, dialect, quotes, ends)):
         return None
     is_inside = is_odd_before(quotes, line_starts)
     return None if is_last and is_inside[-1] else np.flatnonzero(~is_inside)

@@ -1,4 +1,4 @@
-"""Finds line ends and quoted stretches with a bit for each byte of a text, at a cost that is the same for any text."""
+"""Finds line ends and quoted stretches with a bit for each byte of a text, so that no text is slow."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,27 +25,30 @@ def line_ends(text: bytes) -> Bits:
     return feeds | bits_of(text, "\r") & ~_one_earlier(feeds) if b"\r" in text else feeds
 
 
-def line_bounds(text: bytes) -> Integers:
+def line_bounds(text: bytes, ends: Bits | None = None) -> Integers:
     """Where each line starts, and then the text's length."""
-    ends = line_ends(text).view(np.uint8)
-    filled = np.flatnonzero(ends != 0)
+    eights = (line_ends(text) if ends is None else ends).view(np.uint8)
+    filled = np.flatnonzero(eights != 0)
     # Unless lines are very short, a byte has one bit set, whose place is the number of bits below it.
-    if (np.bitwise_count(own := ends[filled]) == 1).all():
+    if (np.bitwise_count(own := eights[filled]) == 1).all():
         places = filled * 8 + np.bitwise_count(own - 1)
     else:
-        places = np.flatnonzero(np.unpackbits(ends, bitorder="little").view(np.bool_))
+        places = np.flatnonzero(np.unpackbits(eights, bitorder="little").view(np.bool_))
     is_cut_short = bool(text) and text[-1] not in b"\r\n"
     return np.concatenate([[0], places + 1, np.full(int(is_cut_short), len(text))])
 
 
-def quoted_bytes(text: bytes, dialect: Dialect, quotes: Bits, ends: Bits | None = None) -> Bits | None:
-    """Set from each opening quote up to its partner. None unless every quote opens a cell, closes one or is doubled."""
-    inside = _running_parity(quotes)
-    edges = quotes | bits_of(text, dialect.separator) | bits_of(text, "\r")
-    edges |= bits_of(text, "\n") if ends is None else ends
+def are_sound(text: bytes, dialect: Dialect, quotes: Bits, ends: Bits) -> bool:
+    """Whether every quote opens a cell, closes one or is doubled. Only the words that have a quote are looked at."""
+    edges = quotes | ends | bits_of(text, dialect.separator)
+    if b"\r" in text:
+        edges |= bits_of(text, "\r")
     edges[-1] |= np.uint64(1 << len(text) % 64)
-    follows_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
-    return None if (quotes & ~(inside & follows_edge | ~inside & _one_earlier(edges))).any() else inside
+    edges = np.concatenate([[np.uint64(1 << 63)], edges, [np.uint64(0)]])  # the text starts after an edge
+    words = np.flatnonzero(quotes != 0)
+    before, own, after = (edges[shift:].take(words) for shift in range(3))
+    inside = _running_parity(quotes := quotes.take(words))
+    return not (quotes & ~(inside & (own << 1 | before >> 63) | ~inside & (own >> 1 | after << 63))).any()
 
 
 def is_odd_before(bits: Bits, places: Integers) -> NDArray[np.bool_]:

@@ -15,11 +15,11 @@ from lakegate.readers.chunks import Span, even_step
 from lakegate.readers.delimited.blocks import find_records
 from lakegate.readers.delimited.dialect import Dialect
 from lakegate.readers.delimited.head import Head
-from lakegate.readers.delimited.marks import bits_of, line_ends, quoted_bytes
+from lakegate.readers.delimited.marks import are_sound, bits_of, line_ends
 from lakegate.readers.delimited.records import Read, past_head, whole_records
 from lakegate.readers.delimited.text import TextFile
 
-_STEP_BYTES = 4 * 2**20
+_STEP_BYTES = 8 * 2**20
 
 
 class _Start(NamedTuple):
@@ -80,7 +80,9 @@ def _while_sound(file: TextFile, read: Read, step: int, dialect: Dialect, size: 
 def _count_lines(dialect: Dialect, text: bytes) -> tuple[int, bool] | None:
     """How many end in the text, and whether it ends inside quotes. None unless it is strict CSV, or has no marks."""
     ends, marks = line_ends(text), dialect.marks_in(text)
-    inside = quoted_bytes(text, dialect, bits_of(text, dialect.quote), ends) if dialect.is_usual(marks) else None
-    if marks and inside is None:
+    lines = int(np.bitwise_count(ends).sum(dtype=np.uint32))
+    if not marks:
+        return lines, False
+    if not (dialect.is_usual(marks) and are_sound(text, dialect, quotes := bits_of(text, dialect.quote), ends)):
         return None
-    return int(np.bitwise_count(ends).sum()), inside is not None and bool(inside[-1] >> 63)
+    return lines, np.bitwise_xor.reduce(quotes).bit_count() % 2 == 1

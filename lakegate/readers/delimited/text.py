@@ -68,14 +68,22 @@ class TextFile:
 
     def _read_bytewise(self, size: int) -> bytes:
         mark = codecs.BOM_UTF8 if self.offset == 0 else b""
-        data, codec = self.read_raw(size).removeprefix(mark), self.encoding.name
-        if not self.encoding.codec or is_ascii(data) or (codec == "utf-8" and is_utf8(data)):
+        data = self._next_lines(size).removeprefix(mark)
+        if is_ascii(data) or (not self.encoding.codec and self._guess(data)):
+            return data
+        if (codec := self.encoding.name) == "utf-8" and is_utf8(data):
             return data
         if self.encoding.is_guessed and codec != "utf-8" and (word := find_utf8_word(data)):
             return self._encoded(data[: word.start()].decode(codec, _MARK_DAMAGE) + DAMAGE + "\n")
         return self._encoded(data.decode(codec, _MARK_DAMAGE))
 
     def read_raw(self, size: int) -> bytes:
+        data = self._next_lines(size)
+        if not (self.encoding.codec or is_ascii(data)):
+            self._guess(data)
+        return data
+
+    def _next_lines(self, size: int) -> bytes:
         stop = min(self.offset + size, self.end)
         if stop < self.end:
             self._lines.seek(stop)
@@ -83,16 +91,16 @@ class TextFile:
         self._lines.buffer.seek(self.offset)
         data = self._lines.buffer.read(stop - self.offset)
         self.seek(stop)
-        if not self.encoding.codec and not is_ascii(data):
-            codec = (
-                "utf-8"
-                if len(data) == self.end and is_utf8(data)
-                else guessed_encoding(self.source.path, self.source.name)
-            )
-            lines = (line for line in data.splitlines(True) if not line.isascii()) if codec != "utf-8" else ()
-            words = dict.fromkeys(_WORD_BEYOND_ASCII.findall(b"".join(islice(lines, 50)).decode(codec, "ignore")))
-            self.encoding = Encoding(codec, True, ", ".join(islice(words, 4)))
         return data
+
+    def _guess(self, data: bytes) -> bool:
+        """Settles the encoding at the first data beyond ASCII, and says whether that is a whole file of UTF-8."""
+        is_sound = len(data) == self.end and is_utf8(data)
+        codec = "utf-8" if is_sound else guessed_encoding(self.source.path, self.source.name)
+        lines = (line for line in data.splitlines(True) if not line.isascii()) if codec != "utf-8" else ()
+        words = dict.fromkeys(_WORD_BEYOND_ASCII.findall(b"".join(islice(lines, 50)).decode(codec, "ignore")))
+        self.encoding = Encoding(codec, True, ", ".join(islice(words, 4)))
+        return is_sound
 
     def _read_decoded(self, size: int) -> bytes:
         try:
