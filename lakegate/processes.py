@@ -51,7 +51,7 @@ def worker_processes(count: int, variables: Mapping[str, str] | None = None) -> 
 @contextmanager
 def started_ahead(modules: Sequence[str]) -> Iterator[None]:
     """Processes import these on the idle cores, and `worker_processes` then finds them ready."""
-    _spares.append(pool := _started(core_count(), {}, modules))
+    _spares.append(pool := _started(core_count() - 1, {}, modules))
     try:
         yield
     finally:

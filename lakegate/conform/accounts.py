@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from lakegate.contracts.names import sql_string
 from lakegate.limits import MAX_FAULTS_OF_A_FILE
 from lakegate.readers.chunks import Reject
 from lakegate.readers.passed_over import DROPPED_ROW, UNMATCHED, PassedOver, runs_of
+from lakegate.readers.records import keys_in
 from lakegate.sources.opening import WITHHELD, withheld
 
 _LEAST_EXAMPLES = 5
@@ -150,7 +150,7 @@ def _headers(batch: Batch, source: SourceChunk, has_rows: bool) -> tuple[str, ..
     data = source.chunk.data
     if isinstance(batch, MadeRows):
         return tuple(batch.table.column_names) if has_rows else ()
-    headers = dict.fromkeys(chain.from_iterable(data)) if isinstance(data, list) else data.column_names
+    headers = keys_in(data) if isinstance(data, list) else data.column_names
     return (*headers, *source.unit.added_columns) if headers else ()
 
 

@@ -83,9 +83,10 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     ]
     ledgers = map(ledger_of, only or contract.tables)
     seen = {(entry.unit.location, entry.unit.size) for ledger in ledgers for entry in ledger.entries}
-    hashes = bronze.fingerprint(files, seen)
+    hashes = list(zip(files, bronze.fingerprint(files, seen), strict=True))
+    discovery.survey_workbooks(hashes)
     candidates: list[Candidate] = []
-    for file, hashed in zip(files, hashes, strict=True):
+    for file, hashed in hashes:
         with bronze.going_on():
             found = discovery.candidates(file, *hashed)
             if found and (found[0].answers or request.caller.answers):

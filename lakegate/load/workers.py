@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from threading import Event
+from threading import Event, Lock
 
 from lakegate.commit.entries import Entry
 from lakegate.commit.reading import ReadWith
@@ -74,9 +74,20 @@ class Stager:
         if cancelled is None or not _are_worth_processes(jobs):
             yield lambda task: executor.submit(stage, task, cancelled)
             return
+        # This process would be idle, and has started already, so it takes one task at a time too.
+        is_busy = Lock()
+
+        def stage_anywhere(task: Task) -> Outcome:
+            if not is_busy.acquire(blocking=False):
+                return pool.submit(stage, replace(task, read_once=None)).result()
+            try:
+                return stage(task, cancelled)
+            finally:
+                is_busy.release()
+
         try:
-            with worker_processes(min(self.workers.count, len(jobs))) as pool:
-                yield lambda task: pool.submit(stage, replace(task, read_once=None))
+            with worker_processes(min(self.workers.count, len(jobs)) - 1) as pool:
+                yield lambda task: executor.submit(stage_anywhere, task)
         except BrokenExecutor:
             raise LakegateError(
                 "A process that was reading files died: it ran out of memory or was ended. Nothing was loaded. "

@@ -11,7 +11,6 @@ from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import LINEAGE, fold
 from lakegate.contracts.types import parse_type, spell
 from lakegate.errors import UsageError
-from lakegate.readers.sql.types import contract_type
 
 
 class NoSuchColumn(UsageError):
@@ -29,6 +28,8 @@ def type_from(text: str) -> str:
     try:
         return spell(parse_type(text))
     except ValueError as error:
+        from lakegate.readers.sql.types import contract_type  # slow to import
+
         if found := contract_type(text, "duckdb"):
             return found
         raise UsageError(f"{error}.") from None

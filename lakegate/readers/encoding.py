@@ -102,11 +102,22 @@ def is_utf8(data: bytes) -> bool:
         if len(data) < _SHORT_BYTES:
             data.decode()
         else:
-            buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
-            pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+            _as_one_value(data, pa.large_string()).validate(full=True)
     except ValueError:
         return False
     return True
+
+
+def has_match(data: bytes, pattern: str) -> bool:
+    """For a pattern in RE2's syntax. Unlike Python's own, those let other threads run meanwhile."""
+    import pyarrow.compute as pc  # slow to import
+
+    return bool(pc.match_substring_regex(_as_one_value(data, pa.large_binary()), pattern).true_count)
+
+
+def _as_one_value(data: bytes, dtype: pa.DataType) -> pa.Array:
+    """Without a copy."""
+    return pa.Array.from_buffers(dtype, 1, [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)])
 
 
 def as_text(values: pa.Array, encoding: str | None = None) -> tuple[pa.Array, list[int]]:

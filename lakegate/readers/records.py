@@ -73,7 +73,7 @@ def check_limits(records: list[dict[str, Any]]) -> None:
 
 def column_keys(records: list[dict[str, Any]]) -> list[str]:
     """The records' keys, unless they would make a table that is too wide, or vast and all but empty."""
-    keys = _keys(records)
+    keys = keys_in(records)
     check_width(len(keys))
     cells = len(keys) * len(records)
     if len(keys) > MAX_STRUCT_FIELDS and cells > max(_FREE_CELLS, _MAX_CELLS_PER_VALUE * sum(map(len, records))):
@@ -104,8 +104,12 @@ def json_text(value: Any) -> str:
         return str(value) if isinstance(value, Decimal) else _encode(str(value))
 
 
-def _keys(objects: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(chain.from_iterable(objects)))
+def keys_in(objects: list[dict[str, Any]]) -> list[str]:
+    """In order of first appearance."""
+    merged: dict[str, Any] = {}
+    for one in objects:
+        merged |= one
+    return list(merged)
 
 
 def _under(key: str, objects: list[dict[str, Any]]) -> list[Any]:
@@ -143,7 +147,7 @@ def _lists(lists: list[list[Any]], kind: Kind, depth: int) -> pa.Array:
 
 
 def _objects(objects: list[dict[str, Any]], kind: Kind, depth: int) -> pa.Array:
-    keys = _keys(objects)
+    keys = keys_in(objects)
     if not keys:
         return pa.array(objects, pa.struct([]))
     if _are_data(keys, objects):

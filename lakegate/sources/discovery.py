@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter
 from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
+from lakegate.cores import core_count
 from lakegate.errors import LakegateError, UnreadableFile, UsageError
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
@@ -122,10 +124,20 @@ class Discovery:
             return None
         return self._candidate(Unit(file.location, file.relative, "", file.size, found.name), file, file.relative)
 
+    def survey_workbooks(self, files: Iterable[tuple[SourceFile, tuple[str, int]]]) -> None:
+        """Lists their sheets side by side, so that `candidates` finds the answers, or meets the fault again."""
+
+        def survey(unit: Unit) -> None:
+            with suppress(UnreadableFile):
+                self._recall(Opener.part_names, unit, self.settings_for(unit.relative))
+
+        formats = ((file, hashed, self.format_of(file.relative)) for file, hashed in files if not is_zip(file.name))
+        books = [_unit_of(file, *hashed, found.name) for file, hashed, found in formats if found and found.has_sheets]
+        with ThreadPoolExecutor(core_count()) as pool:
+            list(pool.map(survey, books if books[1:] else ()))
+
     def candidates(self, file: SourceFile, sha256: str, size: int) -> list[Candidate]:
-        facts = {name: getattr(file, name) for name in _FROM_THE_SOURCE}
-        whole = Unit(file.location, file.relative, sha256, size, "", **facts)
-        before = len(self.unopened)
+        whole, before = _unit_of(file, sha256, size, ""), len(self.unopened)
         found = list(self._members(whole, file) if is_zip(file.name) else self._parts(whole, file, file.relative))
         pieces = {candidate.unit.piece for candidate in found}
         unopened = {(unit.page, unit.member) for unit in self.unopened[before:]}
@@ -236,6 +248,11 @@ class Discovery:
         path += f"#{unit.part}" if unit.part else ""
         nameless = names == (home,) and not facts.family
         return Candidate(unit, file.one_off, path, names, lone_name, nameless, len(days) > 1, file.paged, parts)
+
+
+def _unit_of(file: SourceFile, sha256: str, size: int, format_name: str) -> Unit:
+    facts = {name: getattr(file, name) for name in _FROM_THE_SOURCE}
+    return Unit(file.location, file.relative, sha256, size, format_name, **facts)
 
 
 def _named_part(found: list[Candidate], file: SourceFile) -> list[Candidate]:

@@ -65,8 +65,11 @@ def test_a_guess_is_widened_and_a_faulty_file_named(site, in_processes):
     assert len(site.rows()) == 39 and ("007",) in site.rows() and len(site.project.waiting()) == 1
 
 
-def die(*_):
-    os._exit(1)
+def die(task, cancelled=None):
+    """Only the share of the process that runs the load can be `cancelled`."""
+    if cancelled is None:
+        os._exit(1)
+    cancelled.wait(30)
 
 
 def test_a_process_that_dies_loads_nothing(site, in_processes, monkeypatch):

@@ -15,6 +15,7 @@ from lakegate.conform.variants import TextTally
 from lakegate.cores import core_count
 from lakegate.errors import UsageError
 from lakegate.gates.rows import Rows
+from lakegate.interpreter import importing
 from lakegate.lake.duck import connect
 from lakegate.lake.parts import DataPart, read_part
 from lakegate.lake.store import Store
@@ -38,7 +39,8 @@ def profile_of(planned: PlannedLoad, everything: bool, first_rows: int) -> Profi
     if planned.supply.feed.source is None:
         raise UsageError(f"{planned.dataset.shown_path} names no source. Name the files to look at instead.")
     loads = [load if everything else narrowed(load) for load in planned.tables if load.reads]
-    judged = judge_trial(replace(planned, tables=loads))
+    with importing(["duckdb"]):
+        judged = judge_trial(replace(planned, tables=loads))
     taken = set(judged.contract.tables)
     tables = [_profile_table(planned, table, first_rows, taken) for table in judged.tables]
     dataset, plan, draft = planned.dataset, planned.plan, judged.contract
@@ -66,8 +68,8 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int, ta
             return profile_column(staged, drafted[name], contract.stored_columns[name], *facts)
 
         with ThreadPoolExecutor(min(core_count(), _COLUMNS_AT_ONCE)) as pool:
-            # Text takes longest, and if it came last, the other cores would wait for it.
-            order = sorted(contract.stored_columns, key=lambda name: head[name].type != pa.string())
+            # If the slowest came last, the other cores would wait for it.
+            order = sorted(contract.stored_columns, key=lambda name: _effort(head[name]), reverse=True)
             profiles = dict(zip(order, pool.map(profiled, order), strict=True))
         columns = [profiles[name] for name in contract.stored_columns]
         columns = with_worst_null_rates(staged, columns, len(load.reads))
@@ -104,6 +106,11 @@ def _profile_table(planned: PlannedLoad, table: JudgedTable, first_rows: int, ta
         paths=[candidate.path for candidate in offered],
         excerpt=_excerpt(table, bronze) if rows and not contract.parent else None,
     )
+
+
+def _effort(head: pa.ChunkedArray) -> int:
+    """Columns take the longer the more of their values differ, and text twice as long."""
+    return 0 if pa.types.is_nested(head.type) else len(head.unique()) * (1 + (head.type == pa.string()))
 
 
 def _rows_at(positions: NDArray[np.int64], store: Store, parts: Sequence[DataPart], schema: pa.Schema) -> pa.Table:

@@ -112,12 +112,12 @@ def find_records(text: bytes, first_line: int, dialect: Dialect, is_last: bool) 
     return Block(text, dialect, starts[lines], lines + first_line, irregular)
 
 
-def _by_quote_parity(text: bytes, ends: Bits, line_starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
+def _by_quote_parity(text: bytes, ends: Bits, starts: Integers, dialect: Dialect, is_last: bool) -> Integers | None:
     """Where the quotes are sound, a record starts after each even number of them."""
     quotes = bits_of(text, dialect.quote)
     if not (dialect.has_sound_quotes or are_sound(text, dialect, quotes, ends)):
         return None
-    is_inside = is_odd_before(quotes, line_starts)
+    is_inside = is_odd_before(quotes, starts)
     return None if is_last and is_inside[-1] else np.flatnonzero(~is_inside)
 
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 from numpy.typing import NDArray
 
 from lakegate.readers.chunks import Chunk, Kind
+from lakegate.readers.encoding import has_match
 from lakegate.readers.json.values import exact_number
 from lakegate.readers.records import EXACT_IN_DOUBLE, MAX_STRUCT_FIELDS, records_to_table
 
@@ -118,15 +118,14 @@ def _may_have_long_number(codes: NDArray[np.uint8]) -> bool:
 
 
 def _has_longer_fraction_than_a_double(text: bytes) -> bool:
-    if not _may_have_long_number(np.frombuffer(text, np.uint8)):
-        return False
-    whole = pa.array([text], pa.large_binary())
-    if not pc.match_substring_regex(whole, _LONG_NUMBER)[0].as_py():
+    if not (_may_have_long_number(np.frombuffer(text, np.uint8)) and has_match(text, _LONG_NUMBER)):
         return False
     import polars as pl  # slow to import; Arrow cannot list all of a pattern's matches
 
     found = (
-        pl.Series(whole.cast(pa.large_string())).str.extract_all(_LONG_NUMBER)[0].str.strip_chars_start(":,[ \t\r\n")
+        pl.Series(pa.array([text], pa.large_string()))
+        .str.extract_all(_LONG_NUMBER)[0]
+        .str.strip_chars_start(":,[ \t\r\n")
     )
     fractions = found.filter(found.str.contains("[.eE]"))
     # A null comparison drops what is no number at all, such as `1.2.3` inside a string.

@@ -9,11 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lakegate.contracts.reader_settings import column_number
+from lakegate.readers.encoding import has_match
 
 _Numbers = NDArray[np.int64]
 _LONGEST = 12
 """More letters or digits than any sheet within the limits has."""
-_IRREGULAR_CELL = re.compile(rb'c(?<=[<:]c)[\s>/](?!r="[A-Z])')
+_IRREGULAR_CELL = r'[<:]c[\t-\r >/](?:(?:r(?:="?)?)?$|[^r]|r[^=]|r=[^"]|r="[^A-Z])'
+"""The start of a cell that does not go on as `r="A` does."""
 _ROW_OR_CELL = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s>/])([^>]*)>")
 _ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)["']""")
 
@@ -39,7 +41,7 @@ def with_addresses(blocks: Iterable[bytes]) -> Iterator[bytes]:
         return b'<c r="%b%d"%b>' % (column_letters(column).encode(), int(stated[2]) if stated else row, others)
 
     for block in blocks:
-        if _IRREGULAR_CELL.search(block):
+        if has_match(block, _IRREGULAR_CELL):
             yield _ROW_OR_CELL.sub(addressed, block)
         else:  # only its last rows matter, for the next block to count on from
             last_numbered = block.rfind(b"<", 0, block.rfind(b'row r="') + 1)
@@ -50,10 +52,11 @@ def with_addresses(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def filled_cells(block: bytes) -> tuple[list[int], list[int]]:
     """The rows and the columns, from 1, of the cells that are not empty in a block of `with_addresses`."""
     codes = np.frombuffer(block + b">" + bytes(2 * _LONGEST), np.uint8)
-    places = np.flatnonzero(codes == ord("="))
-    for offset, sign in zip((-1, -2, 1), b'r "', strict=True):
-        places = places[codes[places + offset] == sign]
-    places = places[codes[places + 2] - ord("A") < 26] + 2
+    places = np.flatnonzero(codes == ord("r")) + 3
+    is_cell = codes.take(places) - ord("A") < 26
+    for offset, sign in zip((-4, -2, -1), b' ="', strict=True):
+        is_cell &= codes.take(places + offset) == sign
+    places = places[is_cell]
     ends = (all_ends := np.flatnonzero(codes == ord(">")))[all_ends.searchsorted(places)]
     places = places[(codes[ends - 1] != ord("/")) & ((codes[ends + 1] != ord("<")) | (codes[ends + 2] != ord("/")))]
     columns, places = _numerals(codes, places, "A", 26, 1)
@@ -68,7 +71,7 @@ def _numerals(
     """The numbers that are written at these places, and the places after them."""
     numbers = np.zeros(len(places), np.int64)
     for _ in range(_LONGEST):
-        digits = codes[places] - ord(first_sign)
+        digits = codes.take(places) - ord(first_sign)
         if not (goes_on := digits < base).any():
             break
         numbers, places = np.where(goes_on, numbers * base + digits + least, numbers), places + goes_on

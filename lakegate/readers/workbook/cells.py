@@ -23,16 +23,18 @@ def as_texts(row: Sequence[Any]) -> list[str]:
 
 def as_chunk(headers: Sequence[str], batch: list[NumberedRow]) -> Chunk:
     cells = zip(*(row for _, row in batch), strict=True) if batch else [()] * len(headers)
-    columns = [
-        _column([None if cell == "" else cell for cell in column] if "" in column else column) for column in cells
-    ]
+    columns = list(map(_column, cells))
     schema = pa.schema(kind.field(header, array.type) for header, (array, kind) in zip(headers, columns, strict=True))
     lines = np.array([number for number, _ in batch], np.int64)
     return Chunk(pa.Table.from_arrays([array for array, _ in columns], schema=schema), lines)
 
 
 def _column(cells: Sequence[Any]) -> tuple[pa.Array, Kind]:
-    found: set[type] = set(map(type, cells)) - {NoneType}
+    found: set[type] = set(map(type, cells))
+    if str in found and "" in cells:
+        cells = [None if cell == "" else cell for cell in cells]
+        found = set(map(type, cells))
+    found.discard(NoneType)
     if not found:
         return pa.nulls(len(cells)), Kind.CELLS
     if found == {str}:
@@ -54,6 +56,8 @@ def _column(cells: Sequence[Any]) -> tuple[pa.Array, Kind]:
 def _text(cell: Any) -> str | None:
     if cell is None or isinstance(cell, str):
         return cell
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
     if isinstance(cell, CellError):
         return cell.value
     if isinstance(cell, bool):
@@ -63,4 +67,4 @@ def _text(cell: Any) -> str | None:
     if isinstance(cell, timedelta):
         hours, rest = divmod(abs(cell), timedelta(hours=1))
         return f"{'-' if cell < timedelta() else ''}{hours}:{str(rest).partition(':')[2]}"
-    return repr(cell).removesuffix(".0")
+    return repr(cell)

@@ -81,6 +81,7 @@ class Survey:
 class Package:
     book: Workbook
     archive: ZipFile
+    _relations: dict[str, etree._Element] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         unpacked = sum(member.file_size for member in self.archive.infolist())
@@ -120,8 +121,9 @@ class Package:
     @cached_property
     def longest_text(self) -> int:
         """Of the texts that cells share, in bytes of markup."""
-        member = self.member("sharedStrings")
-        return max(map(len, _END_OF_TEXT.split(self.archive.read(member)))) if member else 0
+        markup = self.archive.read(member) if (member := self.member("sharedStrings")) else b""
+        end = _END_OF_TEXT.search(markup)
+        return max(map(len, markup.split(end[0]))) if end else len(markup)
 
     def with_short_texts(self, cells: int) -> tuple[io.BytesIO, dict[str, str]]:
         """The workbook, and the long shared texts that it has keys for: calamine copies a text into each cell."""
@@ -159,8 +161,10 @@ class Package:
     def _related(self, member: str, kind: str) -> dict[str, str]:
         """The members of one kind that a member refers to, by their keys."""
         folder, name = posixpath.split(member)
+        if member not in self._relations:
+            self._relations[member] = self.tree(posixpath.join(folder, "_rels", f"{name}.rels"))
         return {
             relation.get("Id"): posixpath.normpath(posixpath.join(folder, relation.get("Target", ""))).lstrip("/")
-            for relation in self.tree(posixpath.join(folder, "_rels", f"{name}.rels")).iter("{*}Relationship")
+            for relation in self._relations[member].iter("{*}Relationship")
             if relation.get("Type", "").endswith(f"/{kind}")
         }

@@ -48,7 +48,7 @@ class Sheet:
         left, width = self.left, self.cells.width
         rows: Iterator[list[Any]] = self.cells.iter_rows(preserve_errors=True) if self.cells.start else iter(())
         filled = (
-            (number, row[-width:])
+            (number, row[-width:] if left else row)
             for number, row in islice(enumerate(rows, 1), area.last_row)
             if row[-1] != "" or row.count("") < len(row)
         )

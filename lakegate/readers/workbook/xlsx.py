@@ -8,6 +8,8 @@ from itertools import groupby
 from operator import itemgetter
 
 from lakegate.contracts.reader_settings import column_number
+from lakegate.cores import made_ahead
+from lakegate.readers.encoding import has_match
 from lakegate.readers.workbook.addresses import filled_cells, with_addresses
 from lakegate.readers.workbook.corrections import (
     BUILT_IN_FORMATS,
@@ -42,7 +44,7 @@ def survey_sheet(package: Package, sheet: str) -> Survey:
     formulas, no_dates, first, last = _Formulas(), [], 2**63, 0
     is_1904 = any(item.get("date1904") in ("1", "true") for item in package.tree(package.main).iter("{*}workbookPr"))
     # A sheet's own statement of its size is often wrong, so the cells are looked at.
-    for block in with_addresses(package.blocks(package.sheets[sheet])):
+    for block in made_ahead(with_addresses(package.blocks(package.sheets[sheet]))):
         filled_rows, filled_columns = filled_cells(block)
         rows.update(filled_rows)
         columns.update(filled_columns)
@@ -144,8 +146,8 @@ def _corrected_rows(block: bytes, corrections: dict[bytes, Correction]) -> Itera
 
 def _styled(block: bytes, styles: list[bytes], number: bytes) -> Iterator[tuple[int, int, str]]:
     """The row, column and value of each cell of these styles that holds such a number."""
-    pattern = rb' s="(?:%b)"(?: t="n")?>(?:%b)?<(?:\w+:)?v>(%b)<'
-    for cell in re.finditer(pattern % (b"|".join(styles), _FORMULA, number), block) if styles else ():
+    pattern = rb' s="(?:%b)"(?: t="n")?>(?:%b)?<(?:\w+:)?v>(%b)<' % (b"|".join(styles), _FORMULA, number)
+    for cell in re.finditer(pattern, block) if styles and has_match(block, pattern.decode()) else ():
         tag = block[block.rfind(b"<", 0, cell.start()) : block.find(b">", cell.start())]
         if (address := _ADDRESS.search(tag)) and b' t="' not in tag.replace(b' t="n"', b""):
             yield int(address[2]) - 1, column_number(address[1].decode()) - 1, cell[1].decode()

@@ -103,12 +103,14 @@ def _root(source: Input, head: bytes, is_whole: bool) -> Element:
 
 def _records_below(parent: Element, is_whole: bool, depth: int) -> TagPath:
     """The way from an envelope down to its records; empty where the element is itself the record."""
-    counts = Counter(local_name(child.tag) for child in parent)
-    if not counts or not depth or (parent.text or "").strip():
+    names = [local_name(child.tag) for child in parent]
+    if not names or not depth or (parent.text or "").strip():
         return ()
-    weights: Counter[str] = Counter()
-    for child in parent:
-        weights[local_name(child.tag)] += 1 + len(child) + len(child.attrib)
+    counts, weights = Counter(names), Counter(names)
+    for name, child in zip(names, parent, strict=True):
+        weights[name] += len(child) + len(child.attrib)
+        if len(counts) == 1 and weights[name] > counts[name]:  # nothing is left to weigh
+            break
     name = weights.most_common(1)[0][0]
     if not is_whole and counts[name] == 1:
         name = local_name(parent[-1].tag)

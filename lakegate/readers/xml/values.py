@@ -1,7 +1,6 @@
 """Turns an XML element into a record: attributes and children become fields, and repeated children lists."""
 
 from functools import lru_cache
-from sys import intern
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -12,6 +11,7 @@ from lakegate.limits import MAX_NESTING
 from lakegate.readers.records import TEXT_FIELD, TOO_DEEP, PastLimit
 
 Element = Any
+_REMEMBERED_NAMES = 1000
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _NOT_DATA = {_INSTANCE + name for name in ("nil", "schemaLocation", "noNamespaceSchemaLocation")}
 
@@ -66,15 +66,11 @@ def _children(element: Element, depth: int, among_signs: bool = False) -> dict[s
     if depth > MAX_NESTING:
         raise PastLimit(TOO_DEEP)
     fields: dict[str, Any] = {}
-    parent_tag = element.tag
-    for child in element:
-        tail = child.tail
-        if tail and not (tail.isspace() or among_signs):
+    names = _names_within(parent_tag := element.tag)
+    for child in element[:]:  # lxml makes a list more quickly than it iterates
+        if (tail := child.tail) and not (tail.isspace() or among_signs):
             return None
-        # One text for each name makes the later steps, which look it up in every record, much quicker.
-        name = intern(child.tag)
-        if name[0] == "{":
-            name = _name_within(parent_tag, name, child.prefix)
+        name = names.get(tag := child.tag) or _name_within(parent_tag, tag, child.prefix)
         if len(child) or child.keys():
             value = _value(child, depth)
         elif (value := child.text) and value.isspace():  # Most elements are leaves, for which a call costs much.
@@ -88,11 +84,21 @@ def _children(element: Element, depth: int, among_signs: bool = False) -> dict[s
     return fields
 
 
+@lru_cache(maxsize=256)
+def _names_within(parent_tag: str) -> dict[str, str]:
+    """By tag, those of its children that no prefix can change. One text for each name makes later look-ups quick."""
+    return {}
+
+
 @lru_cache(maxsize=4096)
 def _name_within(parent_tag: str, tag: str, prefix: str | None) -> str:
     """A child from another namespace keeps its prefix, so that `dc:title` and `title` stay apart."""
     namespace, _, name = tag.rpartition("}")
-    return f"{prefix}:{name}" if prefix and not parent_tag.startswith(namespace + "}") else name
+    if namespace and not parent_tag.startswith(namespace + "}"):
+        return f"{prefix}:{name}" if prefix else name
+    if len(known := _names_within(parent_tag)) < _REMEMBERED_NAMES:
+        known[tag] = name
+    return name
 
 
 def has_own_words(element: Element) -> bool:
