@@ -113,6 +113,8 @@ def commands(work: Work, source: Path | str, lake: Path) -> dict[str, list[list[
         tools |= {library: [[*bare, library, work.kind, source, lake]] for library in ("polars", "pyarrow")}
     if work.kind in ("csv", "dated", "jsonl", "postgres"):
         tools["floor"] = [[PYTHON, PEERS / "floor.py", work.kind, source, lake]]
+    if work.kind in ("csv", "dated", "postgres"):
+        tools["traced floor"] = [[PYTHON, PEERS / "traced_floor.py", work.kind, source, lake]]
     return tools
 
 
@@ -191,7 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", default=list(WORKS), help=", ".join(WORKS))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tools", nargs="*", default=[], help="lakegate, dlt, polars, pyarrow, floor; default: all")
+    parser.add_argument("--tools", nargs="*", default=[], help="such as lakegate, dlt or floor; default: all")
     parser.add_argument("--plain", action="store_true", help="text without quotes, accents or empty fields throughout")
     options = parser.parse_args()
     install_peers()
@@ -216,9 +218,9 @@ def main() -> None:
         if {"lakegate", _WITHOUT_RULES} <= runs.keys():
             ratio = runs["lakegate"].seconds / runs[_WITHOUT_RULES].seconds
             notes.append(f"\n{work.title}: {ratio:.2f} times the load without them ({shown[_WITHOUT_RULES]}).")
-        if {"lakegate", "floor"} <= runs.keys():
-            ratio = runs["lakegate"].seconds / runs["floor"].seconds
-            notes.append(f"\n{work.title}: {ratio:.2f} times the floor ({shown['floor']}).")
+        for floor in (floor for floor in ("floor", "traced floor") if {"lakegate", floor} <= runs.keys()):
+            ratio = runs["lakegate"].seconds / runs[floor].seconds
+            notes.append(f"\n{work.title}: {ratio:.2f} times the {floor} ({shown[floor]}).")
         if times:
             seconds[work.title] = times
     print(*notes, sep="\n")

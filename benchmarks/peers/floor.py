@@ -3,7 +3,6 @@
 It knows the columns beforehand, and writes no lineage.    python floor.py csv|dated|jsonl|postgres SOURCE LAKE
 """
 
-import gc
 import hashlib
 import os
 import sys
@@ -14,32 +13,12 @@ from itertools import groupby
 from pathlib import Path
 from queue import Queue
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
+from floor_parts import BLOCK_BYTES, FLAT, HEADER, WRITERS, begin_table, commit, fetched, whole_records
 
-
-class WithoutFrames:
-    """The other peers need pandas and polars, which the libraries would import only because they are there."""
-
-    @staticmethod
-    def find_spec(name, *_):
-        if name in ("pandas", "polars"):
-            raise ModuleNotFoundError(name=name)
-
-
-gc.disable()
-sys.setswitchinterval(0.001)
-sys.meta_path.insert(0, WithoutFrames)
-BLOCK_BYTES, WRITERS = 4 * 2**20, 2
-FLAT = pa.schema(
-    dict.fromkeys(("id", "customer", "quantity"), pa.int64())
-    | dict.fromkeys(("price", "latitude"), pa.float64())
-    | {"due": pa.date32(), "ordered": pa.timestamp("us"), "paid": pa.bool_()}
-    | dict.fromkeys(("region", "note", "bin", "sku"), pa.string())
-)
 PLACE = pa.struct([FLAT.field("region"), FLAT.field("latitude")])
 NESTED = pa.schema(
     [
@@ -48,7 +27,6 @@ NESTED = pa.schema(
         ("tags", pa.list_(pa.string())),
     ]
 )
-HEADER = ",".join(FLAT.names).encode() + b"\n"
 kind, source, lake = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 schema = {"jsonl": NESTED, "dated": FLAT.append(pa.field("day", pa.date32()))}.get(kind, FLAT)
 blocks = Queue(2 * WRITERS)
@@ -66,23 +44,13 @@ def kept(path):
     copy.rename(lake / digest.hexdigest())
 
 
-def whole_records(block):
-    """The length of the block up to its last line end; in CSV, one outside quotes."""
-    end = block.rfind(b"\n") + 1
-    quotes = kind != "jsonl" and np.count_nonzero(np.frombuffer(block, np.uint8, end) == ord('"'))
-    while quotes % 2:
-        before = block.rfind(b"\n", 0, end - 1) + 1
-        quotes, end = quotes - block.count(b'"', before, end), before
-    return end
-
-
 def records(path):
     """Runs of a file's whole records."""
     rest, header = b"", b"" if kind == "jsonl" else HEADER
     for piece in kept(path):
         if not piece.startswith(header):
             raise ValueError(f"{path} has other columns.")
-        end = whole_records(block := rest + piece)
+        end = whole_records(block := rest + piece, has_quotes=kind != "jsonl")
         yield memoryview(block)[len(header) : end]
         rest, header = block[end:], b""
     if rest:
@@ -103,18 +71,8 @@ def read_files():
 
 
 def read_database():
-    """From one snapshot, and held against the server's count. No date may be infinite."""
-    import adbc_driver_postgresql.dbapi
-
-    with adbc_driver_postgresql.dbapi.connect(source, autocommit=True) as database, database.cursor() as cursor:
-        cursor.executescript("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        cursor.execute("SELECT count(*) FROM orders WHERE isfinite(due) AND isfinite(ordered)")
-        [(missing,)] = cursor.fetchall()
-        for batch in cursor.execute("SELECT * FROM orders").fetch_record_batch():
-            blocks.put((pa.table(batch), None))
-            missing -= len(batch)
-    if missing:
-        raise ValueError("The rows are not those that the server counted.")
+    for batch in fetched(source):
+        blocks.put((pa.table(batch), None))
 
 
 def read():
@@ -156,35 +114,9 @@ def write(number):
 
 with ThreadPoolExecutor(WRITERS + 1) as pool:
     reading, writing = pool.submit(read), pool.map(write, range(WRITERS))
-
-    from pyiceberg.catalog.sql import SqlCatalog  # while the rows are read
-    from pyiceberg.io import pyarrow as iceberg_io
-    from pyiceberg.manifest import DataFile, DataFileContent
-    from pyiceberg.typedef import Record
-
-    catalog = SqlCatalog("floor", uri=f"sqlite:///{lake}/catalog.db", warehouse=f"file://{lake}")
-    catalog.create_namespace("bench")
-    creation = catalog.create_table_transaction("bench.orders", schema)
-    columns = creation.table_metadata.schema()
-    creation.set_properties({"schema.name-mapping.default": columns.name_mapping.model_dump_json()})
-    if kind == "dated":
-        creation.update_spec().add_identity("day").commit()
+    creation = begin_table(lake, schema)  # while the rows are read
     files = [file for share in writing for file in share]
     reading.result()
-
-# Not `add_files`, which would open each file again.
-plan = iceberg_io.compute_statistics_plan(columns, {}), iceberg_io.parquet_path_to_id_mapping(columns)
-with creation, creation.update_snapshot().fast_append() as snapshot:
-    for day, path, footer in files:
-        if kind == "postgres":  # the rows as they were fetched are kept too
-            deque(kept(path), 0)
-        file = DataFile.from_args(
-            content=DataFileContent.DATA,
-            file_path=str(path),
-            file_format="PARQUET",
-            partition=Record((day - date(1970, 1, 1)).days) if day else Record(),
-            file_size_in_bytes=path.stat().st_size,
-            **iceberg_io.data_file_statistics_from_parquet_metadata(footer, *plan).to_serialized_dict(),
-        )
-        snapshot.append_data_file(file)
-    os.sync()
+for _, path, _ in files if kind == "postgres" else ():  # the rows as they were fetched are kept too
+    deque(kept(path), 0)
+commit(creation, files)

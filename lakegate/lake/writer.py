@@ -195,5 +195,5 @@ def encodings_for(rows: pa.Table) -> dict[str, Any]:
         "data_page_version": "1.0",  # Spark cannot read the booleans of version 2
         "store_schema": False,
         "store_decimal_as_integer": True,
-        "write_batch_size": 8192,
+        "write_batch_size": 65_536,
     }
