@@ -13,7 +13,7 @@ from lakegate.contracts.model import Contract
 from lakegate.contracts.names import fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.cores import core_count
-from lakegate.errors import LakegateError, UnreadableFile, UsageError
+from lakegate.errors import FaultyFile, LakegateError, UnreadableFile, UsageError
 from lakegate.readers.chunks import DeclaredTable
 from lakegate.readers.formats import DEFAULT_FORMAT, FILE_FORMATS, FORMATS, Format, format_for
 from lakegate.sources.archives import is_zip
@@ -128,7 +128,7 @@ class Discovery:
         """Lists their sheets side by side, so that `candidates` finds the answers, or meets the fault again."""
 
         def survey(unit: Unit) -> None:
-            with suppress(UnreadableFile):
+            with suppress(FaultyFile):
                 self._recall(Opener.part_names, unit, self.settings_for(unit.relative))
 
         formats = ((file, hashed, self.format_of(file.relative)) for file, hashed in files if not is_zip(file.name))

@@ -2,8 +2,10 @@ import bz2
 import gzip
 import json
 import resource
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -106,6 +108,29 @@ def test_pandas_is_imported_only_for_those_who_ask_for_it(site):
     arguments = site.command("load", site.source, "--key", "id", "--on-duplicate", "replace", "--yes")[3:]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert done.stdout.splitlines()[-2:] == ["0 False", "1 2"], done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "imported"), [(["inspect"], "0"), (["load", "--dry-run"], "0"), (["load", "--yes"], "0 sqlalchemy")]
+)
+def test_a_first_look_at_a_database_imports_only_what_it_uses(site, command, imported):
+    with closing(sqlite3.connect(site.deliver("orders.db", b""))) as database:
+        database.executescript("CREATE TABLE orders (id INTEGER, item TEXT); INSERT INTO orders VALUES (1, 'a')")
+    code = """if True:
+        import sys
+        from lakegate.cli.main import main
+        try:
+            main()
+        except SystemExit as ended:
+            print(ended.code, *sorted({"polars", "sqlalchemy"} & set(sys.modules)))
+        import polars
+        print(polars.Series([1, 2]).sum())
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code, *site.command(*command, site.source)[3:]], capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-2:] == [imported, "3"], done.stderr
 
 
 def _bomb(path):

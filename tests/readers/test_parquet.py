@@ -41,6 +41,12 @@ def test_spans_give_back_every_row_in_its_place(tmp_path_factory, rows, group_si
     assert [line for chunk in chunks for line in chunk.lines] == list(range(1, len(rows) + 1))
 
 
+def test_spans_are_measured_by_the_stored_bytes(tmp_path):
+    table = pa.table({"text": [f"{n} " + "the same words " * 20 for n in range(8000)]})
+    source = written(tmp_path, table, row_group_size=250, compression="zstd", use_dictionary=False)
+    assert len(parquet.split(source, source.path.stat().st_size // 4)) in (4, 5)
+
+
 def test_int96_keeps_nanoseconds(tmp_path):
     table = pa.table({"at": pa.array([1_700_000_000_123_456_789, -1, None], pa.timestamp("ns"))})
     assert whole(written(tmp_path, table, **PLAIN_INT96)).equals(table)

@@ -32,6 +32,11 @@ def read(tmp_path):
         ("<rss v='2'><channel><title>t</title><item><a>1</a></item></channel></rss>", [{"a": "1"}]),
         ("<r a='1'><a u='kg'>2</a></r>", [{"@a": "1", "a": {"u": "kg", "text": "2"}}]),
         ("<r xmlns='u:a' xmlns:d='u:d'><t>1</t><d:t>2</d:t></r>", [{"t": "1", "d:t": "2"}]),
+        (
+            "<rs xmlns='u:a'><r><t>1</t><d:t xmlns:d='u:d'>2</d:t></r><r><a:t xmlns:a='u:a'>3</a:t>"
+            "<e:t xmlns:e='u:d'>4</e:t></r><r><t xmlns='u:d'>5</t></r><r><d:t xmlns:d='u:d'>6</d:t></r></rs>",
+            [{"t": "1", "d:t": "2"}, {"t": "3", "e:t": "4"}, {"t": "5"}, {"d:t": "6"}],
+        ),
         ("<r><n>1</n><p>a <b>bold</b> word</p></r>", [{"n": "1", "p": "a <b>bold</b> word"}]),
         ("<ps><p><a>1</a>;<b>2</b> ,</p></ps>", [{"a": "1", "b": "2", "text": "; ,"}]),
         ("<ps><p n='0'>-<text>1</text></p></ps>", [{"n": "0", "text": "1", "text_2": "-"}]),

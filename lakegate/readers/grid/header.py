@@ -63,12 +63,17 @@ class Layout:
         return Notes({"header": header}, self.warnings, declared, len(self.header_rows))
 
 
+def has_plain_header(rows: Sequence[Row], settings: ReaderSettings) -> bool:
+    """Whether the first row is the header, and no further study is needed."""
+    is_plain = (settings.exact and bool(rows)) or (not settings.header_rows and starts_plainly(rows))
+    return settings.header is not False and is_plain
+
+
 def find_header(
     rows: Sequence[Row], settings: ReaderSettings, known_columns: Sequence[str], known_comments: Sequence[str] = ()
 ) -> Layout:
     """Rows may be ragged or padded, with "" for an empty cell. Those above a stated first row are left out already."""
-    is_plain = (settings.exact and bool(rows)) or (not settings.header_rows and starts_plainly(rows))
-    if settings.header is not False and is_plain:
+    if has_plain_header(rows, settings):
         return Layout(tuple(rows[0]), 1, (0,))
     grid = Grid(rows, known_columns)
     if not grid.rows:

@@ -34,7 +34,8 @@ def split(source: Input, size: int) -> list[Span]:
     with _explained(source), _open(source) as file:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     spans, start, first_row = [], 0, 1
-    for run in in_batches(groups, lambda group: group.total_byte_size, size):
+    unpacked = size * sum(group.total_byte_size for group in groups) / source.path.stat().st_size
+    for run in in_batches(groups, lambda group: group.total_byte_size, unpacked):
         spans.append(Span(start, start + len(run), first_row))
         start, first_row = start + len(run), first_row + sum(group.num_rows for group in run)
     return spans or [Span(0, 0, 1)]

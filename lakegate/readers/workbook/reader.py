@@ -15,14 +15,14 @@ from lakegate.readers.chunks import CHUNK_BYTES, SAMPLE_ROWS, Chunk, Input
 from lakegate.readers.grid.body import REMARKS, Body
 from lakegate.readers.grid.evidence import Row, value_kind
 from lakegate.readers.grid.footer import TAIL_ROWS, Footer, TailRow, find_footer, may_end_in_footer
-from lakegate.readers.grid.header import find_header
+from lakegate.readers.grid.header import find_header, has_plain_header
 from lakegate.readers.grid.tables import OPENING_ROWS, later_tables, table_opened_by
 from lakegate.readers.passed_over import OUTSIDE, PassedOver, as_facts, describe, runs_of, skipped_lines
 from lakegate.readers.workbook.cells import as_chunk, as_texts
 from lakegate.readers.workbook.package import Workbook
 from lakegate.readers.workbook.sheets import NumberedRow, Sheet, load_sheet, sheet_names, survey_of
 
-_HEAD_ROWS = 200
+_HEAD_ROWS, _PLAIN_HEAD_ROWS = 200, 50
 _CELL_BYTES = 16
 _OPENINGS_JUDGED = 500
 
@@ -41,7 +41,9 @@ def read(source: Input) -> Iterator[Chunk]:
     if not source.sample:
         load_sheet.cache_clear()
     rows = sheet.rows(area)
-    top = list(islice(rows, _HEAD_ROWS))
+    top = list(islice(rows, _PLAIN_HEAD_ROWS))
+    if not has_plain_header([row for _, row in _with_gaps(top[:3])], source.settings):
+        top += islice(rows, _HEAD_ROWS - len(top))
     numbers, texts = zip(*_with_gaps(top), strict=True) if top else ((), ())
     layout = find_header(texts, source.settings, source.known_columns, source.known_comments)
     layout.require_units(source.name, source.known_comments)

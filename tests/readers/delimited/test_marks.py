@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import re
 from dataclasses import replace
 from itertools import accumulate
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from lakegate.readers.chunks import Input
 from lakegate.readers.delimited import head, marks, spans
 from lakegate.readers.delimited import reader as delimited
+from lakegate.readers.delimited.dialect import Dialect
 
 CELLS = ["", "plain", "a, b", 'the 5" disk', "two\nlines", "\n\n", '"', "x; y|z", "it's", "C:\\dir\\", "é", " pad "]
 
@@ -18,6 +20,24 @@ CELLS = ["", "plain", "a, b", 'the 5" disk', "two\nlines", "\n\n", '"', "x; y|z"
 @given(st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"a", b"b" * 7, b"c" * 61]), max_size=40).map(b"".join))
 def test_lines_start_where_python_says(text):
     assert marks.line_bounds(text).tolist() == list(accumulate(map(len, text.splitlines(True)), initial=0))
+
+
+PIECES = [b'"', b'""', b'"a"', b",", b"\n", b"\r\n", b"\r", b"a", b"b" * 61, b"," + b"c" * 62, b'"%b"' % (b"d" * 127)]
+STRICT = re.compile(rb'(?:(?:"(?:[^"]|"")*+"|[^",\r\n]*+)[,\r\n])*+(?:"(?:[^"]|"")*+"?|[^",\r\n]*+)')
+"""Strict CSV, whose last cell may still be open."""
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map(b"".join))
+def test_quotes_are_sound_exactly_in_strict_csv_wherever_they_lie_in_their_words(text):
+    is_sound = marks.are_sound(text, Dialect(","), marks.bits_of(text, '"'), marks.line_ends(text))
+    assert is_sound == bool(STRICT.fullmatch(text))
+
+
+@pytest.mark.parametrize("place", [62, 63, 64, 65, 127, 128])
+@pytest.mark.parametrize(("cell", "is_sound"), [(b',"a",', True), (b'x"a",', False), (b',"a"x', False)])
+def test_a_quote_sees_its_neighbour_in_the_next_word(place, cell, is_sound):
+    for text in (b"a" * (place - shift) + cell + b"z\n" for shift in (1, 3)):
+        assert marks.are_sound(text, Dialect(","), marks.bits_of(text, '"'), marks.line_ends(text)) == is_sound
 
 
 def written(generator, path, rows, tail=""):
