@@ -15,7 +15,7 @@ from lakegate.conform.rejects import RejectWriter, keys_of
 from lakegate.conform.reshaping import MadeRows
 from lakegate.conform.sifting import count_dropped, skipped_in
 from lakegate.contracts.expressions import row_connection
-from lakegate.contracts.names import sql_string
+from lakegate.contracts.names import sql_string, with_bare_keys
 from lakegate.limits import MAX_FAULTS_OF_A_FILE
 from lakegate.readers.chunks import Reject
 from lakegate.readers.passed_over import DROPPED_ROW, UNMATCHED, PassedOver, runs_of
@@ -105,7 +105,8 @@ class Accounts:
             if source.chunk.raw and batch.items is None:
                 raw = source.chunk.raw(line)
             else:
-                raw = json.dumps({header: texts[place].as_py() for header, texts in cells}, ensure_ascii=False)
+                written = {header: texts[place].as_py() for header, texts in cells}
+                raw = json.dumps(with_bare_keys(written), ensure_ascii=False)
             item = 0 if batch.items is None else int(batch.items[row])
             self._reject(source, replace(rows.reasons[row], line=line, raw=raw, item=item), key)
             self._counts[source.number].unfit_rows += (batch.origins[row], rows.reasons[row].column) in rows.unfit

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakegate.contracts.names import ATTRIBUTE, with_bare_keys
 from lakegate.contracts.types import MAX_PRECISION
 
 types = pa.types
@@ -123,7 +124,8 @@ def as_text(array: pa.Array) -> pa.Array:
     """Values as text: JSON for nested ones, and bytes that are not UTF-8 in hexadecimal."""
     dtype = array.type
     if types.is_nested(dtype) or types.is_interval(dtype):
-        return pa.array([_json(value) for value in map_leaves(array, _moment_as_text).to_pylist()], pa.string())
+        values = map_leaves(array, _moment_as_text).to_pylist()
+        return pa.array(list(map(_json, with_bare_keys(values) if ATTRIBUTE in str(dtype) else values)), pa.string())
     try:
         return array.cast(pa.string())
     except pa.ArrowInvalid:

@@ -54,6 +54,8 @@ class Column:
     """Cells that would show its numbers to be versions, such as 3.10 where 3.9 has been seen."""
     unclaimed: frozenset[str] = field(default=frozenset(), compare=False)
     """Its name and aliases that have met no header yet. Until then `price` may stand for `Price ($)`."""
+    is_new: bool = field(default=False, compare=False)
+    """This load has made it of a header, so it is known whether that was an attribute's."""
 
     @classmethod
     def of(cls, name: str, contract: ColumnContract, reader: ReaderSettings) -> "Column":

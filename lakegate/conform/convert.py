@@ -12,6 +12,7 @@ from lakegate.conform.column import Column, Values
 from lakegate.conform.matching import match_fields
 from lakegate.conform.plain import parse_plain
 from lakegate.conform.spellings import bare_numbers, without_nulls
+from lakegate.contracts.names import bare_keys
 from lakegate.readers.chunks import Kind
 
 types = pa.types
@@ -217,7 +218,7 @@ def _struct_entries(structs: pa.Array, kind: Kind) -> pa.Array:
     else:
         items = to_array([item for child in filled for item in child.to_pylist()], kind)
     keys, rows = present.nonzero()
-    names = pa.array(structs.type.names, pa.string()).take(keys)
+    names = pa.array(bare_keys(structs.type.names), pa.string()).take(keys)
     entries = pa.StructArray.from_arrays([names, items], ["key", "value"])
     return relist(structs, entries.take(rows.argsort(kind="stable")), pa.array(present.sum(axis=0)))
 

@@ -45,7 +45,7 @@ def guess(floor: Column, seen: Sequence[Values], habits: Habits = NO_HABITS) -> 
     seen = [values for values in seen if values.array.null_count < len(values.array) or states_type(values)]
     if types.is_null(floor.dtype) and (patterns := _digit_patterns(seen)):
         column = _narrowest_for_patterns(replace(floor, name="", header=None), patterns, habits)
-        column = replace(column, name=floor.name, header=floor.header, unclaimed=floor.unclaimed)
+        column = replace(column, name=floor.name, header=floor.header, unclaimed=floor.unclaimed, is_new=floor.is_new)
         return _unless_versions(column, floor, texts(seen))
     filled = _without_nulls(seen)
     return _unless_versions(_narrowest(floor, seen, filled, habits), floor, texts(filled))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lakegate.conform.arrow_types import struct_fields
 from lakegate.conform.column import Column, Values
-from lakegate.contracts.names import LINEAGE, column_names, fold, identity, unclaimed
+from lakegate.contracts.names import ATTRIBUTE, LINEAGE, bare, column_names, fold, identity, unclaimed
 from lakegate.readers.chunks import Kind
 
 _Rule = tuple[Sequence[str | None], Callable[[Column], Iterable[str | None]]]
@@ -30,6 +30,8 @@ def match_headers(headers: Sequence[str], columns: Sequence[Column]) -> list[Col
     for wanted, offered in _rules(headers, names, columns):
         if len(found) == len(headers):
             break
+        if not any(wanted):
+            continue
         offers: dict[str | None, deque[str]] = defaultdict(deque)
         for column in free.values():
             for spelling in offered(column):
@@ -42,7 +44,7 @@ def match_headers(headers: Sequence[str], columns: Sequence[Column]) -> list[Col
     for place, (header, name) in enumerate(zip(headers, names, strict=True)):
         if place not in found:
             spelling, name = header or name, unclaimed((name in taken and fold(header)) or name, taken)
-            found[place] = Column(name, pa.null(), header=spelling if spelling != name else None)
+            found[place] = Column(name, pa.null(), header=spelling if spelling != name else None, is_new=True)
             taken.add(name)
     return [found[place] for place in range(len(headers))]
 
@@ -61,7 +63,20 @@ def _rules(headers: Sequence[str], names: Sequence[str], columns: Sequence[Colum
     yield spelled, lambda column: [column.header or column.name]
     yield list(map(identity, spelled)), lambda column: _identities(column)[:1]
     yield list(map(identity, spelled)), _identities
+    yield from _attribute_rules(headers)
     yield [fold(header) or name for header, name in zip(headers, names, strict=True)], lambda column: column.unclaimed
+
+
+def _attribute_rules(headers: Sequence[str]) -> Iterable[_Rule]:
+    """A contract may call an XML attribute `id`, or `@id` beside another `id`, and leave out its namespace."""
+    names = [bare(header) if header.startswith(ATTRIBUTE) else None for header in headers]
+    plain = [name if header == f"{ATTRIBUTE}{name}" else None for header, name in zip(headers, names, strict=True)]
+    qualified = [None if own else name for name, own in zip(names, plain, strict=True)]
+    for wanted in (qualified, plain):
+        yield [name and f"@{name}" for name in wanted], lambda column: [column.header]
+    for wanted in (plain, qualified):
+        yield wanted, lambda column: [] if column.is_new else [column.header or column.name]
+        yield [name and identity(name) for name in wanted], lambda column: [] if column.is_new else _identities(column)
 
 
 def _identities(column: Column) -> list[str]:

@@ -10,6 +10,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
+from lakegate.contracts.names import bare
+
 _MOST_WORDS = 6
 _LEAST_LETTERS, _LEAST_DIGITS = 3, 6
 _WORD = re.compile(r"[^\W_]+")
@@ -36,7 +38,7 @@ def phrases_in(text: str, headers: Sequence[str] = ()) -> set[str]:
 
 
 def _headed(header: str, words: Sequence[str]) -> str:
-    return " ".join([*_words(header), *words][-_MOST_WORDS:])
+    return " ".join([*_words(bare(header)), *words][-_MOST_WORDS:])
 
 
 def _words(text: str) -> list[str]:

@@ -13,7 +13,7 @@ from lakegate.conform.arrow_types import as_text, list_lengths, map_entries, sim
 from lakegate.conform.batches import Batch, decoded_bytes
 from lakegate.conform.column import Column, Values
 from lakegate.conform.matching import column_named, match_headers, match_values
-from lakegate.contracts.names import POSITION, fold, identity
+from lakegate.contracts.names import POSITION, bare, fold, identity
 from lakegate.contracts.reshaping import Parent, Unpivot
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Kind, labels_of
@@ -65,7 +65,7 @@ def unpivoted(batch: Batch, unpivot: Unpivot, columns: Sequence[Column]) -> Iter
     keyed, kept = FORMATS[unit.format].keyed, _kept_places(batch, unpivot, columns)
     others = [place for place in range(table.num_columns) if place not in kept]
     if keyed:  # the order of keys, and whether one is there, depends on the other records of the batch
-        others.sort(key=table.column_names.__getitem__)
+        others.sort(key=[(bare(header), header) for header in table.column_names].__getitem__)
     elif not others and len(batch.lines):
         raise UnreadableFile(unit.shown, "it has no column to unpivot. Check `keep` in the contract.")
     headers = {column.name: column.header or column.name for column in columns}
@@ -116,7 +116,7 @@ def _kept_places(batch: Batch, unpivot: Unpivot, columns: Sequence[Column]) -> l
 
 def _names(fields: Sequence[pa.Field], unpivot: Unpivot, file: str) -> list[pa.Array]:
     """For each name column, its cell for each of the fields, and then null."""
-    labels = [labels_of(one) or (one.name,) for one in fields]
+    labels = [labels_of(one) or (bare(one.name),) for one in fields]
     if len(unpivot.name) == 1:
         labels = [(" ".join(dict.fromkeys(filter(None, own))),) for own in labels]
     for own in (own for own in labels if len(own) != len(unpivot.name) and any(own)):
@@ -173,13 +173,17 @@ def items_of(
         children = {key: one for key, one in children.items() if one.null_count < len(one)}
     prefix = parent.list.rpartition(".")[2]
     fields = [
-        kind.field(f"{prefix}_{key}" if fold(key) in inherited else key, one.type) for key, one in children.items()
+        kind.field(_prefixed(key, prefix) if fold(key) in inherited else key, one.type) for key, one in children.items()
     ]
     data = pa.table(list(children.values()), schema=pa.schema(fields))
     settled = {name: values.take(records) for name, values in inherited.items()}
     settled[POSITION] = pa.array(_counted_within(records), pa.int32())
     numbers = _counted_within(batch.lines[records], batch.origins[records])
     return MadeRows(batch.chunks, base=batch, records=records, data=data, numbers=numbers, settled=settled)
+
+
+def _prefixed(header: str, prefix: str) -> str:
+    return f"{header.removesuffix(name := bare(header))}{prefix}_{name}"
 
 
 def _field(structs: Values, name: str, parent: Parent, file: str) -> pa.Array:

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 SOURCE_FILE = "_source_file"
 SOURCE_SHA256 = "_source_sha256"
@@ -18,6 +19,8 @@ VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 CAPTURE = re.compile(r"\{([a-z][a-z0-9]*(?:_[a-z0-9]+)*)\}")
 """In a table's `files`: the name of a column that takes that part of the path."""
 NANOS_SUFFIX = "_nanos"
+ATTRIBUTE = "./@"
+"""Starts the header of an XML attribute, which an element may share its name with. A namespace follows in braces."""
 
 _SEPARATORS = r"\s_./\\:;,|\u200b\ufeff"
 # A dash joins two words only if it touches both or neither: in `A-` and `T -5` it is a minus sign.
@@ -26,10 +29,33 @@ _BRACKETED = re.compile(r"(?<=.)(?:\(([^()]*)\)|\[([^\[\]]*)\])")
 _BETWEEN_WORDS = re.compile(rf"(?<=[^{_SEPARATORS}])[{_SEPARATORS}]+(?=[^{_SEPARATORS}])")
 
 
+def bare(header: str) -> str:
+    """An attribute's name without its mark and namespace. Any other header stays as it is."""
+    return header.removeprefix(ATTRIBUTE).rpartition("}")[2] if header.startswith(ATTRIBUTE) else header
+
+
+def bare_keys(headers: Collection[str]) -> list[str]:
+    """For keys that become data. An attribute has an `@` only if its name is taken."""
+    taken, keys = set(headers), []
+    for header in headers:
+        key = bare(header)
+        while key != header and key in taken:
+            key = "@" + key
+        taken.add(key)
+        keys.append(key)
+    return keys
+
+
+def with_bare_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(zip(bare_keys(value), map(with_bare_keys, value.values()), strict=True))
+    return list(map(with_bare_keys, value)) if isinstance(value, list) else value
+
+
 @lru_cache(maxsize=65536)
 def fold(text: str) -> str:
     """Lower case, with each run of other than letters and digits as one `_`, and none at the ends."""
-    kept = "".join(c if _in_word(c) else "_" for c in _lowered(text))
+    kept = "".join(c if _in_word(c) else "_" for c in _lowered(bare(text)))
     return re.sub("_+", "_", kept).strip("_")
 
 

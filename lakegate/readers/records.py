@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lakegate.contracts.names import bare_keys
 from lakegate.contracts.types import MAX_PRECISION
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.limits import MAX_COLUMNS, MAX_NESTING
@@ -152,8 +153,8 @@ def _objects(objects: list[dict[str, Any]], kind: Kind, depth: int) -> pa.Array:
         return pa.array(objects, pa.struct([]))
     if _are_data(keys, objects):
         items = to_array(list(chain.from_iterable(map(dict.values, objects))), kind, depth)
-        names = pa.array(list(chain.from_iterable(objects)), pa.string())
-        return pa.MapArray.from_arrays(_offsets(objects), names, items)
+        names = chain.from_iterable(map(bare_keys, objects) if kind is Kind.MARKUP else objects)
+        return pa.MapArray.from_arrays(_offsets(objects), pa.array(list(names), pa.string()), items)
     return pa.StructArray.from_arrays([to_array(_under(key, objects), kind, depth) for key in keys], names=keys)
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 from lakegate.contracts.api_settings import Incremental
 from lakegate.contracts.json_paths import search
 from lakegate.contracts.model import TableContract
-from lakegate.contracts.names import fold
+from lakegate.contracts.names import bare, fold
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.lake.layout import DatasetHome
 from lakegate.sources.cursors import is_iso, last_of, looked_back, order_of, time_of
@@ -151,7 +151,7 @@ class Increment:
 
 def _header(table: TableContract, name: str) -> str:
     column = table.columns.get(name)
-    return (column and column.header) or name
+    return bare((column and column.header) or name)
 
 
 def keys_in(rows: list[Record], table: TableContract) -> list[str]:

@@ -15,6 +15,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from lakegate.contracts.names import bare
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.limits import MAX_COLUMNS
@@ -153,10 +154,10 @@ def with_path_values(table: pa.Table, unit: Unit) -> pa.Table:
     """Adds the values of the unit's path and of its parent as columns, where the file lacks them."""
     if unit.parent:
         parent = as_table([json.loads(unit.parent)], Kind.QUOTED, unit)
-        for field in (field for field in parent.schema if field.name not in table.column_names):
+        for field in (field for field in parent.schema if field.name not in map(bare, table.column_names)):
             table = table.append_column(field, pa.repeat(parent[field.name][0], table.num_rows))
     for key, value in unit.path_values:
-        if key.lower() not in map(str.lower, table.column_names):
+        if key.lower() not in (bare(header).lower() for header in table.column_names):
             cells = pa.repeat(pa.scalar(value or None, pa.string()), table.num_rows)
             table = table.append_column(Kind.CELLS.field(key, pa.string()), cells)
     return table

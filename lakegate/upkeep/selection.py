@@ -19,7 +19,7 @@ from lakegate.contracts.files import Dataset
 from lakegate.contracts.gate_specs import Sql
 from lakegate.contracts.mistakes import validating
 from lakegate.contracts.model import TableContract
-from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, fold, identity
+from lakegate.contracts.names import LINEAGE, NANOS_SUFFIX, bare, fold, identity
 from lakegate.errors import LakegateError, UsageError
 from lakegate.lake.duck import words_of
 from lakegate.lake.workspace import Workspace
@@ -239,7 +239,7 @@ def _of_column(selection: DropSelection, wanted: str) -> DropSelection:
         if not any(wanted in other.contract.columns for other in standing):
             raise _follows(table, selection.dataset.contract.root_of(table.name))
     columns = [(name, column) for table in standing for name, column in table.contract.columns.items()]
-    spelled = (name for name, column in columns if identity(wanted) == identity(column.header or name))
+    spelled = (name for name, column in columns if identity(wanted) == identity(bare(column.header or name)))
     name = wanted if wanted in dict(columns) else next(spelled, None)
     if name is None:
         known = ", ".join(dict(columns))

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
+from lakegate.contracts.names import with_bare_keys
 from lakegate.contracts.reader_settings import ReaderSettings
 from lakegate.errors import UnreadableFile
 from lakegate.readers import envelope
@@ -15,7 +16,7 @@ def read(tmp_path):
     def write_and_read(text, **settings):
         (tmp_path / "file").write_bytes(text if isinstance(text, bytes) else text.encode())
         chunks = list(xml.read(Input("file", tmp_path / "file", ReaderSettings(**settings))))
-        return [record for chunk in chunks for record in chunk.data], chunks[-1].notes
+        return [with_bare_keys(record) for chunk in chunks for record in chunk.data], chunks[-1].notes
 
     return write_and_read
 

@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from lakegate.contracts.names import unclaimed
+from lakegate.contracts.names import ATTRIBUTE, unclaimed
 from lakegate.limits import MAX_NESTING
 from lakegate.readers.records import TEXT_FIELD, TOO_DEEP, PastLimit
 
@@ -19,6 +19,9 @@ _NOT_DATA = {_INSTANCE + name for name in ("nil", "schemaLocation", "noNamespace
 @lru_cache(maxsize=4096)
 def local_name(tag: str) -> str:
     return tag.rpartition("}")[2]
+
+
+_attribute_header = lru_cache(maxsize=4096)(ATTRIBUTE.__add__)
 
 
 def attribute_names(element: Element) -> list[str]:
@@ -51,13 +54,7 @@ def _value(element: Element, depth: int) -> Any:
         return fields or text
     if text is not None:
         fields[TEXT_FIELD] = text
-    named: dict[str, Any] = {}
-    for qualified, value in attributes:
-        if qualified not in _NOT_DATA:
-            name = local_name(qualified)
-            while name in fields or name in named:
-                name = "@" + name
-            named[name] = value
+    named = {_attribute_header(name): value for name, value in attributes if name not in _NOT_DATA}
     return named | fields if named or (text is None and fields) else text
 
 

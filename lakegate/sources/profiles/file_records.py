@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakegate.contracts.names import unclaimed
+from lakegate.contracts.names import unclaimed, with_bare_keys
 from lakegate.errors import UnreadableFile
 from lakegate.readers.chunks import Chunk, Reject
-from lakegate.readers.formats import format_for
+from lakegate.readers.formats import FORMATS, format_for
 from lakegate.sources.archives import is_zip
 from lakegate.sources.listing import not_data
 from lakegate.sources.opening import Opener
@@ -75,7 +75,7 @@ def records_of(chunk: Chunk, unit: Unit) -> Iterator[tuple[int, FileRecord] | Re
     for line, cells in zip(chunk.lines.tolist(), rows, strict=True):
         while rejects and rejects[-1].line < line:
             yield rejects.pop()
-        record = FileRecord(cells)
+        record = FileRecord(with_bare_keys(cells) if FORMATS[unit.format].rooted else cells)
         record.line, record.part = line, part
         yield line, record
     yield from reversed(rejects)

@@ -15,6 +15,7 @@ import httpx
 
 from lakegate.contracts.api_settings import PARENT_VALUE
 from lakegate.contracts.json_paths import is_jmespath, search
+from lakegate.contracts.names import with_bare_keys
 from lakegate.errors import LakegateError, UnreadableFile
 from lakegate.lake.secrets import MASK
 from lakegate.readers.encoding import text_encoding
@@ -200,7 +201,8 @@ class ReplyBody:
 
     def rows(self) -> list[dict[str, Any]]:
         chunks = self._reader.read(self._unit, self.path)
-        return [row for chunk in chunks for row in as_table(chunk.data, chunk.records_kind, self._unit).to_pylist()]
+        rows = [row for chunk in chunks for row in as_table(chunk.data, chunk.records_kind, self._unit).to_pylist()]
+        return list(map(with_bare_keys, rows)) if self.format.rooted else rows
 
     def counted(self, first: Page | None) -> Page:
         """The page with its records. One that is unlike the `first` with records is refused."""
