@@ -1,11 +1,12 @@
 """A load on a terminal: the plan, the progress bar, and the questions when a policy refuses it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from lakegate.cli.terminal import ask, can_ask, console, show, tell
-from lakegate.gates.results import Choice
+from lakegate.contracts.types import spell
+from lakegate.gates.results import Choice, listed, shortened
 from lakegate.lake.workspace import Workspace
 from lakegate.load.report import NOTHING_LOADED, LoadReport, Plan
 from lakegate.load.request import LoadRequest, Observer, Stage
@@ -63,10 +64,20 @@ class _Confirming(Terminal):
         self.accepted: Recognition | None = None
         self.hints: list[str] = []
         self.notes: Sequence[str] = ()
+        self._planned: dict[str, Mapping[str, str]] = {}
 
     def unsaid(self, warnings: Sequence[str]) -> list[str]:
         """Those that the plan has not shown."""
         return [warning for warning in warnings if warning not in self.notes]
+
+    def corrections(self, report: LoadReport) -> Iterator[str]:
+        """The plan knows only the first rows."""
+        for name, table in (entry for dataset in report.datasets for entry in dataset.contract.tables.items()):
+            types = {title: spell(column.dtype) for title, column in table.columns.items() if not column.mask}
+            planned = self._planned.get(name, types)
+            changed = [f"{title} {shortened(kind, 60)}" for title, kind in types.items() if planned.get(title) != kind]
+            if changed:
+                yield f"{name}: Later rows widened or added these columns: {', '.join(listed(changed, 20))}."
 
     def confirm(self, plan: Plan) -> bool:
         self.close()
@@ -79,6 +90,7 @@ class _Confirming(Terminal):
                 self.accepted = match
                 return False
         self.notes = [*plan.notes, *(note for table in plan.tables for note in table.notes)]
+        self._planned = {table.name: table.columns for table in plan.tables if table.has_work}
         tell(replace(plan, verbose=self._verbose))
         return not (self._asks and plan.has_work and not plan.dry_run) or ask("Load?", ("yes", "no"), "yes") == "yes"
 
@@ -94,6 +106,8 @@ def load_with_questions(
     if match := terminal.accepted:
         request = replace(request, dataset=match.dataset.name, table=match.table)
         return load_with_questions(workspace, request, yes, quiet, verbose)
+    for correction in terminal.corrections(report) if report.success else ():
+        tell(correction)
     report = replace(report, warnings=[*report.warnings, *terminal.hints])
     while True:
         choice = _open_choice(report) if asks and not (request.dry_run or request.each_file) else None

@@ -22,6 +22,7 @@ _TOO_LATE = "has already replaced the rows with its keys, which only a rollback 
 def decide(entries: Sequence[Entry], offer: Offer, mode: WriteMode) -> list[Step]:
     """What to do with each offered unit, given the table's ledger."""
     entries = _without_drops_of([one.unit for one in offer.candidates if offer.names(one.unit)], entries)
+    entries = [entry for entry in entries if entry.state != "declined" or not offer.wants_after_all(entry.unit)]
     known = Known([entry for entry in entries if entry.state != "undone" or not offer.insists])
     decision = _Decision(offer, known, mode)
     for rule in _RULES:

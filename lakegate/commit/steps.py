@@ -54,6 +54,8 @@ class Offer:
     skip: tuple[str, ...] = ()
     names: Callable[[Unit], bool] = lambda unit: False
     """Whether a person asked for this very file, which is then taken even if it was dropped."""
+    wants_after_all: Callable[[Unit], bool] = lambda unit: False
+    """The same for one that was declined, which being the load's source does not undo."""
     insists: bool = True
     """It takes again what a rollback undid, and overwrites with files that are not new. A repeating load must not."""
     finds_namesakes: bool = True

@@ -13,15 +13,15 @@ class Declining:
     """Such a unit is loaded once the contract lets it be opened and gives it a table."""
 
     def __init__(self, supply: Supply) -> None:
-        self._skip, self._store = supply.request.skip, Refusals(supply.workspace, supply.feed.dataset)
+        self._request, self._store = supply.request, Refusals(supply.workspace, supply.feed.dataset)
 
     def covers(self, unit: Unit) -> bool:
         """Whether this load declines it, or an earlier one declined the same content."""
         is_marked = bool(self._marks) and self._store.is_marked(self._marks, _name(unit), unit.sha256)
-        return is_marked or unit.matches(*self._skip)
+        return (is_marked and not self._request.names_after_reload(unit)) or unit.matches(*self._request.skip)
 
     def remember(self, units: Iterable[Unit]) -> None:
-        new = [unit for unit in units if unit.matches(*self._skip)]
+        new = [unit for unit in units if unit.matches(*self._request.skip)]
         side_by_side(lambda unit: self._store.mark(_name(unit), unit.sha256, "declined"), new)
 
     @cached_property

@@ -10,7 +10,7 @@ from functools import cache
 from lakegate.commit.ledger import Ledger
 from lakegate.commit.metadata import is_metadata
 from lakegate.contracts.files import Dataset
-from lakegate.contracts.model import Contract
+from lakegate.contracts.model import Contract, TableContract
 from lakegate.contracts.names import column_names, fold
 from lakegate.contracts.reader_settings import DateOrder, ReaderSettings
 from lakegate.errors import FaultyFile, LakegateError
@@ -28,7 +28,7 @@ from lakegate.sources.listing import SourceFile
 from lakegate.sources.opening import Opener
 from lakegate.sources.path_times import date_order_of
 from lakegate.sources.paths import path_date
-from lakegate.sources.routing import Router, named_tables, new_tables
+from lakegate.sources.routing import Headers, Router, named_tables, new_tables
 from lakegate.sources.units import Unit
 
 NO_TABLE = "matches no table of the contract"
@@ -48,12 +48,21 @@ class Intake:
     containers: list[Container] = field(default_factory=list)
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     declined: list[Unit] = field(default_factory=list)
-    """Those that are offered to no table."""
+    """Those that no table of the contract takes."""
     date_order: DateOrder | None = None
     strays: list[str] = field(default_factory=list)
     """The locations of files that may be data, and of which no table takes anything."""
     corrections: dict[str, str] = field(default_factory=dict)
     """For each returned feedback workbook, the waiting file that it corrects, if that is another."""
+
+    def offer_to_new_tables(self, skipped: list[Candidate], contract: Contract, headers: Headers) -> None:
+        """The next load will find these tables for them, so it is their ledgers that must remember the skip."""
+        tables = {name: TableContract(files=patterns) for name, patterns in self.patterns.items()}
+        parts = {name: {one.unit.part for one in self.offered[name]} for name in tables}
+        router = Router(contract.model_copy(update={"tables": tables}), parts.__getitem__)
+        for candidate in skipped:
+            for name in router.by_path(candidate) or router.by_likeness(candidate, headers):
+                self.offered[name].append(candidate)
 
     def pass_over_dropped(self, dataset: Dataset, named: str | None) -> None:
         for name in sorted(self.offered.keys() & dataset.contract.dropped.keys()):
@@ -107,7 +116,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     def holders() -> dict[tuple[object, ...], str]:
         return {e.unit.address: name for name in contract.tables for e in ledger_of(name).held}
 
-    unclaimed_units, prose = [], set()
+    unclaimed_units, skipped, prose = [], [], set()
     for candidate in candidates:
         unit = candidate.unit
         if not request.bounds.undated and not request.bounds.covers(unit):
@@ -128,6 +137,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             continue
         if not tables and discovery.is_declined(unit):
             intake.declined.append(unit)
+            skipped += [candidate] * unit.matches(*request.skip)
         elif not tables:
             unclaimed_units.append(candidate)
         for table in (table for table in tables if not only or table in only):
@@ -148,6 +158,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             groups, {*feed.dataset.contract.tables, *contract.tables, *intake.offered}
         ):
             intake.offered[name], intake.patterns[name] = group, patterns
+        intake.offer_to_new_tables(skipped, contract, headers)
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
     intake.passed_over += [*discovery.passed_over, *((unit.shown, "declined") for unit in intake.declined)]

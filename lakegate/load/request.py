@@ -1,5 +1,6 @@
 """What a load is asked to do, and how its caller follows along."""
 
+import glob
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -172,6 +173,10 @@ class LoadRequest:
     def selected_tables(self) -> tuple[str, ...]:
         """The tables that the request is limited to, if it is."""
         return self.bounds.only or ((self.table,) if self.table and self.source is None else ())
+
+    def names_after_reload(self, unit: "Unit") -> bool:
+        """By its very name, and not by a pattern."""
+        return bool(self.reload) and f"/{glob.escape(unit.shown)}".endswith(f"/{self.reload}")
 
 
 def _items(value: str | list[str] | tuple[str, ...] | None) -> list[str]:

@@ -1,6 +1,5 @@
 """Plans one table's share of a load: its contract, what to do with each unit, and what to read again."""
 
-import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -294,7 +293,7 @@ def _stated_contract(dataset: Dataset, name: str, ledger: Ledger) -> TableContra
 def _is_named(supply: Supply, offered: Sequence[Candidate], unit: Unit) -> bool:
     """By its very name after --reload, or as the load's source. An archive does not name its members."""
     request = supply.request
-    if request.reload and f"/{glob.escape(unit.shown)}".endswith(f"/{request.reload}"):
+    if request.names_after_reload(unit):
         return True
     is_source = request.source is not None and supply.listing.lone and not kind_of(supply.feed.source).fetched
     return is_source and len(offered) == 1 and not (request.caller.unattended or request.caller.automatic)
@@ -317,6 +316,7 @@ def _offer(
         policies=policies,
         skip=request.skip,
         names=partial(_is_named, supply, offered),
+        wants_after_all=request.names_after_reload,
         insists=not request.caller.automatic,
         finds_namesakes=not request.caller.session,
         keep_copies=request.caller.keep_copies,

@@ -19,6 +19,17 @@ def test_a_repeated_load_keeps_columns_and_paths_for_verbose(site):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--yes", "--dry-run"])
+def test_a_plan_is_corrected_where_later_rows_change_its_columns(site, flag):
+    site.deliver("orders.jsonl", '{"id": 1, "n": 2}\n' * 300_000 + '{"id": 2, "n": "many", "late": true}\n')
+    site.deliver("notes.csv", "id,text\n1,\n")
+    said = site.run("load", site.source, flag, check=True).stderr.splitlines()
+    assert any("id long, n long" in line for line in said)
+    corrections = [line for line in said if "Later rows" in line]
+    assert corrections == ["orders: Later rows widened or added these columns: n string, late boolean."]
+
+
+@pytest.mark.slow
 def test_help_groups_the_commands_by_job(site):
     text = site.run("--help", check=True).stdout
     places = [text.index(word) for word in ("Load:", " onboard ", "Prove:", " verify ", "Correct:", " rollback ")]

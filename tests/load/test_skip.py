@@ -58,6 +58,31 @@ def test_a_file_without_a_table_starts_none_until_it_changes(site, is_zipped):
     assert names(site.load()) == ["notes", "orders"]
 
 
+@pytest.mark.parametrize("pattern", ["orders_{}.csv", "orders/{}.csv", "2024-01-0{}/orders.csv", "orders_{}.xlsx"])
+@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize(("count", "options"), [(2, {}), (3, {}), (3, {"each_file": True})])
+def test_a_table_that_the_load_starts_remembers_its_skipped_file(site, pattern, is_zipped, count, options):
+    def content(value):
+        return workbook(Sheet1=["id", value]) if pattern.endswith("xlsx") else f"id\n{value}\n"
+
+    files = {pattern.format(number): content(number) for number in range(1, count + 1)}
+    deliver(site, files, is_zipped)
+    site.load(skip=f"*{pattern.format(2)}", **options)
+    assert [one.status for one in site.load(**options).tables] == ["unchanged"]
+    deliver(site, files | {pattern.format(2): content(9)}, is_zipped)
+    rows = [row[0] for name in names(site.load(**options)) for row in site.rows(name)]
+    assert sorted(rows) == [*[1, 3][: count - 1], 9]
+
+
+@pytest.mark.parametrize("name", ["orders_3.csv", "notes.csv"])
+def test_reload_takes_a_skipped_file_that_it_names(site, name):
+    deliver(site, {"orders_1.csv": "id\n1\n", "orders_2.csv": "id\n2\n", name: "id\n3\n"}, False)
+    site.load(skip=name)
+    for options, expected in (({"reload": True}, 2), ({"reload": name}, 3), ({}, 3)):
+        assert sum(table.rows_total for table in site.load(**options).tables) == expected
+    site.require_provable()
+
+
 def test_a_sheet_stays_out_and_so_does_no_other_file_of_its_name(site):
     site.deliver("book.xlsx", workbook(orders=["id", 1], drafts=["amount", 2]))
     [table] = site.load(skip="book.xlsx#drafts").tables
