@@ -7,6 +7,9 @@ import asyncio
 import base64
 import hashlib
 import random
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -84,6 +87,26 @@ class CheckedS3(S3FileSystem):  # type: ignore[misc]
                 if len(etags) <= 1:
                     return "".join(etags)
         raise UnreadableFile(url, "it keeps changing while it is being read. Load it again once it is complete.")
+
+    def upload(self, files: Iterable[tuple[str, str, int]], at_once: int) -> None:
+        """Each is a path, a URL and the size of its parts. A thread for each would spend a quarter more on turns."""
+        waiting = deque(files)
+
+        async def send() -> None:
+            try:
+                while waiting:
+                    path, url, part_bytes = waiting.popleft()
+                    await self._put_file(path, url, chunksize=part_bytes)
+            finally:
+                waiting.clear()
+
+        senders = [asyncio.run_coroutine_threadsafe(send(), self.loop) for _ in range(min(at_once, len(waiting)))]
+        try:
+            for sender in senders:
+                sender.result()
+        finally:  # after a failure or Ctrl-C, none begins and none is left running
+            self.loop.call_soon_threadsafe(waiting.clear)
+            wait(senders)
 
     def invalidate_cache(self, path: str | None = None) -> None:
         """There is none, and s3fs would walk every parent of each file that it writes."""

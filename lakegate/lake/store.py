@@ -196,8 +196,10 @@ class Store:
         `origin` has the keys to the files, if this store does not.
         """
         _move_files({plain(old): plain(new) for old, new in moves if is_local(old) and is_local(new)})
-        remote = [move for move in moves if not all(map(is_local, move))]
-        side_by_side(lambda move: self._transfer(origin or self, *map(plain, move)), remote)
+        if uploads := [(plain(old), plain(new)) for old, new in moves if is_local(old) and is_s3(new)]:
+            self.filesystem(uploads[0][1]).upload(((*move, _part_bytes(move[0])) for move in uploads), TRANSFERS)
+        others = [(old, new) for old, new in moves if not (is_local(old) and (is_local(new) or is_s3(new)))]
+        side_by_side(lambda move: self._transfer(origin or self, *map(plain, move)), others)
 
     def copy(self, pairs: Collection[tuple[str, str]]) -> None:
         """As `place`, but the files stay where they are too."""
@@ -210,14 +212,17 @@ class Store:
 
     def _transfer(self, origin: "Store", source: str, target: str) -> None:
         if is_local(source):
-            part = max(PART_BYTES, Path(source).stat().st_size // _MOST_PARTS + 1)
-            self.filesystem(target).put_file(source, target, chunksize=part)
+            self.filesystem(target).put_file(source, target, chunksize=_part_bytes(source))
         elif origin.filesystem(source) is self.filesystem(target):
             self.filesystem(target).cp_file(source, target)
         else:
             with scratch_folder() as folder:
                 origin.download(source, folder / "file")
                 self.place([(str(folder / "file"), target)])
+
+
+def _part_bytes(path: str) -> int:
+    return max(PART_BYTES, Path(path).stat().st_size // _MOST_PARTS + 1)
 
 
 def _move_files(moves: Mapping[str, str]) -> None:

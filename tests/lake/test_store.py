@@ -87,6 +87,16 @@ def test_a_large_upload_goes_in_parts_that_each_carry_a_checksum(relay, tmp_path
     assert (tmp_path / "back").read_bytes() == content
 
 
+def test_the_first_upload_that_fails_ends_those_that_have_not_begun(relay, tmp_path):
+    store, path = relay.s3.new_bucket(), tmp_path / "file"
+    path.write_bytes(b"rows")
+    relay.spoil = lambda request: 403 if request.path.endswith("/3") else None
+    with pytest.raises(LakegateError, match=r"refused access to s3://\S+/3 "):
+        store.place([(str(path), store.url(str(number))) for number in range(500)])
+    sent = [request for request in relay.requests if request.method == "PUT" and request.path[-1].isdigit()]
+    assert 0 < len(list(store.find(store.root))) < len(sent) < 250
+
+
 @pytest.mark.services
 def test_an_upload_that_is_damaged_on_the_way_is_sent_again():
     with relay_to(S3Server.real()) as relay:
