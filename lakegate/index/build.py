@@ -87,7 +87,7 @@ def _corpus(profile: MappingProfile, request: IndexRequest, report: IndexReport)
     sources = [source for source in profile.sources.values() if source.id in (request.sources or profile.sources)]
     files, passed_over = list_corpus(sources, root, request.year)
     own = {os.path.relpath(path, root) for path in (report.manifest, report.database)}
-    claimed = claim(sources, files.keys() - own, request.year)
+    claimed = claim(sources, (location for location in files if location not in own), request.year)
     matched = Counter(source for source, _ in claimed)
     for source in sources:
         report.sources[source.id] = SourceCounts(source.id, matched[source.id])

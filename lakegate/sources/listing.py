@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -108,13 +108,20 @@ def not_data(path: str, others: Container[str]) -> str | None:
     database, _, ending = path.rpartition("-")
     if ending in _BESIDE_A_DATABASE and database in others:
         return "a database's journal"
-    names = path.split("/")
-    reasons = (_reason(_NO_DATA_ANYWHERE, name) for name in names)
-    return next(filter(None, reasons), None) or _reason(_NO_DATA_FILE, names[-1])
+    folder, _, name = path.rpartition("/")
+    return _folder_reason(folder) or _reason(_NO_DATA_ANYWHERE, name) or _reason(_NO_DATA_FILE, name)
+
+
+@lru_cache(maxsize=16)
+def _folder_reason(folder: str) -> str | None:
+    return next(filter(None, (_reason(_NO_DATA_ANYWHERE, name) for name in folder.split("/"))), None)
 
 
 def _reason(rules: Mapping[str, re.Pattern[str]], name: str) -> str | None:
-    return next((reason for reason, pattern in rules.items() if pattern.fullmatch(name)), None)
+    for reason, pattern in rules.items():
+        if pattern.fullmatch(name):
+            return reason
+    return None
 
 
 def source_root(store: Store, source: str) -> str:
@@ -151,7 +158,8 @@ def list_source(store: Store, source: str, own_source: str | None, excluded: Col
     bundled = {url for bundle in bundles.values() for _, url in bundle.members}
 
     files = []
-    for url in sorted(found.keys() - reasons.keys() - bundled, key=natural_order):
+    # They were found almost in this order, which a set would lose and the sort would have to make again.
+    for url in sorted((url for url in found if url not in reasons and url not in bundled), key=natural_order):
         table, marker, members = bundles.get(url) or Bundle(url, url, ())
         inside = covers is not None and covers.fullmatch(marker) is not None
         base = own_root if inside and own_root else root
