@@ -51,7 +51,8 @@ def carry_out(
     """Stages, judges and publishes."""
     staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.staged_once)
     with _blaming_rivals(planned, recorder), staging as stager:
-        with importing(_needed_after_staging(planned, recorder.dry_run)):
+        commits = not recorder.dry_run and any(load.reads for load in planned.tables)
+        with importing([planned.opened.workspace.catalog.module] if commits else []):  # the workers go on meanwhile
             staged = stage(planned, stager)
         recorder.note(judged := reviewed(judge(planned, staged)))
         held_back = replace(judged, tables=[table for table in judged.tables if table.held_back])
@@ -65,13 +66,6 @@ def carry_out(
         if not (judged.refusals or recorder.dry_run):
             publish(judged, recorder)
     return recorder.refusal(refusals) if refusals else recorder.report()
-
-
-def _needed_after_staging(planned: PlannedCommit, dry_run: bool) -> list[str]:
-    """An import takes one core, and staging can use the others meanwhile."""
-    reading = [load for load in planned.tables if load.reads]
-    catalog = [planned.opened.workspace.catalog.module] if reading and not dry_run else []
-    return [*catalog, *(library for load in reading for library in load.mode.libraries)]
 
 
 @contextmanager

@@ -44,9 +44,7 @@ def pair_off(new: RowSet, held: RowSet, key: Sequence[str], values: Sequence[str
         return Unchanged()
     with ThreadPoolExecutor(core_count()) as pool:
         ours, ours_distinct = _hashed(new, key, values, pool)
-        release_memory()
         theirs, theirs_distinct = _hashed(held, key, values, pool)
-        release_memory()
         lone = np.concatenate(list(pool.map(partial(_lone, [*ours.rows, *theirs.rows]), range(2**_SHARE_BITS))))
         if not (ours_distinct.result() and theirs_distinct.result()):
             return Unchanged()
@@ -70,6 +68,7 @@ def has_distinct_keys(rows: RowSet, key: Sequence[str]) -> bool:
 def _hashed(rows: RowSet, key: Sequence[str], values: Sequence[str], pool: Executor) -> tuple[_Hashed, Future[bool]]:
     """With whether no two keys have one hash."""
     of_rows, of_keys = _hashes(rows, key, values, pool)
+    release_memory()
     ends = np.cumsum([part.rows for part in rows.parts])[:-1]
     found = _Hashed(np.split(of_rows, ends), np.split(of_keys.astype(np.uint32), ends))
     return found, pool.submit(_are_distinct, of_keys)

@@ -20,8 +20,6 @@ class WriteMode(ABC):
     """Each delivery is the whole table. Such a table takes no other mode, and always has the `deletions` gate."""
     rereads_seen = False
     """The supplied files take the place of held rows, so they are read even if they were loaded before."""
-    libraries: tuple[str, ...] = ()
-    """Those that `changes` always imports, and that can be imported while the files are staged."""
 
     def needed_again(self, offer: Offer, known: Known) -> Iterable[Unit]:
         """The offered units that must be read even if they were loaded before."""

@@ -14,7 +14,6 @@ from lakegate.sources.units import Unit
 
 class Snapshot(WriteMode):
     delivers_whole = True
-    libraries = ("polars", "duckdb")
 
     def mistake_in(self, contract: TableContract, policies: Policies) -> str | None:
         if not contract.key:
