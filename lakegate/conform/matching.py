@@ -127,6 +127,10 @@ def match_values(
     first: dict[str, int] = {}
     for place in sorted(matches, key=lambda place: matches[place].column.name not in known) if keyed else ():
         column, header, (array, kind) = matches[place]
+        if header.startswith(ATTRIBUTE) and column.name not in known:  # alone, it may fill its namesake's column
+            alone = match_headers([header], columns)[0].name
+            if namesakes := [at for at, match in matches.items() if match.column.name == alone and alone in known]:
+                first[identity(header)] = namesakes[0]
         twin = first.setdefault(identity(header), place)
         other = matches[twin].values.array
         if twin != place and column.name not in known and array.type == other.type:

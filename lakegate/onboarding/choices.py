@@ -96,6 +96,8 @@ class Choices:
     def _column(self, text: str) -> str:
         """The column that has this name or header, or is about to get this name."""
         columns, text = self.table.columns, text.strip()
+        if text in columns:
+            return text
         known = {fold(column.header): name for name, column in columns.items() if column.header}
         known |= {new: old for old, new in self.renames.items()} | {name: name for name in (*columns, *LINEAGE)}
         exact = [name for name, column in columns.items() if column.header == text]  # `A+` and `A-` fold alike

@@ -69,6 +69,8 @@ def test_an_element_after_an_attribute_of_its_name_is_drift(site):
     ("columns", "records", "rows"),
     [
         ("id: string", ["a:id='1'>", "a:id='2'>"], [("1",), ("2",)]),
+        ("id: string", ["id='1'>", "><id>2</id>", "a:id='3'>"], [("1",), ("2",), ("3",)]),
+        ("id: string", ["id='a'>", "id='b'><id>c</id>"], [(None, "a"), ("c", "b")]),
         ("code: {type: string, header: ID}", ["id='1'>"], [("1",)]),
         ("id: string, id_2: {type: string, header: '@id'}", ["a:id='2' id='1'>"], [("1", "2")]),
         ("a: {type: string, header: '@id'}, b: {type: string, header: id}", ["id='1'>"], [("1", None)]),
@@ -81,6 +83,25 @@ def test_a_contract_may_name_an_attribute_plainly(site, columns, records, rows):
     site.load()
     assert site.rows() == rows
     site.require_provable()
+
+
+def test_a_masked_column_takes_its_element_and_its_attribute(site):
+    site.configure({"LAKEGATE_MASK_KEY": "k" * 32})
+    site.state_tables("orders: {columns: {id: {type: string, mask: hash}}}")
+    site.deliver("orders_1.xml", document("<order><id>secret</id></order>"))
+    site.load()
+    site.deliver("orders_2.xml", document("<order id='secret'/><order><id>secret</id></order><order b:id='secret'/>"))
+    site.load()
+    assert site.rows() == site.rows()[:1] * 4 and "secret" not in repr(site.rows())
+    site.require_provable()
+
+
+@pytest.mark.slow
+def test_a_rename_goes_by_the_name_that_is_shown(site):
+    site.deliver("orders.xml", document("<order id='a'><id>b</id></order>" * 2))
+    site.run("onboard", site.source, "--dataset", "shop", "--rename", "id=code", "--yes", check=True)
+    site.load()
+    assert site.project.sql("SELECT DISTINCT code, id_2 FROM orders").rows() == [("a", "b")]
 
 
 def test_a_key_of_json_with_an_at_sign_is_no_attribute(site):
