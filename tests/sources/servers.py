@@ -66,6 +66,7 @@ def mariadb_server(folder, *settings):
     """Its user `root` has no password."""
     program, port = _debian("mariadbd", "mariadb-server"), free_port()
     options = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}", "--innodb-log-file-size=8M"]
+    options.append(f"--tmpdir={folder}")  # a server that starts deletes every temporary table there, whoever made it
     install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
     subprocess.run(install, check=True, capture_output=True)
     listening = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket"]
