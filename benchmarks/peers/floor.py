@@ -4,11 +4,9 @@ It knows the columns beforehand, and writes no lineage.    python floor.py csv|d
 """
 
 import hashlib
-import os
 import sys
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 from itertools import groupby
 from pathlib import Path
 from queue import Queue
@@ -17,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
-from floor_parts import BLOCK_BYTES, FLAT, HEADER, WRITERS, begin_table, commit, fetched, whole_records
+from floor_parts import BLOCK_BYTES, FLAT, HEADER, WRITERS, begin_table, commit, feed, fetched, gathered, whole_records
 
 PLACE = pa.struct([FLAT.field("region"), FLAT.field("latitude")])
 NESTED = pa.schema(
@@ -57,31 +55,12 @@ def records(path):
         raise ValueError(f"{path} ends inside a record.")
 
 
-def read_files():
-    held, size = [], 0
-    for path in sorted(Path(source).rglob("*.*")):
-        day = date.fromisoformat(path.parent.name) if kind == "dated" else None
-        for run in records(path):
-            held.append(run)
-            if (size := size + len(run)) > BLOCK_BYTES // 2 or day:
-                blocks.put((b"".join(held) if held[1:] else run, day))
-                held, size = [], 0
-    if held:
-        blocks.put((b"".join(held), None))
-
-
-def read_database():
-    for batch in fetched(source):
-        blocks.put((pa.table(batch), None))
-
-
 def read():
-    try:
-        read_database() if kind == "postgres" else read_files()
-    finally:
-        for _ in range(WRITERS):
-            blocks.put(None)
-    os.sync()
+    if kind == "postgres":
+        yield from ((pa.table(batch), None) for batch in fetched(source))
+    else:
+        for day, runs in gathered(source, kind == "dated", records):
+            yield b"".join(runs) if runs[1:] else runs[0], day
 
 
 def parsed(block):
@@ -113,7 +92,7 @@ def write(number):
 
 
 with ThreadPoolExecutor(WRITERS + 1) as pool:
-    reading, writing = pool.submit(read), pool.map(write, range(WRITERS))
+    reading, writing = pool.submit(feed, blocks, read()), pool.map(write, range(WRITERS))
     creation = begin_table(lake, schema)  # while the rows are read
     files = [file for share in writing for file in share]
     reading.result()

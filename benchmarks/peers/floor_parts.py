@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,31 @@ def whole_records(block, has_quotes=True):
         before = block.rfind(b"\n", 0, end - 1) + 1
         quotes, end = quotes - block.count(b'"', before, end), before
     return end
+
+
+def gathered(source, is_dated, pieces_of, size_of=len):
+    """Each block's day and pieces. Small files share a block, unless they have days."""
+    held, size = [], 0
+    for path in sorted(Path(source).rglob("*.*")):
+        day = date.fromisoformat(path.parent.name) if is_dated else None
+        for piece in pieces_of(path):
+            held.append(piece)
+            if (size := size + size_of(piece)) > BLOCK_BYTES // 2 or day:
+                yield day, held
+                held, size = [], 0
+    if held:
+        yield None, held
+
+
+def feed(queue, blocks):
+    """Ends every writer, also if the reading fails."""
+    try:
+        for block in blocks:
+            queue.put(block)
+    finally:
+        for _ in range(WRITERS):
+            queue.put(None)
+    os.sync()
 
 
 def fetched(address):

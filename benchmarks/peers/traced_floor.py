@@ -7,10 +7,8 @@ python traced_floor.py csv|dated|postgres SOURCE LAKE
 """
 
 import hashlib
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 from itertools import groupby
 from pathlib import Path
 from queue import Queue
@@ -19,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from floor_parts import BLOCK_BYTES, FLAT, HEADER, WRITERS, begin_table, commit, fetched, whole_records
+from floor_parts import BLOCK_BYTES, FLAT, HEADER, WRITERS, begin_table, commit, feed, fetched, gathered, whole_records
 
 kind, source, lake = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 REPEATED = pa.dictionary(pa.int32(), pa.string())
@@ -59,19 +57,6 @@ def pieces(path):
         raise ValueError(f"{path} ends inside a record.")
 
 
-def read_files():
-    held, size = [], 0
-    for path in sorted(Path(source).rglob("*.*")):
-        day = date.fromisoformat(path.parent.name) if kind == "dated" else None
-        for piece in pieces(path):
-            held.append(piece)
-            if (size := size + len(piece[-1])) > BLOCK_BYTES // 2 or day:
-                blocks.put((day, held))
-                held, size = [], 0
-    if held:
-        blocks.put((None, held))
-
-
 def read_database():
     """The rows are kept as they were fetched, and read back, since they need not fit in memory."""
     options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
@@ -84,16 +69,7 @@ def read_database():
     sha256, footer, first = hashed(path), pyarrow.parquet.read_metadata(path), 1
     for group in range(footer.num_row_groups):
         count = footer.row_group(group).num_rows
-        blocks.put((None, [("orders", sha256, np.arange(first, first := first + count), group)]))
-
-
-def read():
-    try:
-        read_database() if kind == "postgres" else read_files()
-    finally:
-        for _ in range(WRITERS):
-            blocks.put(None)
-    os.sync()
+        yield None, [("orders", sha256, np.arange(first, first := first + count), group)]
 
 
 def number(text, dtype):
@@ -145,8 +121,11 @@ def write(number):
     return files
 
 
+read = (
+    read_database() if kind == "postgres" else gathered(source, kind == "dated", pieces, lambda piece: len(piece[-1]))
+)
 with ThreadPoolExecutor(WRITERS + 1) as pool:
-    reading, writing = pool.submit(read), pool.map(write, range(WRITERS))
+    reading, writing = pool.submit(feed, blocks, read), pool.map(write, range(WRITERS))
     creation = begin_table(lake, pa.schema(f.with_type(pa.string()) if f.type == REPEATED else f for f in schema))
     files = [file for share in writing for file in share]
     reading.result()

@@ -116,7 +116,7 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
     def holders() -> dict[tuple[object, ...], str]:
         return {e.unit.address: name for name in contract.tables for e in ledger_of(name).held}
 
-    unclaimed_units, skipped, prose = [], [], set()
+    unclaimed_units, prose = [], set()
     for candidate in candidates:
         unit = candidate.unit
         if not request.bounds.undated and not request.bounds.covers(unit):
@@ -137,7 +137,6 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             continue
         if not tables and discovery.is_declined(unit):
             intake.declined.append(unit)
-            skipped += [candidate] * unit.matches(*request.skip)
         elif not tables:
             unclaimed_units.append(candidate)
         for table in (table for table in tables if not only or table in only):
@@ -158,7 +157,8 @@ def take_in(supply: Supply, ledger_of: Callable[[str], Ledger]) -> Intake:
             groups, {*feed.dataset.contract.tables, *contract.tables, *intake.offered}
         ):
             intake.offered[name], intake.patterns[name] = group, patterns
-        intake.offer_to_new_tables(skipped, contract, headers)
+        if skipped := {unit for unit in intake.declined if unit.matches(*request.skip)}:
+            intake.offer_to_new_tables([one for one in candidates if one.unit in skipped], contract, headers)
     if forced in intake.offered and forced and forced not in contract.tables:
         intake.patterns[forced] = _forced_patterns(feed, intake.offered[forced])
     intake.passed_over += [*discovery.passed_over, *((unit.shown, "declined") for unit in intake.declined)]

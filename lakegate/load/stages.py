@@ -51,7 +51,7 @@ def carry_out(
     """Stages, judges and publishes."""
     staging = open_stager(planned.opened.bronze, planned.observer, not recorder.dry_run, planned.staged_once)
     with _blaming_rivals(planned, recorder), staging as stager:
-        commits = not recorder.dry_run and any(load.reads for load in planned.tables)
+        commits = stager.commits and any(load.reads for load in planned.tables)
         with importing([planned.opened.workspace.catalog.module] if commits else []):  # the workers go on meanwhile
             staged = stage(planned, stager)
         recorder.note(judged := reviewed(judge(planned, staged)))

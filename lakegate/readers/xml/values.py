@@ -21,7 +21,9 @@ def local_name(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-_attribute_header = lru_cache(maxsize=4096)(ATTRIBUTE.__add__)
+@lru_cache(maxsize=4096)
+def _attribute_header(name: str) -> str:
+    return ATTRIBUTE + name
 
 
 def attribute_names(element: Element) -> list[str]:
